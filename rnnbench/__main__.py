@@ -1,0 +1,3 @@
+from rnnbench.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One small module per command: parse, call, print. The rest loads only when a command runs."""

@@ -1,0 +1,106 @@
+"""What the commands that measure have in common: start or resume, show progress, print."""
+
+import math
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from typing import Any, cast
+
+from rnnbench.cli import options, output
+from rnnbench.cli.progress import progress_display
+from rnnbench.errors import UsageError
+from rnnbench.measure.engine import DEFAULT_BUDGET_S
+from rnnbench.measure.options import Limits
+from rnnbench.measure.plan import Plan
+from rnnbench.outcome import CannotStore, Interrupted, Results
+from rnnbench.results.model import Run
+from rnnbench.runner import Request
+from rnnbench.units import count_text, duration_text
+
+
+def benchmark(values: dict[str, Any], request_for: Callable[[dict[str, Any], Any], Request]) -> int:
+    typed = options.given(values)
+    format_name, dry_run = typed.pop("format"), typed.pop("dry_run", False)
+    if "resume" in typed:
+        request = _resumed(typed.pop("resume"), typed)
+    else:
+        folder = typed.pop("output", None)
+        request = request_for(typed, folder)
+    try:
+        with progress_display() as tell:
+            outcome = request.preview(tell) if dry_run else request.carry_out(tell)
+    except (Interrupted, CannotStore) as stop:
+        _print_outcome(stop.results, format_name, stop)
+        return 2
+    if isinstance(outcome, Results):
+        _print_outcome(outcome, format_name)
+        return 0 if outcome.ok else 1
+    _print_plan(*outcome, format_name)
+    return 0
+
+
+def _resumed(path: str, typed: dict[str, Any]) -> Request:
+    if fixed := [name for name in typed if name not in Limits.__annotations__]:
+        name = {"verify": "no-verify", "names": "NAME"}.get(fixed[0], fixed[0]).replace("_", "-")
+        raise UsageError(
+            f"--resume keeps the run's own settings, so --{name} cannot be given; "
+            f"try --resume {shlex.quote(path)} --budget 15m"
+        )
+    return Request.to_resume(path, cast(Limits, typed))
+
+
+def _program() -> str:
+    """What the user can type to start this rnnbench again."""
+    started = sys.argv[0]
+    if started.endswith("__main__.py"):
+        return shlex.join([sys.executable, "-m", "rnnbench"])
+    return shlex.quote(
+        os.environ.get("RNNBENCH_PROGRAM")
+        or ("rnnbench" if shutil.which("rnnbench") == started else started)
+    )
+
+
+def _resume_command(results: Results) -> str:
+    run, folder = results._run, str(results.folder)
+    words = ["--resume", f"./{folder}" if folder.startswith("-") else folder]
+    cheapest = min(each.predicted_s or 0 for each in run.cases if each.pending)
+    budget = DEFAULT_BUDGET_S if run.budget_s is None else run.budget_s or math.inf
+    # The same budget again must be enough for at least one more case.
+    if (needed := 1.5 * cheapest + 30) > budget:
+        words += ["--budget", duration_text(needed)]
+    return f"{_program()} {shlex.join(words)}"
+
+
+def _print_outcome(results: Results, format_name: str, stop: BaseException | None = None) -> None:
+    if stop:
+        output.warn(["Interrupted." if isinstance(stop, Interrupted) else f"Stopped: {stop}."])
+    output.print_view(results._view, format_name)
+    if (results.folder / "results.json").exists():
+        output.tell(f"Saved in {results.folder}", format_name)
+        if not results.complete:
+            output.tell("To go on:", format_name)
+            output.tell(_resume_command(results), format_name)
+
+
+def _print_plan(run: Run, plans: list[Plan], format_name: str) -> None:
+    chosen = [each for plan in plans for each in plan.chosen]
+    left_out = [each for plan in plans for each in plan.left_out]
+    entries = [(x.result, "run", x.seconds) for x in chosen]
+    entries += [(x.result, "over budget", x.seconds) for x in left_out]
+    for result in run.cases:
+        if not result.pending and not result.begun and result.measurements[0].reason:
+            entries.append((result, result.measurements[0].reason, 0.0))
+    records = [
+        {"case_id": result.case.id, "plan": fate, "predicted_s": round(seconds, 1) or None}
+        for result, fate, seconds in entries
+    ]
+    output.warn(run.notes)
+    output.print_records(("case_id", "plan", "predicted_s"), records, format_name)
+    total = duration_text(sum(plan.seconds for plan in plans))
+    summary = f"{count_text(len(chosen), 'case')} would run, in about {total}"
+    if left_out:
+        rest = duration_text(sum(each.seconds for each in left_out))
+        summary += f"; {len(left_out)} more would take about {rest}"
+    output.tell(f"{summary}. Estimates sharpen as cases are measured.", format_name)

@@ -1,0 +1,105 @@
+"""The `rnnbench` command: finds the subcommand, and turns every error into one line."""
+
+import difflib
+import io
+import signal
+import sys
+from types import FrameType
+
+import click
+
+from rnnbench import __version__
+from rnnbench.cli import compare, doctor, merge, report, run, shapes
+from rnnbench.errors import UsageError
+
+_EXAMPLES = """\b
+Examples:
+  rnnbench --cell lstm --shape 64,50,500     batch 64, 50 steps, 500 hidden
+  rnnbench --preset quick                    a win and a loss, in a minute
+  rnnbench --preset deepbench --budget 1h    as much of DeepBench as fits
+  rnnbench explain --shape 1,25,512 --variants all
+  rnnbench compare OLD NEW --fail-slower 10%
+
+`rnnbench run --help` lists the options."""
+
+
+class _RunByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+            args = ["run", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=_RunByDefault,
+    invoke_without_command=True,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[
+        run.run,
+        run.explain,
+        shapes.shapes,
+        doctor.doctor,
+        report.report,
+        compare.compare,
+        merge.merge,
+    ],
+)
+@click.version_option(__version__, message="rnnbench %(version)s")
+@click.pass_context
+def rnnbench(ctx: click.Context) -> None:
+    """How much faster are MXNet Gluon's fused RNN layers than stacked cells?"""
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())
+
+
+def _usage_line(error: click.UsageError) -> str:
+    command = error.ctx.command if error.ctx else run.run
+    options = {name: each for each in command.params for name in each.opts if name[0] == "-"}
+    message = error.format_message().rstrip(".")
+    if isinstance(error, click.NoSuchOption | click.BadOptionUsage):
+        nearest = difflib.get_close_matches(error.option_name, options, 1, cutoff=0)
+        if isinstance(error, click.NoSuchOption):
+            message = f"no option {error.option_name}"
+        if nearest:
+            return f"{message}; try {nearest[0]} {getattr(options[nearest[0]], 'example', '')}"
+    return f"{message}; see `{error.ctx.command_path if error.ctx else 'rnnbench'} --help`"
+
+
+class _Signals:
+    """The first SIGINT, SIGTERM or SIGHUP interrupts; later ones must not cut the saving short."""
+
+    received = 0
+
+    def __init__(self) -> None:
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            # Under nohup, a hang-up stays ignored.
+            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+                signal.signal(number, self._interrupt)
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if not self.received:
+            self.received = number
+            raise KeyboardInterrupt
+
+
+def main() -> None:
+    signals = _Signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    status, problem = 2, ""
+    try:
+        status = rnnbench.main(prog_name="rnnbench", standalone_mode=False) or 0
+    except (click.Abort, KeyboardInterrupt):
+        status = 128 + signal.SIGINT
+    except click.UsageError as error:
+        problem = _usage_line(error)
+    except UsageError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename or 'input or output'}: {error.strerror or error}"
+    if problem:
+        line = "".join(c if c.isprintable() else " " for c in problem)
+        click.echo(f"rnnbench: {line.strip()}", err=True)
+    sys.exit(128 + signals.received if signals.received else status)

@@ -1,0 +1,19 @@
+"""`rnnbench merge`."""
+
+import click
+
+from rnnbench.cli import options
+
+
+@click.command()
+@click.argument("runs", metavar="DIR...", nargs=-1, required=True, type=click.Path(readable=False))
+@options.option("--output", "DIR", "The new run's folder.", required=True)
+@options.format_option()
+def merge(runs: tuple[str, ...], output: str, format: str) -> None:
+    """Join the shards of a run."""
+    from rnnbench import api
+    from rnnbench.cli.output import print_view, tell
+
+    merged = api.merge(*runs, output=output)
+    print_view(merged._view, format)
+    tell(f"Saved in {merged.folder}", format)

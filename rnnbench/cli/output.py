@@ -1,0 +1,47 @@
+"""Results go to stdout in the chosen format; everything else goes to stderr."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import click
+
+from rnnbench.report import files, findings, tabular, terminal
+from rnnbench.report.markdown import markdown_report
+from rnnbench.report.view import View, printable
+
+
+def warn(sentences: Iterable[str]) -> None:
+    console = terminal.console_on(stderr=True)
+    for sentence in sentences:
+        terminal.say(console, sentence, "yellow")
+
+
+def tell(line: str, format_name: str) -> None:
+    """Unwrapped, so that a path or a command can be copied; kept out of machine-read output."""
+    click.echo(printable(line), err=format_name != "table")
+
+
+def print_records(
+    columns: Sequence[str], records: Sequence[tabular.Record], format_name: str
+) -> None:
+    lines = [[tabular.plain(record[column]) for column in columns] for record in records]
+    if format_name == "table":
+        terminal.print_grid(terminal.console_on(), columns, lines)
+    elif format_name == "csv":
+        click.echo(tabular.csv_text(columns, records), nl=False)
+    elif format_name == "markdown":
+        click.echo(tabular.markdown_table(columns, lines), nl=False)
+    else:
+        click.echo(tabular.json_text(records), nl=False)
+
+
+def print_view(view: View, format_name: str) -> None:
+    warn(findings.warnings(view))
+    if format_name == "table":
+        terminal.print_results(terminal.console_on(), view)
+        return
+    writers: dict[str, Callable[[View], str]] = {
+        "csv": files.results_csv,
+        "markdown": markdown_report,
+        "json": lambda view: tabular.json_text([row.record() for row in view.rows]),
+    }
+    click.echo(writers[format_name](view), nl=False)

@@ -1,0 +1,36 @@
+"""`rnnbench shapes`."""
+
+from typing import Any, cast
+
+import click
+
+from rnnbench.cli import options
+
+_ALWAYS = ("cell", "batch", "steps", "input", "hidden")
+
+
+@click.command()
+@options.lists
+@options.format_option()
+def shapes(**values: Any) -> None:
+    """List the catalog, a preset or a shapes file."""
+    from rnnbench.cli import output
+    from rnnbench.workloads.rnn_cases import RnnOptions, listed_shapes
+
+    typed = options.given(values)
+    if "shapes" not in typed:
+        typed.setdefault("preset", "deepbench")
+    found, notes = listed_shapes(cast(RnnOptions, typed))
+    records = [
+        {**vars(shape), "mode": "both" if len(shape.modes) > 1 else "".join(shape.modes)}
+        for shape in found
+    ]
+    columns = [
+        column
+        for column in ("name", "set", *_ALWAYS, "mode", "layers", "bidirectional", "application")
+        if column in _ALWAYS or any(record[column] not in (None, "") for record in records)
+    ]
+    output.warn(notes)
+    output.print_records(
+        columns, [{x: record[x] for x in columns} for record in records], typed["format"]
+    )

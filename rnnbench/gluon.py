@@ -1,0 +1,72 @@
+"""`pack`, for your own Gluon layers. Unlike the rest of rnnbench, importing this loads MXNet."""
+
+from typing import Any
+
+import numpy as np
+
+from rnnbench.worker.frameworks.mxnet_adapter import IS_V2, gluon_array, mx
+from rnnbench.worker.rnn.packed import PackedRNN
+from rnnbench.worker.rnn.spec import RnnSpec
+
+__all__ = ["pack"]
+
+
+def pack(layer: Any) -> Any:
+    """Copy a trained `gluon.rnn.LSTM`, `GRU` or `RNN` into a block with one flat parameter.
+
+    MXNet 1.9's layers join and reorder their weights on every call; the block does it once. It is
+    hybridized with static shapes and is called as the layer is. Its parameter, `rnn_param`, is a
+    copy: train, save or load that from here on. Raises ValueError for a layer that the block
+    cannot reproduce.
+    """
+    _check_reproducible(layer)
+    parameters = list(layer.collect_params().values())
+    try:
+        devices = parameters[0].list_device() if IS_V2 else parameters[0].list_ctx()
+        first = parameters[0].data(devices[0])
+    except (RuntimeError, mx.gluon.parameter.DeferredInitializationError):
+        raise ValueError("the layer has no weights yet: load them, or call it once") from None
+    spec = RnnSpec(
+        cell=layer._mode.replace("_", "-"),
+        mode="inference",
+        batch=1,
+        steps=1,
+        input=layer._input_size if IS_V2 else layer.l0_i2h_weight.shape[1],
+        hidden=layer._hidden_size,
+        layers=layer._num_layers,
+        bidirectional=layer._dir == 2,
+        layout=layer._layout,
+        dropout=layer._dropout,
+        dtype=np.dtype(first.dtype).name,
+    )
+    ordered = parameters if IS_V2 else [getattr(layer, name) for name in spec.weight_shapes()]
+    flat = np.concatenate([each.data(devices[0]).asnumpy().ravel() for each in ordered])
+    block = PackedRNN(spec)
+    block.rnn_param.grad_req, block.rnn_param.lr_mult, block.rnn_param.wd_mult = _training(
+        ordered[0]
+    )
+    block.initialize(mx.init.Zero(), devices)
+    block.rnn_param.set_data(gluon_array(flat, devices[0]))
+    block.hybridize(static_alloc=True, static_shape=True)
+    return block
+
+
+def _training(parameter: Any) -> tuple[str, float, float]:
+    return parameter.grad_req, parameter.lr_mult, parameter.wd_mult
+
+
+def _check_reproducible(layer: Any) -> None:
+    rnn = mx.gluon.rnn
+    if type(layer) not in (rnn.LSTM, rnn.GRU, rnn.RNN):
+        raise ValueError(f"pack takes a gluon.rnn.LSTM, GRU or RNN, not a {type(layer).__name__}")
+    obstacles = {
+        "a projection": layer._projection_size,
+        "sequence lengths": layer._use_sequence_length,
+        "state clipping": (layer._lstm_state_clip_min, layer._lstm_state_clip_max) != (None, None),
+        "parameters that differ in grad_req, lr_mult or wd_mult": (
+            len(set(map(_training, layer.collect_params().values()))) > 1
+        ),
+        "npx.set_np() under MXNet 1": mx.util.is_np_array() and not IS_V2,
+    }
+    if found := [name for name, present in obstacles.items() if present]:
+        raise ValueError(f"the packed block cannot reproduce a layer with {' or '.join(found)}")

@@ -1,0 +1,36 @@
+"""What to do about a framework that is missing or will not load."""
+
+import re
+
+_OTHER_PYTHON = (
+    "MXNet 1.9.1 needs Python 3.12 or older on x86-64 Linux or macOS: in such an environment, run "
+    "`pip install mxnet==1.9.1 'numpy<2' setuptools`, and pass its interpreter as --python PATH"
+)
+_INSTALL = {
+    "mxnet": _OTHER_PYTHON,
+    "torch": "run `pip install torch` there",
+    "onnxruntime": "run `pip install onnxruntime onnx` there",
+    "numpy": "run `pip install 'numpy<2'` there",
+}
+_FIXES = {
+    r"libgomp": "install the OpenMP runtime: `apt-get install libgomp1` or `dnf install libgomp`",
+    r"libquadmath": "install it: `apt-get install libquadmath0` or `dnf install libquadmath`",
+    r"lib(cudnn|nccl|cud?a|cu[bfrs]|nv)": "a CUDA build needs its CUDA version, cuDNN and NCCL on "
+    "LD_LIBRARY_PATH",
+    r"distutils": "Python 3.12 needs setuptools for MXNet: run `pip install setuptools`",
+    r"No module named '(cgi|imghdr|pipes)'": _OTHER_PYTHON,
+    r"(?i)numpy|\bnp\.": "MXNet needs NumPy 1: run `pip install 'numpy<2'` (Python 3.12 at most)",
+}
+
+
+def how_to_install(framework: str) -> str:
+    return _INSTALL[framework]
+
+
+def load_failure(framework: str, message: str) -> str:
+    """The failure, with its fix."""
+    fixes = (
+        fix for sign, fix in _FIXES.items() if framework == "mxnet" and re.search(sign, message)
+    )
+    fix = next(fixes, f"reinstall it; {how_to_install(framework)}")
+    return f"{framework} does not load ({message}); {fix}"

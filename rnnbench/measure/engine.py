@@ -1,0 +1,163 @@
+"""Runs a run's pending cases in waves, within its budget, saving as it goes."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rnnbench.measure import explain, host, precision, schedule
+from rnnbench.measure.context import Context
+from rnnbench.measure.cost import Effort
+from rnnbench.measure.crew import BudgetSpent, memory_floor
+from rnnbench.measure.inspection import Inspector
+from rnnbench.measure.plan import Plan, Planned, affordable, make_plan
+from rnnbench.measure.screening import screen
+from rnnbench.measure.visit import Visit
+from rnnbench.results.model import CaseResult, Measurement
+
+DEFAULT_BUDGET_S = 900.0
+_OVERRUN = 0.04
+"""The share of the budget by which a begun case may run over, rather than be lost."""
+_REPORTING_S = 4.0
+_SAVING_SHARE = 0.02
+
+
+class Progress(NamedTuple):
+    finished: int
+    total: int
+    seconds_left: float
+    activity: str
+
+
+class Engine:
+    def __init__(self, context: Context, began: float, tell: Callable[[Progress], None]) -> None:
+        self._context, self._run, self._tell = context, context.run, tell
+        self._inspector = Inspector(context)
+        budget = self._run.budget_s
+        self._budget_s = DEFAULT_BUDGET_S if budget is None else budget or math.inf
+        self._end = began + self._budget_s - min(_REPORTING_S, self._budget_s / 5)
+        self._began, self._elapsed_before = began, self._run.elapsed_s
+        self._next_save = 0.0
+        self._expected_end = began
+        # Precision is cheaper to buy with rounds than with fresh workers.
+        sampling_s = context.workload.sampling_s * (2 if self._run.settings.precision else 1)
+        self._thorough = Effort(schedule.PASSES, sampling_s)
+
+    def _exempt(self, result: CaseResult) -> bool:
+        return result.case.named and self._run.budget_s is None
+
+    def _budgeted(self, result: CaseResult) -> bool:
+        return not self._exempt(result)
+
+    def _seconds_left(self, end: float) -> float:
+        return end - self._context.clock()
+
+    def _plan(self, wanted: Callable[[CaseResult], bool], seconds: float) -> Plan:
+        plan = make_plan(self._run.cases, wanted, self._context.costs, self._thorough, seconds)
+        for result, predicted in plan.chosen + plan.left_out:
+            if not result.begun:
+                result.predicted_s = predicted
+        return plan
+
+    def preview(self) -> list[Plan]:
+        """What `measure` would set out to do: for the named cases, then for the rest."""
+        self._prepare(calibrate=True)
+        named = self._plan(self._exempt, math.inf)
+        return [named, self._plan(self._budgeted, self._seconds_left(self._end) - named.seconds)]
+
+    def measure(self) -> None:
+        self.save()
+        limited = self._budget_s < math.inf
+        self._prepare(limited and any(x.pending and self._budgeted(x) for x in self._run.cases))
+        for wanted, end in ((self._exempt, math.inf), (self._budgeted, self._end)):
+            for crew in (self._context.timers, self._context.tracers):
+                crew.deadline = end + _OVERRUN * self._budget_s
+            with contextlib.suppress(BudgetSpent):
+                while (plan := self._plan(wanted, self._seconds_left(end))).chosen:
+                    self._run_wave(plan, end)
+                    self.save()
+
+    def save(self) -> None:
+        began = self._context.clock()
+        self._run.elapsed_s = self._elapsed_before + began - self._began
+        self._context.folder.save(self._run)
+        self._next_save = began + (self._context.clock() - began) / _SAVING_SHARE
+
+    def _prepare(self, calibrate: bool) -> None:
+        context = self._context
+        free = host.available_memory()
+        available = min(free - memory_floor(free), context.timers.max_memory)
+        for result in self._run.cases:
+            if result.begun:
+                context.costs.learn(result)
+            else:
+                screen(result, context.workload, context.lineup, available)
+        pending = [result.case for result in self._run.cases if result.pending]
+        if calibrate and not any(result.passes_done for result in self._run.cases):
+            self._report("calibrating")
+            for case in context.workload.calibration(pending):
+                trial = CaseResult(case, [Measurement() for _ in self._run.contenders])
+                Visit(context, trial, verify=False).make()
+                context.costs.learn(trial)
+
+    def _run_wave(self, plan: Plan, end: float) -> None:
+        context, wave = self._context, plan.first_wave()
+        later_s = sum(each.seconds for each in plan.chosen[len(wave) :])
+        self._expected_end = context.clock() + plan.seconds
+        for result in wave:
+            if not result.begun:
+                self._begin(result, plan.effort)
+        context.tracers.dismiss()
+        grace = _OVERRUN * self._budget_s / 2
+        while wave := [result for result in wave if result.pending]:
+            # What the first passes cost may show that not all of the wave can finish.
+            queue = [Planned(x, context.costs.remaining_seconds(x, plan.effort)) for x in wave]
+            fitting = affordable(queue, self._seconds_left(end) + grace) or queue[:1]
+            wave = [each.result for each in fitting]
+            startups = max(x.planned_passes - x.passes_done for x in wave) * context.costs.startup_s
+            expected = context.clock() + sum(each.seconds for each in fitting) + startups + later_s
+            self._expected_end = min(expected, end)
+            context.timers.dismiss()
+            for result in wave:
+                self._visit(result, end)
+
+    def _begin(self, result: CaseResult, effort: Effort) -> None:
+        self._report(f"checking {result.case.title}")
+        # A pilot needs its five passes, however tight the budget.
+        wanted = self._thorough if self._run.settings.precision else effort
+        result.planned_passes, result.sampling_s = wanted
+        copies = map(copy.copy, result.measurements)
+        measurements = dict(zip(self._run.contenders, copies, strict=True))
+        self._inspector.inspect(result.case, measurements)
+        result.measurements = list(measurements.values())
+
+    def _visit(self, result: CaseResult, end: float) -> None:
+        context, settings = self._context, self._run.settings
+        piloted = any(each.pilot for each in result.measurements)
+        first = not result.begun
+        self._report(f"{result.case.title}, pass {result.passes_done + 1}/{result.planned_passes}")
+        if first and context.workload.fresh_first_pass:
+            context.timers.dismiss()
+        Visit(context, result).make()
+        context.costs.learn(result)
+        if first:
+            round_s = context.costs.round_seconds(result)
+            result.planned_passes = schedule.passes_for_round(result.planned_passes, round_s)
+        if not result.pending and result.passes_done and settings.precision and not piloted:
+            pass_s = context.costs.pass_seconds(result, result.sampling_s) + context.costs.startup_s
+            share = self._seconds_left(end) / (1 + sum(x.pending for x in self._run.cases))
+            precision.size_from_pilot(self._run, result, pass_s, share)
+        if not result.pending and result.passes_done and settings.profile:
+            self._report(f"profiling {result.case.title}")
+            explain.explain(context, result)
+            if result.case.flops:
+                explain.measure_limits(context, result)
+        if context.clock() >= self._next_save:
+            self.save()
+
+    def _report(self, activity: str) -> None:
+        cases = self._run.cases
+        finished = sum(not result.pending for result in cases)
+        left = max(self._seconds_left(self._expected_end), 0)
+        self._tell(Progress(finished, len(cases), left, activity))

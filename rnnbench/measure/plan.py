@@ -1,0 +1,76 @@
+"""Which cases to measure next, and how thoroughly, in the time that is left."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rnnbench.measure import schedule
+from rnnbench.measure.cost import CostModel, Effort
+from rnnbench.results.model import CaseResult
+
+WAVE_S = 120.0
+_HURRIED_SAMPLING = 0.3
+
+
+class Planned(NamedTuple):
+    result: CaseResult
+    seconds: float
+
+
+class Plan(NamedTuple):
+    effort: Effort
+    chosen: list[Planned]
+    """In the order they will run."""
+    left_out: list[Planned]
+    seconds: float
+
+    def first_wave(self) -> list[CaseResult]:
+        return [each.result for each in affordable(self.chosen, WAVE_S, in_order=True)] or [
+            each.result for each in self.chosen[:1]
+        ]
+
+
+def affordable(queue: Sequence[Planned], seconds: float, in_order: bool = False) -> list[Planned]:
+    """Those that fit, passing over one that does not, or with `in_order` stopping at it."""
+    fitting = []
+    for each in queue:
+        if each.seconds <= seconds:
+            fitting.append(each)
+            seconds -= each.seconds
+        elif in_order:
+            break
+    return fitting
+
+
+def in_priority(queue: Sequence[Planned], covered: set[str]) -> list[Planned]:
+    """Begun cases, then the cheapest of each group not yet covered, then the cheapest of all."""
+    by_cost = sorted(queue, key=lambda each: each.seconds)
+    pioneers: dict[str, str] = {}
+    for each in by_cost:
+        if each.result.case.group not in covered:
+            pioneers.setdefault(each.result.case.group, each.result.case.id)
+    first = set(pioneers.values())
+    return sorted(by_cost, key=lambda x: (not x.result.passes_done, x.result.case.id not in first))
+
+
+def make_plan(
+    results: Sequence[CaseResult],
+    wanted: Callable[[CaseResult], bool],
+    costs: CostModel,
+    thorough: Effort,
+    seconds: float,
+) -> Plan:
+    """Thorough if every pending case then fits; else the fewest passes, to cover more cases."""
+    pending = [result for result in results if result.pending and wanted(result)]
+    covered = {each.case.group for each in results if each.passes_done and not each.pending}
+    hurried = Effort(schedule.FEWEST_PASSES, thorough.sampling_s * _HURRIED_SAMPLING)
+    for effort in (thorough, hurried):
+        queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in pending]
+        startups = effort.passes * costs.startup_s
+        stretch = 1 + startups / WAVE_S
+        chosen = affordable(in_priority(queue, covered), (seconds - startups) / stretch)
+        if len(chosen) == len(queue):
+            break
+    taken = {each.result.case.id for each in chosen}
+    left_out = [each for each in queue if each.result.case.id not in taken]
+    total = startups + stretch * sum(each.seconds for each in chosen) if chosen else 0.0
+    return Plan(effort, chosen, sorted(left_out, key=lambda each: each.seconds), total)

@@ -1,0 +1,49 @@
+"""The order and size of a pass's rounds."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+PASSES = 5
+FEWEST_PASSES = 3
+SLOW_ROUND_S = 5.0
+MOST_PAIRS = 25
+SECOND_WARM_UP_BELOW_S = 0.1
+"""A first step says little of a short step's length, so those get a second."""
+_BLOCK_S = 0.02
+_LEAD_IN_BELOW_S = 0.02
+_MOST_STEPS = 60
+
+
+class Turn(NamedTuple):
+    """One variant's part of a round."""
+
+    steps: int
+    lead_in: int
+    """Untimed steps that refill the caches, which the previous variant took over."""
+
+
+def turn(step_s: float) -> Turn:
+    steps = min(math.ceil(_BLOCK_S / step_s), _MOST_STEPS)
+    return Turn(steps, math.ceil(steps / 5) if step_s < _LEAD_IN_BELOW_S else 0)
+
+
+def pair_of_rounds(members: Sequence[T], seed: str, number: int) -> list[list[T]]:
+    """An order and its reverse, which cancels steady drift. Who goes first rotates by `number`."""
+    order = random.Random(seed).sample(list(members), len(members))
+    shift = number % max(len(order), 1)
+    order = order[shift:] + order[:shift]
+    return [order, order[::-1]]
+
+
+def passes_for_round(planned: int, round_s: float) -> int:
+    return FEWEST_PASSES if round_s > SLOW_ROUND_S else planned
+
+
+def sampling_seconds(steps_s: Sequence[float], sampling_s: float) -> float:
+    """How long a pass's rounds take: as many pairs as fit, and at least one."""
+    pair = sum(2 * step * sum(turn(step)) for step in steps_s)
+    return pair * max(1, min(int(sampling_s * len(steps_s) / pair), MOST_PAIRS)) if pair else 0.0

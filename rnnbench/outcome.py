@@ -1,0 +1,81 @@
+"""What a run gives back to Python."""
+
+import io
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rnnbench.errors import UsageError
+from rnnbench.report.view import View
+from rnnbench.results.model import FAULTS, Run
+
+
+class Results:
+    """A run's results. `folder` is where they are stored."""
+
+    def __init__(self, run: Run, folder: Path) -> None:
+        self.folder = folder
+        self._run = run
+
+    @cached_property
+    def _view(self) -> View:
+        return View({"": self._run})
+
+    def records(self) -> list[dict[str, Any]]:
+        """One plain dict per case and variant, with the columns of `results.csv`."""
+        return [row.record() for row in self._view.rows]
+
+    def record(self, **columns: Any) -> dict[str, Any]:
+        """The one record with these values, as in `record(variant="fused", mode="training")`."""
+        found = [x for x in self.records() if all(x[name] == columns[name] for name in columns)]
+        if len(found) != 1:
+            raise LookupError(f"{len(found)} records match {columns}, where one was wanted")
+        return found[0]
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was measured, and nothing failed or mismatched."""
+        statuses = {row.status for row in self._view.rows}
+        return not statuses & set(FAULTS) and ("ok" in statuses or not statuses)
+
+    @property
+    def complete(self) -> bool:
+        """Whether `resume` would find nothing left to measure."""
+        return not any(result.pending for result in self._run.cases)
+
+    @property
+    def environment(self) -> dict[str, Any]:
+        """The machine, interpreters and frameworks, as in `results.json`."""
+        return dict(msgspec.to_builtins(self._run.environment))
+
+    def __repr__(self) -> str:
+        from rnnbench.report import terminal
+
+        text = io.StringIO()
+        console = terminal.console_on(text)
+        console.is_jupyter = False
+        terminal.print_results(console, self._view)
+        return text.getvalue()
+
+    def _repr_html_(self) -> str:
+        from rnnbench.report.page import table_html
+
+        return table_html(self._view)
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was interrupted. `results` holds what was measured, which is also stored."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(f"interrupted; the results so far are in {results.folder}")
+        self.results = results
+
+
+class CannotStore(UsageError):
+    """A run stopped because it could not write. `results` holds what was measured."""
+
+    def __init__(self, message: str, results: Results) -> None:
+        super().__init__(message)
+        self.results = results

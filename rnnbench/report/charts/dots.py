@@ -1,0 +1,222 @@
+"""A dot and its interval for every case and variant, in panels by group."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+
+from rnnbench.report.charts.sheet import (
+    FONT_SIZE,
+    GREY,
+    MARGIN,
+    Looks,
+    Sheet,
+    baseline_of,
+    log_axis,
+    series_of,
+    shortened,
+    text_inches,
+)
+from rnnbench.report.view import View
+from rnnbench.results.rows import Row
+from rnnbench.results.stats import Estimate
+from rnnbench.units import count_text, figure, ratio_text
+
+_ABOVE, _BELOW = 0.34, 0.52
+_COLUMN_INCHES = 11.0
+_MOST_COLUMNS = 4
+_MOST_INCHES = 130.0
+"""Of rows in all; beyond it, a group's cases share one row."""
+
+
+@dataclass(frozen=True)
+class _Quantity:
+    title: str
+    axis: str
+    of: Callable[[Row], Estimate | None]
+    is_ratio: bool = False
+
+    def text(self, value: float) -> str:
+        return f"{ratio_text(value)}x" if self.is_ratio else figure(value)
+
+
+class _Line(NamedTuple):
+    label: str
+    rows: list[Row]
+
+
+class _Panel(NamedTuple):
+    title: str
+    lines: list[_Line]
+
+
+def speedups(view: View) -> Sheet | None:
+    rivals = [row for row in view.rows if not row.is_baseline]
+    if not rivals or (view.workload != "rnn" and not any(row.speedup for row in rivals)):
+        return None
+    baseline = baseline_of(rivals)
+    axis = f"speedup over {shortened(baseline, 20)} (log scale)"
+    quantity = _Quantity(f"Speedup over {baseline}", axis, lambda row: row.speedup, is_ratio=True)
+    return _draw(view, quantity, rivals)
+
+
+def _throughput(row: Row) -> Estimate | None:
+    if row.status != "ok" or not row.time or not (samples := row.case.samples):
+        return None
+    value, low, high = (ms and 1000 * samples / ms for ms in row.time)
+    return Estimate(value or 0, high, low)
+
+
+def throughput(view: View) -> Sheet | None:
+    quantity = _Quantity("Throughput", "samples/s (log scale)", _throughput)
+    return _draw(view, quantity, view.rows) if any(map(_throughput, view.rows)) else None
+
+
+def times(view: View) -> Sheet | None:
+    """For cases that have no notion of a sample."""
+    rows = [row for row in view.rows if not row.case.samples and row.status == "ok"]
+    quantity = _Quantity("Time per call", "ms (log scale)", lambda row: row.time)
+    return _draw(view, quantity, rows) if rows else None
+
+
+def _label(row: Row) -> str:
+    """The case's heading without what the panel's title says already."""
+    said = row.case.group.split()
+    if row.run.settings.workload == "ops":
+        said = said[-1:]
+    prefix = row.heading.removesuffix(row.case.title)
+    return shortened(prefix + " ".join(x for x in row.case.title.split() if x not in said), 50)
+
+
+def _panels(view: View, rows: list[Row], pitch: float) -> tuple[list[_Panel], bool]:
+    timed = {row.case.id for row in view.rows if row.time and not row.case.alias_of}
+    groups: dict[str, dict[str, list[Row]]] = {}
+    for row in rows:
+        if row.case.id in timed:
+            groups.setdefault(row.case.group, {}).setdefault(row.case.id, []).append(row)
+    groups = dict(sorted(groups.items()))
+    if sum(map(len, groups.values())) * pitch > _MOST_INCHES:
+        lines = [
+            _Line(f"{name} ({len(cases)})", [row for case in cases.values() for row in case])
+            for name, cases in groups.items()
+        ]
+        return [_Panel("one dot per case", lines)], True
+    panels = [
+        _Panel(name, [_Line(_label(case[0]), case) for case in cases.values()])
+        for name, cases in groups.items()
+    ]
+    return panels, False
+
+
+def _flow(panels: list[_Panel], pitch: float) -> list[list[_Panel]]:
+    """Pour the panels into columns of about equal height, continuing a long one in the next."""
+    frame = _ABOVE + _BELOW
+    total = sum(frame + pitch * len(panel.lines) for panel in panels)
+    count = min(math.ceil(total / _COLUMN_INCHES), _MOST_COLUMNS)
+    columns: list[list[_Panel]] = [[]]
+    height = room = total / count + frame
+    for title, lines in panels:
+        while lines:
+            fit = len(lines) if len(columns) == count else int((room - frame) / pitch)
+            if fit < min(len(lines), 3) and columns[-1]:
+                columns.append([])
+                room = height
+                continue
+            fit = len(lines) if len(lines) - fit < 3 else max(fit, 1)
+            columns[-1].append(_Panel(title, lines[:fit]))
+            room -= frame + pitch * len(lines[:fit])
+            title, lines = title.removesuffix(", continued") + ", continued", lines[fit:]
+    return columns
+
+
+def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> Sheet | None:
+    series = series_of(row for row in rows if quantity.of(row)) or series_of(rows)
+    cases = len({row.case.id for row in rows if row.time})
+    annotated = cases * len(series) <= 40
+    pitch = 0.17 * len(series) + 0.14 if annotated else 0.075 * len(series) + 0.1
+    panels, pooled = _panels(view, rows, pitch)
+    if not panels:
+        return None
+    pitch = 0.2 * len(series) + 0.1 if pooled else pitch
+    columns = _flow(panels, pitch)
+    labels = max(text_inches(line.label) for panel in panels for line in panel.lines) + 0.15
+    plot = max(6.5 - labels, 4.0) if len(columns) == 1 else 3.1
+    height = max(sum(_ABOVE + _BELOW + pitch * len(x.lines) for x in column) for column in columns)
+    looks = Looks(view)
+    note = f"{count_text(cases, 'case')}." + ("" if pooled else " Bars are 95% intervals.")
+    note += " Shapes are batch,steps[,input],hidden." * (view.workload == "rnn" and not pooled)
+    width = MARGIN + len(columns) * (labels + plot + 0.3)
+    sheet = Sheet(view, quantity.title, width, height, looks.legend(series), note)
+    estimates = [estimate for row in rows if (estimate := quantity.of(row))]
+    extent = [value for each in estimates for value in each if value] + [1.0] * quantity.is_ratio
+    if annotated:
+        extent.append(max(extent) * max(max(extent) / min(extent), 1.5) ** 0.16)
+    for index, column in enumerate(columns):
+        top = 0.0
+        for panel in column:
+            left = MARGIN + labels + index * (labels + plot + 0.3)
+            axes = sheet.place(left, top + _ABOVE, plot, pitch * len(panel.lines))
+            log_axis(axes.xaxis, extent, int(plot * 2), "x" * quantity.is_ratio)
+            _frame(axes, panel, quantity)
+            for label in series:
+                _plot_series(axes, panel, quantity, label, series, looks, annotated, pooled)
+            top += _ABOVE + _BELOW + pitch * len(panel.lines)
+    return sheet
+
+
+def _frame(axes: Axes, panel: _Panel, quantity: _Quantity) -> None:
+    axes.set_title(shortened(panel.title, 40), weight="bold")
+    axes.set_xlabel(quantity.axis, color=GREY)
+    axes.set_yticks(range(len(panel.lines)), [line.label for line in panel.lines])
+    axes.set_ylim(len(panel.lines) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+    if quantity.is_ratio:
+        axes.axvline(1, color="black", linewidth=1)
+    for y, line in enumerate(panel.lines):
+        if y % 2:
+            axes.axhspan(y - 0.5, y + 0.5, color="#f5f5f5", zorder=0, linewidth=0)
+        if not any(map(quantity.of, line.rows)):
+            statuses = dict.fromkeys(row.status for row in line.rows if row.status != "ok")
+            why = ", ".join(statuses) or "the baseline was not ok"
+            where = axes.get_yaxis_transform()
+            backing = {"color": "white", "pad": 0}
+            axes.text(0.02, y, f"no figure: {why}", transform=where, va="center", bbox=backing)
+
+
+def _plot_series(
+    axes: Axes,
+    panel: _Panel,
+    quantity: _Quantity,
+    label: str,
+    series: list[str],
+    looks: Looks,
+    annotated: bool,
+    pooled: bool,
+) -> None:
+    offset = (series.index(label) - (len(series) - 1) / 2) / (len(series) + 0.6)
+    points = [
+        (y + offset, estimate)
+        for y, line in enumerate(panel.lines)
+        for row in line.rows
+        if row.label == label and (estimate := quantity.of(row))
+    ]
+    look, ys = looks.of(label), [y for y, _ in points]
+    values = [each.value for _, each in points]
+    axes.plot(values, ys, ls="", markersize=4.5, alpha=0.3 if pooled else 1, **look)
+    highs = [each.high or each.value for _, each in points]
+    if not pooled:
+        lows = [each.low or each.value for _, each in points]
+        axes.hlines(ys, lows, highs, color=look["color"], linewidth=1.4)
+    for y, value, high in zip(ys, values, highs, strict=True) if annotated else ():
+        axes.annotate(
+            quantity.text(value),
+            (high, y),
+            (6, 0),
+            textcoords="offset points",
+            va="center",
+            size=FONT_SIZE - 1,
+            bbox={"color": "#f5f5f5" if round(y) % 2 else "white", "pad": 0},
+        )

@@ -1,0 +1,62 @@
+"""The columns that people read, shared by the terminal, Markdown and the page."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rnnbench.report.findings import speedup_text
+from rnnbench.report.view import View
+from rnnbench.results.rows import Row
+from rnnbench.units import figure
+
+
+class Column(NamedTuple):
+    heading: str
+    text: Callable[[Row], str]
+    number: Callable[[Row], float | None] | None = None
+    """To sort by; None for a column of words."""
+    terse: bool = True
+    """Whether it is worth its width on a terminal."""
+
+
+def _time(row: Row) -> str:
+    if not row.time:
+        return ""
+    margin = row.time.margin
+    return figure(row.time.value) + ("" if margin is None else f" ±{100 * margin:.0f}%")
+
+
+def _speedup(row: Row) -> str:
+    return speedup_text(row.speedup) if row.speedup and not row.is_baseline else ""
+
+
+def _figures(heading: str, number: Callable[[Row], float | None], terse: bool = True) -> Column:
+    return Column(heading, lambda row: figure(number(row)), number, terse)
+
+
+def _outcome(row: Row) -> str:
+    return (row.verdict or "ok") if row.status == "ok" else row.status
+
+
+def _percentile(percent: int, terse: bool) -> Column:
+    return _figures(f"p{percent} ms", lambda row: row.percentile_ms(percent), terse)
+
+
+def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
+    """Those that some row fills."""
+    is_ops = view.workload == "ops"
+    alone = len(view.rows) == len(view.cases)
+    candidates = [
+        Column("variant", lambda row: row.label),
+        Column("ms/step", _time, lambda row: row.time and row.time.value),
+        *(_percentile(percent, alone) for percent in (50, 90, 99) if is_ops),
+        _figures("samples/s", lambda row: row.samples_per_s),
+        _figures("GFLOP/s", lambda row: row.gflops),
+        _figures("engine fwd ms", lambda row: row.engine_ms("forward"), False),
+        _figures("engine bwd ms", lambda row: row.engine_ms("backward"), False),
+        _figures("MB", lambda row: row.measurement.peak_mb),
+        _figures("first step ms", lambda row: row.measurement.first_step_ms, False),
+        Column("kernel", lambda row: row.measurement.kernel, terse=False),
+        Column("speedup (95%)", _speedup, lambda row: row.speedup and row.speedup.value),
+        Column("verdict", _outcome),
+    ]
+    return [column for column in candidates if any(map(column.text, rows))]

@@ -1,0 +1,57 @@
+"""The report to paste into a pull request."""
+
+import re
+
+from rnnbench.report import explanation, findings
+from rnnbench.report.columns import columns_for
+from rnnbench.report.tabular import escape_markdown, markdown_table
+from rnnbench.report.view import View, printable
+
+_FOLDED_ABOVE = 24
+
+
+def _bullets(sentences: list[str]) -> str:
+    return "".join(f"- {escape_markdown(sentence)}\n" for sentence in sentences)
+
+
+def _table(title: str, headings: list[str], lines: list[list[str]]) -> str:
+    if not lines:
+        return ""
+    table = markdown_table(headings, lines)
+    if len(lines) <= _FOLDED_ABOVE:
+        return table
+    return f"<details><summary>{title} ({len(lines)} rows)</summary>\n\n{table}\n</details>\n"
+
+
+def _code(lines: list[str]) -> str:
+    text = "\n".join(map(printable, lines))
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}sh\n{text}\n{fence}\n"
+
+
+def markdown_report(view: View) -> str:
+    timed = [row for row in view.rows if row.time]
+    columns = columns_for(view, timed)
+    results = [[row.heading, *(column.text(row) for column in columns)] for row in timed]
+    notes = [f"{rows[0].heading}: {note}" for rows in view.cases for note in rows[0].result.notes]
+    reasons = [
+        f"{row.heading}, {row.label}: {' '.join(sentences)}"
+        for row in timed
+        if (sentences := explanation.sentences(row))
+    ]
+    parts = [
+        "### rnnbench\n",
+        *(f"**{escape_markdown(sentence)}**\n" for sentence in findings.headlines(view)),
+        _table(
+            "Means", ["group", "variant", "geometric mean", "cases"], findings.group_means(view)
+        ),
+        _table("Results", ["case", *(column.heading for column in columns)], results),
+        _bullets(findings.conclusions(view) + reasons + notes + findings.warnings(view)),
+        _table(
+            "Not measured", ["case", "variant", "status", "reason"], findings.not_measured(view)
+        ),
+        "Intervals are 95% and describe this machine during this run:\n",
+        _bullets(view.machines()),
+        _code(view.commands()),
+    ]
+    return "\n".join(filter(None, parts))

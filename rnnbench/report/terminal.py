@@ -1,0 +1,141 @@
+"""Results on a terminal or down a pipe. Text is passed as text, so rich reads no markup in it."""
+
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rnnbench.report import explanation, findings
+from rnnbench.report.columns import Column, columns_for
+from rnnbench.report.view import View, printable
+from rnnbench.results.model import FAULTS
+from rnnbench.results.rows import Row
+from rnnbench.units import count_text, duration_text
+
+_STYLES = {"faster": "green", "slower": "yellow", **dict.fromkeys(FAULTS, "bold red")}
+_DROPPED_WHEN_NARROW = ("MB", "p50 ms")
+
+
+def console_on(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
+    return Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    """Wrapped on a terminal; one line down a pipe, where it can be searched."""
+    line = Text(printable(text), style)
+    if console.is_terminal:
+        console.print(Padding(line, (0, 0, 0, indent), expand=False))
+    else:
+        console.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def print_grid(
+    console: Console, headings: Sequence[str], lines: Iterable[Sequence[str]], indent: int = 0
+) -> None:
+    """A plain table, with figures to the right."""
+    rows = [list(map(printable, line)) for line in lines]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for index, heading in enumerate(headings):
+        numeric = all(row[index][:1] in "+-0123456789" for row in rows)
+        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+    width = console.width if console.is_terminal else 10_000
+    options = console.options.update(width=width - indent)
+    for segments in console.render_lines(table, options, pad=False):
+        line = Text.assemble(" " * indent, *((each.text, each.style or "") for each in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+class _Layout:
+    """Columns that line up across cases, with each case's heading on a line of its own."""
+
+    def __init__(self, console: Console, columns: list[Column], rows: Sequence[Row]) -> None:
+        self._console = console
+        self._widths = {
+            column: max(cell_len(text) for text in [column.heading, *map(column.text, rows)])
+            for column in columns
+        }
+        for column in sorted(columns, key=lambda column: column.terse):
+            spare = not column.terse or column.heading in _DROPPED_WHEN_NARROW
+            asked_for = column.heading.startswith("engine")
+            if spare and not asked_for and self._width(1) > console.width:
+                del self._widths[column]
+        self._gap = 2 if self._width(2) <= console.width else 1
+
+    def _width(self, gap: int) -> int:
+        return sum(self._widths.values()) + gap * len(self._widths)
+
+    def print(self, row: Row | None) -> None:
+        line = Text()
+        for column, width in self._widths.items():
+            text = printable(column.text(row)) if row else column.heading
+            cell = Text(text, _STYLES.get(text, "") if row else "bold")
+            cell.align("right" if column.number else "left", width)
+            line.append(" " * self._gap).append(cell)
+        line.rstrip()
+        self._console.print(line, soft_wrap=True)
+
+
+def print_results(console: Console, view: View) -> None:
+    for machine in view.machines():
+        say(console, machine, "dim")
+    shown = view.attempted
+    if shown:
+        rows = [row for each in shown for row in each]
+        layout = _Layout(console, columns_for(view, rows), rows)
+        console.print()
+        layout.print(None)
+        for each in shown:
+            _print_case(console, layout, each, name_fastest=len(shown) > findings.LISTED_SINGLY)
+    if view.workload == "rnn":
+        for each in shown:
+            _print_explanations(console, each)
+    if means := findings.group_means(view):
+        console.print()
+        print_grid(console, ("group", "variant", "geometric mean", "cases"), means)
+    console.print()
+    for sentence in findings.headlines(view):
+        say(console, sentence, "bold")
+    for sentence in findings.conclusions(view) + _left_to_run(view):
+        say(console, sentence)
+
+
+def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest: bool) -> None:
+    # Rows of different runs shared no rounds, so none of them is named the fastest.
+    winner = findings.fastest_text(rows) if name_fastest and not rows[0].source else ""
+    say(console, rows[0].heading + (f"  (fastest: {winner})" if winner else ""), "cyan")
+    for row in rows:
+        layout.print(row)
+        if row.reason:
+            say(console, row.reason, indent=4)
+    for note in dict.fromkeys(note for row in rows for note in row.result.notes):
+        say(console, f"note: {note}", indent=4)
+
+
+def _print_explanations(console: Console, rows: list[Row]) -> None:
+    for row in rows:
+        if lines := explanation.operator_lines(row):
+            console.print()
+            say(console, f"{row.heading}: {row.label} (kernel: {row.measurement.kernel})", "cyan")
+            print_grid(console, explanation.OPERATOR_HEADINGS, lines, indent=2)
+            for sentence in explanation.sentences(row):
+                say(console, sentence, indent=2)
+    for sentence in explanation.per_call_contrast(rows):
+        console.print()
+        say(console, sentence, "bold")
+
+
+def _left_to_run(view: View) -> list[str]:
+    pending = [each for run in view.runs.values() for each in run.cases if each.pending]
+    if not pending:
+        return []
+    sentence = f"{count_text(len(pending), 'case')} not run"
+    if costs := [each.predicted_s for each in pending if each.predicted_s]:
+        sentence += f", predicted to take {duration_text(sum(costs))}"
+    return [sentence + "; results.csv lists them."]

@@ -1,0 +1,87 @@
+"""One or several runs, with their rows computed once for all outputs."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rnnbench.errors import UsageError
+from rnnbench.results.model import Run
+from rnnbench.results.rows import Row, rows_by_case
+
+
+class View:
+    def __init__(self, runs: Mapping[str, Run]) -> None:
+        self.runs = {name if len(runs) > 1 else "": run for name, run in runs.items()}
+        workloads = sorted({run.settings.workload for run in runs.values()})
+        if len(workloads) > 1:
+            raise UsageError(f"{' and '.join(workloads)} runs cannot share a report")
+        self.workload = workloads[0]
+        self.by_run = {
+            name: [[replace(row, source=name) for row in rows] for rows in rows_by_case(run)]
+            for name, run in self.runs.items()
+        }
+        by_id: dict[str, list[Row]] = {}
+        for cases in self.by_run.values():
+            for rows in cases:
+                by_id.setdefault(rows[0].case.id, []).extend(rows)
+        self.cases = list(by_id.values())
+        self.rows = [row for rows in self.cases for row in rows]
+
+    @property
+    def attempted(self) -> list[list[Row]]:
+        """The cases with something to say: all but those that the run did not get to."""
+        return [rows for rows in self.cases if not all(map(is_unreached, rows))]
+
+    def machines(self) -> list[str]:
+        return [named(name, machine_text(run)) for name, run in self.runs.items()]
+
+    def commands(self) -> list[str]:
+        return list(dict.fromkeys(shlex.join(run.command) for run in self.runs.values()))
+
+
+def is_unreached(row: Row) -> bool:
+    return row.result.pending and not row.result.begun
+
+
+def named(source: str, text: str) -> str:
+    return f"{source}: {text}" if source else text
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, without the control characters that would steer a terminal."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+
+
+def machine_text(run: Run) -> str:
+    environment, settings = run.environment, run.settings
+    several = len(environment.interpreters) > 1
+    loaded = [
+        (f"{package} {framework.version}" + (f" ({name})" if several else ""), framework)
+        for name, interpreter in environment.interpreters.items()
+        for package, framework in interpreter.frameworks.items()
+    ]
+    gpus = [gpu for _, framework in loaded for gpu in framework.gpus]
+    device = gpus[0] if gpus and settings.ctx.startswith("gpu") else environment.host.cpu
+    threads = ",".join(map(str, run.thread_counts))
+    parts = [device, settings.ctx, f"{threads} thread{'' if threads == '1' else 's'}"]
+    parts += [text for text, _ in loaded]
+    return ", ".join(parts + [f"hybridize {settings.hybridize}"] * (settings.workload == "rnn"))
+
+
+def environment_facts(run: Run) -> dict[str, str]:
+    host = run.environment.host
+    facts = {
+        "Measured": f"{run.created} by rnnbench {run.rnnbench_version}",
+        "CPU": f"{host.cpu}, {host.physical_cores} cores ({host.usable_cores:g} usable), "
+        f"{host.memory_gb:g} GB",
+        "System": f"{host.system} {host.architecture}",
+        "Context": f"{run.settings.ctx}, threads {','.join(map(str, run.thread_counts))}",
+    }
+    for name, interpreter in run.environment.interpreters.items():
+        for package, framework in interpreter.frameworks.items():
+            suffix = f"@{name}" if len(run.environment.interpreters) > 1 else ""
+            facts[package + suffix] = (
+                f"{framework.version} on Python {interpreter.python}, NumPy {framework.numpy}; "
+                + ", ".join(framework.gpus + framework.features)
+            )
+    return facts | run.environment.variables

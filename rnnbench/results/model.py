@@ -1,0 +1,216 @@
+"""The data model. These classes, field for field, are the format of `results.json`.
+
+A new field needs a default. Any other change needs a new FORMAT_VERSION and a migration in `store`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+FORMAT_VERSION = 1
+
+Status = Literal["ok", "mismatch", "unsupported", "failed", "timeout", "out-of-memory", "not-run"]
+FAULTS = ("mismatch", "failed", "timeout", "out-of-memory")
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Amount = Annotated[float, Meta(ge=0, le=1e60)]
+Rate = Annotated[float, Meta(ge=1e-9, le=1e60)]
+Block = Annotated[list[Positive], Meta(min_length=1)]
+"""The nanoseconds of each step that one variant took in one round."""
+Pass = Annotated[list[Block], Meta(min_length=1)]
+
+
+class Case(Struct, frozen=True):
+    """One thing to compute."""
+
+    id: str
+    title: str
+    group: str
+    """What it is summarized and drawn with, such as `lstm training`."""
+    spec: dict[str, Any]
+    """What a worker builds. Keys that are also CSV columns fill them."""
+    name: str = ""
+    flops: Amount | None = None
+    samples: Count | None = None
+    named: bool = False
+    """The user spelled it out, so the default budget does not cut it."""
+    alias_of: str | None = None
+    """The id of the case whose measurement it shares."""
+
+
+class Contender(Struct, frozen=True):
+    """A variant under one interpreter and thread count: what one worker runs."""
+
+    label: str
+    variant: str
+    interpreter: str
+    threads: Positive
+
+
+class ProfileEntry(Struct):
+    """One operator's share of a step."""
+
+    operator: str
+    category: str
+    ms: Amount
+    calls: Amount
+
+
+class Explanation(Struct):
+    operators: list[ProfileEntry]
+    step_ms: Rate
+    """A step under the profiler, which the operators' times are shares of."""
+    per_call_ms: Amount | None = None
+    """The part of a step that does not grow with the sequence."""
+
+
+class Measurement(Struct):
+    """One contender on one case."""
+
+    problem: Status | None = None
+    reason: str = ""
+    passes: list[Pass] = []
+    pilot: list[Pass] = []
+    """The passes that sized the run for a precision. They are no part of the estimate."""
+    kernel: str = ""
+    devices: list[str] = []
+    max_error: Amount | None = None
+    peak_mb: Amount | None = None
+    first_step_ms: Amount | None = None
+    setup_s: Amount | None = None
+    """Building and warming up, in the first pass."""
+    explanation: Explanation | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.problem in (None, "mismatch")
+
+
+class CaseResult(Struct):
+    case: Case
+    measurements: list[Measurement]
+    """In the order of the run's contenders."""
+    planned_passes: Count = 0
+    sampling_s: Amount = 0.0
+    """How long each variant is timed in each pass, at least two rounds' worth."""
+    paired: bool = True
+    notes: list[str] = []
+    predicted_s: Amount | None = None
+    spent_s: Amount = 0.0
+
+    @property
+    def begun(self) -> bool:
+        return any(each.passes or each.pilot for each in self.measurements)
+
+    @property
+    def passes_done(self) -> int:
+        return min((len(each.passes) for each in self.measurements if each.is_timed), default=0)
+
+    @property
+    def pending(self) -> bool:
+        unfinished = not self.planned_passes or self.passes_done < self.planned_passes
+        return unfinished and not self.case.alias_of and any(m.is_timed for m in self.measurements)
+
+
+class Settings(Struct, frozen=True):
+    """How cases are run. Samples taken under other settings are never mixed in."""
+
+    workload: str
+    baseline: str
+    ctx: str = "cpu"
+    hybridize: str = "static"
+    seed: Count = 0
+    verify: bool = True
+    profile: bool = False
+    precision: Amount | None = None
+    warmup: Count | None = None
+    runs: Positive | None = None
+
+
+class Framework(Struct):
+    version: str
+    numpy: str = ""
+    features: list[str] = []
+    gpus: list[str] = []
+
+
+class Interpreter(Struct):
+    path: str | None
+    """None for the one that runs rnnbench."""
+    python: str
+    frameworks: dict[str, Framework] = {}
+
+
+class Host(Struct):
+    cpu: str
+    architecture: str
+    system: str
+    physical_cores: Count
+    logical_cores: Count
+    usable_cores: Amount
+    memory_gb: Amount
+
+
+class Environment(Struct):
+    host: Host
+    interpreters: dict[str, Interpreter]
+    variables: dict[str, str] = {}
+    """The user's environment variables that steer a framework."""
+
+
+class MachineLimits(Struct):
+    """What this machine was measured to reach, with this many threads."""
+
+    threads: Positive
+    dtype: str
+    gflops: Rate
+    bandwidth: Annotated[list[tuple[Positive, Rate]], Meta(min_length=1)]
+    """GB/s by the size in bytes of the matrix being read."""
+
+
+class Shard(Struct, frozen=True):
+    index: Positive
+    count: Positive
+    digest: str
+    """Of all shards' cases, to tell whether shards belong together."""
+
+
+class Run(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    rnnbench_version: str
+    created: str
+    command: list[str]
+    settings: Settings
+    environment: Environment
+    contenders: Annotated[list[Contender], Meta(min_length=1)]
+    budget_s: Amount | None = None
+    """None for the default, and 0 for no limit; likewise the timeout."""
+    timeout_s: Amount | None = None
+    max_memory_mb: Amount | None = None
+    elapsed_s: Amount = 0.0
+    shard: Shard | None = None
+    notes: list[str] = []
+    limits: list[MachineLimits] = []
+    cases: list[CaseResult] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if any(len(result.measurements) != len(self.contenders) for result in self.cases):
+            raise ValueError("a case does not have one measurement per contender")
+        if any(each.interpreter not in self.environment.interpreters for each in self.contenders):
+            raise ValueError("a contender's interpreter is not in the environment")
+        ids = {result.case.id for result in self.cases}
+        if any(result.case.alias_of not in ids for result in self.cases if result.case.alias_of):
+            raise ValueError("an alias names a case that is not in the run")
+
+    @property
+    def thread_counts(self) -> list[int]:
+        return list(dict.fromkeys(each.threads for each in self.contenders))
+
+    def baseline_of(self, index: int) -> int | None:
+        """Which contender the one at `index` is compared with: the baseline at its threads."""
+        wanted = (self.settings.baseline, self.contenders[index].threads)
+        found = (
+            i for i, each in enumerate(self.contenders) if (each.label, each.threads) == wanted
+        )
+        return next(found, None)

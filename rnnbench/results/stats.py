@@ -1,0 +1,102 @@
+"""From raw step times to estimates with intervals. All of it is on the log scale.
+
+Rounds in one process share that process's luck (memory layout, core placement), so they are not
+independent. Each pass is boiled down to one value, and the interval is Student's t across passes.
+"""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from rnnbench.results.model import Pass
+
+CONFIDENCE = 0.95
+MIN_PASSES = 3
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        """For a speedup."""
+        if self.low is None or self.high is None:
+            return "no interval"
+        return "faster" if self.low > 1 else "slower" if self.high < 1 else "no clear difference"
+
+    @property
+    def margin(self) -> float | None:
+        """The interval's reach above the value, as a fraction of it."""
+        return None if self.high is None else self.high / self.value - 1
+
+
+@cache
+def t_quantile(freedom: float, probability: float) -> float:
+    from scipy.special import stdtrit  # slow to load, and not every command needs it
+
+    return float(stdtrit(freedom, probability))
+
+
+def variance(values: Sequence[float]) -> float:
+    mean = statistics.fmean(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+def half_width(sd: float, passes: int) -> float:
+    return t_quantile(passes - 1, (1 + CONFIDENCE) / 2) * sd / math.sqrt(passes)
+
+
+def estimate(logs: Sequence[float]) -> Estimate:
+    """From one log value per pass."""
+    mean = statistics.fmean(logs)
+    if len(logs) < MIN_PASSES:
+        return Estimate(math.exp(mean))
+    reach = half_width(math.sqrt(variance(logs)), len(logs))
+    return Estimate(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach))
+
+
+def round_logs(one_pass: Pass) -> list[float]:
+    """Log milliseconds per step in each round. The median, since an interruption only adds."""
+    return [math.log(statistics.median(block) / 1e6) for block in one_pass]
+
+
+def time_logs(passes: Iterable[Pass]) -> list[float]:
+    return [statistics.median(round_logs(each)) for each in passes]
+
+
+def speedup_logs(baseline: Sequence[Pass], other: Sequence[Pass], paired: bool) -> list[float]:
+    """Per pass, the log of the baseline's time over the other's."""
+    if not paired:
+        return [a - b for a, b in zip(time_logs(baseline), time_logs(other), strict=False)]
+    return [
+        statistics.median(a - b for a, b in zip(round_logs(x), round_logs(y), strict=False))
+        for x, y in zip(baseline, other, strict=False)
+    ]
+
+
+def percentile_ms(passes: Iterable[Pass], percent: int) -> float | None:
+    """By nearest rank over single steps; None unless at least five steps lie beyond it."""
+    steps = sorted(step for one_pass in passes for block in one_pass for step in block)
+    rank = math.ceil(len(steps) * percent / 100)
+    return steps[rank - 1] / 1e6 if len(steps) - rank >= 5 else None
+
+
+def passes_for(precision: float, sd: float, fewest: int, most: int) -> int:
+    """The fewest passes whose interval would reach no further than `precision`."""
+    enough = (n for n in range(fewest, most) if half_width(sd, n) <= math.log1p(precision))
+    return next(enough, most)
+
+
+def noise(passes: Sequence[Pass]) -> str:
+    """`drift`, `scatter` or nothing. Flagged samples stay in the estimate."""
+    logs = time_logs(passes)
+    if len(logs) < MIN_PASSES:
+        return ""
+    if logs in (sorted(logs), sorted(logs, reverse=True)) and abs(logs[-1] - logs[0]) > 0.2:
+        return "drift"
+    rounds = [value for each in passes for value in round_logs(each)]
+    return "scatter" if variance(logs) > 0.1**2 or variance(rounds) > 0.2**2 else ""

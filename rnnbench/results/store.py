@@ -1,0 +1,154 @@
+"""A run's folder: claimed by one writer, and never left holding half a file."""
+
+import contextlib
+import itertools
+import os
+import shutil
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from rnnbench.errors import UsageError
+from rnnbench.results.model import FORMAT_VERSION, Run
+
+RESULTS = "results.json"
+DEFAULT_PARENT = Path("rnnbench-results")
+MAX_RESULTS_BYTES = 2 * 2**30
+_LOCK = ".lock"
+_SCRATCH = ".scratch"
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def folder_of(path: str | os.PathLike[str]) -> Path:
+    """Users name a run by its folder or by its results file."""
+    return Path(path).parent if os.path.isfile(path) else Path(path)
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    file = Path(path) if os.path.isfile(path) else Path(path, RESULTS)
+    try:
+        if file.stat().st_size > MAX_RESULTS_BYTES:
+            raise UsageError(f"{file} is larger than 2 GB, the limit for results")
+        return parse(file.read_bytes(), str(file))
+    except FileNotFoundError:
+        raise UsageError(f"{path} holds no {RESULTS}; name the folder of a run") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+
+
+def parse(content: bytes, source: str) -> Run:
+    try:
+        # Editors and shell redirections on Windows add a BOM or save UTF-16.
+        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{source} has results format {version}, and this rnnbench reads up to "
+                f"{FORMAT_VERSION}; upgrade rnnbench"
+            )
+        return msgspec.json.decode(text, type=Run)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failed write under `path` into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Replace `path` in one move, so that a kill or a full disk leaves the old content."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def dated_folder() -> Path:
+    stamp = datetime.now().strftime("%Y-%m-%d-%H%M%S")
+    with writing(DEFAULT_PARENT):
+        DEFAULT_PARENT.mkdir(exist_ok=True)
+        for attempt in itertools.count(1):
+            folder = DEFAULT_PARENT / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scratch = path / _SCRATCH
+
+    def save(self, run: Run) -> None:
+        write_file(self.path / RESULTS, msgspec.json.encode(run))
+
+    def keep_log(self, name: str, content: bytes) -> str:
+        """Store a worker's output, and give its path within the folder."""
+        plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in name)[:120]
+        candidates = (Path("logs", f"{plain}-{n}.log") for n in itertools.count(1))
+        log = next(each for each in candidates if not (self.path / each).exists())
+        with writing(self.path / log):
+            (self.path / "logs").mkdir(exist_ok=True)
+            (self.path / log).write_bytes(content)
+        return str(log)
+
+
+@contextlib.contextmanager
+def claim(path: Path, *, new: bool) -> Iterator[RunFolder]:
+    """Be the folder's only writer. The lock ends with the process, however that ends."""
+    import fcntl  # not on Windows, where stored results must still open
+
+    with writing(path):
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"{path} is a file; name a folder for the results")
+        path.mkdir(parents=True, exist_ok=True)
+        lock = (path / _LOCK).open("a")
+    with lock:
+        with writing(path):
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"another rnnbench is writing to {path}") from None
+        if new:
+            _refuse_to_overwrite(path)
+        folder = RunFolder(path)
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        with writing(path):
+            folder.scratch.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder.scratch, ignore_errors=True)
+
+
+def _refuse_to_overwrite(path: Path) -> None:
+    if (path / RESULTS).exists():
+        raise UsageError(f"{path} already holds a run; name another --output, or --resume it")
+    for name in ("results.csv", "report.md", "report.html", "speedup.png"):
+        if (path / name).exists():
+            raise UsageError(f"a run would overwrite {path / name}; name another --output")
+
+
+def remove_if_unused(path: Path) -> None:
+    """Take back a folder that was made for a run which never began."""
+    with contextlib.suppress(OSError):
+        if {each.name for each in path.iterdir()} <= {_LOCK}:
+            shutil.rmtree(path)

@@ -1,0 +1,80 @@
+"""Durations, percentages, sizes and figures, read from text and written as text."""
+
+import math
+import re
+
+from rnnbench.errors import UsageError
+
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION_PART = (
+    r"(\d{1,9}(?:\.\d{1,9})?) *(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)"
+)
+
+
+def quoted(value: object) -> str:
+    """A user's value for an error message: on one line, and short."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def parse_duration(value: str | float, option: str) -> float:
+    """Seconds from `90`, `90s`, `15m` or `1h30m`; infinite for `none`."""
+    text = str(value).strip().lower()
+    if text in ("none", "inf"):
+        return math.inf
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        text += "s"
+    seconds = 0.0
+    if re.fullmatch(f"(?:{_DURATION_PART} *)+", text):
+        parts = re.findall(_DURATION_PART, text)
+        seconds = sum(float(amount) * _SECONDS[unit[0]] for amount, unit in parts)
+    if seconds <= 0:
+        raise UsageError(f"{option} {quoted(value)} is not a time; try {option} 90s, 15m or none")
+    return seconds
+
+
+def parse_percent(value: str, option: str) -> float:
+    """A fraction from `10%`. The sign is required, since `0.5` could mean either."""
+    found = re.fullmatch(r"\s*(\d{1,4}(?:\.\d{1,9})?)\s*%\s*", str(value))
+    if not found:
+        raise UsageError(f"{option} {quoted(value)} is not a percentage; try {option} 10%")
+    return float(found[1]) / 100
+
+
+def parse_megabytes(value: str, option: str) -> float:
+    found = re.fullmatch(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([mgt])i?b?\s*", str(value), re.I)
+    if not found or not float(found[1]):
+        raise UsageError(f"{option} {quoted(value)} is not a size; try {option} 8GB")
+    return float(found[1]) * 1024.0 ** "mgt".index(found[2].lower())
+
+
+def duration_text(seconds: float) -> str:
+    """Rounded up, in a form that `parse_duration` reads."""
+    whole = math.ceil(seconds)
+    if whole < 60:
+        return f"{whole}s"
+    if whole < 600:
+        return f"{whole // 60}m" + (f"{whole % 60:02d}s" if whole % 60 else "")
+    hours, minutes = divmod(math.ceil(whole / 60), 60)
+    return f"{hours}h" + (f"{minutes:02d}m" if minutes else "") if hours else f"{minutes}m"
+
+
+def size_text(size: float) -> str:
+    return f"{size / 2**30:,.1f} GB" if size >= 2**30 else f"{size / 2**20:,.0f} MB"
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits or the whole number, never an exponent."""
+    if value is None:
+        return ""
+    decimals = max(0, 2 - math.floor(math.log10(float(f"{value:.3g}")))) if value > 0 else 0
+    return f"{value:,.{decimals}f}"
+
+
+def ratio_text(value: float) -> str:
+    return (f"{value:.2f}" if 0.1 <= value < 10 else figure(value)).replace(",", "")
+
+
+def count_text(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"

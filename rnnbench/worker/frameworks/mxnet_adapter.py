@@ -1,0 +1,107 @@
+"""Loads MXNet and hides the differences between 1.9 and 2.0."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import platform
+import subprocess
+from typing import Any, Callable
+
+import numpy
+
+from ..protocol import Job, Unsupported
+from ..task import Array, OperatorTime, Task
+
+
+def _import_mxnet() -> Any:
+    # MXNet reads np.bool, which NumPy 1.24 removed.
+    if "bool" not in vars(numpy):
+        vars(numpy)["bool"] = bool
+    return importlib.import_module("mxnet")
+
+
+mx = _import_mxnet()
+IS_V2 = int(mx.__version__.split(".")[0]) >= 2
+FEATURES = sorted(feature.name for feature in mx.runtime.feature_list() if feature.enabled)
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "version": mx.__version__,
+        "numpy": numpy.__version__,
+        "features": FEATURES,
+        "gpus": _gpu_names(),
+    }
+
+
+def _gpu_names() -> list[str]:
+    count = (mx.device if IS_V2 else mx.context).num_gpus() if "CUDA" in FEATURES else 0
+    if not count:
+        return []
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        models = sorted(set(subprocess.check_output(query, text=True, timeout=30).splitlines()))
+    except (OSError, subprocess.SubprocessError):
+        models = []
+    # nvidia-smi numbers devices its own way, so a mixed machine cannot be told apart by index.
+    return [" or ".join(models) or "CUDA device on " + platform.machine()] * count
+
+
+def context(name: str) -> Any:
+    kind, _, index = name.partition(":")
+    return getattr(mx, kind)(int(index or 0))
+
+
+def context_of(array: Any) -> Any:
+    return array.device if IS_V2 and isinstance(array, mx.np.ndarray) else array.context
+
+
+def gluon_array(values: Array, ctx: Any) -> Any:
+    """An array of the kind that this version's Gluon takes."""
+    if IS_V2:
+        return mx.np.array(values, dtype=values.dtype, device=ctx)
+    return mx.nd.array(values, dtype=values.dtype, ctx=ctx)
+
+
+class MxnetTask(Task):
+    def __init__(self, job: Job) -> None:
+        if job.spec.get("dtype") == "float16" and not job.on_gpu:
+            raise Unsupported("MXNet computes float16 only on a GPU")
+        self.job = job
+        self.ctx = context(job.ctx)
+        mx.random.seed(job.seed)
+
+    def peak_mb(self) -> float | None:
+        if not self.job.on_gpu:
+            return super().peak_mb()
+        # The pool keeps what it has allocated, so what the process holds now is its peak.
+        query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,nounits"]
+        try:
+            for line in subprocess.check_output(query, text=True, timeout=30).splitlines():
+                pid, _, used = line.partition(",")
+                if pid == str(os.getpid()):
+                    return float(used)
+        except (OSError, ValueError, subprocess.SubprocessError):
+            pass
+        return None
+
+    def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
+        mx.profiler.set_config(
+            profile_symbolic=True,
+            profile_imperative=True,
+            profile_memory=False,
+            profile_api=False,
+            aggregate_stats=True,
+            continuous_dump=False,
+            filename=os.devnull,
+        )
+        mx.profiler.set_state("run")
+        take_steps()
+        mx.profiler.set_state("stop")
+        report = json.loads(mx.profiler.dumps(reset=True, format="json"))
+        return [
+            OperatorTime(name, totals["Total"], totals["Count"])
+            for name, totals in report["Time"].get("operator", {}).items()
+        ]

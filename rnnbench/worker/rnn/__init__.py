@@ -1,0 +1,1 @@
+"""The RNN variants, their shared data and their reference."""

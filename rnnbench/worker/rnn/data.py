@@ -1,0 +1,62 @@
+"""The weights, inputs, states and head gradient that every variant of a case is given."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .. import seeded
+from ..protocol import Job
+from ..task import Array
+from .spec import HEAD_CLASSES, RnnSpec
+
+_KINK_DISTANCE = 8.0
+
+
+class RnnData:
+    """Draws each tensor when asked, so that no copy stays behind to count as memory."""
+
+    def __init__(self, job: Job) -> None:
+        self.spec = RnnSpec(**job.spec)
+        self._seed = job.seed
+        self.shapes = {**self.spec.weight_shapes(), **self.spec.head_shapes()}
+
+    def _uniform(self, name: str, shape: tuple[int, ...], bound: float = 1.0) -> Array:
+        return seeded.uniform(self._seed, name, shape, self.spec.dtype, -bound, bound)
+
+    def weight(self, name: str) -> Array:
+        spec, shape = self.spec, self.shapes[name]
+        # At a larger scale, wide layers amplify rounding until correct variants disagree.
+        bound = 1 / math.sqrt(spec.hidden)
+        if spec.clear_of_kink:
+            if name.endswith("i2h_bias"):
+                signs = seeded.stream(self._seed, name).permutation(np.resize([1, -1], shape))
+                return (signs * _KINK_DISTANCE).astype(spec.dtype)
+            bound = self._kink_bound(name, bound)
+        return self._uniform(name, shape, bound)
+
+    def _kink_bound(self, name: str, bound: float) -> float:
+        """Shrink the weights until no sum of inputs can carry a unit from its bias to zero."""
+        if name.endswith("h2h_weight"):
+            return bound / 4
+        if name.endswith("i2h_weight"):
+            fed_by_relus = name[1:] != "0_i2h_weight"
+            return 1 / math.sqrt(self.shapes[name][1]) / (_KINK_DISTANCE if fed_by_relus else 1)
+        return bound
+
+    def input(self) -> Array:
+        return self._uniform("input", self.spec.sequence_shape(self.spec.input))
+
+    def states(self) -> list[Array]:
+        spec = self.spec
+        shape = (spec.layers * len(spec.directions), spec.batch, spec.hidden)
+        return [self._uniform(name, shape) for name in spec.state_names]
+
+    def head_gradient(self) -> Array:
+        return self._uniform("head_gradient", self.spec.sequence_shape(self.spec.width))
+
+    def labels(self) -> Array:
+        return seeded.stream(self._seed, "labels").randint(
+            HEAD_CLASSES, size=self.spec.sequence_shape(), dtype="int64"
+        )

@@ -1,0 +1,143 @@
+"""The step that all Gluon variants share. A variant supplies the block and names its weights."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from typing import Any, Callable
+
+import numpy as np
+
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_of, gluon_array, mx
+from ..protocol import Job
+from ..task import Array, Tensors
+from .data import RnnData
+from .spec import HEAD_CLASSES
+
+FLAT = "flat"
+"""The name for one parameter that holds every recurrent weight and bias."""
+
+
+class GluonRnn(MxnetTask):
+    @abstractmethod
+    def network(self) -> tuple[Any, dict[str, Any]]:
+        """A block from (input, states) to (output, states), and its parameters by name."""
+
+    def split_states(self, stacked: list[Array]) -> list[Array]:
+        """From one array per kind of state, stacked by cell, to what the block takes."""
+        return stacked
+
+    def stack_states(self, states: list[Array]) -> list[Array]:
+        return states
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._data = data = RnnData(job)
+        self.spec = spec = data.spec
+        self._block, self._parameters = self.network()
+        blocks = [self._block]
+        if spec.full_step:
+            self._head = mx.gluon.nn.Dense(HEAD_CLASSES, in_units=spec.width, flatten=False)
+            self._loss_of = mx.gluon.loss.SoftmaxCrossEntropyLoss()
+            self._parameters.update(head_weight=self._head.weight, head_bias=self._head.bias)
+            blocks += [self._head, self._loss_of]
+        for block in blocks:
+            block.cast(spec.dtype)
+            if job.hybridize != "off":
+                static = job.hybridize == "static"
+                block.hybridize(static_alloc=static, static_shape=static)
+        self._load_weights()
+        self._input = self._array(data.input())
+        self._states = [self._array(state) for state in self.split_states(data.states())]
+        self._results: list[Any] = []
+        self._given = [self._input, *self._states]
+        if spec.training:
+            self._prepare_training()
+        mx.nd.waitall()
+
+    def _array(self, values: Array) -> Any:
+        return gluon_array(values, self.ctx)
+
+    def _load_weights(self) -> None:
+        for name, parameter in self._parameters.items():
+            if name == FLAT:
+                pieces = [self._data.weight(each).ravel() for each in self.spec.weight_shapes()]
+                values = np.concatenate(pieces)
+            else:
+                values = self._data.weight(name)
+            parameter.shape = values.shape
+            parameter.grad_req = "write" if self.spec.training else "null"
+            parameter.initialize(mx.init.Zero(), self.ctx)
+            parameter.set_data(self._array(values))
+
+    def _prepare_training(self) -> None:
+        self._input.attach_grad()
+        if self.spec.full_step:
+            self._labels = self._array(self._data.labels().astype(self.spec.dtype))
+            self._given.append(self._labels)
+            options = {"learning_rate": self.spec.learning_rate}
+            parameters = list(self._parameters.values())
+            self._trainer = mx.gluon.Trainer(parameters, "sgd", options, kvstore=None)
+        else:
+            self._head_gradient = self._array(self._data.head_gradient())
+            self._given.append(self._head_gradient)
+            # The native kernel's backward pass overwrites the head gradient of a deep stack.
+            self._pristine = self._head_gradient.copy() if self.spec.layers > 1 else None
+
+    def restore(self) -> None:
+        self._results = []
+        if self.spec.training and not self.spec.full_step and self._pristine is not None:
+            self._pristine.copyto(self._head_gradient)
+            mx.nd.waitall()
+
+    def step(self) -> None:
+        # MXNet 2.0's cells make their constants on the current context.
+        with self.ctx:
+            if not self.spec.training:
+                output, states = self._block(self._input, self._states)
+            elif self.spec.full_step:
+                with mx.autograd.record():
+                    output, states = self._block(self._input, self._states)
+                    self._loss = self._loss_of(self._head(output), self._labels).mean()
+                self._loss.backward()
+                self._trainer.step(1)
+            else:
+                with mx.autograd.record():
+                    output, states = self._block(self._input, self._states)
+                output.backward(self._head_gradient)
+        mx.nd.waitall()
+        self._results = [output, *states]
+
+    def tensors(self) -> Tensors:
+        output, *states = (array.asnumpy() for array in self._results)
+        yield "output", output
+        yield from zip(self.spec.state_names, self.stack_states(states))
+        if self.spec.training:
+            yield "gradient of input", self._input.grad.asnumpy()
+            yield from self._by_weight("gradient of", lambda parameter: parameter.grad(self.ctx))
+        if self.spec.full_step:
+            yield "loss", self._loss.asnumpy().reshape(1)
+            yield from self._by_weight("updated", lambda parameter: parameter.data(self.ctx))
+
+    def _by_weight(self, prefix: str, read: Callable[[Any], Any]) -> Tensors:
+        for name, parameter in self._parameters.items():
+            values = read(parameter).asnumpy()
+            if name != FLAT:
+                yield f"{prefix} {name}", values
+                continue
+            for part, shape in self.spec.weight_shapes().items():
+                piece, values = np.split(values, [math.prod(shape)])
+                yield f"{prefix} {part}", piece.reshape(shape)
+
+    def devices(self) -> set[str]:
+        arrays = self._given + self._results
+        for parameter in self._parameters.values():
+            arrays += parameter.list_data() + (parameter.list_grad() if self.spec.training else [])
+        if self.spec.training:
+            arrays.append(self._input.grad)
+        return {f"{ctx.device_type}:{ctx.device_id}" for ctx in map(context_of, arrays)}
+
+    def kernel(self, primitives: set[str]) -> str:
+        if self.job.on_gpu:
+            return "cudnn" if "CUDNN" in FEATURES else "native"
+        return "onednn" if "rnn" in primitives else "native"

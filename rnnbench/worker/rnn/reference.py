@@ -1,0 +1,112 @@
+"""The whole network in float64 NumPy, gradients included. It has no dropout."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+import numpy as np
+
+from ..frameworks.numpy_adapter import NumpyTask
+from ..protocol import Job
+from ..task import Array, Tensors
+from .data import RnnData
+from .reference_cells import CELLS, States
+from .spec import HEAD_CLASSES
+
+
+def _rows(sequence: Array) -> Array:
+    return sequence.reshape(-1, sequence.shape[-1])
+
+
+class Reference(NumpyTask):
+    def __init__(self, job: Job) -> None:
+        self._data = RnnData(job)
+        self._spec = self._data.spec
+        self._weights = {name: self._data.weight(name).astype(float) for name in self._data.shapes}
+        self._results: dict[str, Array] = {}
+
+    def _swap_layout(self, sequence: Array) -> Array:
+        return sequence.swapaxes(0, 1) if self._spec.layout == "NTC" else sequence
+
+    def step(self) -> None:
+        spec = self._spec
+        sequence = self._swap_layout(self._data.input().astype(float))
+        initial = iter(zip(*(state.astype(float) for state in self._data.states())))
+        finals, ways_back = [], []
+        for layer in range(spec.layers):
+            runs = [
+                self._run_cell(f"{direction}{layer}", sequence, list(next(initial)))
+                for direction in spec.directions
+            ]
+            sequence = np.concatenate([output for output, _, _ in runs], axis=2)
+            finals += [states for _, states, _ in runs]
+            ways_back.append([backward for _, _, backward in runs])
+        output = self._results["output"] = self._swap_layout(sequence)
+        self._results.update(zip(spec.state_names, map(np.stack, zip(*finals))))
+        if not spec.training:
+            return
+        gradient = self._head(output) if spec.full_step else self._data.head_gradient()
+        gradient = self._swap_layout(gradient.astype(float))
+        for backwards in reversed(ways_back):
+            parts = np.split(gradient, len(backwards), axis=2)
+            gradient = sum(backward(part) for backward, part in zip(backwards, parts))
+        self._results["gradient of input"] = self._swap_layout(gradient)
+
+    def _run_cell(
+        self, cell: str, sequence: Array, states: States
+    ) -> tuple[Array, States, Callable[[Array], Array]]:
+        """One direction of one layer: its outputs, its final states, and its backward pass."""
+        order = slice(None, None, -1 if cell.startswith("r") else 1)
+        sequence = np.ascontiguousarray(sequence[order])
+        i2h, h2h = self._weights[f"{cell}_i2h_weight"], self._weights[f"{cell}_h2h_weight"]
+        projected = _rows(sequence) @ i2h.T + self._weights[f"{cell}_i2h_bias"]
+        hiddens, tape = [states[0]], []
+        for from_input in np.split(projected, len(sequence)):
+            from_state = states[0] @ h2h.T + self._weights[f"{cell}_h2h_bias"]
+            states, step_back = CELLS[self._spec.cell](from_input, from_state, states)
+            hiddens.append(states[0])
+            if self._spec.training:
+                tape.append(step_back)
+
+        def backward(d_outputs: Array) -> Array:
+            d_states: States = [0] * len(states)
+            d_inputs, d_recurrents = [], []
+            for step_back, d_output in zip(tape[::-1], d_outputs[order][::-1]):
+                d_input, d_recurrent, d_states = step_back([d_states[0] + d_output, *d_states[1:]])
+                d_states[0] = d_states[0] + d_recurrent @ h2h
+                d_inputs.append(d_input)
+                d_recurrents.append(d_recurrent)
+            d_projected = np.vstack(d_inputs[::-1])
+            self._record_dense(f"{cell}_i2h", _rows(sequence), d_projected)
+            self._record_dense(
+                f"{cell}_h2h", np.vstack(hiddens[:-1]), np.vstack(d_recurrents[::-1])
+            )
+            return (d_projected @ i2h).reshape(sequence.shape)[order]
+
+        return np.stack(hiddens[1:])[order], states, backward
+
+    def _head(self, output: Array) -> Array:
+        """Mean softmax cross-entropy of a dense layer; gives the gradient of `output`."""
+        weight = self._weights["head_weight"]
+        logits = _rows(output) @ weight.T + self._weights["head_bias"]
+        logits -= logits.max(axis=1, keepdims=True)
+        log_probabilities = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+        wanted = np.eye(HEAD_CLASSES)[self._data.labels().ravel()]
+        self._results["loss"] = np.array([-(wanted * log_probabilities).sum() / len(wanted)])
+        d_logits = (np.exp(log_probabilities) - wanted) / len(wanted)
+        self._record_dense("head", _rows(output), d_logits)
+        return (d_logits @ weight).reshape(output.shape)
+
+    def _record_dense(self, prefix: str, inputs: Array, d_outputs: Array) -> None:
+        gradients = {f"{prefix}_weight": d_outputs.T @ inputs, f"{prefix}_bias": d_outputs.sum(0)}
+        for name, gradient in gradients.items():
+            self._results[f"gradient of {name}"] = gradient
+            if self._spec.full_step:
+                updated = self._weights[name] - self._spec.learning_rate * gradient
+                self._results[f"updated {name}"] = updated
+
+    def tensors(self) -> Tensors:
+        return iter(self._results.items())
+
+
+build = Reference

@@ -1,0 +1,77 @@
+"""What an RNN case computes. The driver shares this module, so it needs no NumPy."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Iterator
+
+GATES = {"lstm": 4, "gru": 3, "rnn-relu": 1, "rnn-tanh": 1}
+HEAD_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class RnnSpec:
+    cell: str
+    mode: str
+    batch: int
+    steps: int
+    input: int
+    hidden: int
+    layers: int = 1
+    bidirectional: bool = False
+    layout: str = "TNC"
+    dropout: float = 0.0
+    full_step: bool = False
+    dtype: str = "float32"
+    learning_rate: float = 1e-6
+    """Small, so that thousands of timed updates leave the network as it was."""
+    clear_of_kink: bool = False
+    """Keep every relu far from zero, where rounding would flip it and move the gradients."""
+
+    @property
+    def training(self) -> bool:
+        return self.mode == "training"
+
+    @property
+    def directions(self) -> str:
+        return "lr" if self.bidirectional else "l"
+
+    @property
+    def width(self) -> int:
+        """The features that a layer puts out."""
+        return self.hidden * len(self.directions)
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return ("state_h", "state_c") if self.cell == "lstm" else ("state_h",)
+
+    @property
+    def parameters(self) -> int:
+        return sum(math.prod(shape) for shape in self.weight_shapes().values())
+
+    def sequence_shape(self, *features: int) -> tuple[int, ...]:
+        leading = (self.steps, self.batch) if self.layout == "TNC" else (self.batch, self.steps)
+        return (*leading, *features)
+
+    def cells(self) -> Iterator[tuple[str, int]]:
+        """Each cell's name and input size, by layer and then direction, as states are stacked."""
+        for layer in range(self.layers):
+            for direction in self.directions:
+                yield f"{direction}{layer}", self.width if layer else self.input
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """In the order of the RNN operator's flat parameter: all weights, then all biases."""
+        rows = GATES[self.cell] * self.hidden
+        shapes: dict[str, tuple[int, ...]] = {}
+        for cell, inputs in self.cells():
+            shapes[f"{cell}_i2h_weight"] = (rows, inputs)
+            shapes[f"{cell}_h2h_weight"] = (rows, self.hidden)
+        for cell, _ in self.cells():
+            shapes[f"{cell}_i2h_bias"] = shapes[f"{cell}_h2h_bias"] = (rows,)
+        return shapes
+
+    def head_shapes(self) -> dict[str, tuple[int, ...]]:
+        if not self.full_step:
+            return {}
+        return {"head_weight": (HEAD_CLASSES, self.width), "head_bias": (HEAD_CLASSES,)}

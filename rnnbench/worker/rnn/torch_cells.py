@@ -1,0 +1,50 @@
+"""`torch-cells`: PyTorch's cells in a Python loop."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from .torch_task import TORCH_NAMES, TorchRnn
+
+
+class TorchCells(TorchRnn):
+    def network(self) -> dict[str, Any]:
+        self._cells = {name: self.module("Cell", inputs) for name, inputs in self.spec.cells()}
+        return {
+            f"{name}_{ours}": getattr(cell, theirs)
+            for name, cell in self._cells.items()
+            for ours, theirs in TORCH_NAMES.items()
+        }
+
+    def forward(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
+        spec = self.spec
+        time_axis = spec.layout.index("T")
+        initial = iter(zip(*states))
+        finals = []
+        for layer in range(spec.layers):
+            if layer and spec.dropout:
+                inputs = torch.nn.functional.dropout(inputs, spec.dropout, spec.training)
+            steps, outputs = inputs.unbind(time_axis), []
+            for direction in spec.directions:
+                order = slice(None, None, -1 if direction == "r" else 1)
+                cell = self._cells[f"{direction}{layer}"]
+                hiddens, final = self._loop(cell, steps[order], next(initial))
+                outputs.append(torch.stack(hiddens[order], time_axis))
+                finals.append(final)
+            inputs = torch.cat(outputs, 2) if spec.bidirectional else outputs[0]
+        return inputs, [torch.stack(kind) for kind in zip(*finals)]
+
+    def _loop(self, cell: Any, steps: Any, states: Any) -> tuple[list[Any], Any]:
+        hiddens, paired = [], len(states) == 2
+        for step in steps:
+            states = cell(step, states) if paired else (cell(step, states[0]),)
+            hiddens.append(states[0])
+        return hiddens, states
+
+    def kernel(self, primitives: set[str]) -> str:
+        return "cells"
+
+
+build = TorchCells

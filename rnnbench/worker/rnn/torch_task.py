@@ -1,0 +1,100 @@
+"""The step that the PyTorch variants share. PyTorch orders its gates as Gluon does."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+
+from ..frameworks.torch_adapter import TorchTask
+from ..protocol import Job
+from ..task import Array, Tensors
+from .data import RnnData
+
+TORCH_NAMES = {
+    "i2h_weight": "weight_ih",
+    "h2h_weight": "weight_hh",
+    "i2h_bias": "bias_ih",
+    "h2h_bias": "bias_hh",
+}
+
+
+def _numpy(tensor: Any) -> Array:
+    return tensor.detach().cpu().numpy()
+
+
+class TorchRnn(TorchTask):
+    @abstractmethod
+    def network(self) -> dict[str, Any]:
+        """Make the modules, and give their parameters by our names."""
+
+    @abstractmethod
+    def forward(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
+        """States come and go stacked by cell, one tensor per kind."""
+
+    def module(self, suffix: str, inputs: int, **options: Any) -> Any:
+        """A `torch.nn` layer or, with the suffix `Cell`, a cell of this case's kind."""
+        kind, _, activation = self.spec.cell.partition("-")
+        if activation:
+            options["nonlinearity"] = activation
+        make = getattr(torch.nn, kind.upper() + suffix)
+        dtype = getattr(torch, self.spec.dtype)
+        made = make(inputs, self.spec.hidden, device=self.device, dtype=dtype, **options)
+        return made.train(self.spec.training)
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        data = RnnData(job)
+        self.spec = spec = data.spec
+        self._parameters = self.network()
+        with torch.no_grad():
+            for name, parameter in self._parameters.items():
+                parameter.copy_(self.tensor(data.weight(name)))
+        self._input = self.tensor(data.input()).requires_grad_(spec.training)
+        self._states = [self.tensor(state) for state in data.states()]
+        if spec.full_step:
+            for name in spec.head_shapes():
+                self._parameters[name] = self.tensor(data.weight(name)).requires_grad_()
+            self._labels = self.tensor(data.labels()).flatten()
+            self._optimizer = torch.optim.SGD(self._parameters.values(), lr=spec.learning_rate)
+        elif spec.training:
+            self._head_gradient = self.tensor(data.head_gradient())
+        self._results: list[Any] = []
+        self.wait()
+
+    def step(self) -> None:
+        if not self.spec.training:
+            with torch.inference_mode():
+                output, states = self.forward(self._input, self._states)
+        else:
+            # MXNet overwrites gradients, where PyTorch would add to them.
+            for leaf in (self._input, *self._parameters.values()):
+                leaf.grad = None
+            output, states = self.forward(self._input, self._states)
+            if self.spec.full_step:
+                self._update(output)
+            else:
+                output.backward(self._head_gradient)
+        self.wait()
+        self._results = [output, *states]
+
+    def restore(self) -> None:
+        self._results = []
+
+    def _update(self, output: Any) -> None:
+        functional, weights = torch.nn.functional, self._parameters
+        logits = functional.linear(output, weights["head_weight"], weights["head_bias"])
+        self._loss = functional.cross_entropy(logits.flatten(0, 1), self._labels)
+        self._loss.backward()
+        self._optimizer.step()
+
+    def tensors(self) -> Tensors:
+        yield from zip(("output", *self.spec.state_names), map(_numpy, self._results))
+        if self.spec.training:
+            for name, leaf in {"input": self._input, **self._parameters}.items():
+                yield f"gradient of {name}", _numpy(leaf.grad)
+        if self.spec.full_step:
+            yield "loss", _numpy(self._loss).reshape(1)
+            for name, parameter in self._parameters.items():
+                yield f"updated {name}", _numpy(parameter)

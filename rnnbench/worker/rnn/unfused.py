@@ -1,0 +1,34 @@
+"""`unfused`: stacked cells, unrolled inside one block so that hybridizing gives one graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..frameworks.mxnet_adapter import mx
+from .gluon_block import SequenceBlock
+from .gluon_cells import GluonCells
+from .spec import RnnSpec
+
+
+class Unrolled(SequenceBlock):
+    def __init__(self, spec: RnnSpec, layers: list[list[Any]]) -> None:
+        super().__init__()
+        self._spec = spec
+        rnn = mx.gluon.rnn
+        self.cells = rnn.HybridSequentialRNNCell()
+        for depth, cells in enumerate(layers):
+            if depth and spec.dropout:
+                self.cells.add(rnn.DropoutCell(spec.dropout))
+            self.cells.add(rnn.BidirectionalCell(*cells) if spec.bidirectional else cells[0])
+
+    def compute(self, ops: Any, inputs: Any, states: list[Any], **weights: Any) -> Any:
+        spec = self._spec
+        return self.cells.unroll(spec.steps, inputs, states, spec.layout, merge_outputs=True)
+
+
+class Unfused(GluonCells):
+    def stack(self, layers: list[list[Any]]) -> Any:
+        return Unrolled(self.spec, layers)
+
+
+build = Unfused

@@ -1,0 +1,82 @@
+"""Answers the driver's requests until it hangs up, and never outlives it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import errno
+import faulthandler
+import os
+import queue
+import re
+import signal
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+from .protocol import DISK_FULL, Unsupported, decode, encode
+from .service import Service
+
+_PR_SET_PDEATHSIG = 1
+_OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|(failed to|can't|cannot) allocate", re.I)
+
+
+def serve(request_fd: int, reply_fd: int) -> None:
+    faulthandler.enable()
+    _die_first()
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(request_fd, requests), daemon=True).start()
+    service = Service()
+    with os.fdopen(reply_fd, "wb") as replies:
+        while True:
+            request = decode(requests.get())
+            start = time.monotonic()
+            reply = _answer(service, request)
+            replies.write(encode({**reply, "seconds": time.monotonic() - start}))
+            replies.flush()
+
+
+def _die_first() -> None:
+    """Ask Linux to kill this process with its driver, and before others when memory runs out."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")
+
+
+def _listen(request_fd: int, requests: queue.SimpleQueue[bytes]) -> None:
+    """Read on a thread of its own, to notice a dead driver in the middle of a long step."""
+    with os.fdopen(request_fd, "rb") as lines:
+        for line in lines:
+            requests.put(line)
+    os._exit(0)
+
+
+def _answer(service: Service, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"value": getattr(service, request["call"])(**request["args"])}
+    except Unsupported as error:
+        return {"error": "unsupported", "message": str(error)}
+    except Exception as error:
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+        return {"error": _status(error), "message": summarize(error)}
+
+
+def _status(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return DISK_FULL
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+        return "out-of-memory"
+    return "failed"
+
+
+def summarize(error: Exception) -> str:
+    """One line of an error. MXNet puts a C++ traceback before or after what it has to say."""
+    frames = re.compile(r"Traceback|Stack trace|File \"|\[bt\]|\d+: ")
+    lines = [line.strip() for line in str(error).splitlines()]
+    text = " ".join(line for line in lines if line and not frames.match(line))
+    name = type(error).__name__
+    return (text if text.startswith(name) else f"{name}: {text}")[:400]

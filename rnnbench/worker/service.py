@@ -1,0 +1,107 @@
+"""The calls that a worker answers. It holds one task at a time."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import importlib.util
+import os
+import platform
+from types import ModuleType
+from typing import Any
+
+from . import memory, onednn
+from .protocol import Job
+from .task import OperatorTime, Task
+from .variants import FRAMEWORK_PACKAGES
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(name, __package__)
+
+
+def _per_step(times: list[OperatorTime], steps: int) -> list[OperatorTime]:
+    totals: dict[str, OperatorTime] = {}
+    for name, milliseconds, calls in times:
+        _, sum_ms, sum_calls = totals.get(name, (name, 0.0, 0.0))
+        totals[name] = OperatorTime(name, sum_ms + milliseconds / steps, sum_calls + calls / steps)
+    return list(totals.values())
+
+
+class Service:
+    def __init__(self) -> None:
+        self._task: Task | None = None
+
+    @property
+    def task(self) -> Task:
+        assert self._task is not None, "nothing is built"
+        return self._task
+
+    def survey(self) -> dict[str, Any]:
+        """What this interpreter has, without loading any of it."""
+        installed = [
+            framework
+            for framework, packages in FRAMEWORK_PACKAGES.items()
+            if all(importlib.util.find_spec(package) for package in packages)
+        ]
+        return {"python": platform.python_version(), "installed": installed}
+
+    def ask(self, module: str, function: str, arguments: dict[str, Any]) -> Any:
+        """Answer a question that needs the framework, such as which operators it has."""
+        return getattr(_module(module), function)(**arguments)
+
+    def load(self, framework: str) -> Any:
+        return _module(".frameworks." + framework + "_adapter").describe()
+
+    def build(self, job: dict[str, Any]) -> None:
+        self.release()
+        self._task = _module(job["module"]).build(Job(**job))
+        # The seeded data passed through NumPy, which is no part of the variant's memory.
+        memory.reset_peak()
+
+    def time(self, steps: int, lead_in: int = 0) -> list[int]:
+        return self.task.time(lead_in + steps)[lead_in:]
+
+    def footprint(self) -> dict[str, Any]:
+        return {"peak_mb": self.task.peak_mb(), "devices": sorted(self.task.devices())}
+
+    def snapshot(self, folder: str | None) -> list[str]:
+        """Save the last step's tensors, if given a folder, and name those that are not finite."""
+        import numpy
+
+        not_finite = []
+        for name, array in self.task.tensors():
+            if not numpy.isfinite(array).all():
+                not_finite.append(name)
+            if folder is not None:
+                with open(os.path.join(folder, name + ".npy"), "wb") as file:
+                    # Given a real file, NumPy writes it in C and loses a full disk's errno.
+                    numpy.save(_Writer(file), array)  # type: ignore[call-overload,unused-ignore]
+        return not_finite
+
+    def kernel(self) -> str:
+        """Take a step and name the kernel that ran. Needs oneDNN's trace switched on at load."""
+        with onednn.trace() as primitives:
+            self.task.time(1)
+        return self.task.kernel({each.name for each in primitives})
+
+    def profile(self, steps: int) -> dict[str, Any]:
+        """Operators, oneDNN primitives and the whole step, each averaged over `steps`."""
+        durations: list[int] = []
+        with onednn.trace() as primitives:
+            operators = self.task.profile(lambda: durations.extend(self.task.time(steps)))
+        return {
+            "operators": _per_step(operators, steps),
+            "primitives": _per_step(primitives, steps),
+            "step_ms": sum(durations) / steps / 1e6,
+        }
+
+    def release(self) -> None:
+        if self._task is not None:
+            self._task = None
+            gc.collect()
+
+
+class _Writer:
+    def __init__(self, file: Any) -> None:
+        self.write = file.write

@@ -1,0 +1,51 @@
+"""The ways to compute a case. To add one, write a module with `build(job)` and list it here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    framework: str
+    module: str
+    """Holds `build(job) -> Task`. A leading dot means relative to this package."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """Settings that the framework reads once, at load."""
+    stepwise: bool = False
+    """Runs several operators per time step, which makes a step and its graph dearer."""
+    hybridizes: bool = False
+
+
+_WITHOUT_ONEDNN = {"MXNET_USE_MKLDNN_RNN": "0", "MXNET_USE_ONEDNN_RNN": "0"}
+
+# By workload. The order fixes each variant's colour in the charts, so add at the end.
+VARIANTS: dict[str, list[Variant]] = {
+    "rnn": [
+        Variant("fused", "mxnet", ".rnn.fused", hybridizes=True),
+        Variant("unfused", "mxnet", ".rnn.unfused", stepwise=True, hybridizes=True),
+        Variant("packed", "mxnet", ".rnn.packed", hybridizes=True),
+        Variant("native", "mxnet", ".rnn.native", _WITHOUT_ONEDNN, hybridizes=True),
+        Variant("foreach", "mxnet", ".rnn.foreach", stepwise=True, hybridizes=True),
+        Variant("torch", "torch", ".rnn.torch_layer"),
+        Variant("torch-cells", "torch", ".rnn.torch_cells", stepwise=True),
+        Variant("onnxruntime", "onnxruntime", ".rnn.onnx_graph"),
+    ],
+}
+
+# The float64 NumPy computation that says which side is wrong.
+REFERENCES: dict[str, Variant] = {
+    "rnn": Variant("reference", "numpy", ".rnn.reference"),
+}
+
+FRAMEWORK_PACKAGES = {
+    "mxnet": ("mxnet",),
+    "numpy": ("numpy",),
+    "torch": ("torch",),
+    "onnxruntime": ("onnxruntime", "onnx"),
+}
+
+
+def find_variant(workload: str, name: str) -> Variant | None:
+    return next((each for each in VARIANTS.get(workload, []) if each.name == name), None)
