@@ -1,12 +1,10 @@
 """Where a step's time goes, and what this machine could do at best. Apart from the timing."""
 
 import math
-import statistics
 
 from rnnbench.measure.context import Context
 from rnnbench.measure.errand import Errand
-from rnnbench.results import stats
-from rnnbench.results.model import CaseResult, Contender, Explanation, MachineLimits, Measurement
+from rnnbench.results.model import CaseResult, Contender, Explanation, MachineLimits
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.base import ITEM_BYTES
 
@@ -39,27 +37,7 @@ def explain(context: Context, result: CaseResult) -> None:
             [OperatorTime(*each) for each in profile[kind]] for kind in ("operators", "primitives")
         )
         entries = context.workload.breakdown(case, operators, primitives)
-        per_call = _per_call_ms(context, result, contender, measurement)
-        measurement.explanation = Explanation(entries, profile["step_ms"], per_call)
-
-
-def _per_call_ms(
-    context: Context, result: CaseResult, contender: Contender, measurement: Measurement
-) -> float | None:
-    """Where the line through the shortest sequence's time and the whole one's meets zero steps."""
-    shortest = context.workload.shortest(result.case)
-    if shortest is None:
-        return None
-    spec, fraction = shortest
-    errand = context.errand(context.timers, result.case, [contender])
-    errand.compute(spec)
-    durations = _sample(errand, contender)
-    errand.each("release")
-    if not durations:
-        return None
-    whole = stats.estimate(stats.time_logs(measurement.passes)).value
-    fixed = (statistics.median(durations) / 1e6 - fraction * whole) / (1 - fraction)
-    return min(max(fixed, 0.0), whole)
+        measurement.explanation = Explanation(entries, profile["step_ms"])
 
 
 def _sample(errand: Errand, contender: Contender) -> list[int]:

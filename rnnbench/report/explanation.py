@@ -3,7 +3,7 @@
 from rnnbench.results.roofline import roofline
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
-from rnnbench.workloads.rnn_profile import CATEGORIES, OUTSIDE
+from rnnbench.workloads.rnn_profile import CATEGORIES, OUTSIDE, PREPARATION
 
 OPERATOR_HEADINGS = ("operator", "kind of work", "calls", "ms/step", "share")
 _LISTED = 6
@@ -51,11 +51,6 @@ def sentences(row: Row) -> list[str]:
         return []
     if parts := [f"{name} {share:.0%}" for name, share in shares(row).items() if share >= 0.005]:
         found.append(f"Under the profiler: {', '.join(parts)}.")
-    if (per_call := explanation.per_call_ms) is not None:
-        found.append(
-            f"Per-call cost, whatever the sequence length: {figure(per_call)} of "
-            f"{figure(row.time.value)} ms ({per_call / row.time.value:.0%})."
-        )
     if (roof := roofline(row)) and row.gflops:
         found.append(
             f"{figure(row.gflops)} GFLOP/s is {row.gflops / roof.limit_gflops:.0%} of the limit "
@@ -66,17 +61,17 @@ def sentences(row: Row) -> list[str]:
 
 
 def per_call_contrast(rows: list[Row]) -> list[str]:
-    """Where a variant spends most of its time per call, name one that does not."""
+    """Where a variant spends most of its time preparing weights, say what the others pay."""
     costs = [
-        (explanation.per_call_ms, row.time.value, row.label)
+        (row.label, share, share * row.time.value)
         for row in rows
-        if (explanation := row.measurement.explanation) and row.time
-        if explanation.per_call_ms is not None and row.status == "ok"
+        if row.time and row.status == "ok" and (share := shares(row).get(PREPARATION)) is not None
     ]
     return [
-        f"Most of {label}'s time ({cost / whole:.0%}) is a per-call cost of {figure(cost)} ms; "
-        + ", ".join(f"{name} pays {figure(paid)} ms" for paid, _, name in costs if name != label)
+        f"Most of {label}'s time ({share:.0%}, {figure(ms)} ms) is a per-call cost: it prepares "
+        "its weights anew on every call"
+        + "".join(f"; {name} pays {paid:.2f} ms" for name, _, paid in costs if name != label)
         + "."
-        for cost, whole, label in costs
-        if cost > whole / 2 and len(costs) > 1
+        for label, share, ms in costs
+        if share > 0.5
     ]

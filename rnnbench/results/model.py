@@ -61,8 +61,6 @@ class Explanation(Struct):
     operators: list[ProfileEntry]
     step_ms: Rate
     """A step under the profiler, which the operators' times are shares of."""
-    per_call_ms: Amount | None = None
-    """The part of a step that does not grow with the sequence."""
 
 
 class Measurement(Struct):

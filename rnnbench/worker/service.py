@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import os
 import platform
+import sys
 from types import ModuleType
 from typing import Any
 
@@ -51,7 +52,15 @@ class Service:
         return getattr(_module(module), function)(**arguments)
 
     def load(self, framework: str) -> Any:
-        return _module(".frameworks." + framework + "_adapter").describe()
+        # Every pass pays for this import. MXNet spends a third of it on an optional SciPy module,
+        # and the collector on objects that all stay.
+        sys.modules.setdefault("scipy.stats", None)  # type: ignore[arg-type]
+        gc.disable()
+        try:
+            return _module(".frameworks." + framework + "_adapter").describe()
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def build(self, job: dict[str, Any]) -> None:
         self.release()

@@ -88,10 +88,6 @@ class Workload(ABC):
         """A few quick cases whose times seed the predictions for these."""
         return []
 
-    def shortest(self, case: Case) -> tuple[Spec, float] | None:
-        """The case cut to its least work per call, and what fraction of the work that is."""
-        return None
-
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
     ) -> list[ProfileEntry]:

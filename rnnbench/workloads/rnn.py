@@ -15,7 +15,6 @@ from rnnbench.workloads.base import (
     Checks,
     Cost,
     Effect,
-    Spec,
     Workload,
     element_limit,
 )
@@ -128,10 +127,6 @@ class RnnWorkload(Workload):
             for (mode, dtype), cell in kinds.items()
             for batch, hidden in ((1, 768), (64, 512))
         ]
-
-    def shortest(self, case: Case) -> tuple[Spec, float] | None:
-        spec = _spec(case)
-        return (asdict(replace(spec, steps=1)), 1 / spec.steps) if spec.steps > 1 else None
 
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
