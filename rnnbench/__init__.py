@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rnnbench.api import compare, load, merge, plot, resume, run
+    from rnnbench.api import compare, load, merge, plot, resume, run, run_metrics, run_ops
     from rnnbench.errors import UsageError
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
@@ -25,6 +25,8 @@ __all__ = [
     "plot",
     "resume",
     "run",
+    "run_metrics",
+    "run_ops",
 ]
 
 

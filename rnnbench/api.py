@@ -33,6 +33,26 @@ def run(
     return requests.rnn_request(options, output).carry_out(progress)
 
 
+def run_ops(
+    *,
+    output: PathLike | None = None,
+    progress: Tell | None = None,
+    **options: Unpack[requests.OpsRun],
+) -> Results:
+    """Benchmark operators. Options are those of `rnnbench ops`, with `names` and `inputs`."""
+    return requests.ops_request(options, output).carry_out(progress)
+
+
+def run_metrics(
+    *,
+    output: PathLike | None = None,
+    progress: Tell | None = None,
+    **options: Unpack[requests.MetricsRun],
+) -> Results:
+    """Benchmark metric updates. Options are those of `rnnbench metrics`, with `names`."""
+    return requests.metrics_request(options, output).carry_out(progress)
+
+
 def resume(path: PathLike, *, progress: Tell | None = None, **limits: Unpack[Limits]) -> Results:
     """Go on with a stored run, with its settings and, if given, new limits."""
     return Request.to_resume(path, cast(Limits, requests.given(limits, Limits))).carry_out(progress)

@@ -93,12 +93,14 @@ def command_line(command: str, options: Mapping[str, Any]) -> list[str]:
         flag = "--" + name.replace("_", "-")
         if name == "names":
             words += _texts(value)
+        elif name == "inputs":
+            continue  # there is no option for these
         elif isinstance(value, bool):
             words += ["--no-verify"] * (not value) if name == "verify" else [flag] * value
         else:
             texts = _texts(value)
-            if name == "shape" and all(map(str.isdigit, texts)) and not isinstance(value, str):
-                texts = [",".join(texts)] if not any(isinstance(x, str) for x in value) else texts
+            if isinstance(value, list | tuple) and not any(isinstance(x, Iterable) for x in value):
+                texts = texts if name == "python" else [",".join(texts)]  # numbers make one value
             words += [f"{flag}={text}" for text in texts]
     return [word.encode(errors="replace").decode() for word in words]
 

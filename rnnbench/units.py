@@ -72,7 +72,9 @@ def figure(value: float | None) -> str:
 
 
 def ratio_text(value: float) -> str:
-    return (f"{value:.2f}" if 0.1 <= value < 10 else figure(value)).replace(",", "")
+    if value < 0.1:
+        return f"{value:.{1 - math.floor(math.log10(value))}f}"
+    return f"{value:.2f}" if value < 10 else figure(value).replace(",", "")
 
 
 def count_text(count: int, noun: str) -> str:

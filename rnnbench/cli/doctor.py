@@ -26,4 +26,12 @@ def doctor(noise: bool, **values: Any) -> int:
         levels.add(level)
     if "problem" in levels:
         return 2
+    if noise:
+        from rnnbench.cli.progress import progress_display
+        from rnnbench.requests import measure_noise
+
+        with progress_display() as tell:
+            sentences = measure_noise(typed, tell)
+        for sentence in sentences:
+            terminal.say(console, sentence)
     return 0

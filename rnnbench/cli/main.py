@@ -9,7 +9,7 @@ from types import FrameType
 import click
 
 from rnnbench import __version__
-from rnnbench.cli import compare, doctor, merge, report, run, shapes
+from rnnbench.cli import compare, doctor, merge, metrics, ops, report, run, shapes
 from rnnbench.errors import UsageError
 
 _EXAMPLES = """\b
@@ -18,6 +18,7 @@ Examples:
   rnnbench --preset quick                    a win and a loss, in a minute
   rnnbench --preset deepbench --budget 1h    as much of DeepBench as fits
   rnnbench explain --shape 1,25,512 --variants all
+  rnnbench ops FullyConnected 'broadcast_*'
   rnnbench compare OLD NEW --fail-slower 10%
 
 `rnnbench run --help` lists the options."""
@@ -38,6 +39,8 @@ class _RunByDefault(click.Group):
     commands=[
         run.run,
         run.explain,
+        ops.ops,
+        metrics.metrics,
         shapes.shapes,
         doctor.doctor,
         report.report,

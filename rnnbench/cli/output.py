@@ -6,6 +6,7 @@ import click
 
 from rnnbench.report import files, findings, tabular, terminal
 from rnnbench.report.markdown import markdown_report
+from rnnbench.report.opperf import opperf_json
 from rnnbench.report.view import View, printable
 
 
@@ -42,6 +43,7 @@ def print_view(view: View, format_name: str) -> None:
     writers: dict[str, Callable[[View], str]] = {
         "csv": files.results_csv,
         "markdown": markdown_report,
+        "opperf": opperf_json,
         "json": lambda view: tabular.json_text([row.record() for row in view.rows]),
     }
     click.echo(writers[format_name](view), nl=False)

@@ -91,7 +91,7 @@ class Engine:
         for result in self._run.cases:
             if result.begun:
                 context.costs.learn(result)
-            else:
+            elif not result.case.alias_of:
                 screen(result, context.workload, context.lineup, available)
         pending = [result.case for result in self._run.cases if result.pending]
         if calibrate and not any(result.passes_done for result in self._run.cases):
@@ -109,18 +109,35 @@ class Engine:
             if not result.begun:
                 self._begin(result, plan.effort)
         context.tracers.dismiss()
-        grace = _OVERRUN * self._budget_s / 2
-        while wave := [result for result in wave if result.pending]:
-            # What the first passes cost may show that not all of the wave can finish.
-            queue = [Planned(x, context.costs.remaining_seconds(x, plan.effort)) for x in wave]
-            fitting = affordable(queue, self._seconds_left(end) + grace) or queue[:1]
-            wave = [each.result for each in fitting]
-            startups = max(x.planned_passes - x.passes_done for x in wave) * context.costs.startup_s
-            expected = context.clock() + sum(each.seconds for each in fitting) + startups + later_s
-            self._expected_end = min(expected, end)
+        while wave := self._still_fitting(wave, plan.effort, end, later_s):
             context.timers.dismiss()
+            kept = set(map(id, wave))
             for result in wave:
+                if id(result) not in kept:
+                    continue
+                expected_s = context.costs.pass_seconds(result, result.sampling_s)
                 self._visit(result, end)
+                if context.costs.pass_seconds(result, result.sampling_s) > 1.5 * expected_s + 1:
+                    kept = set(map(id, self._still_fitting(wave, plan.effort, end, later_s)))
+
+    def _still_fitting(
+        self, wave: list[CaseResult], effort: Effort, end: float, later_s: float
+    ) -> list[CaseResult]:
+        """What passes have cost may show that not all of a wave can finish; the dearest wait."""
+        costs, pending = self._context.costs, [result for result in wave if result.pending]
+        queue = [Planned(result, costs.remaining_seconds(result, effort)) for result in pending]
+        queue.sort(key=lambda each: each.seconds)
+        grace = _OVERRUN * self._budget_s / 2
+        seconds = self._seconds_left(end) + grace
+        fitting = affordable([each for each in queue if each.result.begun], seconds)
+        # An unmeasured case may cost twice its prediction, and must not crowd out the begun ones.
+        spare = (seconds - sum(each.seconds for each in fitting)) / 2
+        fitting += affordable([each for each in queue if not each.result.begun], spare)
+        fitting = fitting or queue[:1]
+        passes = max((x.planned_passes - x.passes_done for x, _ in fitting), default=0)
+        needed_s = sum(each.seconds for each in fitting) + passes * costs.startup_s + later_s
+        self._expected_end = min(self._context.clock() + needed_s, end)
+        return [each.result for each in fitting]
 
     def _begin(self, result: CaseResult, effort: Effort) -> None:
         self._report(f"checking {result.case.title}")

@@ -82,6 +82,8 @@ def engine_for(
         loading = time.monotonic()
         survey.load_frameworks(tracers, lineup)
         costs = CostModel(workload, lineup, time.monotonic() - loading)
+        if workload.needs_ctx:
+            survey.check_gpu(lineup)
         if differences := environment_differences(stored, lineup.environment):
             raise UsageError(
                 f"cannot resume: the run was measured elsewhere ({'; '.join(differences)}); "

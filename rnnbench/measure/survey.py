@@ -1,7 +1,9 @@
 """Asks the interpreters what they have, and settles who takes part."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -37,17 +39,39 @@ def survey(paths: dict[str, str | None]) -> tuple[Environment, Installed]:
     return environment, installed
 
 
-def ask(environment: Environment, interpreter: str, call: str, arguments: dict[str, Any]) -> Any:
-    """One call on a worker of its own. The answer may be a Fault."""
+@contextlib.contextmanager
+def _envoy(environment: Environment, interpreter: str) -> Iterator[tuple[Crew, Contender]]:
+    """A crew of one, for questions; its variant only says that the framework is MXNet."""
     variant = VARIANTS["rnn"][0].name
     envoy = Contender(variant, variant, interpreter, 1)
     crew = Crew(Lineup(Settings("rnn", variant), environment, [envoy]))
     try:
-        return (
-            crew.start([envoy], load=False).get(envoy) or crew.call(call, {envoy: arguments})[envoy]
-        )
+        yield crew, envoy
     finally:
         crew.dismiss()
+
+
+def ask(environment: Environment, interpreter: str, call: str, arguments: dict[str, Any]) -> Any:
+    """One call on a worker that has loaded nothing. The answer may be a Fault."""
+    with _envoy(environment, interpreter) as (crew, envoy):
+        return (crew.start([envoy], load=False) or crew.call(call, {envoy: arguments}))[envoy]
+
+
+def ask_mxnet(
+    environment: Environment, module: str, function: str, calls: list[dict[str, Any]]
+) -> list[list[Any]]:
+    """Per interpreter, a worker function's answers to `calls`; `{"problem": why}` for a fault."""
+    answers: list[list[Any]] = []
+    for interpreter in environment.interpreters:
+        answers.append([])
+        with _envoy(environment, interpreter) as (crew, envoy):
+            for arguments in calls:
+                for fault in crew.start([envoy]).values():
+                    raise UsageError(fault.reason)
+                question = {"module": module, "function": function, "arguments": arguments}
+                got = crew.call("ask", {envoy: question})[envoy]
+                answers[-1].append({"problem": got.reason} if isinstance(got, Fault) else got)
+    return answers
 
 
 def wanted_variants(workload: Workload, options: RunOptions) -> tuple[list[Variant], bool]:
@@ -117,10 +141,9 @@ def load_frameworks(crew: Crew, lineup: Lineup) -> None:
         frameworks = lineup.environment.interpreters[contender.interpreter].frameworks
         described = msgspec.convert(crew.descriptions[contender], Framework)
         frameworks[lineup.variant(contender).framework] = described
-    _check_gpu(lineup)
 
 
-def _check_gpu(lineup: Lineup) -> None:
+def check_gpu(lineup: Lineup) -> None:
     kind, _, index = lineup.settings.ctx.partition(":")
     frameworks = {
         lineup.variant(each).framework: lineup.framework(each) for each in lineup.contenders

@@ -92,9 +92,7 @@ class Visit:
 
     def _read_footprints(self, errand: Errand) -> None:
         ctx = self._settings.ctx
-        expected = set(
-            self._context.workload.devices(self._case, ctx if ":" in ctx else f"{ctx}:0")
-        )
+        expected = set(self._context.workload.devices(self._case, ctx))
         for contender, footprint in errand.each("footprint").items():
             measurement = self._measurements[contender]
             measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
@@ -119,8 +117,8 @@ class Visit:
         unavailable: list[Fault] = []
 
         def reference() -> Snapshot | None:
-            if context.lineup.reference:
-                context.timers.dismiss()  # to make room
+            if context.workload.fresh_first_pass:
+                context.timers.dismiss()  # they have served their one case; make room
             truth = context.reference(context.timers, case, checks.compared)
             if isinstance(truth, Fault):
                 unavailable.append(truth)

@@ -22,7 +22,11 @@ def _time(row: Row) -> str:
     if not row.time:
         return ""
     margin = row.time.margin
-    return figure(row.time.value) + ("" if margin is None else f" ±{100 * margin:.0f}%")
+    if margin is None:
+        return figure(row.time.value)
+    # The interval is a factor either way, which a percentage describes only while it is small.
+    reach = f"±{100 * margin:.0f}%" if margin < 0.3 else f"*/{1 + margin:.1f}"
+    return f"{figure(row.time.value)} {reach}"
 
 
 def _speedup(row: Row) -> str:

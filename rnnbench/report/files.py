@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rnnbench.report.markdown import markdown_report
+from rnnbench.report.opperf import opperf_json
 from rnnbench.report.tabular import csv_text
 from rnnbench.report.view import View
 from rnnbench.results.rows import COLUMNS
@@ -16,6 +17,8 @@ def results_csv(view: View) -> str:
 def write_tables(view: View, folder: Path) -> list[Path]:
     """The files that are quick to make, even after an interruption."""
     contents = {"results.csv": results_csv(view), "report.md": markdown_report(view)}
+    if view.workload == "ops":
+        contents["opperf.json"] = opperf_json(view)
     for name, text in contents.items():
         write_file(folder / name, text.encode())
     return [folder / name for name in contents]

@@ -79,6 +79,12 @@ class _Layout:
             cell.align("right" if column.number else "left", width)
             line.append(" " * self._gap).append(cell)
         line.rstrip()
+        if self._console.is_terminal and line.cell_len > self._console.width:
+            # The verdict moves down whole, rather than being broken by the terminal.
+            line, verdict = line[: -len(text)], line[-len(text) :]
+            line.rstrip()
+            verdict.align("right", self._console.width)
+            line.append("\n").append(verdict)
         self._console.print(line, soft_wrap=True)
 
 
@@ -114,7 +120,7 @@ def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest
         layout.print(row)
         if row.reason:
             say(console, row.reason, indent=4)
-    for note in dict.fromkeys(note for row in rows for note in row.result.notes):
+    for note in dict.fromkeys(note for row in rows for note in row.notes):
         say(console, f"note: {note}", indent=4)
 
 

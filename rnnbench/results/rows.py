@@ -58,6 +58,11 @@ class Row:
         return f"{case.name}: {case.title}" if labelled else case.title
 
     @property
+    def notes(self) -> list[str]:
+        shared = [f"an alias of {self.result.case.name}, whose measurement it shares"]
+        return shared if self.case.alias_of else self.result.notes
+
+    @property
     def verdict(self) -> str:
         if self.speedup is None:
             return ""
@@ -114,7 +119,7 @@ class Row:
             "passes": len(measurement.passes),
             "paired": self.result.paired if self.time else None,
             "noise": self.noise or None,
-            "notes": "; ".join(self.result.notes) or None,
+            "notes": "; ".join(self.notes) or None,
             "alias_of": self.case.alias_of,
             "engine_forward_ms": self.engine_ms("forward"),
             "engine_backward_ms": self.engine_ms("backward"),

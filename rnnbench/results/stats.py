@@ -96,7 +96,9 @@ def noise(passes: Sequence[Pass]) -> str:
     logs = time_logs(passes)
     if len(logs) < MIN_PASSES:
         return ""
-    if logs in (sorted(logs), sorted(logs, reverse=True)) and abs(logs[-1] - logs[0]) > 0.2:
+    # Three passes fall in order by chance one time in three.
+    in_order = len(logs) > MIN_PASSES and logs in (sorted(logs), sorted(logs, reverse=True))
+    if in_order and abs(logs[-1] - logs[0]) > 0.2:
         return "drift"
     rounds = [value for each in passes for value in round_logs(each)]
     return "scatter" if variance(logs) > 0.1**2 or variance(rounds) > 0.2**2 else ""

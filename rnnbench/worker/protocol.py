@@ -7,6 +7,7 @@ A request is `{"call": name, "args": {...}}`, naming a method of `service.Servic
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,3 +45,13 @@ def encode(message: dict[str, Any]) -> bytes:
 def decode(line: bytes) -> dict[str, Any]:
     message: dict[str, Any] = json.loads(line)
     return message
+
+
+def summarize(error: Exception) -> str:
+    """One line of an error. MXNet puts a C++ traceback before or after what it has to say."""
+    frames = re.compile(r"Traceback|Stack trace|File \"|\[bt\]|\d+: ")
+    lines = [line.strip() for line in str(error).splitlines()]
+    text = " ".join(line for line in lines if line and not frames.match(line))
+    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: ", "", text)
+    name = type(error).__name__
+    return (text if text.startswith(name) else f"{name}: {text}")[:400]

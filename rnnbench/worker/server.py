@@ -16,7 +16,7 @@ import time
 import traceback
 from typing import Any
 
-from .protocol import DISK_FULL, Unsupported, decode, encode
+from .protocol import DISK_FULL, Unsupported, decode, encode, summarize
 from .service import Service
 
 _PR_SET_PDEATHSIG = 1
@@ -71,12 +71,3 @@ def _status(error: Exception) -> str:
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
         return "out-of-memory"
     return "failed"
-
-
-def summarize(error: Exception) -> str:
-    """One line of an error. MXNet puts a C++ traceback before or after what it has to say."""
-    frames = re.compile(r"Traceback|Stack trace|File \"|\[bt\]|\d+: ")
-    lines = [line.strip() for line in str(error).splitlines()]
-    text = " ".join(line for line in lines if line and not frames.match(line))
-    name = type(error).__name__
-    return (text if text.startswith(name) else f"{name}: {text}")[:400]

@@ -32,11 +32,18 @@ VARIANTS: dict[str, list[Variant]] = {
         Variant("torch-cells", "torch", ".rnn.torch_cells", stepwise=True),
         Variant("onnxruntime", "onnxruntime", ".rnn.onnx_graph"),
     ],
+    "ops": [
+        Variant("nd", "mxnet", ".ops.nd"),
+        Variant("np", "mxnet", ".ops.numpy_api"),
+        Variant("npx", "mxnet", ".ops.npx"),
+    ],
+    "metrics": [Variant("mxnet", "mxnet", ".metrics.update")],
 }
 
 # The float64 NumPy computation that says which side is wrong.
 REFERENCES: dict[str, Variant] = {
     "rnn": Variant("reference", "numpy", ".rnn.reference"),
+    "metrics": Variant("reference", "numpy", ".metrics.reference"),
 }
 
 FRAMEWORK_PACKAGES = {

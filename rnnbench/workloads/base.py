@@ -55,6 +55,8 @@ class Workload(ABC):
     baseline: str
     fresh_first_pass = False
     """Whether each case's first pass gets workers of its own, for an unspoilt peak memory."""
+    needs_ctx = True
+    """Whether a missing `--ctx` stops the run, rather than making some cases unsupported."""
     sampling_s = 0.5
     """How long to time each variant in each pass, when the budget allows."""
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rnnbench.workloads.shapes_file import Shape, read_shapes
+from rnnbench.workloads.values import MODES
 
 _CATALOG = "deepbench_shapes.csv"
-_BOTH = ("inference", "training")
 
 
 def _deepbench() -> list[Shape]:
@@ -20,7 +20,7 @@ def _gluon() -> list[Shape]:
     sizes = [(64, steps, 500) for steps in range(15, 51, 5)]
     sizes += itertools.product((16, 32, 64, 128), (25,), (512, 1024, 2048, 4096))
     return [
-        Shape(batch, steps, hidden, hidden, cell, _BOTH, set="gluon")
+        Shape(batch, steps, hidden, hidden, cell, MODES, set="gluon")
         for cell in ("lstm", "gru")
         for batch, steps, hidden in sizes
     ]
@@ -28,7 +28,7 @@ def _gluon() -> list[Shape]:
 
 def _quick() -> list[Shape]:
     shapes = [
-        Shape(32, 25, 256, 256, "lstm", _BOTH),
+        Shape(32, 25, 256, 256, "lstm", MODES),
         Shape(1, 25, 512, 512, "lstm"),
         Shape(1, 1, 512, 512, "gru"),
         Shape(1, 96, 64, 64, "rnn-relu"),

@@ -11,11 +11,10 @@ from rnnbench.results.model import Case
 from rnnbench.units import quoted
 from rnnbench.worker.rnn.spec import GATES, HEAD_CLASSES, RnnSpec
 from rnnbench.workloads import PRESETS, catalog, values
-from rnnbench.workloads.base import ITEM_BYTES, check_count, distinct
+from rnnbench.workloads.base import check_count, distinct
 from rnnbench.workloads.shapes_file import CELL_WORDS, MAX_LAYERS, Shape, read_shapes, squeezed
-from rnnbench.workloads.values import ShapeText, Words
+from rnnbench.workloads.values import MODES, ShapeText, Words
 
-MODES = ("inference", "training")
 _SHAPE_FORM = "BATCH,STEPS,HIDDEN or BATCH,STEPS,INPUT,HIDDEN; try --shape 64,50,500"
 _MIN_DROPOUT = 0.001
 
@@ -69,11 +68,6 @@ def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
     )
 
 
-def modes_of(value: Words | None) -> tuple[str, ...]:
-    chosen = [] if value is None else values.choices(value, (*MODES, "both"), "--mode")
-    return tuple(mode for mode in MODES if mode in chosen or "both" in chosen)
-
-
 def _cells(value: Words | None) -> list[str]:
     if value is None:
         return []
@@ -118,12 +112,10 @@ def rnn_cases(options: RnnOptions) -> tuple[list[Case], list[str]]:
     listed, notes = listed_shapes(options)
     if not named and not listed:
         raise UsageError("say what to measure; try --shape 64,50,500 or --preset quick")
-    cells, modes = _cells(options.get("cell")) or ["lstm"], modes_of(options.get("mode"))
+    cells, modes = _cells(options.get("cell")) or ["lstm"], values.modes(options.get("mode"))
     layers = values.whole(options.get("layers", 1), "--layers", 1, MAX_LAYERS)
     layouts = values.choices(options.get("layout", "TNC"), ("TNC", "NTC"), "--layout")
-    dtypes = values.choices(
-        options.get("dtype", "float32"), sorted(ITEM_BYTES, key="float32".__ne__), "--dtype"
-    )
+    dtypes = values.dtypes(options.get("dtype"))
     dropout = _dropout(options.get("dropout", 0))
     grids = [
         (

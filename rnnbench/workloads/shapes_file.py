@@ -12,7 +12,7 @@ from rnnbench.errors import UsageError
 from rnnbench.units import quoted
 from rnnbench.workloads import table_text
 from rnnbench.workloads.base import check_count
-from rnnbench.workloads.values import MAX_DIMENSION
+from rnnbench.workloads.values import MAX_DIMENSION, MODES
 
 MAX_FILE_BYTES = 10 * 2**20
 MAX_LAYERS = 1000
@@ -46,13 +46,13 @@ CELL_WORDS = {
 _MODE_WORDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("inference", "infer"), ("inference",)),
     **dict.fromkeys(("training", "train"), ("training",)),
-    "both": ("inference", "training"),
+    "both": MODES,
 }
 _FLAG_WORDS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "on", "x"), True),
     **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off"), False),
 }
-_SET_MODES = {"train": _MODE_WORDS["both"], "server": ("inference",), "device": ("inference",)}
+_SET_MODES = {"train": MODES, "server": ("inference",), "device": ("inference",)}
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from rnnbench.units import quoted
 from rnnbench.workloads.base import check_count
 
 MAX_DIMENSION = 10_000_000
+MODES = ("inference", "training")
 
 Words = str | Iterable[str]
 Numbers = int | str | Iterable[int | str]
@@ -39,6 +40,18 @@ def choice(value: str, allowed: Sequence[str], option: str) -> str:
 
 def choices(value: Words, allowed: Sequence[str], option: str) -> list[str]:
     return list(dict.fromkeys(choice(word, allowed, option) for word in words(value) or [""]))
+
+
+def modes(value: Words | None) -> tuple[str, ...]:
+    """None of them where the option was not given."""
+    chosen = [] if value is None else choices(value, (*MODES, "both"), "--mode")
+    return tuple(mode for mode in MODES if mode in chosen or "both" in chosen)
+
+
+def dtypes(value: Words | None) -> list[str]:
+    return choices(
+        "float32" if value is None else value, ("float32", "float64", "float16"), "--dtype"
+    )
 
 
 def whole(value: int | str, option: str, low: int, high: int) -> int:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rnnbench.report.charts import breakdown, curve, dots, fusion_map
+from rnnbench.report.charts import breakdown, curve, dots, fusion_map, metric_curves
 from rnnbench.report.charts.sheet import Sheet, house_style
 from rnnbench.report.view import View
 
@@ -14,6 +14,7 @@ _CHARTS = {
     "time": dots.times,
     "map": fusion_map.draw,
     **{f"curve-{axis}": curve.along(axis) for axis in curve.AXES},
+    "metrics": metric_curves.draw,
     "breakdown": breakdown.shares,
     "roofline": breakdown.rooflines,
 }

@@ -90,10 +90,14 @@ def _label(row: Row) -> str:
     return shortened(prefix + " ".join(x for x in row.case.title.split() if x not in said), 50)
 
 
+def _size(row: Row) -> list[int]:
+    return [row.case.spec[name] for name in ("hidden", "steps", "batch")]
+
+
 def _panels(view: View, rows: list[Row], pitch: float) -> tuple[list[_Panel], bool]:
     timed = {row.case.id for row in view.rows if row.time and not row.case.alias_of}
     groups: dict[str, dict[str, list[Row]]] = {}
-    for row in rows:
+    for row in sorted(rows, key=_size) if view.workload == "rnn" else rows:
         if row.case.id in timed:
             groups.setdefault(row.case.group, {}).setdefault(row.case.id, []).append(row)
     groups = dict(sorted(groups.items()))

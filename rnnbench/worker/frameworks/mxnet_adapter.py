@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
@@ -11,6 +12,7 @@ from typing import Any, Callable
 
 import numpy
 
+from .. import memory
 from ..protocol import Job, Unsupported
 from ..task import Array, OperatorTime, Task
 
@@ -36,8 +38,12 @@ def describe() -> dict[str, Any]:
     }
 
 
+def gpu_count() -> int:
+    return (mx.device if IS_V2 else mx.context).num_gpus() if "CUDA" in FEATURES else 0
+
+
 def _gpu_names() -> list[str]:
-    count = (mx.device if IS_V2 else mx.context).num_gpus() if "CUDA" in FEATURES else 0
+    count = gpu_count()
     if not count:
         return []
     query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
@@ -56,6 +62,12 @@ def context(name: str) -> Any:
 
 def context_of(array: Any) -> Any:
     return array.device if IS_V2 and isinstance(array, mx.np.ndarray) else array.context
+
+
+def context_name(array: Any) -> str:
+    """As `--ctx` spells it."""
+    ctx = context_of(array)
+    return f"{ctx.device_type}:{ctx.device_id}" if ctx.device_id else str(ctx.device_type)
 
 
 def gluon_array(values: Array, ctx: Any) -> Any:
@@ -105,3 +117,19 @@ class MxnetTask(Task):
             OperatorTime(name, totals["Total"], totals["Count"])
             for name, totals in report["Time"].get("operator", {}).items()
         ]
+
+
+class SharedWorkerTask(MxnetTask):
+    """For cases too many and too quick for a process each: memory is what the case adds."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        # Pooled memory would hide what the case needs. Before first use there is no pool.
+        with contextlib.suppress(mx.MXNetError):
+            self.ctx.empty_cache()
+        memory.reset_peak()
+        self._before_mb = super().peak_mb() or 0.0
+
+    def peak_mb(self) -> float | None:
+        peak = super().peak_mb()
+        return None if peak is None else max(peak - self._before_mb, 0.0)

@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_of, gluon_array, mx
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, gluon_array, mx
 from ..protocol import Job
 from ..task import Array, Tensors
 from .data import RnnData
@@ -135,7 +135,7 @@ class GluonRnn(MxnetTask):
             arrays += parameter.list_data() + (parameter.list_grad() if self.spec.training else [])
         if self.spec.training:
             arrays.append(self._input.grad)
-        return {f"{ctx.device_type}:{ctx.device_id}" for ctx in map(context_of, arrays)}
+        return set(map(context_name, arrays))
 
     def kernel(self, primitives: set[str]) -> str:
         if self.job.on_gpu:

@@ -1,0 +1,31 @@
+"""The `core` operator suite as tests: `pytest --pyargs rnnbench.core_suite -k convolution`."""
+
+from typing import Any
+
+import pytest
+
+from rnnbench.pytest_plugin import Benchmarker
+from rnnbench.worker.ops.names import numpy_name
+from rnnbench.workloads.ops_suite import SuiteEntry, core
+
+
+def pytest_generate_tests(metafunc: Any) -> None:
+    suite = core()
+    ids = [f"{numpy_name(each.operator)}-{'x'.join(map(str, each.shape))}" for each in suite]
+    metafunc.parametrize("entry", suite, ids=ids)
+    metafunc.parametrize("mode", ["inference", "training"])
+
+
+def test_core(rnnbench: Benchmarker, entry: SuiteEntry, mode: str) -> None:
+    from rnnbench.errors import UsageError
+
+    try:
+        results = rnnbench.op(entry.operator, shape=entry.shape, param=entry.params, mode=mode)
+    except UsageError as error:
+        if entry.operator != "masked_softmax" or "is not known" not in str(error):
+            raise
+        pytest.skip("masked_softmax needs MXNet 2.0")
+    record = results.record(variant="nd")
+    if record["status"] in ("unsupported", "not-run"):
+        pytest.skip(record["reason"])
+    assert record["status"] == "ok", record["reason"]

@@ -1,0 +1,81 @@
+"""The `rnnbench` fixture. Until a test asks for it, nothing else of rnnbench is loaded."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from rnnbench.outcome import Results
+
+_RUNS: Any = pytest.StashKey()
+
+
+class Benchmarker:
+    """Each method takes the options of its function in the API, and returns the results."""
+
+    def __init__(self, folders: Any, runs: list[Results]) -> None:
+        self._folders, self._runs = folders, runs
+
+    def rnn(self, **options: Any) -> Results:
+        return self._measure("rnn_request", options)
+
+    def op(self, name: str, **options: Any) -> Results:
+        return self._measure("ops_request", {"names": name, **options})
+
+    def metric(self, name: str, **options: Any) -> Results:
+        return self._measure("metrics_request", {"names": name, **options})
+
+    def _measure(self, kind: str, options: dict[str, Any]) -> Results:
+        from rnnbench import requests
+
+        request = getattr(requests, kind)(options, self._folders.mktemp("rnnbench"))
+        results: Results = request.carry_out(charts=False)
+        self._runs.append(results)
+        return results
+
+
+@pytest.fixture  # type: ignore[untyped-decorator]
+def rnnbench(request: Any, tmp_path_factory: Any) -> Benchmarker:
+    """Benchmarks an RNN case, an operator or a metric: `.rnn(...)`, `.op(...)`, `.metric(...)`."""
+    if getattr(request.config, "workerinput", {}).get("workercount", 1) > 1:
+        pytest.fail("benchmarks in parallel would time each other; run them without -n", False)
+    return Benchmarker(tmp_path_factory, request.config.stash.setdefault(_RUNS, []))
+
+
+def pytest_addoption(parser: Any) -> None:
+    text = "save the benchmarks under DIR, as runs for `rnnbench compare`"
+    parser.getgroup("rnnbench").addoption("--rnnbench-save", metavar="DIR", help=text)
+
+
+def pytest_configure(config: Any) -> None:
+    folder = config.getoption("rnnbench_save")
+    if folder and Path(folder).exists() and (Path(folder).is_file() or any(Path(folder).iterdir())):
+        raise pytest.UsageError(f"--rnnbench-save {folder} is not empty; name a new folder")
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
+    runs = config.stash.get(_RUNS, [])
+    if not runs:
+        return
+    from rnnbench.api import merge
+    from rnnbench.errors import UsageError
+    from rnnbench.results.differences import run_differences
+
+    terminalreporter.section("rnnbench")
+    alike: list[list[Results]] = []
+    for results in runs:
+        terminalreporter.write_line(repr(results))
+        group = next((x for x in alike if not run_differences(x[0]._run, results._run)), None)
+        alike.append([results]) if group is None else group.append(results)
+    folder = config.getoption("rnnbench_save")
+    # One run holds one set of settings, so unlike benchmarks go into folders of their own.
+    for number, group in enumerate(alike if folder else [], 1):
+        name = f"{number}-{group[0]._run.settings.workload}" if len(alike) > 1 else ""
+        try:
+            saved = merge(*group, output=Path(config.invocation_params.dir, folder, name))
+            terminalreporter.write_line(f"Saved in {saved.folder}")
+        except UsageError as error:
+            terminalreporter.write_line(f"Not saved: {error}", red=True)

@@ -1,0 +1,1 @@
+"""Metric benchmarks: seeded labels and predictions, MXNet's metrics, and their reference."""

@@ -1,0 +1,27 @@
+"""Valid labels and predictions for a metric."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import seeded
+from ..protocol import Job
+from ..task import Array
+
+TOP_K = 5
+_REGRESSION = ("mae", "mse", "rmse", "pearsonr")
+
+
+def labels_and_predictions(job: Job) -> tuple[Array, Array]:
+    """Predictions are probabilities, and right often enough that no metric is near zero."""
+    sizes, dtype = job.spec["params"], job.spec["dtype"]
+    batch, classes = shape = sizes["batch"], sizes["classes"]
+    weights = seeded.uniform(job.seed, "predictions", shape, "float64", 0.01, 1)
+    if job.spec["metric"] in _REGRESSION:
+        # Of the predictions' shape, since these metrics would silently broadcast another.
+        labels = weights + seeded.uniform(job.seed, "labels", shape, "float64", 0, 1)
+        labels /= labels.sum(axis=1, keepdims=True)
+    else:
+        labels = seeded.stream(job.seed, "labels").randint(classes, size=batch)
+        weights[np.arange(0, batch, 2), labels[::2]] += 1
+    return labels.astype(dtype), (weights / weights.sum(axis=1, keepdims=True)).astype(dtype)

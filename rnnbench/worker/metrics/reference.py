@@ -1,0 +1,58 @@
+"""Each metric's value in float64 NumPy."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+import numpy as np
+
+from ..frameworks.numpy_adapter import NumpyTask
+from ..protocol import Job
+from ..task import Array, Tensors
+from .data import TOP_K, labels_and_predictions
+
+
+def _of_label(labels: Array, predictions: Array) -> Array:
+    return predictions[np.arange(len(labels)), labels.astype(int)]
+
+
+def _within_top(k: int) -> Callable[[Array, Array], Array]:
+    return lambda y, p: np.mean((p > _of_label(y, p)[:, None]).sum(axis=1) < k)
+
+
+def _cross_entropy(labels: Array, predictions: Array) -> Array:
+    return -np.log(_of_label(labels, predictions)).mean()
+
+
+def _f1(labels: Array, predictions: Array) -> Array:
+    chosen = predictions.argmax(axis=1)
+    return 2 * (chosen * labels).sum() / max(chosen.sum() + labels.sum(), 1)
+
+
+_VALUES: dict[str, Callable[[Array, Array], Array]] = {
+    "acc": _within_top(1),
+    "top_k_acc": _within_top(TOP_K),
+    "f1": _f1,
+    "perplexity": lambda y, p: np.exp(_cross_entropy(y, p)),
+    "mae": lambda y, p: np.abs(y - p).mean(),
+    "mse": lambda y, p: ((y - p) ** 2).mean(),
+    "rmse": lambda y, p: np.sqrt(((y - p) ** 2).mean()),
+    "ce": _cross_entropy,
+    "nll_loss": _cross_entropy,
+    "pearsonr": lambda y, p: ((y - y.mean()) * (p - p.mean())).mean() / (y.std() * p.std()),
+}
+
+
+class Reference(NumpyTask):
+    def __init__(self, job: Job) -> None:
+        self._compute = _VALUES[job.spec["metric"]]
+        self._data = [each.astype(float) for each in labels_and_predictions(job)]
+
+    def step(self) -> None:
+        self._value = self._compute(*self._data)
+
+    def tensors(self) -> Tensors:
+        yield "value", np.array([self._value], float)
+
+
+build = Reference

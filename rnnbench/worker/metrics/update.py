@@ -1,0 +1,61 @@
+"""`mxnet`: one update of an MXNet metric, and reading its value."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..frameworks.mxnet_adapter import (
+    IS_V2,
+    SharedWorkerTask,
+    context,
+    context_name,
+    gluon_array,
+    gpu_count,
+    mx,
+)
+from ..protocol import Job, Unsupported
+from ..task import Tensors
+from .data import TOP_K, labels_and_predictions
+
+_OPTIONS: dict[str, dict[str, object]] = {
+    "top_k_acc": {"top_k": TOP_K},
+    "perplexity": {"ignore_label": None},
+}
+
+
+class MetricUpdate(SharedWorkerTask):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        name, params = job.spec["metric"], job.spec["params"]
+        contexts = [context(params[role]) for role in ("label_ctx", "prediction_ctx")]
+        if any(each.device_type == "gpu" and each.device_id >= gpu_count() for each in contexts):
+            raise Unsupported(f"MXNet {mx.__version__} has no such GPU here")
+        metrics = mx.gluon.metric if IS_V2 else mx.metric
+        if name not in mx.registry.get_registry(metrics.EvalMetric):
+            raise Unsupported(f"MXNet {mx.__version__} has no such metric")
+        if IS_V2:
+            mx.npx.set_np()
+        self._metric = metrics.create(name, **_OPTIONS.get(name, {}))
+        self._labels, self._predictions = map(gluon_array, labels_and_predictions(job), contexts)
+        mx.nd.waitall()
+
+    def restore(self) -> None:
+        self._metric.reset()
+        mx.nd.waitall()
+
+    def step(self) -> None:
+        self._metric.update([self._labels], [self._predictions])
+        # MXNet 2.0 updates asynchronously; reading the value waits for it.
+        self._value = float(self._metric.get()[1])
+
+    def tensors(self) -> Tensors:
+        yield "value", np.array([self._value])
+
+    def devices(self) -> set[str]:
+        return {context_name(self._labels), context_name(self._predictions)}
+
+    def kernel(self, primitives: set[str]) -> str:
+        return "metric"
+
+
+build = MetricUpdate

@@ -1,0 +1,89 @@
+"""Ways to fill an operator's input with valid values."""
+
+from __future__ import annotations
+
+from typing import Callable, NamedTuple, Tuple
+
+import numpy as np
+
+from .. import seeded
+from ..task import Array
+
+Shape = Tuple[int, ...]
+
+
+class Draw(NamedTuple):
+    """One input to fill."""
+
+    seed: int
+    name: str
+    shape: Shape
+    dtype: str
+    data: Shape
+    """The shape of the operator's first input."""
+    params: dict[str, Array]
+
+    def uniform(self, low: float, high: float) -> Array:
+        return seeded.uniform(self.seed, self.name, self.shape, self.dtype, low, high)
+
+
+class Fill(NamedTuple):
+    make: Callable[[Draw], Array]
+    differentiable: bool = True
+
+
+def between(low: float, high: float) -> Fill:
+    return Fill(lambda draw: draw.uniform(low, high))
+
+
+def indices(bound: Callable[[Draw], Array], low: int = 0) -> Fill:
+    """Whole numbers below the bound, held as floats as the classic operators expect."""
+
+    def make(draw: Draw) -> Array:
+        whole = seeded.stream(draw.seed, draw.name).randint(low, bound(draw), draw.shape)
+        return whole.astype("float32" if draw.dtype == "float16" else draw.dtype)
+
+    return Fill(make, differentiable=False)
+
+
+def _positive_definite(draw: Draw) -> Array:
+    """Near the identity, so that inverses, factors and determinants are all tame."""
+    side = draw.shape[-1]
+    noise = draw.uniform(-0.25, 0.25) / side
+    return noise + noise.swapaxes(-1, -2) + np.eye(side, dtype=draw.dtype)
+
+
+def _simplex(draw: Draw) -> Array:
+    weights = draw.uniform(0.1, 1)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _regions(draw: Draw) -> Array:
+    """Rows of image index, left, top, right, bottom."""
+    images, _, height, width = draw.data
+    corners = draw.uniform(0, 1) * [images, width / 2, height / 2, width / 2, height / 2]
+    return np.floor(corners + np.array([0, 0, 0, width // 2, height // 2])).astype(draw.dtype)
+
+
+def _distinct_places(draw: Draw) -> Array:
+    order = seeded.stream(draw.seed, draw.name).permutation(draw.shape[-1])
+    return order.reshape(draw.shape).astype(draw.dtype)
+
+
+SIGNED = between(-0.9, 0.9)
+POSITIVE = between(0.1, 0.9)
+"""Inside the domain of nearly every function, so it serves operators that no rule names."""
+SMALL = between(-0.05, 0.05)
+HALF = Fill(lambda draw: SIGNED.make(draw).astype("float16"))
+CLASSES = indices(lambda draw: draw.data[-1])
+ROWS = indices(lambda draw: draw.data[0])
+LENGTHS = indices(lambda draw: draw.data[0] + 1, low=1)
+COUNTS = indices(lambda _: 10, low=1)
+CHOICES = indices(lambda _: 2)
+MASK = Fill(lambda draw: (draw.uniform(0, 1) < 0.8) | (np.arange(draw.shape[-1]) == 0), False)
+NOTHING_MASKED = Fill(lambda draw: np.ones(draw.shape, bool), False)
+POSITIVE_DEFINITE = Fill(_positive_definite)
+LOWER_TRIANGULAR = Fill(lambda draw: np.tril(_positive_definite(draw)))
+SIMPLEX = Fill(_simplex)
+REGIONS = Fill(_regions, False)
+DISTINCT_PLACES = Fill(_distinct_places, False)

@@ -1,0 +1,29 @@
+"""`npx`: the operator under its `mx.npx` name, which takes the classic arguments."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Callable
+
+from ..frameworks.mxnet_adapter import mx
+from ..protocol import Unsupported
+from .names import snake_case
+from .operator_task import OperatorTask
+
+
+class Extension(OperatorTask):
+    def function(self, params: dict[str, Any]) -> Callable[..., Any]:
+        mx.npx.set_np()
+        name = snake_case(self.operator.name)
+        function = getattr(mx.npx, name, None)
+        if not callable(function):
+            raise Unsupported(f"mx.npx has no {name}")
+        if name == "reshape":
+            params["newshape"] = params.pop("shape")
+        if "no_bias" in self.operator.optional:
+            # The two APIs have different defaults.
+            params["no_bias"] = "bias" not in self.job.spec["inputs"]
+        return partial(function, **params)
+
+
+build = Extension

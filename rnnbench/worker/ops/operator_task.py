@@ -1,0 +1,132 @@
+"""The step that the operator variants share."""
+
+from __future__ import annotations
+
+import base64
+import io
+import re
+from abc import abstractmethod
+from typing import Any, Callable
+
+import numpy as np
+
+from .. import seeded
+from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, mx
+from ..protocol import Job, Unsupported, summarize
+from ..task import Array, Tensors
+from . import registry
+from .fills import Draw
+
+_NO_GRADIENT = re.compile(r"non-differentiable|not differentiable|no gradient", re.I)
+_WRONG_TYPE = re.compile(r"type|float(16|32|64)|not implemented", re.I)
+
+
+class OperatorTask(SharedWorkerTask):
+    @abstractmethod
+    def function(self, params: dict[str, Any]) -> Callable[..., Any]:
+        """From the input arrays to the operator's output, or a list of them."""
+
+    def array(self, values: Array) -> Any:
+        return mx.np.array(values, values.dtype, self.ctx)
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        spec = job.spec
+        if spec.get("problem"):
+            raise Unsupported(spec["problem"])
+        operator = registry.operators().get(spec["operator"])
+        rule = registry.rule_for(operator) if operator else None
+        if operator is None or rule is None:
+            raise Unsupported(f"MXNet {mx.__version__} has no such operator")
+        self.operator, self._rule, self._training = operator, rule, spec["mode"] == "training"
+        if self._training and not rule.gradient:
+            raise Unsupported("it has no gradient")
+        self._names = spec["inputs"]
+        self._params = {key: registry.as_tuples(value) for key, value in spec["params"].items()}
+        self._call = self.function({k: v for k, v in self._params.items() if k not in self._names})
+        self._inputs = [self.array(self._values(name)) for name in self._names]
+        self._pristine = [each.copy() for each in self._inputs] if rule.in_place else []
+        self._outputs: list[Any] = []
+        self._leaves: dict[str, Any] = {}
+        self._heads: list[Any] = []
+        if self._training:
+            self._prepare_training()
+        mx.nd.waitall()
+
+    def _values(self, name: str) -> Array:
+        if stored := self.job.spec.get("arrays", {}).get(name):
+            return np.load(io.BytesIO(base64.b64decode(stored)))
+        data = self._params[self._names[0]]
+        draw = Draw(
+            self.job.seed, name, self._params[name], self.job.spec["dtype"], data, self._params
+        )
+        return self._rule.fill_for(name).make(draw)
+
+    def _prepare_training(self) -> None:
+        for name, array in zip(self._names, self._inputs):
+            if self._rule.fill_for(name).differentiable and not name.startswith("moving_"):
+                array.attach_grad()
+                self._leaves[name] = array
+        # A forward pass shows what shapes the head gradients need.
+        self._run(self._forward)
+        self._heads = [
+            self.array(
+                seeded.uniform(self.job.seed, f"head{i}", x.shape, np.dtype(x.dtype).name, -1, 1)
+            )
+            for i, x in enumerate(self._outputs)
+        ]
+
+    def _forward(self) -> None:
+        outputs = self._call(*self._inputs)
+        many = isinstance(outputs, (list, tuple)) or outputs is None
+        self._outputs = list(outputs or []) if many else [outputs]
+
+    def _forward_and_backward(self) -> None:
+        with mx.autograd.record():
+            self._forward()
+        mx.autograd.backward(self._outputs, self._heads)
+
+    def _run(self, compute: Callable[[], None]) -> None:
+        try:
+            compute()
+            mx.nd.waitall()
+        except (mx.MXNetError, TypeError) as error:
+            if self._training and _NO_GRADIENT.search(str(error)):
+                raise Unsupported("it has no gradient") from error
+            if self.job.spec["dtype"] != "float32" and _WRONG_TYPE.search(summarize(error)):
+                raise Unsupported(f"not in {self.job.spec['dtype']}: {summarize(error)}") from error
+            raise
+
+    def step(self) -> None:
+        self._run(self._forward_and_backward if self._training else self._forward)
+
+    def restore(self) -> None:
+        self._outputs = []
+        for pristine, array in zip(self._pristine, self._inputs):
+            pristine.copyto(array)
+        if self._pristine:
+            mx.nd.waitall()
+
+    def tensors(self) -> Tensors:
+        results = {f"output {index}": output for index, output in enumerate(self._outputs)}
+        results.update({f"gradient of {name}": leaf.grad for name, leaf in self._leaves.items()})
+        for name, array in zip(self._names, self._inputs):
+            if self._rule.in_place:
+                if self._rule.category == "optimizer":
+                    results[f"updated {name}"] = array
+            elif not np.array_equal(array.asnumpy(), self._values(name)):
+                raise RuntimeError(f"the operator changed its input {name}, so its times drift")
+        for name, array in results.items():
+            # The APIs differ over axes of length 1, and over bool or float for truth.
+            values = np.atleast_1d(np.squeeze(array.asnumpy()))
+            values = values if values.dtype.kind == "f" else values.astype("float64")
+            # Random values cannot be compared; times zero, they still show shape and finiteness.
+            yield name, values * 0 if self._rule.random else values
+
+    def devices(self) -> set[str]:
+        return set(map(context_name, self._inputs + self._outputs))
+
+    def kernel(self, primitives: set[str]) -> str:
+        if self.job.on_gpu:
+            return "cuda"
+        return "onednn" if primitives - {"reorder"} else "native"

@@ -1,0 +1,155 @@
+"""Reads MXNet's operator registry, and works out each operator's inputs."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from functools import lru_cache
+from typing import Any, Sequence
+
+from ..frameworks.mxnet_adapter import mx
+from ..protocol import summarize
+from . import rules_arrays, rules_math, rules_networks
+from .fills import Shape
+from .rule import Operator, Rule
+
+RULES = [*rules_networks.RULES, *rules_arrays.RULES, *rules_math.RULES, *rules_math.FALLBACKS]
+_LEFT_OUT = {
+    "Custom": "it runs Python code that a user registers, and has no kernel of its own",
+    "BatchNorm_v1": "its Python function cannot be given the auxiliary states that it needs",
+    "IdentityAttachKLSparseReg": "its Python function cannot be given its auxiliary state",
+    "quantized_reshape": "it needs calibrated int8 inputs",
+    "quantized_transpose": "it needs calibrated int8 inputs",
+}
+
+
+def _registered_name(name: str) -> str:
+    """The name behind an alias, which only the C API tells."""
+    library, handle, registered = mx.base._LIB, ctypes.c_void_p(), ctypes.c_char_p()
+    mx.base.check_call(library.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
+    unused = [ctypes.byref(ctypes.c_void_p()) for _ in range(7)]
+    mx.base.check_call(
+        library.MXSymbolGetAtomicSymbolInfo(handle, ctypes.byref(registered), *unused)
+    )
+    return (registered.value or b"").decode()
+
+
+@lru_cache(maxsize=None)
+def operators() -> dict[str, Operator]:
+    """Under each of their public names."""
+    families: dict[str, list[str]] = {}
+    for name in sorted(mx.operator.get_all_registered_operators()):
+        if not name.startswith("_"):
+            families.setdefault(_registered_name(name), []).append(name)
+    found = {}
+    for registered, names in families.items():
+        name, *aliases = sorted(names, key=lambda each: (each != registered, "_" not in each))
+        described = mx.operator.get_operator_arguments(name)
+        kinds = dict(zip(described.names, described.types))
+        arrays = [key for key, kind in kinds.items() if kind.startswith(("NDArray", "Symbol"))]
+        optional = [
+            key for key in kinds if key not in arrays and re.search(", ?optional", kinds[key])
+        ]
+        required = [key for key in kinds if key not in arrays + optional]
+        if arrays == ["args"]:
+            optional.append("num_args")  # these read it without declaring it
+        operator = Operator(name, registered, aliases, arrays, required, optional)
+        found.update(dict.fromkeys(names, operator))
+    return dict(sorted(found.items(), key=lambda item: item[0].lower()))
+
+
+def rule_for(operator: Operator) -> Rule | None:
+    if operator.name in _LEFT_OUT:
+        return None
+    return next((rule for rule in RULES if rule.covers(operator)), None)
+
+
+def _why_not(operator: Operator) -> str:
+    arguments = ", ".join(operator.arrays + operator.required)
+    return _LEFT_OUT.get(operator.name, f"no rule makes its arguments ({arguments})")
+
+
+def catalog() -> list[dict[str, Any]]:
+    entries = []
+    for name, operator in operators().items():
+        rule = rule_for(operator)
+        entries.append(
+            {
+                "name": name,
+                "primary": operator.name,
+                "registered": operator.registered,
+                "arguments": operator.arrays + operator.required + operator.optional,
+                "category": rule.category if rule else "other",
+                "gradient": bool(rule and rule.gradient),
+                "reason": "" if rule else _why_not(operator),
+            }
+        )
+    return entries
+
+
+def as_tuples(value: Any) -> Any:
+    """JSON has made lists of the tuples that MXNet wants."""
+    return tuple(map(as_tuples, value)) if isinstance(value, (list, tuple)) else value
+
+
+def plan(name: str, shape: list[int] | None, given: dict[str, Any]) -> dict[str, Any]:
+    """An operator's inputs for this data shape and these arguments, or the problem with them."""
+    try:
+        return _plan(name, shape, given)
+    except Exception as error:
+        return {"problem": f"these inputs do not suit it ({summarize(error)})"}
+
+
+def _plan(name: str, shape: list[int] | None, given: dict[str, Any]) -> dict[str, Any]:
+    operator = operators()[name]
+    rule = rule_for(operator)
+    if rule is None:
+        return {"problem": _why_not(operator)}
+    given = {key: as_tuples(value) for key, value in given.items()}
+    first = next(iter(operator.arrays), "")
+    data = _shape(given.get(first) or as_tuples(shape) or rule.shape)
+    accepted = operator.required + operator.optional
+    params = {key: value for key, value in rule.params.items() if key in accepted}
+    params = {key: value(data) if callable(value) else value for key, value in params.items()}
+    params.update({key: value for key, value in given.items() if key in accepted})
+    shapes = {key: _shape(value) for key, value in given.items() if key not in accepted}
+    if rule.inputs:
+        inputs, outputs = rule.inputs(operator, data, params), [data]
+        inputs = {key: shapes.get(key, usual) for key, usual in inputs.items()}
+    else:
+        # Called with no inputs, a symbol makes a variable for each that these arguments call for.
+        symbol = getattr(mx.sym, name)(name="op", **params)
+        inputs, outputs = _infer(symbol, rule.shapes(data), shapes, data)
+    if strays := sorted(set(shapes) - {first, *inputs}):
+        raise ValueError(f"{name} does not use {strays[0]} with these arguments")
+    return {
+        "shape": data,
+        "inputs": list(inputs),
+        "params": {**inputs, **params},
+        "outputs": outputs,
+    }
+
+
+def _shape(value: Any) -> Shape:
+    shape = (value,) if isinstance(value, int) else value
+    if not isinstance(shape, tuple) or not all(isinstance(n, int) and n > 0 for n in shape):
+        raise ValueError(f"{value!r} is not a shape")
+    return shape
+
+
+def _infer(
+    symbol: Any, leading: Sequence[Shape], given: dict[str, Shape], data: Shape
+) -> tuple[dict[str, Shape], list[Shape]]:
+    """The shapes of all inputs, by name, and of the outputs."""
+    inputs = {variable: variable[len("op_") :] for variable in symbol.list_inputs()}
+    known = dict(zip(inputs, leading))
+    known.update({variable: given[name] for variable, name in inputs.items() if name in given})
+    order = symbol.list_arguments() + symbol.list_auxiliary_states()
+    while True:
+        arguments, outputs, auxiliary = symbol.infer_shape_partial(**known)
+        inferred = zip(order, (arguments or []) + (auxiliary or []))
+        known = {**{key: shape for key, shape in inferred if shape and min(shape) > 0}, **known}
+        unknown = [variable for variable in inputs if variable not in known]
+        if not unknown:
+            return {inputs[each]: known[each] for each in inputs}, [x for x in outputs or [] if x]
+        known[unknown[0]] = data

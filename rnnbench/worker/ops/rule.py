@@ -1,0 +1,63 @@
+"""How a family of operators is recognized and given valid inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
+
+from .fills import SIGNED, Fill, Shape
+
+Params = Mapping[str, Any]
+
+
+class Operator(NamedTuple):
+    """An entry of MXNet's registry."""
+
+    name: str
+    """The first of its public names."""
+    registered: str
+    """What the engine and its profiler call it."""
+    aliases: list[str]
+    arrays: list[str]
+    required: list[str]
+    optional: list[str]
+
+
+def _matches(name: str, patterns: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns.split())
+
+
+@dataclass(frozen=True)
+class Rule:
+    category: str
+    names: str = "*"
+    """Patterns, any of which must match one of the operator's names."""
+    takes: str = ""
+    """Arguments that it must have."""
+    arrays: int | None = None
+    shape: Shape = (1024, 1024)
+    shapes: Callable[[Shape], Sequence[Shape]] = lambda shape: [shape]
+    """Of the leading inputs. MXNet infers the rest; what it cannot is shaped like the data."""
+    inputs: Callable[[Operator, Shape, Params], dict[str, Shape]] | None = None
+    """All inputs by name, for the operators that cannot tell or infer their own."""
+    params: Params = field(default_factory=dict)
+    """Each a value, or a function of the data shape. Operators without the argument pass it by."""
+    fill: Fill = SIGNED
+    fills: Mapping[str, Fill] = field(default_factory=dict)
+    """By patterns of input names."""
+    gradient: bool = True
+    random: bool = False
+    in_place: bool = False
+
+    def covers(self, operator: Operator) -> bool:
+        arguments = {*operator.arrays, *operator.required, *operator.optional}
+        return (
+            any(_matches(name, self.names) for name in (operator.name, *operator.aliases))
+            and set(self.takes.split()) <= arguments
+            and self.arrays in (None, len(operator.arrays))
+            and set(operator.required) <= set(self.params)
+        )
+
+    def fill_for(self, name: str) -> Fill:
+        return next((x for names, x in self.fills.items() if _matches(name, names)), self.fill)

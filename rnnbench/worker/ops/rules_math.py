@@ -1,0 +1,108 @@
+"""Rules for arithmetic, reductions, linear algebra and random numbers."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .fills import (
+    COUNTS,
+    LOWER_TRIANGULAR,
+    POSITIVE,
+    POSITIVE_DEFINITE,
+    SIMPLEX,
+    Shape,
+    between,
+)
+from .rule import Rule
+
+_MATRICES = (8, 128, 128)
+_DRAWS = (256, 256)
+
+
+def _against_a_row(shape: Shape) -> list[Shape]:
+    return [shape, (1, *shape[1:])]
+
+
+def _product(shape: Shape) -> list[Shape]:
+    return [shape, (*shape[:-2], shape[-1], shape[-2])]
+
+
+_density = partial(
+    Rule, "random", shape=_DRAWS, shapes=lambda s: [s, s[:-1], s[:-1]], fill=POSITIVE
+)
+_sampler = partial(Rule, "random", shape=_DRAWS, fill=POSITIVE, gradient=False, random=True)
+_BOUNDS = {"low": between(0, 0.09), "high": between(1, 2), "k": COUNTS}
+
+RULES = [
+    Rule("unary", "arccosh", fill=between(1.1, 3)),
+    Rule("unary", "abs arc* cos cosh sin sinh tan tanh erf* exp expm1 negative square"),
+    Rule(
+        "unary",
+        "ceil floor fix rint round trunc sign logical_not zeros_like ones_like BlockGrad",
+        fill=between(-9, 9),
+        gradient=False,
+    ),
+    Rule("unary", "clip", params={"a_min": -0.5, "a_max": 0.5}),
+    Rule("unary", "Cast amp_cast", params={"dtype": "float16"}),
+    Rule("unary", "amp_multicast", params={"num_outputs": 2}),
+    Rule("unary", "cast_storage", params={"stype": "csr"}, gradient=False),
+    Rule(
+        "broadcast",
+        "broadcast_*equal broadcast_greater broadcast_lesser broadcast_logical_*",
+        shapes=_against_a_row,
+        gradient=False,
+    ),
+    Rule("broadcast", "broadcast_like", shapes=lambda s: _against_a_row(s)[::-1]),
+    Rule(
+        "broadcast",
+        "broadcast_axis broadcast_to",
+        shapes=lambda s: [(1, *s[1:])],
+        params={"axis": 0, "size": lambda s: s[0], "shape": lambda s: s},
+    ),
+    Rule("broadcast", "broadcast_*", "lhs rhs", shapes=_against_a_row, fill=POSITIVE),
+    Rule("elementwise", "elemwise_*", fill=POSITIVE),
+    Rule("elementwise", "add_n", params={"num_args": 4}),
+    # A long product of smaller numbers would end in denormals, which are slow.
+    Rule("reduction", "*prod", params={"axis": -1}, fill=between(0.99, 1.01)),
+    Rule("reduction", "argm* *all_finite", params={"axis": -1, "num_arrays": 2}, gradient=False),
+    Rule("reduction", "multi_sum_sq", params={"num_arrays": 2}, gradient=False),
+    Rule("reduction", "moments cumsum", params={"axes": (0,), "axis": 0}),
+    Rule("reduction", takes="axis keepdims", arrays=1, params={"axis": -1}),
+    Rule("linear-algebra", "dot", shape=(512, 512), shapes=lambda s: [s, s[::-1]]),
+    Rule("linear-algebra", "batch_dot linalg_gemm2", shape=_MATRICES, shapes=_product),
+    Rule(
+        "linear-algebra",
+        "linalg_gemm",
+        shape=_MATRICES,
+        shapes=lambda s: [*_product(s), (*s[:-1], s[-2])],
+    ),
+    Rule(
+        "linear-algebra",
+        "khatri_rao",
+        shape=(64, 128),
+        inputs=lambda _, s, __: {"left": s, "right": s},
+        gradient=False,
+    ),
+    Rule("linear-algebra", "linalg_makediag", shape=_MATRICES[:2]),
+    Rule("linear-algebra", "linalg_maketrian", shape=(8, 128 * 129 // 2)),
+    Rule(
+        "linear-algebra",
+        "linalg_potri linalg_tr?m",
+        shape=_MATRICES,
+        fills={"A": LOWER_TRIANGULAR},
+    ),
+    Rule("linear-algebra", "linalg_*", shape=_MATRICES, fill=POSITIVE_DEFINITE),
+    _density("random_pdf_dirichlet", shapes=lambda s: [s, s], fills={"sample": SIMPLEX}),
+    _density("random_pdf_poisson random_pdf_*binomial", fills={"sample k": COUNTS}),
+    _density("random_pdf_*", fills=_BOUNDS),
+    _sampler("sample_multinomial sample_categorical", fill=SIMPLEX),
+    _sampler("sample_*", fills={**_BOUNDS, "n": COUNTS}),
+    _sampler("random_randint", params={"shape": lambda s: s, "low": 0, "high": 100}),
+    _sampler("random_* shuffle", params={"shape": lambda s: s}),
+]
+
+# For whatever no other rule claims, such as an operator that is new in this build.
+FALLBACKS = [
+    Rule("unary", arrays=1, fill=POSITIVE),
+    Rule("elementwise", takes="lhs rhs", arrays=2, fill=POSITIVE),
+]

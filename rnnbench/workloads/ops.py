@@ -1,0 +1,74 @@
+"""What the engine needs to know about operator cases."""
+
+import math
+import zlib
+from collections.abc import Sequence
+
+from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.worker.task import OperatorTime
+from rnnbench.worker.variants import Variant
+from rnnbench.workloads.base import ITEM_BYTES, Checks, Cost, Workload, element_limit
+
+# Wider than the RNNs', since an operator may sum a million terms in one element.
+_TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+
+def _elements(case: Case) -> dict[str, int]:
+    spec = case.spec
+    inputs = {name: math.prod(spec["params"][name]) for name in spec["inputs"]}
+    return {**inputs, "the output": sum(map(math.prod, spec["outputs"])) or 1}
+
+
+def _multiplications(case: Case) -> int:
+    """Roughly, for the operators whose work outgrows their data."""
+    params, outputs = case.spec["params"], _elements(case)["the output"]
+    if "weight" in case.spec["inputs"] and case.spec["operator"] != "Embedding":
+        return outputs * math.prod(params["weight"][1:]) if "grad" not in params else 0
+    is_product = "dot" in case.name or "linalg" in case.name
+    return outputs * params[case.spec["inputs"][0]][-1] if is_product and case.spec["inputs"] else 0
+
+
+class OpsWorkload(Workload):
+    name = "ops"
+    default_variants = ("nd",)
+    baseline = "nd"
+    sampling_s = 0.1
+
+    def guess(self, case: Case, variant: Variant) -> Cost:
+        elements, passes = (
+            sum(_elements(case).values()),
+            3 if case.spec["mode"] == "training" else 1,
+        )
+        step = passes * (5e-5 + elements * 1e-9 + _multiplications(case) * 3e-11)
+        return Cost(step, 0.02 + elements * 1.2e-8 + 2 * step)
+
+    def position(self, case: Case) -> Sequence[float]:
+        # Operators are unlike each other, so each gets a corner of its own.
+        corner = [(zlib.crc32(case.name.encode()) >> bit) % 2 * 1.5 for bit in range(12)]
+        size = math.log(sum(_elements(case).values()))
+        return (size / 2, float(case.spec["mode"] == "training"), *corner)
+
+    def memory(self, case: Case, variant: Variant) -> float:
+        copies = 5 if case.spec["mode"] == "training" else 3
+        return copies * sum(_elements(case).values()) * ITEM_BYTES[case.spec["dtype"]]
+
+    def too_large(self, case: Case, variant: Variant, features: Sequence[str]) -> str | None:
+        return element_limit(_elements(case), features)
+
+    def checks(self, case: Case) -> Checks:
+        return Checks(_TOLERANCES[case.spec["dtype"]], case.spec)
+
+    def breakdown(
+        self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
+    ) -> list[ProfileEntry]:
+        """By whole names: `sum` must not pick up `add_n`'s or `_backward_sum`'s time."""
+        entries = []
+        for name, ms, calls in operators:
+            is_own = name == case.spec["registered"] or name.startswith(("_np_", "_npi_", "_npx_"))
+            category = "other"
+            if "_backward_" in name:
+                category = "backward"
+            elif is_own and round(calls, 6) == 1:  # more often, and it is its own gradient too
+                category = "forward"
+            entries.append(ProfileEntry(name, category, ms, calls))
+        return entries

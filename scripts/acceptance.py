@@ -1,0 +1,96 @@
+"""Measures the promises about time and scale that a test cannot assert on a noisy machine.
+
+    .venv/bin/python scripts/acceptance.py [CHECK...]
+
+All checks take about 15 minutes on 2 cores. Run nothing else meanwhile.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from instrument import RNNBENCH, ours
+from msgspec.structs import replace
+
+import rnnbench
+from rnnbench.results import stats, store
+from rnnbench.worker.rnn.spec import RnnSpec
+from rnnbench.workloads.rnn_cases import make_case
+
+
+def neighbours() -> Iterator[str]:
+    """Does a variant's time change when seven others wait beside it?"""
+    case = {"shape": "4,25,512", "mode": "inference"}
+    logs: dict[str, list[float]] = {"fused": [], "all": []}
+    for variants in ("fused", "all", "all", "fused") * 2:
+        measurement = ours(**case, variants=variants)._run.cases[0].measurements[0]
+        logs[variants] += stats.time_logs(measurement.passes)
+    ratio = stats.estimate([a - b for a, b in zip(logs["all"], logs["fused"], strict=True)])
+    yield "fused among all variants takes {:.3f}x ({:.3f}-{:.3f}) its time alone".format(*ratio)
+
+
+def gate() -> Iterator[str]:
+    case = {"shape": "1,150,256", "mode": "inference"}
+    static = [ours(**case) for _ in range(20)]
+    off = [ours(**case, hybridize="off") for _ in range(3)]
+    for what, pairs in (
+        ("identical runs", list(zip(static[::2], static[1::2], strict=True))),
+        ("static against off", [(old, new) for old in static for new in off]),
+    ):
+        tripped = sum(rnnbench.compare(*pair, fail_slower="10%").tripped for pair in pairs)
+        yield f"{what}: {tripped} of {len(pairs)} pairs trip --fail-slower 10%"
+
+
+def _usage(command: list[str]) -> tuple[float, float]:
+    """Seconds and peak MB."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) in (0, 1)
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def scale() -> Iterator[str]:
+    """`report` on one real case's samples, copied under many shapes."""
+    run, costs = ours(shape="4,5,64", mode="inference")._run, []
+    for count in (200, 2000):
+        specs = (
+            RnnSpec("lstm", "inference", 1 + n % 40, 25, *[8 + n // 40] * 2) for n in range(count)
+        )
+        cases = [replace(run.cases[0], case=make_case(spec)) for spec in specs]
+        with tempfile.TemporaryDirectory() as folder:
+            store.RunFolder(Path(folder)).save(replace(run, cases=cases))
+            costs.append(_usage([*RNNBENCH, "report", folder]))
+        yield "report on {} cases: {:.1f} s, {:.0f} MB".format(count, *costs[-1])
+    yield "ratios: {:.1f}x the time, {:.1f}x the memory".format(
+        *(b / a for a, b in zip(*costs, strict=True))
+    )
+
+
+def stopping() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, _ = _usage([*RNNBENCH, "--shape=4096,100000,8192", f"--output={folder}/huge"])
+        yield f"a shape far too large is refused in {seconds:.1f} s"
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            command = [*RNNBENCH, "--preset=deepbench", f"--output={folder}/{stop.name}"]
+            with subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as process:
+                time.sleep(15)
+                start = time.perf_counter()
+                process.send_signal(stop)
+            yield f"{stop.name} ends a run in {time.perf_counter() - start:.1f} s"
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (neighbours, gate, scale, stopping)}
+    if set(sys.argv[1:]) - set(checks):
+        sys.exit(f"{__doc__}\nThe checks are {', '.join(checks)}.")
+    for name in sys.argv[1:] or checks:
+        for line in checks[name]():
+            print(line, flush=True)

@@ -1,0 +1,47 @@
+# Sourced by scripts/run and scripts/test: makes .venv on first use, with the tested versions.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv="$root/.venv"
+
+suits_mxnet() {
+  "$1" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null
+}
+
+make_venv() {
+  local target=$1 python uv
+  for python in python3 python3.12 python3.11 python3.10 \
+    "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[012].*/bin/python; do
+    # Debian's python3 cannot make an environment without the package python3-venv.
+    if suits_mxnet "$python" && "$python" -m venv --clear "$target" >/dev/null 2>&1; then
+      return
+    fi
+  done
+  echo "MXNet needs Python 3.10 to 3.12; getting one through uv." >&2
+  uv=$(command -v uv) || {
+    uv="$root/.venv-uv/bin/uv"
+    python3 -m venv "$root/.venv-uv" && "$root/.venv-uv/bin/python" -m pip install --quiet uv
+  } >&2 || true
+  rm -rf "$target"
+  "$uv" venv --quiet --seed --python 3.12 "$target" >&2 || {
+    echo "Could not get one. Install Python 3.12 with its venv module, or uv, and run this again." >&2
+    exit 2
+  }
+}
+
+# install_once ENVIRONMENT NAME PIP_ARGUMENTS...: again only when the requirements have changed.
+install_once() {
+  local target=$1 stamp="$1/.installed-$2" wanted
+  shift 2
+  wanted=$({ echo "$*"; cat "$root/setup.cfg" "$root/scripts/constraints.txt"; } | cksum)
+  if [ -x "$target/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
+    return
+  fi
+  echo "Setting up ${target#"$root"/}; this takes a minute or two, once." >&2
+  [ -x "$target/bin/pip" ] && suits_mxnet "$target/bin/python" || make_venv "$target"
+  "$target/bin/python" -m pip install --quiet --disable-pip-version-check \
+    --constraint "$root/scripts/constraints.txt" "$@" </dev/null >&2 || {
+    echo "pip could not install into $target; mend the cause above and run this again." >&2
+    exit 2
+  }
+  echo "$wanted" >"$stamp"
+}

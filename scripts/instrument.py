@@ -1,0 +1,183 @@
+"""Measures rnnbench itself, against its targets and the loop that a person would write.
+
+    .venv/bin/python scripts/instrument.py [ROW...] [--deepbench DIR]
+
+All rows take about 45 minutes on 2 cores. Run nothing else meanwhile.
+"""
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+import rnnbench
+from rnnbench import requests
+from rnnbench.measure import host
+from rnnbench.results import stats, store
+
+Line = tuple[str, str, str, bool]
+"""What, the target, the figure, and whether it meets the target."""
+
+RNNBENCH = [sys.executable, "-m", "rnnbench"]
+USUAL = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
+STEADY = {"cell": "lstm", "shape": "16,25,512", "mode": "inference"}
+ON_AND_OFF = """
+import random, time
+random.seed(1)
+for _ in range(2000):
+    end = time.monotonic() + random.uniform(1, 5)
+    while time.monotonic() < end: pass
+    time.sleep(random.uniform(1, 5))
+"""
+
+
+def timed(command: list[str]) -> tuple[float, str]:
+    threads = {"OMP_NUM_THREADS": str(host.default_threads())}
+    start = time.perf_counter()
+    done = subprocess.run(
+        command, env=os.environ | threads, capture_output=True, text=True, check=True
+    )
+    return time.perf_counter() - start, done.stdout
+
+
+def usual(**options: object) -> dict:
+    return json.loads(timed(USUAL + [f"--{name}={value}" for name, value in options.items()])[1])
+
+
+def ours(make: Callable = requests.rnn_request, tell: Callable | None = None, **options: object):
+    with tempfile.TemporaryDirectory() as folder:
+        return make(options, folder).carry_out(tell, charts=False)
+
+
+def accuracy(_: argparse.Namespace) -> Iterator[Line]:
+    """A bare loop runs just before each pass, so that both see the machine in the same state."""
+    for case, steps, repeats in (
+        ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 60, 3),
+        (STEADY, 15, 3),
+        ({"cell": "lstm", "shape": "64,50,500", "mode": "training"}, 3, 2),
+    ):
+        bare: list[dict] = []
+
+        def before_pass(progress, case=case, steps=steps, bare=bare) -> None:
+            if ", pass " in progress.activity:
+                bare.append(usual(**case, warmup=max(steps // 5, 3), runs=steps)[case["mode"]])
+
+        runs = [ours(tell=before_pass, **case)._run for _ in range(repeats)]
+        for index, variant in enumerate(("fused", "unfused")):
+            passes = [each for run in runs for each in run.cases[0].measurements[index].passes]
+            loops = [math.log(statistics.fmean(each[variant])) for each in bare]
+            ratio = stats.estimate(
+                [a - b for a, b in zip(stats.time_logs(passes), loops, strict=True)]
+            )
+            what = f"Step time against a bare loop, {stats.estimate(loops).value:.3g} ms"
+            figure = "{:+.1%} ({:+.1%} to {:+.1%})".format(*(each - 1 for each in ratio))
+            yield what, "within 3%", figure, abs(ratio.value - 1) <= 0.03
+
+
+def wall(_: argparse.Namespace) -> Iterator[Line]:
+    with tempfile.TemporaryDirectory() as folder:
+        mine = timed([*RNNBENCH, "--cell=lstm", "--shape=64,50,500", f"--output={folder}"])[0]
+    theirs = timed([*USUAL, "--shape=64,50,500"])[0]
+    figure = f"{mine / theirs:.2f} ({mine:.0f} s of {theirs:.0f} s)"
+    yield "Wall time for LSTM 64,50,500", "0.25 or less", figure, mine / theirs <= 0.25
+
+
+def _scatter(what: str, target: float) -> Iterator[Line]:
+    mine, theirs = [], []
+    for _ in range(12):
+        mine.append(math.log(ours(**STEADY).record(variant="fused")["speedup"]))
+        times = usual(**STEADY)["inference"]
+        theirs.append(math.log(sum(times["unfused"]) / sum(times["fused"])))
+    a, b = statistics.stdev(mine), statistics.stdev(theirs)
+    yield what, f"{target} or less", f"{a / b:.2f} ({a:.1%} against {b:.1%})", a / b <= target
+
+
+def quiet(_: argparse.Namespace) -> Iterator[Line]:
+    yield from _scatter("Run-to-run sd of the speedup", 0.7)
+
+
+def busy(_: argparse.Namespace) -> Iterator[Line]:
+    with subprocess.Popen([sys.executable, "-c", ON_AND_OFF]) as disturbance:
+        try:
+            yield from _scatter("The same with a busy process on and off", 0.5)
+        finally:
+            disturbance.kill()
+
+
+def itself(_: argparse.Namespace) -> Iterator[Line]:
+    twins = (ours(requests.self_request, seed=n).record(variant="fused again") for n in range(40))
+    held = sum(twin["speedup_low"] <= 1 <= twin["speedup_high"] for twin in twins)
+    yield "A variant against itself: intervals with 1", "36 of 40", f"{held} of 40", held >= 36
+
+
+def _simulated_pass(random: np.random.Generator, rounds: int, speedup: float) -> list[list]:
+    """Both variants' rounds in one pass: an offset per process, drift, jitter and spikes."""
+    offsets, slope = random.normal(0, 0.04, 2), random.normal(0, 0.01)
+    sides: list[list] = [[], []]
+    first = random.integers(2)
+    for turn in range(2 * rounds):
+        side = ((turn + 1) // 2 + first) % 2
+        spike = random.exponential(0.5) * (random.random() < 0.05)
+        noise = offsets[side] + slope * turn + random.normal(0, 0.03) + spike
+        sides[side].append([int(1e7 * math.exp(noise) / (speedup if side else 1))])
+    return sides
+
+
+def coverage(_: argparse.Namespace) -> Iterator[Line]:
+    random = np.random.default_rng(0)
+    for passes, rounds in ((5, 10), (5, 2), (3, 2)):
+        held = 0
+        for _trial in range(4000):
+            base, other = zip(
+                *(_simulated_pass(random, rounds, 2) for _ in range(passes)), strict=True
+            )
+            _, low, high = stats.estimate(stats.speedup_logs(base, other, paired=True))
+            held += low <= 2 <= high
+        what = f"Coverage in simulation, {passes} passes of {rounds} rounds"
+        yield what, "93% to 97%", f"{held / 4000:.1%}", 0.93 <= held / 4000 <= 0.97
+
+
+def deepbench(options: argparse.Namespace) -> Iterator[Line]:
+    with contextlib.ExitStack() as stack:
+        folder = options.deepbench or stack.enter_context(tempfile.TemporaryDirectory())
+        if not options.deepbench:
+            rnnbench.run(preset="deepbench", output=folder)
+        run = store.load(folder)
+    done = [x for x in run.cases if not x.pending and not any(m.problem for m in x.measurements)]
+    figure = f"{len(done)} in {run.elapsed_s:.0f} s"
+    yield "Cases ok in DeepBench, default budget", "65 or more", figure, len(done) >= 65
+    near = statistics.fmean(0.5 <= each.spent_s / each.predicted_s <= 2 for each in done)
+    yield "Predicted cost within 2x of actual", "90%", f"{near:.0%}", near >= 0.9
+
+
+def startup(_: argparse.Namespace) -> Iterator[Line]:
+    load = [sys.executable, "-c", "import numpy; numpy.bool = bool; import mxnet"]
+    ratio = statistics.median(timed([*RNNBENCH, "--help"])[0] / timed(load)[0] for _ in range(5))
+    yield "`rnnbench --help` against `import mxnet`", "0.1 or less", f"{ratio:.3f}", ratio <= 0.1
+
+
+ROWS = {
+    row.__name__: row for row in (accuracy, wall, quiet, busy, itself, coverage, deepbench, startup)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--deepbench", metavar="DIR", help="a default run to read, not to repeat")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"no row {min(unknown)}")
+    print("| What | Target | Measured | |\n|---|---|---|---|")
+    for name in arguments.rows or ROWS:
+        for *cells, met in ROWS[name](arguments):
+            print(f"| {' | '.join(cells)} | {'met' if met else 'missed'} |", flush=True)

@@ -1,0 +1,124 @@
+"""Runs with made-up samples, and an engine whose workers and clock are made up too."""
+
+import math
+import random
+from pathlib import Path
+
+from rnnbench.measure.context import Context
+from rnnbench.measure.cost import CostModel
+from rnnbench.measure.crew import BudgetSpent
+from rnnbench.measure.engine import Engine
+from rnnbench.measure.lineup import Lineup
+from rnnbench.outcome import Results
+from rnnbench.results import model
+from rnnbench.results.store import RunFolder
+from rnnbench.workloads.registry import WORKLOADS
+from rnnbench.workloads.rnn_cases import rnn_cases
+
+
+def empty_run(variants=("fused", "unfused"), threads=(2,), settings=None, **options):
+    frameworks = {name: model.Framework("1.9.1") for name in ("mxnet", "torch", "onnxruntime")}
+    host = model.Host("Made-up CPU", "x86_64", "Linux", 2, 2, 2, 24)
+    contenders = [model.Contender(x, x, "default", count) for count in threads for x in variants]
+    baseline = "unfused" if "unfused" in variants else variants[0]
+    return model.Run(
+        rnnbench_version="0",
+        created="2026-01-01T00:00:00+00:00",
+        command=["rnnbench", "run"],
+        settings=model.Settings("rnn", baseline, **(settings or {})),
+        environment=model.Environment(
+            host, {"default": model.Interpreter(None, "3.11", frameworks)}
+        ),
+        contenders=contenders,
+        cases=[
+            model.CaseResult(case, [model.Measurement() for _ in contenders])
+            for case in rnn_cases(options or {"shape": "16,25,512", "mode": "inference"})[0]
+        ],
+    )
+
+
+def usual_ms(spec, contender):
+    """Fusion loses at small batches and wins at large ones; the speedup is 1 at batch 8."""
+    cells = spec["steps"] * spec["hidden"] / 1000 * spec["batch"] ** 0.7 / contender.threads
+    gains = {"unfused": 1, "fused": (spec["batch"] / 8) ** 0.5}
+    return cells / gains.get(contender.variant, len(contender.variant) / 3)
+
+
+def finished_run(ms=usual_ms, noise=0.01, seed=0, **options):
+    run, draw = empty_run(**options), random.Random(seed)
+    for result in run.cases:
+        result.planned_passes = 5
+        for contender, measurement in zip(run.contenders, result.measurements, strict=True):
+            ns = 1e6 * ms(result.case.spec, contender)
+            offsets = [math.exp(draw.gauss(0, noise)) for _ in range(5)]
+            measurement.passes = [[[round(ns * offset)]] * 2 for offset in offsets]
+            measurement.peak_mb, measurement.kernel = 200.0, "onednn"
+    return run
+
+
+def stored(run, name):
+    Path(name).mkdir()
+    RunFolder(Path(name)).save(run)
+    return Results(run, Path(name))
+
+
+class FakeCrew:
+    """Answers at once, moving the clock by what the call would have taken."""
+
+    max_memory = math.inf
+
+    def __init__(self, world):
+        self.deadline = math.inf
+        self._world, self._workers, self._specs = world, {}, {}
+
+    def start(self, contenders):
+        new = [each for each in contenders if each not in self._workers]
+        self._world.now += bool(new)
+        for contender in new:
+            self._workers[contender] = self._world.new_process()
+        return {}
+
+    def allow(self, timeouts):
+        pass
+
+    def dismiss(self):
+        self._workers.clear()
+
+    def call(self, call, requests):
+        if self._world.now > self.deadline:
+            raise BudgetSpent
+        return {each: self._answer(each, call, **arguments) for each, arguments in requests.items()}
+
+    def _answer(self, contender, call, job=None, steps=0, lead_in=0):
+        world, (process, offset) = self._world, self._workers[contender]
+        if call == "build":
+            self._specs[contender] = job["spec"]
+            world.now += 0.05
+        elif call == "time":
+            seconds = world.ms(self._specs[contender], contender) * offset / 1000
+            world.now += seconds * (steps + lead_in)
+            world.calls.append((process, contender.label, self._specs[contender], steps))
+            return [round(seconds * 1e9)] * steps
+        return {"footprint": {"peak_mb": 1.0, "devices": []}, "kernel": "fake"}.get(call, True)
+
+
+class World:
+    """`noise` is the sd of each process's own log speed."""
+
+    def __init__(self, ms=usual_ms, noise=0.0, seed=0):
+        self.now, self.calls, self.ms = 0.0, [], ms
+        self._noise, self._draw, self._processes = noise, random.Random(seed), 0
+
+    def new_process(self):
+        self._processes += 1
+        return self._processes, math.exp(self._draw.gauss(0, self._noise))
+
+    def engine(self, run, tell=lambda progress: None):
+        lineup, workload = Lineup(run.settings, run.environment, run.contenders), WORKLOADS["rnn"]
+        costs, crews = CostModel(workload, lineup, 1.0), (FakeCrew(self), FakeCrew(self))
+        context = Context(run, workload, lineup, RunFolder(Path()), costs, *crews, lambda: self.now)
+        return Engine(context, self.now, tell)
+
+
+def unverified_run(settings=None, **options):
+    return empty_run(settings={"verify": False, **(settings or {})}, **options)

@@ -1,0 +1,163 @@
+"""Faults in real processes, and what survives them."""
+
+import json
+import os
+import random
+import shlex
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from running import by_variant, cli, csv_rows, finish, start, wait_until
+
+import rnnbench
+from rnnbench.results import store
+
+TWO_CASES = "--shape 2,3,8 --shape 2,3,13 --mode inference --output out"
+
+
+@pytest.mark.parametrize(
+    ("variant", "options", "status", "reason", "logged"),
+    [
+        ("crash", "", "failed", "Segmentation fault", "last words"),
+        ("error", "", "failed", "RuntimeError: the kernel gave up", "Traceback"),
+        ("killed", "", "out-of-memory", "SIGKILL", "last words"),
+        ("hang", "--timeout 3s", "timeout", "took over 3s", "last words"),
+        ("slow-build", "--timeout 3s", "timeout", "took over 3s", "timeout"),
+        ("runaway", "--max-memory 700MB", "out-of-memory", "passed --max-memory", "last words"),
+    ],
+)
+def test_a_fault_costs_only_its_own_case_and_variant(variant, options, status, reason, logged):
+    done = cli(f"{TWO_CASES} --variants sound,{variant},twin {options}")
+    spared, struck = by_variant(hidden=8), by_variant(hidden=13)
+    assert done.returncode == 1
+    assert [row["status"] for row in spared.values()] == ["ok"] * 3
+    assert [row["status"] for row in struck.values()] == ["ok", status, "ok"]
+    assert reason in struck[variant]["reason"]
+    assert (struck[variant]["speedup"], bool(struck["twin"]["speedup_low"])) == ("", True)
+    log = struck[variant]["reason"].split("(log: ")[1].rstrip(")")
+    assert logged in Path("out", log).read_text()
+
+
+def hanging_run():
+    """A run that has finished nothing but a pass of its first case, and hangs in the second."""
+    process = start(f"{TWO_CASES} --variants sound,hang")
+    wait_until(Path("hanging").exists)
+    return process, psutil.Process(process.pid).children(recursive=True)
+
+
+def alive(processes):
+    def is_alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return list(filter(is_alive, processes))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_with_the_table_and_a_resume_command_that_works(stop):
+    process, workers = hanging_run()
+    process.send_signal(stop)
+    done = finish(process)
+    assert (done.returncode, alive(workers)) == (128 + stop, [])
+    assert "stopped after 1 of 3 passes" in done.stdout
+    Path("released").touch()
+    assert cli(shlex.split(done.stdout.splitlines()[-1])[1:]).returncode == 0
+    assert {row["status"] for row in csv_rows()} == {"ok"}
+
+
+def test_waiting_workers_are_stopped_and_none_outlives_a_killed_driver():
+    process, workers = hanging_run()
+    wait_until(lambda: sum(each.status() == psutil.STATUS_STOPPED for each in workers) == 1)
+    assert len(workers) == 2
+    process.kill()
+    finish(process)
+    wait_until(lambda: not alive(workers))
+
+
+def test_two_runs_cannot_write_one_folder():
+    process, _ = hanging_run()
+    try:
+        rivals = [cli(f"{TWO_CASES} --variants sound"), cli("--resume out")]
+    finally:
+        process.kill()
+        finish(process)
+    assert [(x.returncode, "another rnnbench is writing" in x.stderr) for x in rivals] == [
+        (2, True)
+    ] * 2
+
+
+def wait_for_a_save():
+    written = os.stat("out/results.json").st_mtime_ns
+    wait_until(lambda: os.stat("out/results.json").st_mtime_ns != written)
+
+
+def test_twenty_kills_lose_no_finished_case_and_repeat_none():
+    draw, kept = random.Random(0), {}
+    process = start("--shape 1..64,1..8,4..32 --mode inference --variants sound,twin --output out")
+    wait_until(Path("out/results.json").exists)
+    for _ in range(20):
+        wait_for_a_save()
+        time.sleep(draw.uniform(0, 0.9))
+        process.kill()
+        assert finish(process).returncode == -signal.SIGKILL
+        for result in store.load("out").cases:
+            passes = result.measurements[0].passes
+            before = kept.get(result.case.id, [])
+            assert passes[: len(before)] == before
+            kept[result.case.id] = passes
+        process = start("--resume out")
+    assert finish(process).returncode == 0
+    final = {x.case.id: x.measurements[0].passes for x in store.load("out").cases}
+    assert sum(map(len, kept.values())) > 0
+    assert all(len(final[case]) == 3 and final[case][: len(x)] == x for case, x in kept.items())
+
+
+@pytest.mark.parametrize(
+    ("shapes", "largest", "complaint"),
+    [("1..8,3,8", "6000", "results.json"), ("2,3,8 --shape 64,20,64", "200000", "tensors")],
+)
+def test_a_full_disk_leaves_results_that_open_and_resume(shapes, largest, complaint):
+    done = cli(
+        f"--shape {shapes} --mode inference --variants sound,twin --output out",
+        LARGEST_FILE=largest,
+    )
+    assert (done.returncode, "cannot write" in done.stderr) == (2, True)
+    assert complaint in done.stderr
+    assert not rnnbench.load("out").complete
+    assert cli("--resume out").returncode == 0
+    assert {row["status"] for row in csv_rows()} == {"ok"}
+
+
+def test_resume_and_output_never_mix_or_overwrite():
+    cli("--shape 2,3,8 --mode inference --variants sound --output out")
+    original = Path("out/results.json").read_text()
+    refusals = {
+        "already holds a run": cli("--shape 1,1,1 --variants sound --output out"),
+        "--hybridize cannot be given": cli("--resume out --hybridize off"),
+        "MXNET_ENGINE_TYPE: none -> NaiveEngine": cli(
+            "--resume out", MXNET_ENGINE_TYPE="NaiveEngine"
+        ),
+        "cannot write": cli("--shape 1,1,1 --variants sound --output out/results.csv/below"),
+    }
+    assert Path("out/results.json").read_text() == original
+    elsewhere = json.loads(original)
+    elsewhere["environment"]["host"]["cpu"] = "Another CPU"
+    elsewhere["environment"]["interpreters"]["default"]["frameworks"]["numpy"]["version"] = "0.1"
+    Path("out/results.json").write_text(json.dumps(elsewhere))
+    refusals["CPU: Another CPU ->"] = refusals["numpy: 0.1 ->"] = cli("--resume out")
+    for words, done in refusals.items():
+        assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def test_a_shape_far_too_large_is_refused_with_the_figures():
+    done = cli("--shape 4096,100000,8192 --output out")
+    assert done.returncode == 1
+    for row in csv_rows():
+        assert row["status"] == "not-run"
+        assert "3,355,443,200,000 elements" in row["reason"]
+        assert "GB of memory" in row["reason"]

@@ -1,0 +1,80 @@
+"""Metric benchmarks, and the pytest plugin, on real MXNet."""
+
+import needs
+import pytest
+from real_workers import bench
+from running import cli, csv_rows
+
+import rnnbench
+from rnnbench.measure.verify import against_reference
+from rnnbench.workloads.metrics import metric_cases
+
+
+def test_the_cpu_grid():
+    assert len(metric_cases({}, ["cpu"])[0]) == 9 * 4 * 3 + 4
+
+
+@pytest.mark.parametrize(("version", "lacking"), [(1, []), (2, ["nll_loss"])])
+def test_every_metric_matches_its_reference(version, lacking):
+    unsupported = []
+    with bench("metrics", ["mxnet"], needs.mxnet2() if version == 2 else None) as workers:
+        for case in metric_cases({"batch": 32, "classes": 20}, ["cpu"])[0]:
+            errand, snapshots = workers.compute(case.spec, steps=2)
+            unsupported += [case.name for x in errand.faults.values() if x.status == "unsupported"]
+            findings = against_reference(snapshots, workers.reference(case.spec), 1e-5, case.id)
+            assert [x.mismatch for x in findings.values()] == [""] * (case.name not in lacking), (
+                errand.faults
+            )
+    assert unsupported == lacking
+
+
+def test_a_missing_context_is_unsupported():
+    done = cli("metrics acc --batch 16 --classes 8 --ctx gpu --output out")
+    rows = csv_rows()
+    assert done.returncode == 0
+    assert [row["status"] for row in rows] == ["ok", "unsupported", "unsupported", "unsupported"]
+    assert float(rows[0]["samples_per_s"]) == pytest.approx(
+        16_000 / float(rows[0]["time_ms"]), rel=1e-4
+    )
+    assert rows[0]["max_error"] == "0"
+
+
+def test_the_fixture_benchmarks_prints_and_saves(pytester):
+    pytester.makepyfile(
+        """
+        def test_relu(rnnbench):
+            results = rnnbench.op("relu", shape=(4, 4), mode="inference", runs=2)
+            assert results.record()["time_ms"] > 0
+
+        def test_tanh(rnnbench):
+            assert rnnbench.op("tanh", shape=(4, 4), mode="inference", runs=2).ok
+        """
+    )
+    outcome = pytester.runpytest_subprocess("--rnnbench-save", "saved")
+    outcome.assert_outcomes(passed=2)
+    outcome.stdout.fnmatch_lines(["*= rnnbench =*", "relu inference 4x4", "Saved in *saved"])
+    assert len(rnnbench.compare("saved", "saved").changes) == 2
+
+
+def test_the_plugin_loads_nothing_where_it_is_not_used(pytester):
+    pytester.makepyfile(
+        """
+        import sys
+
+        def test_modules():
+            ours = {name for name in sys.modules if name.startswith(("rnnbench", "mxnet"))}
+            assert ours == {"rnnbench", "rnnbench.pytest_plugin"}
+        """
+    )
+    outcome = pytester.runpytest_subprocess()
+    outcome.assert_outcomes(passed=1)
+    outcome.stdout.no_fnmatch_line("*= rnnbench =*")
+
+
+def test_the_core_suite_is_selectable_by_readable_ids(pytester):
+    outcome = pytester.runpytest_subprocess(
+        "--pyargs", "rnnbench.core_suite", "--co", "-q", "-k", "fully_connected and training"
+    )
+    outcome.stdout.fnmatch_lines(
+        ["*test_core[[]fully_connected-20x20x20x20-training[]]", "3/60 tests collected*"]
+    )

@@ -1,0 +1,189 @@
+"""Operator benchmarks on real MXNet."""
+
+import json
+from pathlib import Path
+
+import needs
+import numpy as np
+import pytest
+from real_workers import bench
+from running import by_variant, cli, csv_rows
+
+import rnnbench
+from rnnbench.errors import UsageError
+from rnnbench.measure.verify import among_variants
+from rnnbench.worker.ops.rule import Operator
+from rnnbench.worker.task import OperatorTime
+from rnnbench.workloads.ops_cases import operator_catalog, ops_cases, parse_param, select
+from rnnbench.workloads.registry import WORKLOADS
+
+UNCOVERED = ["BatchNorm_v1", "Custom", "IdentityAttachKLSparseReg"]
+
+
+@pytest.fixture(scope="module")
+def workers():
+    with bench("ops", ["nd", "np", "npx"]) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def catalog(workers):
+    return operator_catalog(workers.ask)
+
+
+def tiny_cases(workers):
+    """Every operator's cases, with each side of its usual data shape cut to 6 at most."""
+
+    def ask(module, function, arguments):
+        if function == "plan":
+            [usual] = workers.ask(module, function, arguments)
+            for request, plan in zip(arguments, usual, strict=True):
+                request["shape"] = [min(side, 6) for side in plan.get("shape", [])]
+                if request["name"].endswith(("_to_space", "_to_depth")):
+                    request["shape"][1] = 4
+        return workers.ask(module, function, arguments)
+
+    return [case for case in ops_cases({}, ask)[0] if not case.alias_of]
+
+
+def troubles(workers, cases):
+    """What went wrong, and how many cases each variant ran."""
+    found, ran = [], dict.fromkeys(["nd", "np", "npx"], 0)
+    for case in cases:
+        errand, snapshots = workers.compute(case.spec, steps=3, ctx="cpu:1")
+        found += [
+            (case.id, who.label, fault.reason)
+            for who, fault in errand.faults.items()
+            if fault.status != "unsupported" or (who.label == "nd" and "problem" not in case.spec)
+        ]
+        verdicts = among_variants(snapshots, 1e-4, lambda: None).values()
+        found += [(case.id, each.mismatch) for each in verdicts if each.mismatch]
+        for who in snapshots:
+            ran[who.label] += 1
+    return found, ran
+
+
+def test_all_public_operators_are_accounted_for(catalog):
+    assert len(catalog) == 269
+    assert [name for name, entry in catalog.items() if entry["reason"]] == UNCOVERED
+
+
+def test_every_rule_runs_and_the_apis_agree(workers):
+    cases = tiny_cases(workers)
+    found, ran = troubles(workers, cases)
+    assert found == []
+    assert [case.name for case in cases if "problem" in case.spec] == UNCOVERED
+    assert (ran["nd"], ran["np"] > 120, ran["npx"] > 40) == (len(cases) - 3, True, True)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_core_suite_has_valid_inputs_and_its_smallest_cases_run(version):
+    with bench("ops", ["nd", "np", "npx"], needs.mxnet2() if version == 2 else None) as made:
+        cases, _ = ops_cases({"preset": "core"}, made.ask)
+        missing = {case.name for case in cases if "problem" in case.spec}
+        assert missing == ({"masked_softmax"} if version == 1 else set())
+        assert len([case for case in cases if case.spec["mode"] == "inference"]) == 30
+        smallest = {(case.name, case.spec["mode"]): case for case in reversed(cases)}
+        found, ran = troubles(made, smallest.values())
+    assert (found, ran["nd"]) == ([], 16 + 2 * version)
+
+
+def test_a_new_operator_of_a_known_family_needs_no_code():
+    from rnnbench.worker.ops import rules_math
+
+    def category(name, arrays, optional=()):
+        operator = Operator(name, name, [], arrays, [], list(optional))
+        return next(
+            x.category for x in rules_math.RULES + rules_math.FALLBACKS if x.covers(operator)
+        )
+
+    assert category("broadcast_xor", ["lhs", "rhs"]) == "broadcast"
+    assert category("median", ["data"], ["axis", "keepdims"]) == "reduction"
+    assert category("sinc", ["data"]) == "unary"
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"names": "fully_connected"}, ["FullyConnected"]),
+        ({"names": ["add", "log1*"]}, ["broadcast_add", "log10", "log1p"]),
+        ({"category": "pooling"}, ["Pooling", "Pooling_v1", "ROIPooling"]),
+    ],
+)
+def test_selection(catalog, options, names):
+    assert select(catalog, options) == names
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"names": "Convolutoin"}, "try operator Convolution"),
+        ({"names": "relu", "param": "kernel=(3,3)"}, "no selected operator takes 'kernel'"),
+        ({"names": "Convolution", "shape": "7"}, "do not suit it"),
+    ],
+)
+def test_wrong_requests_are_refused(workers, options, message):
+    with pytest.raises(UsageError, match=message):
+        ops_cases(options, workers.ask)
+
+
+def test_params_are_literals_and_never_run():
+    parsed = [parse_param(x)[1] for x in ("k=(3,3)", "k=relu", "k=-0.5", "k=true", "k=None")]
+    assert parsed == [(3, 3), "relu", -0.5, True, None]
+    for text in ("k=open('made','w')", "k=1e999", "k={1}", "k", "k=" + "(" * 900):
+        with pytest.raises(UsageError, match="NAME=LITERAL"):
+            parse_param(text)
+    assert not Path("made").exists()
+
+
+def test_the_profiler_is_matched_by_exact_name(workers):
+    [case], _ = ops_cases({"names": "sum", "mode": "training"}, workers.ask)
+    seen = [OperatorTime(name, 1, 1) for name in ("sum", "nansum", "_backward_sum", "sum_axis2")]
+    entries = WORKLOADS["ops"].breakdown(case, seen, [])
+    assert [entry.category for entry in entries] == ["forward", "other", "backward", "other"]
+
+
+def test_a_run_with_variants_an_alias_the_profiler_and_opperfs_layout():
+    done = cli(
+        "ops FullyConnected Reshape reshape argmax --shape 8,16 --param num_hidden=4 --runs 200 "
+        "--variants all --profiler native --format opperf --output out"
+    )
+    assert done.returncode == 0
+    dense = by_variant(name="FullyConnected", mode="training")
+    assert [row["status"] for row in dense.values()] == ["ok", "unsupported", "ok"]
+    assert json.loads(dense["nd"]["params"]) == {
+        "data": [8, 16],
+        "weight": [4, 16],
+        "bias": [4],
+        "num_hidden": 4,
+    }
+    assert (
+        0
+        < float(dense["nd"]["p50_ms"])
+        <= float(dense["nd"]["p90_ms"])
+        <= float(dense["nd"]["p99_ms"])
+    )
+    assert float(dense["npx"]["max_error"]) < 1e-5
+    assert {row["mode"] for row in csv_rows() if row["name"] == "argmax"} == {"inference"}
+    original, alias = (by_variant(name=x, mode="inference")["nd"] for x in ("Reshape", "reshape"))
+    assert (alias["alias_of"], alias["time_ms"]) == (original["case_id"], original["time_ms"])
+    [entry] = json.loads(done.stdout)["FullyConnected"]
+    assert list(entry) == [
+        "inputs",
+        "avg_time_forward_FullyConnected",
+        "avg_time_backward_FullyConnected",
+    ]
+    assert entry["avg_time_backward_FullyConnected"] == pytest.approx(
+        float(dense["nd"]["engine_backward_ms"]), rel=1e-4
+    )
+
+
+def test_users_own_inputs_are_timed_and_nan_is_never_timed_in_silence():
+    inputs = [
+        {"data": (4, 4)},
+        {"data": np.full(3, 2, "float32")},
+        {"data": np.full(3, -2, "float32")},
+    ]
+    results = rnnbench.run_ops(names="log", inputs=inputs, mode="inference", runs=2)
+    assert [record["status"] for record in results.records()] == ["ok", "ok", "mismatch"]
+    assert "not finite" in results.records()[2]["reason"]

@@ -1,0 +1,119 @@
+"""The rules that hold the code together, and the package as it is shipped."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from needs import ROOT
+from running import cli
+
+PACKAGE = ROOT / "rnnbench"
+FRAMEWORKS = {"mxnet", "torch", "onnx", "onnxruntime"}
+# Each may import only what stands before it.
+LAYERS = [
+    *("errors", "units", "worker", "results", "workloads", "measure", "report", "outcome"),
+    *("runner", "requests", "api", "gluon", "pytest_plugin", "core_suite", "cli", "__main__"),
+]
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_the_driver_never_imports_a_framework():
+    files = [x.relative_to(ROOT).with_suffix("") for x in PACKAGE.rglob("*.py")]
+    modules = [
+        ".".join(x.parts) for x in files if x.parts[1] not in ("worker", "gluon", "__main__")
+    ]
+    code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    loaded = cli(["-c", code], [sys.executable]).stdout.split()
+    assert "rnnbench.measure.engine" in loaded
+    assert not FRAMEWORKS & set(loaded)
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("worker/**/*.py")):
+        assert not FRAMEWORKS & {name.split(".")[0] for name in imports(file)}, file
+
+
+def test_workers_need_only_the_standard_library_numpy_and_a_framework_under_python_3_8():
+    for file in PACKAGE.glob("worker/**/*.py"):
+        ast.parse(file.read_text(), feature_version=(3, 8))
+        roots = {name.split(".")[0] for name in imports(file)}
+        assert roots <= {"numpy", *FRAMEWORKS, *sys.stdlib_module_names}, file
+
+
+def test_imports_run_one_way():
+    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        own = LAYERS.index(file.relative_to(PACKAGE).with_suffix("").parts[0])
+        used = {name.split(".")[1] for name in imports(file) if name.startswith("rnnbench.")}
+        assert used <= {"__version__", *LAYERS[: own + 1]}, file
+
+
+def test_the_wheel_and_sdist_hold_everything_and_work_outside_the_checkout(tmp_path):
+    shutil.copytree(
+        ROOT,
+        "source",
+        ignore=shutil.ignore_patterns(
+            ".*", "*.egg-info", "__pycache__", "build", "rnnbench-results"
+        ),
+    )
+    subprocess.run(
+        [sys.executable, "-m", "build", "source", "--outdir", "dist"],
+        check=True,
+        capture_output=True,
+    )
+    with tarfile.open(next(Path("dist").glob("*.tar.gz"))) as sdist:
+        assert sum(name.endswith("deepbench_shapes.csv") for name in sdist.getnames()) == 1
+    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    shipped = {x.relative_to("site") for x in Path("site/rnnbench").rglob("*.*")}
+    sources = {x.relative_to("source") for x in Path("source/rnnbench").rglob("*.*")}
+    assert shipped == sources | {Path("rnnbench/data/deepbench_shapes.csv")}
+    code = "import rnnbench.cli.main as m; print(m.__file__); m.main()"
+    done = cli(["-c", code, "shapes"], [sys.executable], PYTHONPATH=str(tmp_path / "site"))
+    assert done.stdout.startswith(str(tmp_path / "site"))
+    assert len(done.stdout.splitlines()) == 127
+
+
+def program(path, script):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text(f"#!/bin/sh\n{script}\n")
+    Path(path).chmod(0o755)
+
+
+def test_set_up_turns_to_uv_when_every_python_is_too_new(tmp_path):
+    for name in ("python3", "python3.10", "python3.11", "python3.12"):
+        program(f"bin/{name}", "exit 1")
+    program("bin/uv", 'echo "$@" > asked')
+    script = f"source {ROOT}/scripts/environment.sh; make_venv made"
+    done = cli(
+        ["-c", script], ["bash"], PATH=f"{tmp_path}/bin:{os.environ['PATH']}", PYENV_ROOT="none"
+    )
+    assert done.returncode == 0
+    assert Path("asked").read_text().endswith("--python 3.12 made\n")
+
+
+@pytest.mark.parametrize(
+    ("begun", "expected"),
+    [(False, "--preset quick --shard 2/4 --output all/2-of-4\n"), (True, "--resume all/2-of-4\n")],
+)
+def test_the_slurm_script_starts_or_resumes_its_shard(begun, expected):
+    if begun:
+        Path("all/2-of-4").mkdir(parents=True)
+        Path("all/2-of-4/results.json").touch()
+    array = {
+        f"SLURM_ARRAY_TASK_{k}": v
+        for k, v in {"ID": "2", "MIN": "1", "MAX": "4", "COUNT": "4"}.items()
+    }
+    done = cli(
+        "all --preset quick", [str(ROOT / "scripts/slurm-array.sh")], RNNBENCH="echo", **array
+    )
+    assert done.stdout == expected

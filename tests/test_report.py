@@ -1,0 +1,110 @@
+"""Tables, sentences and files, from made-up samples."""
+
+import csv
+import io
+from pathlib import Path
+
+import pytest
+from made_up import finished_run, stored
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+from running import REAL, cli
+
+import rnnbench
+from rnnbench.report import files, findings, markdown, terminal
+from rnnbench.report.charts import sheets
+from rnnbench.report.view import View
+
+LABELS = ["<b>x</b>", "=1+1", "a|b", "[red]", "$x_$", "*a* `b` [c](d) &amp;"]
+
+
+def view_of(times, **options):
+    run = finished_run(lambda _, who: times[who.variant], variants=tuple(times), **options)
+    return View({"": run})
+
+
+def printed(view, is_terminal=False):
+    console = terminal.console_on(text := io.StringIO())
+    console._force_terminal, console._color_system = is_terminal, None
+    terminal.print_results(console, view)
+    return text.getvalue()
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_a_label_stays_text_everywhere(label):
+    run = finished_run()
+    run.cases[0].case = replace(run.cases[0].case, name=label)
+    view = View({"": run})
+    assert f"{label}: lstm" in printed(view)
+    name = next(csv.DictReader(io.StringIO(files.results_csv(view))))["name"]
+    assert name == ("'" + label if label.startswith("=") else label)
+    tokens = MarkdownIt().enable("table").parse(markdown.markdown_report(view))
+    cells = [[(x.type, x.content) for x in token.children] for token in tokens if token.children]
+    assert [("text", f"{label}: lstm inference 16,25,512")] in cells
+    tick = dict(sheets(view))["speedup"].figure.axes[0].get_yticklabels()[0]
+    assert (tick.get_text(), tick.get_parse_math()) == (f"{label}: 16,25,512", False)
+
+
+def test_a_label_cannot_steer_the_terminal():
+    run = finished_run()
+    run.cases[0].case = replace(run.cases[0].case, name="\x1b[2J")
+    assert "\x1b" not in printed(View({"": run}))
+
+
+def test_the_table_fits_80_columns():
+    view = view_of(
+        {"fused": 1234.5, "unfused": 1234.5, "onnxruntime": 0.5}, noise=0.2, shape="128,50,500"
+    )
+    text = printed(view, is_terminal=True)
+    assert "no clear difference" in text
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_summaries_use_the_geometric_mean_and_count_their_cases():
+    view = View(
+        {"": finished_run(noise=0, shape=["2,9,64", "32,9,64", "64,9,64"], mode="training")}
+    )
+    assert findings.headlines(view) == [
+        "fused runs at 1.41x the speed of unfused (geometric mean of 3 cases): "
+        "faster in 2, slower in 1."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("times", "fastest", "advice"),
+    [
+        ({"fused": 1, "unfused": 2}, "fused.", None),
+        ({"fused": 1, "unfused": 1}, "a tie of", None),
+        ({"fused": 2, "unfused": 1}, "unfused.", "Try --variants fused,unfused,packed"),
+        ({"fused": 3, "unfused": 2, "packed": 1}, "packed.", "rnnbench.gluon.pack"),
+        ({"fused": 3, "unfused": 1, "packed": 2}, "unfused.", "keep them unrolled"),
+        ({"fused": 1, "unfused": 2, "native": 3}, "fused.", "gain is oneDNN's"),
+    ],
+)
+def test_conclusions_follow_from_the_measurements(times, fastest, advice):
+    first, *rest = findings.conclusions(view_of(times))
+    assert first.startswith(f"Fastest on lstm inference 16,25,512: {fastest}")
+    assert [advice in sentence for sentence in rest] == ([True] if advice else [])
+
+
+def test_a_mismatch_is_never_named_the_fastest():
+    run = view_of({"fused": 1, "unfused": 3, "packed": 2}).runs[""]
+    run.cases[0].measurements[0].problem = "mismatch"
+    assert findings.fastest_text(View({"": run}).cases[0]) == "packed"
+
+
+@pytest.mark.parametrize(("noise", "warned"), [(0.01, False), (0.3, True)])
+def test_noise_earns_a_warning(noise, warned):
+    assert bool(findings.warnings(View({"": finished_run(noise=noise)}))) == warned
+
+
+def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path):
+    stored(finished_run(), "laptop")
+    stored(finished_run(seed=1), "server")
+    Path("mxnet.py").write_text("raise ImportError")
+    done = cli("report laptop server --output both", REAL, PYTHONPATH=str(tmp_path))
+    assert done.returncode == 0
+    assert "fused (laptop)" in done.stdout
+    assert "fused (server)" in Path("both/report.html").read_text()
+    with pytest.raises(rnnbench.UsageError, match="holds another run"):
+        rnnbench.plot("laptop", "server", output="server")

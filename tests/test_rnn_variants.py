@@ -1,0 +1,102 @@
+"""Every variant, on its real framework, against the NumPy reference across the option grid."""
+
+import itertools
+import random
+from dataclasses import asdict
+
+import needs
+import numpy as np
+import pytest
+from real_workers import bench
+
+from rnnbench.measure.verify import against_reference
+from rnnbench.worker.rnn.spec import GATES, RnnSpec
+from rnnbench.workloads.registry import WORKLOADS
+from rnnbench.workloads.rnn_cases import make_case
+
+
+def grid():
+    """Every structure, with the remaining options drawn at random."""
+    draw = random.Random(0)
+    modes = (("inference", False), ("training", False), ("training", True))
+    for cell, (mode, full), layers, both, layout in itertools.product(
+        GATES, modes, (1, 2), (False, True), ("TNC", "NTC")
+    ):
+        sizes = draw.choice((1, 3)), draw.choice((1, 4)), draw.choice((5, 6)), 6
+        dtype = draw.choice(("float32", "float64"))
+        spec = RnnSpec(cell, mode, *sizes, layers, both, layout, 0.0, full, dtype)
+        yield make_case(spec), draw.choice(("static", "dynamic", "off"))
+
+
+def check(workers, case, **settings):
+    """Asserts that all who support the case are right, and gives the errand."""
+    checks = WORKLOADS["rnn"].checks(case)
+    # A later step must be as right as the first, unless the weights move.
+    steps = 1 if case.spec["full_step"] else 3
+    errand, snapshots = workers.compute(checks.compared, steps=steps, **settings)
+    assert [x for x in errand.faults.values() if x.status != "unsupported"] == [], case.id
+    truth = workers.reference(checks.compared)
+    findings = against_reference(snapshots, truth, checks.tolerance, case.id)
+    assert [finding.mismatch for finding in findings.values() if finding.mismatch] == []
+    return errand
+
+
+@pytest.fixture(scope="module")
+def gluon():
+    with bench("rnn", ["fused", "unfused", "packed", "native", "foreach"]) as workers:
+        yield workers
+
+
+@pytest.mark.parametrize("cell", GATES)
+def test_gluon_variants_match_the_reference_with_every_array_on_the_context(gluon, cell):
+    for case, hybridize in grid():
+        if case.spec["cell"] == cell:
+            errand = check(gluon, case, hybridize=hybridize, ctx="cpu:1")
+            assert [each["devices"] for each in errand.each("footprint").values()] == [
+                ["cpu:1"]
+            ] * 5
+
+
+@pytest.mark.parametrize("cell", ["rnn-relu", "rnn-tanh"])
+def test_wide_and_long_layers_verify_without_a_looser_tolerance(gluon, cell):
+    case = make_case(RnnSpec(cell, "training", 4, 30, 700, 256, layers=2, bidirectional=True))
+    assert len(check(gluon, case).members) == 5
+
+
+def test_relu_data_keeps_every_unit_clear_of_the_kink_with_half_switched_off(gluon):
+    spec = make_case(RnnSpec("rnn-relu", "training", 8, 20, 2000, 64, layers=4)).spec
+    output = np.load(gluon.reference(spec).folder / "output.npy")
+    assert (output == 0).mean() == 0.5
+    assert output[output > 0].min() > 3
+
+
+def test_float16_on_a_cpu_is_unsupported(gluon):
+    errand, _ = gluon.compute(asdict(RnnSpec("gru", "inference", 2, 2, 4, 4, dtype="float16")))
+    assert {fault.status for fault in errand.faults.values()} == {"unsupported"}
+    assert not errand.members
+
+
+def test_other_runtimes_match_the_reference():
+    needs.packages("torch", "onnx", "onnxruntime")
+    with bench("rnn", ["torch", "torch-cells", "onnxruntime"]) as workers:
+        for case, _ in grid():
+            runs_in_onnx = (case.spec["mode"], case.spec["dtype"]) == ("inference", "float32")
+            assert len(check(workers, case).members) == 2 + runs_in_onnx
+
+
+def test_mxnet_2_matches_the_reference():
+    with bench(
+        "rnn", ["fused", "unfused", "packed", "native", "foreach"], needs.mxnet2()
+    ) as workers:
+        for case, hybridize in list(grid())[::3]:
+            assert len(check(workers, case, hybridize=hybridize, ctx="cpu:1").members) == 5
+
+
+def test_a_seed_changes_the_data(gluon):
+    spec = asdict(RnnSpec("gru", "inference", 2, 2, 4, 4))
+    outputs = [
+        np.load(next(iter(gluon.compute(spec, seed=seed)[1].values())).folder / "output.npy")
+        for seed in (1, 1, 2)
+    ]
+    assert np.array_equal(outputs[0], outputs[1])
+    assert not np.allclose(outputs[0], outputs[2])
