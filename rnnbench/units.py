@@ -63,17 +63,18 @@ def size_text(size: float) -> str:
     return f"{size / 2**30:,.1f} GB" if size >= 2**30 else f"{size / 2**20:,.0f} MB"
 
 
-def figure(value: float | None) -> str:
-    """Three significant digits or the whole number, never an exponent."""
+def figure(value: float | None, digits: int = 3) -> str:
+    """That many significant digits or the whole number, never an exponent."""
     if value is None:
         return ""
-    decimals = max(0, 2 - math.floor(math.log10(float(f"{value:.3g}")))) if value > 0 else 0
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2] or 0)
+    decimals = max(0, digits - 1 - exponent) if value else 0
     return f"{value:,.{decimals}f}"
 
 
 def ratio_text(value: float) -> str:
     if value < 0.1:
-        return f"{value:.{1 - math.floor(math.log10(value))}f}"
+        return figure(value, 2)
     return f"{value:.2f}" if value < 10 else figure(value).replace(",", "")
 
 

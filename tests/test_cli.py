@@ -1,6 +1,7 @@
 """The command line, end to end on real frameworks."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -59,6 +60,7 @@ def test_peak_memory_is_unaffected_by_an_earlier_case():
 
 
 def test_explain_finds_the_weight_preparation_that_packed_avoids():
+    Path("profile.json").write_text("mine")
     done = cli(
         "explain --shape 1,2,256 --mode inference --variants fused,packed,unfused --output out"
     )
@@ -75,6 +77,8 @@ def test_explain_finds_the_weight_preparation_that_packed_avoids():
     assert "_rnn_param_concat" not in packed
     assert unfused["FullyConnected"] == ("matrix products", 4)
     assert done.stdout.count("of the limit here") == 3
+    # MXNet's profiler deletes its output path, by default a profile.json in the user's folder.
+    assert (Path("profile.json").read_text(), Path(os.devnull).is_char_device()) == ("mine", True)
 
 
 def test_one_run_pairs_two_mxnets_pytorch_and_onnx_runtime():

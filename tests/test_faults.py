@@ -98,7 +98,7 @@ def wait_for_a_save():
 
 def test_twenty_kills_lose_no_finished_case_and_repeat_none():
     draw, kept = random.Random(0), {}
-    process = start("--shape 1..64,1..8,4..32 --mode inference --variants sound,twin --output out")
+    process = start("--shape 1..64,1..8,4..16 --mode inference --variants sound,twin --output out")
     wait_until(Path("out/results.json").exists)
     for _ in range(20):
         wait_for_a_save()

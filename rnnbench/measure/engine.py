@@ -111,14 +111,15 @@ class Engine:
         context.tracers.dismiss()
         while wave := self._still_fitting(wave, plan.effort, end, later_s):
             context.timers.dismiss()
-            kept = set(map(id, wave))
+            misjudged = False
             for result in wave:
-                if id(result) not in kept:
-                    continue
-                expected_s = context.costs.pass_seconds(result, result.sampling_s)
-                self._visit(result, end)
-                if context.costs.pass_seconds(result, result.sampling_s) > 1.5 * expected_s + 1:
-                    kept = set(map(id, self._still_fitting(wave, plan.effort, end, later_s)))
+                # After a bad prediction, cases that have not begun wait for a new plan.
+                if result.begun or not misjudged:
+                    expected_s = context.costs.pass_seconds(result, result.sampling_s)
+                    self._visit(result, end)
+                    actual_s = context.costs.pass_seconds(result, result.sampling_s)
+                    misjudged |= actual_s > 2 * expected_s + _OVERRUN * self._budget_s / 4
+            wave = [result for result in wave if result.begun]
 
     def _still_fitting(
         self, wave: list[CaseResult], effort: Effort, end: float, later_s: float

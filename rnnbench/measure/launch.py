@@ -71,8 +71,6 @@ def engine_for(
     run: Run, folder: RunFolder, began: float, tell: Callable[[Progress], None]
 ) -> Iterator[Engine]:
     """Loads the frameworks first, so that a wrong environment stops the run before it is stored."""
-    if run.settings.workload not in WORKLOADS:
-        raise UsageError(f"this rnnbench cannot run {run.settings.workload!r} cases; upgrade it")
     workload, stored = WORKLOADS[run.settings.workload], run.environment
     resumed = any(each.frameworks for each in stored.interpreters.values())
     paths = {name: each.path for name, each in stored.interpreters.items()}

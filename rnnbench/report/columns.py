@@ -21,12 +21,13 @@ class Column(NamedTuple):
 def _time(row: Row) -> str:
     if not row.time:
         return ""
-    margin = row.time.margin
-    if margin is None:
-        return figure(row.time.value)
+    value, low, high = row.time
+    if low is None or high is None:
+        return figure(value)
     # The interval is a factor either way, which a percentage describes only while it is small.
-    reach = f"±{100 * margin:.0f}%" if margin < 0.3 else f"*/{1 + margin:.1f}"
-    return f"{figure(row.time.value)} {reach}"
+    if high < 1.3 * value:
+        return f"{figure(value)} ±{high / value - 1:.0%}"
+    return f"{figure(value)} ({figure(low, 2)}-{figure(high, 2)})"
 
 
 def _speedup(row: Row) -> str:

@@ -12,6 +12,7 @@ import msgspec
 
 from rnnbench.errors import UsageError
 from rnnbench.results.model import FORMAT_VERSION, Run
+from rnnbench.results.specs import check_spec
 
 RESULTS = "results.json"
 DEFAULT_PARENT = Path("rnnbench-results")
@@ -52,8 +53,11 @@ def parse(content: bytes, source: str) -> Run:
                 f"{source} has results format {version}, and this rnnbench reads up to "
                 f"{FORMAT_VERSION}; upgrade rnnbench"
             )
-        return msgspec.json.decode(text, type=Run)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        run = msgspec.json.decode(text, type=Run)
+        for result in run.cases:
+            check_spec(run.settings.workload, result.case.spec)
+        return run
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
 
 

@@ -48,6 +48,7 @@ def shares(view: View) -> Sheet | None:
         axes.bar_label(bars, list(map(figure, wholes)), padding=4)
         axes.set_yticks(range(len(rows)), [shortened(row.label, 30) for row in rows])
         axes.set(xlim=(0, 1.14 * max(wholes)), ylim=(len(rows) - 0.4, -0.6), xlabel="ms per step")
+        axes.set_xticks([tick for tick in axes.get_xticks() if tick <= axes.get_xlim()[1]])
         axes.set_title(shortened(rows[0].heading, 50))
     return sheet
 

@@ -8,6 +8,7 @@ import json
 import os
 import platform
 import subprocess
+import tempfile
 from typing import Any, Callable
 
 import numpy
@@ -100,18 +101,20 @@ class MxnetTask(Task):
         return None
 
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
-        mx.profiler.set_config(
-            profile_symbolic=True,
-            profile_imperative=True,
-            profile_memory=False,
-            profile_api=False,
-            aggregate_stats=True,
-            continuous_dump=False,
-            filename=os.devnull,
-        )
-        mx.profiler.set_state("run")
-        take_steps()
-        mx.profiler.set_state("stop")
+        # MXNet deletes whatever stands at `filename`, so that must be a path of our own.
+        with tempfile.TemporaryDirectory() as folder:
+            mx.profiler.set_config(
+                profile_symbolic=True,
+                profile_imperative=True,
+                profile_memory=False,
+                profile_api=False,
+                aggregate_stats=True,
+                continuous_dump=False,
+                filename=os.path.join(folder, "profile.json"),
+            )
+            mx.profiler.set_state("run")
+            take_steps()
+            mx.profiler.set_state("stop")
         report = json.loads(mx.profiler.dumps(reset=True, format="json"))
         return [
             OperatorTime(name, totals["Total"], totals["Count"])
