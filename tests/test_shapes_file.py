@@ -25,6 +25,9 @@ SAVED = {
     "comments": "# batch,steps,hidden\n" + CLEAN.replace("\nb,", '\n# a 5" disk,"\n\n,,,,\nb,'),
     "commented header": "# " + CLEAN,
     "repeated header": CLEAN + CLEAN.splitlines()[0],
+    "total": CLEAN + "Total,,17,75,1536\n",
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "wide digits": CLEAN.replace("16", "\uff11\uff16"),
     "footer": CLEAN + "Exported on 2026-01-02 10:00\n",
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
     "quoted": "\n".join(
@@ -82,6 +85,7 @@ def test_nothing_is_passed_over_in_silence():
         ("batch,steps,hidden\n1,2,1,024", "line 2, column 4: '024' has no heading"),
         ("batch,steps,hidden,input\n1,2,1,024", "line 2, column 4 .*split at its comma"),
         ("batch,steps,hidden\n\n1,,3", "line 3, column 2 .*steps is empty"),
+        ("batch,steps,hidden\n#DIV/0!,2,3", "line 2, column 1 .*not a whole number"),
         ("batch,steps,hidden\n1,2.5,3", "line 2, column 2 .*not a whole number"),
         ("batch,steps,hidden\n1,2,3\n4;5;6", "line 3, column 1"),
         ("batch,steps,hidden\n1,2,3\n4", "line 3, column 2"),

@@ -49,7 +49,10 @@ def named(source: str, text: str) -> str:
 
 def printable(text: str) -> str:
     """Users' text on one line, without the control characters that would steer a terminal."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+    joiners = "\u200c\u200d"  # invisible, but part of emoji and of some scripts' words
+    return "".join(
+        c if c.isprintable() or c in joiners else " " if c.isspace() else "?" for c in text
+    )
 
 
 def machine_text(run: Run) -> str:

@@ -35,7 +35,7 @@ def bandwidth_at(limits: MachineLimits, size: float) -> float:
 def roofline(row: Row) -> Roofline | None:
     key = row.contender.threads, row.case.spec.get("dtype")
     limits = next((each for each in row.run.limits if (each.threads, each.dtype) == key), None)
-    if limits is None or not row.case.flops or not row.time:
+    if limits is None or not row.case.flops or row.status != "ok":
         return None
     spec = RnnSpec(**row.case.spec)
     item = int(spec.dtype.removeprefix("float")) // 8

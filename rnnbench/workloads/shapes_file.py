@@ -34,6 +34,7 @@ _HEADINGS = {
     "application": "application",
 }
 _COLUMN_OF = {word: column for column, known in _HEADINGS.items() for word in known.split()}
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "average")
 _SET_BY_OPTION = ("dropout", "layout", "dtype", "fullstep")
 
 CELL_WORDS = {
@@ -139,6 +140,7 @@ def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
 
 
 def _size(text: str, delimiter: str, high: int = MAX_DIMENSION) -> int:
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # digits of any script
     text = text.removeprefix("'").removeprefix("=").strip('"').removeprefix("+")
     # Where semicolons divide the cells, a comma is usually the decimal mark.
     unclear = r"[0-9]{1,3}\.[0-9]{3}" + ("|[0-9]{1,3},000" if delimiter == ";" else "")
@@ -212,17 +214,20 @@ class _Table:
 
     def shape(self, line: int, cells: list[str]) -> Shape | None:
         filled = [cell for cell in cells if cell]
-        if all(re.fullmatch(r"[-=:+|\s]*", cell) for cell in filled):
+        if all(re.fullmatch(r"[-=:+|\s]*|```\w*", cell) for cell in filled):
             return None
-        if filled[0].startswith(("#", "//")) and not self._looks_like_data(cells):
+        if len(cells) == 1 and table_text.is_comment(cells[0]):
             # Said aloud, since this may be a row whose name begins with the mark.
-            if self._looks_like_data(filled[0].lstrip("#/").split(self._delimiter)):
+            if len(re.findall("[0-9]+", cells[0])) >= len(_REQUIRED):
                 self._skip(line, cells, "as a comment")
             return None
         if list(map(squeezed, filled)) == [squeezed(each) for each in self._headings if each]:
             return None
         if len(filled) == 1 and self._is_remark(cells.index(filled[0]), filled[0]):
             self._skip(line, cells, "as text")
+            return None
+        if squeezed(filled[0]) in _TOTALS:
+            self._skip(line, cells, "as a total")
             return None
         self._check_overflow(line, cells)
         values = {column: self._value(line, column, cells) for column in self._places}

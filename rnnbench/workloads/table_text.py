@@ -63,7 +63,7 @@ def records(
     reader = csv.reader(rest(), delimiter=delimiter, skipinitialspace=True, strict=True)
     while position < len(lines):
         number = first_line + position
-        if _is_comment(lines[position]):
+        if is_comment(lines[position]):
             # Not left to the reader, where a quote in a comment would swallow the next rows.
             position += 1
             yield number, [lines[position - 1].strip()]
@@ -74,5 +74,6 @@ def records(
             raise UsageError(f"{source}, line {number}: check the quotes ({error})") from None
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//"))
+def is_comment(text: str) -> bool:
+    """A spreadsheet's `#N/A`, `#DIV/0!` or `####` is a broken value, not a comment."""
+    return bool(re.match(r"\s*(#(?!N/A|[A-Z/0]+[!?]|#+[,;\t])|//)", text))

@@ -25,7 +25,9 @@ def _first_cases(cases: list[list[Row]]) -> tuple[list[list[Row]], str]:
 
 
 def shares(view: View) -> Sheet | None:
-    explained = [[x for x in rows if x.time and explanation.shares(x)] for rows in view.cases]
+    explained = [
+        [x for x in rows if x.status == "ok" and explanation.shares(x)] for rows in view.cases
+    ]
     cases, cut = _first_cases(explained)
     if not cases:
         return None
