@@ -73,8 +73,8 @@ class Interrupted(KeyboardInterrupt):
         self.results = results
 
 
-class CannotStore(UsageError):
-    """A run stopped because it could not write. `results` holds what was measured."""
+class Stopped(UsageError):
+    """A run could not go on, as on a full disk. `results` holds what was measured."""
 
     def __init__(self, message: str, results: Results) -> None:
         super().__init__(message)

@@ -14,7 +14,7 @@ from rnnbench.measure import launch
 from rnnbench.measure.engine import Progress
 from rnnbench.measure.options import Limits, apply_limits
 from rnnbench.measure.plan import Plan
-from rnnbench.outcome import CannotStore, Interrupted, Results
+from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report import files
 from rnnbench.results import store
 from rnnbench.results.model import Run
@@ -38,6 +38,9 @@ class Request:
 
     @classmethod
     def to_resume(cls, path: PathLike, limits: Limits) -> "Request":
+        if os.path.isfile(path) and Path(path).name != store.RESULTS:
+            raise UsageError(f"--resume takes a run's folder, and {path} is a file")
+
         def stored() -> Run:
             run = store.load(path)
             apply_limits(run, limits)
@@ -81,7 +84,7 @@ class Request:
                 engine.save()
                 files.write_tables(results._view, folder.path)
             if isinstance(stop, UsageError):
-                raise CannotStore(str(stop), results) from None
+                raise Stopped(str(stop), results) from None
             raise Interrupted(results) from None
         return results
 

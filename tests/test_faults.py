@@ -5,6 +5,7 @@ import os
 import random
 import shlex
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -152,6 +153,19 @@ def test_resume_and_output_never_mix_or_overwrite():
     refusals["CPU: Another CPU ->"] = refusals["numpy: 0.1 ->"] = cli("--resume out")
     for words, done in refusals.items():
         assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+
+
+def test_a_framework_that_stops_loading_stops_the_run_and_fails_no_case(tmp_path):
+    # It loads for the first look at the environment, and never again.
+    Path("broken.sh").write_text(
+        f'#!/bin/sh\n[ -e out/results.json ] && echo "libgomp.so.1: not found" && exit 1\n'
+        f'exec {sys.executable} "$@"\n'
+    )
+    Path("broken.sh").chmod(0o755)
+    done = cli(f"--shape 2,3,8 --variants fused --python {tmp_path}/broken.sh --output out")
+    assert (done.returncode, "apt-get install libgomp1" in done.stderr) == (2, True)
+    assert {row["status"] for row in csv_rows()} == {"not-run"}
+    assert "--resume out" in done.stdout.splitlines()[-1]
 
 
 def test_a_shape_far_too_large_is_refused_with_the_figures():

@@ -14,7 +14,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.engine import DEFAULT_BUDGET_S
 from rnnbench.measure.options import Limits
 from rnnbench.measure.plan import Plan
-from rnnbench.outcome import CannotStore, Interrupted, Results
+from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.results.model import Run
 from rnnbench.runner import Request
 from rnnbench.units import count_text, duration_text
@@ -31,7 +31,7 @@ def benchmark(values: dict[str, Any], request_for: Callable[[dict[str, Any], Any
     try:
         with progress_display() as tell:
             outcome = request.preview(tell) if dry_run else request.carry_out(tell)
-    except (Interrupted, CannotStore) as stop:
+    except (Interrupted, Stopped) as stop:
         _print_outcome(stop.results, format_name, stop)
         return 2
     if isinstance(outcome, Results):

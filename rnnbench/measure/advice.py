@@ -29,8 +29,8 @@ def how_to_install(framework: str) -> str:
 
 def load_failure(framework: str, message: str) -> str:
     """The failure, with its fix."""
-    fixes = (
-        fix for sign, fix in _FIXES.items() if framework == "mxnet" and re.search(sign, message)
-    )
+    # A missing system library has one fix, whoever needs it; the rest is MXNet's own trouble.
+    signs = [sign for sign in _FIXES if framework == "mxnet" or sign.startswith("lib")]
+    fixes = (_FIXES[sign] for sign in signs if re.search(sign, message))
     fix = next(fixes, f"reinstall it; {how_to_install(framework)}")
     return f"{framework} does not load ({message}); {fix}"

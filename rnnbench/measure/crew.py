@@ -76,11 +76,14 @@ class Crew:
             if load:
                 loading[contender] = {"framework": self._lineup.variant(contender).framework}
         for contender, reply in self.call("load", loading).items():
-            if isinstance(reply, Fault):
-                reason = advice.load_failure(loading[contender]["framework"], reply.reason)
-                faults[contender] = Fault(reply.status, reason, reply.log)
-            else:
+            if not isinstance(reply, Fault):
                 self.descriptions[contender] = reply
+                continue
+            framework = loading[contender]["framework"]
+            reason = f"loading {framework}: {reply.reason}"
+            if reply.status == "failed":
+                reason = advice.load_failure(framework, reply.reason)
+            faults[contender] = Fault(reply.status, reason, reply.log)
         return faults
 
     def allow(self, timeouts: Mapping[Contender, float]) -> None:
@@ -166,6 +169,8 @@ def _death(worker: WorkerProcess) -> Fault:
     code = worker.exit_code()
     if code == -signal.SIGKILL:
         return Fault("out-of-memory", "the worker was killed (SIGKILL), most likely for memory")
+    if code == -signal.SIGABRT and b"bad_alloc" in worker.log():
+        return Fault("out-of-memory", "the worker could not allocate memory")
     if code is not None and code < 0:
         return Fault("failed", f"the worker crashed: {signal.strsignal(-code)} (signal {-code})")
     last_words = worker.log().decode(errors="replace").strip().splitlines()[-1:]

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rnnbench.measure import explain, host, precision, schedule
 from rnnbench.measure.context import Context
 from rnnbench.measure.cost import Effort
@@ -74,6 +76,8 @@ class Engine:
             for crew in (self._context.timers, self._context.tracers):
                 crew.deadline = end + _OVERRUN * self._budget_s
             with contextlib.suppress(BudgetSpent):
+                for result in filter(wanted, self._run.cases):
+                    self._explain(result)  # those that an interruption left without
                 while (plan := self._plan(wanted, self._seconds_left(end))).chosen:
                     self._run_wave(plan, end)
                     self.save()
@@ -96,9 +100,10 @@ class Engine:
         pending = [result.case for result in self._run.cases if result.pending]
         if calibrate and not any(result.passes_done for result in self._run.cases):
             self._report("calibrating")
+            brief = replace(self._run.settings, verify=False, warmup=None, runs=None)
             for case in context.workload.calibration(pending):
                 trial = CaseResult(case, [Measurement() for _ in self._run.contenders])
-                Visit(context, trial, verify=False).make()
+                Visit(context, trial, brief).make()
                 context.costs.learn(trial)
 
     def _run_wave(self, plan: Plan, end: float) -> None:
@@ -157,7 +162,7 @@ class Engine:
         self._report(f"{result.case.title}, pass {result.passes_done + 1}/{result.planned_passes}")
         if first and context.workload.fresh_first_pass:
             context.timers.dismiss()
-        Visit(context, result).make()
+        Visit(context, result, settings).make()
         context.costs.learn(result)
         if first:
             round_s = context.costs.round_seconds(result)
@@ -166,13 +171,18 @@ class Engine:
             pass_s = context.costs.pass_seconds(result, result.sampling_s) + context.costs.startup_s
             share = self._seconds_left(end) / (1 + sum(x.pending for x in self._run.cases))
             precision.size_from_pilot(self._run, result, pass_s, share)
-        if not result.pending and result.passes_done and settings.profile:
-            self._report(f"profiling {result.case.title}")
-            explain.explain(context, result)
-            if result.case.flops:
-                explain.measure_limits(context, result)
+        self._explain(result)
         if context.clock() >= self._next_save:
             self.save()
+
+    def _explain(self, result: CaseResult) -> None:
+        timed = result.passes_done and not result.pending
+        explained = any(each.explanation for each in result.measurements)
+        if self._run.settings.profile and timed and not explained:
+            self._report(f"profiling {result.case.title}")
+            if result.case.flops:
+                explain.measure_limits(self._context, result)
+            explain.explain(self._context, result)
 
     def _report(self, activity: str) -> None:
         cases = self._run.cases

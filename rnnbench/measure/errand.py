@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from rnnbench.errors import UsageError
 from rnnbench.measure.crew import Crew, Fault
 from rnnbench.measure.lineup import Lineup
 from rnnbench.results.model import Contender
@@ -13,7 +14,10 @@ class Errand:
     """Each call goes to those who have not dropped out, and gives the answers of the rest."""
 
     def __init__(self, crew: Crew, lineup: Lineup, timeouts: Mapping[Contender, float]) -> None:
-        self.faults = crew.start(timeouts)
+        # A start that fails twice is no fault of this case, and would cost every later one too.
+        for fault in crew.start(crew.start(timeouts)).values():
+            raise UsageError(fault.reason)
+        self.faults: dict[Contender, Fault] = {}
         self._crew, self._lineup, self._members = crew, lineup, list(timeouts)
         crew.allow(timeouts)
 

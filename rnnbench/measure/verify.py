@@ -15,7 +15,7 @@ class Finding(NamedTuple):
 
 
 def _not_finite(contender: Contender, snapshot: Snapshot) -> Finding:
-    return Finding(None, f"{contender.label} is wrong: {snapshot.not_finite[0]} is not finite")
+    return Finding(None, f"{contender.label}'s {snapshot.not_finite[0]} is not finite")
 
 
 def _finding(difference: Difference, tolerance: float, blame: str, other: str) -> Finding:

@@ -9,19 +9,19 @@ from rnnbench.measure.crew import Fault
 from rnnbench.measure.errand import Errand
 from rnnbench.measure.tensors import Snapshot, discard_snapshots, take_snapshots
 from rnnbench.measure.verify import Finding, among_variants
-from rnnbench.results.model import CaseResult, Contender, Pass
+from rnnbench.results.model import CaseResult, Contender, Pass, Settings
 
 
 class Visit:
     """Works on copies, so that an interruption leaves a case with whole passes only."""
 
-    def __init__(self, context: Context, result: CaseResult, *, verify: bool = True) -> None:
+    def __init__(self, context: Context, result: CaseResult, settings: Settings) -> None:
         self._context, self._result, self._case = context, result, result.case
-        self._settings = context.run.settings
+        self._settings = settings
         copies = map(copy.copy, result.measurements)
         self._measurements = dict(zip(context.run.contenders, copies, strict=True))
         self._first = not result.begun
-        self._verify = verify and self._first and self._settings.verify
+        self._verify = self._first and settings.verify
         self._step_s: dict[Contender, float] = {}
         self._snapshots: dict[Contender, Snapshot] = {}
 

@@ -40,7 +40,7 @@ class View:
 
 
 def is_unreached(row: Row) -> bool:
-    return row.result.pending and not row.result.begun
+    return row.result.pending and not row.result.begun and not row.measurement.problem
 
 
 def named(source: str, text: str) -> str:

@@ -75,7 +75,7 @@ class Shape:
 
 def read_shapes(path: str | os.PathLike[str]) -> tuple[list[Shape], list[str]]:
     """The shapes in a file, or on standard input for `-`, and notes on what was passed over."""
-    source = "standard input" if path == "-" else os.fspath(path)
+    source = "standard input" if path == "-" else os.fsencode(path).decode(errors="replace")
     try:
         if path == "-":
             content = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)

@@ -92,7 +92,13 @@ RULES = [
         fills={"A": LOWER_TRIANGULAR},
     ),
     Rule("linear-algebra", "linalg_*", shape=_MATRICES, fill=POSITIVE_DEFINITE),
-    _density("random_pdf_dirichlet", shapes=lambda s: [s, s], fills={"sample": SIMPLEX}),
+    # In many dimensions the density overflows, where its log does not.
+    _density(
+        "random_pdf_dirichlet",
+        shapes=lambda s: [s, s],
+        params={"is_log": True},
+        fills={"sample": SIMPLEX},
+    ),
     _density("random_pdf_poisson random_pdf_*binomial", fills={"sample k": COUNTS}),
     _density("random_pdf_*", fills=_BOUNDS),
     _sampler("sample_multinomial sample_categorical", fill=SIMPLEX),
