@@ -6,9 +6,11 @@ from dataclasses import asdict
 
 import needs
 import numpy as np
+import psutil
 import pytest
 from real_workers import bench
 
+from rnnbench.measure.errand import Errand
 from rnnbench.measure.verify import against_reference
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 from rnnbench.workloads.registry import WORKLOADS
@@ -68,6 +70,19 @@ def test_relu_data_keeps_every_unit_clear_of_the_kink_with_half_switched_off(glu
     output = np.load(gluon.reference(spec).folder / "output.npy")
     assert (output == 0).mean() == 0.5
     assert output[output > 0].min() > 3
+
+
+def test_loading_the_data_leaves_no_openmp_team_to_slow_the_steps():
+    threads = []
+    for hidden in (8, 512):  # MXNet copies only large arrays in parallel
+        with bench("rnn", ["unfused"], threads=2) as workers:
+            timeouts = dict.fromkeys(workers.contenders, 120)
+            errand = Errand(workers.crew, workers.lineup(), timeouts)
+            errand.build(asdict(RnnSpec("gru", "inference", 1, 1, hidden, hidden)))
+            errand.each("time", lambda _: {"steps": 20})
+            [worker] = workers.crew._workers.values()
+            threads.append(psutil.Process(worker._process.pid).num_threads())
+    assert threads[1] <= threads[0]
 
 
 def test_float16_on_a_cpu_is_unsupported(gluon):

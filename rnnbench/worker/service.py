@@ -52,9 +52,9 @@ class Service:
         return getattr(_module(module), function)(**arguments)
 
     def load(self, framework: str) -> Any:
-        # Every pass pays for this import. MXNet spends a third of it on an optional SciPy module,
+        # Every pass pays for this import. MXNet spends a third of it on SciPy, which is optional,
         # and the collector on objects that all stay.
-        sys.modules.setdefault("scipy.stats", None)  # type: ignore[arg-type]
+        sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
         gc.disable()
         try:
             return _module(".frameworks." + framework + "_adapter").describe()
@@ -65,6 +65,7 @@ class Service:
     def build(self, job: dict[str, Any]) -> None:
         self.release()
         self._task = _module(job["module"]).build(Job(**job))
+        self._task.settle()
         # The seeded data passed through NumPy, which is no part of the variant's memory.
         memory.reset_peak()
 

@@ -26,6 +26,9 @@ class Task(ABC):
     def step(self) -> None:
         """Compute once and wait for the device. This is the timed region."""
 
+    def settle(self) -> None:  # noqa: B027
+        """Clear away whatever building left behind that would slow the steps."""
+
     def restore(self) -> None:  # noqa: B027
         """Undo, untimed, what the last step did to its inputs."""
 

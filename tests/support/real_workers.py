@@ -13,9 +13,9 @@ from rnnbench.results.model import Contender, Settings
 
 
 class Bench:
-    def __init__(self, workload, variants, python):
+    def __init__(self, workload, variants, python, threads):
         self.environment, _ = survey.survey({"it": python})
-        self.contenders = [Contender(name, name, "it", 1) for name in variants]
+        self.contenders = [Contender(name, name, "it", threads) for name in variants]
         self._workload = workload
         self.crew = Crew(self.lineup())
 
@@ -38,8 +38,8 @@ class Bench:
 
 
 @contextlib.contextmanager
-def bench(workload, variants, python=None):
-    made = Bench(workload, variants, python)
+def bench(workload, variants, python=None, threads=1):
+    made = Bench(workload, variants, python, threads)
     try:
         yield made
     finally:

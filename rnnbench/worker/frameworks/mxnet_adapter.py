@@ -26,6 +26,7 @@ def _import_mxnet() -> Any:
 
 
 mx = _import_mxnet()
+_OMP_PAUSE_SOFT = 1
 IS_V2 = int(mx.__version__.split(".")[0]) >= 2
 FEATURES = sorted(feature.name for feature in mx.runtime.feature_list() if feature.enabled)
 
@@ -85,6 +86,12 @@ class MxnetTask(Task):
         self.job = job
         self.ctx = context(job.ctx)
         mx.random.seed(job.seed)
+
+    def settle(self) -> None:
+        # Copying our data from NumPy gave this thread an OpenMP team beside the engine's. With more
+        # threads than cores, libgomp sleeps between operators, which slows cells by up to half.
+        with contextlib.suppress(AttributeError):
+            mx.base._LIB.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
     def peak_mb(self) -> float | None:
         if not self.job.on_gpu:
