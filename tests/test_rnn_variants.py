@@ -104,8 +104,8 @@ def test_mxnet_2_matches_the_reference():
         "rnn", ["fused", "unfused", "packed", "native", "foreach"], needs.mxnet2()
     ) as workers:
         for case, hybridize in list(grid())[::3]:
-            # 2.0.0b1's hybridized loop gives wrong gradients, which a run reports as a mismatch.
-            sound = 4 if case.spec["mode"] == "training" and hybridize != "off" else 5
+            # Under 2.0.0b1, foreach gives wrong gradients, which a run reports as a mismatch.
+            sound = 4 if case.spec["mode"] == "training" else 5
             options = {"contenders": workers.contenders[:sound], "hybridize": hybridize}
             assert len(check(workers, case, ctx="cpu:1", **options).members) == sound
 

@@ -129,7 +129,7 @@ class Sheet:
         titles = wrapped(title, inner / 1.15, FONT_SIZE + 3)
         captions = [line for text in (note, *view.machines()) for line in wrapped(text, inner, 8)]
         labels = [str(handle.get_label()) for handle in legend]
-        entry = max(map(text_inches, labels), default=0) + 0.55
+        entry = max(map(text_inches, labels), default=0) + 0.6
         columns = max(1, min(len(labels), int(inner / entry)))
         title_height = MARGIN + 0.23 * len(titles)
         self._top = title_height + 0.2 * math.ceil(len(labels) / columns) + 0.08
@@ -151,7 +151,7 @@ class Sheet:
                 frameon=False,
                 borderaxespad=0,
                 borderpad=0,
-                handlelength=1.2,
+                handlelength=2,
                 columnspacing=1.4,
             )
 
