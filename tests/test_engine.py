@@ -10,6 +10,7 @@ from rnnbench.measure import host, schedule, self_test
 from rnnbench.report import findings
 from rnnbench.report.view import View
 from rnnbench.results import store
+from rnnbench.results.model import MachineLimits
 from rnnbench.results.rows import rows_by_case
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.workloads.rnn_cases import flops
@@ -54,6 +55,18 @@ def test_each_pass_has_fresh_workers_a_warm_up_and_a_round_in_each_order():
     order = [label for _, label, _, _ in last[2:]]
     assert order == order[::-1]
     assert len({process for process, *_ in world.calls}) == 2 * 5
+
+
+@pytest.mark.parametrize(
+    ("mode", "ms", "warm_ups"),
+    [("inference", 50, 2), ("inference", 400, 1), ("training", 400, 2), ("training", 2400, 1)],
+)
+def test_short_steps_and_most_training_steps_are_warmed_up_twice(mode, ms, warm_ups):
+    world = World(steady(ms, ms))
+    [(fused, _)] = measured(unverified_run(shape="16,25,512", mode=mode), world)
+    last = max(process for process, label, *_ in world.calls if label == "fused")
+    taken = sum(steps for process, *_, steps in world.calls if process == last)
+    assert taken - sum(map(len, fused.measurement.passes[-1])) == warm_ups
 
 
 def test_every_variant_goes_first_equally_often():
@@ -129,6 +142,22 @@ def test_an_interrupted_case_keeps_its_whole_passes():
     world = World()
     assert measured(run, world)[0][0].status == "ok"
     assert len({process for process, *_ in world.calls}) == 2 * 3
+
+
+def test_resuming_profiles_a_case_that_was_timed_but_not_yet_profiled():
+    def interrupt(progress):
+        if "profiling" in progress.activity:
+            raise KeyboardInterrupt
+
+    run = unverified_run({"profile": True})
+    run.limits = [MachineLimits(2, "float32", 100.0, [(2**20, 10.0)])]
+    with pytest.raises(KeyboardInterrupt):
+        World().engine(run, interrupt).measure()
+    timed = copy.deepcopy(run.cases[0].measurements)
+    assert [each.explanation for each in timed] == [None, None]
+    [rows] = measured(run, World())
+    assert [row.measurement.passes for row in rows] == [each.passes for each in timed]
+    assert [row.measurement.explanation.step_ms for row in rows] == [1.0, 1.0]
 
 
 @pytest.mark.parametrize(("budget", "status"), [(None, "ok"), (60, "not-run")])

@@ -1,6 +1,5 @@
 """What the commands that measure have in common: start or resume, show progress, print."""
 
-import math
 import os
 import shlex
 import shutil
@@ -11,11 +10,12 @@ from typing import Any, cast
 from rnnbench.cli import options, output
 from rnnbench.cli.progress import progress_display
 from rnnbench.errors import UsageError
-from rnnbench.measure.engine import DEFAULT_BUDGET_S
+from rnnbench.measure.engine import budget_seconds
 from rnnbench.measure.options import Limits
 from rnnbench.measure.plan import Plan
 from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.results.model import Run
+from rnnbench.results.store import RESULTS
 from rnnbench.runner import Request
 from rnnbench.units import count_text, duration_text
 
@@ -66,9 +66,8 @@ def _resume_command(results: Results) -> str:
     run, folder = results._run, str(results.folder)
     words = ["--resume", f"./{folder}" if folder.startswith("-") else folder]
     cheapest = min(each.predicted_s or 0 for each in run.cases if each.pending)
-    budget = DEFAULT_BUDGET_S if run.budget_s is None else run.budget_s or math.inf
     # The same budget again must be enough for at least one more case.
-    if (needed := 1.5 * cheapest + 30) > budget:
+    if (needed := 1.5 * cheapest + 30) > budget_seconds(run):
         words += ["--budget", duration_text(needed)]
     return f"{_program()} {shlex.join(words)}"
 
@@ -77,7 +76,7 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if stop:
         output.warn(["Interrupted." if isinstance(stop, Interrupted) else f"Stopped: {stop}."])
     output.print_view(results._view, format_name)
-    if (results.folder / "results.json").exists():
+    if (results.folder / RESULTS).exists():
         output.tell(f"Saved in {results.folder}", format_name)
         if not results.complete:
             output.tell("To go on:", format_name)

@@ -1,5 +1,6 @@
 """What every part of a running benchmark shares."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Iterable
@@ -11,7 +12,7 @@ from rnnbench.measure.errand import Errand
 from rnnbench.measure.lineup import Lineup
 from rnnbench.measure.tensors import Snapshot, take_snapshots
 from rnnbench.measure.verify import Finding
-from rnnbench.results.model import Case, Contender, Measurement, Run
+from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.base import Spec, Workload
 
@@ -32,6 +33,10 @@ class Context:
     tracers: Crew
     """Workers that show which kernels run, and so are never timed."""
     clock: Callable[[], float] = time.monotonic
+
+    def drafts(self, result: CaseResult) -> Measurements:
+        """Copies to work on, so that an interruption leaves a case with whole passes only."""
+        return dict(zip(self.run.contenders, map(copy.copy, result.measurements), strict=True))
 
     def errand(self, crew: Crew, case: Case, contenders: Iterable[Contender]) -> Errand:
         return Errand(crew, self.lineup, {each: self._timeout(case, each) for each in contenders})

@@ -1,7 +1,6 @@
 """Runs a run's pending cases in waves, within its budget, saving as it goes."""
 
 import contextlib
-import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,12 +12,12 @@ from rnnbench.measure.context import Context
 from rnnbench.measure.cost import Effort
 from rnnbench.measure.crew import BudgetSpent, memory_floor
 from rnnbench.measure.inspection import Inspector
-from rnnbench.measure.plan import Plan, Planned, affordable, make_plan
+from rnnbench.measure.plan import Plan, make_plan, replan_wave
 from rnnbench.measure.screening import screen
 from rnnbench.measure.visit import Visit
-from rnnbench.results.model import CaseResult, Measurement
+from rnnbench.results.model import CaseResult, Measurement, Run
 
-DEFAULT_BUDGET_S = 900.0
+_DEFAULT_BUDGET_S = 900.0
 _OVERRUN = 0.04
 """The share of the budget by which a begun case may run over, rather than be lost."""
 _REPORTING_S = 4.0
@@ -32,12 +31,15 @@ class Progress(NamedTuple):
     activity: str
 
 
+def budget_seconds(run: Run) -> float:
+    return _DEFAULT_BUDGET_S if run.budget_s is None else run.budget_s or math.inf
+
+
 class Engine:
     def __init__(self, context: Context, began: float, tell: Callable[[Progress], None]) -> None:
         self._context, self._run, self._tell = context, context.run, tell
         self._inspector = Inspector(context)
-        budget = self._run.budget_s
-        self._budget_s = DEFAULT_BUDGET_S if budget is None else budget or math.inf
+        self._budget_s = budget_seconds(self._run)
         self._end = began + self._budget_s - min(_REPORTING_S, self._budget_s / 5)
         self._began, self._elapsed_before = began, self._run.elapsed_s
         self._next_save = 0.0
@@ -118,7 +120,7 @@ class Engine:
             context.timers.dismiss()
             misjudged = False
             for result in wave:
-                # After a bad prediction, cases that have not begun wait for a new plan.
+                # A bad prediction cannot wait for the pass to end: new cases need a new plan.
                 if result.begun or not misjudged:
                     expected_s = context.costs.pass_seconds(result, result.sampling_s)
                     self._visit(result, end)
@@ -129,29 +131,17 @@ class Engine:
     def _still_fitting(
         self, wave: list[CaseResult], effort: Effort, end: float, later_s: float
     ) -> list[CaseResult]:
-        """What passes have cost may show that not all of a wave can finish; the dearest wait."""
-        costs, pending = self._context.costs, [result for result in wave if result.pending]
-        queue = [Planned(result, costs.remaining_seconds(result, effort)) for result in pending]
-        queue.sort(key=lambda each: each.seconds)
-        grace = _OVERRUN * self._budget_s / 2
-        seconds = self._seconds_left(end) + grace
-        fitting = affordable([each for each in queue if each.result.begun], seconds)
-        # An unmeasured case may cost twice its prediction, and must not crowd out the begun ones.
-        spare = (seconds - sum(each.seconds for each in fitting)) / 2
-        fitting += affordable([each for each in queue if not each.result.begun], spare)
-        fitting = fitting or queue[:1]
-        passes = max((x.planned_passes - x.passes_done for x, _ in fitting), default=0)
-        needed_s = sum(each.seconds for each in fitting) + passes * costs.startup_s + later_s
-        self._expected_end = min(self._context.clock() + needed_s, end)
-        return [each.result for each in fitting]
+        seconds = self._seconds_left(end) + _OVERRUN * self._budget_s / 2
+        rest = replan_wave(wave, self._context.costs, effort, seconds)
+        self._expected_end = min(self._context.clock() + rest.seconds + later_s, end)
+        return [each.result for each in rest.chosen]
 
     def _begin(self, result: CaseResult, effort: Effort) -> None:
         self._report(f"checking {result.case.title}")
         # A pilot needs its five passes, however tight the budget.
         wanted = self._thorough if self._run.settings.precision else effort
         result.planned_passes, result.sampling_s = wanted
-        copies = map(copy.copy, result.measurements)
-        measurements = dict(zip(self._run.contenders, copies, strict=True))
+        measurements = self._context.drafts(result)
         self._inspector.inspect(result.case, measurements)
         result.measurements = list(measurements.values())
 

@@ -70,7 +70,26 @@ def make_plan(
         chosen = affordable(in_priority(queue, covered), (seconds - startups) / stretch)
         if len(chosen) == len(queue):
             break
-    taken = {each.result.case.id for each in chosen}
-    left_out = [each for each in queue if each.result.case.id not in taken]
     total = startups + stretch * sum(each.seconds for each in chosen) if chosen else 0.0
-    return Plan(effort, chosen, sorted(left_out, key=lambda each: each.seconds), total)
+    return Plan(effort, chosen, _without(queue, chosen), total)
+
+
+def replan_wave(
+    wave: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
+) -> Plan:
+    """What passes have cost may show that not all of a wave can finish; the dearest wait."""
+    queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in wave if each.pending]
+    queue.sort(key=lambda each: each.seconds)
+    chosen = affordable([each for each in queue if each.result.begun], seconds)
+    # An unmeasured case may cost twice its prediction, and must not crowd out the begun ones.
+    spare = (seconds - sum(each.seconds for each in chosen)) / 2
+    chosen += affordable([each for each in queue if not each.result.begun], spare)
+    chosen = chosen or queue[:1]
+    passes = max((x.planned_passes - x.passes_done for x, _ in chosen), default=0)
+    total = sum(each.seconds for each in chosen) + passes * costs.startup_s
+    return Plan(effort, chosen, _without(queue, chosen), total)
+
+
+def _without(queue: Sequence[Planned], chosen: Sequence[Planned]) -> list[Planned]:
+    taken = {each.result.case.id for each in chosen}
+    return sorted((x for x in queue if x.result.case.id not in taken), key=lambda x: x.seconds)

@@ -11,8 +11,8 @@ PASSES = 5
 FEWEST_PASSES = 3
 SLOW_ROUND_S = 5.0
 MOST_PAIRS = 25
-SECOND_WARM_UP_BELOW_S = 0.1
-"""A first step says little of a short step's length, so those get a second."""
+_SHORT_STEP_S = 0.1
+_LONG_STEP_S = 2.0
 _BLOCK_S = 0.02
 _LEAD_IN_BELOW_S = 0.02
 _MOST_STEPS = 60
@@ -29,6 +29,15 @@ class Turn(NamedTuple):
 def turn(step_s: float) -> Turn:
     steps = min(math.ceil(_BLOCK_S / step_s), _MOST_STEPS)
     return Turn(steps, math.ceil(steps / 5) if step_s < _LEAD_IN_BELOW_S else 0)
+
+
+def needs_second_warm_up(step_s: float, training: bool) -> bool:
+    """A first step says little of a short step's length.
+
+    And in training the second step still grows the heap, at a cost of tens of milliseconds that
+    only a long step hides.
+    """
+    return step_s < (_LONG_STEP_S if training else _SHORT_STEP_S)
 
 
 def pair_of_rounds(members: Sequence[T], seed: str, number: int) -> list[list[T]]:

@@ -1,6 +1,5 @@
 """One pass over one case: build, warm up, time in rounds and, the first time, verify."""
 
-import copy
 import statistics
 
 from rnnbench.measure import schedule
@@ -13,13 +12,10 @@ from rnnbench.results.model import CaseResult, Contender, Pass, Settings
 
 
 class Visit:
-    """Works on copies, so that an interruption leaves a case with whole passes only."""
-
     def __init__(self, context: Context, result: CaseResult, settings: Settings) -> None:
         self._context, self._result, self._case = context, result, result.case
         self._settings = settings
-        copies = map(copy.copy, result.measurements)
-        self._measurements = dict(zip(context.run.contenders, copies, strict=True))
+        self._measurements = context.drafts(result)
         self._first = not result.begun
         self._verify = self._first and settings.verify
         self._step_s: dict[Contender, float] = {}
@@ -50,6 +46,7 @@ class Visit:
 
     def _warm_up(self, errand: Errand) -> None:
         context, fixed = self._context, self._settings.warmup
+        training = self._case.spec.get("mode") == "training"
         began = context.clock()
         errand.build(self._case.spec)
         building_s = (context.clock() - began) / max(len(errand.members), 1)
@@ -58,7 +55,7 @@ class Visit:
             expected_s = context.costs.of(self._case, contender).step
             durations = errand.one(contender, "time", steps=1 if fixed is None else fixed) or []
             shortest_s = min([expected_s, *(each / 1e9 for each in durations)])
-            if fixed is None and durations and shortest_s < schedule.SECOND_WARM_UP_BELOW_S:
+            if fixed is None and durations and schedule.needs_second_warm_up(shortest_s, training):
                 durations += errand.one(contender, "time", steps=1) or []
             self._step_s[contender] = durations[-1] / 1e9 if durations else expected_s
             if self._first:

@@ -99,6 +99,8 @@ class FakeCrew:
             world.now += seconds * (steps + lead_in)
             world.calls.append((process, contender.label, self._specs[contender], steps))
             return [round(seconds * 1e9)] * steps
+        elif call == "profile":
+            return {"operators": [["RNN", 1.0, 1]], "primitives": [], "step_ms": 1.0}
         return {"footprint": {"peak_mb": 1.0, "devices": []}, "kernel": "fake"}.get(call, True)
 
 
