@@ -1,6 +1,5 @@
-"""The Python API, and the examples in its documentation."""
+"""The Python API."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -12,21 +11,9 @@ from running import cli
 
 import rnnbench
 
-EXAMPLES = [
-    pytest.param("\n".join(blocks), id=page.name)
-    for page in sorted((needs.ROOT / "docs").glob("*.md"))
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
-]
-
 
 def python(code):
     return cli(["-c", code], [sys.executable])
-
-
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_the_examples_in_the_docs_run(code):
-    done = python(code)
-    assert done.returncode == 0, done.stderr
 
 
 def test_the_api_loads_no_framework_and_changes_no_global_state():

@@ -25,6 +25,7 @@ TWO_CASES = "--shape 2,3,8 --shape 2,3,13 --mode inference --output out"
         ("crash", "", "failed", "Segmentation fault", "last words"),
         ("error", "", "failed", "RuntimeError: the kernel gave up", "Traceback"),
         ("killed", "", "out-of-memory", "SIGKILL", "last words"),
+        ("bad-alloc", "", "out-of-memory", "could not allocate", "last words"),
         ("hang", "--timeout 3s", "timeout", "took over 3s", "last words"),
         ("slow-build", "--timeout 3s", "timeout", "took over 3s", "timeout"),
         ("runaway", "--max-memory 700MB", "out-of-memory", "passed --max-memory", "last words"),

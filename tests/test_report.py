@@ -2,16 +2,18 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import pytest
 from made_up import finished_run, stored
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from needs import ROOT
 from running import REAL, cli
 
 import rnnbench
-from rnnbench.report import files, findings, markdown, terminal
+from rnnbench.report import explanation, files, findings, markdown, terminal
 from rnnbench.report.charts import sheets
 from rnnbench.report.view import View
 
@@ -108,3 +110,10 @@ def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path
     assert "fused (server)" in Path("both/report.html").read_text()
     with pytest.raises(rnnbench.UsageError, match="holds another run"):
         rnnbench.plot("laptop", "server", output="server")
+
+
+def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one():
+    rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[1]
+    [sentence] = explanation.per_call_contrast(rows)
+    assert sentence.startswith("Most of fused's time (82%, 14.7 ms) is a per-call cost")
+    assert re.findall(r"(\S+) pays", sentence) == ["packed", "native", "torch"]

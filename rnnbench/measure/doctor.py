@@ -27,8 +27,9 @@ def examine(options: RunOptions) -> Iterator[Check]:
     for name, interpreter in environment.interpreters.items():
         where = f"{interpreter.python} at {interpreter.path or sys.executable}"
         yield Check("Python", "ok", where)
-        question = {"module": ".packages", "function": "versions", "arguments": {}}
-        packages = survey.ask(environment, name, "ask", question)
+        packages = survey.ask(
+            environment, name, "ask", survey.question(".packages", "versions", {})
+        )
         yield from package_checks({} if isinstance(packages, Fault) else packages)
         if "mxnet" in installed[name]:
             yield from _mxnet_checks(survey.ask(environment, name, "load", {"framework": "mxnet"}))

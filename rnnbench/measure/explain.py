@@ -5,8 +5,8 @@ import math
 from rnnbench.measure.context import Context
 from rnnbench.measure.errand import Errand
 from rnnbench.results.model import CaseResult, Contender, Explanation, MachineLimits
+from rnnbench.results.specs import ITEM_BYTES
 from rnnbench.worker.task import OperatorTime
-from rnnbench.workloads.base import ITEM_BYTES
 
 _PROFILE_S = 0.3
 _MOST_STEPS = 20

@@ -11,6 +11,7 @@ from typing import TypedDict
 from rnnbench import units
 from rnnbench.errors import UsageError
 from rnnbench.results.model import Run, Settings
+from rnnbench.results.shards import MAX_SHARDS
 from rnnbench.units import quoted
 from rnnbench.workloads import values
 from rnnbench.workloads.base import Workload
@@ -18,7 +19,6 @@ from rnnbench.workloads.values import Numbers, Words
 
 OWN_INTERPRETER = "default"
 MAX_THREADS = 4096
-MAX_SHARDS = 10_000
 
 
 class Limits(TypedDict, total=False):
@@ -92,11 +92,13 @@ def parse_settings(workload: Workload, options: RunOptions, profile: bool) -> Se
         verify=bool(options.get("verify", True)),
         profile=profile,
         precision=precision,
-        warmup=values.whole(options["warmup"], "--warmup", 0, 10**6)
-        if "warmup" in options
-        else None,
-        runs=values.whole(options["runs"], "--runs", 1, 10**6) if "runs" in options else None,
+        warmup=_step_count(options.get("warmup"), "--warmup", 0),
+        runs=_step_count(options.get("runs"), "--runs", 1),
     )
+
+
+def _step_count(value: int | str | None, option: str, fewest: int) -> int | None:
+    return None if value is None else values.whole(value, option, fewest, 10**6)
 
 
 def parse_interpreters(options: RunOptions) -> dict[str, str | None]:

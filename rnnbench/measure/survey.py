@@ -57,6 +57,11 @@ def ask(environment: Environment, interpreter: str, call: str, arguments: dict[s
         return (crew.start([envoy], load=False) or crew.call(call, {envoy: arguments}))[envoy]
 
 
+def question(module: str, function: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of an `ask`, which calls a function in one of the worker's modules."""
+    return {"module": module, "function": function, "arguments": arguments}
+
+
 def ask_mxnet(
     environment: Environment, module: str, function: str, calls: list[dict[str, Any]]
 ) -> list[list[Any]]:
@@ -68,8 +73,7 @@ def ask_mxnet(
             for arguments in calls:
                 for fault in crew.start([envoy]).values():
                     raise UsageError(fault.reason)
-                question = {"module": module, "function": function, "arguments": arguments}
-                got = crew.call("ask", {envoy: question})[envoy]
+                got = crew.call("ask", {envoy: question(module, function, arguments)})[envoy]
                 answers[-1].append({"problem": got.reason} if isinstance(got, Fault) else got)
     return answers
 

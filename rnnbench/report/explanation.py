@@ -65,7 +65,8 @@ def per_call_contrast(rows: list[Row]) -> list[str]:
     costs = [
         (row.label, share, share * row.time.value)
         for row in rows
-        if row.time and row.status == "ok" and (share := shares(row).get(PREPARATION)) is not None
+        # Where a profile shows none, the work may be hidden inside one operator.
+        if row.time and row.status == "ok" and (share := shares(row).get(PREPARATION))
     ]
     return [
         f"Most of {label}'s time ({share:.0%}, {figure(ms)} ms) is a per-call cost: it prepares "

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rnnbench.results.model import MachineLimits
 from rnnbench.results.rows import Row
+from rnnbench.results.specs import ITEM_BYTES
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 
 
@@ -38,7 +39,7 @@ def roofline(row: Row) -> Roofline | None:
     if limits is None or not row.case.flops or row.status != "ok":
         return None
     spec = RnnSpec(**row.case.spec)
-    item = int(spec.dtype.removeprefix("float")) // 8
+    item = ITEM_BYTES[spec.dtype]
     recurrent = GATES[spec.cell] * spec.hidden**2
     cells = spec.layers * len(spec.directions)
     # Input weights serve all steps in one product; recurrent ones are read again at each step.

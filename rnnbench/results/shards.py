@@ -9,6 +9,8 @@ from rnnbench.errors import UsageError
 from rnnbench.results.differences import run_differences
 from rnnbench.results.model import Case, CaseResult, Run, Shard
 
+MAX_SHARDS = 10_000
+
 
 def take_share(
     cases: Sequence[Case], index: int, count: int, weight: Callable[[Case], float]
@@ -62,7 +64,7 @@ def _without_shard(command: list[str]) -> list[str]:
 def _shard_notes(runs: Sequence[tuple[str, Run]]) -> list[str]:
     shards = [run.shard for _, run in runs if run.shard]
     given = [shard.index for shard in shards]
-    count = min(shards[0].count, 10_000) if shards else 0
+    count = min(shards[0].count, MAX_SHARDS) if shards else 0
     found = {
         "Missing": [index for index in range(1, count + 1) if index not in given],
         "Repeated": sorted({index for index in given if given.count(index) > 1}),

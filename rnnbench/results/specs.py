@@ -8,7 +8,11 @@ from msgspec import Meta, Struct
 
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 
-_Size = Annotated[int, Meta(ge=1, le=10**7)]
+MAX_DIMENSION = 10_000_000
+MAX_LAYERS = 1000
+ITEM_BYTES = {"float16": 2, "float32": 4, "float64": 8}
+
+_Size = Annotated[int, Meta(ge=1, le=MAX_DIMENSION)]
 _Shape = list[Annotated[int, Meta(ge=0, le=2**62)]]
 _Mode = Literal["inference", "training"]
 _Dtype = Literal["float16", "float32", "float64"]
@@ -20,7 +24,7 @@ class _RnnRanges(Struct):
     steps: _Size
     input: _Size
     hidden: _Size
-    layers: Annotated[int, Meta(ge=1, le=1000)]
+    layers: Annotated[int, Meta(ge=1, le=MAX_LAYERS)]
     layout: Literal["TNC", "NTC"]
     dropout: Annotated[float, Meta(ge=0, lt=1)]
     dtype: _Dtype

@@ -17,7 +17,6 @@ Spec = dict[str, Any]
 MAX_CASES = 20_000
 MAX_ELEMENTS = 2**31 - 2
 """In one tensor, for an MXNet built without INT64_TENSOR_SIZE."""
-ITEM_BYTES = {"float16": 2, "float32": 4, "float64": 8}
 
 
 class Cost(NamedTuple):

@@ -5,9 +5,10 @@ import zlib
 from collections.abc import Sequence
 
 from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.specs import ITEM_BYTES
 from rnnbench.worker.task import OperatorTime
 from rnnbench.worker.variants import Variant
-from rnnbench.workloads.base import ITEM_BYTES, Checks, Cost, Workload, element_limit
+from rnnbench.workloads.base import Checks, Cost, Workload, element_limit
 
 # Wider than the RNNs', since an operator may sum a million terms in one element.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
@@ -35,10 +36,8 @@ class OpsWorkload(Workload):
     sampling_s = 0.1
 
     def guess(self, case: Case, variant: Variant) -> Cost:
-        elements, passes = (
-            sum(_elements(case).values()),
-            3 if case.spec["mode"] == "training" else 1,
-        )
+        elements = sum(_elements(case).values())
+        passes = 3 if case.spec["mode"] == "training" else 1
         step = passes * (5e-5 + elements * 1e-9 + _multiplications(case) * 3e-11)
         return Cost(step, 0.02 + elements * 1.2e-8 + 2 * step)
 

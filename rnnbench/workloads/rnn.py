@@ -5,19 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.specs import ITEM_BYTES
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.worker.variants import Variant
 from rnnbench.workloads import rnn_profile
-from rnnbench.workloads.base import (
-    ITEM_BYTES,
-    MAX_ELEMENTS,
-    Checks,
-    Cost,
-    Effect,
-    Workload,
-    element_limit,
-)
+from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Effect, Workload, element_limit
 from rnnbench.workloads.rnn_cases import make_case
 
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}

@@ -8,11 +8,12 @@ from typing import TypedDict
 
 from rnnbench.errors import UsageError
 from rnnbench.results.model import Case
+from rnnbench.results.specs import MAX_LAYERS
 from rnnbench.units import quoted
 from rnnbench.worker.rnn.spec import GATES, HEAD_CLASSES, RnnSpec
 from rnnbench.workloads import PRESETS, catalog, values
 from rnnbench.workloads.base import check_count, distinct
-from rnnbench.workloads.shapes_file import CELL_WORDS, MAX_LAYERS, Shape, read_shapes, squeezed
+from rnnbench.workloads.shapes_file import CELL_WORDS, Shape, read_shapes, squeezed
 from rnnbench.workloads.values import MODES, ShapeText, Words
 
 _SHAPE_FORM = "BATCH,STEPS,HIDDEN or BATCH,STEPS,INPUT,HIDDEN; try --shape 64,50,500"

@@ -9,13 +9,13 @@ from decimal import Decimal
 from typing import Any
 
 from rnnbench.errors import UsageError
+from rnnbench.results.specs import MAX_DIMENSION, MAX_LAYERS
 from rnnbench.units import quoted
 from rnnbench.workloads import table_text
 from rnnbench.workloads.base import check_count
-from rnnbench.workloads.values import MAX_DIMENSION, MODES
+from rnnbench.workloads.values import MODES
 
 MAX_FILE_BYTES = 10 * 2**20
-MAX_LAYERS = 1000
 _HEADER_WITHIN = 200
 _REQUIRED = ("batch", "steps", "hidden")
 

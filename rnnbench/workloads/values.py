@@ -9,10 +9,10 @@ from numbers import Integral
 from typing import Any
 
 from rnnbench.errors import UsageError
+from rnnbench.results.specs import MAX_DIMENSION
 from rnnbench.units import quoted
 from rnnbench.workloads.base import check_count
 
-MAX_DIMENSION = 10_000_000
 MODES = ("inference", "training")
 
 Words = str | Iterable[str]

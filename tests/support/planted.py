@@ -28,6 +28,9 @@ class Planted(Reference):
             ctypes.string_at(0)
         elif self.fault == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
+        elif self.fault == "bad-alloc":
+            print("terminate called after throwing an instance of 'std::bad_alloc'", flush=True)
+            os.abort()
         elif self.fault == "error":
             raise RuntimeError("the kernel gave up")
         elif self.fault == "hang" and not Path("released").exists():

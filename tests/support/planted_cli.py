@@ -7,7 +7,7 @@ from rnnbench.worker.variants import VARIANTS, Variant
 from rnnbench.workloads.registry import WORKLOADS
 
 IN_NUMPY = ["sound", "twin", "crash", "killed", "error", "hang", "slow-build", "runaway", "nan"]
-for name in [*IN_NUMPY, "wide-gradient", "wrong-weight", "wrong-gradient"]:
+for name in [*IN_NUMPY, "bad-alloc", "wide-gradient", "wrong-weight", "wrong-gradient"]:
     framework = "mxnet" if name.startswith("wrong") else "numpy"
     fault = "" if name in ("sound", "twin") else name
     VARIANTS["rnn"].append(Variant(name, framework, "planted", {"PLANTED": fault}))

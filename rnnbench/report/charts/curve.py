@@ -2,16 +2,24 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from rnnbench.report.charts.sheet import Looks, Sheet, baseline_of, log_axis, shortened, wrapped
+from rnnbench.report.charts.sheet import (
+    Looks,
+    Points,
+    Sheet,
+    baseline_of,
+    log_axis,
+    plot_line,
+    shortened,
+    wrapped,
+)
 from rnnbench.report.charts.slices import coordinate, slice_title, slices
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
-from rnnbench.results.stats import Estimate
 
 AXES = {
     "batch": "batch (samples)",
@@ -21,8 +29,6 @@ AXES = {
 }
 _MOST_PANELS = 12
 _PANEL_INCHES = 4.0, 2.9
-
-Points = Sequence[tuple[float, Estimate]]
 
 
 def crossovers(points: Points) -> list[float]:
@@ -90,10 +96,8 @@ def _draw(view: View, axis: str) -> Sheet | None:
 
 
 def _plot(axes: Axes, points: Points, looks: Looks, label: str) -> list[float]:
-    look, xs = looks.of(label), [x for x, _ in points]
-    axes.plot(xs, [each.value for _, each in points], markersize=4.5, **look)
-    lows, highs = ([getattr(x, end) or x.value for _, x in points] for end in ("low", "high"))
-    axes.vlines(xs, lows, highs, color=look["color"], linewidth=1)
+    look = looks.of(label)
+    plot_line(axes, points, look)
     found = crossovers(points)
     axes.plot(found, [1] * len(found), "o", markersize=11, fillstyle="none", color=look["color"])
     return found

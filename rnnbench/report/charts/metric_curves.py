@@ -5,7 +5,7 @@ import math
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from rnnbench.report.charts.sheet import Looks, Sheet, log_axis, series_of
+from rnnbench.report.charts.sheet import Looks, Sheet, log_axis, plot_line, series_of
 from rnnbench.report.charts.slices import coordinate, slices
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
@@ -24,11 +24,8 @@ def draw(view: View) -> Sheet | None:
     kinds = list(dict.fromkeys(map(_kind, rows)))
     if len(batches) < 2 or len(kinds) > len(_DASHES):
         return None
-    names, looks, labels = (
-        list(dict.fromkeys(x.case.name for x in rows)),
-        Looks(view),
-        series_of(rows),
-    )
+    names = list(dict.fromkeys(row.case.name for row in rows))
+    looks, labels = Looks(view), series_of(rows)
     dashes = dict(zip(kinds, _DASHES, strict=False))
     legend = looks.legend(labels) + [Line2D([], [], c="k", ls=dashes[x], label=x) for x in kinds]
     columns = min(len(names), 5 if len(names) > 8 else 4)
@@ -40,12 +37,7 @@ def draw(view: View) -> Sheet | None:
             mine = (row for row in rows if (row.case.name, row.label) == (name, label))
             for line in slices(mine, ("batch",)):
                 points = sorted((coordinate(row, "batch"), row.time) for row in line if row.time)
-                xs, look = [x for x, _ in points], looks.of(label)
-                axes.plot(xs, [t.value for _, t in points], ls=dashes[_kind(line[0])], ms=4, **look)
-                lows, highs = (
-                    [getattr(t, end) or t.value for _, t in points] for end in ("low", "high")
-                )
-                axes.vlines(xs, lows, highs, color=look["color"], linewidth=1)
+                plot_line(axes, points, {**looks.of(label), "ls": dashes[_kind(line[0])]})
         log_axis(axes.yaxis, extent, 6)
         axes.set(xscale="log", xlabel="batch (samples)", ylabel="ms per update (log scale)")
         ticks = batches[:: math.ceil(len(batches) / 4)]

@@ -19,7 +19,10 @@ from matplotlib.ticker import NullLocator
 
 from rnnbench.report.view import View, printable
 from rnnbench.results.rows import Row
+from rnnbench.results.stats import Estimate
 from rnnbench.worker.variants import VARIANTS
+
+Points = Sequence[tuple[float, Estimate]]
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
@@ -165,6 +168,15 @@ class Sheet:
         self.figure.set_layout_engine("constrained", rect=self._body, w_pad=0.14, h_pad=0.08)
         rows = math.ceil(count / columns)
         return [self.figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def plot_line(axes: Axes, points: Points, look: dict[str, Any]) -> None:
+    """Estimates joined by a line, each with its interval."""
+    xs = [x for x, _ in points]
+    axes.plot(xs, [each.value for _, each in points], markersize=4.5, **look)
+    lows = [each.low or each.value for _, each in points]
+    highs = [each.high or each.value for _, each in points]
+    axes.vlines(xs, lows, highs, color=look["color"], linewidth=1)
 
 
 def _tick_text(value: float) -> str:

@@ -11,15 +11,14 @@ from .gluon_task import FLAT, GluonRnn
 class Fused(GluonRnn):
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
-        kind, _, activation = spec.cell.partition("-")
-        layer = getattr(mx.gluon.rnn, kind.upper())(
+        layer = getattr(mx.gluon.rnn, spec.family)(
             spec.hidden,
             num_layers=spec.layers,
             layout=spec.layout,
             dropout=spec.dropout,
             bidirectional=spec.bidirectional,
             input_size=spec.input,
-            **({"activation": activation} if activation else {}),
+            **({"activation": spec.activation} if spec.activation else {}),
         )
         if IS_V2:
             return layer, {FLAT: layer.rnn_param}

@@ -21,9 +21,8 @@ class GluonCells(GluonRnn):
 
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
-        kind, _, activation = spec.cell.partition("-")
-        make = getattr(mx.gluon.rnn, kind.upper() + "Cell")
-        options = {"activation": activation} if activation else {}
+        make = getattr(mx.gluon.rnn, spec.family + "Cell")
+        options = {"activation": spec.activation} if spec.activation else {}
         cells = {name: make(spec.hidden, input_size=size, **options) for name, size in spec.cells()}
         parameters = {
             f"{name}_{role}": getattr(cell, role)

@@ -48,14 +48,13 @@ class OnnxRnn(OnnxTask):
         constants[f"R{layer}"] = self._gates(layer, "h2h_weight")
         biases = [self._gates(layer, "i2h_bias"), self._gates(layer, "h2h_bias")]
         constants[f"B{layer}"] = np.concatenate(biases, axis=1)
-        kind, _, activation = spec.cell.partition("-")
-        options: dict[str, Any] = {"linear_before_reset": 1} if kind == "gru" else {}
-        if activation:
-            options["activations"] = [activation.title()] * len(spec.directions)
+        options: dict[str, Any] = {"linear_before_reset": 1} if spec.cell == "gru" else {}
+        if spec.activation:
+            options["activations"] = [spec.activation.title()] * len(spec.directions)
         states = [f"{name}{layer}" for name in spec.state_names]
         nodes = [
             helper.make_node(
-                kind.upper(),
+                spec.family,
                 [source, f"W{layer}", f"R{layer}", f"B{layer}", "", *states],
                 [f"Y{layer}", *(f"final_{state}" for state in states)],
                 hidden_size=spec.hidden,

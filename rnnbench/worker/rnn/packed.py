@@ -1,4 +1,4 @@
-"""`packed`: one flat parameter and the RNN operator, so that weights are prepared once."""
+"""`packed`: one flat parameter and the RNN operator, so inference prepares its weights once."""
 
 from __future__ import annotations
 

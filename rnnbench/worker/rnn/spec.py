@@ -34,6 +34,16 @@ class RnnSpec:
         return self.mode == "training"
 
     @property
+    def family(self) -> str:
+        """`LSTM`, `GRU` or `RNN`, as Gluon, PyTorch and ONNX all name it."""
+        return self.cell.partition("-")[0].upper()
+
+    @property
+    def activation(self) -> str:
+        """Empty for the gated cells, which have no choice."""
+        return self.cell.partition("-")[2]
+
+    @property
     def directions(self) -> str:
         return "lr" if self.bidirectional else "l"
 

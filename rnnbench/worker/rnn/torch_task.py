@@ -35,10 +35,9 @@ class TorchRnn(TorchTask):
 
     def module(self, suffix: str, inputs: int, **options: Any) -> Any:
         """A `torch.nn` layer or, with the suffix `Cell`, a cell of this case's kind."""
-        kind, _, activation = self.spec.cell.partition("-")
-        if activation:
-            options["nonlinearity"] = activation
-        make = getattr(torch.nn, kind.upper() + suffix)
+        if self.spec.activation:
+            options["nonlinearity"] = self.spec.activation
+        make = getattr(torch.nn, self.spec.family + suffix)
         dtype = getattr(torch, self.spec.dtype)
         made = make(inputs, self.spec.hidden, device=self.device, dtype=dtype, **options)
         return made.train(self.spec.training)
