@@ -2,7 +2,7 @@
 
     .venv/bin/python scripts/instrument.py [ROW...] [--deepbench DIR]
 
-All rows take about 45 minutes on 2 cores. Run nothing else meanwhile.
+All rows take about 50 minutes on 2 cores. Run nothing else meanwhile.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import contextlib
 import json
 import math
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -17,19 +18,24 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import rnnbench
 from rnnbench import requests
 from rnnbench.measure import host
+from rnnbench.measure.engine import Progress
+from rnnbench.measure.errand import Errand
 from rnnbench.results import stats, store
+from rnnbench.results.model import Contender
 
 Line = tuple[str, str, str, bool]
 """What, the target, the figure, and whether it meets the target."""
 
 RNNBENCH = [sys.executable, "-m", "rnnbench"]
 USUAL = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
+VARIANTS = ("fused", "unfused")
 STEADY = {"cell": "lstm", "shape": "16,25,512", "mode": "inference"}
 ON_AND_OFF = """
 import random, time
@@ -41,17 +47,18 @@ for _ in range(2000):
 """
 
 
+def environment() -> dict[str, str]:
+    return os.environ | {"OMP_NUM_THREADS": str(host.default_threads())}
+
+
 def timed(command: list[str]) -> tuple[float, str]:
-    threads = {"OMP_NUM_THREADS": str(host.default_threads())}
     start = time.perf_counter()
-    done = subprocess.run(
-        command, env=os.environ | threads, capture_output=True, text=True, check=True
-    )
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=True)
     return time.perf_counter() - start, done.stdout
 
 
-def usual(**options: object) -> dict:
-    return json.loads(timed(USUAL + [f"--{name}={value}" for name, value in options.items()])[1])
+def usual_command(case: dict[str, str]) -> list[str]:
+    return USUAL + [f"--{name}={value}" for name, value in case.items()]
 
 
 def ours(make: Callable = requests.rnn_request, tell: Callable | None = None, **options: object):
@@ -59,27 +66,76 @@ def ours(make: Callable = requests.rnn_request, tell: Callable | None = None, **
         return make(options, folder).carry_out(tell, charts=False)
 
 
+class Shadow:
+    """Follows each of rnnbench's turns with a bare loop, in a fresh process for every pass.
+
+    A shared machine's speed can change by a third within seconds, so a loop that is run before or
+    after a whole pass cannot show a difference of 3%.
+    """
+
+    def __init__(self, case: dict[str, str], warmup: int) -> None:
+        self.passes: list[dict[str, list[float]]] = []
+        self._command, self._warmup = [*usual_command(case), "--on-request"], warmup
+        self._loop: subprocess.Popen | None = None
+
+    def _steps(self, variant: str, count: int) -> list[float]:
+        self._loop.send_signal(signal.SIGCONT)
+        print(variant, count, file=self._loop.stdin, flush=True)
+        times = json.loads(self._loop.stdout.readline())
+        self._loop.send_signal(signal.SIGSTOP)  # its threads would spin
+        return times
+
+    def _end_pass(self) -> None:
+        if self._loop:
+            self._loop.kill()
+            self._loop.communicate()
+
+    def begin_pass(self, progress: Progress) -> None:
+        if ", pass " in progress.activity:
+            self._end_pass()
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self._loop = subprocess.Popen(self._command, env=environment(), **pipes)
+            self.passes.append({variant: [] for variant in VARIANTS})
+            for variant in VARIANTS:
+                self._steps(variant, self._warmup)
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        call_worker = Errand.one
+
+        def and_loop(errand: Errand, contender: Contender, call: str, **arguments: int) -> object:
+            answer = call_worker(errand, contender, call, **arguments)
+            if "lead_in" in arguments:
+                # The loop is timed in its steady state, whatever lead-in rnnbench chose.
+                steps = arguments["steps"]
+                times = self._steps(contender.variant, 2 * steps)
+                self.passes[-1][contender.variant] += times[steps:]
+            return answer
+
+        try:
+            with mock.patch.object(Errand, "one", and_loop):
+                yield
+        finally:
+            self._end_pass()
+
+
 def accuracy(_: argparse.Namespace) -> Iterator[Line]:
-    """A bare loop runs just before each pass, so that both see the machine in the same state."""
-    for case, steps, repeats in (
-        ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 60, 3),
-        (STEADY, 15, 3),
-        ({"cell": "lstm", "shape": "64,50,500", "mode": "training"}, 3, 2),
+    for case, warmup, repeats in (
+        ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 20, 3),
+        ({"cell": "lstm", "shape": "1,10,128", "mode": "inference"}, 20, 3),
+        (STEADY, 20, 3),
+        ({"cell": "lstm", "shape": "64,50,500", "mode": "training"}, 2, 2),
     ):
-        bare: list[dict] = []
-
-        def before_pass(progress, case=case, steps=steps, bare=bare) -> None:
-            if ", pass " in progress.activity:
-                bare.append(usual(**case, warmup=max(steps // 5, 3), runs=steps)[case["mode"]])
-
-        runs = [ours(tell=before_pass, **case)._run for _ in range(repeats)]
-        for index, variant in enumerate(("fused", "unfused")):
+        shadow = Shadow(case, warmup)
+        with shadow.following():
+            runs = [ours(tell=shadow.begin_pass, **case)._run for _ in range(repeats)]
+        for index, variant in enumerate(VARIANTS):
             passes = [each for run in runs for each in run.cases[0].measurements[index].passes]
-            loops = [math.log(statistics.fmean(each[variant])) for each in bare]
+            loops = [math.log(statistics.fmean(each[variant])) for each in shadow.passes]
             ratio = stats.estimate(
                 [a - b for a, b in zip(stats.time_logs(passes), loops, strict=True)]
             )
-            what = f"Step time against a bare loop, {stats.estimate(loops).value:.3g} ms"
+            what = f"Step time against a bare loop: {variant}, {stats.estimate(loops).value:.3g} ms"
             figure = "{:+.1%} ({:+.1%} to {:+.1%})".format(*(each - 1 for each in ratio))
             yield what, "within 3%", figure, abs(ratio.value - 1) <= 0.03
 
@@ -96,7 +152,7 @@ def _scatter(what: str, target: float) -> Iterator[Line]:
     mine, theirs = [], []
     for _ in range(12):
         mine.append(math.log(ours(**STEADY).record(variant="fused")["speedup"]))
-        times = usual(**STEADY)["inference"]
+        times = json.loads(timed(usual_command(STEADY))[1])["inference"]
         theirs.append(math.log(sum(times["unfused"]) / sum(times["fused"])))
     a, b = statistics.stdev(mine), statistics.stdev(theirs)
     yield what, f"{target} or less", f"{a / b:.2f} ({a:.1%} against {b:.1%})", a / b <= target
@@ -115,9 +171,11 @@ def busy(_: argparse.Namespace) -> Iterator[Line]:
 
 
 def itself(_: argparse.Namespace) -> Iterator[Line]:
-    twins = (ours(requests.self_request, seed=n).record(variant="fused again") for n in range(40))
+    twins = [ours(requests.self_request, seed=n).record(variant="fused again") for n in range(40)]
     held = sum(twin["speedup_low"] <= 1 <= twin["speedup_high"] for twin in twins)
-    yield "A variant against itself: intervals with 1", "36 of 40", f"{held} of 40", held >= 36
+    overall = stats.estimate([math.log(twin["speedup"]) for twin in twins])
+    figure = "{} of 40; together {:.3f}x ({:.3f} to {:.3f})".format(held, *overall)
+    yield "A variant against itself: intervals with 1", "36 of 40", figure, held >= 36
 
 
 def _simulated_pass(random: np.random.Generator, rounds: int, speedup: float) -> list[list]:

@@ -1,18 +1,24 @@
 """The benchmark that a person would write, which scripts/instrument.py measures rnnbench against.
 
 It shares no code with rnnbench. It warms a variant up and times it, then does the same with the
-next, and prints each one's step times in milliseconds as JSON.
+next, and prints each one's step times in milliseconds as JSON. With --on-request, it instead takes
+as many steps as each line of standard input asks for, as in `fused 10`.
 """
 
 import argparse
 import json
+import sys
 import time
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy
 
 numpy.bool = bool  # MXNet needs the alias
 
 from mxnet import autograd, gluon, init, nd  # noqa: E402
+
+VARIANTS = ("fused", "unfused")
 
 
 class Unrolled(gluon.HybridBlock):
@@ -24,7 +30,7 @@ class Unrolled(gluon.HybridBlock):
         return self.cell.unroll(self.steps, inputs, states, layout="TNC", merge_outputs=True)
 
 
-def step_times(variant: str, mode: str, options: argparse.Namespace) -> list[float]:
+def step_times(variant: str, mode: str, options: argparse.Namespace) -> Iterator[float]:
     batch, steps, hidden = map(int, options.shape.split(","))
     kind = options.cell.upper()
     if variant == "fused":
@@ -38,8 +44,7 @@ def step_times(variant: str, mode: str, options: argparse.Namespace) -> list[flo
     states = [nd.random.uniform(-1, 1, state_shape) for _ in range(2 if kind == "LSTM" else 1)]
     if mode == "training":
         inputs.attach_grad()
-    times = []
-    for _ in range(options.warmup + options.runs):
+    while True:
         start = time.perf_counter()
         if mode == "training":
             with autograd.record():
@@ -48,8 +53,23 @@ def step_times(variant: str, mode: str, options: argparse.Namespace) -> list[flo
         else:
             net(inputs, states)
         nd.waitall()
-        times.append(1000 * (time.perf_counter() - start))
-    return times[options.warmup :]
+        yield 1000 * (time.perf_counter() - start)
+
+
+def one_after_the_other(options: argparse.Namespace) -> None:
+    timed = options.warmup, options.warmup + options.runs
+    measured = {
+        mode: {each: list(islice(step_times(each, mode, options), *timed)) for each in VARIANTS}
+        for mode in options.mode.split(",")
+    }
+    print(json.dumps(measured))
+
+
+def on_request(options: argparse.Namespace) -> None:
+    loops = {each: step_times(each, options.mode, options) for each in VARIANTS}
+    for line in sys.stdin:
+        variant, steps = line.split()
+        print(json.dumps(list(islice(loops[variant], int(steps)))), flush=True)
 
 
 if __name__ == "__main__":
@@ -59,9 +79,6 @@ if __name__ == "__main__":
     parser.add_argument("--mode", default="inference,training")
     parser.add_argument("--warmup", type=int, default=20)
     parser.add_argument("--runs", type=int, default=100)
-    options = parser.parse_args()
-    measured = {
-        mode: {variant: step_times(variant, mode, options) for variant in ("fused", "unfused")}
-        for mode in options.mode.split(",")
-    }
-    print(json.dumps(measured))
+    parser.add_argument("--on-request", action="store_true")
+    arguments = parser.parse_args()
+    (on_request if arguments.on_request else one_after_the_other)(arguments)
