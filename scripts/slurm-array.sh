@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # One shard of a run per task of a Slurm job array:
 #
-#   sbatch --array=1-8 scripts/slurm-array.sh shards --preset deepbench --budget none
-#   rnnbench merge shards/* --output deepbench
+#   sbatch --array=1-8 scripts/slurm-array.sh array --preset deepbench --budget none
+#   rnnbench merge array/* --output deepbench
 #
 # Submit the same line again to resume what a time limit cut short. RNNBENCH names the program.
 #SBATCH --job-name=rnnbench

@@ -1,0 +1,67 @@
+"""The manual: its examples, commands and links, and the findings against their stored runs."""
+
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+from needs import ROOT
+from running import cli
+
+import rnnbench
+from rnnbench.cli import main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
+def test_the_python_examples_run(page):
+    done = cli(["-c", "\n".join(blocks(page, "python"))], [sys.executable])
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_commands_name_only_options_that_exist():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True) for line in lines]
+    ours = [words for program, *words in commands if program in ("rnnbench", "scripts/run")]
+    assert len(ours) > 15
+    for words in ours:
+        name, *arguments = ["run", *words] if words[0].startswith("-") else words
+        main.rnnbench.commands[name].make_context(name, arguments)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), (path, anchor)
+
+
+def test_the_findings_tables_are_those_of_the_stored_runs():
+    page = (ROOT / "docs/findings.md").read_text()
+    with_tables = runpy.run_path(str(ROOT / "scripts/findings.py"))["with_tables"]
+    emptied = re.sub(r"(?<=-->\n)(\|.*\n)+", "", page)
+    assert emptied != page
+    assert with_tables(emptied) == page
+
+
+def test_the_findings_account_for_every_deepbench_case():
+    script = runpy.run_path(str(ROOT / "scripts/findings.py"))
+    _, *missing = script["left_out"]()
+    for _, _, *sizes, count in missing:
+        hiddens, steps, batches = (len(each.split(",")) for each in sizes)
+        assert hiddens * steps * batches == int(count)
+    records = rnnbench.load(ROOT / "docs/findings/deepbench").records()
+    measured = sum(x["status"] == "ok" and x["variant"] == "fused" for x in records)
+    assert measured + sum(int(line[-1]) for line in missing) == 177
