@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import sys
 from dataclasses import asdict
 
 import needs
@@ -9,8 +10,10 @@ import numpy as np
 import psutil
 import pytest
 from real_workers import bench
+from running import cli
 
 from rnnbench.measure.errand import Errand
+from rnnbench.measure.survey import question
 from rnnbench.measure.verify import against_reference
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 from rnnbench.workloads.registry import WORKLOADS
@@ -30,12 +33,18 @@ def grid():
         yield make_case(spec), draw.choice(("static", "dynamic", "off"))
 
 
+def made_late(errand):
+    asked = question(".frameworks.mxnet_import", "made_late", {})
+    return set().union(*errand.each("ask", lambda _: asked).values())
+
+
 def check(workers, case, **settings):
     """Asserts that all who support the case are right, and gives the errand."""
     checks = WORKLOADS["rnn"].checks(case)
     # A later step must be as right as the first, unless the weights move.
     steps = 1 if case.spec["full_step"] else 3
     errand, snapshots = workers.compute(checks.compared, steps=steps, **settings)
+    assert made_late(errand) == set(), "add them to worker/rnn/mxnet_operators.py"
     assert [x for x in errand.faults.values() if x.status != "unsupported"] == [], case.id
     truth = workers.reference(checks.compared)
     findings = against_reference(snapshots, truth, checks.tolerance, case.id)
@@ -83,6 +92,21 @@ def test_loading_the_data_leaves_no_openmp_team_to_slow_the_steps():
             [worker] = workers.crew._workers.values()
             threads.append(psutil.Process(worker._process.pid).num_threads())
     assert threads[1] <= threads[0]
+
+
+def test_dropout_finds_its_operators_ready(gluon):
+    spec = asdict(RnnSpec("gru", "training", 2, 2, 4, 4, layers=2, dropout=0.5))
+    errand, _ = gluon.compute(spec)
+    assert (errand.faults, made_late(errand)) == ({}, set())
+
+
+def test_an_operator_that_is_not_ready_is_made_when_called():
+    code = """
+from rnnbench.worker.frameworks.mxnet_import import import_mxnet, made_late
+nd = import_mxnet(ready={"_full"}).nd
+print(nd.clip(nd.full(1, 27), 0, a_max=3).asscalar(), made_late())
+"""
+    assert cli(["-c", code], [sys.executable]).stdout == "3.0 ['clip']\n"
 
 
 def test_float16_on_a_cpu_is_unsupported(gluon):

@@ -74,7 +74,8 @@ class Crew:
                 continue
             self.allow({contender: _LOAD_TIMEOUT_S})
             if load:
-                loading[contender] = {"framework": self._lineup.variant(contender).framework}
+                variant = self._lineup.variant(contender)
+                loading[contender] = {"framework": variant.framework, "preload": variant.preload}
         for contender, reply in self.call("load", loading).items():
             if not isinstance(reply, Fault):
                 self.descriptions[contender] = reply

@@ -41,7 +41,7 @@ def survey(paths: dict[str, str | None]) -> tuple[Environment, Installed]:
 
 @contextlib.contextmanager
 def _envoy(environment: Environment, interpreter: str) -> Iterator[tuple[Crew, Contender]]:
-    """A crew of one, for questions; its variant only says that the framework is MXNet."""
+    """A crew of one, for questions; an RNN variant's worker is the quickest to load MXNet."""
     variant = VARIANTS["rnn"][0].name
     envoy = Contender(variant, variant, interpreter, 1)
     crew = Crew(Lineup(Settings("rnn", variant), environment, [envoy]))

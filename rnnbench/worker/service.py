@@ -51,12 +51,15 @@ class Service:
         """Answer a question that needs the framework, such as which operators it has."""
         return getattr(_module(module), function)(**arguments)
 
-    def load(self, framework: str) -> Any:
-        # Every pass pays for this import. MXNet spends a third of it on SciPy, which is optional,
-        # and the collector on objects that all stay.
-        sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    def load(self, framework: str, preload: str = "") -> Any:
+        # Every pass pays for this import, so it goes without the optional packages that MXNet
+        # would load, and without the collector, since the objects all stay.
+        for package in {"scipy", "onnx"} - set(FRAMEWORK_PACKAGES[framework]):
+            sys.modules.setdefault(package, None)  # type: ignore[arg-type]
         gc.disable()
         try:
+            if preload:
+                _module(preload)
             return _module(".frameworks." + framework + "_adapter").describe()
         finally:
             gc.freeze()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 
 
 @dataclass(frozen=True)
@@ -16,18 +17,21 @@ class Variant:
     stepwise: bool = False
     """Runs several operators per time step, which makes a step and its graph dearer."""
     hybridizes: bool = False
+    preload: str = ""
+    """A module to import before the framework's adapter."""
 
 
+_gluon = partial(Variant, hybridizes=True, preload=".rnn.mxnet_operators")
 _WITHOUT_ONEDNN = {"MXNET_USE_MKLDNN_RNN": "0", "MXNET_USE_ONEDNN_RNN": "0"}
 
 # By workload. The order fixes each variant's colour in the charts, so add at the end.
 VARIANTS: dict[str, list[Variant]] = {
     "rnn": [
-        Variant("fused", "mxnet", ".rnn.fused", hybridizes=True),
-        Variant("unfused", "mxnet", ".rnn.unfused", stepwise=True, hybridizes=True),
-        Variant("packed", "mxnet", ".rnn.packed", hybridizes=True),
-        Variant("native", "mxnet", ".rnn.native", _WITHOUT_ONEDNN, hybridizes=True),
-        Variant("foreach", "mxnet", ".rnn.foreach", stepwise=True, hybridizes=True),
+        _gluon("fused", "mxnet", ".rnn.fused"),
+        _gluon("unfused", "mxnet", ".rnn.unfused", stepwise=True),
+        _gluon("packed", "mxnet", ".rnn.packed"),
+        _gluon("native", "mxnet", ".rnn.native", _WITHOUT_ONEDNN),
+        _gluon("foreach", "mxnet", ".rnn.foreach", stepwise=True),
         Variant("torch", "torch", ".rnn.torch_layer"),
         Variant("torch-cells", "torch", ".rnn.torch_cells", stepwise=True),
         Variant("onnxruntime", "onnxruntime", ".rnn.onnx_graph"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import json
 import os
 import platform
@@ -16,16 +15,9 @@ import numpy
 from .. import memory
 from ..protocol import Job, Unsupported
 from ..task import Array, OperatorTime, Task
+from .mxnet_import import import_mxnet
 
-
-def _import_mxnet() -> Any:
-    # MXNet reads np.bool, which NumPy 1.24 removed.
-    if "bool" not in vars(numpy):
-        vars(numpy)["bool"] = bool
-    return importlib.import_module("mxnet")
-
-
-mx = _import_mxnet()
+mx = import_mxnet()
 _OMP_PAUSE_SOFT = 1
 IS_V2 = int(mx.__version__.split(".")[0]) >= 2
 FEATURES = sorted(feature.name for feature in mx.runtime.feature_list() if feature.enabled)
