@@ -1,7 +1,6 @@
 """Faults in real processes, and what survives them."""
 
 import json
-import os
 import random
 import shlex
 import signal
@@ -93,30 +92,46 @@ def test_two_runs_cannot_write_one_folder():
     ] * 2
 
 
-def wait_for_a_save():
-    written = os.stat("out/results.json").st_mtime_ns
-    wait_until(lambda: os.stat("out/results.json").st_mtime_ns != written)
+def wait_for_a_save(process, folder):
+    path = Path(folder, "results.json")
+    wait_until(path.exists)
+    written = path.stat().st_mtime_ns
+    wait_until(lambda: process.poll() is not None or path.stat().st_mtime_ns != written)
+
+
+def kill_and_resume(folder, moments):
+    """Takes one run to its end, killing it as long after a save as each of `moments` says.
+
+    Gives the number of passes that the last kill left stored.
+    """
+    kept, spared = {}, 0
+    process = start(f"--shape 1..8,1..2,4 --mode inference --variants sound,twin --output {folder}")
+    while True:
+        if moments:
+            wait_for_a_save(process, folder)
+            time.sleep(moments[-1])
+            process.kill()
+        status = finish(process).returncode
+        for result in store.load(folder).cases:
+            passes, before = result.measurements[0].passes, kept.get(result.case.id, [])
+            assert passes[: len(before)] == before
+            kept[result.case.id] = passes
+        if status != -signal.SIGKILL:
+            break
+        moments.pop()
+        spared = sum(map(len, kept.values()))
+        process = start(f"--resume {folder}")
+    assert (status, [len(passes) for passes in kept.values()]) == (0, [3] * 8)
+    return spared
 
 
 def test_twenty_kills_lose_no_finished_case_and_repeat_none():
-    draw, kept = random.Random(0), {}
-    process = start("--shape 1..64,1..8,4..16 --mode inference --variants sound,twin --output out")
-    wait_until(Path("out/results.json").exists)
-    for _ in range(20):
-        wait_for_a_save()
-        time.sleep(draw.uniform(0, 0.9))
-        process.kill()
-        assert finish(process).returncode == -signal.SIGKILL
-        for result in store.load("out").cases:
-            passes = result.measurements[0].passes
-            before = kept.get(result.case.id, [])
-            assert passes[: len(before)] == before
-            kept[result.case.id] = passes
-        process = start("--resume out")
-    assert finish(process).returncode == 0
-    final = {x.case.id: x.measurements[0].passes for x in store.load("out").cases}
-    assert sum(map(len, kept.values())) > 0
-    assert all(len(final[case]) == 3 and final[case][: len(x)] == x for case, x in kept.items())
+    draw = random.Random(0)
+    moments = [draw.uniform(0, 0.9) for _ in range(20)]
+    # On a quick machine, one run ends before it has been killed twenty times.
+    spared = [kill_and_resume(f"out{run}", moments) for run in range(20) if moments]
+    assert not moments
+    assert sum(spared) > 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
-"""The real command line, with the planted variants registered and short passes."""
+"""The real command line, with the planted variants registered, short passes and no charts."""
 
 import os
 import resource
+import sys
+from types import SimpleNamespace
 
 from rnnbench.worker.variants import VARIANTS, Variant
 from rnnbench.workloads.registry import WORKLOADS
@@ -16,11 +18,13 @@ for workload in WORKLOADS.values():
 
 if __name__ == "__main__":
     from rnnbench.cli.main import main
-    from rnnbench.measure import schedule
-    from rnnbench.report import charts
+    from rnnbench.measure import explain, schedule
 
     schedule.PASSES = 3
-    charts._CHARTS.clear()
+    explain._PRODUCT_SIDE, explain._MATRIX_BYTES = 256, explain._MATRIX_BYTES[:3]
+    sys.modules["rnnbench.report.charts"] = SimpleNamespace(rendered_charts=lambda view: [])
+    if os.environ.get("SHARED_WORKERS"):
+        WORKLOADS["rnn"].fresh_first_pass = False
     os.environ["PYTHONPATH"] = os.path.dirname(__file__)
     if limit := os.environ.get("LARGEST_FILE"):
         # Writes past it fail as they do on a full disk.
