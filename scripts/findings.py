@@ -11,6 +11,7 @@ import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,13 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any
     return groups
 
 
+@cache
+def stored(run: str) -> list[Record]:
+    return rnnbench.load(RUNS / run).records()
+
+
 def deepbench(variant: str = "fused") -> list[Record]:
-    return [x for x in rnnbench.load(RUNS / "deepbench").records() if x["variant"] == variant]
+    return [x for x in stored("deepbench") if x["variant"] == variant]
 
 
 def title(record: Record) -> str:
@@ -85,10 +91,9 @@ def losses() -> Table:
 
 
 def variants() -> Table:
-    records = rnnbench.load(RUNS / "variants").records()
     rivals = ("fused", "packed", "torch", "onnxruntime")
     yield ["case", "unfused ms", *rivals]
-    for case, rows in grouped(records, title).items():
+    for case, rows in grouped(stored("variants"), title).items():
         by_name = {row["variant"]: row for row in rows}
         cells = figure(by_name["unfused"]["time_ms"])
         yield [case, cells, *(speedup(by_name[name]) for name in rivals)]

@@ -140,10 +140,18 @@ def accuracy(_: argparse.Namespace) -> Iterator[Line]:
             yield what, "within 3%", figure, abs(ratio.value - 1) <= 0.03
 
 
-def wall(_: argparse.Namespace) -> Iterator[Line]:
+def _command_seconds() -> float:
     with tempfile.TemporaryDirectory() as folder:
-        mine = timed([*RNNBENCH, "--cell=lstm", "--shape=64,50,500", f"--output={folder}"])[0]
-    theirs = timed([*USUAL, "--shape=64,50,500"])[0]
+        return timed([*RNNBENCH, "--cell=lstm", "--shape=64,50,500", f"--output={folder}"])[0]
+
+
+def wall(_: argparse.Namespace) -> Iterator[Line]:
+    """rnnbench runs before and after each of the loop's runs, so that drift strikes both alike."""
+    own, loops = [_command_seconds()], []
+    for _repeat in range(2):
+        loops.append(timed([*USUAL, "--shape=64,50,500"])[0])
+        own.append(_command_seconds())
+    mine, theirs = statistics.fmean(own), statistics.fmean(loops)
     figure = f"{mine / theirs:.2f} ({mine:.0f} s of {theirs:.0f} s)"
     yield "Wall time for LSTM 64,50,500", "0.25 or less", figure, mine / theirs <= 0.25
 

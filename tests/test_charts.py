@@ -74,5 +74,7 @@ def test_a_variant_keeps_its_colour_whoever_else_runs():
 
 def test_a_crossover_lies_between_a_clear_loss_and_a_clear_win():
     loss, win, unclear = Estimate(0.5, 0.4, 0.6), Estimate(2, 1.8, 2.2), Estimate(1.1, 0.8, 1.5)
-    assert curve.crossovers([(4, loss), (16, win)]) == [pytest.approx(8)]
+    assert curve.crossovers([(4, loss), (16, win)]) == [(pytest.approx(8), 4, 16)]
+    [vague] = curve.crossovers([(1, loss), (2, loss), (4, unclear), (8, unclear), (16, win)])
+    assert str(vague) == "near 3.7 (2 to 16)"
     assert curve.crossovers([(4, loss), (16, unclear), (64, loss)]) == []

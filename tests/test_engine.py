@@ -1,6 +1,8 @@
 """Scheduling, budgets and precision, exactly, on fake workers and a fake clock."""
 
 import copy
+import itertools
+import math
 from collections import Counter
 
 import pytest
@@ -72,6 +74,15 @@ def test_short_steps_and_most_training_steps_are_warmed_up_twice(mode, ms, warm_
 def test_every_variant_goes_first_equally_often():
     firsts = [schedule.pair_of_rounds("abc", "seed", number)[0][0] for number in range(6)]
     assert Counter(firsts) == dict.fromkeys("abc", 2)
+
+
+def test_a_gain_from_starting_second_is_scatter_and_not_a_verdict():
+    world = World(steady(10, 10))
+    processes = ((number, 1 if number % 2 else 0.99) for number in itertools.count(1))
+    world.new_process = processes.__next__
+    [(fused, _)] = measured(unverified_run(), world)
+    assert sorted(set(fused.speedup_logs)) == pytest.approx([math.log(0.99), -math.log(0.99)])
+    assert fused.verdict == "no clear difference"
 
 
 def test_short_steps_are_timed_in_blocks():

@@ -132,9 +132,9 @@ class Engine:
         self, wave: list[CaseResult], effort: Effort, end: float, later_s: float
     ) -> list[CaseResult]:
         seconds = self._seconds_left(end) + _OVERRUN * self._budget_s / 2
-        rest = replan_wave(wave, self._context.costs, effort, seconds)
-        self._expected_end = min(self._context.clock() + rest.seconds + later_s, end)
-        return [each.result for each in rest.chosen]
+        fitting, needed_s = replan_wave(wave, self._context.costs, effort, seconds)
+        self._expected_end = min(self._context.clock() + needed_s + later_s, end)
+        return fitting
 
     def _begin(self, result: CaseResult, effort: Effort) -> None:
         self._report(f"checking {result.case.title}")

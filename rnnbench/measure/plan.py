@@ -71,13 +71,15 @@ def make_plan(
         if len(chosen) == len(queue):
             break
     total = startups + stretch * sum(each.seconds for each in chosen) if chosen else 0.0
-    return Plan(effort, chosen, _without(queue, chosen), total)
+    taken = {each.result.case.id for each in chosen}
+    left_out = [each for each in queue if each.result.case.id not in taken]
+    return Plan(effort, chosen, sorted(left_out, key=lambda each: each.seconds), total)
 
 
 def replan_wave(
     wave: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
-) -> Plan:
-    """What passes have cost may show that not all of a wave can finish; the dearest wait."""
+) -> tuple[list[CaseResult], float]:
+    """The cases that can still finish, by what passes have cost, and the seconds they need."""
     queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in wave if each.pending]
     queue.sort(key=lambda each: each.seconds)
     chosen = affordable([each for each in queue if each.result.begun], seconds)
@@ -87,9 +89,4 @@ def replan_wave(
     chosen = chosen or queue[:1]
     passes = max((x.planned_passes - x.passes_done for x, _ in chosen), default=0)
     total = sum(each.seconds for each in chosen) + passes * costs.startup_s
-    return Plan(effort, chosen, _without(queue, chosen), total)
-
-
-def _without(queue: Sequence[Planned], chosen: Sequence[Planned]) -> list[Planned]:
-    taken = {each.result.case.id for each in chosen}
-    return sorted((x for x in queue if x.result.case.id not in taken), key=lambda x: x.seconds)
+    return [each.result for each in chosen], total

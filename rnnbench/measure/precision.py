@@ -1,7 +1,8 @@
 """Sizes a case for a wanted precision from its pilot passes."""
 
-import copy
 import math
+
+from msgspec.structs import replace
 
 from rnnbench.measure import schedule
 from rnnbench.results import stats
@@ -40,8 +41,5 @@ def size_from_pilot(run: Run, result: CaseResult, pass_s: float, seconds: float)
         ]
         if passes <= result.passes_done:
             return
-    resized = list(map(copy.copy, result.measurements))
-    for measurement in resized:
-        measurement.pilot, measurement.passes = measurement.passes, []
-    result.measurements = resized
+    result.measurements = [replace(x, pilot=x.passes, passes=[]) for x in result.measurements]
     result.planned_passes = passes

@@ -40,11 +40,16 @@ def needs_second_warm_up(step_s: float, training: bool) -> bool:
     return step_s < (_LONG_STEP_S if training else _SHORT_STEP_S)
 
 
-def pair_of_rounds(members: Sequence[T], seed: str, number: int) -> list[list[T]]:
-    """An order and its reverse, which cancels steady drift. Who goes first rotates by `number`."""
+def rotated(members: Sequence[T], seed: str, number: int) -> list[T]:
+    """A seeded order, in which who goes first rotates by `number`."""
     order = random.Random(seed).sample(list(members), len(members))
     shift = number % max(len(order), 1)
-    order = order[shift:] + order[:shift]
+    return order[shift:] + order[:shift]
+
+
+def pair_of_rounds(members: Sequence[T], seed: str, number: int) -> list[list[T]]:
+    """An order and its reverse, which cancels steady drift."""
+    order = rotated(members, seed, number)
     return [order, order[::-1]]
 
 

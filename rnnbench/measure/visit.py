@@ -16,6 +16,7 @@ class Visit:
         self._context, self._result, self._case = context, result, result.case
         self._settings = settings
         self._measurements = context.drafts(result)
+        self._seed = f"{settings.seed} {result.case.id}"
         self._first = not result.begun
         self._verify = self._first and settings.verify
         self._step_s: dict[Contender, float] = {}
@@ -25,6 +26,8 @@ class Visit:
         context, result = self._context, self._result
         began = context.clock()
         timed = [each for each, measurement in self._measurements.items() if measurement.is_timed]
+        # Whatever a worker gains by starting or warming up last must not always go to the same one.
+        timed = schedule.rotated(timed, f"{self._seed} start", result.passes_done)
         for group in [timed] if result.paired else [[each] for each in timed]:
             if not result.paired:
                 context.timers.dismiss()
@@ -64,13 +67,12 @@ class Visit:
                 measurement.setup_s = building_s + context.clock() - began
 
     def _time_rounds(self, errand: Errand) -> dict[Contender, Pass]:
-        clock, members = self._context.clock, errand.members
+        clock, members = self._context.clock, [x for x in self._measurements if x in errand.members]
         rounds: dict[Contender, Pass] = {each: [] for each in members}
-        seed = f"{self._settings.seed} {self._case.id}"
         end = clock() + self._result.sampling_s * len(members)
         for pair in range(1 if self._settings.runs else schedule.MOST_PAIRS):
             began = clock()
-            orders = schedule.pair_of_rounds(members, seed, self._result.passes_done + pair)
+            orders = schedule.pair_of_rounds(members, self._seed, self._result.passes_done + pair)
             for half, order in enumerate(orders):
                 for contender in order:
                     turn = self._turn(contender, half)
@@ -122,7 +124,9 @@ class Visit:
                 return None
             return truth
 
-        sound = [each for each in self._snapshots if not self._measurements[each].problem]
+        sound = [
+            x for x, got in self._measurements.items() if x in self._snapshots and not got.problem
+        ]
         sound.sort(key=lambda each: each.label != self._settings.baseline)
         snapshots = {each: self._snapshots[each] for each in sound}
         findings: dict[Contender, Finding] = among_variants(snapshots, checks.tolerance, reference)

@@ -26,8 +26,8 @@ _MOVEMENT = re.compile(
 def _category(name: str, fused: bool) -> str:
     if _FUSED_KERNEL.fullmatch(name) or _MATRIX.search(name):
         return MATRIX
-    # Beside MXNet's fused kernel, the only thing reshaped is the weights.
-    if "rnn_param_concat" in name or (fused and "reshape" in name.lower()):
+    # Beside MXNet's fused kernel, only the weights are reshaped and joined, and their gradient cut.
+    if fused and re.search("reshape|concat", name, re.I):
         return PREPARATION
     return MOVEMENT if _MOVEMENT.search(name) else ELEMENTWISE
 

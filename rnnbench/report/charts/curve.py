@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
@@ -31,7 +32,17 @@ _MOST_PANELS = 12
 _PANEL_INCHES = 4.0, 2.9
 
 
-def crossovers(points: Points) -> list[float]:
+class Crossover(NamedTuple):
+    near: float
+    low: float
+    high: float
+    """With `low`, the nearest points whose verdicts are clear: all that the run shows."""
+
+    def __str__(self) -> str:
+        return f"near {self.near:.{int(self.near < 10)}f} ({self.low:g} to {self.high:g})"
+
+
+def crossovers(points: Points) -> list[Crossover]:
     """Where the line passes 1x between a clear loss and a clear win, interpolated on log axes."""
     clear = [i for i, (_, each) in enumerate(points) if each.verdict in ("faster", "slower")]
     found = []
@@ -42,7 +53,8 @@ def crossovers(points: Points) -> list[float]:
         (x0, y0), (x1, y1) = next(
             pair for pair in itertools.pairwise(logs) if pair[0][1] * pair[1][1] <= 0
         )
-        found.append(math.exp(x0 + (x1 - x0) * y0 / (y0 - y1)))
+        near = math.exp(x0 + (x1 - x0) * y0 / (y0 - y1))
+        found.append(Crossover(near, points[start][0], points[end][0]))
     return found
 
 
@@ -78,7 +90,8 @@ def _draw(view: View, axis: str) -> Sheet | None:
     for handle, name in zip(legend, names, strict=True):
         handle.set_label(shortened(name, 40))
     note = (
-        "Bars are 95% intervals. A ring marks a crossover, interpolated between a loss and a win."
+        "Bars are 95% intervals. A ring marks a crossover, interpolated between the clear loss and "
+        "the clear win given in brackets."
     )
     if len(shown) < len(groups):
         note += f" These are the longest {len(shown)} of {len(groups)} curves."
@@ -90,22 +103,21 @@ def _draw(view: View, axis: str) -> Sheet | None:
         for name, label in names.items():
             mine = (row for row in group if _series_name(row, axis) == name)
             points = sorted((coordinate(row, axis), row.speedup) for row in mine if row.speedup)
-            marks += [(name, x) for x in _plot(axes, points, looks, label)]
+            marks += [f"{name} {each}" for each in _plot(axes, points, looks, label)]
         _frame(axes, group, axis, marks, sheet.width / columns - 1)
     return sheet
 
 
-def _plot(axes: Axes, points: Points, looks: Looks, label: str) -> list[float]:
+def _plot(axes: Axes, points: Points, looks: Looks, label: str) -> list[Crossover]:
     look = looks.of(label)
     plot_line(axes, points, look)
     found = crossovers(points)
-    axes.plot(found, [1] * len(found), "o", markersize=11, fillstyle="none", color=look["color"])
+    rings = [each.near for each in found]
+    axes.plot(rings, [1] * len(rings), "o", markersize=11, fillstyle="none", color=look["color"])
     return found
 
 
-def _frame(
-    axes: Axes, group: list[Row], axis: str, marks: list[tuple[str, float]], inches: float
-) -> None:
+def _frame(axes: Axes, group: list[Row], axis: str, marks: list[str], inches: float) -> None:
     axes.set_title("\n".join(wrapped(slice_title(group[0], (axis,)), inches, 10)))
     speedups = [value for row in group for value in row.speedup or () if value]
     log_axis(axes.yaxis, [1, *speedups], 6, "x")
@@ -119,6 +131,5 @@ def _frame(
     axes.xaxis.set_minor_locator(NullLocator())
     axes.axhline(1, color="black", linewidth=1)
     axes.grid()
-    crossings = ", ".join(f"{name} near {x:.{int(x < 10)}f}" for name, x in marks)
-    lines = wrapped(f"crossover: {crossings}", inches)[:3] if marks else []
+    lines = wrapped(f"crossover: {', '.join(marks)}", inches)[:3] if marks else []
     axes.set(xlabel="\n".join([AXES[axis], *lines]), ylabel="speedup (log scale)")
