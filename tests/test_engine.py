@@ -61,9 +61,15 @@ def test_each_pass_has_fresh_workers_a_warm_up_and_a_round_in_each_order():
 
 @pytest.mark.parametrize(
     ("mode", "ms", "warm_ups"),
-    [("inference", 50, 2), ("inference", 400, 1), ("training", 400, 2), ("training", 2400, 1)],
+    [
+        ("inference", 1, 2 + 24),
+        ("inference", 50, 2),
+        ("inference", 400, 1),
+        ("training", 400, 2),
+        ("training", 2400, 1),
+    ],
 )
-def test_short_steps_and_most_training_steps_are_warmed_up_twice(mode, ms, warm_ups):
+def test_shorter_steps_and_training_steps_get_a_longer_warm_up(mode, ms, warm_ups):
     world = World(steady(ms, ms))
     [(fused, _)] = measured(unverified_run(shape="16,25,512", mode=mode), world)
     last = max(process for process, label, *_ in world.calls if label == "fused")

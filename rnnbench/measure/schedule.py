@@ -40,6 +40,12 @@ def needs_second_warm_up(step_s: float, training: bool) -> bool:
     return step_s < (_LONG_STEP_S if training else _SHORT_STEP_S)
 
 
+def rehearsal_steps(step_s: float) -> int:
+    """Where steps are timed in blocks, the first block is slow, so one is taken untimed."""
+    rehearsal = turn(step_s)
+    return sum(rehearsal) if rehearsal.lead_in else 0
+
+
 def rotated(members: Sequence[T], seed: str, number: int) -> list[T]:
     """A seeded order, in which who goes first rotates by `number`."""
     order = random.Random(seed).sample(list(members), len(members))

@@ -48,23 +48,34 @@ class Visit:
         result.measurements = list(self._measurements.values())
 
     def _warm_up(self, errand: Errand) -> None:
-        context, fixed = self._context, self._settings.warmup
-        training = self._case.spec.get("mode") == "training"
-        began = context.clock()
+        clock = self._context.clock
+        began = clock()
         errand.build(self._case.spec)
-        building_s = (context.clock() - began) / max(len(errand.members), 1)
+        building_s = (clock() - began) / max(len(errand.members), 1)
         for contender in errand.members:
-            began = context.clock()
-            expected_s = context.costs.of(self._case, contender).step
-            durations = errand.one(contender, "time", steps=1 if fixed is None else fixed) or []
-            shortest_s = min([expected_s, *(each / 1e9 for each in durations)])
-            if fixed is None and durations and schedule.needs_second_warm_up(shortest_s, training):
-                durations += errand.one(contender, "time", steps=1) or []
-            self._step_s[contender] = durations[-1] / 1e9 if durations else expected_s
+            began = clock()
+            expected_s = self._context.costs.of(self._case, contender).step
+            durations = self._untimed_steps(errand, contender, expected_s)
+            self._step_s[contender] = durations[-1] if durations else expected_s
             if self._first:
                 measurement = self._measurements[contender]
-                measurement.first_step_ms = durations[0] / 1e6 if durations else None
-                measurement.setup_s = building_s + context.clock() - began
+                measurement.first_step_ms = durations[0] * 1000 if durations else None
+                measurement.setup_s = building_s + clock() - began
+
+    def _untimed_steps(self, errand: Errand, who: Contender, expected_s: float) -> list[float]:
+        """The seconds that each warm-up step took."""
+
+        def take(steps: int) -> list[float]:
+            return [each / 1e9 for each in errand.one(who, "time", steps=steps) or []]
+
+        if self._settings.warmup is not None:
+            return take(self._settings.warmup)
+        durations, training = take(1), self._case.spec.get("mode") == "training"
+        if durations and schedule.needs_second_warm_up(min(expected_s, *durations), training):
+            durations += take(1)
+        if durations and (steps := schedule.rehearsal_steps(durations[-1])):
+            durations += take(steps)
+        return durations
 
     def _time_rounds(self, errand: Errand) -> dict[Contender, Pass]:
         clock, members = self._context.clock, [x for x in self._measurements if x in errand.members]
