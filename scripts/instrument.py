@@ -2,7 +2,7 @@
 
     .venv/bin/python scripts/instrument.py [ROW...] [--deepbench DIR]
 
-All rows take about 50 minutes on 2 cores. Run nothing else meanwhile.
+All rows take about an hour on 2 cores. Run nothing else meanwhile.
 """
 
 import argparse
@@ -121,10 +121,10 @@ class Shadow:
 
 def accuracy(_: argparse.Namespace) -> Iterator[Line]:
     for case, warmup, repeats in (
-        ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 20, 3),
-        ({"cell": "lstm", "shape": "1,10,128", "mode": "inference"}, 20, 3),
-        (STEADY, 20, 3),
-        ({"cell": "lstm", "shape": "64,50,500", "mode": "training"}, 2, 2),
+        ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 20, 6),
+        ({"cell": "lstm", "shape": "1,10,128", "mode": "inference"}, 20, 6),
+        (STEADY, 20, 6),
+        ({"cell": "lstm", "shape": "64,50,500", "mode": "training"}, 2, 4),
     ):
         shadow = Shadow(case, warmup)
         with shadow.following():

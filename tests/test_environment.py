@@ -37,7 +37,7 @@ def test_doctor_and_a_run_give_the_same_fix_for_a_missing_library(tmp_path):
     error = "raise OSError('libquadmath.so.0: cannot open shared object file')"
     write(
         {
-            "site/mxnet.py": error,
+            "site/mxnet/__init__.py": error,
             "site/mxnet_cu112-1.9.1.dist-info/METADATA": "Name: mxnet-cu112\nVersion: 1.9.1",
         }
     )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
-import importlib.util
 import sys
+from importlib.machinery import PathFinder
 from typing import Any, Callable, Container
 
 import numpy
@@ -23,13 +23,8 @@ def import_mxnet(ready: Container[str] | None = None) -> Any:
     # MXNet reads np.bool, which NumPy 1.24 removed.
     if "bool" not in vars(numpy):
         vars(numpy)["bool"] = bool
-    spec = None if ready is None else importlib.util.find_spec("mxnet")
-    if ready is not None and spec and spec.loader and spec.submodule_search_locations:
-        package = sys.modules["mxnet"] = importlib.util.module_from_spec(spec)
-        base = vars(importlib.import_module("mxnet.base"))
-        for name in base.keys() & {"_init_op_module", "_init_np_op_module"}:
-            base[name] = functools.partial(_register, base[name], ready)
-        spec.loader.exec_module(package)
+    if ready is not None:
+        sys.meta_path.insert(0, _BaseFinder(ready))
     return importlib.import_module("mxnet")
 
 
@@ -38,12 +33,30 @@ def made_late() -> list[str]:
     return sorted(_made_late)
 
 
-def _register(register: Function, ready: Container[str], *args: Any, **kwargs: Any) -> None:
-    """MXNet passes the maker of functions last, by position or by name."""
-    if "make_op_func" not in kwargs:
-        args, kwargs["make_op_func"] = args[:-1], args[-1]
-    make = kwargs.pop("make_op_func")
-    register(*args, **kwargs, make_op_func=functools.partial(_make_if_ready, make, ready))
+class _BaseFinder:
+    """Steps in after `mxnet.base` has loaded, before other modules register their operators."""
+
+    def __init__(self, ready: Container[str]) -> None:
+        self._ready = ready
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path) if name == "mxnet.base" else None
+        if spec:
+            spec.loader.exec_module = functools.partial(self._load, spec.loader.exec_module)
+        return spec
+
+    def _load(self, execute: Function, module: Any) -> None:
+        execute(module)
+        base = vars(module)
+        for name in base.keys() & {"_init_op_module", "_init_np_op_module"}:
+            base[name] = functools.partial(self._register, base[name])
+
+    def _register(self, register: Function, *args: Any, **kwargs: Any) -> None:
+        """MXNet passes the maker of functions last, by position or by name."""
+        make = kwargs.pop("make_op_func", None)
+        if make is None:
+            args, make = args[:-1], args[-1]
+        register(*args, **kwargs, make_op_func=functools.partial(_make_if_ready, make, self._ready))
 
 
 def _make_if_ready(
