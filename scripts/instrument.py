@@ -28,7 +28,7 @@ from rnnbench.measure import host
 from rnnbench.measure.engine import Progress
 from rnnbench.measure.errand import Errand
 from rnnbench.results import stats, store
-from rnnbench.results.model import Contender
+from rnnbench.results.model import Contender, Pass
 
 Line = tuple[str, str, str, bool]
 """What, the target, the figure, and whether it meets the target."""
@@ -119,6 +119,12 @@ class Shadow:
             self._end_pass()
 
 
+def _over(passes: list[Pass], loops: list[list[float]], average: Callable) -> stats.Estimate:
+    """rnnbench's step time over the loop's, pass by pass."""
+    pairs = zip(stats.time_logs(passes), loops, strict=True)
+    return stats.estimate([own - math.log(average(loop)) for own, loop in pairs])
+
+
 def accuracy(_: argparse.Namespace) -> Iterator[Line]:
     for case, warmup, repeats in (
         ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 20, 6),
@@ -131,12 +137,15 @@ def accuracy(_: argparse.Namespace) -> Iterator[Line]:
             runs = [ours(tell=shadow.begin_pass, **case)._run for _ in range(repeats)]
         for index, variant in enumerate(VARIANTS):
             passes = [each for run in runs for each in run.cases[0].measurements[index].passes]
-            loops = [math.log(statistics.fmean(each[variant])) for each in shadow.passes]
-            ratio = stats.estimate(
-                [a - b for a, b in zip(stats.time_logs(passes), loops, strict=True)]
+            loops = [each[variant] for each in shadow.passes]
+            ratio, typical = (
+                _over(passes, loops, x) for x in (statistics.fmean, statistics.median)
             )
-            what = f"Step time against a bare loop: {variant}, {stats.estimate(loops).value:.3g} ms"
-            figure = "{:+.1%} ({:+.1%} to {:+.1%})".format(*(each - 1 for each in ratio))
+            step_ms = statistics.geometric_mean(map(statistics.fmean, loops))
+            what = f"Step time against a bare loop: {variant}, {step_ms:.3g} ms"
+            figure = "{:+.1%} ({:+.1%} to {:+.1%}); median {:+.1%}".format(
+                *(each - 1 for each in (*ratio, typical.value))
+            )
             yield what, "within 3%", figure, abs(ratio.value - 1) <= 0.03
 
 
