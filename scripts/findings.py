@@ -23,6 +23,7 @@ from rnnbench.units import figure, ratio_text
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 RUNS = PAGE.with_suffix("")
+TIMINGS = ["case", "fused ms", "cells ms", "speedup (95%)"]
 VERDICTS = ("faster", "no clear difference", "slower")
 
 Record = dict[str, Any]
@@ -40,10 +41,6 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any
 @cache
 def stored(run: str) -> list[Record]:
     return rnnbench.load(RUNS / run).records()
-
-
-def deepbench(variant: str = "fused") -> list[Record]:
-    return [x for x in stored("deepbench") if x["variant"] == variant]
 
 
 def title(record: Record) -> str:
@@ -65,29 +62,64 @@ def length(record: Record) -> str:
     return "1" if steps == 1 else "25 or 50" if steps <= 50 else "96 or more"
 
 
+def measured(run: str) -> dict[str, Record]:
+    """The fused layer's rows, by case."""
+    return {x["case_id"]: x for x in stored(run) if (x["variant"], x["status"]) == ("fused", "ok")}
+
+
+def by_length(records: Iterable[Record]) -> list[tuple[tuple[str, str], list[Record]]]:
+    everything = list(records)
+    groups = grouped(everything, lambda record: (record["mode"], length(record)))
+    return [*sorted(groups.items()), (("all", ""), everything)]
+
+
+def mean_speedup(records: Iterable[Record]) -> str:
+    return f"{ratio_text(statistics.geometric_mean(x['speedup'] for x in records))}x"
+
+
 def summary() -> Table:
     yield ["mode", "steps", "cases", "geometric mean", "range", *VERDICTS]
-    measured = [record for record in deepbench() if record["status"] == "ok"]
-    groups = grouped(measured, lambda record: (record["mode"], length(record)))
-    for names, records in [*sorted(groups.items()), (("all", ""), measured)]:
+    for names, records in by_length(measured("deepbench").values()):
         values = [record["speedup"] for record in records]
         verdicts = Counter(record["verdict"] for record in records)
         yield [
             *names,
             str(len(records)),
-            f"{ratio_text(statistics.geometric_mean(values))}x",
+            mean_speedup(records),
             " to ".join(dict.fromkeys(f"{ratio_text(x)}x" for x in (min(values), max(values)))),
             *(str(verdicts[verdict]) for verdict in VERDICTS),
         ]
 
 
+def timings(run: str, record: Record) -> list[str]:
+    [cells] = (
+        x for x in stored(run) if (x["case_id"], x["variant"]) == (record["case_id"], "unfused")
+    )
+    return [title(record), figure(record["time_ms"]), figure(cells["time_ms"]), speedup(record)]
+
+
 def losses() -> Table:
-    yield ["case", "fused ms", "cells ms", "speedup (95%)"]
-    cells_ms = {record["case_id"]: record["time_ms"] for record in deepbench("unfused")}
-    lost = (record for record in deepbench() if record["verdict"] == "slower")
+    yield TIMINGS
+    lost = (record for record in measured("deepbench").values() if record["verdict"] == "slower")
     for record in sorted(lost, key=lambda record: record["speedup"]):
-        cells = cells_ms[record["case_id"]]
-        yield [title(record), figure(record["time_ms"]), figure(cells), speedup(record)]
+        yield timings("deepbench", record)
+
+
+def two_cpus() -> Table:
+    yield ["mode", "steps", "cases on both", "Zen 4", "Zen 3", "opposite verdicts"]
+    zen3 = measured("zen3")
+    for names, ours in by_length(x for case, x in measured("deepbench").items() if case in zen3):
+        theirs = [zen3[record["case_id"]] for record in ours]
+        verdicts = ({a["verdict"], b["verdict"]} for a, b in zip(ours, theirs, strict=True))
+        opposite = sum(pair == {"faster", "slower"} for pair in verdicts)
+        yield [*names, str(len(ours)), mean_speedup(ours), mean_speedup(theirs), str(opposite)]
+
+
+def instruction_sets() -> Table:
+    yield ["oneDNN's kernels", *TIMINGS]
+    for run, kernels in (("widths", "AVX-512"), ("avx2", "AVX2")):
+        for record in measured(run).values():
+            yield [kernels, *timings(run, record)]
 
 
 def variants() -> Table:
@@ -102,7 +134,7 @@ def variants() -> Table:
 def left_out() -> Table:
     """Each line stands for every combination of its values."""
     yield ["cell", "mode", "hidden", "steps", "batch", "cases"]
-    missing = (record for record in deepbench() if record["status"] != "ok")
+    missing = (x for x in stored("deepbench") if x["variant"] == "fused" and x["status"] != "ok")
     blocks = grouped(missing, lambda x: (x["cell"], x["mode"], x["hidden"], x["steps"]))
     for varying in ("steps", "hidden"):
         fixed = [name for name in ("cell", "mode", "hidden", "steps", "batch") if name != varying]
@@ -117,7 +149,10 @@ def left_out() -> Table:
         yield [*sizes, str(len(block))]
 
 
-TABLES = {table.__name__: table for table in (summary, losses, variants, left_out)}
+TABLES = {
+    table.__name__: table
+    for table in (summary, losses, two_cpus, instruction_sets, variants, left_out)
+}
 
 
 def with_tables(page: str) -> str:
