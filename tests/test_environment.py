@@ -111,3 +111,15 @@ def test_cgroup_v1_limits_count(tmp_path):
     )
     groups = host.control_groups(tmp_path)
     assert (host.container_headroom(groups), host.cpu_quota(groups)) == (1500, math.inf)
+
+
+@pytest.mark.parametrize(
+    ("core", "generation"),
+    [
+        ("cpu family\t: 25\nmodel\t\t: 17\nmodel name\t: AMD EPYC\n", "family 25, model 17"),
+        ("CPU implementer\t: 0x41\nCPU part\t: 0xd0c\n", "implementer 0x41, part 0xd0c"),
+        ("", ""),
+    ],
+)
+def test_a_cpus_generation_is_read_once_for_all_its_cores(core, generation):
+    assert host.cpu_generation(core * 2) == generation

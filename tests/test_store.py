@@ -119,6 +119,17 @@ def test_merge_tells_of_missing_and_repeated_shards():
     assert shards.merge([shard(1), shard(2), shard(3)]).notes == []
 
 
+def test_cpus_of_one_name_are_told_apart_where_both_runs_know_the_generation():
+    def on(generation, number):
+        name, run = shard(number)
+        run.environment.host.cpu_generation = generation
+        return name, run
+
+    with pytest.raises(UsageError, match="CPU generation: model 1 -> model 17"):
+        shards.merge([on("model 1", 1), on("model 17", 2)])
+    assert shards.merge([on("", 1), on("model 17", 2), on("model 17", 3)]).notes == []
+
+
 def test_merge_refuses_unlike_hardware_settings_and_splits():
     name, other = shard(2)
     other.environment.host = replace(other.environment.host, cpu="Other")

@@ -13,6 +13,7 @@ import psutil
 
 from rnnbench.results.model import Host
 
+_CPUINFO = Path("/proc/cpuinfo")
 _STEERING = re.compile(r"(MXNET|OMP|GOMP|KMP|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|MALLOC)_|LD_PRELOAD")
 _SET_PER_WORKER = re.compile(r"_(NUM_THREADS|VERBOSE)$")
 
@@ -81,13 +82,19 @@ def default_threads() -> int:
 
 
 def _cpu_name() -> str:
-    if found := re.search(r"model name\s*: (.+)", _read(Path("/proc/cpuinfo"))):
+    if found := re.search(r"model name\s*: (.+)", _read(_CPUINFO)):
         return found[1].strip()
     if platform.system() == "Darwin":
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             query = ["sysctl", "-n", "machdep.cpu.brand_string"]
             return subprocess.check_output(query, text=True).strip()
     return platform.processor() or platform.machine()
+
+
+def cpu_generation(cpuinfo: str) -> str:
+    """By the numbers that an x86 or Arm processor gives for its design."""
+    found = re.findall(r"^(?:cpu |CPU )?(family|model|implementer|part)\s*: (\w+)", cpuinfo, re.M)
+    return ", ".join(f"{name} {number}" for name, number in dict.fromkeys(found))
 
 
 def describe_host() -> Host:
@@ -99,6 +106,7 @@ def describe_host() -> Host:
         logical_cores=os.cpu_count() or 0,
         usable_cores=usable_cores(),
         memory_gb=round(psutil.virtual_memory().total / 2**30, 1),
+        cpu_generation=cpu_generation(_read(_CPUINFO)),
     )
 
 

@@ -73,9 +73,10 @@ def machine_text(run: Run) -> str:
 
 def environment_facts(run: Run) -> dict[str, str]:
     host = run.environment.host
+    cpu = f"{host.cpu} ({host.cpu_generation})" if host.cpu_generation else host.cpu
     facts = {
         "Measured": f"{run.created} by rnnbench {run.rnnbench_version}",
-        "CPU": f"{host.cpu}, {host.physical_cores} cores ({host.usable_cores:g} usable), "
+        "CPU": f"{cpu}, {host.physical_cores} cores ({host.usable_cores:g} usable), "
         f"{host.memory_gb:g} GB",
         "System": f"{host.system} {host.architecture}",
         "Context": f"{run.settings.ctx}, threads {','.join(map(str, run.thread_counts))}",

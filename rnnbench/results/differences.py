@@ -35,6 +35,9 @@ def _facts(environment: Environment) -> dict[str, Any]:
 
 def environment_differences(old: Environment, new: Environment) -> list[str]:
     found = _differences(_facts(old), _facts(new))
+    generations = old.host.cpu_generation, new.host.cpu_generation
+    if all(generations) and generations[0] != generations[1]:
+        found.append("CPU generation: {} -> {}".format(*generations))
     sizes = old.host.memory_gb, new.host.memory_gb
     # Like machines differ a little in what their firmware and kernel set aside.
     if abs(sizes[0] - sizes[1]) > 0.05 * max(sizes):

@@ -148,6 +148,8 @@ class Host(Struct):
     logical_cores: Count
     usable_cores: Amount
     memory_gb: Amount
+    cpu_generation: str = ""
+    """Virtual machines give one name to processors years apart. Empty where it is not known."""
 
 
 class Environment(Struct):
