@@ -2,7 +2,7 @@
 
     .venv/bin/python scripts/acceptance.py [CHECK...]
 
-All checks take about 15 minutes on 2 cores. Run nothing else meanwhile.
+All checks take about 10 minutes on 2 cores. Run nothing else meanwhile.
 """
 
 import os
