@@ -115,5 +115,5 @@ def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path
 def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one():
     rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[1]
     [sentence] = explanation.per_call_contrast(rows)
-    assert sentence.startswith("Most of fused's time (82%, 14.7 ms) is a per-call cost")
+    assert sentence.startswith("Most of fused's time (86%, 12.9 ms) is a per-call cost")
     assert re.findall(r"(\S+) pays", sentence) == ["packed", "native", "torch"]
