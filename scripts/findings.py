@@ -7,7 +7,6 @@ It measures nothing. It leaves the page's sentences alone, so read them again af
 
 import re
 import shutil
-import statistics
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
-from rnnbench.report.findings import speedup_text
+from rnnbench.report.findings import mean_text, speedup_text
 from rnnbench.report.tabular import markdown_table
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, ratio_text
@@ -74,7 +73,7 @@ def by_length(records: Iterable[Record]) -> list[tuple[tuple[str, str], list[Rec
 
 
 def mean_speedup(records: Iterable[Record]) -> str:
-    return f"{ratio_text(statistics.geometric_mean(x['speedup'] for x in records))}x"
+    return mean_text(record["speedup"] for record in records)
 
 
 def summary() -> Table:

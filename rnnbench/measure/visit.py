@@ -1,6 +1,7 @@
 """One pass over one case: build, warm up, time in rounds and, the first time, verify."""
 
 import statistics
+from collections.abc import Container
 
 from rnnbench.measure import schedule
 from rnnbench.measure.context import Context, record_findings
@@ -47,6 +48,10 @@ class Visit:
         result.spent_s += context.clock() - began
         result.measurements = list(self._measurements.values())
 
+    def _in_order(self, contenders: Container[Contender]) -> list[Contender]:
+        """As the run lists them, so that rounds and verdicts do not depend on who started first."""
+        return [each for each in self._measurements if each in contenders]
+
     def _warm_up(self, errand: Errand) -> None:
         clock = self._context.clock
         began = clock()
@@ -78,7 +83,7 @@ class Visit:
         return durations
 
     def _time_rounds(self, errand: Errand) -> dict[Contender, Pass]:
-        clock, members = self._context.clock, [x for x in self._measurements if x in errand.members]
+        clock, members = self._context.clock, self._in_order(errand.members)
         rounds: dict[Contender, Pass] = {each: [] for each in members}
         end = clock() + self._result.sampling_s * len(members)
         for pair in range(1 if self._settings.runs else schedule.MOST_PAIRS):
@@ -135,9 +140,7 @@ class Visit:
                 return None
             return truth
 
-        sound = [
-            x for x, got in self._measurements.items() if x in self._snapshots and not got.problem
-        ]
+        sound = [x for x in self._in_order(self._snapshots) if not self._measurements[x].problem]
         sound.sort(key=lambda each: each.label != self._settings.baseline)
         snapshots = {each: self._snapshots[each] for each in sound}
         findings: dict[Contender, Finding] = among_variants(snapshots, checks.tolerance, reference)

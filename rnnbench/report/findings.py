@@ -48,9 +48,12 @@ def _compared(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return by_label
 
 
+def mean_text(speedups: Iterable[float]) -> str:
+    return f"{ratio_text(statistics.geometric_mean(speedups))}x"
+
+
 def _mean_speedup(rows: Sequence[Row]) -> str:
-    mean = statistics.geometric_mean(row.speedup.value for row in rows if row.speedup)
-    return f"{ratio_text(mean)}x"
+    return mean_text(row.speedup.value for row in rows if row.speedup)
 
 
 def _tally(rows: Sequence[Row]) -> str:
