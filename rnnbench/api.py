@@ -1,70 +1,67 @@
 """The public functions. docs/api.md describes them."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import Any
 
-from rnnbench import requests, units
+from rnnbench import units, values
 from rnnbench.errors import UsageError
-from rnnbench.measure.options import Limits
+from rnnbench.measure.engine import ProgressCallback
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
 from rnnbench.report.view import View
 from rnnbench.results import comparison, shards, store
 from rnnbench.results.comparison import Comparison
-from rnnbench.runner import PathLike, Request, Tell
-from rnnbench.workloads.values import choice
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+from rnnbench.results.gate import DEFAULT_MARGIN
+from rnnbench.results.model import Gate, Run
+from rnnbench.runner import PathLike, Request
+from rnnbench.workloads.registry import WORKLOADS, load_run
 
 __all__ = ["Comparison", "Interrupted", "Results", "UsageError"]
 
 
 def run(
-    *,
-    output: PathLike | None = None,
-    progress: Tell | None = None,
-    **options: Unpack[requests.RnnRun],
+    *, output: PathLike | None = None, progress: ProgressCallback | None = None, **options: Any
 ) -> Results:
     """Benchmark RNNs. Options are those of `rnnbench run`; `explain=True` adds the profile."""
-    return requests.rnn_request(options, output).carry_out(progress)
+    return Request.new("rnn", options, output).execute(progress)
 
 
 def run_ops(
-    *,
-    output: PathLike | None = None,
-    progress: Tell | None = None,
-    **options: Unpack[requests.OpsRun],
+    *, output: PathLike | None = None, progress: ProgressCallback | None = None, **options: Any
 ) -> Results:
     """Benchmark operators. Options are those of `rnnbench ops`, with `names` and `inputs`."""
-    return requests.ops_request(options, output).carry_out(progress)
+    return Request.new("ops", options, output).execute(progress)
 
 
 def run_metrics(
-    *,
-    output: PathLike | None = None,
-    progress: Tell | None = None,
-    **options: Unpack[requests.MetricsRun],
+    *, output: PathLike | None = None, progress: ProgressCallback | None = None, **options: Any
 ) -> Results:
     """Benchmark metric updates. Options are those of `rnnbench metrics`, with `names`."""
-    return requests.metrics_request(options, output).carry_out(progress)
+    return Request.new("metrics", options, output).execute(progress)
 
 
-def resume(path: PathLike, *, progress: Tell | None = None, **limits: Unpack[Limits]) -> Results:
-    """Go on with a stored run, with its settings and, if given, new limits."""
-    return Request.to_resume(path, cast(Limits, requests.given(limits, Limits))).carry_out(progress)
+def resume(path: PathLike, *, progress: ProgressCallback | None = None, **limits: Any) -> Results:
+    """Go on with a stored run, with its settings and any new `budget`, `timeout`, `max_memory`."""
+    return Request.to_resume(path, limits).execute(progress)
 
 
 def load(path: PathLike) -> Results:
     """Open a stored run, by its folder or its `results.json`."""
-    return Results(store.load(path), store.folder_of(path))
+    return Results(load_run(path), store.folder_of(path))
 
 
 def _loaded(source: Results | PathLike) -> Results:
     return source if isinstance(source, Results) else load(source)
+
+
+def _runs(source: Results | PathLike) -> list[Run]:
+    if isinstance(source, Results):
+        return [source._run]
+    return [
+        load_run(each)
+        for each in ([source] if os.path.isfile(source) else store.runs_under(source))
+    ]
 
 
 def compare(
@@ -74,12 +71,15 @@ def compare(
     on: str = "time",
     fail_slower: str | None = None,
     drift: str | None = None,
+    strict: bool = False,
 ) -> Comparison:
     """What changed from `old` to `new`. Percentages are written as `"10%"`."""
-    on = choice(on, ("time", "speedup"), "--on")
-    margin = None if fail_slower is None else units.parse_percent(fail_slower, "--fail-slower")
+    on = values.choice(on, "--on", ("time", "speedup"))
+    gate = Gate(DEFAULT_MARGIN, True) if (strict := values.boolean(strict, "--strict")) else None
+    if fail_slower is not None:
+        gate = Gate(units.parse_percent(fail_slower, "--fail-slower"), strict)
     allowance = None if drift is None else units.parse_percent(drift, "--drift")
-    return comparison.compare(_loaded(old)._run, _loaded(new)._run, on, margin, allowance)
+    return comparison.compare(_runs(old), _runs(new), on, gate, allowance)
 
 
 def overlay(*sources: Results | PathLike) -> View:
@@ -115,6 +115,7 @@ def merge(*sources: Results | PathLike, output: PathLike) -> Results:
         raise UsageError("name at least one run")
     merged = shards.merge([(str(each.folder), each._run) for each in map(_loaded, sources)])
     with store.claim(Path(output), new=True) as folder:
+        files.check_writable(WORKLOADS[merged.settings.workload], folder.path)
         folder.save(merged)
         results = Results(merged, folder.path)
         files.write_report(results._view, folder.path)

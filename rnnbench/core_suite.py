@@ -6,7 +6,7 @@ import pytest
 
 from rnnbench.pytest_plugin import Benchmarker
 from rnnbench.worker.ops.names import numpy_name
-from rnnbench.workloads.ops_suite import SuiteEntry, core
+from rnnbench.workloads.ops.suite import SuiteEntry, core
 
 
 def pytest_generate_tests(metafunc: Any) -> None:

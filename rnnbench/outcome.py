@@ -8,7 +8,9 @@ from typing import Any
 import msgspec
 
 from rnnbench.errors import UsageError
+from rnnbench.report.records import records
 from rnnbench.report.view import View
+from rnnbench.results.comparison import Comparison
 from rnnbench.results.model import FAULTS, Run
 
 
@@ -25,7 +27,7 @@ class Results:
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dict per case and variant, with the columns of `results.csv`."""
-        return [row.record() for row in self._view.rows]
+        return records(self._view)
 
     def record(self, **columns: Any) -> dict[str, Any]:
         """The one record with these values, as in `record(variant="fused", mode="training")`."""
@@ -35,15 +37,22 @@ class Results:
         return found[0]
 
     @property
+    def gate(self) -> Comparison | None:
+        """Each later setting against the first, if the run was given `fail_slower`."""
+        return self._view.gates.get("")
+
+    @property
     def ok(self) -> bool:
-        """Whether something was measured, and nothing failed or mismatched."""
+        """Whether something was measured, nothing failed or mismatched, and no gate tripped."""
         statuses = {row.status for row in self._view.rows}
+        if self.gate and self.gate.tripped:
+            return False
         return not statuses & set(FAULTS) and ("ok" in statuses or not statuses)
 
     @property
     def complete(self) -> bool:
         """Whether `resume` would find nothing left to measure."""
-        return not any(result.pending for result in self._run.cases)
+        return not any(result.latest.pending for result in self._run.cases)
 
     @property
     def environment(self) -> dict[str, Any]:

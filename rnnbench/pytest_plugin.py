@@ -10,7 +10,8 @@ import pytest
 if TYPE_CHECKING:
     from rnnbench.outcome import Results
 
-_RUNS: Any = pytest.StashKey()
+# An attribute of the config, since pytest 6 has no stash and this plugin loads in every run.
+_RUNS = "_rnnbench_runs"
 
 
 class Benchmarker:
@@ -20,19 +21,20 @@ class Benchmarker:
         self._folders, self._runs = folders, runs
 
     def rnn(self, **options: Any) -> Results:
-        return self._measure("rnn_request", options)
+        return self._measure("rnn", options)
 
-    def op(self, name: str, **options: Any) -> Results:
-        return self._measure("ops_request", {"names": name, **options})
+    def op(self, name: str | None = None, **options: Any) -> Results:
+        return self._measure("ops", {"names": name, **options})
 
-    def metric(self, name: str, **options: Any) -> Results:
-        return self._measure("metrics_request", {"names": name, **options})
+    def metric(self, name: str | None = None, **options: Any) -> Results:
+        return self._measure("metrics", {"names": name, **options})
 
-    def _measure(self, kind: str, options: dict[str, Any]) -> Results:
-        from rnnbench import requests
+    def _measure(self, workload: str, options: dict[str, Any]) -> Results:
+        from rnnbench.runner import Request
 
-        request = getattr(requests, kind)(options, self._folders.mktemp("rnnbench"))
-        results: Results = request.carry_out(charts=False)
+        output = options.pop("output", None) or self._folders.mktemp("rnnbench")
+        progress = options.pop("progress", None)
+        results = Request.new(workload, options, output).execute(progress, charts=False)
         self._runs.append(results)
         return results
 
@@ -42,7 +44,7 @@ def rnnbench(request: Any, tmp_path_factory: Any) -> Benchmarker:
     """Benchmarks an RNN case, an operator or a metric: `.rnn(...)`, `.op(...)`, `.metric(...)`."""
     if getattr(request.config, "workerinput", {}).get("workercount", 1) > 1:
         pytest.fail("benchmarks in parallel would time each other; run them without -n", False)
-    return Benchmarker(tmp_path_factory, request.config.stash.setdefault(_RUNS, []))
+    return Benchmarker(tmp_path_factory, vars(request.config).setdefault(_RUNS, []))
 
 
 def pytest_addoption(parser: Any) -> None:
@@ -57,7 +59,7 @@ def pytest_configure(config: Any) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
-    runs = config.stash.get(_RUNS, [])
+    runs = getattr(config, _RUNS, [])
     if not runs:
         return
     from rnnbench.api import merge

@@ -4,23 +4,24 @@ import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rnnbench import options, values
 from rnnbench.errors import UsageError
 from rnnbench.measure import launch
-from rnnbench.measure.engine import Progress
-from rnnbench.measure.options import Limits, apply_limits
-from rnnbench.measure.plan import Plan
+from rnnbench.measure.engine import Progress, ProgressCallback
+from rnnbench.measure.options import RunLimits, RunOptions
+from rnnbench.measure.planning.plan import Plan
 from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report import files
 from rnnbench.results import store
 from rnnbench.results.model import Run
+from rnnbench.workloads.registry import WORKLOADS, load_run
 
 PathLike = str | os.PathLike[str]
-Tell = Callable[[Progress], None]
 
 
 def _quiet(progress: Progress) -> None:
@@ -37,20 +38,31 @@ class Request:
     began: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def to_resume(cls, path: PathLike, limits: Limits) -> "Request":
+    def new(cls, name: str, given: Mapping[str, Any], output: PathLike | None) -> "Request":
+        """The API and the command line both come through here, with options as they were given."""
+        began, workload = time.monotonic(), WORKLOADS[name]
+        given = options.given(given, workload.options, RunOptions)
+        what: Any = options.parse(workload.options, given)
+        how = options.parse(RunOptions, given)
+        words = options.command_words(given, workload.options, RunOptions)
+        folder = None if output is None else Path(values.path(output, "--output"))
+        run = launch.new_run(workload, what, how, ["rnnbench", workload.command(what), *words])
+        return cls(lambda: run, folder, True, began)
+
+    @classmethod
+    def to_resume(cls, path: PathLike, given: Mapping[str, Any]) -> "Request":
+        limits = options.parse(RunLimits, options.given(given, RunLimits))
         if os.path.isfile(path) and Path(path).name != store.RESULTS:
             raise UsageError(f"--resume takes a run's folder, and {path} is a file")
 
         def stored() -> Run:
-            run = store.load(path)
-            apply_limits(run, limits)
-            return run
+            return launch.resumed_run(load_run(path), limits)
 
         # Once now, for its errors; and again under the lock, in case another run just ended.
         stored()
         return cls(stored, store.folder_of(path), is_new=False)
 
-    def preview(self, tell: Tell = _quiet) -> tuple[Run, list[Plan]]:
+    def preview(self, tell: ProgressCallback = _quiet) -> tuple[Run, list[Plan]]:
         run = self.run()
         with (
             tempfile.TemporaryDirectory() as scratch,
@@ -59,7 +71,7 @@ class Request:
         ):
             return run, engine.preview()
 
-    def carry_out(self, tell: Tell | None = None, *, charts: bool = True) -> Results:
+    def execute(self, tell: ProgressCallback | None = None, *, charts: bool = True) -> Results:
         made_here = self.folder is None or not os.path.exists(self.folder)
         path = self.folder or store.dated_folder()
         try:
@@ -69,13 +81,13 @@ class Request:
             if made_here:
                 store.remove_if_unused(path)
 
-    def _measure(self, folder: store.RunFolder, tell: Tell, charts: bool) -> Results:
+    def _measure(self, folder: store.RunFolder, tell: ProgressCallback, charts: bool) -> Results:
         run = self.run()
+        files.check_writable(WORKLOADS[run.settings.workload], folder.path)
         results, engine = Results(run, folder.path), None
         try:
             with launch.engine_for(run, folder, self.began, tell) as engine:
                 engine.measure()
-            engine.save()
             (files.write_report if charts else files.write_tables)(results._view, folder.path)
         except (KeyboardInterrupt, UsageError) as stop:
             if engine is None:
@@ -87,30 +99,3 @@ class Request:
                 raise Stopped(str(stop), results) from None
             raise Interrupted(results) from None
         return results
-
-
-def command_line(command: str, options: Mapping[str, Any]) -> list[str]:
-    """The words that repeat a run, wherever its options came from."""
-    words = ["rnnbench", command]
-    for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        if name == "names":
-            words += _texts(value)
-        elif name == "inputs":
-            continue  # there is no option for these
-        elif isinstance(value, bool):
-            words += ["--no-verify"] * (not value) if name == "verify" else [flag] * value
-        else:
-            texts = _texts(value)
-            if isinstance(value, list | tuple) and not any(isinstance(x, Iterable) for x in value):
-                texts = texts if name == "python" else [",".join(texts)]  # numbers make one value
-            words += [f"{flag}={text}" for text in texts]
-    return [word.encode(errors="replace").decode() for word in words]
-
-
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, Mapping):
-        return [f"{key}={item}" for key, item in value.items()]
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        return [str(value)]
-    return [",".join(_texts(item)) for item in value]

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 import rnnbench
 from rnnbench.results import stats, store
 from rnnbench.worker.rnn.spec import RnnSpec
-from rnnbench.workloads.rnn_cases import make_case
+from rnnbench.workloads.rnn.cases import make_case
 
 
 def neighbours() -> Iterator[str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
-from rnnbench.report.findings import mean_text, speedup_text
+from rnnbench.report.summary import mean_text, speedup_text
 from rnnbench.report.tabular import markdown_table
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, ratio_text

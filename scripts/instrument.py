@@ -17,24 +17,27 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import rnnbench
-from rnnbench import requests
-from rnnbench.measure import host
 from rnnbench.measure.engine import Progress
-from rnnbench.measure.errand import Errand
+from rnnbench.measure.environment import host
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.noise import twin_request
 from rnnbench.results import stats, store
 from rnnbench.results.model import Contender, Pass
+from rnnbench.runner import Request
 
 Line = tuple[str, str, str, bool]
 """What, the target, the figure, and whether it meets the target."""
 
 RNNBENCH = [sys.executable, "-m", "rnnbench"]
 USUAL = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
+RNN = partial(Request.new, "rnn")
 VARIANTS = ("fused", "unfused")
 STEADY = {"cell": "lstm", "shape": "16,25,512", "mode": "inference"}
 ON_AND_OFF = """
@@ -61,9 +64,9 @@ def usual_command(case: dict[str, str]) -> list[str]:
     return USUAL + [f"--{name}={value}" for name, value in case.items()]
 
 
-def ours(make: Callable = requests.rnn_request, tell: Callable | None = None, **options: object):
+def ours(make: Callable = RNN, tell: Callable | None = None, **options: object):
     with tempfile.TemporaryDirectory() as folder:
-        return make(options, folder).carry_out(tell, charts=False)
+        return make(options, folder).execute(tell, charts=False)
 
 
 class Shadow:
@@ -101,10 +104,12 @@ class Shadow:
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
-        call_worker = Errand.one
+        call_worker = CaseSession.call
 
-        def and_loop(errand: Errand, contender: Contender, call: str, **arguments: int) -> object:
-            answer = call_worker(errand, contender, call, **arguments)
+        def and_loop(
+            session: CaseSession, contender: Contender, call: str, **arguments: int
+        ) -> object:
+            answer = call_worker(session, contender, call, **arguments)
             if "lead_in" in arguments:
                 # The loop is timed in its steady state, whatever lead-in rnnbench chose.
                 steps = arguments["steps"]
@@ -113,7 +118,7 @@ class Shadow:
             return answer
 
         try:
-            with mock.patch.object(Errand, "one", and_loop):
+            with mock.patch.object(CaseSession, "call", and_loop):
                 yield
         finally:
             self._end_pass()
@@ -188,7 +193,7 @@ def busy(_: argparse.Namespace) -> Iterator[Line]:
 
 
 def itself(_: argparse.Namespace) -> Iterator[Line]:
-    twins = [ours(requests.self_request, seed=n).record(variant="fused again") for n in range(40)]
+    twins = [ours(twin_request, seed=n).record(variant="fused again") for n in range(40)]
     held = sum(twin["speedup_low"] <= 1 <= twin["speedup_high"] for twin in twins)
     overall = stats.estimate([math.log(twin["speedup"]) for twin in twins])
     figure = "{} of 40; together {:.3f}x ({:.3f} to {:.3f})".format(held, *overall)

@@ -6,16 +6,13 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up import cases_for as cases
 
-from rnnbench import units
+from rnnbench import units, values
 from rnnbench.errors import UsageError
-from rnnbench.runner import command_line
-from rnnbench.workloads import values
-from rnnbench.workloads.rnn_cases import rnn_cases
-
-
-def cases(**options):
-    return rnn_cases(options)[0]
+from rnnbench.measure.options import RunOptions
+from rnnbench.options import command_words, parse
+from rnnbench.workloads.rnn.options import RnnOptions
 
 
 @pytest.mark.parametrize(
@@ -99,10 +96,8 @@ def test_a_command_line_repeats_the_options():
         "verify": False,
         "latency": True,
     }
-    expected = (
-        "rnnbench run --shape=1,2,3 --threads=1,2 --cell=gru --cell=lstm --no-verify --latency"
-    )
-    assert command_line("run", options) == expected.split()
+    expected = "--shape=1,2,3 --threads=1,2 --cell=gru --cell=lstm --no-verify --latency"
+    assert command_words(options, RnnOptions, RunOptions) == expected.split()
 
 
 @pytest.mark.parametrize(
@@ -122,4 +117,19 @@ def test_any_text_is_a_duration_and_a_shape_or_a_clear_error(text):
     with contextlib.suppress(UsageError):
         assert units.parse_duration(text, "--budget") > 0
     with contextlib.suppress(UsageError):
-        assert all(min(shape) >= 1 for shape in values.shapes(text, (3, 4), "a shape"))
+        assert all(min(shape) >= 1 for shape in values.shapes(text, "--shape", (3, 4), "a shape"))
+
+
+@pytest.mark.parametrize("word", ["false", "False", "no", "0", 0, False])
+def test_a_switch_given_as_text_counts_by_what_it_says(word):
+    options = {"shape": "2,2,2", "bidirectional": word, "full_step": word, "latency": word}
+    assert cases(**options) == cases(shape="2,2,2")
+    assert parse(RunOptions, {"verify": word}).verify is False
+    assert command_words({"verify": word, "latency": word}, RnnOptions, RunOptions) == [
+        "--no-verify"
+    ]
+
+
+def test_a_switch_that_says_neither_is_refused():
+    with pytest.raises(UsageError, match="--bidirectional 'maybe' is not true or false"):
+        cases(shape="2,2,2", bidirectional="maybe")

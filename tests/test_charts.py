@@ -6,8 +6,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 from needs import ROOT
 
-from rnnbench.report.charts import curve, sheets
-from rnnbench.report.charts.sheet import Looks, house_style
+from rnnbench.report.charts import curve, frames
+from rnnbench.report.charts.frame import house_style
+from rnnbench.report.charts.series import SeriesStyles, colour, marker
 from rnnbench.report.view import View
 from rnnbench.results import store
 from rnnbench.results.stats import Estimate
@@ -20,7 +21,8 @@ RUNS = {
         {"shape": "1..512,25,512", "mode": "inference", "variants": SEVEN},
         {"curve-batch"},
     ),
-    "threads": ({"threads": (1, 2)}, {"curve-threads"}),
+    "threads": ({"threads": (1, 2)}, {"curve-threads", "scaling", "settings"}),
+    "environments": ({"envs": ("", "MXNET_USE_OPERATOR_TUNING=0", "A=1 B=2")}, {"settings"}),
     "deepbench": ({"preset": "deepbench"}, {"map", "curve-batch", "curve-steps", "curve-hidden"}),
 }
 
@@ -36,9 +38,9 @@ def visible_texts(figure):
         ]
 
 
-def assert_legible(name, sheet):
-    texts = visible_texts(sheet.figure)
-    inside = sheet.figure.bbox
+def assert_legible(name, frame):
+    texts = visible_texts(frame.figure)
+    inside = frame.figure.bbox
     assert [x for x, box in texts if not all(inside.contains(*p) for p in box.corners())] == [], (
         name
     )
@@ -51,23 +53,25 @@ def assert_legible(name, sheet):
 @pytest.mark.parametrize("kind", RUNS)
 def test_the_supported_charts_are_drawn_with_no_label_overlapping_or_cut_off(kind):
     options, extra = RUNS[kind]
-    drawn = dict(sheets(View({"": finished_run(noise=0.05, **options)})))
+    drawn = dict(frames(View({"": finished_run(noise=0.05, **options)})))
     assert set(drawn) == {"speedup", "throughput", *extra}
-    for name, sheet in drawn.items():
-        assert_legible(name, sheet)
-        assert "Made-up CPU" in sheet.figure.texts[1].get_text()
+    for name, frame in drawn.items():
+        assert_legible(name, frame)
+        assert "Made-up CPU" in frame.figure.texts[1].get_text()
 
 
 @pytest.mark.parametrize("workload", ["rnn", "ops", "metrics"])
 def test_the_charts_of_real_runs_are_legible(workload):
-    drawn = dict(sheets(View({"": store.load(ROOT / f"tests/data/format-1-{workload}")})))
+    drawn = dict(frames(View({"": store.load(ROOT / f"tests/data/format-1-{workload}")})))
     assert drawn
-    for name, sheet in drawn.items():
-        assert_legible(name, sheet)
+    for name, frame in drawn.items():
+        assert_legible(name, frame)
 
 
 def test_a_variant_keeps_its_colour_whoever_else_runs():
-    pair, seven = (Looks(View({"": finished_run(variants=x)})) for x in (("torch", "fused"), SEVEN))
+    pair, seven = (
+        SeriesStyles(View({"": finished_run(variants=x)})) for x in (("torch", "fused"), SEVEN)
+    )
     assert pair.of("torch")["color"] == seven.of("torch")["color"]
     assert len({seven.of(name)["color"] for name in SEVEN}) == 7
 
@@ -78,3 +82,10 @@ def test_a_crossover_lies_between_a_clear_loss_and_a_clear_win():
     [vague] = curve.crossovers([(1, loss), (2, loss), (4, unclear), (8, unclear), (16, win)])
     assert str(vague) == "near 3.7 (2 to 16)"
     assert curve.crossovers([(4, loss), (16, unclear), (64, loss)]) == []
+
+
+def test_any_number_of_variants_and_settings_can_be_told_apart():
+    assert len({colour(index) for index in range(40)}) == len(set(map(marker, range(40)))) == 40
+    view = View({"": finished_run(variants=SEVEN, threads=(1, 2, 3), envs=("", *"ABCDE"))})
+    styles = SeriesStyles(view)
+    assert len({tuple(styles.of(row.label).values()) for row in view.rows}) == 7 * 3 * 6

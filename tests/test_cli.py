@@ -188,3 +188,16 @@ def test_shell_completion(typed, offered):
     position = str(len(typed.split()) - 1)
     done = cli("", REAL, _RNNBENCH_COMPLETE="bash_complete", COMP_WORDS=typed, COMP_CWORD=position)
     assert done.stdout.split() == [f"plain,{offered}"]
+
+
+def test_a_new_workload_brings_its_own_option_column_and_chart():
+    toy = [sys.executable, str(Path(__file__).parent / "support/toy.py")]
+    done = cli("sort --length 10,100,2000 --output out", toy)
+    assert done.returncode == 0
+    assert [(x["length"], x["status"], x["reason"]) for x in csv_rows()[1::2]] == [
+        ("10", "ok", ""),
+        ("100", "ok", ""),
+        ("2000", "unsupported", "quick does not support long arrays"),
+    ]
+    assert Path("out/curve-length.png").exists()
+    assert "rnnbench sort --length=10,100,2000" in Path("out/report.md").read_text()

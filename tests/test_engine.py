@@ -6,16 +6,20 @@ import math
 from collections import Counter
 
 import pytest
-from made_up import World, unverified_run
+from made_up import FakePool, World, unverified_run
 
-from rnnbench.measure import host, schedule, self_test
-from rnnbench.report import findings
+from rnnbench import noise as self_test
+from rnnbench.measure.environment import host
+from rnnbench.measure.execution import schedule
+from rnnbench.measure.launch import resumed_run
+from rnnbench.measure.options import RunLimits
+from rnnbench.report import summary
 from rnnbench.report.view import View
 from rnnbench.results import store
-from rnnbench.results.model import MachineLimits
+from rnnbench.results.model import MachinePeaks
 from rnnbench.results.rows import rows_by_case
 from rnnbench.worker.rnn.spec import RnnSpec
-from rnnbench.workloads.rnn_cases import flops
+from rnnbench.workloads.rnn.cases import flops
 
 
 @pytest.fixture(autouse=True)
@@ -167,7 +171,7 @@ def test_resuming_profiles_a_case_that_was_timed_but_not_yet_profiled():
             raise KeyboardInterrupt
 
     run = unverified_run({"profile": True})
-    run.limits = [MachineLimits(2, "float32", 100.0, [(2**20, 10.0)])]
+    run.peaks = [MachinePeaks(2, "float32", 100.0, [(2**20, 10.0)])]
     with pytest.raises(KeyboardInterrupt):
         World().engine(run, interrupt).measure()
     timed = copy.deepcopy(run.cases[0].measurements)
@@ -244,16 +248,103 @@ def test_precision_says_when_the_budget_cannot_reach_it():
     assert row.status == "ok"
     assert world.now <= 132
     assert "the budget cannot reach --precision 2%" in row.notes[0]
-    assert "--precision 2% was not reached" in findings.warnings(View({"": row.run}))[-1]
+    assert "--precision 2% was not reached" in summary.warnings(View({"": row.run}))[-1]
 
 
 @pytest.mark.parametrize("noise", [0.005, 0.05])
 def test_the_self_comparison_recovers_known_noise(noise):
     resolved = []
     for seed in range(21):
-        run = unverified_run(variants=("fused",))
-        self_test.add_twins(run)
+        run = self_test.with_twins(unverified_run(variants=("fused",)))
         measured(run, World(lambda *_: 300, noise, seed))
         resolved.append(float(self_test.resolution(run)[1].split("about ")[1].split("%")[0]) / 100)
     # Two processes differ by 1.41 sd; five passes reach 1.24 times that, off centre by 0.3 more.
     assert sorted(resolved)[10] == pytest.approx(2.2 * noise, rel=0.3)
+
+
+@pytest.mark.parametrize("budget", [15, 20, 30, 45])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pilot_that_cannot_be_followed_is_the_result(budget, seed):
+    run = unverified_run({"precision": 0.01}, shape="64,50,500")
+    run.budget_s = budget
+    world = World(steady(100, 300), 0.05, seed)
+    assert any(rows[0].speedup and rows[0].speedup.low for rows in measured(run, world))
+    assert world.now <= 1.1 * budget
+
+
+def test_a_budget_that_ends_after_the_pilot_keeps_all_passes():
+    run = unverified_run({"precision": 0.001})
+    run.budget_s = 100
+    world = World(lambda _, who: 100 if world.now < 25 else 3000, 0.05)
+    [(row, _)] = measured(run, world)
+    assert (row.status, row.measurement.pilot) == ("ok", [])
+    assert len(row.measurement.passes) >= 5
+
+
+def test_time_that_is_left_goes_to_a_case_predicted_not_to_fit():
+    run = unverified_run(shape="64,200,2048", mode="inference")
+    run.budget_s = 25
+    world = World(lambda spec, _: 10 if spec["hidden"] == 2048 else 100)
+    assert not world.engine(copy.deepcopy(run)).preview()[1].chosen
+    assert measured(run, world)[0][0].status == "ok"
+
+
+def test_a_preview_counts_the_passes_after_the_pilot():
+    plain, precise = (
+        World().engine(unverified_run({"precision": x})).preview()[0].seconds for x in (None, 0.01)
+    )
+    assert precise > 10 * plain
+
+
+def test_a_round_that_spans_a_pause_is_taken_again(monkeypatch):
+    world, answer = World(steady(400, 400)), FakePool._answer
+
+    def pausing(pool, contender, call, **arguments):
+        got = answer(pool, contender, call, **arguments)
+        if "lead_in" in arguments and len(world.calls) % 7 == 0:
+            world.pauses += 1
+            return [10**12]
+        return got
+
+    monkeypatch.setattr(FakePool, "_answer", pausing)
+    [rows] = measured(unverified_run(), world)
+    assert world.pauses > 2
+    assert [row.measurement.passes for row in rows] == [[[[400 * 10**6]] * 2] * 5] * 2
+
+
+@pytest.mark.parametrize(
+    ("problem", "limits", "status"),
+    [
+        ("timeout", {"timeout": 20}, "ok"),
+        ("timeout", {"timeout": 0}, "ok"),
+        ("timeout", {"timeout": 10}, "timeout"),
+        ("timeout", {"max_memory": 9000}, "timeout"),
+        ("out-of-memory", {"max_memory": 9000}, "ok"),
+        ("not-run", {"max_memory": 9000}, "ok"),
+        ("failed", {"timeout": 0, "max_memory": 9000}, "failed"),
+    ],
+)
+def test_resuming_with_a_larger_limit_retries_the_rows_that_hit_it(problem, limits, status):
+    run = unverified_run()
+    run.timeout_s, run.max_memory_mb = 10, 1000
+    measured(run, World())
+    run.cases[0].measurements[0].problem, run.cases[0].measurements[0].passes = problem, []
+    [(fused, unfused)] = measured(resumed_run(run, RunLimits(**limits)), World())
+    assert (fused.status, unfused.status, bool(fused.speedup)) == (status, "ok", status == "ok")
+
+
+def test_an_interrupted_retry_loses_nothing_and_goes_on():
+    def interrupt(progress):
+        if "pass 3/" in progress.activity:
+            raise KeyboardInterrupt
+
+    run = unverified_run()
+    measured(run, World())
+    run.cases[0].measurements[0].problem = "timeout"
+    engine = World().engine(resumed_run(run, RunLimits(timeout=0)), interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        engine.measure()
+    engine.save()
+    stored = store.load(".")
+    assert [row.status for row in rows_by_case(stored)[0]] == ["timeout", "ok"]
+    assert [row.status for row in measured(stored, World())[0]] == ["ok", "ok"]

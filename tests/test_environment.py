@@ -9,7 +9,7 @@ import pytest
 from made_up import empty_run
 from running import REAL, cli
 
-from rnnbench.measure import advice, doctor, host
+from rnnbench.measure.environment import advice, doctor, host
 
 
 def write(files):

@@ -191,3 +191,24 @@ def test_a_shape_far_too_large_is_refused_with_the_figures():
         assert row["status"] == "not-run"
         assert "3,355,443,200,000 elements" in row["reason"]
         assert "GB of memory" in row["reason"]
+
+
+def test_a_run_stopped_for_longer_than_its_timeout_ends_with_all_rows_ok():
+    process = start(f"{TWO_CASES} --variants sound,twin --timeout 2s --runs 8", PLANTED="slow")
+    wait_until(Path("stepping").exists)
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for each in family:
+        each.suspend()
+    time.sleep(3)
+    family[0].resume()
+    assert finish(process).returncode == 0
+    assert {row["status"] for row in csv_rows()} == {"ok"}
+    blocks = [x for m in store.load("out").cases[1].measurements for each in m.passes for x in each]
+    assert max(map(max, blocks)) < 3e9
+
+
+def test_a_crash_that_an_earlier_case_caused_is_not_blamed_on_the_next():
+    shapes = "--shape 2,3,13 --shape 2,3,14 --mode inference"
+    done = cli(f"{shapes} --variants corrupting,sound --output out", SHARED_WORKERS="1")
+    assert (done.returncode, {row["status"] for row in csv_rows()}) == (0, {"ok"})
+    assert not Path("out/logs").exists()

@@ -1,29 +1,35 @@
 """Metric benchmarks, and the pytest plugin, on real MXNet."""
 
+import runpy
+from types import SimpleNamespace
+
 import needs
 import pytest
 from real_workers import bench
 from running import cli, csv_rows
 
 import rnnbench
-from rnnbench.measure.verify import against_reference
-from rnnbench.workloads.metrics import metric_cases
+from rnnbench import pytest_plugin
+from rnnbench.measure.verification.verdicts import against_reference
+from rnnbench.workloads.base import Surroundings
+from rnnbench.workloads.metrics.options import MetricsOptions
+from rnnbench.workloads.metrics.workload import MetricsWorkload, metric_cases
 
 
 def test_the_cpu_grid():
-    assert len(metric_cases({}, ["cpu"])[0]) == 9 * 4 * 3 + 4
+    assert len(metric_cases(MetricsOptions(), ["cpu"]).cases) == 9 * 4 * 3 + 4
 
 
 @pytest.mark.parametrize(("version", "lacking"), [(1, []), (2, ["nll_loss"])])
 def test_every_metric_matches_its_reference(version, lacking):
     unsupported = []
     with bench("metrics", ["mxnet"], needs.mxnet2() if version == 2 else None) as workers:
-        for case in metric_cases({"batch": 32, "classes": 20}, ["cpu"])[0]:
-            errand, snapshots = workers.compute(case.spec, steps=2)
-            unsupported += [case.name for x in errand.faults.values() if x.status == "unsupported"]
+        for case in metric_cases(MetricsOptions(batch=[32], classes=[20]), ["cpu"]).cases:
+            session, snapshots = workers.compute(case.spec, steps=2)
+            unsupported += [case.name for x in session.faults.values() if x.status == "unsupported"]
             findings = against_reference(snapshots, workers.reference(case.spec), 1e-5, case.id)
             assert [x.mismatch for x in findings.values()] == [""] * (case.name not in lacking), (
-                errand.faults
+                session.faults
             )
     assert unsupported == lacking
 
@@ -47,13 +53,16 @@ def test_the_fixture_benchmarks_prints_and_saves(pytester):
             assert results.record()["time_ms"] > 0
 
         def test_tanh(rnnbench):
-            assert rnnbench.op("tanh", shape=(4, 4), mode="inference", runs=2).ok
+            assert rnnbench.op(names="tanh", shape=(4, 4), mode="inference", runs=2).ok
+
+        def test_accuracy(rnnbench):
+            assert rnnbench.metric(names="acc", batch=4, classes=4, runs=2).ok
         """
     )
     outcome = pytester.runpytest_subprocess("--rnnbench-save", "saved")
-    outcome.assert_outcomes(passed=2)
-    outcome.stdout.fnmatch_lines(["*= rnnbench =*", "relu inference 4x4", "Saved in *saved"])
-    assert len(rnnbench.compare("saved", "saved").changes) == 2
+    outcome.assert_outcomes(passed=3)
+    outcome.stdout.fnmatch_lines(["*= rnnbench =*", "relu inference 4x4", "Saved in *saved/1-ops"])
+    assert len(rnnbench.compare("saved", "saved").changes) == 3
 
 
 def test_the_plugin_loads_nothing_where_it_is_not_used(pytester):
@@ -78,3 +87,16 @@ def test_the_core_suite_is_selectable_by_readable_ids(pytester):
     outcome.stdout.fnmatch_lines(
         ["*test_core[[]fully_connected-20x20x20x20-training[]]", "3/60 tests collected*"]
     )
+
+
+@pytest.mark.parametrize(("answer", "pairings"), [({"problem": "crashed"}, 1), (0, 1), (1, 4)])
+def test_only_a_count_of_gpus_adds_gpu_cases(answer, pairings):
+    options = MetricsOptions(["acc"], [4], [4])
+    listed = MetricsWorkload().cases(options, Surroundings(lambda *_: [[answer]]))
+    assert len(listed.cases) == pairings
+
+
+def test_the_plugin_needs_nothing_that_pytest_6_lacks(monkeypatch):
+    monkeypatch.delattr(pytest, "StashKey")
+    plugin = runpy.run_path(pytest_plugin.__file__)
+    assert plugin["pytest_terminal_summary"](None, SimpleNamespace()) is None

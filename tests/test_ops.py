@@ -11,13 +11,20 @@ from running import by_variant, cli, csv_rows
 
 import rnnbench
 from rnnbench.errors import UsageError
-from rnnbench.measure.verify import among_variants
+from rnnbench.measure.verification.verdicts import among_variants
+from rnnbench.options import parse
 from rnnbench.worker.ops.rule import Operator
 from rnnbench.worker.task import OperatorTime
-from rnnbench.workloads.ops_cases import operator_catalog, ops_cases, parse_param, select
+from rnnbench.workloads.ops import cases as ops
+from rnnbench.workloads.ops.cases import operator_catalog, select
+from rnnbench.workloads.ops.options import OpsOptions, parse_param
 from rnnbench.workloads.registry import WORKLOADS
 
 UNCOVERED = ["BatchNorm_v1", "Custom", "IdentityAttachKLSparseReg"]
+
+
+def ops_cases(options, ask):
+    return ops.ops_cases(parse(OpsOptions, options), ask).cases
 
 
 @pytest.fixture(scope="module")
@@ -43,17 +50,17 @@ def tiny_cases(workers):
                     request["shape"][1] = 4
         return workers.ask(module, function, arguments)
 
-    return [case for case in ops_cases({}, ask)[0] if not case.alias_of]
+    return [case for case in ops_cases({}, ask) if not case.alias_of]
 
 
 def troubles(workers, cases):
     """What went wrong, and how many cases each variant ran."""
     found, ran = [], dict.fromkeys(["nd", "np", "npx"], 0)
     for case in cases:
-        errand, snapshots = workers.compute(case.spec, steps=3, ctx="cpu:1")
+        session, snapshots = workers.compute(case.spec, steps=3, ctx="cpu:1")
         found += [
             (case.id, who.label, fault.reason)
-            for who, fault in errand.faults.items()
+            for who, fault in session.faults.items()
             if fault.status != "unsupported" or (who.label == "nd" and "problem" not in case.spec)
         ]
         verdicts = among_variants(snapshots, 1e-4, lambda: None).values()
@@ -79,7 +86,7 @@ def test_every_rule_runs_and_the_apis_agree(workers):
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_core_suite_has_valid_inputs_and_its_smallest_cases_run(version):
     with bench("ops", ["nd", "np", "npx"], needs.mxnet2() if version == 2 else None) as made:
-        cases, _ = ops_cases({"preset": "core"}, made.ask)
+        cases = ops_cases({"preset": "core"}, made.ask)
         missing = {case.name for case in cases if "problem" in case.spec}
         assert missing == ({"masked_softmax"} if version == 1 else set())
         assert len([case for case in cases if case.spec["mode"] == "inference"]) == 30
@@ -111,7 +118,7 @@ def test_a_new_operator_of_a_known_family_needs_no_code():
     ],
 )
 def test_selection(catalog, options, names):
-    assert select(catalog, options) == names
+    assert select(catalog, parse(OpsOptions, options)) == names
 
 
 @pytest.mark.parametrize(
@@ -137,7 +144,7 @@ def test_params_are_literals_and_never_run():
 
 
 def test_the_profiler_is_matched_by_exact_name(workers):
-    [case], _ = ops_cases({"names": "sum", "mode": "training"}, workers.ask)
+    [case] = ops_cases({"names": "sum", "mode": "training"}, workers.ask)
     seen = [OperatorTime(name, 1, 1) for name in ("sum", "nansum", "_backward_sum", "sum_axis2")]
     entries = WORKLOADS["ops"].breakdown(case, seen, [])
     assert [entry.category for entry in entries] == ["forward", "other", "backward", "other"]
@@ -170,6 +177,7 @@ def test_a_run_with_variants_an_alias_the_profiler_and_opperfs_layout():
     [entry] = json.loads(done.stdout)["FullyConnected"]
     assert list(entry) == [
         "inputs",
+        "max_storage_mem_alloc_cpu/0",
         "avg_time_forward_FullyConnected",
         "avg_time_backward_FullyConnected",
     ]
@@ -187,3 +195,21 @@ def test_users_own_inputs_are_timed_and_nan_is_never_timed_in_silence():
     results = rnnbench.run_ops(names="log", inputs=inputs, mode="inference", runs=2)
     assert [record["status"] for record in results.records()] == ["ok", "ok", "mismatch"]
     assert "not finite" in results.records()[2]["reason"]
+
+
+def test_an_argument_given_twice_makes_two_cases(workers):
+    options = {"names": "sum", "mode": "inference", "param": ["axis=0", "keepdims=1", "axis=1"]}
+    found = [case.spec["params"] for case in ops_cases(options, workers.ask)]
+    assert [(each["axis"], each["keepdims"]) for each in found] == [(0, 1), (1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("given", "asked", "timed"),
+    [("float64", None, "float64"), ("float64", "float32", "float32"), ("int64", None, "float32")],
+)
+def test_the_recorded_dtype_is_that_of_the_timed_arrays(workers, given, asked, timed):
+    inputs = [{"lhs": np.ones((2, 2), given), "rhs": (2, 2)}]
+    options = {"names": "dot", "mode": "inference", "inputs": inputs}
+    [case] = ops_cases(options | ({"dtype": asked} if asked else {}), workers.ask)
+    snapshot = workers.compute(case.spec, workers.contenders[:1])[1][workers.contenders[0]]
+    assert case.spec["dtype"] == np.load(snapshot.folder / "output 0.npy").dtype == timed

@@ -1,7 +1,7 @@
 """Sorting a profile's operators into kinds of work."""
 
 from rnnbench.worker.task import OperatorTime
-from rnnbench.workloads.rnn_profile import MATRIX, MOVEMENT, PREPARATION, breakdown
+from rnnbench.workloads.rnn.profile import MATRIX, MOVEMENT, PREPARATION, breakdown
 
 
 def kinds(*names):

@@ -13,12 +13,15 @@ import pytest
 from needs import ROOT
 from running import cli
 
+from rnnbench.workloads.registry import WORKLOADS
+
 PACKAGE = ROOT / "rnnbench"
 FRAMEWORKS = {"mxnet", "torch", "onnx", "onnxruntime"}
 # Each may import only what stands before it.
 LAYERS = [
-    *("errors", "units", "worker", "results", "workloads", "measure", "report", "outcome"),
-    *("runner", "requests", "api", "gluon", "pytest_plugin", "core_suite", "cli", "__main__"),
+    *("errors", "units", "text", "values", "options", "worker", "results", "workloads", "measure"),
+    *("report", "outcome", "runner", "noise", "api", "gluon", "pytest_plugin", "core_suite"),
+    *("cli", "__main__"),
 ]
 
 
@@ -55,6 +58,16 @@ def test_imports_run_one_way():
         own = LAYERS.index(file.relative_to(PACKAGE).with_suffix("").parts[0])
         used = {name.split(".")[1] for name in imports(file) if name.startswith("rnnbench.")}
         assert used <= {"__version__", *LAYERS[: own + 1]}, file
+
+
+def test_the_engine_the_results_and_the_reports_name_no_workload():
+    names = set(WORKLOADS)
+    for folder in ("measure", "results", "report"):
+        for file in (PACKAGE / folder).rglob("*.py"):
+            nodes = ast.walk(ast.parse(file.read_text()))
+            assert not names & {x.value for x in nodes if isinstance(x, ast.Constant)}, file
+            own = tuple(f"rnnbench.{side}.{x}" for x in names for side in ("workloads", "worker"))
+            assert not [name for name in imports(file) if name.startswith(own)], file
 
 
 def test_the_wheel_and_sdist_hold_everything_and_work_outside_the_checkout(tmp_path):

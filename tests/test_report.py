@@ -6,16 +6,17 @@ import re
 from pathlib import Path
 
 import pytest
-from made_up import finished_run, stored
+from made_up import finished_run, stored, usual_ms
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from needs import ROOT
 from running import REAL, cli
 
 import rnnbench
-from rnnbench.report import explanation, files, findings, markdown, terminal
-from rnnbench.report.charts import sheets
+from rnnbench.report import files, markdown, summary, terminal
+from rnnbench.report.charts import frames
 from rnnbench.report.view import View
+from rnnbench.workloads.rnn.advice import per_call_contrast
 
 LABELS = ["<b>x</b>", "=1+1", "a|b", "[red]", "$x_$", "*a* `b` [c](d) &amp;"]
 
@@ -43,7 +44,7 @@ def test_a_label_stays_text_everywhere(label):
     tokens = MarkdownIt().enable("table").parse(markdown.markdown_report(view))
     cells = [[(x.type, x.content) for x in token.children] for token in tokens if token.children]
     assert [("text", f"{label}: lstm inference 16,25,512")] in cells
-    tick = dict(sheets(view))["speedup"].figure.axes[0].get_yticklabels()[0]
+    tick = dict(frames(view))["speedup"].figure.axes[0].get_yticklabels()[0]
     assert (tick.get_text(), tick.get_parse_math()) == (f"{label}: 16,25,512", False)
 
 
@@ -66,7 +67,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
     view = View(
         {"": finished_run(noise=0, shape=["2,9,64", "32,9,64", "64,9,64"], mode="training")}
     )
-    assert findings.headlines(view) == [
+    assert summary.headlines(view) == [
         "fused runs at 1.41x the speed of unfused (geometric mean of 3 cases): "
         "faster in 2, slower in 1."
     ]
@@ -76,7 +77,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
     ("times", "fastest", "advice"),
     [
         ({"fused": 1, "unfused": 2}, "fused.", None),
-        ({"fused": 1, "unfused": 1}, "a tie of", None),
+        ({"fused": 1, "unfused": 1}, "unfused, not clearly ahead of fused", None),
         ({"fused": 2, "unfused": 1}, "unfused.", "Try --variants fused,unfused,packed"),
         ({"fused": 3, "unfused": 2, "packed": 1}, "packed.", "rnnbench.gluon.pack"),
         ({"fused": 3, "unfused": 1, "packed": 2}, "unfused.", "keep them unrolled"),
@@ -84,7 +85,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
     ],
 )
 def test_conclusions_follow_from_the_measurements(times, fastest, advice):
-    first, *rest = findings.conclusions(view_of(times))
+    first, *rest = summary.conclusions(view_of(times))
     assert first.startswith(f"Fastest on lstm inference 16,25,512: {fastest}")
     assert [advice in sentence for sentence in rest] == ([True] if advice else [])
 
@@ -92,12 +93,12 @@ def test_conclusions_follow_from_the_measurements(times, fastest, advice):
 def test_a_mismatch_is_never_named_the_fastest():
     run = view_of({"fused": 1, "unfused": 3, "packed": 2}).runs[""]
     run.cases[0].measurements[0].problem = "mismatch"
-    assert findings.fastest_text(View({"": run}).cases[0]) == "packed"
+    assert summary.fastest_text(View({"": run}).cases[0]) == "packed"
 
 
 @pytest.mark.parametrize(("noise", "warned"), [(0.01, False), (0.3, True)])
 def test_noise_earns_a_warning(noise, warned):
-    assert bool(findings.warnings(View({"": finished_run(noise=noise)}))) == warned
+    assert bool(summary.warnings(View({"": finished_run(noise=noise)}))) == warned
 
 
 def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path):
@@ -114,6 +115,54 @@ def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path
 
 def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one():
     rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[1]
-    [sentence] = explanation.per_call_contrast(rows)
+    [sentence] = per_call_contrast(rows)
     assert sentence.startswith("Most of fused's time (86%, 12.9 ms) is a per-call cost")
     assert re.findall(r"(\S+) pays", sentence) == ["packed", "native", "torch"]
+
+
+def test_an_overlay_does_not_make_the_slower_run_look_better():
+    def slower(spec, who):
+        return usual_ms(spec, who) * (2 if who.variant == "fused" else 4)
+
+    view = View({"old": finished_run(noise=0), "new": finished_run(slower, noise=0)})
+    drawn = dict(frames(view))["speedup"].figure.axes[0].lines[1:]
+    assert [line.get_xdata()[0] for line in drawn] == pytest.approx([2**0.5, 2**0.5 / 2, 1 / 4])
+    assert summary.headlines(view)[1].startswith("Speed in new, over old: fused 0.50x")
+    assert summary.conclusions(view) == ["Fastest on lstm inference 16,25,512: fused (old)."]
+
+
+@pytest.mark.parametrize("name", ["results.csv", "report.md", "throughput.png", "map.svg"])
+def test_a_report_never_replaces_a_users_file(name):
+    run = stored(finished_run(), "run")
+    Path("mine").mkdir()
+    Path("mine", name).write_text("mine")
+    attempts = (
+        lambda: rnnbench.plot(run, output="mine"),
+        lambda: rnnbench.merge(run, output="mine"),
+        lambda: rnnbench.run(shape="1,1,1", output="mine"),
+    )
+    for attempt in attempts:
+        with pytest.raises(rnnbench.UsageError, match=f"would overwrite mine/{name}"):
+            attempt()
+    assert {x.name: x.read_text() for x in Path("mine").glob("[!.]*")} == {name: "mine"}
+
+
+def test_a_report_replaces_its_own_files_unless_they_were_edited():
+    run = stored(finished_run(), "run")
+    written = rnnbench.plot(run)
+    assert rnnbench.plot(run) == written
+    Path("run/.rnnbench-files").unlink()  # as in a folder that version 0.1.0 wrote
+    assert rnnbench.plot(run) == rnnbench.plot(run) == written
+    with Path("run/results.csv").open("a") as file:
+        file.write("my notes")
+    with pytest.raises(rnnbench.UsageError, match="changed since"):
+        rnnbench.plot(run)
+
+
+def test_a_run_leaves_a_users_other_files_alone():
+    names = [".scratch/notes", ".lock", ".results.json.partial", "logs/old.log"]
+    for name in names:
+        Path("out", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("out", name).write_text("mine")
+    assert cli("--shape 1,1,4 --mode inference --variants sound --output out").returncode == 0
+    assert [Path("out", name).read_text() for name in names] == ["mine"] * 4

@@ -12,12 +12,11 @@ import pytest
 from real_workers import bench
 from running import cli
 
-from rnnbench.measure.errand import Errand
-from rnnbench.measure.survey import question
-from rnnbench.measure.verify import against_reference
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.verification.verdicts import against_reference
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 from rnnbench.workloads.registry import WORKLOADS
-from rnnbench.workloads.rnn_cases import make_case
+from rnnbench.workloads.rnn.cases import make_case
 
 
 def grid():
@@ -33,23 +32,23 @@ def grid():
         yield make_case(spec), draw.choice(("static", "dynamic", "off"))
 
 
-def made_late(errand):
-    asked = question(".frameworks.mxnet_import", "made_late", {})
-    return set().union(*errand.each("ask", lambda _: asked).values())
-
-
 def check(workers, case, **settings):
-    """Asserts that all who support the case are right, and gives the errand."""
-    checks = WORKLOADS["rnn"].checks(case)
+    """Asserts that all who support the case are right, and gives the session."""
+    workload = WORKLOADS["rnn"]
+    checks = workload.checks(case)
+    settings["contenders"] = [
+        each
+        for each in settings.get("contenders", workers.contenders)
+        if not workload.unsupported(case, workload.variant(each.variant))
+    ]
     # A later step must be as right as the first, unless the weights move.
     steps = 1 if case.spec["full_step"] else 3
-    errand, snapshots = workers.compute(checks.compared, steps=steps, **settings)
-    assert made_late(errand) == set(), "add them to worker/rnn/mxnet_operators.py"
-    assert [x for x in errand.faults.values() if x.status != "unsupported"] == [], case.id
+    session, snapshots = workers.compute(checks.compared, steps=steps, **settings)
+    assert [x for x in session.faults.values() if x.status != "unsupported"] == [], case.id
     truth = workers.reference(checks.compared)
     findings = against_reference(snapshots, truth, checks.tolerance, case.id)
     assert [finding.mismatch for finding in findings.values() if finding.mismatch] == []
-    return errand
+    return session
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +61,8 @@ def gluon():
 def test_gluon_variants_match_the_reference_with_every_array_on_the_context(gluon, cell):
     for case, hybridize in grid():
         if case.spec["cell"] == cell:
-            errand = check(gluon, case, hybridize=hybridize, ctx="cpu:1")
-            assert [each["devices"] for each in errand.each("footprint").values()] == [
+            session = check(gluon, case, hybridize=hybridize, ctx="cpu:1")
+            assert [each["devices"] for each in session.call_all("footprint").values()] == [
                 ["cpu:1"]
             ] * 5
 
@@ -86,33 +85,49 @@ def test_loading_the_data_leaves_no_openmp_team_to_slow_the_steps():
     for hidden in (8, 512):  # MXNet copies only large arrays in parallel
         with bench("rnn", ["unfused"], threads=2) as workers:
             timeouts = dict.fromkeys(workers.contenders, 120)
-            errand = Errand(workers.crew, workers.lineup(), timeouts)
-            errand.build(asdict(RnnSpec("gru", "inference", 1, 1, hidden, hidden)))
-            errand.each("time", lambda _: {"steps": 20})
-            [worker] = workers.crew._workers.values()
+            session = CaseSession(workers.pool, workers.config(), timeouts)
+            session.build(asdict(RnnSpec("gru", "inference", 1, 1, hidden, hidden)))
+            session.call_all("time", lambda _: {"steps": 20})
+            [worker] = workers.pool._workers.values()
             threads.append(psutil.Process(worker._process.pid).num_threads())
     assert threads[1] <= threads[0]
 
 
-def test_dropout_finds_its_operators_ready(gluon):
-    spec = asdict(RnnSpec("gru", "training", 2, 2, 4, 4, layers=2, dropout=0.5))
-    errand, _ = gluon.compute(spec)
-    assert (errand.faults, made_late(errand)) == ({}, set())
-
-
-def test_an_operator_that_is_not_ready_is_made_when_called():
-    code = """
-from rnnbench.worker.frameworks.mxnet_import import import_mxnet, made_late
-nd = import_mxnet(ready={"_full"}).nd
-print(nd.clip(nd.full(1, 27), 0, a_max=3).asscalar(), made_late())
+@pytest.mark.parametrize(("known", "lazy"), [('("1.9.1",)', True), ("()", False)])
+def test_operators_are_compiled_on_first_use_only_in_a_known_release(known, lazy):
+    code = f"""
+from rnnbench.worker.frameworks import lazy_operators, mxnet_import
+lazy_operators._KNOWN_RELEASES = {known}
+nd = mxnet_import.import_mxnet(lazy=True).nd
+print(nd.clip(nd.full(1, 27), 0, a_max=3).asscalar(), lazy_operators.seconds_spent > 0)
 """
-    assert cli(["-c", code], [sys.executable]).stdout == "3.0 ['clip']\n"
+    assert cli(["-c", code], [sys.executable]).stdout == f"3.0 {lazy}\n"
+
+
+def test_a_framework_without_the_gpu_is_unsupported(gluon):
+    session, _ = gluon.compute(asdict(RnnSpec("gru", "inference", 2, 2, 4, 4)), ctx="gpu")
+    assert [fault.status for fault in session.faults.values()] == ["unsupported"] * len(
+        gluon.contenders
+    )
+
+
+def test_a_float16_loss_is_scaled_so_that_small_gradients_survive():
+    needs.packages("torch")
+    spec = RnnSpec("lstm", "training", 128, 64, 16, 16, full_step=True, dtype="float16")
+    with bench("rnn", ["torch"]) as workers:
+        [snapshot] = workers.compute(asdict(spec))[1].values()
+        got, truth = (
+            np.load(each.folder / "gradient of input.npy")
+            for each in (snapshot, workers.reference(asdict(spec)))
+        )
+    assert np.abs(truth).max() < np.finfo("float16").smallest_normal
+    assert np.abs(got - truth).max() < 2e-3 * np.abs(truth).max()
 
 
 def test_float16_on_a_cpu_is_unsupported(gluon):
-    errand, _ = gluon.compute(asdict(RnnSpec("gru", "inference", 2, 2, 4, 4, dtype="float16")))
-    assert {fault.status for fault in errand.faults.values()} == {"unsupported"}
-    assert not errand.members
+    session, _ = gluon.compute(asdict(RnnSpec("gru", "inference", 2, 2, 4, 4, dtype="float16")))
+    assert {fault.status for fault in session.faults.values()} == {"unsupported"}
+    assert not session.members
 
 
 def test_other_runtimes_match_the_reference():

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnbench.errors import UsageError
-from rnnbench.workloads.shapes_file import Shape, parse_shapes
+from rnnbench.workloads.rnn.shapes_file import Shape, parse_shapes
 
 CLEAN = "name,cell,batch,steps,hidden\ncafé,lstm,16,25,1024\nb,rnn-relu,1,50,512\n"
 EXPECTED = [
@@ -94,6 +94,10 @@ def test_nothing_is_passed_over_in_silence():
         ("cell,batch,steps,hidden\nrnn,1,2,3", "line 2, column 1 .*rnn-relu or rnn-tanh"),
         ('name,batch,steps,hidden\n"a,1,2,3\nb,1,2,3', "line 2: check the quotes"),
         ("1,2,3\nbatch,steps,hidden\n1,2,3", "line 1, column 1 .*above the headings"),
+        ("batch steps hidden layers\n8 9 1 024", "'1 024' may be one value or two"),
+        ("batch steps hidden input\n8 9 2 560", "'2 560' may be one value or two"),
+        ("name  batch steps hidden input\nnet 3  8 9 64", "'net 3' may be one value or two"),
+        ("LSTM and GRU\nbatch,steps,hidden\n1,2,3", "line 1 names gru and lstm"),
         ("batch,steps\n1,2", "line 1: no column for hidden"),
         ("1,2,3", "no headings"),
         ("", "no headings"),
@@ -115,3 +119,39 @@ def test_refusals_name_the_place(text, message):
 def test_any_file_gives_shapes_or_a_clear_error(content):
     with contextlib.suppress(UsageError):
         assert all(min(x.batch, x.steps, x.hidden) >= 1 for x in parse_shapes(content, "f")[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("N,T,H,Recurrent Type\n1,2,3,Vanilla\n1,2,3,GRU", ["rnn-relu", "gru"]),
+        ("N,T,H,Network\n1,2,3,gru\n1,2,3,LSTM", ["gru", "lstm"]),
+        ("name,N,T,H\ngru_small,1,2,3\ncongruent,1,2,3", ["gru", None]),
+        ("Layers - GRU,N,T,H\n,1,2,3\nLayers - LSTM,N,T,H\n,1,2,3", ["gru", "lstm"]),
+        ("GRU sizes\nN,T,H\n1,2,3\nVanilla RNNs\n1,2,3", ["gru", "rnn-relu"]),
+        ("GRU sizes\nN,T,H,cell\n1,2,3,lstm\n1,2,3,", ["lstm", "gru"]),
+    ],
+)
+def test_a_cell_named_anywhere_is_never_read_as_an_lstm(text, cells):
+    assert [shape.cell for shape in parse(text)[0]] == cells
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name batch steps hidden layers\nencoder 1 100 128 2",
+        "name    batch steps hidden layers\nencoder 1     100   128    2",
+        "   name batch steps hidden layers\nencoder     1   100    128      2",
+    ],
+)
+def test_spaces_with_one_reading_are_read(text):
+    assert parse(text)[0] == [Shape(1, 100, 128, 128, layers=2, name="encoder")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("name", ["a", "é", "größe µ", "“x” \u2013 €", "кодер", "编码器", "🙂"])
+@pytest.mark.parametrize("padding", ["", "\n", "\n\x1a"])
+def test_short_tables_keep_their_names_in_every_encoding(name, encoding, padding):
+    content = f"name,N,T,H\n{name},1,2,3{padding}".encode(encoding, errors="replace")
+    expected = name.encode(encoding, errors="replace").decode(encoding)
+    assert parse_shapes(content, "f")[0] == [Shape(1, 2, 3, 3, name=expected)]

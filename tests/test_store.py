@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 
 import pytest
@@ -17,7 +18,8 @@ from rnnbench.errors import UsageError
 from rnnbench.report import files, markdown, page, terminal
 from rnnbench.report.view import View
 from rnnbench.results import shards, store
-from rnnbench.results.model import FORMAT_VERSION
+from rnnbench.results.model import FORMAT_VERSION, Measurement
+from rnnbench.workloads.registry import checked
 
 DATA = ROOT / "tests/data"
 
@@ -83,7 +85,7 @@ def test_any_one_damaged_value_gives_a_report_or_a_clear_error(workload, place, 
     parent, key = found[place % len(found)]
     parent.pop(key) if value is ... else parent.__setitem__(key, value)
     with contextlib.suppress(UsageError):
-        view = View({"": store.parse(json.dumps(content).encode(), "results.json")})
+        view = View({"": checked(store.parse(json.dumps(content).encode(), ""), "")})
         terminal.print_results(terminal.console_on(io.StringIO()), view)
         assert all(
             [files.results_csv(view), markdown.markdown_report(view), page.page_html(view, [])]
@@ -140,3 +142,40 @@ def test_merge_refuses_unlike_hardware_settings_and_splits():
     ):
         with pytest.raises(UsageError, match=message):
             shards.merge([shard(1), second])
+
+
+def test_merge_keeps_the_measurement_in_any_order():
+    measured, untouched, refused, half, begun = (finished_run(seed=n) for n in range(5))
+    refusal = Measurement("not-run", "needs 9 GB")
+    untouched.cases[0].measurements = [Measurement(), Measurement()]
+    refused.cases[0].measurements, half.cases[0].measurements[0] = [refusal] * 2, refusal
+    begun.cases[0].planned_passes = 9
+    best_first = [measured, half, begun, refused]
+    for start in range(3):
+        for order in itertools.permutations([*best_first[start:], untouched]):
+            assert shards.merge([("", run) for run in order]).cases == best_first[start].cases
+
+
+def recorded(number, **facts):
+    name, run = shard(number)
+    run.environment.rnnbench = facts.pop("rnnbench", "1")
+    framework = run.environment.interpreters["default"].frameworks["mxnet"]
+    framework.numpy, framework.releases_openmp = facts.pop("numpy", "1.26"), facts.pop("team", True)
+    run.environment.variables = facts
+    return name, run
+
+
+@pytest.mark.parametrize(
+    ("facts", "message"),
+    [
+        ({"rnnbench": "2"}, "rnnbench: 1 -> 2"),
+        ({"numpy": "1.23"}, "NumPy beside mxnet: 1.26 -> 1.23"),
+        ({"team": False}, "OpenMP team: released -> kept"),
+        ({"GLIBC_TUNABLES": "x"}, "GLIBC_TUNABLES: none -> x"),
+    ],
+)
+def test_all_shards_are_checked_against_each_other_in_what_they_record(facts, message):
+    without_records = shard(1)
+    assert shards.merge([without_records, recorded(2, **facts)]).cases
+    with pytest.raises(UsageError, match=message):
+        shards.merge([without_records, recorded(2), recorded(3, **facts)])

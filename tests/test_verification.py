@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from running import by_variant, cli
 
-from rnnbench.measure.tensors import Snapshot, largest_difference
-from rnnbench.measure.verify import among_variants
+from rnnbench.measure.verification.tensors import Snapshot, largest_difference
+from rnnbench.measure.verification.verdicts import among_variants
 from rnnbench.results.model import Contender
 
 

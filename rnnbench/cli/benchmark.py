@@ -4,33 +4,39 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from rnnbench.cli import options, output
 from rnnbench.cli.progress import progress_display
 from rnnbench.errors import UsageError
 from rnnbench.measure.engine import budget_seconds
-from rnnbench.measure.options import Limits
-from rnnbench.measure.plan import Plan
+from rnnbench.measure.options import RunLimits, RunOptions
+from rnnbench.measure.planning.plan import Plan
+from rnnbench.measure.planning.precision import TYPICAL_SD
+from rnnbench.options import declared, flag_of
 from rnnbench.outcome import Interrupted, Results, Stopped
+from rnnbench.report import gate_text
 from rnnbench.results.model import Run
 from rnnbench.results.store import RESULTS
 from rnnbench.runner import Request
 from rnnbench.units import count_text, duration_text
+from rnnbench.workloads.registry import WORKLOADS
 
 
-def benchmark(values: dict[str, Any], request_for: Callable[[dict[str, Any], Any], Request]) -> int:
-    typed = options.given(values)
-    format_name, dry_run = typed.pop("format"), typed.pop("dry_run", False)
+def benchmark(workload: str, values: dict[str, Any], **implied: Any) -> int:
+    """`implied` are options that the command's name stands for."""
+    format_name, typed = values.pop("format"), options.typed(values)
+    dry_run = typed.pop("dry_run", False)
     if "resume" in typed:
-        request = _resumed(typed.pop("resume"), typed)
+        request = _resumed(workload, typed.pop("resume"), typed)
     else:
         folder = typed.pop("output", None)
-        request = request_for(typed, folder)
+        request = Request.new(workload, typed | implied, folder)
+        for line in request.run().overview:
+            output.tell(line, format_name)
     try:
         with progress_display() as tell:
-            outcome = request.preview(tell) if dry_run else request.carry_out(tell)
+            outcome = request.preview(tell) if dry_run else request.execute(tell)
     except (Interrupted, Stopped) as stop:
         _print_outcome(stop.results, format_name, stop)
         return 2
@@ -41,14 +47,16 @@ def benchmark(values: dict[str, Any], request_for: Callable[[dict[str, Any], Any
     return 0
 
 
-def _resumed(path: str, typed: dict[str, Any]) -> Request:
-    if fixed := [name for name in typed if name not in Limits.__annotations__]:
-        name = {"verify": "no-verify", "names": "NAME"}.get(fixed[0], fixed[0]).replace("_", "-")
+def _resumed(workload: str, path: str, typed: dict[str, Any]) -> Request:
+    if fixed := [name for name in typed if name not in declared(RunLimits)]:
+        spec = declared(WORKLOADS[workload].options, RunOptions).get(fixed[0])
+        name = flag_of(fixed[0], spec) if spec else f"--{fixed[0]}"
+        name = spec.metavar if spec and spec.form == "argument" else name
         raise UsageError(
-            f"--resume keeps the run's own settings, so --{name} cannot be given; "
+            f"--resume keeps the run's own settings, so {name} cannot be given; "
             f"try --resume {shlex.quote(path)} --budget 15m"
         )
-    return Request.to_resume(path, cast(Limits, typed))
+    return Request.to_resume(path, typed)
 
 
 def _program() -> str:
@@ -65,7 +73,7 @@ def _program() -> str:
 def _resume_command(results: Results) -> str:
     run, folder = results._run, str(results.folder)
     words = ["--resume", f"./{folder}" if folder.startswith("-") else folder]
-    cheapest = min(each.predicted_s or 0 for each in run.cases if each.pending)
+    cheapest = min(x.latest.predicted_s or 0 for x in run.cases if x.latest.pending)
     # The same budget again must be enough for at least one more case.
     if (needed := 1.5 * cheapest + 30) > budget_seconds(run):
         words += ["--budget", duration_text(needed)]
@@ -81,6 +89,8 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
         if not results.complete:
             output.tell("To go on:", format_name)
             output.tell(_resume_command(results), format_name)
+    for line in gate_text.paired_gate(results._view) if not stop else ():
+        output.tell(line, format_name)
 
 
 def _print_plan(run: Run, plans: list[Plan], format_name: str) -> None:
@@ -102,4 +112,8 @@ def _print_plan(run: Run, plans: list[Plan], format_name: str) -> None:
     if left_out:
         rest = duration_text(sum(each.seconds for each in left_out))
         summary += f"; {len(left_out)} more would take about {rest}"
+    if run.settings.precision:
+        summary += (
+            f". That counts the passes after each pilot, if passes scatter by {TYPICAL_SD:.0%}"
+        )
     output.tell(f"{summary}. Estimates sharpen as cases are measured.", format_name)

@@ -13,16 +13,25 @@ from rnnbench.cli import options
     "--on", "NAME", "time (default) or speedup.", offers=("time", "speedup"), default="time"
 )
 @options.option("--drift", "PERCENT", "The sd between whole runs. Default 6%; 2% on speedup.", "6%")
+@options.flag("--strict", "Also exit 1 for a row that is unchecked or inconclusive.")
 @options.format_option()
 def compare(
-    old: str, new: str, fail_slower: str | None, on: str, drift: str | None, format: str
+    old: str,
+    new: str,
+    fail_slower: str | None,
+    on: str,
+    drift: str | None,
+    strict: bool,
+    format: str,
 ) -> int:
     """Show what changed between two runs."""
     from rnnbench import api
     from rnnbench.cli import output
     from rnnbench.report import changes, terminal
 
-    comparison = api.compare(old, new, on=on, fail_slower=fail_slower, drift=drift)
+    comparison = api.compare(
+        old, new, on=on, fail_slower=fail_slower, drift=drift, strict=bool(strict)
+    )
     if format == "table":
         changes.print_comparison(terminal.console_on(), comparison)
     elif format == "markdown":

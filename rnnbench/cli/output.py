@@ -1,12 +1,14 @@
 """Results go to stdout in the chosen format; everything else goes to stderr."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import click
 
-from rnnbench.report import files, findings, tabular, terminal
+from rnnbench.errors import UsageError
+from rnnbench.report import files, summary, tabular, terminal
 from rnnbench.report.markdown import markdown_report
-from rnnbench.report.opperf import opperf_json
+from rnnbench.report.records import records as view_records
 from rnnbench.report.view import View, printable
 
 
@@ -36,14 +38,16 @@ def print_records(
 
 
 def print_view(view: View, format_name: str) -> None:
-    warn(findings.warnings(view))
+    warn(summary.warnings(view))
     if format_name == "table":
         terminal.print_results(terminal.console_on(), view)
         return
     writers: dict[str, Callable[[View], str]] = {
         "csv": files.results_csv,
         "markdown": markdown_report,
-        "opperf": opperf_json,
-        "json": lambda view: tabular.json_text([row.record() for row in view.rows]),
+        "json": lambda view: tabular.json_text(view_records(view)),
     }
+    writers |= {name: partial(files.export_json, name=name) for name in view.workload.exports}
+    if format_name not in writers:
+        raise UsageError(f"this run has no {format_name} format; try --format json")
     click.echo(writers[format_name](view), nl=False)

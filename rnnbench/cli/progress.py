@@ -1,4 +1,4 @@
-"""Progress on stderr. It is drawn between cases only, so that no thread runs during a timing."""
+"""Progress on stderr. It is drawn between cases only, so that nothing is drawn during a timing."""
 
 import contextlib
 import time

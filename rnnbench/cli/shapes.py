@@ -1,26 +1,28 @@
 """`rnnbench shapes`."""
 
-from typing import Any, cast
+from typing import Any
 
 import click
 
 from rnnbench.cli import options
+from rnnbench.options import declared, parse
+from rnnbench.workloads.rnn.options import ListOptions
 
 _ALWAYS = ("cell", "batch", "steps", "input", "hidden")
 
 
 @click.command()
-@options.lists
+@options.from_declared(declared(ListOptions))
 @options.format_option()
 def shapes(**values: Any) -> None:
     """List the catalog, a preset or a shapes file."""
     from rnnbench.cli import output
-    from rnnbench.workloads.rnn_cases import RnnOptions, listed_shapes
+    from rnnbench.workloads.rnn.cases import listed_shapes
 
-    typed = options.given(values)
+    typed = options.typed(values)
     if "shapes" not in typed:
         typed.setdefault("preset", "deepbench")
-    found, notes = listed_shapes(cast(RnnOptions, typed))
+    found, notes = listed_shapes(parse(ListOptions, typed))
     records = [
         {**vars(shape), "mode": "both" if len(shape.modes) > 1 else "".join(shape.modes)}
         for shape in found
@@ -32,5 +34,5 @@ def shapes(**values: Any) -> None:
     ]
     output.warn(notes)
     output.print_records(
-        columns, [{x: record[x] for x in columns} for record in records], typed["format"]
+        columns, [{x: record[x] for x in columns} for record in records], values["format"]
     )

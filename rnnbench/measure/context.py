@@ -1,62 +1,62 @@
-"""What every part of a running benchmark shares."""
+"""What every part of a running benchmark shares. None of it is the `Run`: the engine owns that."""
 
 import copy
 import math
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rnnbench.measure.cost import CostModel
-from rnnbench.measure.crew import Crew, Fault
-from rnnbench.measure.errand import Errand
-from rnnbench.measure.lineup import Lineup
-from rnnbench.measure.tensors import Snapshot, take_snapshots
-from rnnbench.measure.verify import Finding
-from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run
+from rnnbench.measure.execution.clock import Clock
+from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.pool import Fault, WorkerPool
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.planning.cost import CostModel
+from rnnbench.measure.verification.tensors import Snapshot, take_snapshots
+from rnnbench.measure.verification.verdicts import CheckResult
+from rnnbench.results.model import Case, CaseResult, Contender, Measurement
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.base import Spec, Workload
 
 _TIMEOUT_MULTIPLE = 20
-_SHORTEST_TIMEOUT_S = 120.0
+SHORTEST_DEFAULT_TIMEOUT_S = 120.0
 
 Measurements = dict[Contender, Measurement]
 
 
 @dataclass(frozen=True)
 class Context:
-    run: Run
     workload: Workload
-    lineup: Lineup
+    config: WorkerConfig
     folder: RunFolder
     costs: CostModel
-    timers: Crew
-    tracers: Crew
+    timing_pool: WorkerPool
+    tracing_pool: WorkerPool
     """Workers that show which kernels run, and so are never timed."""
-    clock: Callable[[], float] = time.monotonic
+    clock: Clock
+    timeout_s: float | None = None
 
-    def drafts(self, result: CaseResult) -> Measurements:
-        """Copies to work on, so that an interruption leaves a case with whole passes only."""
-        return dict(zip(self.run.contenders, map(copy.copy, result.measurements), strict=True))
+    def copies(self, result: CaseResult) -> Measurements:
+        """To work on, so that an interruption leaves a case with whole passes only."""
+        return dict(zip(self.config.contenders, map(copy.copy, result.measurements), strict=True))
 
-    def errand(self, crew: Crew, case: Case, contenders: Iterable[Contender]) -> Errand:
-        return Errand(crew, self.lineup, {each: self._timeout(case, each) for each in contenders})
+    def session(self, pool: WorkerPool, case: Case, contenders: Iterable[Contender]) -> CaseSession:
+        return CaseSession(pool, self.config, {x: self._timeout(case, x) for x in contenders})
 
     def _timeout(self, case: Case, contender: Contender) -> float:
-        if self.run.timeout_s is not None:
-            return self.run.timeout_s or math.inf
-        settings, cost = self.run.settings, self.costs.of(case, contender)
+        if self.timeout_s is not None:
+            return self.timeout_s or math.inf
+        settings, cost = self.config.settings, self.costs.of(case, contender)
         steps = 3 + (settings.warmup or 0) + (settings.runs or 0)
-        return max(_SHORTEST_TIMEOUT_S, _TIMEOUT_MULTIPLE * (cost.setup + steps * cost.step))
+        return max(SHORTEST_DEFAULT_TIMEOUT_S, _TIMEOUT_MULTIPLE * (cost.setup + steps * cost.step))
 
-    def reference(self, crew: Crew, case: Case, spec: Spec) -> Snapshot | Fault | None:
+    def reference(self, pool: WorkerPool, case: Case, spec: Spec) -> Snapshot | Fault | None:
         """The reference's tensors for `spec`; None for a workload that has no reference."""
-        contender = self.lineup.reference
+        contender = self.config.reference
         if contender is None:
             return None
-        errand = self.errand(crew, case, [contender])
-        errand.compute(spec)
-        snapshots = take_snapshots(errand, self.folder.scratch)
-        return snapshots.get(contender) or errand.faults[contender]
+        session = self.session(pool, case, [contender])
+        session.compute(spec)
+        snapshots = take_snapshots(session, self.folder.scratch)
+        return snapshots.get(contender) or session.faults[contender]
 
     def record_faults(self, case: Case, into: Measurements, faults: dict[Contender, Fault]) -> None:
         for contender, fault in faults.items():
@@ -69,10 +69,17 @@ class Context:
             into[contender].reason = reason.encode(errors="replace").decode()
 
 
-def record_findings(into: Measurements, findings: dict[Contender, Finding]) -> None:
-    for contender, (error, mismatch) in findings.items():
+def record_checks(into: Measurements, checks: dict[Contender, CheckResult]) -> None:
+    for contender, (error, mismatch) in checks.items():
         measurement = into[contender]
         if error is not None:
             measurement.max_error = max(error, measurement.max_error or 0)
         if mismatch and not measurement.problem:
             measurement.problem, measurement.reason = "mismatch", mismatch
+
+
+def in_trouble(
+    faults: dict[Contender, Fault], checks: dict[Contender, CheckResult]
+) -> set[Contender]:
+    broken = {each for each, fault in faults.items() if fault.status != "unsupported"}
+    return broken | {each for each, check in checks.items() if check.mismatch}

@@ -1,4 +1,4 @@
-"""Runs a run's pending cases in waves, within its budget, saving as it goes."""
+"""Measures a run's pending cases in waves, within its budget. Nothing else changes a `Run`."""
 
 import contextlib
 import math
@@ -7,21 +7,31 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rnnbench.measure import explain, host, precision, schedule
 from rnnbench.measure.context import Context
-from rnnbench.measure.cost import Effort
-from rnnbench.measure.crew import BudgetSpent, memory_floor
-from rnnbench.measure.inspection import Inspector
-from rnnbench.measure.plan import Plan, make_plan, replan_wave
-from rnnbench.measure.screening import screen
-from rnnbench.measure.visit import Visit
+from rnnbench.measure.environment import host
+from rnnbench.measure.execution import profiling, schedule
+from rnnbench.measure.execution.passes import run_pass
+from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
+from rnnbench.measure.planning import precision
+from rnnbench.measure.planning.cost import Effort
+from rnnbench.measure.planning.memory_check import admit
+from rnnbench.measure.planning.plan import Plan, Planned, make_plan, replan_wave, wave_seconds
+from rnnbench.measure.verification.precheck import Precheck
+from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Measurement, Run
+from rnnbench.results.settings import roles
 
 _DEFAULT_BUDGET_S = 900.0
 _OVERRUN = 0.04
 """The share of the budget by which a begun case may run over, rather than be lost."""
 _REPORTING_S = 4.0
+_REPORTING_S_PER_ROW = 1e-4
 _SAVING_SHARE = 0.02
+_CALIBRATION_SHARE = 0.1
+_WORST_OVERESTIMATE = 4.0
+"""A case predicted to need up to this many times what is left is still worth trying."""
+
+Wanted = Callable[[CaseResult], bool]
 
 
 class Progress(NamedTuple):
@@ -31,21 +41,29 @@ class Progress(NamedTuple):
     activity: str
 
 
+ProgressCallback = Callable[[Progress], None]
+
+
 def budget_seconds(run: Run) -> float:
     return _DEFAULT_BUDGET_S if run.budget_s is None else run.budget_s or math.inf
 
 
 class Engine:
-    def __init__(self, context: Context, began: float, tell: Callable[[Progress], None]) -> None:
-        self._context, self._run, self._tell = context, context.run, tell
-        self._inspector = Inspector(context)
-        self._budget_s = budget_seconds(self._run)
-        self._end = began + self._budget_s - min(_REPORTING_S, self._budget_s / 5)
-        self._began, self._elapsed_before = began, self._run.elapsed_s
+    def __init__(self, run: Run, context: Context, began: float, tell: ProgressCallback) -> None:
+        self._context, self._run, self._tell = context, run, tell
+        self._precheck = Precheck(context)
+        self._budget_s = budget_seconds(run)
+        self._wave_s = wave_seconds(self._budget_s)
+        reporting_s = min(_REPORTING_S, self._budget_s / 5)
+        reporting_s += _REPORTING_S_PER_ROW * len(run.cases) * len(run.contenders)
+        self._end = began + self._budget_s - reporting_s
+        self._began, self._elapsed_before = began, run.elapsed_s
         self._next_save = 0.0
         self._expected_end = began
+        self._cases = [result.latest for result in run.cases]
+        self._finished = 0
         # Precision is cheaper to buy with rounds than with fresh workers.
-        sampling_s = context.workload.sampling_s * (2 if self._run.settings.precision else 1)
+        sampling_s = context.workload.sampling_s * (2 if run.settings.precision else 1)
         self._thorough = Effort(schedule.PASSES, sampling_s)
 
     def _exempt(self, result: CaseResult) -> bool:
@@ -57,8 +75,9 @@ class Engine:
     def _seconds_left(self, end: float) -> float:
         return end - self._context.clock()
 
-    def _plan(self, wanted: Callable[[CaseResult], bool], seconds: float) -> Plan:
-        plan = make_plan(self._run.cases, wanted, self._context.costs, self._thorough, seconds)
+    def _plan(self, wanted: Wanted, seconds: float) -> Plan:
+        costs = self._context.costs
+        plan = make_plan(self._cases, wanted, costs, self._thorough, seconds, self._wave_s)
         for result, predicted in plan.chosen + plan.left_out:
             if not result.begun:
                 result.predicted_s = predicted
@@ -66,64 +85,123 @@ class Engine:
 
     def preview(self) -> list[Plan]:
         """What `measure` would set out to do: for the named cases, then for the rest."""
-        self._prepare(calibrate=True)
-        named = self._plan(self._exempt, math.inf)
-        return [named, self._plan(self._budgeted, self._seconds_left(self._end) - named.seconds)]
+        self._admit()
+        self._calibrate(math.inf)
+        named = self._with_precision(self._plan(self._exempt, math.inf), math.inf)
+        seconds = self._seconds_left(self._end) - named.seconds
+        return [named, self._with_precision(self._plan(self._budgeted, seconds), seconds)]
+
+    def _with_precision(self, plan: Plan, seconds: float) -> Plan:
+        """Adds the passes that would follow each pilot on a machine of typical noise."""
+        wanted = self._run.settings.precision
+        if not wanted or not plan.chosen:
+            return plan
+        passes = precision.passes_needed(wanted, precision.TYPICAL_SD)
+        share = max(seconds - plan.seconds, 0) / len(plan.chosen)
+        extra = [
+            0 if _piloted(x) else min(passes * self._pass_seconds(x, plan.effort.sampling_s), share)
+            for x, _ in plan.chosen
+        ]
+        chosen = [Planned(x, s + more) for (x, s), more in zip(plan.chosen, extra, strict=True)]
+        return plan._replace(chosen=chosen, seconds=plan.seconds + sum(extra))
+
+    def _pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
+        return self._context.costs.pass_seconds(result, sampling_s) + self._context.costs.startup_s
 
     def measure(self) -> None:
         self.save()
-        limited = self._budget_s < math.inf
-        self._prepare(limited and any(x.pending and self._budgeted(x) for x in self._run.cases))
+        self._admit()
+        if self._budget_s < math.inf and any(x.pending and self._budgeted(x) for x in self._cases):
+            self._calibrate(_CALIBRATION_SHARE * self._budget_s)
         for wanted, end in ((self._exempt, math.inf), (self._budgeted, self._end)):
-            for crew in (self._context.timers, self._context.tracers):
-                crew.deadline = end + _OVERRUN * self._budget_s
+            self._set_deadline(end + _OVERRUN * self._budget_s)
             with contextlib.suppress(BudgetSpent):
-                for result in filter(wanted, self._run.cases):
-                    self._explain(result)  # those that an interruption left without
-                while (plan := self._plan(wanted, self._seconds_left(end))).chosen:
+                for result in filter(wanted, self._cases):
+                    self._profile(result)  # those that an interruption left without
+                while (plan := self._next_plan(wanted, end)).chosen:
                     self._run_wave(plan, end)
                     self.save()
+        for result in self._cases:
+            _conclude(result)
+        self.save()
+
+    def _set_deadline(self, deadline: float) -> None:
+        self._context.timing_pool.deadline = self._context.tracing_pool.deadline = deadline
+
+    def _next_plan(self, wanted: Wanted, end: float) -> Plan:
+        seconds = self._seconds_left(end)
+        if seconds <= 0:
+            return Plan(self._thorough, [], [], 0.0)
+        plan = self._plan(wanted, seconds)
+        if plan.chosen or not plan.left_out:
+            return plan
+        # The prediction may be too high, and the time has no other use.
+        cheapest = plan.left_out[0]
+        worth_trying = cheapest.seconds < _WORST_OVERESTIMATE * seconds
+        if worth_trying and seconds > schedule.FEWEST_PASSES * self._context.costs.startup_s:
+            return plan._replace(chosen=[cheapest], seconds=seconds)
+        return plan
 
     def save(self) -> None:
         began = self._context.clock()
+        for index, result in enumerate(self._run.cases):
+            if result.retry and not result.retry.pending:
+                self._run.cases[index] = _better(result, result.retry)
         self._run.elapsed_s = self._elapsed_before + began - self._began
         self._context.folder.save(self._run)
         self._next_save = began + (self._context.clock() - began) / _SAVING_SHARE
 
-    def _prepare(self, calibrate: bool) -> None:
-        context = self._context
-        free = host.available_memory()
-        available = min(free - memory_floor(free), context.timers.max_memory)
-        for result in self._run.cases:
+    def _admit(self) -> None:
+        context, free = self._context, host.available_memory()
+        available = min(free - memory_floor(free), context.timing_pool.max_memory)
+        for result in self._cases:
             if result.begun:
                 context.costs.learn(result)
             elif not result.case.alias_of:
-                screen(result, context.workload, context.lineup, available)
-        pending = [result.case for result in self._run.cases if result.pending]
-        if calibrate and not any(result.passes_done for result in self._run.cases):
-            self._report("calibrating")
-            brief = replace(self._run.settings, verify=False, warmup=None, runs=None)
-            for case in context.workload.calibration(pending):
-                trial = CaseResult(case, [Measurement() for _ in self._run.contenders])
-                Visit(context, trial, brief).make()
+                admission = admit(result, context.workload, context.config, available)
+                result.measurements, result.paired, result.notes = admission
+        self._finished = sum(not result.pending for result in self._cases)
+
+    def _calibrate(self, seconds: float) -> None:
+        """Times a few small cases, to correct the first predictions."""
+        if any(result.passes_done for result in self._cases):
+            return
+        context = self._context
+        brief = replace(self._run.settings, verify=False, warmup=None, runs=None)
+        pending = [result.case for result in self._cases if result.pending]
+        trials = [
+            CaseResult(case, [Measurement() for _ in self._run.contenders])
+            for case in context.workload.calibration(pending)
+        ]
+        for trial in trials:
+            trial.measurements = admit(trial, context.workload, context.config, math.inf)[0]
+        if sum(self._pass_seconds(trial, 0) for trial in trials) > seconds:
+            return
+        self._report("calibrating")
+        self._set_deadline(context.clock() + 2 * seconds)
+        try:
+            for trial in trials:
+                trial.measurements = run_pass(context, trial, brief).measurements
                 context.costs.learn(trial)
+        except BudgetSpent:
+            context.timing_pool.stop()  # they may be in the middle of a call
 
     def _run_wave(self, plan: Plan, end: float) -> None:
-        context, wave = self._context, plan.first_wave()
+        context, wave = self._context, plan.first_wave(self._wave_s)
         later_s = sum(each.seconds for each in plan.chosen[len(wave) :])
         self._expected_end = context.clock() + plan.seconds
         for result in wave:
             if not result.begun:
                 self._begin(result, plan.effort)
-        context.tracers.dismiss()
+        context.tracing_pool.stop()
         while wave := self._still_fitting(wave, plan.effort, end, later_s):
-            context.timers.dismiss()
+            context.timing_pool.stop()
             misjudged = False
             for result in wave:
                 # A bad prediction cannot wait for the pass to end: new cases need a new plan.
                 if result.begun or not misjudged:
                     expected_s = context.costs.pass_seconds(result, result.sampling_s)
-                    self._visit(result, end)
+                    self._take_pass(result, end)
                     actual_s = context.costs.pass_seconds(result, result.sampling_s)
                     misjudged |= actual_s > 2 * expected_s + _OVERRUN * self._budget_s / 4
             wave = [result for result in wave if result.begun]
@@ -138,44 +216,83 @@ class Engine:
 
     def _begin(self, result: CaseResult, effort: Effort) -> None:
         self._report(f"checking {result.case.title}")
-        # A pilot needs its five passes, however tight the budget.
-        wanted = self._thorough if self._run.settings.precision else effort
-        result.planned_passes, result.sampling_s = wanted
-        measurements = self._context.drafts(result)
-        self._inspector.inspect(result.case, measurements)
-        result.measurements = list(measurements.values())
+        result.planned_passes, result.sampling_s = effort
+        result.measurements = self._precheck.run(result)
+        self._finished += not result.pending
 
-    def _visit(self, result: CaseResult, end: float) -> None:
-        context, settings = self._context, self._run.settings
-        piloted = any(each.pilot for each in result.measurements)
-        first = not result.begun
+    def _take_pass(self, result: CaseResult, end: float) -> None:
+        context, settings, first = self._context, self._run.settings, not result.begun
         self._report(f"{result.case.title}, pass {result.passes_done + 1}/{result.planned_passes}")
         if first and context.workload.fresh_first_pass:
-            context.timers.dismiss()
-        Visit(context, result, settings).make()
+            context.timing_pool.stop()
+        result.measurements, notes, seconds = run_pass(context, result, settings)
+        result.notes, result.spent_s = result.notes + notes, result.spent_s + seconds
         context.costs.learn(result)
         if first:
             round_s = context.costs.round_seconds(result)
             result.planned_passes = schedule.passes_for_round(result.planned_passes, round_s)
-        if not result.pending and result.passes_done and settings.precision and not piloted:
-            pass_s = context.costs.pass_seconds(result, result.sampling_s) + context.costs.startup_s
-            share = self._seconds_left(end) / (1 + sum(x.pending for x in self._run.cases))
-            precision.size_from_pilot(self._run, result, pass_s, share)
-        self._explain(result)
+        if settings.precision and result.passes_done and not (result.pending or _piloted(result)):
+            self._follow_pilot(result, settings.precision, end)
+        self._finished += not result.pending
+        self._profile(result)
         if context.clock() >= self._next_save:
             self.save()
 
-    def _explain(self, result: CaseResult) -> None:
-        timed = result.passes_done and not result.pending
-        explained = any(each.explanation for each in result.measurements)
-        if self._run.settings.profile and timed and not explained:
-            self._report(f"profiling {result.case.title}")
-            if result.case.flops:
-                explain.measure_limits(self._context, result)
-            explain.explain(self._context, result)
+    def _follow_pilot(self, result: CaseResult, wanted: float, end: float) -> None:
+        share = self._seconds_left(end) / (len(self._cases) - self._finished)
+        pass_s = self._pass_seconds(result, result.sampling_s)
+        passes, notes = precision.size_from_pilot(result, roles(self._run), wanted, pass_s, share)
+        result.notes = result.notes + notes
+        if passes:
+            result.measurements = [
+                replace(x, pilot=x.passes, passes=[]) for x in result.measurements
+            ]
+            result.planned_passes = passes
+
+    def _profile(self, result: CaseResult) -> None:
+        context, run, case = self._context, self._run, result.case
+        if not run.settings.profile or result.pending or not result.passes_done:
+            return
+        if any(each.explanation for each in result.measurements):
+            return
+        self._report(f"profiling {case.title}")
+        if traffic := context.workload.traffic(case):
+            known = {each.threads for each in run.peaks if each.dtype == traffic.dtype}
+            for threads in (count for count in run.thread_counts if count not in known):
+                peaks = profiling.measure_peaks(context, case, threads, traffic.dtype)
+                run.peaks = run.peaks + ([peaks] if peaks else [])
+        measurements = context.copies(result)
+        for role, (contender, measurement) in zip(roles(run), measurements.items(), strict=True):
+            found = profiling.profile(context, case, contender) if measurement.is_timed else None
+            if isinstance(found, str):
+                result.notes = [*result.notes, f"no profile of {role.label}: {found}"]
+            else:
+                measurement.explanation = found
+        result.measurements = list(measurements.values())
 
     def _report(self, activity: str) -> None:
-        cases = self._run.cases
-        finished = sum(not result.pending for result in cases)
         left = max(self._seconds_left(self._expected_end), 0)
-        self._tell(Progress(finished, len(cases), left, activity))
+        self._tell(Progress(self._finished, len(self._cases), left, activity))
+
+
+def _piloted(result: CaseResult) -> bool:
+    return any(each.pilot for each in result.measurements)
+
+
+def _conclude(result: CaseResult) -> None:
+    """When the budget ends, the passes that a case has are its result, if they are enough."""
+    if not result.pending or not result.begun:
+        return
+    if _piloted(result):
+        result.measurements = [
+            replace(each, passes=each.pilot + each.passes, pilot=[]) for each in result.measurements
+        ]
+        result.notes = [*result.notes, "the budget ended first, so the pilot's passes count too"]
+    if result.passes_done >= stats.MIN_PASSES:
+        result.planned_passes = result.passes_done
+
+
+def _better(first: CaseResult, retry: CaseResult) -> CaseResult:
+    """A second attempt that measured less than the first does not replace it."""
+    counts = [sum(not each.problem for each in x.measurements) for x in (first, retry)]
+    return retry if counts[1] >= counts[0] else replace(first, retry=None)

@@ -2,94 +2,138 @@
 
 import contextlib
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime, timezone
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from rnnbench import __version__
 from rnnbench.errors import UsageError
-from rnnbench.measure import survey
-from rnnbench.measure.context import Context
-from rnnbench.measure.cost import CostModel
-from rnnbench.measure.crew import Crew
-from rnnbench.measure.engine import Engine, Progress
-from rnnbench.measure.lineup import Lineup
-from rnnbench.measure.options import (
-    RunOptions,
-    apply_limits,
-    parse_interpreters,
-    parse_settings,
-    parse_shard,
-)
+from rnnbench.measure.contenders import choose_baseline, choose_contenders
+from rnnbench.measure.context import SHORTEST_DEFAULT_TIMEOUT_S, Context
+from rnnbench.measure.engine import Engine, ProgressCallback
+from rnnbench.measure.environment import probe
+from rnnbench.measure.execution.clock import Clock
+from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.pool import WorkerPool
+from rnnbench.measure.options import RunLimits, RunOptions
+from rnnbench.measure.planning.cost import CostModel
 from rnnbench.results import shards
 from rnnbench.results.differences import environment_differences
-from rnnbench.results.model import Case, CaseResult, Measurement, Run
+from rnnbench.results.model import Case, CaseResult, Contender, Gate, Measurement, Run, Settings
+from rnnbench.results.settings import roles
 from rnnbench.results.store import RunFolder
-from rnnbench.worker.variants import VARIANTS
-from rnnbench.workloads.base import Workload
+from rnnbench.workloads.base import Surroundings, Workload
 from rnnbench.workloads.registry import WORKLOADS
 
-CaseSource = Callable[[Run], tuple[list[Case], list[str]]]
-"""Gives the cases, and notes on them, for a run that knows its interpreters."""
 
-
-def new_run(
-    workload: Workload, source: CaseSource, options: RunOptions, command: list[str], profile: bool
-) -> Run:
-    settings = parse_settings(workload, options, profile)
-    share = parse_shard(options["shard"]) if "shard" in options else None
-    environment, installed = survey.survey(parse_interpreters(options))
-    contenders, notes = survey.choose_contenders(workload, options, environment, installed)
+def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) -> Run:
+    """`what` is an instance of the workload's options."""
+    environment, installed = probe.describe(how.interpreters)
+    contenders, notes = choose_contenders(workload, how, environment, installed)
+    surroundings = Surroundings(partial(probe.ask_mxnet, environment), how.ctx, how.verify)
+    listed = workload.cases(what, surroundings)
+    cases, shard = listed.cases, None
+    if how.shard:
+        cases, shard = shards.take_share(cases, *how.shard, partial(_weight, workload))
     run = Run(
         rnnbench_version=__version__,
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         command=command,
-        settings=replace(settings, baseline=survey.choose_baseline(workload, options, contenders)),
+        settings=Settings(
+            workload=workload.name,
+            baseline=choose_baseline(workload, how, contenders),
+            ctx=how.ctx or "cpu",
+            hybridize=how.hybridize[0],
+            seed=how.seed,
+            verify=how.verify,
+            profile=workload.profiled(what),
+            precision=how.precision,
+            warmup=how.warmup,
+            runs=how.runs,
+        ),
         environment=environment,
         contenders=contenders,
+        budget_s=how.budget,
+        timeout_s=how.timeout,
+        max_memory_mb=how.max_memory,
+        shard=shard,
+        gate=None if how.fail_slower is None else Gate(how.fail_slower, how.strict),
+        overview=listed.overview,
+        notes=listed.notes + notes,
+        cases=[_unmeasured(case, contenders) for case in cases],
     )
-    apply_limits(run, options)
-    cases, case_notes = source(run)
-    if share:
-        cases, run.shard = shards.take_share(cases, *share, lambda case: _weight(workload, case))
-    run.notes = case_notes + notes
-    run.cases = [CaseResult(case, [Measurement() for _ in contenders]) for case in cases]
+    if how.strict and not run.gate:
+        raise UsageError("--strict needs a margin; try --fail-slower 5% --strict")
+    if run.gate and all(role.first is None for role in roles(run)):
+        raise UsageError(
+            "--fail-slower compares settings, and this run has one; add --env, or a second "
+            "--python, --threads or --hybridize"
+        )
     return run
+
+
+def _unmeasured(case: Case, contenders: list[Contender]) -> CaseResult:
+    return CaseResult(case, [Measurement() for _ in contenders])
+
+
+def resumed_run(stored: Run, limits: RunLimits) -> Run:
+    """The run under its new limits, with a second attempt at each case that hit a raised one."""
+    WORKLOADS[stored.settings.workload].before_resuming(stored)
+    lifted: list[str] = []
+    timeout_s = SHORTEST_DEFAULT_TIMEOUT_S if stored.timeout_s is None else stored.timeout_s
+    if limits.timeout is not None and (limits.timeout or math.inf) > (timeout_s or math.inf):
+        lifted += ["timeout"]
+    if limits.max_memory is not None and limits.max_memory > (stored.max_memory_mb or 0):
+        lifted += ["out-of-memory", "not-run"]
+    cases = [
+        replace(result, retry=_unmeasured(result.case, stored.contenders))
+        if any(each.problem in lifted for each in result.latest.measurements)
+        else result
+        for result in stored.cases
+    ]
+    new = {
+        "budget_s": limits.budget,
+        "timeout_s": limits.timeout,
+        "max_memory_mb": limits.max_memory,
+    }
+    return replace(stored, cases=cases, **{k: v for k, v in new.items() if v is not None})
 
 
 def _weight(workload: Workload, case: Case) -> float:
     """Whole milliseconds by a fixed formula, so that every machine cuts the same shards."""
-    variants = [each for each in VARIANTS[workload.name] if each.name in workload.default_variants]
+    variants = [each for each in workload.variants if each.name in workload.default_variants]
     costs = [workload.guess(case, variant) for variant in variants]
     return round(1000 * sum(workload.sampling_s + cost.setup + 2 * cost.step for cost in costs))
 
 
 @contextlib.contextmanager
 def engine_for(
-    run: Run, folder: RunFolder, began: float, tell: Callable[[Progress], None]
+    run: Run, folder: RunFolder, began: float, tell: ProgressCallback
 ) -> Iterator[Engine]:
     """Loads the frameworks first, so that a wrong environment stops the run before it is stored."""
     workload, stored = WORKLOADS[run.settings.workload], run.environment
     resumed = any(each.frameworks for each in stored.interpreters.values())
     paths = {name: each.path for name, each in stored.interpreters.items()}
-    lineup = Lineup(run.settings, survey.survey(paths)[0] if resumed else stored, run.contenders)
-    timers, tracers = crews = Crew(lineup), Crew(lineup, tracing=True)
-    try:
-        loading = time.monotonic()
-        survey.load_frameworks(tracers, lineup)
-        costs = CostModel(workload, lineup, time.monotonic() - loading)
+    here, clock = probe.describe(paths)[0] if resumed else stored, Clock()
+    config = WorkerConfig(run.settings, here, run.contenders, workload.variants, workload.reference)
+    timing, tracing = WorkerPool(config, clock), WorkerPool(config, clock, tracing=True)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(clock.watching())
+        for pool in (timing, tracing):
+            stack.callback(pool.stop)
+        loading = clock()
+        probe.load_frameworks(tracing, config)
+        costs = CostModel(workload, config, clock() - loading)
         if workload.needs_ctx:
-            survey.check_gpu(lineup)
-        if differences := environment_differences(stored, lineup.environment):
+            probe.check_gpu(config)
+        if differences := environment_differences(stored, here):
             raise UsageError(
                 f"cannot resume: the run was measured elsewhere ({'; '.join(differences)}); "
                 "start a new run"
             )
-        for crew in crews:
-            crew.max_memory = (run.max_memory_mb or math.inf) * 2**20
-        yield Engine(Context(run, workload, lineup, folder, costs, timers, tracers), began, tell)
-    finally:
-        for crew in crews:
-            crew.dismiss()
+        timing.max_memory = tracing.max_memory = (run.max_memory_mb or math.inf) * 2**20
+        context = Context(workload, config, folder, costs, timing, tracing, clock, run.timeout_s)
+        yield Engine(run, context, began, tell)

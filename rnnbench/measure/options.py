@@ -1,124 +1,107 @@
-"""The options that all workloads share, checked before anything runs."""
+"""How to measure: the options that all workloads share."""
 
 import math
 import os
 import re
+import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
-from rnnbench import units
+from rnnbench import units, values
 from rnnbench.errors import UsageError
-from rnnbench.results.model import Run, Settings
-from rnnbench.results.shards import MAX_SHARDS
+from rnnbench.options import option, switch
 from rnnbench.units import quoted
-from rnnbench.workloads import values
-from rnnbench.workloads.base import Workload
-from rnnbench.workloads.values import Numbers, Words
 
-OWN_INTERPRETER = "default"
 MAX_THREADS = 4096
+SET_PER_WORKER = re.compile(r"(OMP|OPENBLAS|MKL)_NUM_THREADS|(DNNL|MKLDNN|ONEDNN)_VERBOSE")
+_HYBRIDIZE = ("static", "dynamic", "off")
 
 
-class Limits(TypedDict, total=False):
-    """What may change when a run is resumed."""
-
-    budget: str | float
-    timeout: str | float
-    max_memory: str
-
-
-class RunOptions(Limits, total=False):
-    """How to measure. Each is the command-line option of that name."""
-
-    variants: Words
-    baseline: str
-    python: str | os.PathLike[str] | Iterable[str] | Mapping[str, str]
-    ctx: str
-    threads: Numbers
-    hybridize: str
-    seed: int | str
-    verify: bool
-    precision: str
-    warmup: int | str
-    runs: int | str
-    shard: str
-
-
-def apply_limits(run: Run, limits: Limits) -> None:
-    if "budget" in limits:
-        run.budget_s = _limit(limits["budget"], "--budget")
-    if "timeout" in limits:
-        run.timeout_s = _limit(limits["timeout"], "--timeout")
-    if "max_memory" in limits:
-        run.max_memory_mb = units.parse_megabytes(limits["max_memory"], "--max-memory")
-
-
-def _limit(value: str | float, option: str) -> float:
-    seconds = units.parse_duration(value, option)
+def _limit(value: str | float, flag: str) -> float:
+    """Seconds, with 0 for no limit."""
+    seconds = units.parse_duration(value, flag)
     return 0.0 if seconds == math.inf else seconds
 
 
-def parse_ctx(text: str) -> str:
+def _ctx(text: str, flag: str) -> str:
     found = re.fullmatch(r"(cpu|gpu)(?::([0-9]{1,3})|\(([0-9]{1,3})\))?", str(text).strip().lower())
     if not found:
-        raise UsageError(f"--ctx {quoted(text)} is not a context; try --ctx cpu or --ctx gpu:0")
+        raise UsageError(f"{flag} {quoted(text)} is not a context; try --ctx cpu or --ctx gpu:0")
     index = int(found[2] or found[3] or 0)
     return f"{found[1]}:{index}" if index else found[1]
 
 
-def parse_shard(text: str) -> tuple[int, int]:
+def _shard(text: str, flag: str) -> tuple[int, int]:
     found = re.fullmatch(r"\s*([0-9]{1,5})\s*/\s*([0-9]{1,5})\s*", str(text))
-    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
-        raise UsageError(f"--shard {quoted(text)} is not K/N with K from 1 to N; try --shard 1/4")
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= values.MAX_SHARDS:
+        raise UsageError(f"{flag} {quoted(text)} is not K/N with K from 1 to N; try --shard 1/4")
     return int(found[1]), int(found[2])
 
 
-def parse_settings(workload: Workload, options: RunOptions, profile: bool) -> Settings:
-    """All but the baseline, which depends on what is installed."""
-    precision = None
-    if "precision" in options:
-        precision = units.parse_percent(options["precision"], "--precision")
-        if not 0 < precision < 1:
-            raise UsageError("--precision must be between 0% and 100%; try --precision 2%")
-    modes = ("static", "dynamic", "off")
-    return Settings(
-        workload=workload.name,
-        baseline="",
-        ctx=parse_ctx(options.get("ctx", "cpu")),
-        hybridize=values.choice(options.get("hybridize", "static"), modes, "--hybridize"),
-        seed=values.whole(options.get("seed", 0), "--seed", 0, 2**32 - 1),
-        verify=bool(options.get("verify", True)),
-        profile=profile,
-        precision=precision,
-        warmup=_step_count(options.get("warmup"), "--warmup", 0),
-        runs=_step_count(options.get("runs"), "--runs", 1),
-    )
+def _precision(value: str, flag: str) -> float:
+    precision = units.parse_percent(value, flag)
+    if not 0 < precision < 1:
+        raise UsageError(f"{flag} must be between 0% and 100%; try {flag} 2%")
+    return precision
 
 
-def _step_count(value: int | str | None, option: str, fewest: int) -> int | None:
-    return None if value is None else values.whole(value, option, fewest, 10**6)
+def _text(value: object, flag: str) -> str:
+    return str(value)
 
 
-def parse_interpreters(options: RunOptions) -> dict[str, str | None]:
-    """Paths by name; None stands for the interpreter that runs rnnbench."""
-    given = options.get("python", [])
+def _names(value: values.Words, flag: str) -> list[str]:
+    return values.words(value) or [""]
+
+
+def environment_variables(setting: str) -> dict[str, str]:
+    """From the shell words of one `--env`."""
+    return {name: value for name, _, value in (x.partition("=") for x in shlex.split(setting))}
+
+
+def _environments(value: Any, flag: str) -> list[str]:
+    listed = [value] if isinstance(value, Mapping) else values.items(value)
+    return list(dict.fromkeys(_environment(each, flag) for each in listed))
+
+
+def _environment(value: Any, flag: str) -> str:
+    try:
+        is_map = isinstance(value, Mapping)
+        words = [f"{k}={v}" for k, v in value.items()] if is_map else shlex.split(str(value))
+    except ValueError:
+        words = []
+    pairs = [re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", word) for word in words]
+    variables = {pair[1]: pair[2] for pair in pairs if pair and pair[2].isprintable()}
+    if not variables or len(variables) < len(words):
+        raise UsageError(
+            f"{flag} {quoted(value)} is not NAME=VALUE, once for each name; "
+            f"try {flag} 'MXNET_USE_OPERATOR_TUNING=0 OMP_PROC_BIND=true'"
+        )
+    for name in filter(SET_PER_WORKER.fullmatch, variables):
+        instead = "try --threads 1,2" if "THREADS" in name else "`explain` reads oneDNN's trace"
+        raise UsageError(f"{flag} cannot set {name}, which rnnbench sets itself; {instead}")
+    return " ".join(f"{name}={shlex.quote(text)}" for name, text in variables.items())
+
+
+def _interpreters(given: Any, flag: str) -> dict[str, str]:
+    """Paths by name."""
     if isinstance(given, Mapping):
         given = [f"{name}={path}" for name, path in given.items()]
-    entries = [given] if isinstance(given, str | os.PathLike) else given
-    interpreters: dict[str, str | None] = {}
-    for entry in map(str, entries):
+    interpreters: dict[str, str] = {}
+    for entry in map(str, values.items(given)):
         named = None if os.path.exists(entry) else re.fullmatch(r"([^=/]+)=(.*)", entry, re.S)
         path = _executable(named[2] if named else entry)
         name = named[1] if named else _name_for(path, interpreters)
         if name in interpreters or not name.isprintable() or "," in name:
             raise UsageError(
-                f"--python name {quoted(name)} is taken or holds a comma; "
+                f"{flag} name {quoted(name)} is taken or holds a comma; "
                 "try --python old=PATH --python new=PATH"
             )
         interpreters[name] = path
-    return interpreters or {OWN_INTERPRETER: None}
+    return interpreters
 
 
 def _executable(text: str) -> str:
@@ -133,3 +116,108 @@ def _executable(text: str) -> str:
 def _name_for(path: str, taken: Mapping[str, object]) -> str:
     name = re.sub(r"[^\w.-]", "", Path(path).parent.parent.name).lstrip(".") or "python"
     return name if name not in taken else f"{name}-{len(taken) + 1}"
+
+
+@dataclass(frozen=True)
+class RunLimits:
+    """What may change when a run is resumed."""
+
+    budget: float | None = option(
+        None, _limit, "TIME", "For the whole run, or none. Default 15m.", "15m"
+    )
+    timeout: float | None = option(
+        None, _limit, "TIME", "For one variant in one pass, building included.", "10m"
+    )
+    max_memory: float | None = option(
+        None, units.parse_megabytes, "SIZE", "Keep the workers under this, as in 8GB.", "8GB"
+    )
+
+
+@dataclass(frozen=True)
+class MachineOptions:
+    """Where to run."""
+
+    python: Mapping[str, str] | None = option(
+        None,
+        _interpreters,
+        "[NAME=]PATH",
+        "Measure that interpreter's frameworks. Repeatable.",
+        "ENV/bin/python",
+        repeatable=True,
+    )
+    ctx: str | None = option(
+        None, _ctx, "CTX", "cpu (default), cpu:N, gpu or gpu:N.", offers=("cpu", "gpu")
+    )
+    threads: Sequence[int] = option(
+        (),
+        partial(values.wholes, high=MAX_THREADS),
+        "N[,N...]",
+        "Default: OMP_NUM_THREADS, else the physical cores.",
+        "1,2",
+        repeatable=True,
+    )
+
+    @property
+    def interpreters(self) -> Mapping[str, str | None]:
+        """None stands for the interpreter that runs rnnbench."""
+        return self.python or {"default": None}
+
+
+@dataclass(frozen=True)
+class RunOptions(RunLimits, MachineOptions):
+    variants: Sequence[str] = option((), _names, "LIST", repeatable=True)
+    baseline: str | None = option(None, _text, "NAME", "The variant that speedups are taken over.")
+    hybridize: Sequence[str] = option(
+        ("static",),
+        partial(values.choices, allowed=_HYBRIDIZE),
+        "LIST",
+        "static (default), dynamic or off.",
+        offers=_HYBRIDIZE,
+        repeatable=True,
+    )
+    env: Sequence[str] = option(
+        (),
+        _environments,
+        "'A=1 B=2'",
+        "Also measure with these environment variables. Repeatable.",
+        "MXNET_USE_OPERATOR_TUNING=0",
+        repeatable=True,
+    )
+    fail_slower: float | None = option(
+        None,
+        units.parse_percent,
+        "PERCENT",
+        "Exit 1 if a later setting is slower than the first by more than this.",
+        "5%",
+    )
+    strict: bool = switch("With --fail-slower, also fail on unchecked or inconclusive rows.")
+    precision: float | None = option(
+        None, _precision, "PERCENT", "Size the run for intervals this narrow.", "2%"
+    )
+    warmup: int | None = option(
+        None,
+        partial(values.whole, low=0, high=10**6),
+        "N",
+        "Exactly this many warm-up steps in each pass.",
+        "25",
+    )
+    runs: int | None = option(
+        None,
+        partial(values.whole, low=1, high=10**6),
+        "N",
+        "Exactly this many timed steps in each pass.",
+        "100",
+    )
+    shard: tuple[int, int] | None = option(
+        None, _shard, "K/N", "Take the Kth of N shares of the cases.", "1/4"
+    )
+    seed: int = option(
+        0,
+        partial(values.whole, low=0, high=2**32 - 1),
+        "N",
+        "For the data and the order of rounds. Default 0.",
+        "1",
+    )
+    verify: bool = switch(
+        "Skip the proof that variants compute the same thing.", default=True, flag="--no-verify"
+    )

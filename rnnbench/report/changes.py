@@ -4,10 +4,11 @@ from collections import Counter
 
 from rich.console import Console
 
+from rnnbench.report import gate_text
 from rnnbench.report.tabular import escape_markdown, markdown_table
 from rnnbench.report.terminal import print_grid, say
 from rnnbench.results.comparison import Change, Comparison
-from rnnbench.units import count_text, figure
+from rnnbench.units import figure
 
 
 def _headings(comparison: Comparison) -> list[str]:
@@ -17,11 +18,7 @@ def _headings(comparison: Comparison) -> list[str]:
 
 def _line(change: Change, on: str) -> list[str]:
     record = change.record(on)
-    amount = ""
-    if change.slowdown:
-        amount = "{slower_pct:+.0f}% ({slower_low_pct:+.0f} to {slower_high_pct:+.0f})".format(
-            **record
-        )
+    amount = gate_text.slowdown_text(change.slowdown) if change.slowdown else ""
     verdict = change.verdict + (", trips the gate" if change.trips else "")
     figures = figure(record["old"]), figure(record["new"])
     return [change.new.heading, change.new.label, *figures, amount, verdict]
@@ -43,14 +40,8 @@ def summary(comparison: Comparison) -> list[str]:
     ]
     if comparison.on == "speedup":
         sentences.append("--on speedup cannot see a variant and its baseline slowing together.")
-    broken = (x.new for x in comparison.changes if x.old.status == "ok" and x.new.reason)
-    sentences += [f"{row.heading}, {row.label}: {row.reason}" for row in broken]
-    if comparison.tripped:
-        tripped = count_text(sum(change.trips for change in comparison.changes), "row")
-        sentences.append(f"Gate failed: {tripped} broken, or slower by more than {margin}.")
-    elif comparison.gated:
-        sentences.append(f"Gate passed: the data supports no slowdown of more than {margin}.")
-    return sentences + comparison.unmatched
+    sentences += comparison.unmatched + gate_text.details(comparison)
+    return sentences + [gate_text.verdict(comparison)] * comparison.gated
 
 
 def print_comparison(console: Console, comparison: Comparison) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rnnbench.report.findings import speedup_text
+from rnnbench.report.summary import speedup_text
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
@@ -34,6 +34,11 @@ def _speedup(row: Row) -> str:
     return speedup_text(row.speedup) if row.speedup and not row.is_baseline else ""
 
 
+def _setting_speedup(row: Row) -> str:
+    shown = row.setting_speedup and not row.at_first_setting
+    return speedup_text(row.setting_speedup) if row.setting_speedup and shown else ""
+
+
 def _figures(heading: str, number: Callable[[Row], float | None], terse: bool = True) -> Column:
     return Column(heading, lambda row: figure(number(row)), number, terse)
 
@@ -48,20 +53,28 @@ def _percentile(percent: int, terse: bool) -> Column:
 
 def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     """Those that some row fills."""
-    is_ops = view.workload == "ops"
     alone = len(view.rows) == len(view.cases)
     candidates = [
         Column("variant", lambda row: row.label),
         Column("ms/step", _time, lambda row: row.time and row.time.value),
-        *(_percentile(percent, alone) for percent in (50, 90, 99) if is_ops),
+        *(
+            _percentile(percent, alone)
+            for percent in (50, 90, 99)
+            if view.workload.shows_percentiles
+        ),
         _figures("samples/s", lambda row: row.samples_per_s),
         _figures("GFLOP/s", lambda row: row.gflops),
-        _figures("engine fwd ms", lambda row: row.engine_ms("forward"), False),
-        _figures("engine bwd ms", lambda row: row.engine_ms("backward"), False),
+        _figures("engine fwd ms", lambda row: row.profiled_ms("forward"), False),
+        _figures("engine bwd ms", lambda row: row.profiled_ms("backward"), False),
         _figures("MB", lambda row: row.measurement.peak_mb),
         _figures("first step ms", lambda row: row.measurement.first_step_ms, False),
         Column("kernel", lambda row: row.measurement.kernel, terse=False),
         Column("speedup (95%)", _speedup, lambda row: row.speedup and row.speedup.value),
+        Column(
+            "vs first setting",
+            _setting_speedup,
+            lambda row: row.setting_speedup and row.setting_speedup.value,
+        ),
         Column("verdict", _outcome),
     ]
     return [column for column in candidates if any(map(column.text, rows))]

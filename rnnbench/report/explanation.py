@@ -1,32 +1,21 @@
 """A row's profile as shares, a table and sentences."""
 
-from rnnbench.results.roofline import roofline
+from rnnbench.results import profile
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
-from rnnbench.workloads.rnn_profile import CATEGORIES, OUTSIDE, PREPARATION
+from rnnbench.workloads.registry import WORKLOADS
 
 OPERATOR_HEADINGS = ("operator", "kind of work", "calls", "ms/step", "share")
 _LISTED = 6
 
 
-def _whole_ms(row: Row) -> float:
-    """Operators can overlap, so their sum may pass the step's own time."""
-    explanation = row.measurement.explanation
-    assert explanation is not None
-    return max(explanation.step_ms, sum(entry.ms for entry in explanation.operators))
-
-
 def shares(row: Row) -> dict[str, float]:
-    """Of a profiled RNN step by kind of work; they add up to 1."""
-    explanation = row.measurement.explanation
-    if explanation is None or row.run.settings.workload != "rnn":
-        return {}
-    whole = _whole_ms(row)
-    found = {
-        category: sum(x.ms for x in explanation.operators if x.category == category) / whole
-        for category in CATEGORIES
-    }
-    return found | {OUTSIDE: max(1 - sum(found.values()), 0.0)}
+    return profile.shares(row, WORKLOADS[row.run.settings.workload].profile_categories)
+
+
+def roofline(row: Row) -> profile.Roofline | None:
+    workload = WORKLOADS[row.run.settings.workload]
+    return profile.roofline(row, workload.traffic(row.case)) if row.run.peaks else None
 
 
 def operator_lines(row: Row) -> list[list[str]]:
@@ -38,7 +27,7 @@ def operator_lines(row: Row) -> list[list[str]]:
     if len(rest := lines[_LISTED:]) > 1:
         total = sum(line[2] for line in rest), sum(line[3] for line in rest)
         lines[_LISTED:] = [(f"{len(rest)} others", "", *total)]
-    whole = _whole_ms(row)
+    whole = profile.whole_ms(explanation)
     return [
         [name, category, f"{calls:,.0f}", f"{ms:,.3f}", f"{ms / whole:.0%}"]
         for name, category, calls, ms in lines
@@ -58,21 +47,3 @@ def sentences(row: Row) -> list[str]:
             f"GFLOP/s; {figure(roof.bandwidth)} GB/s for weights of this size)."
         )
     return found
-
-
-def per_call_contrast(rows: list[Row]) -> list[str]:
-    """Where a variant spends most of its time preparing weights, say what the others pay."""
-    costs = [
-        (row.label, share, share * row.time.value)
-        for row in rows
-        # Where a profile shows none, the work may be hidden inside one operator.
-        if row.time and row.status == "ok" and (share := shares(row).get(PREPARATION))
-    ]
-    return [
-        f"Most of {label}'s time ({share:.0%}, {figure(ms)} ms) is a per-call cost: it prepares "
-        "its weights anew on every call"
-        + "".join(f"; {name} pays {paid:.2f} ms" for name, _, paid in costs if name != label)
-        + "."
-        for label, share, ms in costs
-        if share > 0.5
-    ]

@@ -3,41 +3,51 @@
 from pathlib import Path
 
 from rnnbench.report.markdown import markdown_report
-from rnnbench.report.opperf import opperf_json
-from rnnbench.report.tabular import csv_text
+from rnnbench.report.ownership import ReportFolder
+from rnnbench.report.records import column_names, records
+from rnnbench.report.tabular import csv_text, json_text
 from rnnbench.report.view import View
-from rnnbench.results.rows import COLUMNS
-from rnnbench.results.store import write_file, writing
+from rnnbench.workloads.base import Workload
+
+COMMON_CHARTS = ("speedup", "settings", "scaling", "throughput", "time", "breakdown", "roofline")
 
 
 def results_csv(view: View) -> str:
-    return csv_text(COLUMNS, (row.record() for row in view.rows))
+    return csv_text(column_names(view.workload), records(view))
+
+
+def export_json(view: View, name: str) -> str:
+    return json_text(view.workload.export(name, view.cases))
+
+
+def check_writable(workload: Workload, folder: Path) -> ReportFolder:
+    """Called before measuring too, so that a long run does not end in a refusal."""
+    charts = [*COMMON_CHARTS, *(chart.name for chart in workload.charts)]
+    names = ["results.csv", "report.md", "report.html", *(f"{x}.json" for x in workload.exports)]
+    return ReportFolder(folder, names + [f"{x}.{kind}" for x in charts for kind in ("png", "svg")])
+
+
+def _write_tables(view: View, folder: ReportFolder) -> list[Path]:
+    contents = {"results.csv": results_csv(view), "report.md": markdown_report(view)}
+    contents |= {f"{name}.json": export_json(view, name) for name in view.workload.exports}
+    return [folder.write(name, text.encode()) for name, text in contents.items()]
 
 
 def write_tables(view: View, folder: Path) -> list[Path]:
     """The files that are quick to make, even after an interruption."""
-    contents = {"results.csv": results_csv(view), "report.md": markdown_report(view)}
-    if view.workload == "ops":
-        contents["opperf.json"] = opperf_json(view)
-    for name, text in contents.items():
-        write_file(folder / name, text.encode())
-    return [folder / name for name in contents]
+    return _write_tables(view, check_writable(view.workload, folder))
 
 
-def write_report(view: View, folder: Path) -> list[Path]:
+def write_report(view: View, path: Path) -> list[Path]:
     from rnnbench.report.page import page_html
 
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    written = write_tables(view, folder)
-    images = []
+    folder = check_writable(view.workload, path)
+    written, images = _write_tables(view, folder), []
     if any(row.time for row in view.rows):
         from rnnbench.report.charts import rendered_charts  # matplotlib takes a second to load
 
         for chart in rendered_charts(view):
-            for suffix, content in (("png", chart.png), ("svg", chart.svg)):
-                written.append(folder / f"{chart.name}.{suffix}")
-                write_file(written[-1], content)
+            written.append(folder.write(f"{chart.name}.png", chart.png))
+            written.append(folder.write(f"{chart.name}.svg", chart.svg))
             images.append((chart.title, chart.svg))
-    write_file(folder / "report.html", page_html(view, images).encode())
-    return [*written, folder / "report.html"]
+    return [*written, folder.write("report.html", page_html(view, images).encode())]

@@ -2,7 +2,7 @@
 
 import re
 
-from rnnbench.report import explanation, findings
+from rnnbench.report import explanation, gate_text, summary
 from rnnbench.report.columns import columns_for
 from rnnbench.report.tabular import escape_markdown, markdown_table
 from rnnbench.report.view import View, printable
@@ -41,15 +41,12 @@ def markdown_report(view: View) -> str:
     ]
     parts = [
         "### rnnbench\n",
-        *(f"**{escape_markdown(sentence)}**\n" for sentence in findings.headlines(view)),
-        _table(
-            "Means", ["group", "variant", "geometric mean", "cases"], findings.group_means(view)
-        ),
+        *(f"**{escape_markdown(sentence)}**\n" for sentence in summary.headlines(view)),
+        _bullets(summary.overview(view) + gate_text.paired_gate(view)),
+        _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
         _table("Results", ["case", *(column.heading for column in columns)], results),
-        _bullets(findings.conclusions(view) + reasons + notes + findings.warnings(view)),
-        _table(
-            "Not measured", ["case", "variant", "status", "reason"], findings.not_measured(view)
-        ),
+        _bullets(summary.conclusions(view) + reasons + notes + summary.warnings(view)),
+        _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),
         "Intervals are 95% and describe this machine during this run:\n",
         _bullets(view.machines()),
         _code(view.commands()),

@@ -7,7 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rnnbench.report import explanation, findings
+from rnnbench.report import explanation, gate_text, summary
 from rnnbench.report.columns import columns_for
 from rnnbench.report.view import View, environment_facts
 from rnnbench.results import stats
@@ -54,7 +54,8 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             rows=rows,
             columns=columns_for(view, rows),
             charts=[(title, base64.b64encode(svg).decode()) for title, svg in charts],
-            findings=findings,
+            summary=summary,
+            gate=gate_text.paired_gate(view),
             explanation=explanation,
             samples=_samples,
             environment_facts=environment_facts,

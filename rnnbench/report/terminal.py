@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rnnbench.report import explanation, findings
+from rnnbench.report import explanation, summary
 from rnnbench.report.columns import Column, columns_for
 from rnnbench.report.view import View, printable
 from rnnbench.results.model import FAULTS
@@ -17,7 +17,7 @@ from rnnbench.results.rows import Row
 from rnnbench.units import count_text, duration_text
 
 _STYLES = {"faster": "green", "slower": "yellow", **dict.fromkeys(FAULTS, "bold red")}
-_DROPPED_WHEN_NARROW = ("MB", "p50 ms")
+_DROPPED_WHEN_NARROW = ("MB", "p50 ms", "GFLOP/s", "samples/s")
 
 
 def console_on(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
@@ -52,6 +52,11 @@ def print_grid(
         console.print(line, soft_wrap=True)
 
 
+def _importance(column: Column) -> int:
+    order = _DROPPED_WHEN_NARROW
+    return order.index(column.heading) + 1 if column.heading in order else 0
+
+
 class _Layout:
     """Columns that line up across cases, with each case's heading on a line of its own."""
 
@@ -61,7 +66,7 @@ class _Layout:
             column: max(cell_len(text) for text in [column.heading, *map(column.text, rows)])
             for column in columns
         }
-        for column in sorted(columns, key=lambda column: column.terse):
+        for column in sorted(columns, key=_importance):
             spare = not column.terse or column.heading in _DROPPED_WHEN_NARROW
             asked_for = column.heading.startswith("engine")
             if spare and not asked_for and self._width(1) > console.width:
@@ -98,23 +103,21 @@ def print_results(console: Console, view: View) -> None:
         console.print()
         layout.print(None)
         for each in shown:
-            _print_case(console, layout, each, name_fastest=len(shown) > findings.LISTED_SINGLY)
-    if view.workload == "rnn":
-        for each in shown:
-            _print_explanations(console, each)
-    if means := findings.group_means(view):
+            _print_case(console, layout, each, name_fastest=len(shown) > summary.LISTED_SINGLY)
+    for each in shown if view.workload.profile_categories else ():
+        _print_explanations(console, view, each)
+    if means := summary.group_means(view):
         console.print()
         print_grid(console, ("group", "variant", "geometric mean", "cases"), means)
     console.print()
-    for sentence in findings.headlines(view):
+    for sentence in summary.headlines(view):
         say(console, sentence, "bold")
-    for sentence in findings.conclusions(view) + _left_to_run(view):
+    for sentence in summary.conclusions(view) + _left_to_run(view):
         say(console, sentence)
 
 
 def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest: bool) -> None:
-    # Rows of different runs shared no rounds, so none of them is named the fastest.
-    winner = findings.fastest_text(rows) if name_fastest and not rows[0].source else ""
+    winner = summary.fastest_text(rows) if name_fastest else ""
     say(console, rows[0].heading + (f"  (fastest: {winner})" if winner else ""), "cyan")
     for row in rows:
         layout.print(row)
@@ -124,7 +127,7 @@ def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest
         say(console, f"note: {note}", indent=4)
 
 
-def _print_explanations(console: Console, rows: list[Row]) -> None:
+def _print_explanations(console: Console, view: View, rows: list[Row]) -> None:
     for row in rows:
         if lines := explanation.operator_lines(row):
             console.print()
@@ -132,13 +135,13 @@ def _print_explanations(console: Console, rows: list[Row]) -> None:
             print_grid(console, explanation.OPERATOR_HEADINGS, lines, indent=2)
             for sentence in explanation.sentences(row):
                 say(console, sentence, indent=2)
-    for sentence in explanation.per_call_contrast(rows):
+    for sentence in view.workload.profile_notes(rows):
         console.print()
         say(console, sentence, "bold")
 
 
 def _left_to_run(view: View) -> list[str]:
-    pending = [each for run in view.runs.values() for each in run.cases if each.pending]
+    pending = [each for run in view.runs.values() for each in run.cases if each.latest.pending]
     if not pending:
         return []
     sentence = f"{count_text(len(pending), 'case')} not run"

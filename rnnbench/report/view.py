@@ -2,11 +2,15 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import cached_property
 
 from rnnbench.errors import UsageError
+from rnnbench.results.comparison import Comparison, compare_settings
 from rnnbench.results.model import Run
+from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row, rows_by_case
+from rnnbench.results.stats import Estimate
+from rnnbench.workloads.registry import WORKLOADS
 
 
 class View:
@@ -15,15 +19,13 @@ class View:
         workloads = sorted({run.settings.workload for run in runs.values()})
         if len(workloads) > 1:
             raise UsageError(f"{' and '.join(workloads)} runs cannot share a report")
-        self.workload = workloads[0]
-        self.by_run = {
-            name: [[replace(row, source=name) for row in rows] for rows in rows_by_case(run)]
-            for name, run in self.runs.items()
-        }
+        self.workload = WORKLOADS[workloads[0]]
+        self.by_run = {name: rows_by_case(run, name) for name, run in self.runs.items()}
         by_id: dict[str, list[Row]] = {}
         for cases in self.by_run.values():
             for rows in cases:
                 by_id.setdefault(rows[0].case.id, []).extend(rows)
+        self._by_id = by_id
         self.cases = list(by_id.values())
         self.rows = [row for rows in self.cases for row in rows]
 
@@ -31,6 +33,33 @@ class View:
     def attempted(self) -> list[list[Row]]:
         """The cases with something to say: all but those that the run did not get to."""
         return [rows for rows in self.cases if not all(map(is_unreached, rows))]
+
+    @cached_property
+    def gates(self) -> dict[str, Comparison]:
+        return {name: compare_settings(run) for name, run in self.runs.items() if run.gate}
+
+    @property
+    def baseline_name(self) -> str:
+        source, run = next(iter(self.runs.items()))
+        return run.settings.baseline + (f" ({source})" if source else "")
+
+    def is_yardstick(self, row: Row) -> bool:
+        """Whether the charts' speedups are taken over this row."""
+        return row.is_baseline and row.source == next(iter(self.runs))
+
+    def speedup(self, row: Row) -> Estimate | None:
+        """For charts. In an overlay it is over the first run's baseline, whichever run it is of.
+
+        Over its own baseline, a run whose baseline got slower would look better.
+        """
+        if self.is_yardstick(row) or row.status != "ok":
+            return None
+        if row.source == next(iter(self.runs)):
+            return row.speedup
+        yardsticks = [x for x in self._by_id[row.case.id] if self.is_yardstick(x)]
+        alike = (each for each in yardsticks if each.role.setting == row.role.setting)
+        other = next(alike, yardsticks[0] if yardsticks else None)
+        return versus(row, other) if other and other.status == "ok" else None
 
     def machines(self) -> list[str]:
         return [named(name, machine_text(run)) for name, run in self.runs.items()]
@@ -49,6 +78,8 @@ def named(source: str, text: str) -> str:
 
 def printable(text: str) -> str:
     """Users' text on one line, without the control characters that would steer a terminal."""
+    if text.isprintable():
+        return text
     joiners = "\u200c\u200d"  # invisible, but part of emoji and of some scripts' words
     return "".join(
         c if c.isprintable() or c in joiners else " " if c.isspace() else "?" for c in text
@@ -68,7 +99,9 @@ def machine_text(run: Run) -> str:
     threads = ",".join(map(str, run.thread_counts))
     parts = [device, settings.ctx, f"{threads} thread{'' if threads == '1' else 's'}"]
     parts += [text for text, _ in loaded]
-    return ", ".join(parts + [f"hybridize {settings.hybridize}"] * (settings.workload == "rnn"))
+    if any(variant.hybridizes for variant in WORKLOADS[settings.workload].variants):
+        parts.append("hybridize " + ",".join(dict.fromkeys(x.hybridize for x in run.contenders)))
+    return ", ".join(parts)
 
 
 def environment_facts(run: Run) -> dict[str, str]:

@@ -1,22 +1,21 @@
-"""What changed between two runs, and whether the data supports calling it a regression."""
+"""What changed between two runs or two settings, and whether that is a regression."""
 
 import math
-import statistics
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from rnnbench.errors import UsageError
-from rnnbench.results import stats
-from rnnbench.results.differences import run_differences
-from rnnbench.results.model import FAULTS, Run
+from rnnbench.results import gate, stats
+from rnnbench.results.differences import compared_differences
+from rnnbench.results.gate import Shift
+from rnnbench.results.model import FAULTS, Gate, Pass, Run
 from rnnbench.results.rows import Row, rows_by_case
+from rnnbench.results.settings import setting_text, varying
 from rnnbench.results.stats import Estimate
 
-DEFAULT_MARGIN = 0.10
-DEFAULT_DRIFT = {"time": 0.06, "speedup": 0.02}
-"""The sd by which a whole run is off on a shared machine, which its own passes cannot show."""
-_FALSE_ALARMS = 0.05
+Outcome = Literal["within", "tripped", "inconclusive", "unchecked", "not applicable"]
 
 
 @dataclass(frozen=True)
@@ -26,23 +25,36 @@ class Change:
     slowdown: Estimate | None
     """Above 1 is worse: new time over old, or old speedup over new."""
     verdict: str
-    trips: bool
+    outcome: Outcome
+    reason: str = ""
+    figures: tuple[float | None, float | None] = (None, None)
+    """The old and new time, or speedup."""
+    trips: bool = False
 
     def record(self, on: str) -> dict[str, Any]:
         change = [None if x is None else 100 * (x - 1) for x in self.slowdown or (None,) * 3]
-        old, new = (getattr(row, on) for row in (self.old, self.new))
         return {
             "case_id": self.new.case.id,
             "variant": self.new.contender.label,
             "threads": self.new.contender.threads,
             "on": on,
-            "old": old.value if old else None,
-            "new": new.value if new else None,
+            **dict(zip(("old", "new"), self.figures, strict=True)),
             **dict(zip(("slower_pct", "slower_low_pct", "slower_high_pct"), change, strict=True)),
             "verdict": self.verdict,
             "trips_gate": self.trips,
-            "reason": self.new.reason or None,
+            "reason": self.reason or self.new.reason or None,
+            "outcome": self.outcome,
+            "hybridize": self.new.contender.hybridize,
+            "env": self.new.contender.env or None,
         }
+
+
+class SlowGroup(NamedTuple):
+    """Rows that are slower than the margin when taken together."""
+
+    name: str
+    rows: int
+    slowdown: Estimate
 
 
 @dataclass(frozen=True)
@@ -54,97 +66,180 @@ class Comparison:
     differences: list[str]
     changes: list[Change]
     unmatched: list[str]
+    strict: bool = False
+    slow_groups: Sequence[SlowGroup] = ()
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(change.outcome == outcome for change in self.changes)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the data shows every row to be within the margin."""
+        within = self.count("within")
+        return 0 < within == len(self.changes) - self.count("not applicable")
 
     @property
     def tripped(self) -> bool:
         """Whether the regression gate failed; never, unless one was asked for."""
-        return any(change.trips for change in self.changes)
+        return any(change.trips for change in self.changes) or (self.strict and not self.passed)
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dict per matched case and variant."""
         return [change.record(self.on) for change in self.changes]
 
 
-@dataclass(frozen=True)
-class _Shift:
-    """The log slowdown, with Welch's standard error widened by both runs' drift."""
-
-    mean: float
-    error: float
-    freedom: float
-
-    @classmethod
-    def between(cls, old: list[float], new: list[float], drift: float) -> "_Shift":
-        parts = [(stats.variance(logs) / len(logs), len(logs) - 1) for logs in (old, new)]
-        total = sum(part for part, _ in parts) + 2 * math.log1p(drift) ** 2
-        uncertain = sum(part**2 / freedom for part, freedom in parts)
-        freedom = min(total**2 / uncertain, 1e6) if uncertain else 1e6
-        return cls(statistics.fmean(new) - statistics.fmean(old), math.sqrt(total), freedom)
-
-    def bound(self, probability: float) -> float:
-        reach = stats.t_quantile(self.freedom, probability) * self.error
-        return math.exp(min(self.mean + reach, 700))
+class _Pair(NamedTuple):
+    old: Row
+    new: Row
+    shift: Shift | None
+    figures: tuple[float | None, float | None]
+    whole: str
+    """The name of all the rows that it is tested with as one run."""
 
 
 def compare(
-    old: Run, new: Run, on: str, fail_slower: float | None, drift: float | None
+    olds: Sequence[Run], news: Sequence[Run], on: str, limit: Gate | None, drift: float | None
 ) -> Comparison:
-    margin = DEFAULT_MARGIN if fail_slower is None else fail_slower
-    drift = DEFAULT_DRIFT[on] if drift is None else drift
-    by_threads = max(len(old.thread_counts), len(new.thread_counts)) > 1
-    olds, news = _keyed(old, by_threads), _keyed(new, by_threads)
-    if on == "speedup" and old.settings.baseline != new.settings.baseline:
-        raise UsageError("--on speedup needs the same baseline in both runs; try --on time")
-    pairs = [(olds[key], news[key]) for key in olds if key in news]
-    if not pairs:
+    """Each side is one run, or the several that a folder of benchmarks holds."""
+    axes = sorted({axis for run in (*olds, *news) for axis in varying(run.contenders)})
+    axes = [axis for axis in axes if axis != "interpreter"]  # labels hold that one
+    before, after = _keyed(olds, axes), _keyed(news, axes)
+    matched = [(before[key], after[key]) for key in before if key in after]
+    # What neither run got to was never part of the benchmark.
+    matched = [pair for pair in matched if any(map(_was_tried, pair))]
+    if not matched:
         raise UsageError("the runs have no measured case and variant in common")
-    shifts = [_shift(before, after, on, drift) for before, after in pairs]
-    # Bonferroni: each test gets an equal part of the chance of a false alarm.
-    level = _FALSE_ALARMS / max(sum(shift is not None for shift in shifts), 1)
-    gated = fail_slower is not None
-    changes = []
-    for (before, after), shift in zip(pairs, shifts, strict=True):
-        if shift:
-            tail = (1 - stats.CONFIDENCE) / 2
-            slowdown = Estimate(shift.bound(0.5), shift.bound(tail), shift.bound(1 - tail))
-            trips = gated and shift.bound(level) > 1 + margin
-            changes.append(Change(before, after, slowdown, _verdict(slowdown, margin), trips))
-        elif before.status != "ok" or after.status != "ok":
-            broke = before.status == "ok" and after.status in (*FAULTS, "unsupported")
-            verdict = f"{before.status} -> {after.status}"
-            changes.append(Change(before, after, None, verdict, gated and broke))
-    if not changes:
-        raise UsageError("the runs have no speedup in common; try --on time")
-    unmatched = _only(olds, news, "old") + _only(news, olds, "new")
-    return Comparison(on, margin, drift, gated, run_differences(old, new), changes, unmatched)
+    runs = {(id(old.run), id(new.run)): (old.run, new.run) for old, new in matched}.values()
+    if on == "speedup":
+        if any(old.settings.baseline != new.settings.baseline for old, new in runs):
+            raise UsageError("--on speedup needs the same baseline in both runs; try --on time")
+        if all(old.is_baseline for old, _ in matched):
+            raise UsageError("the runs have no speedup in common; try --on time")
+        matched = [x for x in matched if not x[0].is_baseline or x[1].status in FAULTS]
+    pairs = []
+    for old, new in matched:
+        logs = _logs(old, on), _logs(new, on)
+        sign = 1 if on == "time" else -1
+        first, second = (math.exp(sign * sum(x) / len(x)) if x else None for x in logs)
+        pairs.append(_Pair(old, new, Shift.between(*logs), (first, second), "all rows"))
+    return replace(
+        _judge(pairs, on, limit, gate.DEFAULT_DRIFT[on] if drift is None else drift),
+        differences=list(dict.fromkeys(x for pair in runs for x in compared_differences(*pair))),
+        unmatched=_only(before, after, "old") + _only(after, before, "new"),
+    )
 
 
-def _keyed(run: Run, by_threads: bool) -> dict[tuple[str, str, int], Row]:
-    return {
-        (row.case.id, row.contender.label, row.contender.threads if by_threads else 0): row
-        for rows in rows_by_case(run)
-        for row in rows
-        if row.status != "not-run" and not row.case.alias_of
-    }
+def compare_settings(run: Run) -> Comparison:
+    """Every later setting against the first. They shared their rounds, so there is no drift."""
+    pairs = []
+    for rows in rows_by_case(run):
+        for new in rows:
+            if new.role.first is None or new.at_first_setting or new.case.alias_of:
+                continue
+            old = rows[new.role.first]
+            shift = Shift.paired(stats.speedup_logs(_usable(new), _usable(old), new.result.paired))
+            times = old.time and old.time.value, new.time and new.time.value
+            pairs.append(_Pair(old, new, shift, times, f"all rows with {new.role.setting}"))
+    return _judge(pairs, "time", run.gate, 0.0)
+
+
+def _was_tried(row: Row) -> bool:
+    return row.status != "not-run" or row.result.begun
+
+
+def _keyed(runs: Sequence[Run], axes: Sequence[str]) -> dict[tuple[Any, ...], Row]:
+    keyed, seen = {}, Counter[tuple[str, ...]]()
+    for run in runs:
+        for rows in rows_by_case(run):
+            for row in rows if not rows[0].case.alias_of else ():
+                setting = setting_text(row.contender, axes)
+                key = run.settings.workload, row.case.id, row.contender.label, setting
+                # Benchmarks in one folder may repeat a case under other options.
+                seen[key] += 1
+                keyed[(*key, seen[key])] = row
+    return keyed
 
 
 def _only(these: dict[Any, Row], others: dict[Any, Row], which: str) -> list[str]:
-    rows = [row for key, row in these.items() if key not in others]
-    labels: dict[str, Counter[str]] = {}
-    for row in rows:
-        labels.setdefault(row.case.id, Counter())[row.label] += 1
+    labels: dict[str, dict[str, None]] = {}
+    for key, row in these.items():
+        if key not in others and _was_tried(row):
+            labels.setdefault(row.case.id, {})[row.label] = None
     return [f"only in {which}: {case} ({', '.join(found)})" for case, found in labels.items()]
 
 
-def _shift(old: Row, new: Row, on: str, drift: float) -> _Shift | None:
-    if old.status != "ok" or new.status != "ok":
-        return None
+def _usable(row: Row, index: int | None = None) -> list[Pass]:
+    """All verified passes of the row, or of another contender on its case, finished or not."""
+    measurement = row.result.measurements[row.index if index is None else index]
+    if measurement.problem:
+        return []
+    return measurement.pilot + measurement.passes if row.result.pending else measurement.passes
+
+
+def _logs(row: Row, on: str) -> list[float]:
+    """One value for each pass; higher is slower."""
     if on == "time":
-        before, after = (stats.time_logs(row.measurement.passes) for row in (old, new))
-    else:
-        before, after = ([-value for value in row.speedup_logs] for row in (old, new))
-    enough = min(len(before), len(after)) >= stats.MIN_PASSES
-    return _Shift.between(before, after, drift) if enough else None
+        return stats.time_logs(_usable(row))
+    if row.role.baseline is None or row.is_baseline:
+        return []
+    return stats.speedup_logs(_usable(row), _usable(row, row.role.baseline), row.result.paired)
+
+
+def _judge(pairs: list[_Pair], on: str, limit: Gate | None, drift: float) -> Comparison:
+    margin = limit.margin if limit else gate.DEFAULT_MARGIN
+    shifts = {index: pair.shift for index, pair in enumerate(pairs) if pair.shift}
+    slow = set(gate.slow_rows(shifts, margin, drift))
+    wholes: dict[str, list[int]] = {}
+    groups: dict[str, list[int]] = {}
+    for index in shifts:
+        row = pairs[index].new
+        wholes.setdefault(pairs[index].whole, []).append(index)
+        for name in (row.label, row.case.group, f"{row.label} on {row.case.group}"):
+            groups.setdefault(name, []).append(index)
+    groups = {name: members for name, members in groups.items() if len(members) > 1}
+    slow_groups = []
+    for family, test in ((wholes, gate.slow_runs), (groups, gate.slow_groups)):
+        averages = {name: Shift.average([shifts[x] for x in family[name]]) for name in family}
+        for name in test(averages, margin, drift):
+            members = {index for index in family[name] if shifts[index].mean > math.log1p(margin)}
+            if members - slow and len(family[name]) > 1:
+                slow_groups.append(
+                    SlowGroup(name, len(family[name]), averages[name].interval(drift))
+                )
+            slow |= members
+    changes = [_change(pair, index in slow, margin, drift) for index, pair in enumerate(pairs)]
+    if limit:
+        changes = [replace(each, trips=each.outcome == "tripped") for each in changes]
+    strict = bool(limit and limit.strict)
+    return Comparison(on, margin, drift, bool(limit), [], changes, [], strict, slow_groups)
+
+
+def _change(pair: _Pair, slow: bool, margin: float, drift: float) -> Change:
+    old, new, shift, figures, _ = pair
+    if shift:
+        slowdown = shift.interval(drift)
+        assert slowdown.high is not None
+        within = slowdown.high <= 1 + margin
+        outcome: Outcome = "tripped" if slow else "within" if within else "inconclusive"
+        return Change(old, new, slowdown, _verdict(slowdown, margin), outcome, "", figures)
+    statuses = f"{old.status} -> {new.status}"
+    if _usable(old) and new.measurement.problem:
+        return Change(old, new, None, statuses, "tripped", new.reason, figures)
+    if old.status == new.status == "unsupported":
+        return Change(old, new, None, statuses, "not applicable", new.reason, figures)
+    verdict = "unchecked" if _usable(old) and _usable(new) else statuses
+    return Change(old, new, None, verdict, "unchecked", _why_unchecked(old, new), figures)
+
+
+def _why_unchecked(old: Row, new: Row) -> str:
+    for row, side in ((new, "new"), (old, "old")):
+        if not _usable(row):
+            return f"the {side} side has no samples ({row.status}: {row.reason})"
+    for row, side in ((new, "new"), (old, "old")):
+        if row.role.baseline is not None and not _usable(row, row.role.baseline):
+            reason = row.result.measurements[row.role.baseline].reason
+            return f"its baseline has no samples on the {side} side ({reason or 'not reached'})"
+    return "too few passes for an interval"
 
 
 def _verdict(slowdown: Estimate, margin: float) -> str:

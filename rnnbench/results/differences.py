@@ -1,10 +1,17 @@
 """How two runs' machines, builds and settings differ, in words."""
 
+import re
 from typing import Any
 
 from msgspec.structs import asdict
 
 from rnnbench.results.model import Environment, Run
+from rnnbench.results.settings import AXES
+
+_ALWAYS_RECORDED = re.compile(
+    r"(MXNET|OMP|GOMP|KMP|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|MALLOC)_|LD_PRELOAD"
+)
+"""The variables that even a run with no version in its environment holds."""
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -30,14 +37,32 @@ def _facts(environment: Environment) -> dict[str, Any]:
             facts[package + suffix] = framework.version
             facts[f"{package}{suffix} features"] = " ".join(framework.features)
             facts[f"{package}{suffix} GPUs"] = ", ".join(framework.gpus) or None
-    return {name: fact for name, fact in facts.items() if fact} | environment.variables
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _optional_facts(environment: Environment) -> dict[str, Any]:
+    """Those that some stored runs lack, and so count only where both sides have them."""
+    facts = {"CPU generation": environment.host.cpu_generation, "rnnbench": environment.rnnbench}
+    for name, interpreter in environment.interpreters.items():
+        suffix = f"@{name}" if len(environment.interpreters) > 1 else ""
+        for package, framework in interpreter.frameworks.items():
+            facts[f"NumPy beside {package}{suffix}"] = framework.numpy
+            if framework.releases_openmp is not None:
+                released = "released" if framework.releases_openmp else "kept"
+                facts[f"{package}{suffix} OpenMP team"] = released
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def environment_differences(old: Environment, new: Environment) -> list[str]:
-    found = _differences(_facts(old), _facts(new))
-    generations = old.host.cpu_generation, new.host.cpu_generation
-    if all(generations) and generations[0] != generations[1]:
-        found.append("CPU generation: {} -> {}".format(*generations))
+    complete = old.rnnbench and new.rnnbench
+    known = _optional_facts(old).keys() & _optional_facts(new).keys()
+    before, after = (
+        _facts(each)
+        | {k: v for k, v in _optional_facts(each).items() if k in known}
+        | {k: v for k, v in each.variables.items() if complete or _ALWAYS_RECORDED.match(k)}
+        for each in (old, new)
+    )
+    found = _differences(before, after)
     sizes = old.host.memory_gb, new.host.memory_gb
     # Like machines differ a little in what their firmware and kernel set aside.
     if abs(sizes[0] - sizes[1]) > 0.05 * max(sizes):
@@ -46,13 +71,22 @@ def environment_differences(old: Environment, new: Environment) -> list[str]:
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    return {
-        **asdict(run.settings),
-        "variants": ",".join(dict.fromkeys(each.label for each in run.contenders)),
-        "threads": ",".join(map(str, run.thread_counts)),
+    axes = {
+        axis: ",".join(dict.fromkeys(str(getattr(each, axis)) or "none" for each in run.contenders))
+        for axis in AXES
+        if not AXES[axis].in_label
     }
+    variants = ",".join(dict.fromkeys(each.label for each in run.contenders))
+    return {**asdict(run.settings), "variants": variants, **axes}
 
 
 def run_differences(old: Run, new: Run) -> list[str]:
+    """What keeps two runs' samples from being mixed."""
     settings = _differences(_settings(old), _settings(new))
     return settings + environment_differences(old.environment, new.environment)
+
+
+def compared_differences(old: Run, new: Run) -> list[str]:
+    """All that may explain a change between two runs."""
+    versions = _differences({"rnnbench": old.rnnbench_version}, {"rnnbench": new.rnnbench_version})
+    return list(dict.fromkeys(run_differences(old, new) + versions))

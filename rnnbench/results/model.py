@@ -6,6 +6,7 @@ A new field needs a default. Any other change needs a new FORMAT_VERSION and a m
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 FORMAT_VERSION = 1
 
@@ -29,7 +30,7 @@ class Case(Struct, frozen=True):
     group: str
     """What it is summarized and drawn with, such as `lstm training`."""
     spec: dict[str, Any]
-    """What a worker builds. Keys that are also CSV columns fill them."""
+    """What a worker builds. Only its workload reads it."""
     name: str = ""
     flops: Amount | None = None
     samples: Count | None = None
@@ -40,12 +41,16 @@ class Case(Struct, frozen=True):
 
 
 class Contender(Struct, frozen=True):
-    """A variant under one interpreter and thread count: what one worker runs."""
+    """A variant under one setting: what one worker runs. `settings.py` lists the axes."""
 
     label: str
     variant: str
     interpreter: str
     threads: Positive
+    hybridize: str = ""
+    """Where a stored run has none, that of its `settings`."""
+    env: str = ""
+    """Environment variables that this setting adds, as shell words."""
 
 
 class ProfileEntry(Struct):
@@ -96,6 +101,8 @@ class CaseResult(Struct):
     notes: list[str] = []
     predicted_s: Amount | None = None
     spent_s: Amount = 0.0
+    retry: "CaseResult | None" = None
+    """A second attempt under raised limits. It replaces this one only once it has finished."""
 
     @property
     def begun(self) -> bool:
@@ -110,6 +117,10 @@ class CaseResult(Struct):
         unfinished = not self.planned_passes or self.passes_done < self.planned_passes
         return unfinished and not self.case.alias_of and any(m.is_timed for m in self.measurements)
 
+    @property
+    def latest(self) -> "CaseResult":
+        return self.retry or self
+
 
 class Settings(Struct, frozen=True):
     """How cases are run. Samples taken under other settings are never mixed in."""
@@ -118,6 +129,7 @@ class Settings(Struct, frozen=True):
     baseline: str
     ctx: str = "cpu"
     hybridize: str = "static"
+    """That of the first setting."""
     seed: Count = 0
     verify: bool = True
     profile: bool = False
@@ -131,6 +143,8 @@ class Framework(Struct):
     numpy: str = ""
     features: list[str] = []
     gpus: list[str] = []
+    releases_openmp: bool | None = None
+    """Whether the OpenMP team that loaded the data is ended before timing. None if not known."""
 
 
 class Interpreter(Struct):
@@ -157,9 +171,11 @@ class Environment(Struct):
     interpreters: dict[str, Interpreter]
     variables: dict[str, str] = {}
     """The user's environment variables that steer a framework."""
+    rnnbench: str = ""
+    """The version that measured. Where it is empty, fewer kinds of variable were recorded."""
 
 
-class MachineLimits(Struct):
+class MachinePeaks(Struct):
     """What this machine was measured to reach, with this many threads."""
 
     threads: Positive
@@ -176,6 +192,13 @@ class Shard(Struct, frozen=True):
     """Of all shards' cases, to tell whether shards belong together."""
 
 
+class Gate(Struct, frozen=True):
+    """When a slowdown fails a run."""
+
+    margin: Amount
+    strict: bool = False
+
+
 class Run(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     rnnbench_version: str
@@ -190,27 +213,27 @@ class Run(Struct, kw_only=True):
     max_memory_mb: Amount | None = None
     elapsed_s: Amount = 0.0
     shard: Shard | None = None
+    gate: Gate | None = None
+    overview: list[str] = []
+    """What the workload found in the user's input, said before any figure."""
     notes: list[str] = []
-    limits: list[MachineLimits] = []
+    peaks: list[MachinePeaks] = field(default_factory=list, name="limits")
     cases: list[CaseResult] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if any(len(result.measurements) != len(self.contenders) for result in self.cases):
+        attempts = (each for result in self.cases for each in (result, result.latest))
+        if any(len(result.measurements) != len(self.contenders) for result in attempts):
             raise ValueError("a case does not have one measurement per contender")
         if any(each.interpreter not in self.environment.interpreters for each in self.contenders):
             raise ValueError("a contender's interpreter is not in the environment")
         ids = {result.case.id for result in self.cases}
         if any(result.case.alias_of not in ids for result in self.cases if result.case.alias_of):
             raise ValueError("an alias names a case that is not in the run")
+        self.contenders = [
+            replace(each, hybridize=each.hybridize or self.settings.hybridize)
+            for each in self.contenders
+        ]
 
     @property
     def thread_counts(self) -> list[int]:
         return list(dict.fromkeys(each.threads for each in self.contenders))
-
-    def baseline_of(self, index: int) -> int | None:
-        """Which contender the one at `index` is compared with: the baseline at its threads."""
-        wanted = (self.settings.baseline, self.contenders[index].threads)
-        found = (
-            i for i, each in enumerate(self.contenders) if (each.label, each.threads) == wanted
-        )
-        return next(found, None)

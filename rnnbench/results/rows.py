@@ -1,66 +1,68 @@
 """One row per case and contender, computed from the raw samples. Every output starts here."""
 
-import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from rnnbench.results import stats
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run, Status
+from rnnbench.results.settings import Role, roles
 from rnnbench.results.stats import Estimate
 from rnnbench.units import duration_text
-from rnnbench.worker.variants import find_variant
 
-_SPEC_COLUMNS = (
-    "cell,mode,batch,steps,input,hidden,layers,bidirectional,layout,dropout,full_step,dtype"
-)
-# Programs read these: add at the end, and never rename or remove.
-_HEADER = (
-    f"case_id,workload,name,{_SPEC_COLUMNS},params,ctx,threads,hybridize,variant,baseline,kernel,"
-    "status,reason,time_ms,time_low_ms,time_high_ms,samples_per_s,gflops,speedup,speedup_low,"
-    "speedup_high,max_error,peak_mb,verdict,first_step_ms,p50_ms,p90_ms,p99_ms,passes,paired,"
-    "noise,notes,alias_of,engine_forward_ms,engine_backward_ms,run"
-)
-COLUMNS = _HEADER.split(",")
+_ITSELF = Estimate(1.0, 1.0, 1.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     run: Run
     case: Case
     result: CaseResult
     """Where the samples are: the case's own, or those of the case it is an alias of."""
-    contender: Contender
-    measurement: Measurement
+    index: int
+    """Among the run's contenders."""
+    role: Role
     status: Status
     reason: str
     time: Estimate | None
     speedup: Estimate | None
     speedup_logs: list[float]
+    setting_speedup: Estimate | None
+    """Over the same variant at the first setting."""
     noise: str
-    source: str = ""
+    source: str
     """The run's name, where several are shown together."""
+
+    @property
+    def contender(self) -> Contender:
+        return self.run.contenders[self.index]
+
+    @property
+    def measurement(self) -> Measurement:
+        return self.result.measurements[self.index]
 
     @property
     def is_baseline(self) -> bool:
         return self.contender.label == self.run.settings.baseline
 
     @property
+    def at_first_setting(self) -> bool:
+        return self.role.first in (None, self.index)
+
+    @property
     def label(self) -> str:
-        """The contender's, with its threads where the run has several counts."""
-        several = len(self.run.thread_counts) > 1
-        threads = f" t={self.contender.threads}" if several else ""
-        return self.contender.label + threads + (f" ({self.source})" if self.source else "")
+        return self.role.label + (f" ({self.source})" if self.source else "")
 
     @property
     def heading(self) -> str:
-        case = self.case
-        labelled = case.name and self.run.settings.workload == "rnn"
-        return f"{case.name}: {case.title}" if labelled else case.title
+        """The case's title, after its name unless the title begins with that."""
+        name, title = self.case.name, self.case.title
+        return f"{name}: {title}" if name and not f"{title} ".startswith(f"{name} ") else title
 
     @property
     def notes(self) -> list[str]:
-        shared = [f"an alias of {self.result.case.name}, whose measurement it shares"]
-        return shared if self.case.alias_of else self.result.notes
+        if self.case.alias_of:
+            return [f"an alias of {self.result.case.name}, whose measurement it shares"]
+        return self.result.notes
 
     @property
     def verdict(self) -> str:
@@ -82,106 +84,76 @@ class Row:
     def percentile_ms(self, percent: int) -> float | None:
         return stats.percentile_ms(self.measurement.passes, percent) if self.time else None
 
-    def engine_ms(self, direction: str) -> float | None:
-        """An operator's own `forward` or `backward` time, by the framework's profiler."""
+    def profiled_ms(self, category: str) -> float | None:
+        """The time in one category of work, by the framework's profiler."""
         explanation = self.measurement.explanation
         entries = explanation.operators if explanation else []
-        return sum(entry.ms for entry in entries if entry.category == direction) or None
-
-    def record(self) -> dict[str, Any]:
-        """The row as plain values under COLUMNS; None where a column does not apply."""
-        settings, spec, measurement = self.run.settings, self.case.spec, self.measurement
-        variant = find_variant(settings.workload, self.contender.variant)
-        time, speedup = self.time or (None,) * 3, self.speedup or (None,) * 3
-        values = {
-            **{column: spec.get(column) for column in _SPEC_COLUMNS.split(",")},
-            "case_id": self.case.id,
-            "workload": settings.workload,
-            "name": self.case.name or None,
-            "params": json.dumps(spec["params"]) if "params" in spec else None,
-            "ctx": settings.ctx,
-            "threads": self.contender.threads,
-            "hybridize": settings.hybridize if variant and variant.hybridizes else None,
-            "variant": self.contender.label,
-            "baseline": settings.baseline,
-            "kernel": measurement.kernel or None,
-            "status": self.status,
-            "reason": self.reason or None,
-            **dict(zip(("time_ms", "time_low_ms", "time_high_ms"), time, strict=True)),
-            "samples_per_s": self.samples_per_s,
-            "gflops": self.gflops,
-            **dict(zip(("speedup", "speedup_low", "speedup_high"), speedup, strict=True)),
-            "max_error": measurement.max_error,
-            "peak_mb": measurement.peak_mb,
-            "verdict": self.verdict or None,
-            "first_step_ms": measurement.first_step_ms,
-            **{f"p{percent}_ms": self.percentile_ms(percent) for percent in (50, 90, 99)},
-            "passes": len(measurement.passes),
-            "paired": self.result.paired if self.time else None,
-            "noise": self.noise or None,
-            "notes": "; ".join(self.notes) or None,
-            "alias_of": self.case.alias_of,
-            "engine_forward_ms": self.engine_ms("forward"),
-            "engine_backward_ms": self.engine_ms("backward"),
-            "run": self.source or None,
-        }
-        return {column: values[column] for column in COLUMNS}
+        return sum(entry.ms for entry in entries if entry.category == category) or None
 
 
-def rows_by_case(run: Run) -> list[list[Row]]:
-    by_id = {result.case.id: result for result in run.cases}
+def rows_by_case(run: Run, source: str = "") -> list[list[Row]]:
+    by_id, places = {result.case.id: result for result in run.cases}, roles(run)
     return [
-        _case_rows(run, each.case, by_id[each.case.alias_of or each.case.id]) for each in run.cases
+        _case_rows(run, each.case, by_id[each.case.alias_of or each.case.id], places, source)
+        for each in run.cases
     ]
 
 
-def _status(result: CaseResult, measurement: Measurement) -> tuple[Status, str]:
+def _status(result: CaseResult, measurement: Measurement, pending: bool) -> tuple[Status, str]:
     if measurement.problem:
         return measurement.problem, measurement.reason
-    if measurement.passes and not result.pending:
+    if measurement.passes and not pending:
         return "ok", ""
-    if measurement.passes:
+    if measurement.passes or measurement.pilot:
         return "not-run", f"stopped after {result.passes_done} of {result.planned_passes} passes"
     if result.predicted_s is None:
         return "not-run", "not reached"
     return "not-run", f"not reached; predicted to take {duration_text(result.predicted_s)}"
 
 
-def _case_rows(run: Run, case: Case, result: CaseResult) -> list[Row]:
-    statuses = [_status(result, each) for each in result.measurements]
-    baselines = [run.baseline_of(index) for index in range(len(statuses))]
-    compared = {
-        index: baseline
-        for index, baseline in enumerate(baselines)
-        if baseline not in (None, index)
-        if baseline is not None and statuses[index][0] == statuses[baseline][0] == "ok"
-    }
+def _ratios(
+    result: CaseResult, against: Sequence[int | None], sound: set[int]
+) -> dict[int, tuple[Estimate, list[float]]]:
+    """Each contender's speedup over the one named for it, and its log in each pass."""
+    found: dict[int, tuple[Estimate, list[float]]] = {}
+    for index in sound:
+        other = against[index]
+        if other is not None and other != index and other in sound:
+            passes = (result.measurements[each].passes for each in (other, index))
+            logs = stats.speedup_logs(next(passes), next(passes), result.paired)
+            found[index] = stats.estimate(logs), logs
+            # Only here, so that a baseline with nothing to stand against gets no 1x of its own.
+            found.setdefault(other, (_ITSELF, []))
+    return found
+
+
+def _case_rows(
+    run: Run, case: Case, result: CaseResult, places: list[Role], source: str
+) -> list[Row]:
+    pending = result.pending
+    statuses = [_status(result, each, pending) for each in result.measurements]
+    sound = {index for index, (status, _) in enumerate(statuses) if status == "ok"}
+    speedups = _ratios(result, [each.baseline for each in places], sound)
+    by_setting = _ratios(result, [each.first for each in places], sound)
     rows = []
-    for index, (status, reason) in enumerate(statuses):
-        measurement = result.measurements[index]
-        passes = measurement.passes if measurement.is_timed and not result.pending else []
-        logs: list[float] = []
-        if index in compared:
-            against = result.measurements[compared[index]].passes
-            logs = stats.speedup_logs(against, passes, result.paired)
-        # A baseline with nothing to stand against gets no speedup, not even its own 1x.
-        own = Estimate(1.0, 1.0, 1.0) if index in compared.values() else None
-        time = stats.estimate(stats.time_logs(passes)) if passes else None
-        speedup = stats.estimate(logs) if logs else own
-        contender, noise = run.contenders[index], stats.noise(passes)
+    for index, measurement in enumerate(result.measurements):
+        passes = measurement.passes if measurement.is_timed and not pending else []
+        speedup, logs = speedups.get(index, (None, []))
         rows.append(
             Row(
-                run,
-                case,
-                result,
-                contender,
-                measurement,
-                status,
-                reason,
-                time,
-                speedup,
-                logs,
-                noise,
+                run=run,
+                case=case,
+                result=result,
+                index=index,
+                role=places[index],
+                status=statuses[index][0],
+                reason=statuses[index][1],
+                time=stats.estimate(stats.time_logs(passes)) if passes else None,
+                speedup=speedup,
+                speedup_logs=logs,
+                setting_speedup=by_setting[index][0] if index in by_setting else None,
+                noise=stats.noise(passes) if passes else "",
+                source=source,
             )
         )
     return rows

@@ -1,6 +1,7 @@
 """Splitting a run's cases among machines, and joining what they measured."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -8,8 +9,7 @@ import msgspec
 from rnnbench.errors import UsageError
 from rnnbench.results.differences import run_differences
 from rnnbench.results.model import Case, CaseResult, Run, Shard
-
-MAX_SHARDS = 10_000
+from rnnbench.values import MAX_SHARDS
 
 
 def take_share(
@@ -29,12 +29,25 @@ def take_share(
     return share, Shard(index, count, digest[:16])
 
 
+def _worth(result: CaseResult) -> tuple[int, int, int]:
+    """Finished measurements count first, then any samples, then a fault over a refusal."""
+    timed = [each for each in result.measurements if each.is_timed and (each.passes or each.pilot)]
+    finished = 0 if result.pending else sum(not each.problem for each in timed)
+    samples = 0 if finished else sum(len(each.passes + each.pilot) for each in timed)
+    return finished, samples, sum(x.problem not in (None, "not-run") for x in result.measurements)
+
+
 def merge(runs: Sequence[tuple[str, Run]]) -> Run:
-    """Join runs, given with their names. Of a repeated case, the first finished one is kept."""
-    first_name, first = runs[0]
-    for name, run in runs[1:]:
-        if differences := run_differences(first, run):
-            raise UsageError(f"cannot merge {name} with {first_name}: " + "; ".join(differences))
+    """Join runs, given with their names. Of a repeated case, the best measured one is kept."""
+    first = runs[0][1]
+    # Every pair, since a run that lacks a fact agrees with two that differ in it.
+    unlike = {
+        msgspec.json.encode([run.settings, run.environment, run.contenders]): (name, run)
+        for name, run in runs
+    }
+    for (one_name, one), (name, run) in itertools.combinations(unlike.values(), 2):
+        if differences := run_differences(one, run):
+            raise UsageError(f"cannot merge {name} with {one_name}: " + "; ".join(differences))
     splits = {(run.shard.count, run.shard.digest) for _, run in runs if run.shard}
     if len(splits) > 1:
         raise UsageError("cannot merge: the shards were cut from different cases or counts")
@@ -42,15 +55,18 @@ def merge(runs: Sequence[tuple[str, Run]]) -> Run:
     for _, run in runs:
         for result in run.cases:
             kept = cases.get(result.case.id)
-            if kept is None or (kept.pending and not result.pending):
+            if kept is None or _worth(result) > _worth(kept):
                 cases[result.case.id] = result
     notes = [note for _, run in runs for note in run.notes] + _shard_notes(runs)
     if repeated := sum(len(run.cases) for _, run in runs) - len(cases):
-        notes.append(f"Repeated cases: {repeated}. The first finished one of each was kept.")
+        notes.append(f"Repeated cases: {repeated}. The best measured one of each was kept.")
     return msgspec.structs.replace(
         first,
         command=_without_shard(first.command),
         shard=None,
+        # The fullest record, so that a later merge or resume is checked against all that is known.
+        environment=max((run.environment for _, run in runs), key=lambda x: bool(x.rnnbench)),
+        peaks=list({(x.threads, x.dtype): x for _, run in runs[::-1] for x in run.peaks}.values()),
         elapsed_s=sum(run.elapsed_s for _, run in runs),
         notes=list(dict.fromkeys(notes)),
         cases=list(cases.values()),

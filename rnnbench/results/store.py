@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import os
 import shutil
+import tempfile
+import uuid
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -12,13 +14,13 @@ import msgspec
 
 from rnnbench.errors import UsageError
 from rnnbench.results.model import FORMAT_VERSION, Run
-from rnnbench.results.specs import check_spec
+from rnnbench.text import decode
 
 RESULTS = "results.json"
 DEFAULT_PARENT = Path("rnnbench-results")
 MAX_RESULTS_BYTES = 2 * 2**30
 _LOCK = ".lock"
-_SCRATCH = ".scratch"
+_TEMPORARY = ".rnnbench-temporary-"
 
 
 class _Versioned(msgspec.Struct):
@@ -28,6 +30,12 @@ class _Versioned(msgspec.Struct):
 def folder_of(path: str | os.PathLike[str]) -> Path:
     """Users name a run by its folder or by its results file."""
     return Path(path).parent if os.path.isfile(path) else Path(path)
+
+
+def runs_under(path: str | os.PathLike[str]) -> list[Path]:
+    """The run at `path`; or, in a folder of runs such as the pytest plugin saves, each of them."""
+    inner = sorted(each.parent for each in Path(path).glob(f"*/{RESULTS}"))
+    return [Path(path)] if os.path.exists(Path(path, RESULTS)) or not inner else inner
 
 
 def load(path: str | os.PathLike[str]) -> Run:
@@ -44,19 +52,14 @@ def load(path: str | os.PathLike[str]) -> Run:
 
 def parse(content: bytes, source: str) -> Run:
     try:
-        # Editors and shell redirections on Windows add a BOM or save UTF-16.
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = decode(content) or ""
         version = msgspec.json.decode(text, type=_Versioned).format_version
         if version > FORMAT_VERSION:
             raise UsageError(
                 f"{source} has results format {version}, and this rnnbench reads up to "
                 f"{FORMAT_VERSION}; upgrade rnnbench"
             )
-        run = msgspec.json.decode(text, type=Run)
-        for result in run.cases:
-            check_spec(run.settings.workload, result.case.spec)
-        return run
+        return msgspec.json.decode(text, type=Run)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
 
@@ -72,10 +75,10 @@ def writing(path: Path) -> Iterator[None]:
 
 def write_file(path: Path, content: bytes) -> None:
     """Replace `path` in one move, so that a kill or a full disk leaves the old content."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(_TEMPORARY + uuid.uuid4().hex)
     with writing(path):
         try:
-            with partial.open("wb") as file:
+            with partial.open("xb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -97,9 +100,9 @@ def dated_folder() -> Path:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scratch: Path | None = None) -> None:
         self.path = path
-        self.scratch = path / _SCRATCH
+        self.scratch = scratch or path / _TEMPORARY
 
     def save(self, run: Run) -> None:
         write_file(self.path / RESULTS, msgspec.json.encode(run))
@@ -108,7 +111,7 @@ class RunFolder:
         """Store a worker's output, and give its path within the folder."""
         plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in name)[:120]
         candidates = (Path("logs", f"{plain}-{n}.log") for n in itertools.count(1))
-        log = next(each for each in candidates if not (self.path / each).exists())
+        log = next(each for each in candidates if not os.path.lexists(self.path / each))
         with writing(self.path / log):
             (self.path / "logs").mkdir(exist_ok=True)
             (self.path / log).write_bytes(content)
@@ -131,24 +134,20 @@ def claim(path: Path, *, new: bool) -> Iterator[RunFolder]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise UsageError(f"another rnnbench is writing to {path}") from None
-        if new:
-            _refuse_to_overwrite(path)
-        folder = RunFolder(path)
-        shutil.rmtree(folder.scratch, ignore_errors=True)
+        if new and os.path.lexists(path / RESULTS):
+            raise UsageError(f"{path} already holds a run; name another --output, or --resume it")
         with writing(path):
-            folder.scratch.mkdir()
+            for left_by_a_kill in path.glob(_TEMPORARY + "*"):
+                _remove(left_by_a_kill)
+            scratch = Path(tempfile.mkdtemp(prefix=_TEMPORARY, dir=path))
         try:
-            yield folder
+            yield RunFolder(path, scratch)
         finally:
-            shutil.rmtree(folder.scratch, ignore_errors=True)
+            _remove(scratch)
 
 
-def _refuse_to_overwrite(path: Path) -> None:
-    if (path / RESULTS).exists():
-        raise UsageError(f"{path} already holds a run; name another --output, or --resume it")
-    for name in ("results.csv", "report.md", "report.html", "speedup.png"):
-        if (path / name).exists():
-            raise UsageError(f"a run would overwrite {path / name}; name another --output")
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def remove_if_unused(path: Path) -> None:

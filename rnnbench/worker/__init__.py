@@ -2,5 +2,5 @@
 
 Modules here import only the standard library, NumPy and a framework, and keep to Python 3.8, so
 that they run under any interpreter with nothing of ours installed. The driver shares `protocol`,
-`variants` and the `spec` modules, which need the standard library alone.
+`task` and the `spec` modules, which need the standard library alone.
 """

@@ -1,11 +1,13 @@
-"""This process's peak resident memory."""
+"""This process's peak memory, on the host and on a GPU."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import re
 import resource
+import subprocess
 import sys
 
 
@@ -24,3 +26,18 @@ def peak_mb() -> float:
             return int(found.group(1)) / 1024
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+
+
+def gpu_mb() -> float | None:
+    """What this process holds on the GPUs: its context and its pool, which only grows.
+
+    Asking the driver gives every framework the same definition. In a container it may not list
+    this process, and then there is no figure.
+    """
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,nounits"]
+    try:
+        lines = subprocess.check_output(query, text=True, timeout=30).splitlines()
+        mine = [line.split(",")[1] for line in lines if line.startswith(f"{os.getpid()},")]
+        return sum(map(float, mine)) if mine else None
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None

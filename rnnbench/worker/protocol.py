@@ -1,7 +1,7 @@
 """The messages between the driver and a worker: one JSON object per line.
 
 A request is `{"call": name, "args": {...}}`, naming a method of `service.Service`. A reply is
-`{"value": ...}`, or `{"error": status, "message": text}`, with the `seconds` that it took.
+`{"value": ...}`, or `{"error": status, "message": text}`.
 """
 
 from __future__ import annotations
@@ -12,6 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 DISK_FULL = "disk-full"
+FRAMEWORK_PACKAGES = {
+    "mxnet": ("mxnet",),
+    "numpy": ("numpy",),
+    "torch": ("torch",),
+    "onnxruntime": ("onnxruntime", "onnx"),
+}
 
 
 class Unsupported(Exception):

@@ -12,7 +12,6 @@ import re
 import signal
 import sys
 import threading
-import time
 import traceback
 from typing import Any
 
@@ -20,25 +19,27 @@ from .protocol import DISK_FULL, Unsupported, decode, encode, summarize
 from .service import Service
 
 _PR_SET_PDEATHSIG = 1
+_NO_KERNEL_IMAGE = (
+    "this build has no code for this GPU (CUDA says: no kernel image). MXNet's wheels cover "
+    "compute capability 5.0 to 8.6; for another, name a build made for it with --python"
+)
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|(failed to|can't|cannot) allocate", re.I)
 
 
 def serve(request_fd: int, reply_fd: int) -> None:
     faulthandler.enable()
-    _die_first()
+    _die_with_driver()
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(request_fd, requests), daemon=True).start()
     service = Service()
     with os.fdopen(reply_fd, "wb") as replies:
         while True:
             request = decode(requests.get())
-            start = time.monotonic()
-            reply = _answer(service, request)
-            replies.write(encode({**reply, "seconds": time.monotonic() - start}))
+            replies.write(encode(_answer(service, request)))
             replies.flush()
 
 
-def _die_first() -> None:
+def _die_with_driver() -> None:
     """Ask Linux to kill this process with its driver, and before others when memory runs out."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -62,6 +63,8 @@ def _answer(service: Service, request: dict[str, Any]) -> dict[str, Any]:
     except Exception as error:
         with contextlib.suppress(OSError):
             traceback.print_exc()
+        if "no kernel image" in str(error):
+            return {"error": "unsupported", "message": _NO_KERNEL_IMAGE}
         return {"error": _status(error), "message": summarize(error)}
 
 

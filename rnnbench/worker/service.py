@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from . import memory, onednn
-from .protocol import Job
+from .frameworks import lazy_operators
+from .protocol import FRAMEWORK_PACKAGES, Job
 from .task import OperatorTime, Task
-from .variants import FRAMEWORK_PACKAGES
 
 
 def _module(name: str) -> ModuleType:
@@ -38,7 +38,7 @@ class Service:
         assert self._task is not None, "nothing is built"
         return self._task
 
-    def survey(self) -> dict[str, Any]:
+    def installed(self) -> dict[str, Any]:
         """What this interpreter has, without loading any of it."""
         installed = [
             framework
@@ -74,6 +74,12 @@ class Service:
 
     def time(self, steps: int, lead_in: int = 0) -> list[int]:
         return self.task.time(lead_in + steps)[lead_in:]
+
+    def first_step(self) -> int:
+        """Without the time in which MXNet compiled functions that a plain import would have."""
+        before = lazy_operators.seconds_spent
+        [duration] = self.task.time(1)
+        return max(duration - round((lazy_operators.seconds_spent - before) * 1e9), 1)
 
     def footprint(self) -> dict[str, Any]:
         return {"peak_mb": self.task.peak_mb(), "devices": sorted(self.task.devices())}
@@ -111,8 +117,9 @@ class Service:
 
     def release(self) -> None:
         if self._task is not None:
-            self._task = None
+            free_device_memory, self._task = self._task.device_cleanup(), None
             gc.collect()
+            free_device_memory()
 
 
 class _Writer:

@@ -32,6 +32,10 @@ class Task(ABC):
     def restore(self) -> None:  # noqa: B027
         """Undo, untimed, what the last step did to its inputs."""
 
+    def device_cleanup(self) -> Callable[[], None]:
+        """What to call once the task is gone, so that an idle worker holds no GPU memory."""
+        return lambda: None
+
     @abstractmethod
     def tensors(self) -> Tensors:
         """The last step's results as NumPy arrays, named alike in every variant."""

@@ -1,22 +1,56 @@
-"""What the engine needs to know about a kind of case."""
+"""What a kind of case tells the engine and the reports about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
 
+from msgspec import Meta
 from msgspec.structs import replace
 
-from rnnbench.errors import UsageError
-from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.model import Case, ProfileEntry, Run
+from rnnbench.results.profile import Traffic
+from rnnbench.results.rows import Row
+from rnnbench.values import MAX_DIMENSION
 from rnnbench.worker.task import OperatorTime
-from rnnbench.worker.variants import Variant
+from rnnbench.workloads.charts import Chart
+from rnnbench.workloads.variant import Variant
 
 Spec = dict[str, Any]
+Ask = Callable[[str, str, list[dict[str, Any]]], list[list[Any]]]
+"""Calls a function in a worker module beside MXNet, and gives each interpreter's answers."""
 
-MAX_CASES = 20_000
+# For checking stored specs.
+Size = Annotated[int, Meta(ge=1, le=MAX_DIMENSION)]
+Shape = list[Annotated[int, Meta(ge=0, le=2**62)]]
+Mode = Literal["inference", "training"]
+Dtype = Literal["float16", "float32", "float64"]
+
 MAX_ELEMENTS = 2**31 - 2
 """In one tensor, for an MXNet built without INT64_TENSOR_SIZE."""
+
+
+class Surroundings(NamedTuple):
+    """What a workload may consult while it makes its cases."""
+
+    ask: Ask
+    ctx: str | None = None
+    """None where the user named no context."""
+    verify: bool = True
+
+
+@dataclass(frozen=True)
+class CaseList:
+    cases: list[Case]
+    notes: list[str] = field(default_factory=list)
+    overview: list[str] = field(default_factory=list)
+
+
+class Target(NamedTuple):
+    """Where a variant will run."""
+
+    build_features: Sequence[str]
+    on_gpu: bool
 
 
 class Cost(NamedTuple):
@@ -50,14 +84,64 @@ class Checks:
 
 class Workload(ABC):
     name: str
+    options: type
+    """A dataclass of `rnnbench.options` fields, which says what to compute."""
+    variants: list[Variant]
+    """Their order fixes their colours in the charts, so add at the end."""
     default_variants: tuple[str, ...]
     baseline: str
+    reference: Variant | None = None
+    """The computation that says which side is wrong."""
+    reference_name = "the float64 NumPy reference"
     fresh_first_pass = False
     """Whether each case's first pass gets workers of its own, for an unspoilt peak memory."""
     needs_ctx = True
     """Whether a missing `--ctx` stops the run, rather than making some cases unsupported."""
     sampling_s = 0.5
     """How long to time each variant in each pass, when the budget allows."""
+
+    extra_columns: tuple[str, ...] = ()
+    """CSV columns of its own, after those that all runs have."""
+    charts: tuple[Chart, ...] = ()
+    title_note = ""
+    """How to read its cases' titles, for a chart's caption."""
+    shows_percentiles = False
+    profile_categories: tuple[str, ...] = ()
+    """The kinds of work into which reports divide a profiled step."""
+    exports: tuple[str, ...] = ()
+    """Further JSON formats: each is a `--format`, and a file in the run's folder."""
+
+    # Making cases
+
+    @abstractmethod
+    def cases(self, options: Any, surroundings: Surroundings) -> CaseList: ...
+
+    def command(self, options: Any) -> str:
+        return self.name
+
+    def profiled(self, options: Any) -> bool:
+        return False
+
+    @abstractmethod
+    def check_spec(self, spec: Spec) -> None:
+        """Of a stored case. Raises ValueError, or msgspec's ValidationError."""
+
+    def variant(self, name: str) -> Variant | None:
+        return next((each for each in self.variants if each.name == name), None)
+
+    # Measuring them
+
+    def features(self, case: Case) -> list[str]:
+        """What the case needs that not every variant may have."""
+        return []
+
+    def unsupported(self, case: Case, variant: Variant) -> str:
+        """Why the variant cannot compute the case; empty if it can."""
+        lacking = [each for each in self.features(case) if each not in variant.supports]
+        return f"{variant.name} does not support {' or '.join(lacking)}" if lacking else ""
+
+    def trains(self, case: Case) -> bool:
+        return case.spec.get("mode") == "training"
 
     @abstractmethod
     def guess(self, case: Case, variant: Variant) -> Cost:
@@ -74,8 +158,8 @@ class Workload(ABC):
     @abstractmethod
     def checks(self, case: Case) -> Checks: ...
 
-    def too_large(self, case: Case, variant: Variant, features: Sequence[str]) -> str | None:
-        """Why a framework with these build features cannot hold the case."""
+    def too_large(self, case: Case, variant: Variant, target: Target) -> str | None:
+        """Why the framework cannot hold the case."""
         return None
 
     def devices(self, case: Case, ctx: str) -> list[str]:
@@ -95,6 +179,46 @@ class Workload(ABC):
         """Sort one step's profile into categories."""
         return [ProfileEntry(name, "other", ms, calls) for name, ms, calls in operators]
 
+    def traffic(self, case: Case) -> Traffic | None:
+        """For a roofline; None where the workload has none."""
+        return None
+
+    def before_resuming(self, run: Run) -> None:  # noqa: B027
+        """Raises UsageError if the stored cases can no longer be measured as they were."""
+
+    # Reporting them
+
+    def columns(self, case: Case) -> dict[str, Any]:
+        """The case's values under the CSV columns that apply to it."""
+        return {}
+
+    def dimensions(self, case: Case) -> dict[str, Any]:
+        """All that tells the cases of a group apart; None or False for what goes without saying."""
+        return {}
+
+    def describe(self, case: Case, without: Collection[str]) -> str:
+        """The case's dimensions in words, but for those that a chart varies."""
+        shown = {k: v for k, v in self.dimensions(case).items() if v and k not in without}
+        return ", ".join(k if v is True else f"{k} {v}" for k, v in shown.items())
+
+    def short_title(self, case: Case) -> str:
+        """For use under the name of its group."""
+        return case.title.removeprefix(case.group).strip()
+
+    def sort_key(self, case: Case) -> Sequence[float]:
+        return ()
+
+    def advice(self, cases: list[list[Row]]) -> list[str]:
+        """What one run's results suggest doing."""
+        return []
+
+    def profile_notes(self, rows: list[Row]) -> list[str]:
+        """What the profiles of one case's variants show when set side by side."""
+        return []
+
+    def export(self, name: str, cases: list[list[Row]]) -> Any:
+        raise KeyError(name)
+
 
 def distinct(cases: Sequence[Case]) -> list[Case]:
     """Merge identical cases, keeping every name that the user gave them."""
@@ -107,11 +231,6 @@ def distinct(cases: Sequence[Case]) -> list[Case]:
     return [
         replace(case, name=" / ".join(filter(None, names[case.id]))) for case in merged.values()
     ]
-
-
-def check_count(count: int) -> None:
-    if count > MAX_CASES:
-        raise UsageError(f"that makes more than {MAX_CASES:,} cases, the limit for one run")
 
 
 def element_limit(tensors: dict[str, int], features: Sequence[str]) -> str | None:

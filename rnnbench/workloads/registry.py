@@ -1,10 +1,33 @@
 """The workloads by name, as a stored run refers to them."""
 
+import os
+
+import msgspec
+
+from rnnbench.errors import UsageError
+from rnnbench.results import store
+from rnnbench.results.model import Run
 from rnnbench.workloads.base import Workload
-from rnnbench.workloads.metrics import MetricsWorkload
-from rnnbench.workloads.ops import OpsWorkload
-from rnnbench.workloads.rnn import RnnWorkload
+from rnnbench.workloads.metrics.workload import MetricsWorkload
+from rnnbench.workloads.ops.workload import OpsWorkload
+from rnnbench.workloads.rnn.workload import RnnWorkload
 
 WORKLOADS: dict[str, Workload] = {
     each.name: each for each in (RnnWorkload(), OpsWorkload(), MetricsWorkload())
 }
+
+
+def checked(run: Run, source: str) -> Run:
+    """The run, if its workload can rely on what its cases hold."""
+    try:
+        if run.settings.workload not in WORKLOADS:
+            raise ValueError(f"{run.settings.workload!r} is not a workload")
+        for result in run.cases:
+            WORKLOADS[run.settings.workload].check_spec(result.case.spec)
+    except (msgspec.MsgspecError, ValueError) as error:
+        raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
+    return run
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    return checked(store.load(path), str(path))

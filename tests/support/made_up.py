@@ -5,21 +5,32 @@ import random
 from pathlib import Path
 
 from rnnbench.measure.context import Context
-from rnnbench.measure.cost import CostModel
-from rnnbench.measure.crew import BudgetSpent
 from rnnbench.measure.engine import Engine
-from rnnbench.measure.lineup import Lineup
+from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.pool import BudgetSpent
+from rnnbench.measure.planning.cost import CostModel
+from rnnbench.options import parse
 from rnnbench.outcome import Results
 from rnnbench.results import model
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.registry import WORKLOADS
-from rnnbench.workloads.rnn_cases import rnn_cases
+from rnnbench.workloads.rnn.cases import rnn_cases
+from rnnbench.workloads.rnn.options import RnnOptions
 
 
-def empty_run(variants=("fused", "unfused"), threads=(2,), settings=None, **options):
+def cases_for(**options):
+    return rnn_cases(parse(RnnOptions, options)).cases
+
+
+def empty_run(variants=("fused", "unfused"), threads=(2,), envs=("",), settings=None, **options):
     frameworks = {name: model.Framework("1.9.1") for name in ("mxnet", "torch", "onnxruntime")}
     host = model.Host("Made-up CPU", "x86_64", "Linux", 2, 2, 2, 24)
-    contenders = [model.Contender(x, x, "default", count) for count in threads for x in variants]
+    contenders = [
+        model.Contender(name, name, "default", count, env=env)
+        for env in envs
+        for count in threads
+        for name in variants
+    ]
     baseline = "unfused" if "unfused" in variants else variants[0]
     return model.Run(
         rnnbench_version="0",
@@ -32,7 +43,7 @@ def empty_run(variants=("fused", "unfused"), threads=(2,), settings=None, **opti
         contenders=contenders,
         cases=[
             model.CaseResult(case, [model.Measurement() for _ in contenders])
-            for case in rnn_cases(options or {"shape": "16,25,512", "mode": "inference"})[0]
+            for case in cases_for(**options or {"shape": "16,25,512", "mode": "inference"})
         ],
     )
 
@@ -62,13 +73,13 @@ def stored(run, name):
     return Results(run, Path(name))
 
 
-class FakeCrew:
+class FakePool:
     """Answers at once, moving the clock by what the call would have taken."""
 
     max_memory = math.inf
 
     def __init__(self, world):
-        self.deadline = math.inf
+        self.deadline, self.used = math.inf, set()
         self._world, self._workers, self._specs = world, {}, {}
 
     def start(self, contenders):
@@ -81,7 +92,7 @@ class FakeCrew:
     def allow(self, timeouts):
         pass
 
-    def dismiss(self):
+    def stop(self):
         self._workers.clear()
 
     def call(self, call, requests):
@@ -91,6 +102,8 @@ class FakeCrew:
 
     def _answer(self, contender, call, job=None, steps=0, lead_in=0):
         world, (process, offset) = self._world, self._workers[contender]
+        if call == "first_step":
+            return self._answer(contender, "time", steps=1)[0]
         if call == "build":
             self._specs[contender] = job["spec"]
             world.now += 0.05
@@ -105,7 +118,12 @@ class FakeCrew:
 
 
 class World:
-    """`noise` is the sd of each process's own log speed."""
+    """`noise` is the sd of each process's own log speed. It is also the engine's clock."""
+
+    pauses = 0
+
+    def __call__(self):
+        return self.now
 
     def __init__(self, ms=usual_ms, noise=0.0, seed=0):
         self.now, self.calls, self.ms = 0.0, [], ms
@@ -116,10 +134,11 @@ class World:
         return self._processes, math.exp(self._draw.gauss(0, self._noise))
 
     def engine(self, run, tell=lambda progress: None):
-        lineup, workload = Lineup(run.settings, run.environment, run.contenders), WORKLOADS["rnn"]
-        costs, crews = CostModel(workload, lineup, 1.0), (FakeCrew(self), FakeCrew(self))
-        context = Context(run, workload, lineup, RunFolder(Path()), costs, *crews, lambda: self.now)
-        return Engine(context, self.now, tell)
+        workload = WORKLOADS[run.settings.workload]
+        config = WorkerConfig(run.settings, run.environment, run.contenders, workload.variants)
+        costs, pools = CostModel(workload, config, 1.0), (FakePool(self), FakePool(self))
+        context = Context(workload, config, RunFolder(Path()), costs, *pools, self)
+        return Engine(run, context, self.now, tell)
 
 
 def unverified_run(settings=None, **options):

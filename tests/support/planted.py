@@ -15,8 +15,14 @@ FAULT = os.environ.get("PLANTED", "")
 
 
 class Planted(Reference):
+    corrupted = False
+
     def __init__(self, job):
         super().__init__(job)
+        # The damage done by one case shows only in the next, which is sound.
+        if Planted.corrupted and job.spec["hidden"] == 14:
+            os.abort()
+        Planted.corrupted |= FAULT == "corrupting" and job.spec["hidden"] == 13
         self.fault = FAULT if job.spec["hidden"] == 13 else ""
         if self.fault == "slow-build":
             time.sleep(600)
@@ -36,6 +42,9 @@ class Planted(Reference):
         elif self.fault == "hang" and not Path("released").exists():
             Path("hanging").touch()
             time.sleep(600)
+        elif self.fault == "slow":
+            Path("stepping").touch()
+            time.sleep(0.05)
         elif self.fault == "runaway":
             hoard = []
             for _ in range(100):

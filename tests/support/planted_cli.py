@@ -5,23 +5,31 @@ import resource
 import sys
 from types import SimpleNamespace
 
-from rnnbench.worker.variants import VARIANTS, Variant
 from rnnbench.workloads.registry import WORKLOADS
+from rnnbench.workloads.rnn.variants import USUAL, VARIANTS
+from rnnbench.workloads.variant import Variant
 
 IN_NUMPY = ["sound", "twin", "crash", "killed", "error", "hang", "slow-build", "runaway", "nan"]
-for name in [*IN_NUMPY, "bad-alloc", "wide-gradient", "wrong-weight", "wrong-gradient"]:
+for name in [
+    *IN_NUMPY,
+    "bad-alloc",
+    "corrupting",
+    "wide-gradient",
+    "wrong-weight",
+    "wrong-gradient",
+]:
     framework = "mxnet" if name.startswith("wrong") else "numpy"
     fault = "" if name in ("sound", "twin") else name
-    VARIANTS["rnn"].append(Variant(name, framework, "planted", {"PLANTED": fault}))
+    VARIANTS.append(Variant(name, framework, "planted", USUAL, {"PLANTED": fault} if fault else {}))
 for workload in WORKLOADS.values():
     workload.sampling_s = 0.001
 
 if __name__ == "__main__":
     from rnnbench.cli.main import main
-    from rnnbench.measure import explain, schedule
+    from rnnbench.measure.execution import profiling, schedule
 
     schedule.PASSES = 3
-    explain._PRODUCT_SIDE, explain._MATRIX_BYTES = 256, explain._MATRIX_BYTES[:3]
+    profiling._PRODUCT_SIDE, profiling._MATRIX_BYTES = 256, profiling._MATRIX_BYTES[:3]
     sys.modules["rnnbench.report.charts"] = SimpleNamespace(rendered_charts=lambda view: [])
     if os.environ.get("SHARED_WORKERS"):
         WORKLOADS["rnn"].fresh_first_pass = False

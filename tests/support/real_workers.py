@@ -4,37 +4,41 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from rnnbench.measure import survey
-from rnnbench.measure.crew import Crew
-from rnnbench.measure.errand import Errand
-from rnnbench.measure.lineup import Lineup
-from rnnbench.measure.tensors import take_snapshots
+from rnnbench.measure.environment import probe
+from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.pool import WorkerPool
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.verification.tensors import take_snapshots
 from rnnbench.results.model import Contender, Settings
+from rnnbench.workloads.registry import WORKLOADS
 
 
 class Bench:
     def __init__(self, workload, variants, python, threads):
-        self.environment, _ = survey.survey({"it": python})
+        self.environment, _ = probe.describe({"it": python})
         self.contenders = [Contender(name, name, "it", threads) for name in variants]
         self._workload = workload
-        self.crew = Crew(self.lineup())
+        self.pool = WorkerPool(self.config())
 
-    def lineup(self, **settings):
-        return Lineup(Settings(self._workload, "", **settings), self.environment, self.contenders)
+    def config(self, **settings):
+        workload, settings = WORKLOADS[self._workload], Settings(self._workload, "", **settings)
+        return WorkerConfig(
+            settings, self.environment, self.contenders, workload.variants, workload.reference
+        )
 
     def compute(self, spec, contenders=None, steps=1, **settings):
-        """The errand, and the snapshots of those who could compute `spec`."""
+        """The session, and the snapshots of those who could compute `spec`."""
         timeouts = dict.fromkeys(contenders or self.contenders, 120)
-        errand = Errand(self.crew, self.lineup(**settings), timeouts)
-        errand.build(spec)
-        errand.each("time", lambda _: {"steps": steps})
-        return errand, take_snapshots(errand, Path(tempfile.mkdtemp(dir=".")).absolute())
+        session = CaseSession(self.pool, self.config(**settings), timeouts)
+        session.build(spec)
+        session.call_all("time", lambda _: {"steps": steps})
+        return session, take_snapshots(session, Path(tempfile.mkdtemp(dir=".")).absolute())
 
     def reference(self, spec):
-        return self.compute(spec, [self.lineup().reference])[1][self.lineup().reference]
+        return self.compute(spec, [self.config().reference])[1][self.config().reference]
 
     def ask(self, module, function, arguments):
-        return survey.ask_mxnet(self.environment, module, function, arguments)
+        return probe.ask_mxnet(self.environment, module, function, arguments)
 
 
 @contextlib.contextmanager
@@ -43,4 +47,4 @@ def bench(workload, variants, python=None, threads=1):
     try:
         yield made
     finally:
-        made.crew.dismiss()
+        made.pool.stop()

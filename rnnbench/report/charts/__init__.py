@@ -1,22 +1,31 @@
 """The charts. Each is drawn only where the data supports it."""
 
 import io
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
-from rnnbench.report.charts import breakdown, curve, dots, fusion_map, metric_curves
-from rnnbench.report.charts.sheet import Sheet, house_style
+from rnnbench.report.charts import breakdown, curve, dots, heatmap, time_curves
+from rnnbench.report.charts.frame import ChartFrame, house_style
+from rnnbench.report.files import COMMON_CHARTS
 from rnnbench.report.view import View
+from rnnbench.workloads.charts import Curve, Heatmap, TimeCurves
 
-_CHARTS = {
+Drawing = Callable[[View], ChartFrame | None]
+
+_COMMON: dict[str, Drawing] = {
     "speedup": dots.speedups,
+    "settings": dots.setting_speedups,
+    "scaling": curve.scaling,
     "throughput": dots.throughput,
     "time": dots.times,
-    "map": fusion_map.draw,
-    **{f"curve-{axis}": curve.along(axis) for axis in curve.AXES},
-    "metrics": metric_curves.draw,
     "breakdown": breakdown.shares,
     "roofline": breakdown.rooflines,
+}
+_BY_KIND: dict[type, Callable[[Any, View], ChartFrame | None]] = {
+    Curve: curve.draw,
+    Heatmap: heatmap.draw,
+    TimeCurves: time_curves.draw,
 }
 
 
@@ -27,19 +36,21 @@ class Rendered(NamedTuple):
     svg: bytes
 
 
-def sheets(view: View) -> Iterator[tuple[str, Sheet]]:
-    for name, draw in _CHARTS.items():
+def frames(view: View) -> Iterator[tuple[str, ChartFrame]]:
+    drawings = {name: _COMMON[name] for name in COMMON_CHARTS}
+    drawings |= {x.name: partial(_BY_KIND[type(x)], x) for x in view.workload.charts}
+    for name, draw in drawings.items():
         with house_style():
-            sheet = draw(view)
-        if sheet:
-            yield name, sheet
+            frame = draw(view)
+        if frame:
+            yield name, frame
 
 
 def rendered_charts(view: View) -> Iterator[Rendered]:
-    for name, sheet in sheets(view):
+    for name, frame in frames(view):
         png, svg = io.BytesIO(), io.BytesIO()
         with house_style():
-            sheet.figure.savefig(png, format="png")
-            sheet.figure.set_layout_engine("none")
-            sheet.figure.savefig(svg, format="svg", metadata={"Date": None})
-        yield Rendered(name, sheet.title, png.getvalue(), svg.getvalue())
+            frame.figure.savefig(png, format="png")
+            frame.figure.set_layout_engine("none")
+            frame.figure.savefig(svg, format="svg", metadata={"Date": None})
+        yield Rendered(name, frame.title, png.getvalue(), svg.getvalue())

@@ -1,21 +1,23 @@
 """The charts of `rnnbench explain`: where a step's time goes, and how near the limit it is."""
 
+import itertools
 import math
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from rnnbench.report import explanation
-from rnnbench.report.charts.sheet import GREY, Looks, Sheet, log_axis, series_of, shortened, wrapped
+from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis, shortened, wrapped
+from rnnbench.report.charts.series import SeriesStyles, series_of
+from rnnbench.report.explanation import roofline
 from rnnbench.report.view import View
-from rnnbench.results.roofline import Roofline, roofline
+from rnnbench.results.profile import OUTSIDE, Roofline
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
-from rnnbench.workloads.rnn_profile import CATEGORIES
 
 _MOST_PANELS = 12
-# From Paul Tol's muted palette, so that no kind of work wears a variant's colour.
-_FILLS = dict(zip(CATEGORIES, ("#332288", "#44AA99", "#CC6677", "#DDCC77", "#DDDDDD"), strict=True))
+# From Paul Tol's muted palette, so that no kind of work has a variant's colour.
+_FILLS = ("#332288", "#44AA99", "#CC6677", "#DDCC77", "#88CCEE", "#882255", "#117733", "#999933")
 
 
 def _first_cases(cases: list[list[Row]]) -> tuple[list[list[Row]], str]:
@@ -24,7 +26,7 @@ def _first_cases(cases: list[list[Row]]) -> tuple[list[list[Row]], str]:
     return cases[:_MOST_PANELS], cut * (len(cases) > _MOST_PANELS)
 
 
-def shares(view: View) -> Sheet | None:
+def shares(view: View) -> ChartFrame | None:
     explained = [
         [x for x in rows if x.status == "ok" and explanation.shares(x)] for rows in view.cases
     ]
@@ -33,15 +35,17 @@ def shares(view: View) -> Sheet | None:
         return None
     columns = 1 if len(cases) <= 3 else 2
     height = math.ceil(len(cases) / columns) * (0.3 * max(map(len, cases)) + 1.0)
-    legend = [Patch(color=fill, label=name) for name, fill in _FILLS.items()]
+    fills = dict(zip(view.workload.profile_categories, itertools.cycle(_FILLS)))
+    fills[OUTSIDE] = "#DDDDDD"
+    legend = [Patch(color=fill, label=name) for name, fill in fills.items()]
     note = "Each bar is the timed step, divided by the shares that the profiler saw." + cut
-    sheet = Sheet(
+    frame = ChartFrame(
         view, "Where a step's time goes", 8.5 if columns == 1 else 13, height, legend, note
     )
-    for axes, rows in zip(sheet.grid(len(cases), columns), cases, strict=True):
+    for axes, rows in zip(frame.grid(len(cases), columns), cases, strict=True):
         wholes = [row.time.value for row in rows if row.time]
         starts = [0.0] * len(rows)
-        for category, fill in _FILLS.items():
+        for category, fill in fills.items():
             parts = [
                 explanation.shares(x)[category] * ms for x, ms in zip(rows, wholes, strict=True)
             ]
@@ -52,34 +56,34 @@ def shares(view: View) -> Sheet | None:
         axes.set(xlim=(0, 1.14 * max(wholes)), ylim=(len(rows) - 0.4, -0.6), xlabel="ms per step")
         axes.set_xticks([tick for tick in axes.get_xticks() if tick <= axes.get_xlim()[1]])
         axes.set_title(shortened(rows[0].heading, 50))
-    return sheet
+    return frame
 
 
-def rooflines(view: View) -> Sheet | None:
+def rooflines(view: View) -> ChartFrame | None:
     cases, cut = _first_cases([[row for row in rows if roofline(row)] for rows in view.cases])
     if not cases:
         return None
-    looks, columns = Looks(view), min(len(cases), 3)
-    legend = looks.legend(series_of(row for rows in cases for row in rows))
+    styles, columns = SeriesStyles(view), min(len(cases), 3)
+    legend = styles.legend(series_of(row for rows in cases for row in rows))
     note = (
         "The line is the limit, from the matrix-product rate and the bandwidth measured here for "
         "weights of this size. Variants of one case must move the same bytes." + cut
     )
     height = 3.0 * math.ceil(len(cases) / columns) + 0.6
-    sheet = Sheet(view, "How near the machine's limit", 4.2 * columns, height, legend, note)
-    for axes, rows in zip(sheet.grid(len(cases), columns), cases, strict=True):
+    frame = ChartFrame(view, "How near the machine's limit", 4.2 * columns, height, legend, note)
+    for axes, rows in zip(frame.grid(len(cases), columns), cases, strict=True):
         roofs = {roof for row in rows if (roof := roofline(row))}
         xs, ys = _plot_roofs(axes, roofs)
         for row in rows:
             if (roof := roofline(row)) and row.gflops:
-                axes.plot(roof.intensity, row.gflops, markersize=7, **looks.of(row.label))
+                axes.plot(roof.intensity, row.gflops, markersize=7, **styles.of(row.label))
                 ys.append(row.gflops)
         log_axis(axes.xaxis, xs, 6)
         log_axis(axes.yaxis, ys, 6)
         axes.grid()
         axes.set(xlabel="FLOP per byte moved (log scale)", ylabel="GFLOP/s (log scale)")
-        axes.set_title("\n".join(wrapped(rows[0].heading, sheet.width / columns - 1, 10)[:2]))
-    return sheet
+        axes.set_title("\n".join(wrapped(rows[0].heading, frame.width / columns - 1, 10)[:2]))
+    return frame
 
 
 def _plot_roofs(axes: Axes, roofs: set[Roofline]) -> tuple[list[float], list[float]]:

@@ -1,4 +1,4 @@
-"""Speedup along the dimension that a run varied, with the crossover marked."""
+"""A speedup along the dimension that a run varied, with the crossover marked."""
 
 import itertools
 import math
@@ -8,26 +8,23 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from rnnbench.report.charts.sheet import (
-    Looks,
+from rnnbench.report.charts.frame import (
+    GREY,
+    ChartFrame,
     Points,
-    Sheet,
-    baseline_of,
     log_axis,
     plot_line,
     shortened,
     wrapped,
 )
-from rnnbench.report.charts.slices import coordinate, slice_title, slices
+from rnnbench.report.charts.series import SeriesStyles
+from rnnbench.report.charts.slices import THREADS, coordinate, slice_title, slices
 from rnnbench.report.view import View
+from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
+from rnnbench.results.stats import Estimate
+from rnnbench.workloads.charts import Curve, Dimension
 
-AXES = {
-    "batch": "batch (samples)",
-    "steps": "time steps",
-    "hidden": "hidden units",
-    "threads": "threads",
-}
 _MOST_PANELS = 12
 _PANEL_INCHES = 4.0, 2.9
 
@@ -58,70 +55,110 @@ def crossovers(points: Points) -> list[Crossover]:
     return found
 
 
-def along(axis: str) -> Callable[[View], Sheet | None]:
-    return lambda view: _draw(view, axis) if view.workload == "rnn" else None
+def draw(chart: Curve, view: View) -> ChartFrame | None:
+    title = f"Speedup over {view.baseline_name} by {chart.along.name}"
+    return _draw(view, chart.along, view.speedup, title)
+
+
+def scaling(view: View) -> ChartFrame | None:
+    """Each variant against itself at the first thread count, all else being the same."""
+    firsts: dict[tuple[str, str], Row] = {}
+
+    def over_first(row: Row) -> Estimate | None:
+        first = firsts.setdefault((row.case.id, _series_name(row, THREADS)), row)
+        return versus(row, first) if row.status == first.status == "ok" else None
+
+    counts = next(iter(view.runs.values())).thread_counts
+    if len(counts) < 2:
+        return None
+    title = f"Scaling: each variant's speedup over itself at t={counts[0]}"
+    return _draw(view, Dimension(THREADS, THREADS), over_first, title, ideal_from=counts[0])
 
 
 def _series_name(row: Row, axis: str) -> str:
     """Along threads, one line joins what are otherwise separate series."""
-    if axis != "threads":
-        return row.label
-    return row.contender.label + (f" ({row.source})" if row.source else "")
+    return row.label.replace(f" t={row.contender.threads}", "", 1) if axis == THREADS else row.label
 
 
-def _draw(view: View, axis: str) -> Sheet | None:
-    rows = [row for row in view.rows if row.speedup and not row.is_baseline]
+def _draw(
+    view: View,
+    along: Dimension,
+    speedup_of: Callable[[Row], Estimate | None],
+    title: str,
+    ideal_from: int | None = None,
+) -> ChartFrame | None:
+    axis = along.name
+    speedups = {id(row): estimate for row in view.rows if (estimate := speedup_of(row))}
 
     def length(group: list[Row]) -> int:
-        return len({coordinate(row, axis) for row in group})
+        return len({coordinate(view, row, axis) for row in group})
 
-    groups = [group for group in slices(rows, (axis,)) if length(group) > 1]
+    rows = [row for row in view.rows if id(row) in speedups]
+    groups = [group for group in slices(view, rows, (axis,)) if length(group) > 1]
     # Two points make a poor curve, so they are drawn only where there is nothing better.
     groups = [group for group in groups if length(group) > 2] or groups
     shown = sorted(groups, key=length, reverse=True)[:_MOST_PANELS]
     if not shown:
         return None
     shown.sort(key=lambda group: group[0].case.group)
-    looks = Looks(view)
+    styles = SeriesStyles(view)
     names: dict[str, str] = {}
     for row in itertools.chain(*shown):
         names.setdefault(_series_name(row, axis), row.label)
-    legend = looks.legend(names.values())
+    legend = styles.legend(names.values())
     for handle, name in zip(legend, names, strict=True):
-        handle.set_label(shortened(name, 40))
-    note = (
-        "Bars are 95% intervals. A ring marks a crossover, interpolated between the clear loss and "
-        "the clear win given in brackets."
-    )
+        handle.set_label(shortened(name))
+    lines = [
+        {
+            name: sorted(
+                (coordinate(view, row, axis), speedups[id(row)])
+                for row in group
+                if _series_name(row, axis) == name
+            )
+            for name in names
+        }
+        for group in shown
+    ]
+    note = "Bars are 95% intervals." + " The dashed line is perfect scaling." * bool(ideal_from)
+    if any(crossovers(points) for panel in lines for points in panel.values()):
+        note += (
+            " A ring marks a crossover, interpolated between the clear loss and the clear win "
+            "given in brackets."
+        )
     if len(shown) < len(groups):
         note += f" These are the longest {len(shown)} of {len(groups)} curves."
     columns = min(len(shown), 3)
     size = _PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * math.ceil(len(shown) / columns) + 0.5
-    sheet = Sheet(view, f"Speedup over {baseline_of(rows)} by {axis}", *size, legend, note)
-    for axes, group in zip(sheet.grid(len(shown), columns), shown, strict=True):
-        marks = []
-        for name, label in names.items():
-            mine = (row for row in group if _series_name(row, axis) == name)
-            points = sorted((coordinate(row, axis), row.speedup) for row in mine if row.speedup)
-            marks += [f"{name} {each}" for each in _plot(axes, points, looks, label)]
-        _frame(axes, group, axis, marks, sheet.width / columns - 1)
-    return sheet
+    frame = ChartFrame(view, title, *size, legend, note)
+    inches = frame.width / columns - 1
+    for axes, group, panel in zip(frame.grid(len(shown), columns), shown, lines, strict=True):
+        marks = [
+            f"{name} {each}"
+            for name, points in panel.items()
+            for each in _plot(axes, points, styles, names[name])
+        ]
+        xs = sorted({x for points in panel.values() for x, _ in points})
+        ys = [y for points in panel.values() for _, each in points for y in each if y]
+        if ideal_from:
+            ideal = [x / ideal_from for x in xs]
+            axes.plot(xs, ideal, color=GREY, linestyle="--", linewidth=1)
+            ys += ideal
+        axes.set_title("\n".join(wrapped(slice_title(view, group[0], (axis,)), inches, 10)))
+        log_axis(axes.yaxis, [1, *ys], 6, "x")
+        _label_axes(axes, xs, along.label, marks, inches)
+    return frame
 
 
-def _plot(axes: Axes, points: Points, looks: Looks, label: str) -> list[Crossover]:
-    look = looks.of(label)
-    plot_line(axes, points, look)
+def _plot(axes: Axes, points: Points, styles: SeriesStyles, label: str) -> list[Crossover]:
+    style = styles.of(label)
+    plot_line(axes, points, style)
     found = crossovers(points)
     rings = [each.near for each in found]
-    axes.plot(rings, [1] * len(rings), "o", markersize=11, fillstyle="none", color=look["color"])
+    axes.plot(rings, [1] * len(rings), "o", markersize=11, fillstyle="none", color=style["color"])
     return found
 
 
-def _frame(axes: Axes, group: list[Row], axis: str, marks: list[str], inches: float) -> None:
-    axes.set_title("\n".join(wrapped(slice_title(group[0], (axis,)), inches, 10)))
-    speedups = [value for row in group for value in row.speedup or () if value]
-    log_axis(axes.yaxis, [1, *speedups], 6, "x")
-    xs = sorted({coordinate(row, axis) for row in group})
+def _label_axes(axes: Axes, xs: list[float], label: str, marks: list[str], inches: float) -> None:
     ticks = xs[:1]
     for x in xs[1:]:
         if math.log(x / ticks[-1]) >= math.log(xs[-1] / xs[0]) * 0.09 * len(str(x)) / inches * 1.3:
@@ -132,4 +169,4 @@ def _frame(axes: Axes, group: list[Row], axis: str, marks: list[str], inches: fl
     axes.axhline(1, color="black", linewidth=1)
     axes.grid()
     lines = wrapped(f"crossover: {', '.join(marks)}", inches)[:3] if marks else []
-    axes.set(xlabel="\n".join([AXES[axis], *lines]), ylabel="speedup (log scale)")
+    axes.set(xlabel="\n".join([label, *lines]), ylabel="speedup (log scale)")

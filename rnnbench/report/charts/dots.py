@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from rnnbench.report.charts.sheet import (
+from rnnbench.report.charts.frame import (
     FONT_SIZE,
     GREY,
     MARGIN,
-    Looks,
-    Sheet,
-    baseline_of,
+    ChartFrame,
     log_axis,
-    series_of,
     shortened,
     text_inches,
 )
+from rnnbench.report.charts.series import SeriesStyles, series_of
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -52,14 +50,21 @@ class _Panel(NamedTuple):
     lines: list[_Line]
 
 
-def speedups(view: View) -> Sheet | None:
-    rivals = [row for row in view.rows if not row.is_baseline]
-    if not rivals or (view.workload != "rnn" and not any(row.speedup for row in rivals)):
+def speedups(view: View) -> ChartFrame | None:
+    rivals, baseline = [x for x in view.rows if not view.is_yardstick(x)], view.baseline_name
+    if all(row.status == "unsupported" for row in rivals):
         return None
-    baseline = baseline_of(rivals)
-    axis = f"speedup over {shortened(baseline, 20)} (log scale)"
-    quantity = _Quantity(f"Speedup over {baseline}", axis, lambda row: row.speedup, is_ratio=True)
-    return _draw(view, quantity, rivals)
+    axis = f"speedup over {shortened(baseline, 24)} (log scale)"
+    return _draw(view, _Quantity(f"Speedup over {baseline}", axis, view.speedup, True), rivals)
+
+
+def setting_speedups(view: View) -> ChartFrame | None:
+    later = [row for row in view.rows if not row.at_first_setting]
+    if not any(row.setting_speedup for row in later):
+        return None
+    title = f"Each variant's speedup over itself with {view.rows[0].role.setting}"
+    axis = "speedup over the first setting (log scale)"
+    return _draw(view, _Quantity(title, axis, lambda row: row.setting_speedup, True), later)
 
 
 def _throughput(row: Row) -> Estimate | None:
@@ -69,35 +74,28 @@ def _throughput(row: Row) -> Estimate | None:
     return Estimate(value or 0, high, low)
 
 
-def throughput(view: View) -> Sheet | None:
+def throughput(view: View) -> ChartFrame | None:
     quantity = _Quantity("Throughput", "samples/s (log scale)", _throughput)
     return _draw(view, quantity, view.rows) if any(map(_throughput, view.rows)) else None
 
 
-def times(view: View) -> Sheet | None:
+def times(view: View) -> ChartFrame | None:
     """For cases that have no notion of a sample."""
     rows = [row for row in view.rows if not row.case.samples and row.status == "ok"]
     quantity = _Quantity("Time per call", "ms (log scale)", lambda row: row.time)
     return _draw(view, quantity, rows) if rows else None
 
 
-def _label(row: Row) -> str:
+def _label(view: View, row: Row) -> str:
     """The case's heading without what the panel's title says already."""
-    said = row.case.group.split()
-    if row.run.settings.workload == "ops":
-        said = said[-1:]
-    prefix = row.heading.removesuffix(row.case.title)
-    return shortened(prefix + " ".join(x for x in row.case.title.split() if x not in said), 50)
-
-
-def _size(row: Row) -> list[int]:
-    return [row.case.spec[name] for name in ("hidden", "steps", "batch")]
+    name = row.heading.removesuffix(row.case.title)
+    return shortened(name + view.workload.short_title(row.case), 50)
 
 
 def _panels(view: View, rows: list[Row], pitch: float) -> tuple[list[_Panel], bool]:
     timed = {row.case.id for row in view.rows if row.time and not row.case.alias_of}
     groups: dict[str, dict[str, list[Row]]] = {}
-    for row in sorted(rows, key=_size) if view.workload == "rnn" else rows:
+    for row in sorted(rows, key=lambda each: tuple(view.workload.sort_key(each.case))):
         if row.case.id in timed:
             groups.setdefault(row.case.group, {}).setdefault(row.case.id, []).append(row)
     groups = dict(sorted(groups.items()))
@@ -108,14 +106,14 @@ def _panels(view: View, rows: list[Row], pitch: float) -> tuple[list[_Panel], bo
         ]
         return [_Panel("one dot per case", lines)], True
     panels = [
-        _Panel(name, [_Line(_label(case[0]), case) for case in cases.values()])
+        _Panel(name, [_Line(_label(view, case[0]), case) for case in cases.values()])
         for name, cases in groups.items()
     ]
     return panels, False
 
 
 def _flow(panels: list[_Panel], pitch: float) -> list[list[_Panel]]:
-    """Pour the panels into columns of about equal height, continuing a long one in the next."""
+    """Lay the panels out in columns of about equal height, continuing a long one in the next."""
     frame = _ABOVE + _BELOW
     total = sum(frame + pitch * len(panel.lines) for panel in panels)
     count = min(math.ceil(total / _COLUMN_INCHES), _MOST_COLUMNS)
@@ -135,7 +133,7 @@ def _flow(panels: list[_Panel], pitch: float) -> list[list[_Panel]]:
     return columns
 
 
-def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> Sheet | None:
+def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None:
     series = series_of(row for row in rows if quantity.of(row)) or series_of(rows)
     cases = len({row.case.id for row in rows if row.time})
     annotated = cases * len(series) <= 40
@@ -148,11 +146,11 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> Sheet | None:
     labels = max(text_inches(line.label) for panel in panels for line in panel.lines) + 0.15
     plot = max(6.5 - labels, 4.0) if len(columns) == 1 else 3.1
     height = max(sum(_ABOVE + _BELOW + pitch * len(x.lines) for x in column) for column in columns)
-    looks = Looks(view)
+    styles = SeriesStyles(view)
     note = f"{count_text(cases, 'case')}." + ("" if pooled else " Bars are 95% intervals.")
-    note += " Shapes are batch,steps[,input],hidden." * (view.workload == "rnn" and not pooled)
+    note += f" {view.workload.title_note}" * (not pooled)
     width = MARGIN + len(columns) * (labels + plot + 0.3)
-    sheet = Sheet(view, quantity.title, width, height, looks.legend(series), note)
+    frame = ChartFrame(view, quantity.title, width, height, styles.legend(series), note)
     estimates = [estimate for row in rows if (estimate := quantity.of(row))]
     extent = [value for each in estimates for value in each if value] + [1.0] * quantity.is_ratio
     if annotated:
@@ -161,16 +159,16 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> Sheet | None:
         top = 0.0
         for panel in column:
             left = MARGIN + labels + index * (labels + plot + 0.3)
-            axes = sheet.place(left, top + _ABOVE, plot, pitch * len(panel.lines))
+            axes = frame.place(left, top + _ABOVE, plot, pitch * len(panel.lines))
             log_axis(axes.xaxis, extent, int(plot * 2), "x" * quantity.is_ratio)
-            _frame(axes, panel, quantity)
+            _label_axes(axes, panel, quantity)
             for label in series:
-                _plot_series(axes, panel, quantity, label, series, looks, annotated, pooled)
+                _plot_series(axes, panel, quantity, label, series, styles, annotated, pooled)
             top += _ABOVE + _BELOW + pitch * len(panel.lines)
-    return sheet
+    return frame
 
 
-def _frame(axes: Axes, panel: _Panel, quantity: _Quantity) -> None:
+def _label_axes(axes: Axes, panel: _Panel, quantity: _Quantity) -> None:
     axes.set_title(shortened(panel.title, 40), weight="bold")
     axes.set_xlabel(quantity.axis, color=GREY)
     axes.set_yticks(range(len(panel.lines)), [line.label for line in panel.lines])
@@ -196,7 +194,7 @@ def _plot_series(
     quantity: _Quantity,
     label: str,
     series: list[str],
-    looks: Looks,
+    styles: SeriesStyles,
     annotated: bool,
     pooled: bool,
 ) -> None:
@@ -207,13 +205,13 @@ def _plot_series(
         for row in line.rows
         if row.label == label and (estimate := quantity.of(row))
     ]
-    look, ys = looks.of(label), [y for y, _ in points]
+    style, ys = styles.of(label), [y for y, _ in points]
     values = [each.value for _, each in points]
-    axes.plot(values, ys, ls="", markersize=4.5, alpha=0.3 if pooled else 1, **look)
+    axes.plot(values, ys, ls="", markersize=4.5, alpha=0.3 if pooled else 1, **style)
     highs = [each.high or each.value for _, each in points]
     if not pooled:
         lows = [each.low or each.value for _, each in points]
-        axes.hlines(ys, lows, highs, color=look["color"], linewidth=1.4)
+        axes.hlines(ys, lows, highs, color=style["color"], linewidth=1.4)
     for y, value, high in zip(ys, values, highs, strict=True) if annotated else ():
         axes.annotate(
             quantity.text(value),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import platform
@@ -29,11 +30,15 @@ def describe() -> dict[str, Any]:
         "numpy": numpy.__version__,
         "features": FEATURES,
         "gpus": _gpu_names(),
+        "releases_openmp": hasattr(mx.base._LIB, "omp_pause_resource_all"),
     }
 
 
 def gpu_count() -> int:
-    return (mx.device if IS_V2 else mx.context).num_gpus() if "CUDA" in FEATURES else 0
+    try:
+        return (mx.device if IS_V2 else mx.context).num_gpus() if "CUDA" in FEATURES else 0
+    except mx.MXNetError:  # a CUDA build without a working driver
+        return 0
 
 
 def _gpu_names() -> list[str]:
@@ -71,8 +76,19 @@ def gluon_array(values: Array, ctx: Any) -> Any:
     return mx.nd.array(values, dtype=values.dtype, ctx=ctx)
 
 
+def _empty_pool(ctx: Any) -> None:
+    mx.nd.waitall()
+    with contextlib.suppress(mx.MXNetError):  # before first use there is no pool
+        ctx.empty_cache()
+
+
 class MxnetTask(Task):
+    runs_on_ctx = True
+    """False for a task whose case names its own contexts."""
+
     def __init__(self, job: Job) -> None:
+        if self.runs_on_ctx and job.on_gpu and job.device_index >= gpu_count():
+            raise Unsupported(f"MXNet {mx.__version__} has no such GPU here")
         if job.spec.get("dtype") == "float16" and not job.on_gpu:
             raise Unsupported("MXNet computes float16 only on a GPU")
         self.job = job
@@ -86,18 +102,11 @@ class MxnetTask(Task):
             mx.base._LIB.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
     def peak_mb(self) -> float | None:
-        if not self.job.on_gpu:
-            return super().peak_mb()
-        # The pool keeps what it has allocated, so what the process holds now is its peak.
-        query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,nounits"]
-        try:
-            for line in subprocess.check_output(query, text=True, timeout=30).splitlines():
-                pid, _, used = line.partition(",")
-                if pid == str(os.getpid()):
-                    return float(used)
-        except (OSError, ValueError, subprocess.SubprocessError):
-            pass
-        return None
+        return memory.gpu_mb() if self.job.on_gpu else super().peak_mb()
+
+    def device_cleanup(self) -> Callable[[], None]:
+        # The pool frees nothing until the device is nearly full, which would starve other workers.
+        return functools.partial(_empty_pool, self.ctx) if self.job.on_gpu else lambda: None
 
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
         # MXNet deletes whatever stands at `filename`, so that must be a path of our own.
@@ -126,9 +135,7 @@ class SharedWorkerTask(MxnetTask):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        # Pooled memory would hide what the case needs. Before first use there is no pool.
-        with contextlib.suppress(mx.MXNetError):
-            self.ctx.empty_cache()
+        _empty_pool(self.ctx)  # pooled memory would hide what the case needs
         memory.reset_peak()
         self._before_mb = super().peak_mb() or 0.0
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Callable
 
 import numpy
 import torch
 
+from .. import memory
 from ..protocol import Job, Unsupported
 from ..task import Array, OperatorTime, Task
 
@@ -30,8 +32,9 @@ class TorchTask(Task):
         torch.set_num_threads(job.threads)
         torch.manual_seed(job.seed)
         if job.on_gpu:
-            # TF32 keeps 10 bits of a float32, which is another computation.
-            torch.backends.cudnn.allow_tf32 = False
+            # As for MXNet: off, unless the user has switched TF32 on.
+            tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0"
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
 
     def tensor(self, values: Array) -> Any:
         return torch.from_numpy(values).to(self.device)
@@ -41,9 +44,10 @@ class TorchTask(Task):
             torch.cuda.synchronize(self.device)
 
     def peak_mb(self) -> float | None:
-        if self.job.on_gpu:
-            return float(torch.cuda.max_memory_reserved(self.device) / 2**20)
-        return super().peak_mb()
+        return memory.gpu_mb() if self.job.on_gpu else super().peak_mb()
+
+    def device_cleanup(self) -> Callable[[], None]:
+        return torch.cuda.empty_cache if self.job.on_gpu else lambda: None
 
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
         with torch.profiler.profile() as profiler:

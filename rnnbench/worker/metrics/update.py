@@ -24,6 +24,8 @@ _OPTIONS: dict[str, dict[str, object]] = {
 
 
 class MetricUpdate(SharedWorkerTask):
+    runs_on_ctx = False
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         name, params = job.spec["metric"], job.spec["params"]

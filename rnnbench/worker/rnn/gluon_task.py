@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, gluon_array, mx
+from ..frameworks.mxnet_adapter import FEATURES, IS_V2, MxnetTask, context_name, gluon_array, mx
 from ..protocol import Job
 from ..task import Array, Tensors
 from .data import RnnData
@@ -75,6 +75,8 @@ class GluonRnn(MxnetTask):
         if self.spec.full_step:
             self._labels = self._array(self._data.labels().astype(self.spec.dtype))
             self._given.append(self._labels)
+            scale = np.full(() if IS_V2 else 1, self.spec.loss_scale, self.spec.dtype)
+            self._loss_gradient = self._array(scale)
             options = {"learning_rate": self.spec.learning_rate}
             parameters = list(self._parameters.values())
             self._trainer = mx.gluon.Trainer(parameters, "sgd", options, kvstore=None)
@@ -99,8 +101,8 @@ class GluonRnn(MxnetTask):
                 with mx.autograd.record():
                     output, states = self._block(self._input, self._states)
                     self._loss = self._loss_of(self._head(output), self._labels).mean()
-                self._loss.backward()
-                self._trainer.step(1)
+                self._loss.backward(self._loss_gradient)
+                self._trainer.step(self.spec.loss_scale)
             else:
                 with mx.autograd.record():
                     output, states = self._block(self._input, self._states)
@@ -113,8 +115,9 @@ class GluonRnn(MxnetTask):
         yield "output", output
         yield from zip(self.spec.state_names, self.stack_states(states))
         if self.spec.training:
-            yield "gradient of input", self._input.grad.asnumpy()
-            yield from self._by_weight("gradient of", lambda parameter: parameter.grad(self.ctx))
+            yield "gradient of input", self.spec.unscaled(self._input.grad.asnumpy())
+            for name, values in self._by_weight("gradient of", lambda x: x.grad(self.ctx)):
+                yield name, self.spec.unscaled(values)
         if self.spec.full_step:
             yield "loss", self._loss.asnumpy().reshape(1)
             yield from self._by_weight("updated", lambda parameter: parameter.data(self.ctx))

@@ -21,10 +21,6 @@ class OnnxRnn(OnnxTask):
     def __init__(self, job: Job) -> None:
         self._data = RnnData(job)
         self.spec = spec = self._data.spec
-        if spec.training:
-            raise Unsupported("ONNX Runtime runs inference only")
-        if spec.dtype != "float32":
-            raise Unsupported("ONNX Runtime's CPU RNN kernels take float32 only")
         if 4 * spec.parameters >= _PROTOBUF_LIMIT:
             raise Unsupported("the weights are past an ONNX model's limit of 2 GB")
         feeds = {"input": self._data.input()}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Iterator
 
 GATES = {"lstm": 4, "gru": 3, "rnn-relu": 1, "rnn-tanh": 1}
 HEAD_CLASSES = 10
@@ -28,6 +29,17 @@ class RnnSpec:
     """Small, so that thousands of timed updates leave the network as it was."""
     clear_of_kink: bool = False
     """Keep every relu far from zero, where rounding would flip it and move the gradients."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def loss_scale(self) -> float:
+        """The gradients of a mean loss are too small for float16, so the loss is multiplied."""
+        return 1024.0 if self.dtype == "float16" and self.full_step else 1.0
+
+    def unscaled(self, gradient: Any) -> Any:
+        return gradient if self.loss_scale == 1 else gradient.astype("float32") / self.loss_scale
 
     @property
     def training(self) -> bool:
@@ -56,7 +68,7 @@ class RnnSpec:
     def state_names(self) -> tuple[str, ...]:
         return ("state_h", "state_c") if self.cell == "lstm" else ("state_h",)
 
-    @property
+    @cached_property
     def parameters(self) -> int:
         return sum(math.prod(shape) for shape in self.weight_shapes().values())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..frameworks.torch_adapter import TorchTask
@@ -56,7 +57,9 @@ class TorchRnn(TorchTask):
             for name in spec.head_shapes():
                 self._parameters[name] = self.tensor(data.weight(name)).requires_grad_()
             self._labels = self.tensor(data.labels()).flatten()
-            self._optimizer = torch.optim.SGD(self._parameters.values(), lr=spec.learning_rate)
+            rate = spec.learning_rate / spec.loss_scale
+            self._optimizer = torch.optim.SGD(self._parameters.values(), lr=rate)
+            self._loss_gradient = self.tensor(np.array(spec.loss_scale, spec.dtype))
         elif spec.training:
             self._head_gradient = self.tensor(data.head_gradient())
         self._results: list[Any] = []
@@ -85,14 +88,14 @@ class TorchRnn(TorchTask):
         functional, weights = torch.nn.functional, self._parameters
         logits = functional.linear(output, weights["head_weight"], weights["head_bias"])
         self._loss = functional.cross_entropy(logits.flatten(0, 1), self._labels)
-        self._loss.backward()
+        self._loss.backward(self._loss_gradient)
         self._optimizer.step()
 
     def tensors(self) -> Tensors:
         yield from zip(("output", *self.spec.state_names), map(_numpy, self._results))
         if self.spec.training:
             for name, leaf in {"input": self._input, **self._parameters}.items():
-                yield f"gradient of {name}", _numpy(leaf.grad)
+                yield f"gradient of {name}", self.spec.unscaled(_numpy(leaf.grad))
         if self.spec.full_step:
             yield "loss", _numpy(self._loss).reshape(1)
             for name, parameter in self._parameters.items():

@@ -1,0 +1,85 @@
+"""Settles who takes part in a run: every variant, at every setting."""
+
+import itertools
+
+from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.measure.environment import advice, host
+from rnnbench.measure.environment.probe import Installed
+from rnnbench.measure.options import RunOptions
+from rnnbench.results.model import Contender, Environment
+from rnnbench.workloads.base import Workload
+from rnnbench.workloads.variant import Variant
+
+MAX_CONTENDERS = 256
+
+
+def choose_contenders(
+    workload: Workload, options: RunOptions, environment: Environment, installed: Installed
+) -> tuple[list[Contender], list[str]]:
+    """With notes on what is left out, or has no effect."""
+    available, notes = _available(workload, options, environment, installed)
+    threads = options.threads or [host.default_threads()]
+    contenders = [
+        Contender(label, variant.name, interpreter, count, hybridize, env)
+        for env, hybridize, count in itertools.product(
+            ["", *options.env], options.hybridize, threads
+        )
+        for label, variant, interpreter in available
+        if variant.hybridizes or hybridize == options.hybridize[0]
+    ]
+    if len(contenders) > MAX_CONTENDERS:
+        raise UsageError(
+            f"those variants and settings need {len(contenders):,} workers, and the limit is "
+            f"{MAX_CONTENDERS}; name fewer"
+        )
+    cores = environment.host.usable_cores
+    if max(threads) > max(cores, 1):
+        notes.append(f"{max(threads)} threads share the {cores:g} cores that this process may use.")
+    variants = [variant for _, variant, _ in available]
+    if list(options.hybridize) != ["static"] and not any(x.hybridizes for x in variants):
+        notes.append("--hybridize has no effect on these variants.")
+    in_mxnet = any(each.framework == "mxnet" for each in variants)
+    if options.threads and in_mxnet and environment.host.system.startswith("Darwin"):
+        notes.append(host.THREADS_ON_MACOS)
+    return contenders, notes
+
+
+def _available(
+    workload: Workload, options: RunOptions, environment: Environment, installed: Installed
+) -> tuple[list[tuple[str, Variant, str]], list[str]]:
+    """The label, variant and interpreter of each wanted variant in each interpreter that has it."""
+    known = {variant.name: variant for variant in workload.variants}
+    asked = options.variants or workload.default_variants
+    names = values.choices(asked, "--variants", [*known, "all"])
+    variants = [known[name] for name in (known if "all" in names else names)]
+    available, notes = [], []
+    for name, frameworks in installed.items():
+        suffix = f"@{name}" if len(installed) > 1 else ""
+        missing: dict[str, list[str]] = {}
+        for variant in variants:
+            if variant.framework in frameworks:
+                available.append((variant.name + suffix, variant, name))
+            else:
+                missing.setdefault(variant.framework, []).append(variant.name + suffix)
+        for framework, labels in missing.items():
+            interpreter = environment.interpreters[name]
+            where = f"{interpreter.path or 'this environment'} (Python {interpreter.python})"
+            problem = f"{framework} is not installed in {where}; {advice.how_to_install(framework)}"
+            nowhere = not any(framework in each for each in installed.values())
+            none_left = sum(map(len, missing.values())) == len(variants)
+            if none_left or (nowhere and "all" not in names):
+                raise UsageError(problem)
+            notes.append(f"Left out {', '.join(labels)}: {problem}.")
+    return available, notes
+
+
+def choose_baseline(workload: Workload, options: RunOptions, contenders: list[Contender]) -> str:
+    first = contenders[0]
+    # Of several interpreters, a bare variant name means the first that has it.
+    labels = {each.variant: each.label for each in reversed(contenders)}
+    labels |= {each.label: each.label for each in contenders}
+    if options.baseline is not None:
+        return labels[values.choice(options.baseline, "--baseline", list(labels))]
+    usual = workload.baseline, first.interpreter
+    return next((x for x in contenders if (x.variant, x.interpreter) == usual), first).label

@@ -1,0 +1,1 @@
+"""Worker processes, and the passes and rounds that they run."""

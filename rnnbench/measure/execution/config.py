@@ -1,0 +1,67 @@
+"""How a run's contenders become workers and jobs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rnnbench.errors import UsageError
+from rnnbench.measure.options import environment_variables
+from rnnbench.results.model import Contender, Environment, Framework, Settings
+from rnnbench.worker.protocol import Job
+from rnnbench.workloads.base import Spec
+from rnnbench.workloads.variant import Variant
+
+_THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_TF32 = "NVIDIA_TF32_OVERRIDE"
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    settings: Settings
+    environment: Environment
+    contenders: list[Contender]
+    variants: Sequence[Variant]
+    reference_variant: Variant | None = None
+
+    @property
+    def reference(self) -> Contender | None:
+        """It runs at the first setting, and so holds all other settings to that."""
+        variant, first = self.reference_variant, self.contenders[0]
+        if variant is None:
+            return None
+        return Contender(variant.name, variant.name, first.interpreter, first.threads)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.settings.ctx.startswith("gpu")
+
+    def variant(self, contender: Contender) -> Variant:
+        for variant in (*self.variants, self.reference_variant):
+            if variant and variant.name == contender.variant:
+                return variant
+        raise UsageError(f"this rnnbench has no variant {contender.variant!r}; upgrade it")
+
+    def framework(self, contender: Contender) -> Framework:
+        interpreter = self.environment.interpreters[contender.interpreter]
+        return interpreter.frameworks[self.variant(contender).framework]
+
+    def python(self, contender: Contender) -> str:
+        return self.environment.interpreters[contender.interpreter].path or sys.executable
+
+    def variables(self, contender: Contender) -> dict[str, str]:
+        # TF32 keeps 10 bits of a float32, which is another computation.
+        exact = {_TF32: "0"} if self.on_gpu and _TF32 not in os.environ else {}
+        return (
+            exact
+            | dict.fromkeys(_THREAD_POOLS, str(contender.threads))
+            | environment_variables(contender.env)
+            | self.variant(contender).environment
+        )
+
+    def job(self, contender: Contender, spec: Spec, module: str = "") -> dict[str, Any]:
+        settings, module = self.settings, module or self.variant(contender).module
+        hybridize = contender.hybridize or settings.hybridize
+        job = Job(module, spec, settings.ctx, contender.threads, hybridize, settings.seed)
+        return {"job": asdict(job)}

@@ -1,0 +1,208 @@
+"""One pass over one case: build, warm up, time in rounds and, the first time, verify."""
+
+import statistics
+from collections.abc import Container
+from typing import NamedTuple
+
+from rnnbench.measure.context import Context, in_trouble, record_checks
+from rnnbench.measure.execution import schedule
+from rnnbench.measure.execution.pool import Fault
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.verification.tensors import Snapshot, discard_snapshots, take_snapshots
+from rnnbench.measure.verification.verdicts import CheckResult, among_variants
+from rnnbench.results.model import Block, CaseResult, Contender, Measurement, Pass, Settings
+
+_MOST_RETAKES = 10
+"""Of paused rounds in one pass, so that a machine which always stalls still comes to an end."""
+
+
+class PassResult(NamedTuple):
+    measurements: list[Measurement]
+    """The case's, with this pass added."""
+    notes: list[str]
+    seconds: float
+
+
+def run_pass(context: Context, result: CaseResult, settings: Settings) -> PassResult:
+    began = context.clock()
+    attempt = _Attempt(context, result, settings)
+    # An earlier case may have corrupted the worker's memory, so only a fresh one can be blamed.
+    if attempt.reused & in_trouble(attempt.faults, attempt.checks):
+        context.timing_pool.stop()
+        attempt = _Attempt(context, result, settings)
+    context.record_faults(result.case, attempt.measurements, attempt.faults)
+    record_checks(attempt.measurements, attempt.checks)
+    return PassResult(list(attempt.measurements.values()), attempt.notes, context.clock() - began)
+
+
+class _Attempt:
+    """Making one takes the pass."""
+
+    def __init__(self, context: Context, result: CaseResult, settings: Settings) -> None:
+        self.measurements = context.copies(result)
+        self.faults: dict[Contender, Fault] = {}
+        self.checks: dict[Contender, CheckResult] = {}
+        self.reused: set[Contender] = set()
+        self.notes: list[str] = []
+        self._context, self._result, self._case = context, result, result.case
+        self._settings = settings
+        self._seed = f"{settings.seed} {result.case.id}"
+        self._first = not result.begun
+        self._step_s: dict[Contender, float] = {}
+        self._snapshots: dict[Contender, Snapshot] = {}
+        self._run()
+
+    def _run(self) -> None:
+        context, result = self._context, self._result
+        verify = self._first and self._settings.verify
+        timed = [each for each, measurement in self.measurements.items() if measurement.is_timed]
+        # Whatever a worker gains by starting or warming up last must not always go to the same one.
+        timed = schedule.rotated(timed, f"{self._seed} start", result.passes_done)
+        for group in [timed] if result.paired else [[each] for each in timed]:
+            if not result.paired:
+                context.timing_pool.stop()
+            session = context.session(context.timing_pool, self._case, group)
+            self._warm_up(session)
+            for contender, rounds in self._time_rounds(session).items():
+                measurement = self.measurements[contender]
+                measurement.passes = [*measurement.passes, rounds]
+            if self._first:
+                self._read_footprints(session)
+            if verify:
+                self._save_tensors(session, len(timed))
+            session.call_all("release")
+            self.faults |= session.faults
+            self.reused |= session.reused
+        if verify:
+            self._verify()
+
+    def _in_order(self, contenders: Container[Contender]) -> list[Contender]:
+        """As the run lists them, so that rounds and verdicts do not depend on who started first."""
+        return [each for each in self.measurements if each in contenders]
+
+    def _warm_up(self, session: CaseSession) -> None:
+        clock = self._context.clock
+        began = clock()
+        session.build(self._case.spec)
+        building_s = (clock() - began) / max(len(session.members), 1)
+        for contender in session.members:
+            began, pauses = clock(), clock.pauses
+            expected_s = self._context.costs.of(self._case, contender).step
+            durations = self._untimed_steps(session, contender, expected_s)
+            self._step_s[contender] = durations[-1] if durations else expected_s
+            if self._first:
+                measurement = self.measurements[contender]
+                measurement.first_step_ms = (
+                    durations[0] * 1000 if durations and clock.pauses == pauses else None
+                )
+                measurement.setup_s = building_s + clock() - began
+
+    def _untimed_steps(
+        self, session: CaseSession, who: Contender, expected_s: float
+    ) -> list[float]:
+        """The seconds that each warm-up step took."""
+
+        def take(steps: int) -> list[float]:
+            return [each / 1e9 for each in session.call(who, "time", steps=steps) or []]
+
+        if self._settings.warmup == 0:
+            return []
+        first = session.call(who, "first_step")
+        durations, training = (
+            [first / 1e9] if first else [],
+            self._context.workload.trains(self._case),
+        )
+        if self._settings.warmup is not None:
+            return durations + take(self._settings.warmup - 1)
+        if durations and schedule.needs_second_warm_up(min(expected_s, *durations), training):
+            durations += take(1)
+        if durations and (steps := schedule.rehearsal_steps(durations[-1])):
+            durations += take(steps)
+        return durations
+
+    def _time_rounds(self, session: CaseSession) -> dict[Contender, Pass]:
+        clock, members = self._context.clock, self._in_order(session.members)
+        rounds: dict[Contender, Pass] = {each: [] for each in members}
+        end = clock() + self._result.sampling_s * len(members)
+        retakes = 0
+        for pair in range(1 if self._settings.runs else schedule.MOST_PAIRS):
+            orders = schedule.pair_of_rounds(members, self._seed, self._result.passes_done + pair)
+            while True:
+                began, pauses = clock(), clock.pauses
+                blocks = self._time_pair(session, orders)
+                if clock.pauses == pauses or retakes == _MOST_RETAKES:
+                    break
+                retakes += 1
+            for contender, block in blocks:
+                rounds[contender].append(block)
+                self._step_s[contender] = statistics.median(block) / 1e9
+            # The clock alone ends a pass: stopping on the samples would bias them.
+            if 2 * clock() - began > end:
+                break
+        return {each: rounds[each] for each in session.members}
+
+    def _time_pair(
+        self, session: CaseSession, orders: list[list[Contender]]
+    ) -> list[tuple[Contender, Block]]:
+        blocks = []
+        for half, order in enumerate(orders):
+            for contender in order:
+                turn = self._turn(contender, half)
+                if turn.steps and (block := session.call(contender, "time", **turn._asdict())):
+                    blocks.append((contender, block))
+        return blocks
+
+    def _turn(self, contender: Contender, half: int) -> schedule.Turn:
+        if runs := self._settings.runs:
+            return schedule.Turn((runs + 1 - half) // 2, 0)
+        return schedule.turn(self._step_s[contender])
+
+    def _read_footprints(self, session: CaseSession) -> None:
+        ctx = self._settings.ctx
+        expected = set(self._context.workload.devices(self._case, ctx))
+        for contender, footprint in session.call_all("footprint").items():
+            measurement = self.measurements[contender]
+            measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
+            if strays := set(measurement.devices) - expected:
+                where = ", ".join(sorted(strays))
+                session.faults[contender] = Fault("failed", f"it has arrays on {where}, not {ctx}")
+
+    def _save_tensors(self, session: CaseSession, contenders: int) -> None:
+        """Of the last timed step, which proves the steady state and not just a first call."""
+        context, scratch = self._context, self._context.folder.scratch
+        compared = context.workload.checks(self._case).compared
+        if compared != self._case.spec:
+            timed = take_snapshots(session, scratch, keep=False)
+            self._snapshots |= {each: got for each, got in timed.items() if got.not_finite}
+            session.compute(compared)
+        keep = contenders > 1 or context.config.reference is not None
+        self._snapshots = take_snapshots(session, scratch, keep=keep) | self._snapshots
+
+    def _verify(self) -> None:
+        context, case = self._context, self._case
+        checks = context.workload.checks(case)
+        unavailable: list[Fault] = []
+
+        def reference() -> Snapshot | None:
+            if context.workload.fresh_first_pass:
+                context.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
+            truth = context.reference(context.timing_pool, case, checks.compared)
+            if isinstance(truth, Fault):
+                unavailable.append(truth)
+                return None
+            return truth
+
+        sound = [
+            each
+            for each in self._in_order(self._snapshots)
+            if not self.measurements[each].problem and each not in self.faults
+        ]
+        sound.sort(key=lambda each: each.label != self._settings.baseline)
+        snapshots = {each: self._snapshots[each] for each in sound}
+        name = context.workload.reference_name
+        self.checks = among_variants(snapshots, checks.tolerance, reference, name)
+        if unavailable and len(sound) == 1:
+            self.notes.append(
+                f"verified at a small shape only; the reference: {unavailable[0].reason}"
+            )
+        discard_snapshots(context.folder.scratch)

@@ -1,0 +1,110 @@
+"""Which cases to measure next, and how thoroughly, in the time that is left."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rnnbench.measure.execution import schedule
+from rnnbench.measure.planning.cost import CostModel, Effort
+from rnnbench.results.model import CaseResult
+
+WAVE_S = 120.0
+_HURRIED_SAMPLING = 0.3
+
+
+class Planned(NamedTuple):
+    result: CaseResult
+    seconds: float
+
+
+class Plan(NamedTuple):
+    effort: Effort
+    chosen: list[Planned]
+    """In the order they will run."""
+    left_out: list[Planned]
+    seconds: float
+
+    def first_wave(self, wave_s: float) -> list[CaseResult]:
+        wave = affordable(self.chosen, wave_s, in_order=True) or self.chosen[:1]
+        return [each.result for each in wave]
+
+
+def wave_seconds(budget_s: float) -> float:
+    """A budget holds several waves, so that one bad prediction cannot use all of it."""
+    return min(WAVE_S, budget_s / 3)
+
+
+def affordable(queue: Sequence[Planned], seconds: float, in_order: bool = False) -> list[Planned]:
+    """Those that fit, passing over one that does not, or with `in_order` stopping at it."""
+    fitting = []
+    for each in queue:
+        if each.seconds <= seconds:
+            fitting.append(each)
+            seconds -= each.seconds
+        elif in_order:
+            break
+    return fitting
+
+
+def in_priority(queue: Sequence[Planned], covered: set[str]) -> list[Planned]:
+    """Begun cases, then the cheapest of each group not yet covered, then the cheapest of all."""
+    by_cost = sorted(queue, key=lambda each: each.seconds)
+    cheapest: dict[str, str] = {}
+    for each in by_cost:
+        if each.result.case.group not in covered:
+            cheapest.setdefault(each.result.case.group, each.result.case.id)
+    first = set(cheapest.values())
+    return sorted(by_cost, key=lambda x: (not x.result.passes_done, x.result.case.id not in first))
+
+
+def _cannot_fit(
+    pending: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
+) -> bool:
+    """Stops at the first proof, since there may be thousands of cases."""
+    totals = itertools.accumulate(costs.remaining_seconds(each, effort) for each in pending)
+    return any(total > seconds for total in totals)
+
+
+def make_plan(
+    results: Sequence[CaseResult],
+    wanted: Callable[[CaseResult], bool],
+    costs: CostModel,
+    thorough: Effort,
+    seconds: float,
+    wave_s: float,
+) -> Plan:
+    """Thorough if every pending case then fits; else the fewest passes, to cover more cases."""
+    pending = [result for result in results if result.pending and wanted(result)]
+    covered = {each.case.group for each in results if each.passes_done and not each.pending}
+    hurried = Effort(schedule.FEWEST_PASSES, thorough.sampling_s * _HURRIED_SAMPLING)
+    costs.predict([each.case for each in pending])
+    for effort in (thorough, hurried):
+        if effort is thorough and _cannot_fit(pending, costs, effort, seconds):
+            continue
+        queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in pending]
+        # Every wave starts fresh workers for each of its passes.
+        startups = effort.passes * costs.startup_s
+        stretch = 1 + startups / wave_s
+        chosen = affordable(in_priority(queue, covered), (seconds - startups) / stretch)
+        if len(chosen) == len(queue):
+            break
+    total = startups + stretch * sum(each.seconds for each in chosen) if chosen else 0.0
+    taken = {each.result.case.id for each in chosen}
+    left_out = [each for each in queue if each.result.case.id not in taken]
+    return Plan(effort, chosen, sorted(left_out, key=lambda each: each.seconds), total)
+
+
+def replan_wave(
+    wave: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
+) -> tuple[list[CaseResult], float]:
+    """The cases that can still finish, by what passes have cost, and the seconds they need."""
+    queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in wave if each.pending]
+    queue.sort(key=lambda each: each.seconds)
+    chosen = affordable([each for each in queue if each.result.begun], seconds)
+    # An unmeasured case may cost twice its prediction, and must not crowd out the begun ones.
+    spare = (seconds - sum(each.seconds for each in chosen)) / 2
+    chosen += affordable([each for each in queue if not each.result.begun], spare)
+    chosen = chosen or queue[:1]
+    passes = max((x.planned_passes - x.passes_done for x, _ in chosen), default=0)
+    total = sum(each.seconds for each in chosen) + passes * costs.startup_s
+    return [each.result for each in chosen], total

@@ -1,0 +1,54 @@
+"""Sizes a case for a wanted precision from its pilot passes."""
+
+import math
+from typing import NamedTuple
+
+from rnnbench.measure.execution import schedule
+from rnnbench.results import stats
+from rnnbench.results.model import CaseResult
+from rnnbench.results.settings import Role
+from rnnbench.units import duration_text
+
+MOST_PASSES = 500
+TYPICAL_SD = 0.03
+"""Between passes, for a plan made before any pilot."""
+# Five passes often understate the scatter, and a run sized on them alone misses half the time.
+_CAUTION = 1.4
+
+
+class Sizing(NamedTuple):
+    passes: int
+    """To take after the pilot; 0 if the pilot is the best that the time allows."""
+    notes: list[str]
+
+
+def _pilot_sd(result: CaseResult, roles: list[Role]) -> float:
+    """Of the noisiest speedup; of the noisiest time where there is no speedup."""
+    sound = {i: each.passes for i, each in enumerate(result.measurements) if not each.problem}
+    speedups = [
+        stats.speedup_logs(sound[other], passes, result.paired)
+        for index, passes in sound.items()
+        for other in (roles[index].baseline, roles[index].first)
+        if other != index and other in sound
+    ]
+    series = speedups or [stats.time_logs(passes) for passes in sound.values()]
+    return math.sqrt(max(map(stats.variance, series), default=0.0))
+
+
+def passes_needed(precision: float, sd: float) -> int:
+    return stats.passes_for(precision, _CAUTION * sd, schedule.PASSES, MOST_PASSES)
+
+
+def size_from_pilot(
+    result: CaseResult, roles: list[Role], precision: float, pass_s: float, seconds: float
+) -> Sizing:
+    """Fixes the passes to come beforehand, so that none is taken because of its result."""
+    needed = passes_needed(precision, _pilot_sd(result, roles))
+    passes = int(min(needed, seconds / pass_s))
+    if passes == needed:
+        return Sizing(passes, [])
+    note = (
+        f"the budget cannot reach --precision {precision * 100:g}%: that takes about {needed} "
+        f"passes ({duration_text(needed * pass_s)})"
+    )
+    return Sizing(passes if passes > result.passes_done else 0, [note])

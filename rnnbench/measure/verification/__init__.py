@@ -1,0 +1,1 @@
+"""The proof that variants compute the same thing."""

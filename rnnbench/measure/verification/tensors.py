@@ -1,0 +1,72 @@
+"""Workers' saved tensors, and how far two sets of them are apart."""
+
+import math
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.results.model import Contender
+from rnnbench.results.store import writing
+
+_CHUNK = 2**18
+
+
+class Difference(NamedTuple):
+    error: float
+    tensor: str
+
+
+class Snapshot(NamedTuple):
+    folder: Path
+    not_finite: list[str]
+
+
+def take_snapshots(
+    session: CaseSession, scratch: Path, *, keep: bool = True
+) -> dict[Contender, Snapshot]:
+    """Of each member's last step. Without `keep`, tensors are only checked to be finite."""
+    with writing(scratch):
+        folders = {each: Path(tempfile.mkdtemp(dir=scratch)) for each in session.members}
+    found = session.call_all(
+        "snapshot", lambda each: {"folder": str(folders[each]) if keep else None}
+    )
+    return {each: Snapshot(folders[each], not_finite) for each, not_finite in found.items()}
+
+
+def discard_snapshots(scratch: Path) -> None:
+    for folder in scratch.iterdir():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def largest_difference(got: Snapshot, wanted: Snapshot) -> Difference:
+    """The worst tensor, by its largest difference relative to its largest element."""
+    names = sorted({file.name for each in (got, wanted) for file in each.folder.iterdir()})
+    differences = [
+        Difference(_error(got.folder / name, wanted.folder / name), name.removesuffix(".npy"))
+        for name in names
+    ]
+    # With nothing to compare, nothing is proven.
+    return max(differences, default=Difference(math.inf, "the result"))
+
+
+def _error(got_file: Path, wanted_file: Path) -> float:
+    if not (got_file.exists() and wanted_file.exists()):
+        return math.inf
+    got, wanted = (np.load(file, mmap_mode="r") for file in (got_file, wanted_file))
+    if got.shape != wanted.shape:
+        return math.inf
+    got, wanted = got.ravel(), wanted.ravel()
+    precision = np.result_type(got, wanted, np.float32)
+    gap = scale = 0.0
+    for start in range(0, got.size, _CHUNK):
+        a, b = (np.asarray(each[start : start + _CHUNK], precision) for each in (got, wanted))
+        with np.errstate(all="ignore"):
+            here = float(np.abs(a - b).max())
+        if not math.isfinite(here):
+            return math.inf
+        gap, scale = max(gap, here), max(scale, float(np.abs(b).max()))
+    return gap / max(scale, gap) if gap else 0.0

@@ -1,0 +1,70 @@
+"""Decides from saved tensors who computed the right thing."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from rnnbench.measure.verification.tensors import Difference, Snapshot, largest_difference
+from rnnbench.results.model import Contender
+
+
+class CheckResult(NamedTuple):
+    error: float | None = None
+    mismatch: str = ""
+    """Empty if the contender is right."""
+
+
+def _not_finite(contender: Contender, snapshot: Snapshot) -> CheckResult:
+    return CheckResult(None, f"{contender.label}'s {snapshot.not_finite[0]} is not finite")
+
+
+def _judged(difference: Difference, tolerance: float, blame: str, other: str) -> CheckResult:
+    error, tensor = difference
+    if error <= tolerance:
+        return CheckResult(error)
+    if error == math.inf:
+        return CheckResult(None, f"{blame}: {tensor} is missing or shaped unlike {other}")
+    amount = f"by {error:.2g} (limit {tolerance:g})"
+    return CheckResult(error, f"{blame}: {tensor} differs from {other} {amount}")
+
+
+def against_reference(
+    snapshots: Mapping[Contender, Snapshot], reference: Snapshot, tolerance: float, name: str
+) -> dict[Contender, CheckResult]:
+    return {
+        each: _not_finite(each, snapshot)
+        if snapshot.not_finite
+        else _judged(
+            largest_difference(snapshot, reference),
+            tolerance,
+            f"{each.label} is wrong",
+            name,
+        )
+        for each, snapshot in snapshots.items()
+    }
+
+
+def among_variants(
+    snapshots: Mapping[Contender, Snapshot],
+    tolerance: float,
+    reference: Callable[[], Snapshot | None],
+    name: str = "the reference",
+) -> dict[Contender, CheckResult]:
+    """Compare each with the first. The slow reference runs if they differ, or for one alone."""
+    results = {each: _not_finite(each, got) for each, got in snapshots.items() if got.not_finite}
+    finite = {each: got for each, got in snapshots.items() if each not in results}
+    if not finite:
+        return results
+    first, *others = finite
+    differences = {each: largest_difference(finite[each], finite[first]) for each in others}
+    agreeing = [each for each in differences.values() if each.error <= tolerance]
+    if (not others or len(agreeing) < len(others)) and (truth := reference()):
+        return results | against_reference(finite, truth, tolerance, f"{name} at this shape")
+    blame = "one side is wrong, with no reference to say which"
+    for each, difference in differences.items():
+        results[each] = _judged(difference, tolerance, blame, f"{first.label}'s")
+    if agreeing or not others:
+        results[first] = CheckResult(max(agreeing).error if agreeing else None)
+    else:
+        results[first] = _judged(differences[others[0]], tolerance, blame, f"{others[0].label}'s")
+    return results

@@ -1,0 +1,56 @@
+"""A variant against itself, which shows the smallest difference this machine can resolve."""
+
+import math
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace as replace_field
+from typing import Any
+
+from msgspec.structs import replace
+
+from rnnbench.measure.engine import ProgressCallback
+from rnnbench.results import stats
+from rnnbench.results.model import CaseResult, Measurement, Run
+from rnnbench.results.rows import rows_by_case
+from rnnbench.runner import PathLike, Request
+
+_CASE = {"cell": "lstm", "shape": "16,25,512", "mode": "inference", "variants": "fused"}
+
+
+def with_twins(run: Run) -> Run:
+    """Every contender a second time, in a worker of its own."""
+    both = run.contenders + [replace(x, label=f"{x.label} again") for x in run.contenders]
+    cases = [CaseResult(each.case, [Measurement() for _ in both]) for each in run.cases]
+    return replace(run, contenders=both, cases=cases)
+
+
+def twin_request(options: Mapping[str, Any], output: PathLike) -> Request:
+    request = Request.new("rnn", {**_CASE, **options}, output)
+    run = with_twins(request.run())
+    return replace_field(request, run=lambda: run)
+
+
+def measure_noise(options: Mapping[str, Any], tell: ProgressCallback) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        return resolution(twin_request(options, folder).execute(tell, charts=False)._run)
+
+
+def resolution(run: Run) -> list[str]:
+    """What the twins' speedups, which would be exactly 1 on a silent machine, say."""
+    sentences = []
+    for row in rows_by_case(run)[0]:
+        if row.status != "ok":
+            sentences.append(f"{row.label} could not be measured: {row.reason}")
+        elif row.speedup and row.contender.label == f"{run.settings.baseline} again":
+            value, low, high = row.speedup
+            assert low is not None and high is not None
+            # A difference shows once it clears the interval, wherever chance has put that.
+            smallest = math.expm1(max(abs(math.log(low)), abs(math.log(high))))
+            sd = math.sqrt(stats.variance(row.speedup_logs))
+            sentences += [
+                f"{row.label} runs at {value:.3f}x ({low:.3f}-{high:.3f}) its own speed on "
+                f"{row.heading}; passes scatter by {sd:.1%}.",
+                f"A default run resolves differences of about {smallest:.1%} and more. For smaller "
+                "ones, use --precision.",
+            ]
+    return sentences

@@ -1,0 +1,97 @@
+"""Declares options. One field of a dataclass gives the API's keyword, the flag and its help."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+from rnnbench import values
+
+T = TypeVar("T")
+Parser = Callable[[Any, str], Any]
+"""From a value as a user gave it, and the option's name for messages, to a checked value."""
+
+
+@dataclass(frozen=True)
+class Option:
+    parse: Parser
+    metavar: str = ""
+    help: str = ""
+    example: str = ""
+    """Shown when the option is misused."""
+    offers: Sequence[str] = ()
+    """For shell completion."""
+    repeatable: bool = False
+    form: Literal["value", "switch", "argument", "api"] = "value"
+    """How the command line takes it; with `api`, it does not."""
+    flag: str = ""
+    """Where it is not the field's name. A switch named `--no-...` turns its field off."""
+
+
+def option(default: Any, parse: Parser, *details: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(parse, *details, **more)})
+
+
+def switch(text: str, default: bool = False, flag: str = "") -> Any:
+    return option(default, values.boolean, help=text, form="switch", flag=flag)
+
+
+def declared(*classes: type) -> dict[str, Option]:
+    return {each.name: each.metadata["option"] for kind in classes for each in fields(kind)}
+
+
+def flag_of(name: str, spec: Option) -> str:
+    return spec.flag or "--" + name.replace("_", "-")
+
+
+def given(options: Mapping[str, Any], *classes: type) -> dict[str, Any]:
+    """Without those that are None, and with generators read, since options are used twice."""
+    if unknown := options.keys() - declared(*classes).keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return {
+        name: list(value) if isinstance(value, Iterator) else value
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def parse(kind: type[T], options: Mapping[str, Any]) -> T:
+    """Those of `options` that `kind` declares, checked."""
+    return kind(
+        **{
+            name: spec.parse(options[name], flag_of(name, spec))
+            for name, spec in declared(kind).items()
+            if name in options
+        }
+    )
+
+
+def command_words(options: Mapping[str, Any], *classes: type) -> list[str]:
+    """The arguments that repeat these options on the command line."""
+    specs, words = declared(*classes), []
+    for name, value in options.items():
+        spec = specs[name]
+        flag = flag_of(name, spec)
+        if spec.form == "argument":
+            words += _texts(value)
+        elif spec.form == "switch":
+            words += [flag] * (values.boolean(value, flag) != flag.startswith("--no-"))
+        elif spec.form == "value":
+            texts = _texts(value)
+            numbers = isinstance(value, list | tuple) and all(map(values.is_whole, value))
+            joined = [",".join(texts)] if numbers or not spec.repeatable else texts
+            words += [f"{flag}={text}" for text in joined]
+    return [word.encode(errors="replace").decode() for word in words]
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}={_one_text(item)}" for key, item in value.items()]
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return [str(value)]
+    return [_one_text(item) for item in value]
+
+
+def _one_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_one_text, value))
+    return str(value) if not hasattr(value, "shape") else ",".join(map(str, value.shape))

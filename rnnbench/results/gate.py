@@ -1,0 +1,102 @@
+"""The statistics of a regression gate: which slowdowns the data supports.
+
+Drift moves a whole run at once, so it is allowed for once, however many rows there are. Only the
+rows' own noise is multiplied by the number of tests.
+"""
+
+import math
+import statistics
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from rnnbench.results import stats
+from rnnbench.results.stats import Estimate
+
+K = TypeVar("K", bound=Hashable)
+
+DEFAULT_MARGIN = 0.10
+DEFAULT_DRIFT = {"time": 0.06, "speedup": 0.02}
+"""The sd by which a whole run is off on a shared machine, which its own passes cannot show."""
+# The chances of a false alarm when the true slowdown equals the margin. They add up to 5%.
+_WHOLE_RUN, _DRIFT, _ROWS, _GROUPS = 0.02, 0.02, 0.005, 0.005
+_MOST_FREEDOM = 1e6
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A log slowdown, with the variance of its estimate and that variance's degrees of freedom."""
+
+    mean: float
+    variance: float
+    freedom: float
+
+    @classmethod
+    def paired(cls, logs: Sequence[float]) -> "Shift | None":
+        if len(logs) < 2:
+            return None
+        return cls(statistics.fmean(logs), stats.variance(logs) / len(logs), len(logs) - 1)
+
+    @classmethod
+    def between(cls, old: Sequence[float], new: Sequence[float]) -> "Shift | None":
+        """By Welch's method; with too few passes on one side, by the variance of both together."""
+        sides, freedom = (old, new), len(old) + len(new) - 2
+        if not old or not new or freedom < 1:
+            return None
+        mean = statistics.fmean(new) - statistics.fmean(old)
+        if min(map(len, sides)) >= stats.MIN_PASSES:
+            return _combined(mean, [(stats.variance(x) / len(x), len(x) - 1) for x in sides])
+        pooled = sum(stats.variance(x) * (len(x) - 1) for x in sides if len(x) > 1) / freedom
+        return cls(mean, pooled * (1 / len(old) + 1 / len(new)), freedom)
+
+    @classmethod
+    def average(cls, shifts: Sequence["Shift"]) -> "Shift":
+        parts = [(each.variance / len(shifts) ** 2, each.freedom) for each in shifts]
+        return _combined(statistics.fmean(each.mean for each in shifts), parts)
+
+    def with_drift(self, drift: float) -> "Shift":
+        parts = [(self.variance, self.freedom), (_drift_sd(drift) ** 2, math.inf)]
+        return _combined(self.mean, parts)
+
+    def quantile(self, probability: float) -> float:
+        return self.mean + stats.t_quantile(self.freedom, probability) * math.sqrt(self.variance)
+
+    def interval(self, drift: float) -> Estimate:
+        tail, widened = (1 - stats.CONFIDENCE) / 2, self.with_drift(drift)
+        logs = self.mean, widened.quantile(tail), widened.quantile(1 - tail)
+        return Estimate(*(math.exp(min(each, 700)) for each in logs))
+
+
+def _combined(mean: float, parts: Sequence[tuple[float, float]]) -> Shift:
+    """Adds independent variances, with Satterthwaite's degrees of freedom."""
+    total = sum(variance for variance, _ in parts)
+    uncertain = sum(variance**2 / freedom for variance, freedom in parts)
+    return Shift(mean, total, min(total**2 / uncertain if uncertain else math.inf, _MOST_FREEDOM))
+
+
+def _drift_sd(drift: float) -> float:
+    """Of the log ratio of two runs."""
+    return math.sqrt(2) * math.log1p(drift)
+
+
+def slow_rows(shifts: Mapping[K, Shift], margin: float, drift: float) -> list[K]:
+    return _beyond(shifts, margin, drift, _ROWS)
+
+
+def slow_groups(shifts: Mapping[K, Shift], margin: float, drift: float) -> list[K]:
+    """`shifts` are the averages of rows that belong together, such as one variant's."""
+    return _beyond(shifts, margin, drift, _GROUPS)
+
+
+def slow_runs(shifts: Mapping[K, Shift], margin: float, drift: float) -> list[K]:
+    """`shifts` are the averages of all rows: of a run, or of each setting in one."""
+    return [
+        key
+        for key, shift in shifts.items()
+        if shift.with_drift(drift).quantile(_WHOLE_RUN / len(shifts)) > math.log1p(margin)
+    ]
+
+
+def _beyond(shifts: Mapping[K, Shift], margin: float, drift: float, chance: float) -> list[K]:
+    limit = math.log1p(margin) + statistics.NormalDist().inv_cdf(1 - _DRIFT) * _drift_sd(drift)
+    return [key for key, shift in shifts.items() if shift.quantile(chance / len(shifts)) > limit]

@@ -1,0 +1,29 @@
+"""Which of a case's rows is the faster."""
+
+from collections.abc import Sequence
+
+from rnnbench.results import stats
+from rnnbench.results.gate import DEFAULT_DRIFT, Shift
+from rnnbench.results.rows import Row
+from rnnbench.results.stats import Estimate
+
+
+def versus(row: Row, other: Row) -> Estimate:
+    """How many times as fast `row` is as `other`. Both must be `ok`."""
+    passes = other.measurement.passes, row.measurement.passes
+    if row.run is other.run:
+        return stats.estimate(stats.speedup_logs(*passes, row.result.paired))
+    # Rows of two runs shared no rounds, so the drift between runs counts.
+    slower, faster = map(stats.time_logs, passes)
+    shift = Shift.between(faster, slower)
+    if shift is None:
+        return Estimate(stats.estimate(slower).value / stats.estimate(faster).value)
+    return shift.interval(DEFAULT_DRIFT["time"])
+
+
+def fastest(rows: Sequence[Row]) -> list[Row]:
+    """The quickest verified row, then all that it does not clearly beat."""
+    sound = sorted((row for row in rows if row.status == "ok"), key=lambda row: row.time or (0,))
+    if len(sound) < 2:
+        return []
+    return [sound[0], *(row for row in sound[1:] if versus(sound[0], row).verdict != "faster")]

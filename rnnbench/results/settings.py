@@ -1,0 +1,77 @@
+"""The axes along which a run compares settings, and who is compared with whom."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rnnbench.results.model import Contender, Run
+
+Setting = dict[str, Any]
+
+
+class Axis(NamedTuple):
+    text: Callable[[Any], str]
+    """A value as people read it."""
+    in_label: bool = False
+    """Whether a contender's label names it already. One baseline then serves all its values."""
+
+
+# Each is a field of Contender.
+AXES = {
+    "interpreter": Axis(str, in_label=True),
+    "threads": Axis("t={}".format),
+    "hybridize": Axis("hybridize={}".format),
+    "env": Axis(str),
+}
+
+
+def setting_of(contender: Contender) -> Setting:
+    return {axis: getattr(contender, axis) for axis in AXES}
+
+
+def varying(contenders: Sequence[Contender]) -> list[str]:
+    return [axis for axis in AXES if len({getattr(each, axis) for each in contenders}) > 1]
+
+
+def setting_text(contender: Contender, axes: Sequence[str]) -> str:
+    return " ".join(filter(None, (AXES[axis].text(getattr(contender, axis)) for axis in axes)))
+
+
+class Role(NamedTuple):
+    """A contender's place in its run."""
+
+    label: str
+    """With whatever tells it from the same variant at other settings."""
+    setting: str
+    """The name of its setting; empty in a run that has only one."""
+    baseline: int | None
+    """The contender that its speedup is taken over."""
+    first: int | None
+    """The same variant at the first setting, if that variant has several."""
+
+
+def roles(run: Run) -> list[Role]:
+    contenders, found = run.contenders, []
+    axes = varying(contenders)
+    for contender in contenders:
+        same_label = [each for each in contenders if each.label == contender.label]
+        same_variant = [each for each in contenders if each.variant == contender.variant]
+        suffix = setting_text(contender, varying(same_label))
+        found.append(
+            Role(
+                label=f"{contender.label} {suffix}" if suffix else contender.label,
+                setting=(setting_text(contender, axes) or "the unchanged environment") * bool(axes),
+                baseline=_baseline(run, contender),
+                first=contenders.index(same_variant[0]) if varying(same_variant) else None,
+            )
+        )
+    return found
+
+
+def _baseline(run: Run, contender: Contender) -> int | None:
+    """The baseline at the same setting, along those axes that apply to the baseline."""
+    baselines = [each for each in run.contenders if each.label == run.settings.baseline]
+    axes = varying(baselines)
+    for each in baselines:
+        if all(getattr(each, axis) == getattr(contender, axis) for axis in axes):
+            return run.contenders.index(each)
+    return None

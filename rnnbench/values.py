@@ -1,0 +1,133 @@
+"""Option values, from the command line or from Python, as checked types."""
+
+import difflib
+import itertools
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+from rnnbench.errors import UsageError
+from rnnbench.units import quoted
+
+MODES = ("inference", "training")
+DTYPES = ("float32", "float64", "float16")
+ITEM_BYTES = {"float16": 2, "float32": 4, "float64": 8}
+MAX_DIMENSION = 10_000_000
+MAX_SHARDS = 10_000
+MAX_CASES = 20_000
+BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "on", "x"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off"), False),
+}
+
+Words = str | Iterable[str]
+Numbers = int | str | Iterable[int | str]
+ShapeText = str | Sequence[int]
+
+
+def check_count(count: int) -> None:
+    if count > MAX_CASES:
+        raise UsageError(f"that makes more than {MAX_CASES:,} cases, the limit for one run")
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, Integral)
+
+
+def boolean(value: object, option: str) -> bool:
+    """Text counts by what it says, so that `"false"` from a settings file is false."""
+    word = str(value).strip().lower() or "false"
+    if word not in BOOLEANS:
+        raise UsageError(f"{option} {quoted(value)} is not true or false")
+    return BOOLEANS[word]
+
+
+def path(value: object, option: str) -> str:
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
+        raise UsageError(f"{option} {quoted(value)} is not a path")
+    return str(os.fspath(value))
+
+
+def items(value: object) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def words(value: Words | Numbers) -> list[str]:
+    """The items of `a,b`, or of a list of such texts."""
+    return [word.strip() for item in items(value) for word in str(item).split(",") if word.strip()]
+
+
+def choice(value: str, option: str, allowed: Sequence[str]) -> str:
+    for each in allowed:
+        if each.lower() == str(value).strip().lower():
+            return each
+    nearest = difflib.get_close_matches(str(value)[:100], allowed, 1) or allowed
+    listed = f" (one of {', '.join(allowed)})" if len(allowed) <= 12 else ""
+    raise UsageError(f"{option} {quoted(value)} is not known; try {option} {nearest[0]}{listed}")
+
+
+def choices(value: Words, option: str, allowed: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(choice(word, option, allowed) for word in words(value) or [""]))
+
+
+def modes(value: Words, option: str) -> tuple[str, ...]:
+    chosen = choices(value, option, (*MODES, "both"))
+    return tuple(mode for mode in MODES if mode in chosen or "both" in chosen)
+
+
+def whole(value: int | str, option: str, low: int, high: int) -> int:
+    if re.fullmatch(r"\s*[0-9]{1,18}\s*", str(value)) and low <= int(value) <= high:
+        return int(value)
+    raise UsageError(
+        f"{option} {quoted(value)} is not a whole number from {low} to {high:,}; "
+        f"try {option} {low + 1}"
+    )
+
+
+def wholes(value: Numbers, option: str, high: int = MAX_DIMENSION) -> list[int]:
+    """`1,2,4`, where `1..4` stands for the doublings."""
+    found = [n for word in words(value) or [""] for n in _doublings(word, option, high)]
+    return list(dict.fromkeys(found))
+
+
+def _doublings(text: str, option: str, high: int) -> list[int]:
+    start, dots, end = text.partition("..")
+    first = whole(start, option, 1, high)
+    last = whole(end, option, first, high) if dots else first
+    doubled = (first << shift for shift in itertools.count())
+    return [*itertools.takewhile(lambda value: value < last, doubled), last]
+
+
+def shapes(
+    value: ShapeText | Iterable[ShapeText], option: str, lengths: Sequence[int], form: str
+) -> list[tuple[int, ...]]:
+    """Every shape that one or several values stand for."""
+    listed = items(value)
+    if listed and all(map(is_whole, listed)):
+        listed = [listed]
+    found: list[tuple[int, ...]] = []
+    for item in listed:
+        text = ",".join(words(item)) if not isinstance(item, str) else item
+        axes = _axes(text, option, lengths, form)
+        check_count(len(found) + math.prod(map(len, axes)))
+        found += itertools.product(*axes)
+    return found
+
+
+def _axes(text: str, option: str, lengths: Sequence[int], form: str) -> list[list[int]]:
+    tight = "..".join(part.strip() for part in text.strip().strip("()[] ").split(".."))
+    parts = re.split(r" ?[,xX\u00d7] ?| ", " ".join(tight.split()))
+    # 16,25,1,024 would otherwise pass as input 1 and hidden 24.
+    sized = all(re.fullmatch(r"[1-9][0-9]*(\.\.[1-9][0-9]*)?", part) for part in parts)
+    if len(parts) not in lengths or not sized:
+        raise UsageError(f"{option} {quoted(text)} is not {form}")
+    try:
+        return [_doublings(part, option, MAX_DIMENSION) for part in parts]
+    except UsageError:
+        raise UsageError(
+            f"{option} {quoted(text)} needs sizes up to {MAX_DIMENSION:,} and ranges that rise; "
+            f"try {option} 1..128,25,512"
+        ) from None

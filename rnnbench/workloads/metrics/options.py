@@ -1,0 +1,43 @@
+"""Which metrics to measure, and at what sizes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rnnbench import values
+from rnnbench.options import option
+from rnnbench.workloads.shared_options import dtype_option
+
+METRICS = (
+    "acc",
+    "top_k_acc",
+    "f1",
+    "perplexity",
+    "mae",
+    "mse",
+    "rmse",
+    "ce",
+    "nll_loss",
+    "pearsonr",
+)
+USUAL_CLASSES = (128, 1024, 8192)
+
+
+def _names(value: values.Words, flag: str) -> list[str]:
+    return values.choices(value or METRICS, "metric", METRICS)
+
+
+@dataclass(frozen=True)
+class MetricsOptions:
+    names: Sequence[str] = option(METRICS, _names, "[NAME]...", form="argument", repeatable=True)
+    batch: Sequence[int] = option(
+        (16, 64, 256, 1024),
+        values.wholes,
+        "N[,N...]",
+        "Default 16,64,256,1024.",
+        "64",
+        repeatable=True,
+    )
+    classes: Sequence[int] = option(
+        (), values.wholes, "N[,N...]", "Default 128,1024,8192.", "128", repeatable=True
+    )
+    dtype: Sequence[str] = dtype_option()

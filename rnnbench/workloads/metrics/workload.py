@@ -1,0 +1,130 @@
+"""Metric cases, and what the engine and the reports need to know about them."""
+
+import itertools
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from rnnbench.errors import UsageError
+from rnnbench.results.model import Case
+from rnnbench.values import check_count
+from rnnbench.workloads import base
+from rnnbench.workloads.base import CaseList, Checks, Cost, Workload, element_limit
+from rnnbench.workloads.charts import Dimension, TimeCurves
+from rnnbench.workloads.metrics.options import METRICS, USUAL_CLASSES, MetricsOptions
+from rnnbench.workloads.metrics.variants import REFERENCE, VARIANTS
+from rnnbench.workloads.variant import Variant
+
+_TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
+_BATCH = Dimension("batch", "batch (samples)")
+
+
+class _Sizes(msgspec.Struct):
+    batch: base.Size
+    classes: base.Size
+    prediction_ctx: str
+    label_ctx: str
+
+
+class _Spec(msgspec.Struct):
+    metric: str
+    batch: base.Size
+    dtype: base.Dtype
+    params: _Sizes
+
+
+def metric_cases(options: MetricsOptions, contexts: Sequence[str]) -> CaseList:
+    """Every pairing of `contexts` for predictions and labels."""
+    names, batches, dtypes = options.names, options.batch, options.dtype
+    classes = options.classes or USUAL_CLASSES
+    if min(classes) < 2:
+        raise UsageError("--classes must be at least 2; try --classes 128")
+    check_count(len(names) * len(batches) * len(classes) * len(dtypes) * len(contexts) ** 2)
+    cases = [
+        _case(name, *point)
+        for name in names
+        for point in itertools.product(
+            batches, [2] if name == "f1" else classes, dtypes, contexts, contexts
+        )
+    ]
+    unused = "f1" in names and any(count != 2 for count in options.classes)
+    return CaseList(cases, ["f1 is measured with 2 classes, whatever --classes says."] * unused)
+
+
+def _case(name: str, batch: int, classes: int, dtype: str, prediction: str, label: str) -> Case:
+    params = {"batch": batch, "classes": classes, "prediction_ctx": prediction, "label_ctx": label}
+    extras = [dtype] * (dtype != "float32")
+    extras += [f"pred-{prediction}", f"label-{label}"] * ((prediction, label) != ("cpu", "cpu"))
+    return Case(
+        id="-".join([name, f"b{batch}", f"c{classes}", *extras]),
+        title=" ".join([name, f"{batch}x{classes}", *extras]),
+        group=name,
+        spec={"metric": name, "batch": batch, "dtype": dtype, "params": params},
+        name=name,
+        samples=batch,
+    )
+
+
+def _elements(case: Case) -> int:
+    return int(case.spec["batch"] * case.spec["params"]["classes"])
+
+
+class MetricsWorkload(Workload):
+    name = "metrics"
+    default_variants = ("mxnet",)
+    baseline = "mxnet"
+    sampling_s = 0.1
+    needs_ctx = False
+    options = MetricsOptions
+    variants = VARIANTS
+    reference = REFERENCE
+    charts = (TimeCurves("metrics", "Time per metric update", _BATCH, "ms per update"),)
+
+    def cases(self, options: MetricsOptions, surroundings: base.Surroundings) -> CaseList:
+        other = surroundings.ctx
+        if other is None:
+            counts = surroundings.ask(".frameworks.mxnet_adapter", "gpu_count", [{}])
+            # A query that failed answers with its problem, which is no count.
+            other = "gpu" if any(isinstance(n, int) and n > 0 for [n] in counts) else "cpu"
+        return metric_cases(options, list(dict.fromkeys(["cpu", other])))
+
+    def check_spec(self, spec: base.Spec) -> None:
+        msgspec.convert(spec, _Spec)
+
+    def guess(self, case: Case, variant: Variant) -> Cost:
+        step = 2e-4 + _elements(case) * 5e-9
+        return Cost(step, 0.02 + _elements(case) * 3e-8 + 2 * step)
+
+    def position(self, case: Case) -> Sequence[float]:
+        return (math.log(_elements(case)) / 2, *(2.0 * (case.name == each) for each in METRICS))
+
+    def memory(self, case: Case, variant: Variant) -> float:
+        return 80 * _elements(case)
+
+    def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
+        return element_limit({"the prediction": _elements(case)}, target.build_features)
+
+    def devices(self, case: Case, ctx: str) -> list[str]:
+        return [case.spec["params"][role] for role in ("prediction_ctx", "label_ctx")]
+
+    def checks(self, case: Case) -> Checks:
+        params = case.spec["params"]
+        sizes = {"batch": 16, "classes": min(params["classes"], 32)}
+        small = {**case.spec, "batch": 16, "params": {**params, **sizes}}
+        return Checks(_TOLERANCES[case.spec["dtype"]], case.spec, small)
+
+    def columns(self, case: Case) -> dict[str, Any]:
+        return {**case.spec, "params": json.dumps(case.spec["params"])}
+
+    def dimensions(self, case: Case) -> dict[str, Any]:
+        params, dtype = case.spec["params"], case.spec["dtype"]
+        return {
+            "batch": params["batch"],
+            "classes": params["classes"],
+            "dtype": dtype != "float32" and dtype,
+            "predictions on": params["prediction_ctx"] != "cpu" and params["prediction_ctx"],
+            "labels on": params["label_ctx"] != "cpu" and params["label_ctx"],
+        }

@@ -1,0 +1,116 @@
+"""What the engine and the reports need to know about operator cases."""
+
+import json
+import math
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.rows import Row
+from rnnbench.values import ITEM_BYTES
+from rnnbench.worker.task import OperatorTime
+from rnnbench.workloads import base
+from rnnbench.workloads.base import Checks, Cost, Workload, element_limit
+from rnnbench.workloads.ops.cases import ops_cases
+from rnnbench.workloads.ops.opperf import opperf_layout
+from rnnbench.workloads.ops.options import OpsOptions
+from rnnbench.workloads.ops.variants import VARIANTS
+from rnnbench.workloads.variant import Variant
+
+# Wider than the RNNs', since an operator may sum a million terms in one element.
+_TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+
+class _Spec(msgspec.Struct):
+    operator: str
+    registered: str
+    mode: base.Mode
+    dtype: base.Dtype
+    params: dict[str, Any]
+    inputs: list[str]
+    outputs: list[base.Shape]
+
+
+def _elements(case: Case) -> dict[str, int]:
+    spec = case.spec
+    inputs = {name: math.prod(spec["params"][name]) for name in spec["inputs"]}
+    return {**inputs, "the output": sum(map(math.prod, spec["outputs"])) or 1}
+
+
+def _multiplications(case: Case) -> int:
+    """Roughly, for the operators whose work outgrows their data."""
+    params, outputs = case.spec["params"], _elements(case)["the output"]
+    if "weight" in case.spec["inputs"] and case.spec["operator"] != "Embedding":
+        return outputs * math.prod(params["weight"][1:]) if "grad" not in params else 0
+    is_product = "dot" in case.name or "linalg" in case.name
+    return outputs * params[case.spec["inputs"][0]][-1] if is_product and case.spec["inputs"] else 0
+
+
+class OpsWorkload(Workload):
+    name = "ops"
+    default_variants = ("nd",)
+    baseline = "nd"
+    options = OpsOptions
+    variants = VARIANTS
+    sampling_s = 0.1
+    shows_percentiles = True
+    exports = ("opperf",)
+
+    def cases(self, options: OpsOptions, surroundings: base.Surroundings) -> base.CaseList:
+        return ops_cases(options, surroundings.ask)
+
+    def profiled(self, options: OpsOptions) -> bool:
+        return options.profiler == "native"
+
+    def check_spec(self, spec: base.Spec) -> None:
+        checked = msgspec.convert(spec, _Spec)
+        msgspec.convert([checked.params.get(name) for name in checked.inputs], list[base.Shape])
+
+    def guess(self, case: Case, variant: Variant) -> Cost:
+        elements = sum(_elements(case).values())
+        passes = 3 if case.spec["mode"] == "training" else 1
+        step = passes * (5e-5 + elements * 1e-9 + _multiplications(case) * 3e-11)
+        return Cost(step, 0.02 + elements * 1.2e-8 + 2 * step)
+
+    def position(self, case: Case) -> Sequence[float]:
+        # One operator's cost says little of another's, so a hash of the name sets them apart.
+        corner = [(zlib.crc32(case.name.encode()) >> bit) % 2 * 1.5 for bit in range(12)]
+        size = math.log(sum(_elements(case).values()))
+        return (size / 2, float(case.spec["mode"] == "training"), *corner)
+
+    def memory(self, case: Case, variant: Variant) -> float:
+        copies = 5 if case.spec["mode"] == "training" else 3
+        return copies * sum(_elements(case).values()) * ITEM_BYTES[case.spec["dtype"]]
+
+    def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
+        return element_limit(_elements(case), target.build_features)
+
+    def checks(self, case: Case) -> Checks:
+        return Checks(_TOLERANCES[case.spec["dtype"]], case.spec)
+
+    def breakdown(
+        self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
+    ) -> list[ProfileEntry]:
+        """By whole names: `sum` must not pick up `add_n`'s or `_backward_sum`'s time."""
+        entries = []
+        for name, ms, calls in operators:
+            is_own = name == case.spec["registered"] or name.startswith(("_np_", "_npi_", "_npx_"))
+            category = "other"
+            if "_backward_" in name:
+                category = "backward"
+            elif is_own and round(calls, 6) == 1:  # more often, and it is its own gradient too
+                category = "forward"
+            entries.append(ProfileEntry(name, category, ms, calls))
+        return entries
+
+    def columns(self, case: Case) -> dict[str, Any]:
+        return {**case.spec, "params": json.dumps(case.spec["params"])}
+
+    def short_title(self, case: Case) -> str:
+        return case.title.replace(f" {case.spec['mode']}", "", 1)
+
+    def export(self, name: str, cases: list[list[Row]]) -> Any:
+        return opperf_layout(cases)

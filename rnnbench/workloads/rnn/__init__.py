@@ -1,0 +1,1 @@
+"""RNN layers, by cell and shape."""

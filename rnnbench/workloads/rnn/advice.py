@@ -1,0 +1,72 @@
+"""What a run of RNN layers suggests doing."""
+
+from collections.abc import Sequence
+
+from rnnbench.results.profile import shares
+from rnnbench.results.ranking import versus
+from rnnbench.results.rows import Row
+from rnnbench.results.settings import setting_of
+from rnnbench.units import figure
+from rnnbench.workloads.rnn.profile import CATEGORIES, PREPARATION
+
+
+def _siblings(row: Row, rows: Sequence[Row]) -> dict[str, Row]:
+    """The verified variants at the same setting, by name."""
+    alike = (each for each in rows if setting_of(each.contender) == setting_of(row.contender))
+    return {each.contender.variant: each for each in alike if each.status == "ok"}
+
+
+def fusion_advice(cases: list[list[Row]]) -> list[str]:
+    """Advice is grouped by what it says, with the cases that it holds for."""
+    advice: dict[str, dict[str, None]] = {}
+    for rows in cases:
+        for row in rows:
+            is_subject = row.contender.variant == "fused" and row.at_first_setting
+            peers = _siblings(row, rows) if is_subject and row.status == "ok" else {}
+            if "unfused" in peers:
+                tried = {each.contender.variant for each in rows}
+                for sentence in _advice_for(peers, tried):
+                    advice.setdefault(sentence, {})[row.heading] = None
+    return [
+        sentence.replace("{where}", next(iter(where)) if len(where) == 1 else f"{len(where)} cases")
+        for sentence, where in advice.items()
+    ]
+
+
+def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
+    fused, cells = peers["fused"], peers["unfused"]
+    verdict = versus(fused, cells).verdict
+    if verdict == "faster":
+        native = peers.get("native")
+        from_onednn = native and fused.measurement.kernel == "onednn"
+        if native and from_onednn and versus(native, cells).verdict == "slower":
+            return [f"On {{where}}, {fused.label}'s gain is oneDNN's: without it, fusion loses."]
+        return []
+    if verdict != "slower":
+        return []
+    loses = f"Fusion loses on {{where}} ({fused.label} is slower than {cells.label})"
+    if "packed" not in tried:
+        return [
+            f"{loses}. Try --variants fused,unfused,packed, and `rnnbench explain` for the cause."
+        ]
+    if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":
+        return [f"{loses}, but packed beats both: convert your layer with rnnbench.gluon.pack."]
+    return [f"{loses}, and packed does not clearly beat the cells: keep them unrolled."]
+
+
+def per_call_contrast(rows: list[Row]) -> list[str]:
+    """Where a variant spends most of its time preparing weights, say what the others pay."""
+    costs = [
+        (row.label, share, share * row.time.value)
+        for row in rows
+        # Where a profile shows none, the work may be hidden inside one operator.
+        if row.time and row.status == "ok" and (share := shares(row, CATEGORIES).get(PREPARATION))
+    ]
+    return [
+        f"Most of {label}'s time ({share:.0%}, {figure(ms)} ms) is a per-call cost: it prepares "
+        "its weights anew on every call"
+        + "".join(f"; {name} pays {paid:.2f} ms" for name, _, paid in costs if name != label)
+        + "."
+        for label, share, ms in costs
+        if share > 0.5
+    ]

@@ -1,0 +1,110 @@
+"""RNN options in, cases out."""
+
+import itertools
+import math
+from dataclasses import replace
+
+from rnnbench.errors import UsageError
+from rnnbench.results.model import Case
+from rnnbench.values import MODES, check_count
+from rnnbench.worker.rnn.spec import HEAD_CLASSES, RnnSpec
+from rnnbench.workloads.base import CaseList, distinct
+from rnnbench.workloads.rnn import catalog
+from rnnbench.workloads.rnn.options import ListOptions, RnnOptions
+from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
+
+
+def flops(spec: RnnSpec) -> float:
+    """Of the matrix products alone; backward does two for each one of forward."""
+    shapes = [*spec.weight_shapes().values(), (HEAD_CLASSES * spec.full_step, spec.width)]
+    weights = sum(shape[0] * shape[1] for shape in shapes if len(shape) == 2)
+    return 2.0 * weights * spec.batch * spec.steps * (3 if spec.training else 1)
+
+
+def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
+    spec = replace(spec, clear_of_kink=spec.cell == "rnn-relu" and spec.training)
+    traits = {
+        f"{spec.layers}layers": spec.layers > 1,
+        "bidirectional": spec.bidirectional,
+        "NTC": spec.layout == "NTC",
+        f"dropout{spec.dropout}": spec.dropout > 0,
+        "full-step": spec.full_step,
+        spec.dtype: spec.dtype != "float32",
+    }
+    extras = [trait for trait, present in traits.items() if present]
+    sizes = [spec.batch, spec.steps, *([spec.input] * (spec.input != spec.hidden)), spec.hidden]
+    dimensions = f"b{spec.batch}-t{spec.steps}-i{spec.input}-h{spec.hidden}"
+    return Case(
+        id="-".join([spec.cell, spec.mode, dimensions, *extras]),
+        title=" ".join([spec.cell, spec.mode, ",".join(map(str, sizes)), *extras]),
+        group=f"{spec.cell} {spec.mode}",
+        spec=spec.as_dict(),
+        name=name,
+        flops=flops(spec),
+        samples=spec.batch,
+        named=named,
+    )
+
+
+def listed_shapes(options: ListOptions) -> tuple[list[Shape], list[str]]:
+    """The rows of the preset and the file that `--cell` lets through, and notes on them."""
+    shapes = catalog.preset_shapes(options.preset) if options.preset else []
+    notes: list[str] = []
+    if options.shapes is not None:
+        from_file, notes = read_shapes(options.shapes)
+        shapes += from_file
+    cells = options.cell
+    kept = [shape for shape in shapes if not cells or shape.cell in (None, *cells)]
+    if shapes and not kept:
+        raise UsageError(f"--cell {','.join(cells)} leaves no shape; try --cell {shapes[0].cell}")
+    if options.shapes and len(kept) < len(shapes):
+        notes.append(f"--cell leaves out {len(shapes) - len(kept)} of {len(shapes)} listed shapes.")
+    return kept, notes
+
+
+def _spec(
+    options: RnnOptions, shape: Shape, cell: str, mode: str, layout: str, dtype: str
+) -> RnnSpec:
+    return RnnSpec(
+        cell=cell,
+        mode=mode,
+        batch=1 if options.latency else shape.batch,
+        steps=shape.steps,
+        input=shape.input,
+        hidden=shape.hidden,
+        layers=shape.layers or options.layers,
+        bidirectional=options.bidirectional if shape.bidirectional is None else shape.bidirectional,
+        layout=layout,
+        dropout=options.dropout,
+        full_step=options.full_step and mode == "training",
+        dtype=dtype,
+    )
+
+
+def rnn_cases(options: RnnOptions) -> CaseList:
+    named = [Shape(size[0], size[1], size[2], size[-1]) for size in options.shape]
+    listed, notes = listed_shapes(options)
+    if not named and not listed:
+        raise UsageError("say what to measure; try --shape 64,50,500 or --preset quick")
+    shapes = named + listed
+    grids = [
+        (
+            [shape.cell] if shape.cell else options.cell or ["lstm"],
+            options.mode or shape.modes or MODES,
+            options.layout,
+            options.dtype,
+        )
+        for shape in shapes
+    ]
+    check_count(sum(math.prod(map(len, grid)) for grid in grids))
+    cases = [
+        make_case(_spec(options, shape, *point), shape.name, named=index < len(named))
+        for index, (shape, grid) in enumerate(zip(shapes, grids, strict=True))
+        for point in itertools.product(*grid)
+    ]
+    merged = distinct(cases)
+    if options.shapes and len(merged) < len(cases):
+        notes.append(f"Identical cases were merged: {len(cases)} became {len(merged)}.")
+    if options.full_step and not any(case.spec["full_step"] for case in merged):
+        notes.append("--full-step has no effect in inference.")
+    return CaseList(merged, notes)

@@ -1,0 +1,43 @@
+"""The shapes that rnnbench knows by name."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+from rnnbench.values import MODES
+from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
+
+_CATALOG = "deepbench_shapes.csv"
+
+
+def _deepbench() -> list[Shape]:
+    package = Path(__file__).resolve().parents[2]
+    installed = package / "data" / _CATALOG
+    return read_shapes(installed if installed.exists() else package.parent / _CATALOG)[0]
+
+
+def _gluon() -> list[Shape]:
+    sizes = [(64, steps, 500) for steps in range(15, 51, 5)]
+    sizes += itertools.product((16, 32, 64, 128), (25,), (512, 1024, 2048, 4096))
+    return [
+        Shape(batch, steps, hidden, hidden, cell, MODES, set="gluon")
+        for cell in ("lstm", "gru")
+        for batch, steps, hidden in sizes
+    ]
+
+
+def _quick() -> list[Shape]:
+    shapes = [
+        Shape(32, 25, 256, 256, "lstm", MODES),
+        Shape(1, 25, 512, 512, "lstm"),
+        Shape(1, 1, 512, 512, "gru"),
+        Shape(1, 96, 64, 64, "rnn-relu"),
+    ]
+    return [replace(shape, set="quick", modes=shape.modes or ("inference",)) for shape in shapes]
+
+
+def preset_shapes(preset: str) -> list[Shape]:
+    if not preset.startswith("deepbench"):
+        return {"gluon": _gluon, "quick": _quick}[preset]()
+    wanted = preset.partition("-")[2]
+    return [shape for shape in _deepbench() if wanted in ("", shape.set)]

@@ -1,0 +1,99 @@
+"""Which RNN layers to measure."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.options import option, switch
+from rnnbench.units import quoted
+from rnnbench.worker.rnn.spec import GATES
+from rnnbench.workloads.shared_options import dtype_option, mode_option
+
+PRESETS = ("deepbench", "deepbench-train", "deepbench-server", "deepbench-device", "gluon", "quick")
+MAX_LAYERS = 1000
+CELL_WORDS = {
+    "lstm": "lstm",
+    "gru": "gru",
+    "rnntanh": "rnn-tanh",
+    "tanh": "rnn-tanh",
+    **dict.fromkeys(("rnnrelu", "relu", "vanilla", "vanillarnn"), "rnn-relu"),
+}
+_CELLS = (*GATES, "all")
+_LAYOUTS = ("TNC", "NTC")
+_SHAPE_FORM = "BATCH,STEPS,HIDDEN or BATCH,STEPS,INPUT,HIDDEN; try --shape 64,50,500"
+_MIN_DROPOUT = 0.001
+
+
+def squeezed(text: str) -> str:
+    """Without case, spacing and punctuation."""
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def _cells(value: values.Words, flag: str) -> list[str]:
+    spelled = [CELL_WORDS.get(squeezed(word), word) for word in values.words(value)]
+    chosen = values.choices(spelled, flag, _CELLS)
+    return list(GATES) if "all" in chosen else chosen
+
+
+def _dropout(value: float | str, flag: str) -> float:
+    try:
+        if float(value) == 0 or _MIN_DROPOUT <= float(value) < 1:
+            return abs(float(value))
+    except (ValueError, TypeError):
+        pass
+    raise UsageError(
+        f"{flag} {quoted(value)} is not 0 or from {_MIN_DROPOUT} to below 1; try {flag} 0.5"
+    )
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    preset: str | None = option(
+        None,
+        partial(values.choice, allowed=PRESETS),
+        "NAME",
+        ", ".join(PRESETS) + ".",
+        offers=PRESETS,
+    )
+    shapes: str | None = option(
+        None, values.path, "FILE", "A table of shapes; - for standard input."
+    )
+    cell: Sequence[str] = option(
+        (),
+        _cells,
+        "LIST",
+        ", ".join(_CELLS) + ". Default lstm; filters a list.",
+        offers=_CELLS,
+        repeatable=True,
+    )
+
+
+@dataclass(frozen=True)
+class RnnOptions(ListOptions):
+    shape: Sequence[tuple[int, ...]] = option(
+        (),
+        partial(values.shapes, lengths=(3, 4), form=_SHAPE_FORM),
+        "B,T,[I,]H",
+        "Batch, steps, input and hidden size; 1..128 doubles. Repeatable.",
+        "64,50,500",
+        repeatable=True,
+    )
+    mode: tuple[str, ...] = mode_option()
+    layers: int = option(1, partial(values.whole, low=1, high=MAX_LAYERS), "N", "Default 1.", "2")
+    bidirectional: bool = switch("Both directions in every layer.")
+    layout: Sequence[str] = option(
+        ("TNC",),
+        partial(values.choices, allowed=_LAYOUTS),
+        "LIST",
+        "TNC (default) or NTC.",
+        offers=_LAYOUTS,
+        repeatable=True,
+    )
+    dropout: float = option(0.0, _dropout, "P", "Between layers, in training.", "0.5")
+    dtype: Sequence[str] = dtype_option()
+    latency: bool = switch("Build and run every shape at batch 1.")
+    full_step: bool = switch("Training includes a softmax head and an SGD update.")
+    explain: bool = option(False, values.boolean, form="api")

@@ -1,0 +1,54 @@
+"""Sorts the operators of an RNN step into kinds of work."""
+
+import re
+
+from rnnbench.results.model import ProfileEntry
+from rnnbench.worker.task import OperatorTime
+
+MATRIX = "matrix products"
+ELEMENTWISE = "elementwise"
+PREPARATION = "weight preparation"
+MOVEMENT = "data movement"
+CATEGORIES = (MATRIX, ELEMENTWISE, PREPARATION, MOVEMENT)
+
+# These hold other operators, or are the engine's own housekeeping.
+_WRAPPERS = re.compile(r"CachedOp|foreach|DeleteVariable|DeleteOperator|WaitForVar|SetupExec")
+_FUSED_KERNEL = re.compile(r"(_backward_)?(RNN|_npx_rnn|LSTM|GRU)|aten::(mkldnn|_cudnn)_rnn.*")
+_MATRIX = re.compile(r"FullyConnected|fully_connected|::(add)?b?mm|::linear|::matmul")
+_MOVEMENT = re.compile(
+    r"slice|split|chunk|concat|::cat|stack|reshape|expand_dims|squeeze|swapax|transpose|copy|flip"
+    r"|reverse|zeros|ones|setvalue|::(t|view|select|unbind|narrow|clone|empty.*|as_strided.*)$",
+    re.I,
+)
+
+
+def _category(name: str, fused: bool) -> str:
+    if _FUSED_KERNEL.fullmatch(name) or _MATRIX.search(name):
+        return MATRIX
+    # Beside MXNet's fused kernel, only the weights are reshaped and joined, and their gradient cut.
+    if fused and re.search("reshape|concat", name, re.I):
+        return PREPARATION
+    return MOVEMENT if _MOVEMENT.search(name) else ELEMENTWISE
+
+
+def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> list[ProfileEntry]:
+    concatenates = any("rnn_param_concat" in each.name for each in operators)
+    entries = [
+        ProfileEntry(name, _category(name, concatenates), ms, calls)
+        for name, ms, calls in operators
+        if not _WRAPPERS.search(name)
+    ]
+    kernels = [entry for entry in entries if _FUSED_KERNEL.fullmatch(entry.operator)]
+    recurrence = [each for each in primitives if each.name == "rnn"]
+    if not kernels or not recurrence:
+        return entries
+    # A profiler sees one operator; oneDNN's trace says how much of it is the recurrence.
+    inside = recurrence[0].milliseconds
+    rest = max(sum(entry.ms for entry in kernels) - inside, 0.0)
+    name = min((entry.operator for entry in kernels), key=len)
+    calls = sum(entry.calls for entry in kernels)
+    return [
+        ProfileEntry(f"{name}: oneDNN recurrence", MATRIX, inside, recurrence[0].calls),
+        ProfileEntry(f"{name}: copying and reordering", PREPARATION, rest, calls),
+        *(entry for entry in entries if entry not in kernels),
+    ]

@@ -1,0 +1,20 @@
+"""A way to compute a case."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    framework: str
+    module: str
+    """Holds `build(job) -> Task`. A leading dot means relative to `rnnbench.worker`."""
+    supports: frozenset[str] = frozenset()
+    """Among the features that its workload names. A case with any other is `unsupported`."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """Variables that the framework reads once, as it loads."""
+    stepwise: bool = False
+    """Runs several operators per time step, which makes a call and its graph dearer."""
+    hybridizes: bool = False
+    preload: str = ""
+    """A module to import before the framework's adapter."""
