@@ -2,9 +2,10 @@
 
     .venv/bin/python scripts/acceptance.py [CHECK...]
 
-All checks take about 10 minutes on 2 cores. Run nothing else meanwhile.
+All checks take about half an hour on 2 cores. Run nothing else meanwhile.
 """
 
+import itertools
 import os
 import signal
 import subprocess
@@ -21,6 +22,20 @@ import rnnbench
 from rnnbench.results import stats, store
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.workloads.rnn.cases import make_case
+
+# Every second reading of the clock ends a step. It waits until the step has taken 15% longer.
+SLOWER_STEPS = """
+import time
+read, starts = time.perf_counter_ns, []
+def slower():
+    if not starts:
+        starts.append(read())
+        return starts[0]
+    end = read() + 0.15 * (read() - starts.pop())
+    while read() < end: pass
+    return read()
+time.perf_counter_ns = slower
+"""
 
 
 def neighbours() -> Iterator[str]:
@@ -44,6 +59,39 @@ def gate() -> Iterator[str]:
     ):
         tripped = sum(rnnbench.compare(*pair, fail_slower="10%").tripped for pair in pairs)
         yield f"{what}: {tripped} of {len(pairs)} pairs trip --fail-slower 10%"
+
+
+def paired_gate() -> Iterator[str]:
+    """The slowdown is planted by a module that Python loads at start-up, in one setting alone."""
+    case = {"shape": "4,25,256", "mode": "inference", "variants": "fused"}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sitecustomize.py").write_text(SLOWER_STEPS)
+        for what, env in (
+            ("a planted 15% slowdown", {"PYTHONPATH": folder}),
+            ("an inert variable", {"INERT": "1"}),
+        ):
+            options = {"env": env, "fail_slower": "5%", "precision": "2%", "budget": "40s"}
+            tripped = sum(ours(**case, **options, seed=n).gate.tripped for n in range(10))
+            yield f"{what}: {tripped} of 10 runs trip --fail-slower 5%"
+
+
+def budgets() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        many = Path(folder, "many.csv")
+        sizes = itertools.product(range(1, 26), range(1, 21), range(8, 168, 8))
+        many.write_text("batch,steps,hidden\n" + "".join(f"{b},{t},{h}\n" for b, t, h in sizes))
+        five = "--variants fused,unfused,packed,native,foreach"
+        for budget, options in (
+            (20, "--shape 64,50,500 --precision 1%"),
+            (30, f"--shapes {many}"),
+            (170, f"--shape 1..32,35,64,256 --layers 2 {five}"),
+        ):
+            output = f"{folder}/{budget}"
+            seconds, _ = _usage([*RNNBENCH, *options.split(), f"--budget={budget}", f"--output={output}"])
+            records = rnnbench.load(output).records()
+            timed = sum(x["variant"] == "fused" and bool(x["speedup_low"]) for x in records)
+            cases = len({record["case_id"] for record in records})
+            yield f"a budget of {budget} s: {timed} of {cases} cases have a speedup, in {seconds:.1f} s"
 
 
 def _usage(command: list[str]) -> tuple[float, float]:
@@ -88,7 +136,7 @@ def stopping() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (neighbours, gate, scale, stopping)}
+    checks = {check.__name__: check for check in (neighbours, gate, paired_gate, budgets, scale, stopping)}
     if set(sys.argv[1:]) - set(checks):
         sys.exit(f"{__doc__}\nThe checks are {', '.join(checks)}.")
     for name in sys.argv[1:] or checks:
