@@ -87,11 +87,13 @@ def budgets() -> Iterator[str]:
             (170, f"--shape 1..32,35,64,256 --layers 2 {five}"),
         ):
             output = f"{folder}/{budget}"
-            seconds, _ = _usage([*RNNBENCH, *options.split(), f"--budget={budget}", f"--output={output}"])
+            seconds, _ = _usage(
+                [*RNNBENCH, *options.split(), f"--budget={budget}", f"--output={output}"]
+            )
             records = rnnbench.load(output).records()
             timed = sum(x["variant"] == "fused" and bool(x["speedup_low"]) for x in records)
             cases = len({record["case_id"] for record in records})
-            yield f"a budget of {budget} s: {timed} of {cases} cases have a speedup, in {seconds:.1f} s"
+            yield f"budget {budget} s: a speedup for {timed} of {cases} cases in {seconds:.1f} s"
 
 
 def _usage(command: list[str]) -> tuple[float, float]:
@@ -136,7 +138,9 @@ def stopping() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (neighbours, gate, paired_gate, budgets, scale, stopping)}
+    checks = {
+        check.__name__: check for check in (neighbours, gate, paired_gate, budgets, scale, stopping)
+    }
     if set(sys.argv[1:]) - set(checks):
         sys.exit(f"{__doc__}\nThe checks are {', '.join(checks)}.")
     for name in sys.argv[1:] or checks:

@@ -283,7 +283,7 @@ def test_a_budget_that_ends_after_the_pilot_keeps_all_passes():
 
 def test_time_that_is_left_goes_to_a_case_predicted_not_to_fit():
     run = unverified_run(shape="64,200,2048", mode="inference")
-    run.budget_s = 25
+    run.budget_s = 200
     world = World(lambda spec, _: 10 if spec["hidden"] == 2048 else 100)
     assert not world.engine(copy.deepcopy(run)).preview()[1].chosen
     assert measured(run, world)[0][0].status == "ok"
