@@ -1,14 +1,24 @@
 """Verified benchmarks of MXNet Gluon's fused RNN layers, operators and metrics.
 
-The names in `__all__`, and `rnnbench.gluon.pack`, are the public API. They load on first use, which
-keeps the command line quick to start.
+The names in `__all__`, and those of `rnnbench.gluon`, are the public API. They load on first use,
+which keeps the command line quick to start.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rnnbench.api import compare, load, merge, plot, resume, run, run_metrics, run_ops
+    from rnnbench.api import (
+        compare,
+        load,
+        merge,
+        plot,
+        resume,
+        run,
+        run_metrics,
+        run_model,
+        run_ops,
+    )
     from rnnbench.errors import UsageError
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
@@ -26,6 +36,7 @@ __all__ = [
     "resume",
     "run",
     "run_metrics",
+    "run_model",
     "run_ops",
 ]
 

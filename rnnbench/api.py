@@ -1,6 +1,7 @@
 """The public functions. docs/api.md describes them."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rnnbench.results.comparison import Comparison
 from rnnbench.results.gate import DEFAULT_MARGIN
 from rnnbench.results.model import Gate, Run
 from rnnbench.runner import PathLike, Request
+from rnnbench.workloads.model.from_python import as_files
 from rnnbench.workloads.registry import WORKLOADS, load_run
 
 __all__ = ["Comparison", "Interrupted", "Results", "UsageError"]
@@ -39,6 +41,20 @@ def run_metrics(
 ) -> Results:
     """Benchmark metric updates. Options are those of `rnnbench metrics`, with `names`."""
     return Request.new("metrics", options, output).execute(progress)
+
+
+def run_model(
+    model: Any,
+    inputs: Any = None,
+    *,
+    output: PathLike | None = None,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> Results:
+    """Benchmark a saved model or a HybridBlock. Options are those of `rnnbench model`."""
+    with tempfile.TemporaryDirectory() as folder:
+        given = as_files(model, inputs, Path(folder))
+        return Request.new("model", given | options, output).execute(progress)
 
 
 def resume(path: PathLike, *, progress: ProgressCallback | None = None, **limits: Any) -> Results:

@@ -1,14 +1,25 @@
-"""`pack`, for your own Gluon layers. Unlike the rest of rnnbench, importing this loads MXNet."""
+"""For your own Gluon blocks. Unlike the rest of rnnbench, importing this loads MXNet."""
 
 from typing import Any
 
 import numpy as np
 
 from rnnbench.worker.frameworks.mxnet_adapter import IS_V2, gluon_array, mx
+from rnnbench.worker.model.fused_block import fuse_block
 from rnnbench.worker.rnn.packed import PackedRNN
 from rnnbench.worker.rnn.spec import RnnSpec
 
-__all__ = ["pack"]
+__all__ = ["fuse", "pack"]
+
+
+def fuse(block: Any, *example_inputs: Any, training: bool = False) -> Any:
+    """A block that is called as `block` is, with its cells replaced by the RNN operator.
+
+    For inference it holds a copy of the weights, prepared once. With `training` it shares the
+    original's parameters, so a `Trainer` and checkpoints go on working. Raises ValueError unless
+    it gives the original's results on `example_inputs`.
+    """
+    return fuse_block(block, example_inputs, training)
 
 
 def pack(layer: Any) -> Any:

@@ -111,13 +111,14 @@ def shapes(
     found: list[tuple[int, ...]] = []
     for item in listed:
         text = ",".join(words(item)) if not isinstance(item, str) else item
-        axes = _axes(text, option, lengths, form)
-        check_count(len(found) + math.prod(map(len, axes)))
-        found += itertools.product(*axes)
+        sizes = axes(text, option, lengths, form)
+        check_count(len(found) + math.prod(map(len, sizes)))
+        found += itertools.product(*sizes)
     return found
 
 
-def _axes(text: str, option: str, lengths: Sequence[int], form: str) -> list[list[int]]:
+def axes(text: str, option: str, lengths: Sequence[int], form: str) -> list[list[int]]:
+    """The sizes along each axis of one shape."""
     tight = "..".join(part.strip() for part in text.strip().strip("()[] ").split(".."))
     parts = re.split(r" ?[,xX\u00d7] ?| ", " ".join(tight.split()))
     # 16,25,1,024 would otherwise pass as input 1 and hidden 24.

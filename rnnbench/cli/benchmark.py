@@ -84,6 +84,8 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if stop:
         output.warn(["Interrupted." if isinstance(stop, Interrupted) else f"Stopped: {stop}."])
     output.print_view(results._view, format_name)
+    for line in results._run.delivered:
+        output.tell(line, format_name)
     if (results.folder / RESULTS).exists():
         output.tell(f"Saved in {results.folder}", format_name)
         if not results.complete:

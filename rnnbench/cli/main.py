@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rnnbench import __version__
-from rnnbench.cli import compare, doctor, merge, metrics, ops, report, run, shapes
+from rnnbench.cli import compare, doctor, merge, metrics, model, ops, report, run, shapes
 from rnnbench.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ Examples:
   rnnbench --cell lstm --shape 64,50,500     batch 64, 50 steps, 500 hidden
   rnnbench --preset quick                    a win and a loss, in a minute
   rnnbench --preset deepbench --budget 1h    as much of DeepBench as fits
+  rnnbench model net-symbol.json --input data=1,50,128 --save faster
   rnnbench explain --shape 1,25,512 --variants all
   rnnbench ops FullyConnected 'broadcast_*'
   rnnbench compare OLD NEW --fail-slower 10%
@@ -48,6 +49,7 @@ class _RunByDefault(click.Group):
     commands=[
         run.run,
         run.explain,
+        model.model,
         ops.ops,
         metrics.metrics,
         shapes.shapes,

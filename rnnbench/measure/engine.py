@@ -3,15 +3,17 @@
 import contextlib
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from rnnbench.measure.context import Context
 from rnnbench.measure.environment import host
+from rnnbench.measure.environment.probe import question
 from rnnbench.measure.execution import profiling, schedule
 from rnnbench.measure.execution.passes import run_pass
 from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
+from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.planning import precision
 from rnnbench.measure.planning.cost import Effort
 from rnnbench.measure.planning.memory_check import admit
@@ -19,6 +21,7 @@ from rnnbench.measure.planning.plan import Plan, Planned, make_plan, replan_wave
 from rnnbench.measure.verification.precheck import Precheck
 from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Measurement, Run
+from rnnbench.results.rows import Row, rows_by_case
 from rnnbench.results.settings import roles
 
 _DEFAULT_BUDGET_S = 900.0
@@ -124,6 +127,28 @@ class Engine:
         for result in self._cases:
             _conclude(result)
         self.save()
+        if self._run.delivery and not self._run.delivered:
+            self._deliver()
+
+    def _deliver(self) -> None:
+        run = self._run
+        if any(result.pending for result in self._cases):
+            return
+        self._report("saving")
+        self._set_deadline(math.inf)
+        run.delivered, faults = self._context.workload.deliver(run, rows_by_case(run), self._ask_as)
+        by_id = {result.case.id: result for result in run.cases}
+        for (case_id, index), reason in faults.items():
+            measurement = by_id[case_id].measurements[index]
+            measurement.problem, measurement.reason = "mismatch", reason
+        self.save()
+
+    def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:
+        pool = self._context.timing_pool
+        pool.stop()
+        session = CaseSession(pool, self._context.config, {row.contender: math.inf})
+        answer = session.call(row.contender, "ask", **question(module, function, arguments))
+        return {"problem": session.faults[row.contender].reason} if session.faults else answer
 
     def _set_deadline(self, deadline: float) -> None:
         self._context.timing_pool.deadline = self._context.tracing_pool.deadline = deadline

@@ -33,7 +33,10 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     """`what` is an instance of the workload's options."""
     environment, installed = probe.describe(how.interpreters)
     contenders, notes = choose_contenders(workload, how, environment, installed)
-    surroundings = Surroundings(partial(probe.ask_mxnet, environment), how.ctx, how.verify)
+    variants = [each.variant for each in contenders]
+    surroundings = Surroundings(
+        partial(probe.ask_mxnet, environment), how.ctx, how.verify, variants
+    )
     listed = workload.cases(what, surroundings)
     cases, shard = listed.cases, None
     if how.shard:
@@ -62,6 +65,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         shard=shard,
         gate=None if how.fail_slower is None else Gate(how.fail_slower, how.strict),
         overview=listed.overview,
+        delivery=listed.delivery,
         notes=listed.notes + notes,
         cases=[_unmeasured(case, contenders) for case in cases],
     )

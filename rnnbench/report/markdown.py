@@ -23,10 +23,10 @@ def _table(title: str, headings: list[str], lines: list[list[str]]) -> str:
     return f"<details><summary>{title} ({len(lines)} rows)</summary>\n\n{table}\n</details>\n"
 
 
-def _code(lines: list[str]) -> str:
+def _code(lines: list[str], language: str) -> str:
     text = "\n".join(map(printable, lines))
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}sh\n{text}\n{fence}\n"
+    return f"{fence}{language}\n{text}\n{fence}\n" if lines else ""
 
 
 def markdown_report(view: View) -> str:
@@ -46,9 +46,10 @@ def markdown_report(view: View) -> str:
         _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
         _table("Results", ["case", *(column.heading for column in columns)], results),
         _bullets(summary.conclusions(view) + reasons + notes + summary.warnings(view)),
+        _code(summary.delivered(view), "text"),
         _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),
         "Intervals are 95% and describe this machine during this run:\n",
         _bullets(view.machines()),
-        _code(view.commands()),
+        _code(view.commands(), "sh"),
     ]
     return "\n".join(filter(None, parts))

@@ -147,6 +147,10 @@ def overview(view: View) -> list[str]:
     return list(dict.fromkeys(line for run in view.runs.values() for line in run.overview))
 
 
+def delivered(view: View) -> list[str]:
+    return [line for run in view.runs.values() for line in run.delivered]
+
+
 def warnings(view: View) -> list[str]:
     sentences = []
     for source, run in view.runs.items():

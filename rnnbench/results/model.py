@@ -216,6 +216,10 @@ class Run(Struct, kw_only=True):
     gate: Gate | None = None
     overview: list[str] = []
     """What the workload found in the user's input, said before any figure."""
+    delivery: dict[str, str] = {}
+    """What the workload is to hand over once all is measured. Only it reads this."""
+    delivered: list[str] = []
+    """What it then said."""
     notes: list[str] = []
     peaks: list[MachinePeaks] = field(default_factory=list, name="limits")
     cases: list[CaseResult] = field(default_factory=list)

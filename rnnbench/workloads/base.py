@@ -1,5 +1,6 @@
 """What a kind of case tells the engine and the reports about itself."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,10 +20,16 @@ from rnnbench.workloads.variant import Variant
 Spec = dict[str, Any]
 Ask = Callable[[str, str, list[dict[str, Any]]], list[list[Any]]]
 """Calls a function in a worker module beside MXNet, and gives each interpreter's answers."""
+AskAs = Callable[[Row, str, str, dict[str, Any]], Any]
+"""Calls a function in a worker like the row's own. A fault is answered as `{"problem": why}`."""
+
+ENGINE_WRAPPERS = re.compile(r"CachedOp|foreach|DeleteVariable|DeleteOperator|WaitForVar|SetupExec")
+"""In MXNet's profile, these hold other operators or are the engine's own housekeeping."""
 
 # For checking stored specs.
+Count = Annotated[int, Meta(ge=0, le=2**62)]
 Size = Annotated[int, Meta(ge=1, le=MAX_DIMENSION)]
-Shape = list[Annotated[int, Meta(ge=0, le=2**62)]]
+Shape = list[Count]
 Mode = Literal["inference", "training"]
 Dtype = Literal["float16", "float32", "float64"]
 
@@ -37,6 +44,7 @@ class Surroundings(NamedTuple):
     ctx: str | None = None
     """None where the user named no context."""
     verify: bool = True
+    variants: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,15 @@ class CaseList:
     cases: list[Case]
     notes: list[str] = field(default_factory=list)
     overview: list[str] = field(default_factory=list)
+    delivery: dict[str, str] = field(default_factory=dict)
+    """What `Workload.deliver` is to do once the cases are measured."""
+
+
+class Delivery(NamedTuple):
+    lines: list[str]
+    """For the user, to be shown as they are."""
+    mismatches: dict[tuple[str, int], str]
+    """Faults found on the way, by case id and contender."""
 
 
 class Target(NamedTuple):
@@ -80,6 +97,8 @@ class Checks:
     small: Spec | None = None
     """The same structure, small enough for the reference, and for seeing which kernel runs."""
     effect: Effect | None = None
+    always_reference: bool = False
+    """Whether variants that agree may share a fault, so that only the reference can pass them."""
 
 
 class Workload(ABC):
@@ -185,6 +204,10 @@ class Workload(ABC):
 
     def before_resuming(self, run: Run) -> None:  # noqa: B027
         """Raises UsageError if the stored cases can no longer be measured as they were."""
+
+    def deliver(self, run: Run, cases: list[list[Row]], ask: AskAs) -> Delivery:
+        """Acts on `run.delivery`, once every case is measured."""
+        return Delivery([], {})
 
     # Reporting them
 

@@ -9,11 +9,12 @@ from rnnbench.results import store
 from rnnbench.results.model import Run
 from rnnbench.workloads.base import Workload
 from rnnbench.workloads.metrics.workload import MetricsWorkload
+from rnnbench.workloads.model.workload import ModelWorkload
 from rnnbench.workloads.ops.workload import OpsWorkload
 from rnnbench.workloads.rnn.workload import RnnWorkload
 
 WORKLOADS: dict[str, Workload] = {
-    each.name: each for each in (RnnWorkload(), OpsWorkload(), MetricsWorkload())
+    each.name: each for each in (RnnWorkload(), OpsWorkload(), MetricsWorkload(), ModelWorkload())
 }
 
 

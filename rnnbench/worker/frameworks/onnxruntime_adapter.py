@@ -23,26 +23,27 @@ def describe() -> dict[str, Any]:
     }
 
 
+def open_session(model: bytes, threads: int, profile_prefix: str = "") -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.enable_profiling = bool(profile_prefix)
+    options.profile_file_prefix = profile_prefix
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 class OnnxTask(Task):
     def __init__(self, job: Job, feeds: dict[str, Array]) -> None:
         if job.on_gpu:
             raise Unsupported("rnnbench runs ONNX Runtime on the CPU only")
         self.job = job
         self.feeds = feeds
-        self.session = self._open()
+        self.session = open_session(self.model(), job.threads)
         self.results: list[Array] = []
 
     @abstractmethod
     def model(self) -> bytes:
         """The serialized graph. It is made anew when needed, since it is as big as the weights."""
-
-    def _open(self, profile_prefix: str = "") -> Any:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.job.threads
-        options.inter_op_num_threads = 1
-        options.enable_profiling = bool(profile_prefix)
-        options.profile_file_prefix = profile_prefix
-        return onnxruntime.InferenceSession(self.model(), options, ["CPUExecutionProvider"])
 
     def step(self) -> None:
         self.results = self.session.run(None, self.feeds)
@@ -52,7 +53,7 @@ class OnnxTask(Task):
 
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
         with tempfile.TemporaryDirectory() as folder:
-            self.session = self._open(os.path.join(folder, "profile"))
+            self.session = open_session(self.model(), self.job.threads, os.path.join(folder, "p"))
             self.step()
             take_steps()
             with open(self.session.end_profiling()) as file:

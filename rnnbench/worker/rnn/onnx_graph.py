@@ -8,12 +8,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from ..frameworks.onnxruntime_adapter import OnnxTask
+from ..onnx_gates import reordered
 from ..protocol import Job, Unsupported
 from ..task import Array, Tensors
 from .data import RnnData
 
-# Gluon's gates, in the order that ONNX wants them.
-_GATE_ORDER = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2], "rnn-relu": [0], "rnn-tanh": [0]}
 _PROTOBUF_LIMIT = 2**31
 
 
@@ -31,12 +30,8 @@ class OnnxRnn(OnnxTask):
 
     def _gates(self, layer: int, role: str) -> Array:
         """A weight or bias of both directions, stacked, with its gates reordered."""
-        order = _GATE_ORDER[self.spec.cell]
-        directions = []
-        for direction in self.spec.directions:
-            gates = np.split(self._data.weight(f"{direction}{layer}_{role}"), len(order))
-            directions.append(np.concatenate([gates[index] for index in order]))
-        return np.stack(directions)
+        names = [f"{direction}{layer}_{role}" for direction in self.spec.directions]
+        return np.stack([reordered(self._data.weight(x), self.spec.family.lower()) for x in names])
 
     def _layer(self, layer: int, source: str, constants: dict[str, Array]) -> list[Any]:
         spec = self.spec

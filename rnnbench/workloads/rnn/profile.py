@@ -4,6 +4,7 @@ import re
 
 from rnnbench.results.model import ProfileEntry
 from rnnbench.worker.task import OperatorTime
+from rnnbench.workloads.base import ENGINE_WRAPPERS
 
 MATRIX = "matrix products"
 ELEMENTWISE = "elementwise"
@@ -11,8 +12,6 @@ PREPARATION = "weight preparation"
 MOVEMENT = "data movement"
 CATEGORIES = (MATRIX, ELEMENTWISE, PREPARATION, MOVEMENT)
 
-# These hold other operators, or are the engine's own housekeeping.
-_WRAPPERS = re.compile(r"CachedOp|foreach|DeleteVariable|DeleteOperator|WaitForVar|SetupExec")
 _FUSED_KERNEL = re.compile(r"(_backward_)?(RNN|_npx_rnn|LSTM|GRU)|aten::(mkldnn|_cudnn)_rnn.*")
 _MATRIX = re.compile(r"FullyConnected|fully_connected|::(add)?b?mm|::linear|::matmul")
 _MOVEMENT = re.compile(
@@ -36,7 +35,7 @@ def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> 
     entries = [
         ProfileEntry(name, _category(name, concatenates), ms, calls)
         for name, ms, calls in operators
-        if not _WRAPPERS.search(name)
+        if not ENGINE_WRAPPERS.search(name)
     ]
     kernels = [entry for entry in entries if _FUSED_KERNEL.fullmatch(entry.operator)]
     recurrence = [each for each in primitives if each.name == "rnn"]

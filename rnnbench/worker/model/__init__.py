@@ -1,0 +1,1 @@
+"""A user's saved graph: reading, running, rewriting, exporting and saving it."""

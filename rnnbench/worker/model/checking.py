@@ -1,0 +1,103 @@
+"""The tensors on which a variant must agree with the original."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any, Callable, Iterator, Mapping, Sequence
+from urllib.parse import quote
+
+import numpy as np
+
+from ..task import Array, Tensors
+from .constants import TOLERANCES
+from .graph import Graph, apply
+from .loading import Model
+from .network import Network
+from .randomness import make_repeatable, stop_operator_dropout
+from .rewrite.fuse import fuse
+from .shapes import annotate
+from .variants import Program, Rewrite
+
+DRAWS = 3
+_GRADIENT_FLOOR = 0.01
+
+Runner = Callable[[Mapping[str, Array]], "tuple[Sequence[Array], Mapping[str, Array]]"]
+"""From inputs to outputs, and gradients by weight."""
+
+
+def is_random(graph: Graph, training: bool) -> bool:
+    copy = graph.copy()
+    return stop_operator_dropout(copy, training) or make_repeatable(copy, training)
+
+
+def output_names(graph: Graph) -> list[str]:
+    return [f"output {n + 1} ({_file_safe(x.node.name)})" for n, x in enumerate(graph.heads)]
+
+
+def checked_program(model: Model, rewrite: Rewrite, training: bool) -> tuple[Program, list[str]]:
+    """The variant without randomness, also putting out each recurrent part's results; their names.
+
+    A softmax or an argmax can hide an error that these show.
+    """
+    graph, names = model.graph.copy(), output_names(model.graph)
+    stop_operator_dropout(graph, training)
+    for number, part in enumerate(fuse(graph, training)[1], 1):
+        for index, values in enumerate(part.outputs):
+            probe = (
+                apply("stack", *values, num_args=len(values), axis=0) if values[1:] else values[0]
+            )
+            graph.heads.append(apply("BlockGrad", probe))
+            names.append(f"result {index + 1} of recurrent part {number} ({_file_safe(part.name)})")
+    annotate(graph)
+    program = rewrite(Program(graph, model.weights), training)
+    make_repeatable(program.graph, training)
+    return program, names
+
+
+def mxnet_runner(program: Program, ctx: Any, training: bool, static: bool = False) -> Runner:
+    network = Network(program, ctx, training, static)
+
+    def run(inputs: Mapping[str, Array]) -> tuple[Sequence[Array], Mapping[str, Array]]:
+        network.feed(inputs)
+        if training:
+            network.seed_head_gradients(0)
+        network.step()
+        return [each.asnumpy() for each in network.outputs], network.gradients()
+
+    return run
+
+
+def on_each_draw(model: Model, run: Runner, names: Sequence[str]) -> Tensors:
+    for draw in range(DRAWS):
+        outputs, gradients = run(model.inputs(draw))
+        yield from named(names, outputs, gradients, f"on input {draw + 1}")
+
+
+def named(
+    names: Sequence[str], outputs: Sequence[Array], gradients: Mapping[str, Array], when: str
+) -> Iterator[tuple[str, Array]]:
+    yield from ((f"{name} {when}", array) for name, array in zip(names, outputs))
+    # Some gradients are zero but for rounding, such as that of a bias before a batch norm. An
+    # added element gives each a scale that its errors are measured against.
+    floor = _GRADIENT_FLOOR * max((np.abs(each).max() for each in gradients.values()), default=0)
+    for name, gradient in gradients.items():
+        scaled = np.append(gradient, np.array(floor, gradient.dtype))
+        yield f"gradient of {_file_safe(name)} {when}", scaled
+
+
+def _file_safe(name: str) -> str:
+    """A tensor's name becomes a file's, and a graph's names may hold anything."""
+    safe = quote(name, safe="")
+    return safe if len(safe) <= 120 else f"{safe[:110]}-{zlib.crc32(name.encode()):x}"
+
+
+def disagreement(got: Tensors, wanted: Tensors, dtype: str) -> str:
+    """For checks within one process; empty if all agree."""
+    found = dict(got)
+    for name, right in wanted:
+        if name not in found or found[name].shape != right.shape:
+            return f"{name} is missing or has another shape"
+        gap = np.abs(found[name].astype("float64") - right).max()
+        if not gap <= TOLERANCES[dtype] * np.abs(right).max():
+            return f"{name} differs by {gap:.2g}, where the largest is {np.abs(right).max():.2g}"
+    return ""

@@ -1,0 +1,76 @@
+"""A model's step in MXNet, which `original`, `fused` and `unfused` share."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, mx
+from ..protocol import Job, Unsupported
+from ..task import OperatorTime, Tensors
+from . import checking, recurrent_share
+from .loading import load
+from .network import Network
+from .variants import Program, Rewrite
+
+
+class ModelTask(MxnetTask):
+    def __init__(self, rewrite: Rewrite, job: Job) -> None:
+        super().__init__(job)
+        if job.hybridize == "off":
+            raise Unsupported("a saved graph always runs hybridized; try --hybridize dynamic")
+        self._rewrite, self._static = rewrite, job.hybridize == "static"
+        self._training = job.spec["mode"] == "training"
+        # The model is read again when needed, so that no copy of it counts as memory.
+        model = load(job.spec, job.seed)
+        program = rewrite(Program(model.graph, model.weights), self._training)
+        self._has_operator = any(node.op == "RNN" for node in program.graph.nodes())
+        self._network = self._ready(program, model.inputs())
+
+    def _ready(self, program: Program, inputs: dict[str, object]) -> Network:
+        network = Network(program, self.ctx, self._training, self._static)
+        network.feed(inputs)
+        if self._training:
+            network.seed_head_gradients(self.job.seed)
+        mx.nd.waitall()
+        return network
+
+    def restore(self) -> None:
+        self._network.restore()
+
+    def step(self) -> None:
+        self._network.step()
+
+    def tensors(self) -> Tensors:
+        model, training = load(self.job.spec, self.job.seed), self._training
+        if not checking.is_random(model.graph, training):
+            names, network = checking.output_names(model.graph), self._network
+            outputs = [each.asnumpy() for each in network.outputs]
+            yield from checking.named(names, outputs, network.gradients(), "in the timed step")
+        program, names = checking.checked_program(model, self._rewrite, training)
+        run = checking.mxnet_runner(program, self.ctx, training, self._static)
+        yield from checking.on_each_draw(model, run, names)
+
+    def devices(self) -> set[str]:
+        weights = [each.data() for each in self._network.block.collect_params().values()]
+        return set(map(context_name, self._network.inputs + self._network.outputs + weights))
+
+    def kernel(self, primitives: set[str]) -> str:
+        if not self._has_operator:
+            return "cells"
+        if self.job.on_gpu:
+            return "cudnn" if "CUDNN" in FEATURES else "native"
+        return "onednn" if "rnn" in primitives else "native"
+
+    def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
+        whole, timed = super().profile(take_steps), self._network
+        model = load(self.job.spec, self.job.seed)
+        program = self._rewrite(Program(model.graph, model.weights), self._training)
+        alone = recurrent_share.recurrent_parts_alone(program, self._training)
+        if alone is None:
+            return whole
+        self._network = self._ready(Program(alone.graph, alone.weights), alone.inputs())
+        try:
+            self.time(2)
+            return recurrent_share.marked(whole, super().profile(take_steps))
+        finally:
+            self._network = timed

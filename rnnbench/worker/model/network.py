@@ -1,0 +1,69 @@
+"""Runs a graph as a user's `SymbolBlock` does."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+from .. import seeded
+from ..frameworks.mxnet_adapter import gluon_array, mx
+from ..task import Array
+from .shapes import symbol_of
+from .variants import Program
+
+
+def load_into(block: Any, weights: Mapping[str, Array], ctx: Any, training: bool) -> None:
+    parameters = block.collect_params()
+    arrays = {name: gluon_array(weights[name], mx.cpu()) for name in parameters}
+    if not training:
+        parameters.setattr("grad_req", "null")
+    parameters.load_dict(arrays, ctx, cast_dtype=True, dtype_source="saved")
+
+
+class Network:
+    def __init__(self, program: Program, ctx: Any, training: bool, static: bool = False) -> None:
+        self._ctx, self._training = ctx, training
+        self._names = program.graph.input_names()
+        self.block = mx.gluon.SymbolBlock(
+            symbol_of(program.graph), list(map(mx.sym.var, self._names))
+        )
+        load_into(self.block, program.weights, ctx, training)
+        self.block.hybridize(static_alloc=static, static_shape=static)
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self._head_gradients: list[Any] = []
+        self._pristine: list[Any] = []
+
+    def feed(self, inputs: Mapping[str, Array]) -> None:
+        self.inputs = [gluon_array(inputs[name], self._ctx) for name in self._names]
+
+    def seed_head_gradients(self, seed: int) -> None:
+        """Takes a forward step, to learn the outputs' shapes."""
+        self._pristine = [
+            mx.nd.array(
+                seeded.uniform(seed, f"head {n}", x.shape, "float32", -1, 1), self._ctx, x.dtype
+            )
+            for n, x in enumerate(self._forward())
+        ]
+        self._head_gradients = [each.copy() for each in self._pristine]
+
+    def restore(self) -> None:
+        # The native RNN kernel's backward pass overwrites its head gradient.
+        self.outputs = []
+        for pristine, gradient in zip(self._pristine, self._head_gradients):
+            pristine.copyto(gradient)
+        mx.nd.waitall()
+
+    def _forward(self) -> Sequence[Any]:
+        with mx.autograd.record() if self._training else mx.autograd.pause():
+            outputs = self.block(*self.inputs)
+        return outputs if isinstance(outputs, (list, tuple)) else [outputs]
+
+    def step(self) -> None:
+        self.outputs = list(self._forward())
+        if self._training:
+            mx.autograd.backward(self.outputs, self._head_gradients)
+        mx.nd.waitall()
+
+    def gradients(self) -> dict[str, Array]:
+        parameters = self.block.collect_params().items()
+        return {name: x.grad().asnumpy() for name, x in parameters if x.grad_req != "null"}

@@ -1,0 +1,111 @@
+"""ONNX for the operators that MXNet's exporter translates wrongly, or only in part."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, Callable, List
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from ..onnx_gates import reordered
+from ..protocol import Unsupported
+from ..task import Array
+from . import layout
+from .graph import Node
+from .operators import axis_of
+
+
+class Writer:
+    def __init__(self, weights: dict[str, Array], prefix: str) -> None:
+        self.weights = weights
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._names = (f"{prefix}_value{number}" for number in itertools.count())
+
+    def constant(self, array: Array) -> str:
+        self.constants.append(numpy_helper.from_array(array, next(self._names)))
+        return str(self.constants[-1].name)
+
+    def integers(self, *values: int) -> str:
+        return self.constant(np.array(values, "int64"))
+
+    def several(self, op: str, inputs: list[str], count: int, **attributes: Any) -> list[str]:
+        outputs = list(itertools.islice(self._names, count))
+        self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
+        return outputs
+
+    def one(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.several(op, list(inputs), 1, **attributes)[0]
+
+
+def _rnn(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
+    """One of ONNX's recurrent nodes for each layer."""
+    data, flat, *states = node.inputs
+    if (options := layout.unusual_options(node)) or not flat.node.is_weight:
+        raise Unsupported(f"{node.name} has {options or 'computed weights'}, which is not exported")
+    mode, sides = node.attrs["mode"], layout.directions(node)
+    family, _, function = mode.partition("_")
+    vector = writer.weights[flat.node.name]
+    places = layout.places(node, data.shape[2])
+    options: dict[str, Any] = {"linear_before_reset": 1} if mode == "gru" else {}
+    if function:
+        options["activations"] = [function.title()] * len(sides)
+
+    def weight(layer: int, role: str) -> Array:
+        found = [places[f"{side}{layer}_{role}"] for side in sides]
+        return np.stack(
+            [reordered(vector[x.start : x.end].reshape(x.shape), family) for x in found]
+        )
+
+    sequence, finals = inputs[0], []
+    for layer in range(node.integer("num_layers")):
+        rows = [writer.integers(n * len(sides)) for n in (layer, layer + 1)]
+        initial = [
+            "" if state.op == "_zeros" else writer.one("Slice", name, *rows)
+            for state, name in zip(states, inputs[2:])
+        ]
+        biases = np.concatenate([weight(layer, "i2h_bias"), weight(layer, "h2h_bias")], axis=1)
+        weights = map(
+            writer.constant, (weight(layer, "i2h_weight"), weight(layer, "h2h_weight"), biases)
+        )
+        output, *final = writer.several(
+            family.upper(),
+            [sequence, *weights, "", *initial],
+            1 + len(states),
+            hidden_size=node.integer("state_size"),
+            direction="bidirectional" if sides[1:] else "forward",
+            **options,
+        )
+        by_batch = writer.one("Transpose", output, perm=[0, 2, 1, 3])
+        sequence = writer.one("Reshape", by_batch, writer.integers(0, 0, -1))
+        finals.append(final)
+    return [sequence, *(writer.one("Concat", *each, axis=0) for each in zip(*finals))]
+
+
+def _split(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
+    axis = axis_of(node, "axis", 1)
+    pieces = writer.several("Split", inputs, node.integer("num_outputs"), axis=axis)
+    axes = writer.integers(axis)
+    return [writer.one("Squeeze", x, axes) for x in pieces] if node.flag("squeeze_axis") else pieces
+
+
+def _reverse(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
+    axes = node.integers("axis")
+    last, before_first = (writer.integers(*[x] * len(axes)) for x in (-1, -(2**62)))
+    return [writer.one("Slice", inputs[0], last, before_first, writer.integers(*axes), last)]
+
+
+def _filled(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
+    """With the shape that MXNet inferred, where the node leaves the batch open."""
+    value = node.number("value", node.op == "_ones")
+    return [writer.constant(np.full(node.out().shape, value, node.dtype))]
+
+
+OWN_TRANSLATIONS: dict[str, Callable[[Writer, Node, List[str]], List[str]]] = {
+    "RNN": _rnn,
+    "SliceChannel": _split,
+    "reverse": _reverse,
+    "Dropout": lambda _, __, inputs: inputs,
+    **dict.fromkeys(("_zeros", "_ones", "_full"), _filled),
+}

@@ -1,0 +1,61 @@
+"""`onnxruntime`: the fused graph, exported, for inference."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping
+
+from ..frameworks.onnxruntime_adapter import OnnxTask, open_session
+from ..protocol import Job, Unsupported, summarize
+from ..task import Array, OperatorTime, Tensors
+from . import checking, variants
+from .constants import RECURRENT
+from .loading import load
+from .onnx_export import export
+
+
+def onnx_runner(session: Any) -> checking.Runner:
+    def run(inputs: Mapping[str, Array]) -> Any:
+        return session.run(None, {x.name: inputs[x.name] for x in session.get_inputs()}), {}
+
+    return run
+
+
+class OnnxModel(OnnxTask):
+    def __init__(self, job: Job) -> None:
+        model = load(job.spec, job.seed)
+        program = variants.fused(variants.Program(model.graph, model.weights), False)
+        if any(x.attrs.get("mode") == "always" for x in program.graph.nodes() if x.op == "Dropout"):
+            raise Unsupported("a Dropout that also drops in inference is not exported")
+        self._exported, inputs = export(program), model.inputs()
+        try:
+            super().__init__(job, {name: inputs[name] for name in program.graph.input_names()})
+        except Exception as error:
+            if not type(error).__module__.startswith("onnxruntime"):
+                raise
+            raise Unsupported(f"ONNX Runtime refuses the export: {summarize(error)}") from None
+
+    def model(self) -> bytes:
+        return self._exported
+
+    def peak_mb(self) -> None:
+        """This process also holds MXNet, for the export, so its memory would mislead."""
+
+    def tensors(self) -> Tensors:
+        model = load(self.job.spec, self.job.seed)
+        if not checking.is_random(model.graph, False):
+            names = checking.output_names(model.graph)
+            yield from checking.named(names, self.results, {}, "in the timed step")
+        program, names = checking.checked_program(model, variants.fused, False)
+        run = onnx_runner(open_session(export(program), self.job.threads))
+        yield from checking.on_each_draw(model, run, names)
+
+    def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
+        return [
+            each._replace(name=RECURRENT + each.name)
+            if each.name in ("LSTM", "GRU", "RNN")
+            else each
+            for each in super().profile(take_steps)
+        ]
+
+
+build = OnnxModel

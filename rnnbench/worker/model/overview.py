@@ -1,0 +1,59 @@
+"""What the driver is told of a model before anything is measured."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..protocol import Unsupported
+from .graph import Graph, ModelError, Node
+from .loading import MissingShapes, load
+from .randomness import stop_operator_dropout
+from .rewrite.fuse import fuse
+from .rewrite.parts import LOOP
+
+_IGNORED_DROPOUT = (
+    "On a CPU, oneDNN ignores the dropout inside this graph's RNN operator, while unfused applies "
+    "it."
+)
+
+
+def describe(spec: dict[str, Any]) -> dict[str, Any]:
+    try:
+        model = load(spec, 0)
+    except MissingShapes as error:
+        return {"problem": str(error), "patterns": error.patterns}
+    except (ModelError, Unsupported) as error:
+        return {"problem": str(error)}
+    graph, training = model.graph, spec["mode"] == "training"
+    if not graph.input_names():
+        return {"problem": "the graph's outputs depend on no input"}
+    parts, variables = fuse(graph, training)[1], graph.variables()
+    looped = [part for part in parts if part.form == LOOP]
+    return {
+        "notes": model.notes + [_IGNORED_DROPOUT] * stop_operator_dropout(graph.copy(), training),
+        "parts": list(map(str, parts)),
+        "inputs": {name: variables[name].out().shape for name in graph.input_names()},
+        "dtype": model.dtype,
+        "batch": next((part.batch for part in parts if part.batch), None),
+        "size": {
+            "nodes": len(graph.nodes()) + 15 * sum(part.steps for part in looped),
+            "weights": sum(each.size for each in model.weights.values()),
+            "values": _values(graph),
+            "products": sum(map(_multiplications, graph.nodes())),
+        },
+    }
+
+
+def _values(graph: Graph) -> int:
+    nodes = (node for node in graph.nodes() if not node.is_weight)
+    return sum(math.prod(shape) for node in nodes for shape in node.shapes.values())
+
+
+def _multiplications(node: Node) -> int:
+    """Roughly: each weight is used once for each position of the output."""
+    if node.op not in ("FullyConnected", "Convolution", "RNN", "_foreach"):
+        return 0
+    shape = node.out().shape or (1, 1)
+    positions = math.prod(shape) // max(shape[1 if node.op == "Convolution" else -1], 1)
+    return positions * sum(math.prod(each.shape) for each in node.inputs[1:])

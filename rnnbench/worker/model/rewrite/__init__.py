@@ -1,0 +1,1 @@
+"""Turns cells into the RNN operator and back. Each pass is linear in the size of the graph."""

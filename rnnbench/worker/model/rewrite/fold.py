@@ -1,0 +1,39 @@
+"""For inference: computes once the weights that a graph would rearrange on every call."""
+
+from __future__ import annotations
+
+import itertools
+
+from ...frameworks.mxnet_adapter import mx
+from ...task import Array
+from ..graph import VARIABLE, Graph, Value, variable
+from ..operators import constant_nodes
+from ..shapes import symbol_of
+
+_WEIGHT_INPUTS = {"RNN": slice(1, 2), "FullyConnected": slice(1, 3)}
+
+
+def fold_weights(graph: Graph, weights: dict[str, Array]) -> dict[str, Array]:
+    """Changes the graph in place, and gives the weights that it then takes."""
+    constants, taken = constant_nodes(graph), set(graph.variables())
+    computed: dict[Value, str] = {}
+    for node in graph.nodes():
+        for value in node.inputs[_WEIGHT_INPUTS.get(node.op, slice(0))]:
+            if value.node in constants and value.op != VARIABLE and value not in computed:
+                names = (f"{node.name}_{number}_weight" for number in itertools.count())
+                computed[value] = next(name for name in names if name not in taken)
+                taken.add(computed[value])
+    weights, replacements = dict(weights), {}
+    for (value, name), array in zip(computed.items(), _evaluate(Graph(computed), weights)):
+        weights[name] = array
+        replacements[value] = variable(name, array.shape, array.dtype.name, is_weight=True)
+    graph.replace(replacements)
+    return {name: weights[name] for name, node in graph.variables().items() if node.is_weight}
+
+
+def _evaluate(graph: Graph, weights: dict[str, Array]) -> list[Array]:
+    if not graph.heads:
+        return []
+    given = {x: mx.nd.array(weights[x], mx.cpu(), weights[x].dtype) for x in graph.variables()}
+    executor = symbol_of(graph).bind(mx.cpu(), given, grad_req="null", aux_states=given)
+    return [each.asnumpy() for each in executor.forward()]

@@ -1,0 +1,1 @@
+"""A user's own saved model, against the same model rewritten."""

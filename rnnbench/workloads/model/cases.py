@@ -1,0 +1,123 @@
+"""From a model's files and the user's inputs to cases, and to what is said of the model first."""
+
+import hashlib
+import itertools
+import json
+import math
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rnnbench.errors import UsageError
+from rnnbench.results.model import Case
+from rnnbench.units import count_text
+from rnnbench.values import check_count
+from rnnbench.workloads.base import CaseList, Spec, Surroundings
+from rnnbench.workloads.model import files, saving
+from rnnbench.workloads.model.options import Input, ModelOptions
+
+_LISTED = 16
+
+
+def model_cases(options: ModelOptions, surroundings: Surroundings) -> CaseList:
+    if options.model is None:
+        raise UsageError("name a model; try rnnbench model net-symbol.json --input data=1,50,128")
+    found, modes = files.find_files(options.model, options.params), options.mode or ("inference",)
+    delivery = saving.request(options.save, found, modes, surroundings)
+    given = options.inputs or {}
+    arrays = {
+        k: os.path.abspath(os.path.expanduser(v)) for k, v in given.items() if isinstance(v, str)
+    }
+    common: Spec = {
+        "graph": os.path.abspath(found.graph),
+        "weights": found.weights and os.path.abspath(found.weights),
+        "heads": list(options.head),
+        "arrays": arrays,
+    }
+    paths = filter(None, (common["graph"], common["weights"], *arrays.values()))
+    common["digests"] = {path: files.digest(path) for path in paths}
+    points = list(_points({**given, **arrays}))
+    specs = [
+        {**common, "inputs": shapes, "swept": swept, "mode": mode}
+        for mode in modes
+        for shapes, swept in points
+    ]
+    answers = surroundings.ask(".model.overview", "describe", [{"spec": x} for x in specs])
+    for answer in itertools.chain(*answers):
+        if "problem" in answer:
+            raise UsageError(answer["problem"] + _command_to_copy(options, answer.get("patterns")))
+    return CaseList(
+        [_case(found.name, *each) for each in zip(specs, answers[0], strict=True)],
+        overview=_overview(found, specs, answers[0]),
+        delivery=delivery,
+    )
+
+
+def _points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], list[int]]]:
+    """Every input's shape, and the swept sizes. Equal ranges move together, as a batch must."""
+    axes = {
+        name: [[size] for size in files.array_shape(x)] if isinstance(x, str) else x
+        for name, x in given.items()
+    }
+    ranges = list(dict.fromkeys(tuple(x) for each in axes.values() for x in each if len(x) > 1))
+    check_count(math.prod(map(len, ranges)))
+    for sizes in itertools.product(*ranges):
+        now = dict(zip(ranges, sizes, strict=True))
+        yield {k: [now.get(tuple(x), x[0]) for x in each] for k, each in axes.items()}, list(sizes)
+
+
+def _command_to_copy(options: ModelOptions, patterns: dict[str, str] | None) -> str:
+    if not patterns:
+        return ""
+    words = ["rnnbench", "model", str(options.model)]
+    words += ["--params", options.params] if options.params else []
+    words += [word for head in options.head for word in ("--head", head)]
+    known = {
+        name: x if isinstance(x, str) else ",".join(str(sizes[0]) for sizes in x)
+        for name, x in (options.inputs or {}).items()
+    }
+    words += [word for name, x in (known | patterns).items() for word in ("--input", f"{name}={x}")]
+    return f"; try {shlex.join(words)}"
+
+
+def shapes_text(shapes: Mapping[str, list[Any]]) -> str:
+    listed = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
+    return " ".join(listed[:3]) + (f" and {len(listed) - 3} more" if listed[3:] else "")
+
+
+def _case(name: str, spec: Spec, answer: dict[str, Any]) -> Case:
+    # Weights do not change the time, so two epochs of a model can be compared.
+    identity = [spec["digests"][spec["graph"]], spec["heads"], sorted(answer["inputs"].items())]
+    mark = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
+    return Case(
+        id="-".join([name, spec["mode"], *map(str, spec["swept"]), mark]),
+        title=f"{name} {spec['mode']} {shapes_text(spec['inputs'])}".strip(),
+        group=f"{name} {spec['mode']}",
+        spec=spec | {key: answer[key] for key in ("dtype", "batch", "size")},
+        name=name,
+        samples=answer["batch"],
+        named=True,
+    )
+
+
+def _overview(found: files.ModelFiles, specs: list[Spec], answers: list[Any]) -> list[str]:
+    """Of the first shape in each mode."""
+    by_mode = {spec["mode"]: x for spec, x in reversed(list(zip(specs, answers, strict=True)))}
+    first, nodes = answers[0], answers[0]["size"]["nodes"]
+    lines = [
+        f"{found.graph.name}: {count_text(first['size']['weights'], 'weight')}"
+        + (f" from {found.weights.name}" if found.weights else "")
+        + f", {count_text(len(first['parts']), 'recurrent part')}."
+    ]
+    lines += [f"  {part}" for part in first["parts"][:_LISTED]]
+    lines += [f"  and {len(first['parts']) - _LISTED} more"] * (len(first["parts"]) > _LISTED)
+    if len(by_mode) > 1:
+        other = [x for x in by_mode["training"]["parts"] if x not in first["parts"]]
+        lines += [f"  in training, {part}" for part in other[:_LISTED]]
+    if not first["parts"]:
+        lines.append(f"Its {nodes:,} nodes hold nothing to fuse, so fused is the same graph.")
+    if inferred := {k: v for k, v in first["inputs"].items() if k not in specs[0]["inputs"]}:
+        lines.append(f"Inferred from the graph: {shapes_text(inferred)}.")
+    notes = dict.fromkeys(note for answer in answers for note in answer["notes"])
+    return [x.encode(errors="replace").decode() for x in (*lines, *found.notes, *notes)]

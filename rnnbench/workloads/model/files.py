@@ -1,0 +1,106 @@
+"""Finds a model's files. It only lists and reads them: nothing there is run or changed."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rnnbench.errors import UsageError
+
+_SUFFIX = "-symbol.json"
+_LARGEST_GRAPH_BYTES = 2**28
+
+
+class ModelFiles(NamedTuple):
+    graph: Path
+    weights: Path | None
+    notes: list[str]
+
+    @property
+    def name(self) -> str:
+        return _prefix(self.graph).encode(errors="replace").decode()
+
+
+def _prefix(graph: Path) -> str:
+    return re.sub(r"([-_.]symbol)?\.json$", "", graph.name, flags=re.I) or graph.name
+
+
+def find_files(given: str, params: str | None) -> ModelFiles:
+    """`given` is the graph, its weights, their prefix or their folder."""
+    path = Path(os.path.expanduser(given))
+    if path.suffix == ".params" and path.is_file():
+        params, path = params or str(path), path.with_name(re.sub(r"-\d+$", "", path.stem))
+    graph = _find_graph(path)
+    if graph.stat().st_size > _LARGEST_GRAPH_BYTES:
+        raise UsageError(f"{graph} is larger than {_LARGEST_GRAPH_BYTES >> 20} MB, the limit")
+    if params is None:
+        return _with_weights(graph)
+    if not os.path.isfile(os.path.expanduser(params)):
+        raise UsageError(f"--params {params} is not a file")
+    return ModelFiles(graph, Path(os.path.expanduser(params)), [])
+
+
+def _listed(folder: Path, suffix: str) -> list[Path]:
+    """Without hidden files, such as the `._` copies that macOS leaves."""
+    found = (x for x in folder.iterdir() if x.name.lower().endswith(suffix) and x.name[0] != ".")
+    return sorted(filter(Path.is_file, found))
+
+
+def _find_graph(path: Path) -> Path:
+    for each in (path, Path(f"{path}{_SUFFIX}"), Path(f"{path}.json")):
+        if each.is_file():
+            return each
+    if not path.is_dir():
+        raise UsageError(
+            f"there is no model at {path}: no such file or folder, nor {path}{_SUFFIX}"
+        )
+    graphs = _listed(path, "symbol.json") or _listed(path, ".json")
+    if len(graphs) != 1:
+        names = ", ".join(each.name for each in graphs[:10])
+        found = f"{len(graphs)} graphs ({names}); name one" if graphs else f"no *{_SUFFIX}"
+        raise UsageError(f"{path} holds {found}")
+    return graphs[0]
+
+
+def _with_weights(graph: Path) -> ModelFiles:
+    beside = _listed(graph.parent, ".params")
+    pattern = re.compile(re.escape(_prefix(graph)) + r"(?:-(\d+))?\.params", re.I)
+    epochs = {int(m[1] or -1): x for x in beside if (m := pattern.fullmatch(x.name))}
+    if epochs:
+        last = epochs[max(epochs)]
+        several = f"Of {len(epochs)} epochs, the last is used: {last.name}; --params picks another."
+        return ModelFiles(graph, last, [several] * (len(epochs) > 1))
+    if len(beside) == 1 and len(_listed(graph.parent, ".json")) <= 1:
+        return ModelFiles(graph, beside[0], [f"The weights are taken from {beside[0].name}."])
+    seeded = "No weights were found beside the graph, so seeded ones are used; --params names them."
+    return ModelFiles(graph, None, [seeded])
+
+
+def digest(path: str) -> str:
+    found = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while chunk := file.read(2**20):
+                found.update(chunk)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    return found.hexdigest()
+
+
+def array_shape(path: str) -> list[int]:
+    try:
+        array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call,unused-ignore]
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # NumPy parses the header as Python, with errors of many kinds
+        raise UsageError(f"{path} is not a whole .npy file of numbers ({error})") from None
+    if array.dtype.kind not in "biuf" or not array.size or not array.ndim:
+        raise UsageError(
+            f"{path} holds {array.dtype} of shape {array.shape}, not an array of numbers"
+        )
+    if not np.isfinite(array).all():
+        raise UsageError(f"{path} holds values that are not finite")
+    return list(array.shape)

@@ -1,0 +1,62 @@
+"""Turns what only Python can give, a live block and arrays, into the files that workers read."""
+
+import importlib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rnnbench.errors import UsageError
+from rnnbench.values import is_whole
+
+
+def as_files(model: Any, inputs: Any, folder: Path) -> dict[str, Any]:
+    """The options `model` and `inputs`, with anything new written into `folder`."""
+    is_path = isinstance(model, str | os.PathLike)
+    if not is_path and not hasattr(model, "collect_params"):
+        raise UsageError(f"a model is a path or a HybridBlock, not a {type(model).__name__}")
+    if not is_path:
+        # This loads MXNet, which whoever holds a block has loaded already.
+        live = importlib.import_module("rnnbench.worker.model.live")
+        names, inputs = _named(inputs, live)
+        prefix = folder / (re.sub(r"\W", "", type(model).__name__) or "block")
+        try:
+            live.export(model, names, str(prefix))
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        model = f"{prefix}-symbol.json"
+    if isinstance(inputs, Mapping):
+        inputs = {k: _stored(v, folder / f"{n}.npy") for n, (k, v) in enumerate(inputs.items())}
+    return {"model": model, "inputs": inputs}
+
+
+def _named(inputs: Any, live: Any) -> tuple[list[Any], Mapping[str, Any]]:
+    """The names of a block's arguments, nested as it takes them, and what is given for each."""
+    if isinstance(inputs, Mapping):
+        return list(map(str, inputs)), inputs
+    if inputs is None:
+        raise UsageError('a block needs its inputs; try inputs={"data": (1, 50, 128)}')
+    given: list[Any] = []
+
+    def is_one(value: Any) -> bool:
+        return not isinstance(value, list | tuple) or all(map(is_whole, value))
+
+    def numbered(value: Any) -> Any:
+        if not is_one(value):
+            return list(map(numbered, value))
+        given.append(value)
+        return len(given) - 1
+
+    positions = numbered([inputs] if is_one(inputs) else inputs)
+    names = live.input_names(len(given))
+    return live.mapped(names.__getitem__, positions), dict(zip(names, given, strict=True))
+
+
+def _stored(value: Any, path: Path) -> Any:
+    if not hasattr(value, "shape"):
+        return value
+    np.save(path, value.asnumpy() if hasattr(value, "asnumpy") else value)
+    return path

@@ -1,0 +1,70 @@
+"""Which model to measure, and on what inputs."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.options import option, switch
+from rnnbench.units import quoted
+from rnnbench.workloads.shared_options import mode_option
+
+Input = list[list[int]] | str
+"""The sizes along each axis, or the path of an array."""
+
+_FORM = "NAME=D,D,... or NAME=FILE.npy; try --input data=1,50,128"
+_MOST_AXES = 8
+
+
+def _inputs(given: Any, flag: str) -> dict[str, Input]:
+    pairs = given.items() if isinstance(given, Mapping) else map(_pair, values.items(given))
+    found: dict[str, Input] = {}
+    for name, value in pairs:
+        if name in found:
+            raise UsageError(f"{flag} gives {quoted(name)} twice; sweep a size with 1..64")
+        is_text = isinstance(value, str)
+        if isinstance(value, os.PathLike) or (is_text and re.search(r"[/\\]|\.[a-zA-Z]", value)):
+            found[str(name)] = values.path(value, flag)
+        else:
+            text = value if is_text else ",".join(values.words(value))
+            found[str(name)] = values.axes(text, flag, range(1, _MOST_AXES + 1), _FORM)
+    return found
+
+
+def _pair(text: object) -> tuple[str, str]:
+    name, _, value = str(text).partition("=")
+    if not name or not value:
+        raise UsageError(f"--input {quoted(text)} is not {_FORM}")
+    return name, value
+
+
+def _nodes(value: Any, flag: str) -> list[str]:
+    return list(dict.fromkeys(map(str, values.items(value))))
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: str | None = option(None, values.path, "SYMBOL.json", form="argument")
+    params: str | None = option(
+        None, values.path, "FILE", "The weights. Default: the last epoch beside the graph."
+    )
+    inputs: Mapping[str, Input] | None = option(
+        None,
+        _inputs,
+        "NAME=SHAPE",
+        "An input's shape, where 1..64 doubles, or its values in a .npy file. Repeatable.",
+        "data=1,50,128",
+        repeatable=True,
+        flag="--input",
+    )
+    head: Sequence[str] = option(
+        (), _nodes, "NODE", "Put out this node instead. Repeatable.", repeatable=True
+    )
+    mode: tuple[str, ...] = mode_option("inference (default), training or both.")
+    save: str | None = option(
+        None, values.path, "DIR", "Write the variants that passed there, ready to load."
+    )
+    explain: bool = switch("Show where the time goes, and the recurrent parts' share.")

@@ -1,0 +1,160 @@
+"""What the engine and the reports need to know about a model's cases."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from rnnbench.errors import UsageError
+from rnnbench.results.model import Case, ProfileEntry, Run
+from rnnbench.results.profile import shares
+from rnnbench.results.ranking import versus
+from rnnbench.results.rows import Row
+from rnnbench.units import ratio_text
+from rnnbench.values import ITEM_BYTES
+from rnnbench.worker.model.constants import RECURRENT, TOLERANCES
+from rnnbench.worker.task import OperatorTime
+from rnnbench.workloads import base
+from rnnbench.workloads.base import Checks, Cost, Workload
+from rnnbench.workloads.charts import Curve, Dimension
+from rnnbench.workloads.model import files, saving
+from rnnbench.workloads.model.cases import model_cases
+from rnnbench.workloads.model.options import ModelOptions
+from rnnbench.workloads.model.variants import REFERENCE, VARIANTS
+from rnnbench.workloads.variant import Variant
+
+_INSIDE, _OUTSIDE = "recurrent parts", "other operators"
+_SWEPT = Dimension("size", "size of the swept dimension")
+
+
+class _Size(msgspec.Struct):
+    nodes: base.Count
+    weights: base.Count
+    values: base.Count
+    products: base.Count
+
+
+class _Spec(msgspec.Struct):
+    graph: str
+    weights: str | None
+    heads: list[str]
+    arrays: dict[str, str]
+    digests: dict[str, str]
+    inputs: dict[str, base.Shape]
+    swept: list[base.Size]
+    mode: base.Mode
+    dtype: base.Dtype
+    batch: base.Count | None
+    size: _Size
+
+
+class ModelWorkload(Workload):
+    name = "model"
+    default_variants = ("original", "fused")
+    baseline = "original"
+    options = ModelOptions
+    variants = VARIANTS
+    reference = REFERENCE
+    reference_name = "the original"
+    fresh_first_pass = True
+    charts = (Curve(_SWEPT), Curve(Dimension("threads", "threads")))
+    profile_categories = (_INSIDE, _OUTSIDE)
+
+    def cases(self, options: ModelOptions, surroundings: base.Surroundings) -> base.CaseList:
+        return model_cases(options, surroundings)
+
+    def profiled(self, options: ModelOptions) -> bool:
+        return options.explain
+
+    def check_spec(self, spec: base.Spec) -> None:
+        msgspec.convert(spec, _Spec)
+
+    def features(self, case: Case) -> list[str]:
+        return ["training"] * self.trains(case)
+
+    def guess(self, case: Case, variant: Variant) -> Cost:
+        size = case.spec["size"]
+        step = size["products"] / 3e10 + size["values"] * 1e-9 + size["nodes"] * 1e-5
+        step *= 3 if self.trains(case) else 1
+        return Cost(step + 1e-4, 0.2 + size["nodes"] * 3e-4 + size["weights"] * 3e-8 + 2 * step)
+
+    def position(self, case: Case) -> Sequence[float]:
+        return math.log(1 + case.spec["size"]["values"]), 3.0 * self.trains(case)
+
+    def memory(self, case: Case, variant: Variant) -> float:
+        size, training = case.spec["size"], self.trains(case)
+        # Inference reuses the memory of values that are no longer needed.
+        elements = size["weights"] * (10 if training else 6) + size["values"] * (
+            2 if training else 0.5
+        )
+        return float(elements * ITEM_BYTES[case.spec["dtype"]] + size["nodes"] * 1e4)
+
+    def checks(self, case: Case) -> Checks:
+        return Checks(TOLERANCES[case.spec["dtype"]], case.spec, always_reference=True)
+
+    def breakdown(
+        self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
+    ) -> list[ProfileEntry]:
+        return [
+            ProfileEntry(name.removeprefix(RECURRENT), _category(name), ms, calls)
+            for name, ms, calls in operators
+            if not base.ENGINE_WRAPPERS.search(name)
+        ]
+
+    def before_resuming(self, run: Run) -> None:
+        digests = {path: x for each in run.cases for path, x in each.case.spec["digests"].items()}
+        for path, digest in digests.items():
+            if files.digest(path) != digest:
+                raise UsageError(f"cannot resume: {path} has changed since the run began")
+
+    def deliver(self, run: Run, cases: list[list[Row]], ask: base.AskAs) -> base.Delivery:
+        return saving.deliver(run.delivery, cases, ask)
+
+    def columns(self, case: Case) -> dict[str, Any]:
+        spec = case.spec
+        return {"params": spec["inputs"], **{x: spec[x] for x in ("mode", "dtype", "batch")}}
+
+    def dimensions(self, case: Case) -> dict[str, Any]:
+        names = (_SWEPT.name, *(f"{_SWEPT.name} {n}" for n in range(2, 100)))
+        return dict(zip(names, case.spec["swept"], strict=False))
+
+    def sort_key(self, case: Case) -> Sequence[float]:
+        return list(case.spec["swept"])
+
+    def advice(self, cases: list[list[Row]]) -> list[str]:
+        gains: dict[str, set[str]] = {}
+        for rows in cases:
+            sound = [row for row in rows if row.status == "ok" and row.at_first_setting]
+            for original in [row for row in sound if row.contender.variant == "original"]:
+                gains.setdefault(original.case.spec["mode"], set()).update(
+                    x.contender.variant for x in sound if versus(x, original).verdict == "faster"
+                )
+        if not gains or all(sum(row.status == "ok" for row in rows) < 2 for rows in cases):
+            return []
+        if not any(gains.values()):
+            return ["Nothing was clearly faster than the original: keep the model as it is."]
+        sentences = []
+        if gains.get("inference", set()) - {"unfused"} and not cases[0][0].run.delivery:
+            sentences.append("To get the faster model as files, run again with --save DIR.")
+        if "fused" in gains.get("training", ()):
+            sentences.append(
+                "To train a Gluon block fused: from rnnbench.gluon import fuse; "
+                "net = fuse(net, *example_inputs, training=True)"
+            )
+        return sentences
+
+    def profile_notes(self, rows: list[Row]) -> list[str]:
+        originals = [row for row in rows if row.contender.variant == "original"]
+        share = shares(originals[0], self.profile_categories) if originals else {}
+        if not share.get(_INSIDE) or not share.get(_OUTSIDE):
+            return []
+        inside = share[_INSIDE] / (share[_INSIDE] + share[_OUTSIDE])
+        return [
+            f"The recurrent parts take {inside:.0%} of the time in the original's operators; if "
+            f"they took none, those would run {ratio_text(1 / (1 - inside))}x as fast."
+        ]
+
+
+def _category(name: str) -> str:
+    return _INSIDE if name.startswith(RECURRENT) else _OUTSIDE
