@@ -14,6 +14,7 @@ with contextlib.suppress(ModuleNotFoundError):
         database=None,
         deadline=None,
         max_examples=200,
+        phases=["explicit", "generate"],
         suppress_health_check=list(HealthCheck),
     )
     settings.load_profile("seeded")

@@ -25,7 +25,7 @@ class FusedBlock(mx.gluon.SymbolBlock):
 
     def _collect_params_with_prefix(self, prefix: str = "") -> Any:
         """`save_parameters` and `load_parameters` take their names from here."""
-        owner = self._shares_with[0] if self._shares_with else super()
+        owner: Any = self._shares_with[0] if self._shares_with else super()
         return owner._collect_params_with_prefix(prefix)
 
 

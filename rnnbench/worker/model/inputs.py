@@ -94,7 +94,10 @@ def shape_pattern(value: Value, readers: dict[Value, list[Node]]) -> list[str]:
         return ["BATCH", width, *["DEPTH", "HEIGHT", "WIDTH"][-len(reader.integers("kernel")) :]]
     if reader.op == "FullyConnected":
         return ["BATCH", width]
-    if reader.op in ("RNN", "_foreach"):
+    if reader.op == "_foreach" and value in (loop := Loop(reader)).data.values():
+        inner = next(node for node, outer in loop.data.items() if outer == value)
+        return ["STEPS", *shape_pattern(inner.out(), loop.body.readers())]
+    if reader.op == "RNN":
         return ["STEPS", "BATCH", "FEATURES"]
     if reader.op == "SliceChannel" and (axis := reader.integer("axis", 1)) in (0, 1):
         pattern = ["BATCH", "FEATURES"]

@@ -98,6 +98,8 @@ def complete(
         if flatten_softmaxes(graph):
             annotate(graph)
     except mx.MXNetError as error:
+        if not shapes:
+            _check_shapes_known(graph)
         others = "the graph" if weights is None else "the graph and its weights"
         raise ModelError(f"the inputs do not fit {others}: {summarize(error)}") from None
     _check_shapes_known(graph)

@@ -23,9 +23,9 @@ class Network:
     def __init__(self, program: Program, ctx: Any, training: bool, static: bool = False) -> None:
         self._ctx, self._training = ctx, training
         self._names = program.graph.input_names()
-        self.block = mx.gluon.SymbolBlock(
-            symbol_of(program.graph), list(map(mx.sym.var, self._names))
-        )
+        variables = program.graph.variables()
+        inputs = [mx.sym.var(name, dtype=variables[name].dtype) for name in self._names]
+        self.block = mx.gluon.SymbolBlock(symbol_of(program.graph), inputs)
         load_into(self.block, program.weights, ctx, training)
         self.block.hybridize(static_alloc=static, static_shape=static)
         self.inputs: list[Any] = []

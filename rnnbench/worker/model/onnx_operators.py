@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, Callable, List
+from typing import Any, Callable
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -42,8 +42,8 @@ class Writer:
 def _rnn(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
     """One of ONNX's recurrent nodes for each layer."""
     data, flat, *states = node.inputs
-    if (options := layout.unusual_options(node)) or not flat.node.is_weight:
-        raise Unsupported(f"{node.name} has {options or 'computed weights'}, which is not exported")
+    if (unusual := layout.unusual_options(node)) or not flat.node.is_weight:
+        raise Unsupported(f"{node.name} has {unusual or 'computed weights'}, which is not exported")
     mode, sides = node.attrs["mode"], layout.directions(node)
     family, _, function = mode.partition("_")
     vector = writer.weights[flat.node.name]
@@ -102,7 +102,7 @@ def _filled(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
     return [writer.constant(np.full(node.out().shape, value, node.dtype))]
 
 
-OWN_TRANSLATIONS: dict[str, Callable[[Writer, Node, List[str]], List[str]]] = {
+OWN_TRANSLATIONS: dict[str, Callable[[Writer, Node, list[str]], list[str]]] = {
     "RNN": _rnn,
     "SliceChannel": _split,
     "reverse": _reverse,

@@ -116,8 +116,8 @@ class ModelWorkload(Workload):
         return {"params": spec["inputs"], **{x: spec[x] for x in ("mode", "dtype", "batch")}}
 
     def dimensions(self, case: Case) -> dict[str, Any]:
-        names = (_SWEPT.name, *(f"{_SWEPT.name} {n}" for n in range(2, 100)))
-        return dict(zip(names, case.spec["swept"], strict=False))
+        first, *others = case.spec["swept"] or [None]
+        return {_SWEPT.name: first, "other sizes": ",".join(map(str, others)) or None}
 
     def sort_key(self, case: Case) -> Sequence[float]:
         return list(case.spec["swept"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from ...frameworks.mxnet_adapter import mx
+from ...frameworks.mxnet_adapter import gluon_array, mx
 from ...task import Array
 from ..graph import VARIABLE, Graph, Value, variable
 from ..operators import constant_nodes
@@ -34,6 +34,7 @@ def fold_weights(graph: Graph, weights: dict[str, Array]) -> dict[str, Array]:
 def _evaluate(graph: Graph, weights: dict[str, Array]) -> list[Array]:
     if not graph.heads:
         return []
-    given = {x: mx.nd.array(weights[x], mx.cpu(), weights[x].dtype) for x in graph.variables()}
-    executor = symbol_of(graph).bind(mx.cpu(), given, grad_req="null", aux_states=given)
-    return [each.asnumpy() for each in executor.forward()]
+    symbol = symbol_of(graph)
+    given = [gluon_array(weights[name], mx.cpu()) for name in symbol.list_inputs()]
+    outputs = mx.nd.CachedOp(symbol)(*given)
+    return [each.asnumpy() for each in (outputs if graph.heads[1:] else [outputs])]

@@ -89,7 +89,7 @@ class _Joiner:
             whole = self._stacked(values if node.op == "stack" else [x.inputs[0] for x in values])
             return whole and _moved(whole, rank, 0, axis)
         whole = self._stacked(values) if rank == 2 else None
-        shape = (0, -1) if axis else (-1, values[0].shape[1])
+        shape = (0, -1) if axis else (-1, values[0].shape[-1])
         return whole and apply("Reshape", _moved(whole, 3, 0, axis), shape=shape)
 
     def _stacked(self, given: Sequence[Value], depth: int = 0) -> Value | None:

@@ -13,7 +13,8 @@ from .operator_form import join, split_steps
 
 def unfuse(original: Graph) -> Graph:
     """`original` must be annotated. The result holds for its sequence lengths only."""
-    graph, replacements = original.copy(), {}
+    graph = original.copy()
+    replacements: dict[Value, Value] = {}
     for node in graph.nodes():
         if node.op == "RNN":
             if options := layout.unusual_options(node):
