@@ -77,7 +77,7 @@ def named(
     names: Sequence[str], outputs: Sequence[Array], gradients: Mapping[str, Array], when: str
 ) -> Iterator[tuple[str, Array]]:
     yield from ((f"{name} {when}", array) for name, array in zip(names, outputs))
-    # Some gradients are zero but for rounding, such as that of a bias before a batch norm. An
+    # Some gradients are zero but for rounding, such as that of a shift before a softmax. An
     # added element gives each a scale that its errors are measured against.
     floor = _GRADIENT_FLOOR * max((np.abs(each).max() for each in gradients.values()), default=0)
     for name, gradient in gradients.items():

@@ -7,8 +7,11 @@ from typing import Any, Mapping, Sequence
 from .. import seeded
 from ..frameworks.mxnet_adapter import gluon_array, mx
 from ..task import Array
+from .graph import Graph
 from .shapes import symbol_of
 from .variants import Program
+
+_NORMS = ("BatchNorm", "InstanceNorm")
 
 
 def load_into(block: Any, weights: Mapping[str, Array], ctx: Any, training: bool) -> None:
@@ -28,6 +31,7 @@ class Network:
         self.block = mx.gluon.SymbolBlock(symbol_of(program.graph), inputs)
         load_into(self.block, program.weights, ctx, training)
         self.block.hybridize(static_alloc=static, static_shape=static)
+        self._cancelled = _cancelled_biases(program.graph)
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
         self._head_gradients: list[Any] = []
@@ -65,5 +69,18 @@ class Network:
         mx.nd.waitall()
 
     def gradients(self) -> dict[str, Array]:
-        parameters = self.block.collect_params().items()
-        return {name: x.grad().asnumpy() for name, x in parameters if x.grad_req != "null"}
+        return {
+            name: parameter.grad().asnumpy()
+            for name, parameter in self.block.collect_params().items()
+            if parameter.grad_req != "null" and name not in self._cancelled
+        }
+
+
+def _cancelled_biases(graph: Graph) -> set[str]:
+    """A norm takes away the bias before it, whose gradient is then nothing but rounding."""
+    return {
+        layer.inputs[2].node.name
+        for layer, readers in graph.readers().items()
+        if layer.op in ("Convolution", "Deconvolution", "FullyConnected") and layer.inputs[2:]
+        if all(x.op in _NORMS and not x.flag("use_global_stats") for x in readers)
+    }

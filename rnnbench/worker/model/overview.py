@@ -22,12 +22,12 @@ def describe(spec: dict[str, Any]) -> dict[str, Any]:
     try:
         model = load(spec, 0)
     except MissingShapes as error:
-        return {"problem": str(error), "patterns": error.patterns}
+        return {"refusal": str(error), "patterns": error.patterns}
     except (ModelError, Unsupported) as error:
-        return {"problem": str(error)}
+        return {"refusal": str(error)}
     graph, training = model.graph, spec["mode"] == "training"
     if not graph.input_names():
-        return {"problem": "the graph's outputs depend on no input"}
+        return {"refusal": "the graph's outputs depend on no input"}
     parts, variables = fuse(graph, training)[1], graph.variables()
     looped = [part for part in parts if part.form == LOOP]
     return {

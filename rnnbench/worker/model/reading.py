@@ -56,9 +56,19 @@ def read_graph(
     try:
         # MXNet upgrades old attributes as it loads, and gives each operator its one true name.
         text = json.dumps(graph.to_json(version), ensure_ascii=False)
-        return Graph.from_json(json.loads(mx.sym.load_json(text).tojson())), names, notes
+        document = json.loads(mx.sym.load_json(text).tojson())
     except (mx.MXNetError, ValueError) as error:
         raise ModelError(f"MXNet cannot load {path}: {summarize(error)}") from None
+    _check_outputs_exist(document, path)
+    return Graph.from_json(document), names, notes
+
+
+def _check_outputs_exist(document: dict[str, Any], path: str) -> None:
+    """MXNet does not, and would read past its arrays."""
+    nodes, starts = document["nodes"], document["node_row_ptr"]
+    for index, slot, _ in document["heads"] + [x for node in nodes for x in node["inputs"]]:
+        if slot >= starts[index + 1] - starts[index]:
+            raise ModelError(f"in {path}, node {nodes[index]['name']} has no output {slot}")
 
 
 def _check_operators(graph: Graph, path: str) -> None:

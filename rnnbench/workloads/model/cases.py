@@ -46,7 +46,9 @@ def model_cases(options: ModelOptions, surroundings: Surroundings) -> CaseList:
     answers = surroundings.ask(".model.overview", "describe", [{"spec": x} for x in specs])
     for answer in itertools.chain(*answers):
         if "problem" in answer:
-            raise UsageError(answer["problem"] + _command_to_copy(options, answer.get("patterns")))
+            raise UsageError(f"{found.graph} could not be read: {answer['problem']}")
+        if "refusal" in answer:
+            raise UsageError(answer["refusal"] + _command_to_copy(options, answer.get("patterns")))
     return CaseList(
         [_case(found.name, *each) for each in zip(specs, answers[0], strict=True)],
         overview=_overview(found, specs, answers[0]),
