@@ -8,6 +8,7 @@ All checks take about half an hour on 2 cores. Run nothing else meanwhile.
 import itertools
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -122,6 +123,29 @@ def scale() -> Iterator[str]:
     )
 
 
+def rewriting() -> Iterator[str]:
+    """From a saved graph's text to the fused graph, at two lengths, in turn."""
+    from rnnbench.worker.frameworks.mxnet_adapter import mx
+    from rnnbench.worker.model import loading, reading, variants
+
+    def seconds(text: bytes, steps: int) -> float:
+        start = time.perf_counter()
+        model = loading.complete(
+            reading.read_graph(text, "", ())[0], None, {"data": (1, steps, 8)}, {}
+        )
+        fused = variants.fused(variants.Program(model.graph, model.weights), False)
+        assert len(fused.graph.nodes()) < 20
+        return time.perf_counter() - start
+
+    cell, data = mx.gluon.rnn.LSTMCell(8), mx.sym.var("data")
+    texts = {
+        n: cell.unroll(n, data, merge_outputs=True)[0].tojson().encode() for n in (1000, 10000)
+    }
+    rounds = [[seconds(text, steps) for steps, text in texts.items()] for _ in range(5)]
+    short, long = map(statistics.median, zip(*rounds, strict=True))
+    yield f"1,000 steps: {short:.2f} s; 10,000 steps: {long:.2f} s, {long / short:.1f}x"
+
+
 def stopping() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         seconds, _ = _usage([*RNNBENCH, "--shape=4096,100000,8192", f"--output={folder}/huge"])
@@ -139,7 +163,8 @@ def stopping() -> Iterator[str]:
 
 if __name__ == "__main__":
     checks = {
-        check.__name__: check for check in (neighbours, gate, paired_gate, budgets, scale, stopping)
+        check.__name__: check
+        for check in (neighbours, gate, paired_gate, budgets, scale, rewriting, stopping)
     }
     if set(sys.argv[1:]) - set(checks):
         sys.exit(f"{__doc__}\nThe checks are {', '.join(checks)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any, Container, Iterable, Mapping, NamedTuple, Tuple
 
@@ -175,7 +176,15 @@ class Graph:
         return {node.name: node for node in self.nodes() if node.op == VARIABLE}
 
     def input_names(self) -> list[str]:
-        return [name for name, node in self.variables().items() if not node.is_weight]
+        """`data` first, and Gluon's numbered inputs as its block took them."""
+
+        def position(name: str) -> float:
+            numbered = re.fullmatch(r"data(\d{0,9})", name)
+            return int(numbered[1] or 0) if numbered else math.inf
+
+        return sorted(
+            (k for k, node in self.variables().items() if not node.is_weight), key=position
+        )
 
     def readers(self) -> dict[Value, list[Node]]:
         found: dict[Value, list[Node]] = {}

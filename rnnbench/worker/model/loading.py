@@ -133,7 +133,8 @@ def _check_shapes_known(graph: Graph) -> None:
     unknown = [node for node in graph.variables().values() if not node.out().has_shape]
     if not unknown:
         return
-    unknown = [node for node in unknown if not node.is_weight] or unknown
+    given = map(graph.variables().__getitem__, graph.input_names())
+    unknown = [node for node in given if not node.out().has_shape] or unknown
     states, valid, readers = inputs.state_names(graph), inputs.valid_ranges(graph), graph.readers()
     wanted = [node for node in unknown if node.name not in states] or unknown
     patterns = {x.name: ",".join(inputs.shape_pattern(x.out(), readers)) for x in wanted}

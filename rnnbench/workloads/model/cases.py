@@ -50,7 +50,7 @@ def model_cases(options: ModelOptions, surroundings: Surroundings) -> CaseList:
         if "refusal" in answer:
             raise UsageError(answer["refusal"] + _command_to_copy(options, answer.get("patterns")))
     return CaseList(
-        [_case(found.name, *each) for each in zip(specs, answers[0], strict=True)],
+        [_case(found.name, _telling(given), *each) for each in zip(specs, answers[0], strict=True)],
         overview=_overview(found, specs, answers[0]),
         delivery=delivery,
     )
@@ -83,18 +83,26 @@ def _command_to_copy(options: ModelOptions, patterns: dict[str, str] | None) -> 
     return f"; try {shlex.join(words)}"
 
 
-def shapes_text(shapes: Mapping[str, list[Any]]) -> str:
+def _shapes_text(shapes: Mapping[str, list[int]], most: int) -> str:
     listed = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
-    return " ".join(listed[:3]) + (f" and {len(listed) - 3} more" if listed[3:] else "")
+    return " ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")
 
 
-def _case(name: str, spec: Spec, answer: dict[str, Any]) -> Case:
+def _telling(given: Mapping[str, Input]) -> list[str]:
+    """The inputs to show in a title: one for each swept range, or else the first."""
+    axes = [(name, x) for name, each in given.items() if not isinstance(each, str) for x in each]
+    by_range = {tuple(sizes): name for name, sizes in reversed(axes) if sizes[1:]}
+    return [name for name in given if name in by_range.values()] or list(given)[:1]
+
+
+def _case(name: str, shown: list[str], spec: Spec, answer: dict[str, Any]) -> Case:
     # Weights do not change the time, so two epochs of a model can be compared.
     identity = [spec["digests"][spec["graph"]], spec["heads"], sorted(answer["inputs"].items())]
     mark = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
+    shapes = {each: spec["inputs"][each] for each in shown} | spec["inputs"]
     return Case(
         id="-".join([name, spec["mode"], *map(str, spec["swept"]), mark]),
-        title=f"{name} {spec['mode']} {shapes_text(spec['inputs'])}".strip(),
+        title=f"{name} {spec['mode']} {_shapes_text(shapes, len(shown))}".strip(),
         group=f"{name} {spec['mode']}",
         spec=spec | {key: answer[key] for key in ("dtype", "batch", "size")},
         name=name,
@@ -120,6 +128,6 @@ def _overview(found: files.ModelFiles, specs: list[Spec], answers: list[Any]) ->
     if not first["parts"]:
         lines.append(f"Its {nodes:,} nodes hold nothing to fuse, so fused is the same graph.")
     if inferred := {k: v for k, v in first["inputs"].items() if k not in specs[0]["inputs"]}:
-        lines.append(f"Inferred from the graph: {shapes_text(inferred)}.")
+        lines.append(f"Inferred from the graph: {_shapes_text(inferred, 4)}.")
     notes = dict.fromkeys(note for answer in answers for note in answer["notes"])
     return [x.encode(errors="replace").decode() for x in (*lines, *found.notes, *notes)]
