@@ -141,7 +141,7 @@ def rewriting() -> Iterator[str]:
     texts = {
         n: cell.unroll(n, data, merge_outputs=True)[0].tojson().encode() for n in (1000, 10000)
     }
-    rounds = [[seconds(text, steps) for steps, text in texts.items()] for _ in range(5)]
+    rounds = [[seconds(text, steps) for steps, text in texts.items()] for _ in range(3)]
     short, long = map(statistics.median, zip(*rounds, strict=True))
     yield f"1,000 steps: {short:.2f} s; 10,000 steps: {long:.2f} s, {long / short:.1f}x"
 

@@ -1,4 +1,4 @@
-"""Checks of `rnnbench.gluon.pack`, run as a script so that MXNet stays out of pytest's process."""
+"""Checks of `rnnbench.gluon.pack`, run as a script so that either MXNet can run them."""
 
 import numpy as np
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import math
 import re
-from typing import Any, Container, Iterable, Mapping, NamedTuple, Tuple
+from typing import Any, Container, Iterable, Iterator, Mapping, NamedTuple, Tuple
 
 Shape = Tuple[int, ...]
 VARIABLE = "null"
@@ -13,6 +15,18 @@ _CURRENT_VERSION = ["int", 10901]
 
 class ModelError(ValueError):
     """The model cannot be used as it was given; the message says why."""
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Nodes form no cycles, and looking for some would double the time of a large graph."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Node:
@@ -107,7 +121,7 @@ def upstream(values: Iterable[Value], stop: Container[Value] = ()) -> list[Node]
         for value in pending:
             if value.node not in seen and value not in stop:
                 seen.add(value.node)
-                stack.append((value.node, iter(value.inputs)))
+                stack.append((value.node, iter(value.node.inputs)))
                 break
         else:
             stack.pop()
@@ -131,6 +145,7 @@ def inherited(nodes: Iterable[Node], marks: Mapping[Node, int]) -> dict[Node, in
 class Graph:
     def __init__(self, heads: Iterable[Value]) -> None:
         self.heads = list(heads)
+        self._ordered: tuple[list[Value], list[Node]] = [], []
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Graph:
@@ -170,7 +185,10 @@ class Graph:
         }
 
     def nodes(self) -> list[Node]:
-        return upstream(self.heads)
+        """Kept until the heads change or `replace` is called."""
+        if self._ordered[0] != self.heads:
+            self._ordered = list(self.heads), upstream(self.heads)
+        return self._ordered[1]
 
     def variables(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes() if node.op == VARIABLE}
@@ -206,6 +224,9 @@ class Graph:
 
     def replace(self, replacements: Mapping[Value, Value]) -> None:
         """In place. What is put in may itself read values that are replaced."""
+        if not replacements:
+            return
+        self._ordered = [], []
         self.heads = [resolved(value, replacements) for value in self.heads]
         pending, seen = list(self.heads), set()
         while pending:

@@ -13,7 +13,7 @@ from ..frameworks.mxnet_adapter import IS_V2, mx
 from ..protocol import Unsupported, summarize
 from ..task import Array
 from . import inputs, reading
-from .graph import Graph, ModelError
+from .graph import Graph, ModelError, collector_paused
 from .heads import flatten_softmaxes
 from .shapes import annotate, annotate_with_states
 from .weights import likely_weights, match_weights, seeded_weights
@@ -77,6 +77,7 @@ def load(spec: Mapping[str, Any], seed: int) -> Model:
     return model
 
 
+@collector_paused()
 def complete(
     graph: Graph,
     weights: dict[str, Array] | None,

@@ -10,7 +10,7 @@ from typing import Any, Mapping, Sequence
 from ..frameworks.mxnet_adapter import mx
 from ..protocol import summarize
 from ..task import Array
-from .graph import VARIABLE, Graph, ModelError
+from .graph import VARIABLE, Graph, ModelError, collector_paused
 from .heads import choose_heads, drop_losses
 
 MAX_NODES = 500_000
@@ -27,6 +27,7 @@ def file_bytes(path: str, digests: Mapping[str, str]) -> bytes:
     return content
 
 
+@collector_paused()
 def read_graph(
     content: bytes, path: str, heads: Sequence[str]
 ) -> tuple[Graph, set[str], list[str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..graph import VARIABLE, Graph, Node, Value, apply, upstream, variable
+from ..graph import VARIABLE, Graph, Node, Value, apply, collector_paused, upstream, variable
 from ..loop import Loop
 from ..operators import constant_nodes
 from ..shapes import annotate
@@ -20,6 +20,7 @@ _TRIAL_STEPS = 3
 _LOOP_DOES_MORE = "its loop does more than can be done for the whole sequence at once"
 
 
+@collector_paused()
 def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
     """A new graph, and the recurrent parts of `original`, which must be annotated."""
     graph = original.copy()
