@@ -6,10 +6,10 @@ import numpy as np
 
 from rnnbench.worker.frameworks.mxnet_adapter import IS_V2, gluon_array, mx
 from rnnbench.worker.model.fused_block import fuse_block
-from rnnbench.worker.rnn.packed import PackedRNN
 from rnnbench.worker.rnn.spec import RnnSpec
+from rnnbench.worker.rnn.user_blocks import LayerwiseLayer, PackedLayer
 
-__all__ = ["fuse", "pack"]
+__all__ = ["fuse", "layerwise", "pack"]
 
 
 def fuse(block: Any, *example_inputs: Any, training: bool = False) -> Any:
@@ -25,12 +25,25 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False) -> Any:
 def pack(layer: Any) -> Any:
     """Copy a trained `gluon.rnn.LSTM`, `GRU` or `RNN` into a block with one flat parameter.
 
-    MXNet 1.9's layers join and reorder their weights on every call; the block does it once. It is
-    hybridized with static shapes and is called as the layer is. Its parameter, `rnn_param`, is a
-    copy: train, save or load that from here on. Raises ValueError for a layer that the block
-    cannot reproduce.
+    MXNet 1.9's layers join and reorder their weights on every call; the block does it once, also
+    when shapes change. It is called as the layer is. Its parameter, `rnn_param`, is a copy: train,
+    save or load that from here on. Raises ValueError for a layer that the block cannot reproduce.
     """
-    _check_reproducible(layer)
+    _check_reproducible(layer, "pack")
+    return _copied(layer, PackedLayer)
+
+
+def layerwise(layer: Any) -> Any:
+    """As `pack`, but with one operator for each layer and direction.
+
+    On a CPU the stock layer ignores its dropout and sequence lengths. This block applies both; it
+    is called as `block(x)`, `block(x, states)` or `block(x, states, sequence_length)`.
+    """
+    _check_reproducible(layer, "layerwise")
+    return _copied(layer, LayerwiseLayer)
+
+
+def _copied(layer: Any, make: Any) -> Any:
     parameters = list(layer.collect_params().values())
     try:
         devices = parameters[0].list_device() if IS_V2 else parameters[0].list_ctx()
@@ -49,16 +62,18 @@ def pack(layer: Any) -> Any:
         layout=layer._layout,
         dropout=layer._dropout,
         dtype=np.dtype(first.dtype).name,
+        projection=layer._projection_size or 0,
     )
     ordered = parameters if IS_V2 else [getattr(layer, name) for name in spec.weight_shapes()]
     flat = np.concatenate([each.data(devices[0]).asnumpy().ravel() for each in ordered])
-    block = PackedRNN(spec)
+    block = make(spec)
+    block.replaces = type(layer)
     block.rnn_param.grad_req, block.rnn_param.lr_mult, block.rnn_param.wd_mult = _training(
         ordered[0]
     )
     block.initialize(mx.init.Zero(), devices)
     block.rnn_param.set_data(gluon_array(flat, devices[0]))
-    block.hybridize(static_alloc=True, static_shape=True)
+    block.hybridize()
     return block
 
 
@@ -66,13 +81,15 @@ def _training(parameter: Any) -> tuple[str, float, float]:
     return parameter.grad_req, parameter.lr_mult, parameter.wd_mult
 
 
-def _check_reproducible(layer: Any) -> None:
+def _check_reproducible(layer: Any, function: str) -> None:
     rnn = mx.gluon.rnn
     if type(layer) not in (rnn.LSTM, rnn.GRU, rnn.RNN):
-        raise ValueError(f"pack takes a gluon.rnn.LSTM, GRU or RNN, not a {type(layer).__name__}")
+        raise ValueError(
+            f"{function} takes a gluon.rnn.LSTM, GRU or RNN, not a {type(layer).__name__}; for "
+            "cells or a whole network, use rnnbench.gluon.fuse(block, *example_inputs)"
+        )
     obstacles = {
-        "a projection": layer._projection_size,
-        "sequence lengths": layer._use_sequence_length,
+        "sequence lengths (layerwise can)": layer._use_sequence_length and function == "pack",
         "state clipping": (layer._lstm_state_clip_min, layer._lstm_state_clip_max) != (None, None),
         "parameters that differ in grad_req, lr_mult or wd_mult": (
             len(set(map(_training, layer.collect_params().values()))) > 1

@@ -7,6 +7,7 @@ All checks take about half an hour on 2 cores. Run nothing else meanwhile.
 
 import itertools
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 from instrument import RNNBENCH, ours
 from msgspec.structs import replace
 
@@ -146,6 +148,30 @@ def rewriting() -> Iterator[str]:
     yield f"1,000 steps: {short:.2f} s; 10,000 steps: {long:.2f} s, {long / short:.1f}x"
 
 
+def changing_lengths() -> Iterator[str]:
+    """Mean times of `pack`'s block, in turn, with the building of its graphs counted."""
+    from rnnbench.gluon import mx, pack
+
+    layer = mx.gluon.rnn.GRU(256, 2, bidirectional=True, input_size=256)
+    layer.initialize()
+    inputs = {steps: mx.nd.random.uniform(shape=(steps, 1, 256)) for steps in range(10, 61)}
+    blocks = {name: pack(layer) for name in ("fixed", "after hybridize()", "random")}
+    blocks["after hybridize()"].hybridize()
+    seconds, megabytes, draw = dict.fromkeys(blocks, 0.0), [], random.Random(0)
+    for _ in range(40):
+        for name, block in blocks.items():
+            start = time.perf_counter()
+            for _ in range(50):
+                block(inputs[draw.randint(10, 60) if name == "random" else 35]).wait_to_read()
+            seconds[name] += time.perf_counter() - start
+        megabytes.append(psutil.Process().memory_info().rss / 2**20)
+    for name, total in seconds.items():
+        yield f"{name}: {total / 2:.2f} ms, {total / seconds['fixed']:.2f}x"
+    yield "MB after 500, 1,000, 1,500, 2,000 calls: " + ", ".join(
+        f"{x:.0f}" for x in megabytes[9::10]
+    )
+
+
 def stopping() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         seconds, _ = _usage([*RNNBENCH, "--shape=4096,100000,8192", f"--output={folder}/huge"])
@@ -164,7 +190,16 @@ def stopping() -> Iterator[str]:
 if __name__ == "__main__":
     checks = {
         check.__name__: check
-        for check in (neighbours, gate, paired_gate, budgets, scale, rewriting, stopping)
+        for check in (
+            neighbours,
+            gate,
+            paired_gate,
+            budgets,
+            scale,
+            rewriting,
+            changing_lengths,
+            stopping,
+        )
     }
     if set(sys.argv[1:]) - set(checks):
         sys.exit(f"{__doc__}\nThe checks are {', '.join(checks)}.")

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnnbench.worker.model import checking, loading, variants
+from rnnbench.worker.model.operators import ignored_options
 
 rnn = mx.gluon.rnn
 CELLS = st.fixed_dictionaries(
@@ -144,6 +145,38 @@ def test_the_cells_of_mx_rnn_are_fused():
     assert count(rewritten(model), "RNN") == 3
     assert count(rewritten(model, training=True), "Dropout") == 1
     assert_exact(model, training=True)
+
+
+def with_lengths(layout):
+    stack = rnn.HybridSequentialRNNCell()
+    stack.add(rnn.BidirectionalCell(rnn.LSTMCell(4), rnn.LSTMCell(4)))
+    stack.add(rnn.GRUCell(3))
+    output, states = stack.unroll(5, S.var("data"), None, layout, True, S.var("lengths"))
+    shape = (5, 6, 4) if layout == "TNC" else (6, 5, 4)
+    return model_of(S.Group([output, *states]), data=shape, lengths=(6,))
+
+
+@pytest.mark.parametrize("layout", ["TNC", "NTC"])
+def test_cells_with_lengths_are_fused_with_their_final_states(layout):
+    model = with_lengths(layout)
+    assert reasons(model) == [""] * 3
+    assert model.inputs()["lengths"].min() < 5
+    assert_exact(model)
+    assert_exact(model, training=True)
+    assert_exported_exactly(model)
+
+
+def test_a_last_cell_state_beside_unmasked_outputs_is_left():
+    outputs, states = zip(*Cell().unroll(steps_of(3), 4), strict=True)
+    last = S.SequenceLast(S.stack(*states), S.var("lengths"), use_sequence_length=True)
+    model = model_of(S.Group([S.stack(*outputs), last]), data=(3, 2, 4), lengths=(2,))
+    assert "inner cell state" in reasons(model)[0]
+
+
+def test_an_operator_that_ignores_its_lengths_is_warned_of():
+    layer = rnn.LSTM(4, input_size=4, use_sequence_length=True)
+    model = model_of(layer(S.var("data"), sequence_length=S.var("n")), data=(3, 2, 4), n=(2,))
+    assert "ignores the sequence lengths" in ignored_options(model.graph, False)[0]
 
 
 def looped(body, states):

@@ -3,7 +3,7 @@
 import itertools
 import random
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import needs
 import numpy as np
@@ -32,6 +32,17 @@ def grid():
         yield make_case(spec), draw.choice(("static", "dynamic", "off"))
 
 
+def grid_with_lengths_and_projection():
+    draw = random.Random(1)
+    for case, hybridize in grid():
+        spec = RnnSpec(**case.spec)
+        projections = (0, 4) if spec.cell == "lstm" else (0,)
+        for projection in projections if draw.random() < 0.5 or spec.cell == "lstm" else ():
+            shortest = draw.choice((0, 1)) if projection else draw.choice((1, 2))
+            changed = replace(spec, steps=4, min_steps=shortest, projection=projection)
+            yield make_case(changed), hybridize
+
+
 def check(workers, case, **settings):
     """Asserts that all who support the case are right, and gives the session."""
     workload = WORKLOADS["rnn"]
@@ -53,7 +64,7 @@ def check(workers, case, **settings):
 
 @pytest.fixture(scope="module")
 def gluon():
-    with bench("rnn", ["fused", "unfused", "packed", "native", "foreach"]) as workers:
+    with bench("rnn", ["fused", "unfused", "packed", "native", "layerwise", "foreach"]) as workers:
         yield workers
 
 
@@ -64,13 +75,29 @@ def test_gluon_variants_match_the_reference_with_every_array_on_the_context(gluo
             session = check(gluon, case, hybridize=hybridize, ctx="cpu:1")
             assert [each["devices"] for each in session.call_all("footprint").values()] == [
                 ["cpu:1"]
-            ] * 5
+            ] * 6
 
 
 @pytest.mark.parametrize("cell", ["rnn-relu", "rnn-tanh"])
 def test_wide_and_long_layers_verify_without_a_looser_tolerance(gluon, cell):
     case = make_case(RnnSpec(cell, "training", 4, 30, 700, 256, layers=2, bidirectional=True))
-    assert len(check(gluon, case).members) == 5
+    assert len(check(gluon, case).members) == 6
+
+
+def check_lengths_and_projection(workers, cases):
+    for case, hybridize in cases:
+        spec = RnnSpec(**case.spec)
+        # The stock layer ignores the lengths, which a run reports as a mismatch.
+        right = [x for x in workers.contenders if not (spec.min_steps and x.variant == "fused")]
+        ran = {
+            x.variant for x in check(workers, case, contenders=right, hybridize=hybridize).members
+        }
+        trains_projection = spec.projection and spec.training
+        assert ("unfused" in ran, "layerwise" in ran) == (True, not trains_projection), case.id
+
+
+def test_lengths_and_projection_match_the_reference(gluon):
+    check_lengths_and_projection(gluon, grid_with_lengths_and_projection())
 
 
 def test_relu_data_keeps_every_unit_clear_of_the_kink_with_half_switched_off(gluon):
@@ -136,17 +163,23 @@ def test_other_runtimes_match_the_reference():
         for case, _ in grid():
             runs_in_onnx = (case.spec["mode"], case.spec["dtype"]) == ("inference", "float32")
             assert len(check(workers, case).members) == 2 + runs_in_onnx
+        for case, _ in grid_with_lengths_and_projection():
+            spec = RnnSpec(**case.spec)
+            runs_in_onnx = (spec.mode, spec.dtype, spec.projection) == ("inference", "float32", 0)
+            assert len(check(workers, case).members) == 1 + runs_in_onnx
 
 
 def test_mxnet_2_matches_the_reference():
     with bench(
-        "rnn", ["fused", "unfused", "packed", "native", "foreach"], needs.mxnet2()
+        "rnn", ["fused", "unfused", "packed", "native", "layerwise", "foreach"], needs.mxnet2()
     ) as workers:
         for case, hybridize in list(grid())[::3]:
             # Under 2.0.0b1, foreach gives wrong gradients, which a run reports as a mismatch.
-            sound = 4 if case.spec["mode"] == "training" else 5
+            sound = 5 if case.spec["mode"] == "training" else 6
             options = {"contenders": workers.contenders[:sound], "hybridize": hybridize}
             assert len(check(workers, case, ctx="cpu:1", **options).members) == sound
+        workers.contenders.pop()
+        check_lengths_and_projection(workers, list(grid_with_lengths_and_projection())[::4])
 
 
 def test_a_seed_changes_the_data(gluon):

@@ -9,6 +9,7 @@ from rnnbench.options import declared, parse
 from rnnbench.workloads.rnn.options import ListOptions
 
 _ALWAYS = ("cell", "batch", "steps", "input", "hidden")
+_LATER = ("application", "min_steps", "projection")
 
 
 @click.command()
@@ -29,7 +30,7 @@ def shapes(**values: Any) -> None:
     ]
     columns = [
         column
-        for column in ("name", "set", *_ALWAYS, "mode", "layers", "bidirectional", "application")
+        for column in ("name", "set", *_ALWAYS, "mode", "layers", "bidirectional", *_LATER)
         if column in _ALWAYS or any(record[column] not in (None, "") for record in records)
     ]
     output.warn(notes)

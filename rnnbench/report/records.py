@@ -14,7 +14,7 @@ _HEADER = (
     "status,reason,time_ms,time_low_ms,time_high_ms,samples_per_s,gflops,speedup,speedup_low,"
     "speedup_high,max_error,peak_mb,verdict,first_step_ms,p50_ms,p90_ms,p99_ms,passes,paired,"
     "noise,notes,alias_of,engine_forward_ms,engine_backward_ms,run,"
-    "env,setting_speedup,setting_speedup_low,setting_speedup_high"
+    "env,setting_speedup,setting_speedup_low,setting_speedup_high,min_steps,projection"
 )
 
 

@@ -79,11 +79,13 @@ class Cost(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """A random setting that cannot be compared, but must at least change the output."""
+    """An option that must change the output. A kernel may silently ignore it."""
 
     with_it: Spec
     without: Spec
     complaint: str
+    explains_errors: bool = False
+    """Whether ignoring it would also cause a difference from the reference."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Checks:
     """At the measured shape. Where it is not the case's own spec, it is built apart."""
     small: Spec | None = None
     """The same structure, small enough for the reference, and for seeing which kernel runs."""
-    effect: Effect | None = None
+    effects: Sequence[Effect] = ()
     always_reference: bool = False
     """Whether variants that agree may share a fault, so that only the reference can pass them."""
 

@@ -1,8 +1,10 @@
-"""Checks of `rnnbench.gluon.pack`, run as a script so that either MXNet can run them."""
+"""Checks of `pack` and `layerwise`, run as a script so that either MXNet can run them."""
+
+import itertools
 
 import numpy as np
 
-from rnnbench.gluon import pack
+from rnnbench.gluon import layerwise, pack
 from rnnbench.worker.frameworks.mxnet_adapter import IS_V2, gluon_array, mx
 
 rnn = mx.gluon.rnn
@@ -27,26 +29,65 @@ def refusal(layer):
     return "accepted"
 
 
-for layer in map(ready, [rnn.LSTM(6, 2, bidirectional=True), rnn.GRU(6, layout="NTC"), rnn.RNN(6)]):
-    block = pack(layer)
-    assert same(block(x), layer(x))
-    states = [each + 0.5 for each in block.begin_state(3 if layer._layout == "NTC" else 4)]
-    (output, finals), (expected, expected_finals) = block(x, states), layer(x, states)
-    assert all(
-        same(a, b) for a, b in zip([output, *finals], [expected, *expected_finals], strict=True)
-    )
+def drawn(*shape):
+    return gluon_array(np.random.RandomState(1).rand(*shape).astype("float32"), mx.cpu())
 
-    # Prepared weights must not go stale when the parameter changes.
+
+def agree(block, layer, shape):
+    batch = shape[layer._layout.index("N")]
+    states = [drawn(*each.shape) for each in block.begin_state(batch)]
+    (got, finals), (wanted, wanted_finals) = (f(drawn(*shape), states) for f in (block, layer))
+    pairs = zip([got, *finals], [wanted, *wanted_finals], strict=True)
+    return all(a.shape == b.shape and same(a, b) for a, b in pairs)
+
+
+SHAPES = [(3, 4, 5), (5, 7, 5), (1, 1, 5), (7, 5, 5), (8, 2, 5)]
+layers = [rnn.LSTM(6, 2, bidirectional=True), rnn.GRU(6, layout="NTC"), rnn.RNN(6)]
+for layer, convert in itertools.product(map(ready, layers), (pack, layerwise)):
+    block = convert(layer)
+    assert same(block(x), layer(x))
+    assert all(agree(block, layer, shape) for shape in SHAPES)
+
+    # Prepared weights must not go stale when the parameter changes, at any shape.
     block.save_parameters("packed.params")
     with mx.autograd.record():
         loss = block(x).sum()
     loss.backward()
+    assert agree(block, layer, SHAPES[1])
     mx.gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": 0.1}).step(1)
-    assert not same(block(x), layer(x))
+    assert not any(agree(block, layer, shape) for shape in SHAPES[:2])
     block.load_parameters("packed.params")
-    assert same(block(x), layer(x))
+    assert all(agree(block, layer, shape) for shape in SHAPES[:2])
+    block.rnn_param.data()[:] = 0.1
+    assert not agree(block, layer, SHAPES[1])
 
-assert "projection" in refusal(rnn.LSTM(6, projection_size=3))
+# Many lengths share a few graphs, which calls at the steady shape do not discard.
+block = pack(layer)
+for steps in range(1, 33):
+    block(drawn(1, 1, 5))
+    block(drawn(steps, 1, 5))
+assert len(block._runner._graphs) == 9
+block.hybridize()
+assert dict(block._flags)["static_shape"]
+
+projected = ready(rnn.LSTM(6, 2, projection_size=3))
+assert all(agree(pack(projected), projected, shape) for shape in SHAPES[:1])
+
+layer = ready(rnn.LSTM(6, 2, bidirectional=True, dropout=0.5))
+block, lengths = layerwise(layer), gluon_array(np.array([3, 1, 2, 3], "int32"), mx.cpu())
+for padded in (x, drawn(5, 4, 5)):
+    output, (h, c) = block(padded, block.begin_state(4), lengths)
+    alone, (h_alone, c_alone) = layer(padded[:2, 2:3], layer.begin_state(1))
+    assert same(output[:2, 2:3], alone) and same(h[:, 2:3], h_alone) and same(c[:, 2:3], c_alone)
+    assert not output.asnumpy()[2:, 2].any()
+with mx.autograd.record():
+    assert not same(block(x), block(x))
+
+holder = mx.gluon.Block()
+holder.layer = layer
+holder.layer = pack(holder.layer)
+assert same(holder.layer(x), layer(x))
+
 assert "sequence lengths" in refusal(rnn.LSTM(6, use_sequence_length=True))
 assert "state clipping" in refusal(rnn.LSTM(6, state_clip_min=-1, state_clip_max=1))
 assert "no weights yet" in refusal(rnn.GRU(6))
@@ -55,8 +96,9 @@ if not IS_V2:
     frozen = ready(rnn.GRU(6))
     frozen.l0_i2h_weight.grad_req = "null"
     assert "grad_req" in refusal(frozen)
-    model = mx.gluon.nn.HybridSequential()
-    model.add(pack(layer))
-    model.hybridize()
-    assert same(model(x), layer(x))
+    for convert in (pack, layerwise):
+        model = mx.gluon.nn.HybridSequential()
+        model.add(convert(layer))
+        model.hybridize()
+        assert same(model(x), layer(x))
 print("all checked")

@@ -25,7 +25,7 @@ class _Report:
 
 
 class Precheck:
-    """Sees which kernel runs, checks it against the reference, and tests that dropout drops."""
+    """Sees which kernel runs, checks it against the reference, and tests that options act."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -36,7 +36,7 @@ class Precheck:
         case, measurements = result.case, self._context.copies(result)
         checks = self._context.workload.checks(case)
         contenders = [each for each, measurement in measurements.items() if measurement.is_timed]
-        key = json.dumps([checks.small or case.spec, checks.effect, list(map(repr, contenders))])
+        key = json.dumps([checks.small or case.spec, checks.effects, list(map(repr, contenders))])
         report = self._reports.get(key)
         if report is None:
             report = self._examine(case, checks, contenders)
@@ -67,8 +67,8 @@ class Precheck:
             elif truth:
                 where = f"{context.workload.reference_name} at a small shape"
                 report.checks = against_reference(snapshots, truth, checks.tolerance, where)
-            if checks.effect:
-                self._test_effect(session, checks.effect, checks.tolerance, report)
+            for effect in checks.effects:
+                self._test_effect(session, effect, checks.tolerance, report)
             discard_snapshots(scratch)
         session.call_all("release")
         report.faults, report.reused = session.faults, session.reused
@@ -84,7 +84,7 @@ class Precheck:
         for contender, with_it in snapshots[1].items():
             earlier = report.checks.get(contender, CheckResult())
             unchanged = largest_difference(with_it, snapshots[0][contender]).error <= tolerance
-            if unchanged and not earlier.mismatch:
+            if unchanged and (effect.explains_errors or not earlier.mismatch):
                 kernel = report.kernels[contender]
                 complaint = effect.complaint.format(variant=contender.label, kernel=kernel)
                 report.checks[contender] = CheckResult(earlier.error, complaint)

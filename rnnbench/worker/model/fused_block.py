@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Sequence
 
 from ..frameworks.mxnet_adapter import mx
 from ..protocol import summarize
+from ..stand_in import StandIn
 from . import checking, live, variants
 from .graph import ModelError
 from .loading import Model, complete
 from .network import load_into
+from .operators import ignored_options
 from .shapes import symbol_of
 
 
-class FusedBlock(mx.gluon.SymbolBlock):
+class FusedBlock(StandIn, mx.gluon.SymbolBlock):
     """Is called as the block that it was made from."""
 
     def __init__(self, outputs: Any, inputs: Any, shares_with: Any = None) -> None:
-        super().__init__(outputs, inputs, shares_with and shares_with.collect_params())
-        # In a tuple, or Gluon would register it as a child and run its hooks.
-        self._shares_with = () if shares_with is None else (shares_with,)
-        for original in self._shares_with:
-            self.params.update(original.collect_params())
+        shared = None if shares_with is None else shares_with.collect_params()
+        super().__init__(outputs, inputs, shared)
+        # Only its method is kept, or Gluon would take the original for a child.
+        self._named_parameters = getattr(shares_with, "_collect_params_with_prefix", None)
 
     def _collect_params_with_prefix(self, prefix: str = "") -> Any:
         """`save_parameters` and `load_parameters` take their names from here."""
-        owner: Any = self._shares_with[0] if self._shares_with else super()
-        return owner._collect_params_with_prefix(prefix)
+        return (self._named_parameters or super()._collect_params_with_prefix)(prefix)
 
 
 def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
@@ -46,15 +47,19 @@ def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
     for name, node in traced.graph.variables().items():
         node.dtype = values[name].dtype.name if name in values else ""
     model = complete(traced.graph, traced.weights, {k: v.shape for k, v in values.items()}, values)
+    for warning in ignored_options(model.graph, training) if ctx.device_type == "cpu" else ():
+        warnings.warn(warning, stacklevel=3)
     _verify(model, ctx, training)
     program = variants.fused(variants.Program(model.graph, model.weights), training)
     heads = iter(symbol_of(program.graph))
     outputs = live.mapped(lambda _: next(heads), [traced.outputs])
-    fused = FusedBlock(outputs, traced.inputs, block if training else None)
+    inputs = live.mapped(lambda x: mx.sym.var(x.name, dtype=values[x.name].dtype), traced.inputs)
+    fused = FusedBlock(outputs, inputs, block if training else None)
     if not training:
         devices = [each.list_ctx() for each in block.collect_params().values()]
         load_into(fused, program.weights, devices[0] if devices else ctx, training)
-    fused.hybridize(static_alloc=True, static_shape=True)
+    fused.replaces = block.__class__
+    fused.hybridize()
     if not checking.is_random(model.graph, False):
         with mx.autograd.pause():
             got = [each.asnumpy() for each in live.leaves(fused(*examples))]

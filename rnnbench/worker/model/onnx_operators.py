@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+from functools import partial
 from typing import Any, Callable
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from ..onnx_gates import reordered
 from ..protocol import Unsupported
@@ -96,6 +97,26 @@ def _reverse(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
     return [writer.one("Slice", inputs[0], last, before_first, writer.integers(*axes), last)]
 
 
+def _sequence_last(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
+    by_batch = inputs[0]
+    if not node.integer("axis"):
+        rest = range(2, len(node.inputs[0].shape))
+        by_batch = writer.one("Transpose", by_batch, perm=[1, 0, *rest])
+    if not node.flag("use_sequence_length"):
+        return [writer.one("Gather", by_batch, writer.constant(np.array(-1, "int64")), axis=1)]
+    last = writer.one(
+        "Sub", writer.one("Cast", inputs[1], to=TensorProto.INT64), writer.integers(1)
+    )
+    places = writer.one("Unsqueeze", last, writer.integers(1))
+    return [writer.one("GatherND", by_batch, places, batch_dims=1)]
+
+
+def _scalar_first(op: str, writer: Writer, node: Node, inputs: list[str]) -> list[str]:
+    """MXNet's exporter tells these from their mirror images by the node's name."""
+    scalar = writer.constant(np.array(node.number("scalar"), node.dtype))
+    return [writer.one(op, scalar, inputs[0])]
+
+
 def _filled(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
     """With the shape that MXNet inferred, where the node leaves the batch open."""
     value = node.number("value", node.op == "_ones")
@@ -105,6 +126,9 @@ def _filled(writer: Writer, node: Node, inputs: list[str]) -> list[str]:
 OWN_TRANSLATIONS: dict[str, Callable[[Writer, Node, list[str]], list[str]]] = {
     "RNN": _rnn,
     "SliceChannel": _split,
+    "SequenceLast": _sequence_last,
+    "_rminus_scalar": partial(_scalar_first, "Sub"),
+    "_rdiv_scalar": partial(_scalar_first, "Div"),
     "reverse": _reverse,
     "Dropout": lambda _, __, inputs: inputs,
     **dict.fromkeys(("_zeros", "_ones", "_full"), _filled),

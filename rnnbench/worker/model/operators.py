@@ -50,3 +50,19 @@ def constant_nodes(graph: Graph) -> set[Node]:
         or (not node.inputs and 0 in node.integers("shape"))
     }
     return {node for node, varies in inherited(nodes, varying).items() if not varies}
+
+
+def ignored_options(graph: Graph, training: bool) -> list[str]:
+    """Warnings about RNN operators that do not do, on a CPU, what the graph asks of them."""
+    found = []
+    for node in (each for each in graph.nodes() if each.op == "RNN"):
+        asked = {
+            "sequence lengths": node.flag("use_sequence_length"),
+            "dropout": training and node.number("p") and node.integer("num_layers") > 1,
+        }
+        if ignored := " and ".join(name for name, present in asked.items() if present):
+            found.append(
+                f"On a CPU, MXNet ignores the {ignored} of {node.name}, in the original and in "
+                "fused alike. rnnbench.gluon.layerwise(layer) makes a layer that does not."
+            )
+    return found

@@ -8,14 +8,9 @@ from typing import Any
 from ..protocol import Unsupported
 from .graph import Graph, ModelError, Node
 from .loading import MissingShapes, load
-from .randomness import stop_operator_dropout
+from .operators import ignored_options
 from .rewrite.fuse import fuse
 from .rewrite.parts import LOOP
-
-_IGNORED_DROPOUT = (
-    "On a CPU, oneDNN ignores the dropout inside this graph's RNN operator, while unfused applies "
-    "it."
-)
 
 
 def describe(spec: dict[str, Any]) -> dict[str, Any]:
@@ -31,7 +26,7 @@ def describe(spec: dict[str, Any]) -> dict[str, Any]:
     parts, variables = fuse(graph, training)[1], graph.variables()
     looped = [part for part in parts if part.form == LOOP]
     return {
-        "notes": model.notes + [_IGNORED_DROPOUT] * stop_operator_dropout(graph.copy(), training),
+        "notes": model.notes + ignored_options(graph, training),
         "parts": list(map(str, parts)),
         "inputs": {name: variables[name].out().shape for name in graph.input_names()},
         "dtype": model.dtype,

@@ -93,6 +93,8 @@ class OperatorTask(SharedWorkerTask):
         except (mx.MXNetError, TypeError) as error:
             if self._training and _NO_GRADIENT.search(str(error)):
                 raise Unsupported("it has no gradient") from error
+            if "only available for cuDNN" in str(error):
+                raise Unsupported(summarize(error)) from error
             if self.job.spec["dtype"] != "float32" and _WRONG_TYPE.search(summarize(error)):
                 raise Unsupported(f"not in {self.job.spec['dtype']}: {summarize(error)}") from error
             raise

@@ -49,9 +49,16 @@ class RnnData:
         return self._uniform("input", self.spec.sequence_shape(self.spec.input))
 
     def states(self) -> list[Array]:
-        spec = self.spec
-        shape = (spec.layers * len(spec.directions), spec.batch, spec.hidden)
-        return [self._uniform(name, shape) for name in spec.state_names]
+        shapes = self.spec.state_shapes(self.spec.batch)
+        return [self._uniform(name, shape) for name, shape in zip(self.spec.state_names, shapes)]
+
+    def lengths(self) -> Array:
+        """The input is random past them too, so a kernel that reads the padding shows."""
+        spec, random = self.spec, seeded.stream(self._seed, "lengths")
+        lengths = random.randint(spec.min_steps or spec.steps, spec.steps + 1, spec.batch)
+        if spec.min_steps and spec.batch > 1:
+            lengths[:2] = spec.steps, spec.min_steps
+        return random.permutation(lengths).astype("int32")
 
     def head_gradient(self) -> Array:
         return self._uniform("head_gradient", self.spec.sequence_shape(self.spec.width))

@@ -18,7 +18,7 @@ class Looped(SequenceBlock):
             for cell in cells:
                 self.register_child(cell)
 
-    def compute(self, ops: Any, inputs: Any, states: list[Any], **weights: Any) -> Any:
+    def compute(self, ops: Any, inputs: Any, states: list[Any], *more: Any, **weights: Any) -> Any:
         spec = self._spec
         sequence = ops.swapaxes(inputs, 0, 1) if spec.layout == "NTC" else inputs
         finals: list[Any] = []
@@ -32,7 +32,7 @@ class Looped(SequenceBlock):
                 output, final = ops.foreach(cell, fed, initial)
                 outputs.append(ops.flip(output, 0) if backwards else output)
                 finals += final
-            sequence = ops.join_features(outputs) if spec.bidirectional else outputs[0]
+            sequence = ops.join(outputs, 2) if spec.bidirectional else outputs[0]
         return ops.swapaxes(sequence, 0, 1) if spec.layout == "NTC" else sequence, finals
 
 

@@ -5,12 +5,26 @@ from __future__ import annotations
 from typing import Any
 
 from ..frameworks.mxnet_adapter import IS_V2, mx
+from ..protocol import Unsupported
 from .gluon_task import FLAT, GluonRnn
+
+_ONLY_LSTM = "Gluon's layer passes sequence lengths on only for an LSTM"
+_LENGTHS_REFUSED = {
+    "use_sequence_length option is only available": "MXNet's native kernel takes no lengths",
+    "argument name state_cell not found": _ONLY_LSTM,
+    "but no sequence_length provided": _ONLY_LSTM,
+}
 
 
 class Fused(GluonRnn):
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
+        self.refuse_to_train_a_projection()
+        options = {
+            "activation": spec.activation,
+            "projection_size": spec.projection,
+            "use_sequence_length": bool(spec.min_steps),
+        }
         layer = getattr(mx.gluon.rnn, spec.family)(
             spec.hidden,
             num_layers=spec.layers,
@@ -18,11 +32,20 @@ class Fused(GluonRnn):
             dropout=spec.dropout,
             bidirectional=spec.bidirectional,
             input_size=spec.input,
-            **({"activation": spec.activation} if spec.activation else {}),
+            **{name: value for name, value in options.items() if value},
         )
         if IS_V2:
             return layer, {FLAT: layer.rnn_param}
         return layer, {name: getattr(layer, name) for name in spec.weight_shapes()}
+
+    def step(self) -> None:
+        try:
+            super().step()
+        except (mx.MXNetError, AssertionError) as error:
+            for symptom, cause in _LENGTHS_REFUSED.items():
+                if symptom in str(error):
+                    raise Unsupported(cause) from error
+            raise
 
 
 build = Fused

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import mx
+from ..frameworks.mxnet_adapter import IS_V2, mx
 from ..task import Array
 from .gluon_task import GluonRnn
-
-_CELL_PARAMETERS = ("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias")
 
 
 class GluonCells(GluonRnn):
@@ -22,13 +20,13 @@ class GluonCells(GluonRnn):
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
         make = getattr(mx.gluon.rnn, spec.family + "Cell")
-        options = {"activation": spec.activation} if spec.activation else {}
+        options: dict[str, Any] = {"activation": spec.activation} if spec.activation else {}
+        if spec.projection:
+            make = (mx.gluon if IS_V2 else mx.gluon.contrib).rnn.LSTMPCell
+            options["projection_size"] = spec.projection
         cells = {name: make(spec.hidden, input_size=size, **options) for name, size in spec.cells()}
-        parameters = {
-            f"{name}_{role}": getattr(cell, role)
-            for name, cell in cells.items()
-            for role in _CELL_PARAMETERS
-        }
+        places = {name: name.split("_", 1) for name in spec.weight_shapes()}
+        parameters = {name: getattr(cells[cell], role) for name, (cell, role) in places.items()}
         layers = [
             [cells[f"{direction}{layer}"] for direction in spec.directions]
             for layer in range(spec.layers)

@@ -9,7 +9,7 @@ from typing import Any, Callable
 import numpy as np
 
 from ..frameworks.mxnet_adapter import FEATURES, IS_V2, MxnetTask, context_name, gluon_array, mx
-from ..protocol import Job
+from ..protocol import Job, Unsupported
 from ..task import Array, Tensors
 from .data import RnnData
 from .spec import HEAD_CLASSES
@@ -29,6 +29,10 @@ class GluonRnn(MxnetTask):
 
     def stack_states(self, states: list[Array]) -> list[Array]:
         return states
+
+    def refuse_to_train_a_projection(self) -> None:
+        if self.spec.projection and self.spec.training and not self.job.on_gpu:
+            raise Unsupported("MXNet's RNN operator trains a projection only on a GPU")
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -50,7 +54,8 @@ class GluonRnn(MxnetTask):
         self._input = self._array(data.input())
         self._states = [self._array(state) for state in self.split_states(data.states())]
         self._results: list[Any] = []
-        self._given = [self._input, *self._states]
+        self._lengths = [self._array(data.lengths())] if spec.min_steps else []
+        self._given = [self._input, *self._states, *self._lengths]
         if spec.training:
             self._prepare_training()
         mx.nd.waitall()
@@ -96,16 +101,16 @@ class GluonRnn(MxnetTask):
         # MXNet 2.0's cells make their constants on the current context.
         with self.ctx:
             if not self.spec.training:
-                output, states = self._block(self._input, self._states)
+                output, states = self._block(self._input, self._states, *self._lengths)
             elif self.spec.full_step:
                 with mx.autograd.record():
-                    output, states = self._block(self._input, self._states)
+                    output, states = self._block(self._input, self._states, *self._lengths)
                     self._loss = self._loss_of(self._head(output), self._labels).mean()
                 self._loss.backward(self._loss_gradient)
                 self._trainer.step(self.spec.loss_scale)
             else:
                 with mx.autograd.record():
-                    output, states = self._block(self._input, self._states)
+                    output, states = self._block(self._input, self._states, *self._lengths)
                 output.backward(self._head_gradient)
         mx.nd.waitall()
         self._results = [output, *states]

@@ -26,6 +26,8 @@ class OnnxRnn(OnnxTask):
         for name, stacked in zip(spec.state_names, self._data.states()):
             for layer, state in enumerate(np.split(stacked, spec.layers)):
                 feeds[f"{name}{layer}"] = state
+        if spec.min_steps:
+            feeds["lengths"] = self._data.lengths()
         super().__init__(job, feeds)
 
     def _gates(self, layer: int, role: str) -> Array:
@@ -46,7 +48,14 @@ class OnnxRnn(OnnxTask):
         nodes = [
             helper.make_node(
                 spec.family,
-                [source, f"W{layer}", f"R{layer}", f"B{layer}", "", *states],
+                [
+                    source,
+                    f"W{layer}",
+                    f"R{layer}",
+                    f"B{layer}",
+                    "lengths" * bool(spec.min_steps),
+                    *states,
+                ],
                 [f"Y{layer}", *(f"final_{state}" for state in states)],
                 hidden_size=spec.hidden,
                 direction="bidirectional" if spec.bidirectional else "forward",
@@ -76,12 +85,15 @@ class OnnxRnn(OnnxTask):
         for layer in range(spec.layers):
             nodes += self._layer(layer, latest(), constants)
         swap_layout("batch_major")
-        outputs = [latest(), *(f"final_{name}" for name in self.feeds if name != "input")]
+        outputs = [latest(), *(f"final_{name}" for name in self.feeds if name.startswith("state"))]
         describe = helper.make_tensor_value_info
         graph = helper.make_graph(
             nodes,
             "rnn",
-            [describe(name, TensorProto.FLOAT, feed.shape) for name, feed in self.feeds.items()],
+            [
+                describe(name, helper.np_dtype_to_tensor_dtype(feed.dtype), feed.shape)
+                for name, feed in self.feeds.items()
+            ],
             [describe(name, TensorProto.FLOAT, None) for name in outputs],
             [numpy_helper.from_array(values, name) for name, values in constants.items()],
         )

@@ -2,12 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from typing import Any, Iterator
 
 from ..frameworks.mxnet_adapter import IS_V2, context_of, mx
 from .gluon_block import SequenceBlock
 from .gluon_task import FLAT, GluonRnn
+from .layers import operator_options
 from .spec import RnnSpec
+
+
+class WatchedParameter(mx.gluon.Parameter):
+    """Tells whether its values may have changed, since MXNet does not."""
+
+    touched = True
+
+    def _check_and_get(self, *arguments: Any) -> Any:
+        """`data`, `set_data`, `load_parameters` and a `Trainer` all come through here."""
+        self.touched = True
+        return super()._check_and_get(*arguments)
+
+    @contextlib.contextmanager
+    def only_read(self) -> Iterator[None]:
+        before = self.touched
+        yield
+        self.touched = before
 
 
 class PackedRNN(SequenceBlock):
@@ -15,41 +34,52 @@ class PackedRNN(SequenceBlock):
 
     def __init__(self, spec: RnnSpec) -> None:
         super().__init__()
-        self._spec = spec
-        make = mx.gluon.Parameter if IS_V2 else self.params.get
-        self.rnn_param = make("rnn_param", shape=(spec.parameters,), dtype=spec.dtype)
+        self._spec, name = spec, "rnn_param" if IS_V2 else f"{self.prefix}rnn_param"
+        self.rnn_param = WatchedParameter(name, shape=(spec.parameters,), dtype=spec.dtype)
+        if not IS_V2:
+            self.params.update({name: self.rnn_param})
+
+    def _alias(self) -> str:
+        """Parameters' names begin with this, and must stay as stored checkpoints have them."""
+        return "packedrnn"
 
     def begin_state(self, batch_size: int = 0, func: Any = None, **options: Any) -> list[Any]:
         """Initial states: zeros, unless `func` makes something else."""
-        spec = self._spec
-        shape = (spec.layers * len(spec.directions), batch_size, spec.hidden)
         make = func or (mx.np.zeros if IS_V2 else mx.nd.zeros)
         options.setdefault("dtype", self.rnn_param.dtype)
-        return [make(shape=shape, **options) for _ in spec.state_names]
+        return [make(shape=shape, **options) for shape in self._spec.state_shapes(batch_size)]
 
-    def __call__(self, inputs: Any, states: Any = None) -> Any:
+    def is_traced(self, inputs: Any) -> bool:
+        """Whether a block around this one is making its graph."""
+        if IS_V2:
+            return bool(mx._deferred_compute.is_deferred_compute())
+        return isinstance(inputs, mx.sym.Symbol)
+
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+        lengths = [] if sequence_length is None else [sequence_length]
         if states is not None:
-            return super().__call__(inputs, states if isinstance(states, list) else [states])
+            return self.run(inputs, states if isinstance(states, list) else [states], *lengths)
         if isinstance(inputs, mx.sym.Symbol):
             zeros = self.begin_state(func=mx.sym.zeros)
         else:
             with context_of(inputs):
                 zeros = self.begin_state(inputs.shape[self._spec.layout.index("N")])
-        return super().__call__(inputs, zeros)[0]
+        return self.run(inputs, zeros, *lengths)[0]
 
-    def compute(self, ops: Any, inputs: Any, states: list[Any], **weights: Any) -> Any:
+    def run(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
+        return super().__call__(inputs, states, *lengths)
+
+    def compute(self, ops: Any, inputs: Any, states: list[Any], *more: Any, **weights: Any) -> Any:
         spec = self._spec
         batch_first = spec.layout == "NTC"
         results = ops.rnn(
             ops.swapaxes(inputs, 0, 1) if batch_first else inputs,
             weights["rnn_param"],
             *states,
-            mode=spec.cell.replace("-", "_"),
-            state_size=spec.hidden,
             num_layers=spec.layers,
             bidirectional=spec.bidirectional,
             p=spec.dropout,
-            state_outputs=True,
+            **operator_options(spec),
         )
         output = ops.swapaxes(results[0], 0, 1) if batch_first else results[0]
         return output, [results[1 + index] for index in range(len(states))]
@@ -57,6 +87,7 @@ class PackedRNN(SequenceBlock):
 
 class Packed(GluonRnn):
     def network(self) -> tuple[Any, dict[str, Any]]:
+        self.refuse_to_train_a_projection()
         block = PackedRNN(self.spec)
         return block, {FLAT: block.rnn_param}
 

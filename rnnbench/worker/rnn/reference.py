@@ -60,30 +60,45 @@ class Reference(NumpyTask):
         sequence = np.ascontiguousarray(sequence[order])
         i2h, h2h = self._weights[f"{cell}_i2h_weight"], self._weights[f"{cell}_h2h_weight"]
         projected = _rows(sequence) @ i2h.T + self._weights[f"{cell}_i2h_bias"]
-        hiddens, tape = [states[0]], []
-        for from_input in np.split(projected, len(sequence)):
+        h2r = self._weights.get(f"{cell}_h2r_weight")
+        # By step, which sequences are still running. The others keep their states.
+        running = (np.arange(len(sequence))[:, None] < self._data.lengths())[order][..., None]
+        previous, unprojected, outputs, tape = [], [], [], []
+        for from_input, runs in zip(np.split(projected, len(sequence)), running):
+            previous.append(states[0])
             from_state = states[0] @ h2h.T + self._weights[f"{cell}_h2h_bias"]
-            states, step_back = CELLS[self._spec.cell](from_input, from_state, states)
-            hiddens.append(states[0])
+            new, step_back = CELLS[self._spec.cell](from_input, from_state, states)
+            if h2r is not None:
+                unprojected.append(new[0])
+                new = [new[0] @ h2r.T, *new[1:]]
+            outputs.append(new[0] * runs)
+            states = [np.where(runs, now, before) for now, before in zip(new, states)]
             if self._spec.training:
-                tape.append(step_back)
+                tape.append((step_back, runs))
 
         def backward(d_outputs: Array) -> Array:
             d_states: States = [0] * len(states)
-            d_inputs, d_recurrents = [], []
-            for step_back, d_output in zip(tape[::-1], d_outputs[order][::-1]):
-                d_input, d_recurrent, d_states = step_back([d_states[0] + d_output, *d_states[1:]])
-                d_states[0] = d_states[0] + d_recurrent @ h2h
+            d_inputs, d_recurrents, d_results = [], [], []
+            for (step_back, runs), d_output in zip(tape[::-1], d_outputs[order][::-1]):
+                d_new = [each * runs for each in (d_states[0] + d_output, *d_states[1:])]
+                if h2r is not None:
+                    d_results.append(d_new[0])
+                    d_new[0] = d_new[0] @ h2r
+                d_input, d_recurrent, d_before = step_back(d_new)
+                d_before[0] = d_before[0] + d_recurrent @ h2h
+                d_states = [stepped + kept * ~runs for stepped, kept in zip(d_before, d_states)]
                 d_inputs.append(d_input)
                 d_recurrents.append(d_recurrent)
             d_projected = np.vstack(d_inputs[::-1])
             self._record_dense(f"{cell}_i2h", _rows(sequence), d_projected)
-            self._record_dense(
-                f"{cell}_h2h", np.vstack(hiddens[:-1]), np.vstack(d_recurrents[::-1])
-            )
+            self._record_dense(f"{cell}_h2h", np.vstack(previous), np.vstack(d_recurrents[::-1]))
+            if h2r is not None:
+                self._record_dense(
+                    f"{cell}_h2r", np.vstack(unprojected), np.vstack(d_results[::-1])
+                )
             return (d_projected @ i2h).reshape(sequence.shape)[order]
 
-        return np.stack(hiddens[1:])[order], states, backward
+        return np.stack(outputs)[order], states, backward
 
     def _head(self, output: Array) -> Array:
         """Mean softmax cross-entropy of a dense layer; gives the gradient of `output`."""
@@ -99,7 +114,8 @@ class Reference(NumpyTask):
 
     def _record_dense(self, prefix: str, inputs: Array, d_outputs: Array) -> None:
         gradients = {f"{prefix}_weight": d_outputs.T @ inputs, f"{prefix}_bias": d_outputs.sum(0)}
-        for name, gradient in gradients.items():
+        for name in gradients.keys() & self._weights.keys():
+            gradient = gradients[name]
             self._results[f"gradient of {name}"] = gradient
             if self._spec.full_step:
                 updated = self._weights[name] - self._spec.learning_rate * gradient

@@ -29,9 +29,14 @@ class RnnSpec:
     """Small, so that thousands of timed updates leave the network as it was."""
     clear_of_kink: bool = False
     """Keep every relu far from zero, where rounding would flip it and move the gradients."""
+    min_steps: int = 0
+    """The shortest sequence of a padded batch; 0 where no lengths are given."""
+    projection: int = 0
 
     def as_dict(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        """Without the options that are off and that older results lack, so cases stay equal."""
+        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {k: v for k, v in found.items() if v or k not in ("min_steps", "projection")}
 
     @property
     def loss_scale(self) -> float:
@@ -62,7 +67,16 @@ class RnnSpec:
     @property
     def width(self) -> int:
         """The features that a layer puts out."""
-        return self.hidden * len(self.directions)
+        return self.output * len(self.directions)
+
+    @property
+    def output(self) -> int:
+        """The features that a cell puts out, and takes back."""
+        return self.projection or self.hidden
+
+    def state_shapes(self, batch: int) -> list[tuple[int, int, int]]:
+        sizes = (self.output, self.hidden)[: len(self.state_names)]
+        return [(self.layers * len(self.directions), batch, size) for size in sizes]
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -88,7 +102,9 @@ class RnnSpec:
         shapes: dict[str, tuple[int, ...]] = {}
         for cell, inputs in self.cells():
             shapes[f"{cell}_i2h_weight"] = (rows, inputs)
-            shapes[f"{cell}_h2h_weight"] = (rows, self.hidden)
+            shapes[f"{cell}_h2h_weight"] = (rows, self.output)
+            if self.projection:
+                shapes[f"{cell}_h2r_weight"] = (self.projection, self.hidden)
         for cell, _ in self.cells():
             shapes[f"{cell}_i2h_bias"] = shapes[f"{cell}_h2h_bias"] = (rows,)
         return shapes

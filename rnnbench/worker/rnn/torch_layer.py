@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
+
+from ..protocol import Unsupported
 from .torch_task import TORCH_NAMES, TorchRnn
+
+
+def _torch_name(name: str) -> str:
+    cell, role = name.split("_", 1)
+    stem = "weight_hr" if role == "h2r_weight" else TORCH_NAMES[role]
+    return f"{stem}_l{cell[1:]}" + "_reverse" * (cell[0] == "r")
 
 
 class TorchLayer(TorchRnn):
     def network(self) -> dict[str, Any]:
         spec = self.spec
+        if spec.projection >= spec.hidden:
+            raise Unsupported("PyTorch's projection must be smaller than the hidden size")
         self._layer = self.module(
             "",
             spec.input,
@@ -17,21 +28,18 @@ class TorchLayer(TorchRnn):
             batch_first=spec.layout == "NTC",
             dropout=spec.dropout if spec.layers > 1 else 0,
             bidirectional=spec.bidirectional,
+            **({"proj_size": spec.projection} if spec.projection else {}),
         )
-        return {
-            f"{cell}_{ours}": getattr(
-                self._layer, f"{theirs}_l{cell[1:]}" + ("_reverse" if cell[0] == "r" else "")
-            )
-            for cell, _ in spec.cells()
-            for ours, theirs in TORCH_NAMES.items()
-        }
+        return {name: getattr(self._layer, _torch_name(name)) for name in spec.weight_shapes()}
 
     def forward(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
-        if self.spec.cell == "lstm":
-            output, finals = self._layer(inputs, tuple(states))
-            return output, list(finals)
-        output, final = self._layer(inputs, states[0])
-        return output, [final]
+        spec, sequences, batch_first = self.spec, torch.nn.utils.rnn, self.spec.layout == "NTC"
+        if spec.min_steps:
+            inputs = sequences.pack_padded_sequence(inputs, self.lengths, batch_first, False)
+        output, finals = self._layer(inputs, tuple(states) if states[1:] else states[0])
+        if spec.min_steps:
+            output, _ = sequences.pad_packed_sequence(output, batch_first, total_length=spec.steps)
+        return output, list(finals) if states[1:] else [finals]
 
     def kernel(self, primitives: set[str]) -> str:
         if self.job.on_gpu:

@@ -46,6 +46,7 @@ class TorchRnn(TorchTask):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         data = RnnData(job)
+        self.lengths = torch.from_numpy(data.lengths()).long()  # PyTorch wants them on the CPU
         self.spec = spec = data.spec
         self._parameters = self.network()
         with torch.no_grad():

@@ -21,9 +21,14 @@ class Unrolled(SequenceBlock):
                 self.cells.add(rnn.DropoutCell(spec.dropout))
             self.cells.add(rnn.BidirectionalCell(*cells) if spec.bidirectional else cells[0])
 
-    def compute(self, ops: Any, inputs: Any, states: list[Any], **weights: Any) -> Any:
-        spec = self._spec
-        return self.cells.unroll(spec.steps, inputs, states, spec.layout, merge_outputs=True)
+    def compute(self, ops: Any, inputs: Any, states: list[Any], *more: Any, **weights: Any) -> Any:
+        spec, lengths = self._spec, more[0] if more else None
+        if more and spec.bidirectional and spec.layout == "NTC":
+            # Unhybridized, Gluon's stacked bidirectional cells mix up these axes.
+            by_time = ops.swapaxes(inputs, 0, 1)
+            output, states = self.cells.unroll(spec.steps, by_time, states, "TNC", True, lengths)
+            return ops.swapaxes(output, 0, 1), states
+        return self.cells.unroll(spec.steps, inputs, states, spec.layout, True, lengths)
 
 
 class Unfused(GluonCells):

@@ -13,7 +13,7 @@ from rnnbench.results.rows import Row
 from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
-from rnnbench.workloads.base import Checks, Cost, Workload, element_limit
+from rnnbench.workloads.base import Checks, Cost, Effect, Workload, element_limit
 from rnnbench.workloads.ops.cases import ops_cases
 from rnnbench.workloads.ops.opperf import opperf_layout
 from rnnbench.workloads.ops.options import OpsOptions
@@ -47,6 +47,15 @@ def _multiplications(case: Case) -> int:
         return outputs * math.prod(params["weight"][1:]) if "grad" not in params else 0
     is_product = "dot" in case.name or "linalg" in case.name
     return outputs * params[case.spec["inputs"][0]][-1] if is_product and case.spec["inputs"] else 0
+
+
+def _length_effects(spec: base.Spec) -> list[Effect]:
+    """Made-up lengths are short of the sequence, so they must change the RNN operator's output."""
+    padded: base.Spec = spec | {"arrays": {}}
+    params = {k: v for k, v in spec["params"].items() if "sequence_length" not in k}
+    full = padded | {"params": params, "inputs": spec["inputs"][:-1]}
+    complaint = "the kernel ({kernel}) ignores the lengths: its output is the same without them"
+    return [Effect(padded, full, complaint)] * (params["data"][0] > 1)
 
 
 class OpsWorkload(Workload):
@@ -89,7 +98,10 @@ class OpsWorkload(Workload):
         return element_limit(_elements(case), target.build_features)
 
     def checks(self, case: Case) -> Checks:
-        return Checks(_TOLERANCES[case.spec["dtype"]], case.spec)
+        spec, tolerance = case.spec, _TOLERANCES[case.spec["dtype"]]
+        if spec["registered"] == "RNN" and "sequence_length" in spec["inputs"]:
+            return Checks(tolerance, spec, spec, _length_effects(spec))
+        return Checks(tolerance, spec)
 
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]

@@ -23,14 +23,31 @@ def fusion_advice(cases: list[list[Row]]) -> list[str]:
         for row in rows:
             is_subject = row.contender.variant == "fused" and row.at_first_setting
             peers = _siblings(row, rows) if is_subject and row.status == "ok" else {}
-            if "unfused" in peers:
-                tried = {each.contender.variant for each in rows}
-                for sentence in _advice_for(peers, tried):
-                    advice.setdefault(sentence, {})[row.heading] = None
+            tried = {each.contender.variant for each in rows}
+            sentences = _advice_for(peers, tried) if "unfused" in peers else []
+            if is_subject and row.status == "mismatch":
+                sentences = _instead_of_wrong(_siblings(row, rows), tried)
+            for sentence in sentences:
+                advice.setdefault(sentence, {})[row.heading] = None
     return [
         sentence.replace("{where}", next(iter(where)) if len(where) == 1 else f"{len(where)} cases")
         for sentence, where in advice.items()
     ]
+
+
+def _instead_of_wrong(peers: dict[str, Row], tried: set[str]) -> list[str]:
+    wrong = "The stock layer is wrong on {where}"
+    if "layerwise" not in tried:
+        return [f"{wrong}. Try --variants layerwise,unfused."]
+    if "layerwise" not in peers:
+        return []
+    if "unfused" in peers and versus(peers["layerwise"], peers["unfused"]).verdict == "slower":
+        return [f"{wrong}. layerwise is right, but slower than the cells: keep them unrolled."]
+    return [f"{wrong}, and layerwise is right: {_conversion('layerwise')}"]
+
+
+def _conversion(function: str) -> str:
+    return f"from rnnbench.gluon import {function}; net.layer = {function}(net.layer)"
 
 
 def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
@@ -50,7 +67,7 @@ def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
             f"{loses}. Try --variants fused,unfused,packed, and `rnnbench explain` for the cause."
         ]
     if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":
-        return [f"{loses}, but packed beats both: convert your layer with rnnbench.gluon.pack."]
+        return [f"{loses}, but packed beats both: {_conversion('pack')}"]
     return [f"{loses}, and packed does not clearly beat the cells: keep them unrolled."]
 
 

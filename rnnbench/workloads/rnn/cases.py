@@ -15,10 +15,14 @@ from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
 
 
 def flops(spec: RnnSpec) -> float:
-    """Of the matrix products alone; backward does two for each one of forward."""
+    """Of the matrix products alone; backward does two for each one of forward.
+
+    Padding does not count, so a padded batch has its mean length.
+    """
     shapes = [*spec.weight_shapes().values(), (HEAD_CLASSES * spec.full_step, spec.width)]
     weights = sum(shape[0] * shape[1] for shape in shapes if len(shape) == 2)
-    return 2.0 * weights * spec.batch * spec.steps * (3 if spec.training else 1)
+    steps = (spec.steps + (spec.min_steps or spec.steps)) / 2
+    return 2.0 * weights * spec.batch * steps * (3 if spec.training else 1)
 
 
 def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
@@ -28,6 +32,8 @@ def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
         "bidirectional": spec.bidirectional,
         "NTC": spec.layout == "NTC",
         f"dropout{spec.dropout}": spec.dropout > 0,
+        f"min-steps{spec.min_steps}": spec.min_steps > 0,
+        f"projection{spec.projection}": spec.projection > 0,
         "full-step": spec.full_step,
         spec.dtype: spec.dtype != "float32",
     }
@@ -78,6 +84,10 @@ def _spec(
         dropout=options.dropout,
         full_step=options.full_step and mode == "training",
         dtype=dtype,
+        min_steps=min(options.min_steps, shape.steps)
+        if shape.min_steps is None
+        else shape.min_steps,
+        projection=options.projection if shape.projection is None else shape.projection,
     )
 
 
@@ -87,6 +97,13 @@ def rnn_cases(options: RnnOptions) -> CaseList:
     if not named and not listed:
         raise UsageError("say what to measure; try --shape 64,50,500 or --preset quick")
     shapes = named + listed
+    if short := [shape.steps for shape in shapes if shape.steps < options.min_steps]:
+        if len(short) == len(shapes):
+            raise UsageError(
+                f"--min-steps {options.min_steps} is more than the shape's {max(short)} steps; "
+                f"try --min-steps {math.ceil(max(short) / 2)}"
+            )
+        notes.append(f"Shapes with fewer than {options.min_steps} steps are not padded.")
     grids = [
         (
             [shape.cell] if shape.cell else options.cell or ["lstm"],

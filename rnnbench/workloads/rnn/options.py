@@ -25,6 +25,7 @@ _CELLS = (*GATES, "all")
 _LAYOUTS = ("TNC", "NTC")
 _SHAPE_FORM = "BATCH,STEPS,HIDDEN or BATCH,STEPS,INPUT,HIDDEN; try --shape 64,50,500"
 _MIN_DROPOUT = 0.001
+_size = partial(values.whole, low=1, high=values.MAX_DIMENSION)
 
 
 def squeezed(text: str) -> str:
@@ -93,6 +94,10 @@ class RnnOptions(ListOptions):
         repeatable=True,
     )
     dropout: float = option(0.0, _dropout, "P", "Between layers, in training.", "0.5")
+    min_steps: int = option(
+        0, _size, "N", "A padded batch, with lengths from N to the shape's steps.", "5"
+    )
+    projection: int = option(0, _size, "N", "Project an LSTM's output to N features.", "128")
     dtype: Sequence[str] = dtype_option()
     latency: bool = switch("Build and run every shape at batch 1.")
     full_step: bool = switch("Training includes a softmax head and an SGD update.")

@@ -29,6 +29,8 @@ _HEADINGS = {
     "mode": "mode phase",
     "layers": "layers numlayers nlayers layercount depth",
     "bidirectional": "bidirectional bidir bidi bi",
+    "min_steps": "minsteps mintimesteps minlen minlength minseqlen shortest",
+    "projection": "projection projectionsize proj projsize numproj",
     "name": "name label",
     "set": "set",
     "application": "application",
@@ -61,6 +63,9 @@ class Shape:
     modes: tuple[str, ...] = ()
     layers: int | None = None
     bidirectional: bool | None = None
+    min_steps: int | None = None
+    projection: int | None = None
+    """0 turns it off, as for `min_steps`."""
     name: str = ""
     set: str = ""
     application: str = ""
@@ -151,6 +156,10 @@ def _size(text: str, delimiter: str, high: int = MAX_DIMENSION) -> int:
     raise ValueError(f"is not a whole number from 1 to {high:,}")
 
 
+def _size_or_off(text: str, delimiter: str) -> int:
+    return 0 if re.fullmatch(r"0([.,]0*)?|none|no|-", text.lower()) else _size(text, delimiter)
+
+
 def _one_of(known: dict[str, Any], example: str) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         key = text.lower() if text.lower() in known else squeezed(text)
@@ -180,12 +189,15 @@ class _Table:
                 raise self._error(line, place, f"a second column for {column}; keep one")
             if column:
                 self._places[column] = place
-            elif heading:
+            elif heading and not _cells_named(heading):
                 option = squeezed(heading) in _SET_BY_OPTION
                 advice = "; an option sets that for the whole run" if option else ""
                 self.notes.append(f"{source}: column {quoted(heading)} is not used{advice}.")
         self._readers: dict[str, Callable[[str], Any]] = {
             **dict.fromkeys((*_REQUIRED, "input"), lambda text: _size(text, delimiter)),
+            **dict.fromkeys(
+                ("min_steps", "projection"), lambda text: _size_or_off(text, delimiter)
+            ),
             "layers": lambda text: _size(text, delimiter, MAX_LAYERS),
             "cell": _one_of(CELL_WORDS, "lstm, gru, rnn-relu or rnn-tanh"),
             "mode": _one_of(_MODE_WORDS, "inference, training or both"),
@@ -243,6 +255,8 @@ class _Table:
         values = {column: self._value(line, column, cells) for column in self._places}
         given = {column: value for column, value in values.items() if value is not None}
         modes = given.pop("mode", None) or _SET_MODES.get(given.get("set", "").lower(), ())
+        if given.get("min_steps", 0) > given["steps"]:
+            raise self._error(line, self._places["min_steps"], "it is more than the row's steps")
         if "cell" not in given:
             given["cell"] = self._cell_elsewhere(line, cells)
         return Shape(**{"input": given["hidden"], **given}, modes=modes)

@@ -19,7 +19,7 @@ from rnnbench.workloads.charts import Curve, Dimension, Heatmap
 from rnnbench.workloads.rnn import advice, profile
 from rnnbench.workloads.rnn.cases import make_case, rnn_cases
 from rnnbench.workloads.rnn.options import MAX_LAYERS, RnnOptions
-from rnnbench.workloads.rnn.variants import REFERENCE, VARIANTS
+from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, VARIANTS
 from rnnbench.workloads.variant import Variant
 
 _BATCH, _HIDDEN = Dimension("batch", "batch (samples)"), Dimension("hidden", "hidden units")
@@ -30,7 +30,11 @@ _ROUNDED_ONCE = 1e-6
 _EXPECTED_DROPS = 40
 _IGNORES_DROPOUT = (
     "the {variant} kernel ({kernel}) ignores dropout: its output is the same with and without it; "
-    "try --variants native,unfused or --dropout 0"
+    "try --variants layerwise,unfused"
+)
+_IGNORES_LENGTHS = (
+    "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were "
+    "data; try --variants layerwise,unfused"
 )
 
 
@@ -44,6 +48,8 @@ class _Ranges(msgspec.Struct):
     layout: Literal["TNC", "NTC"]
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)]
     dtype: base.Dtype
+    min_steps: base.Size = 1
+    projection: base.Size = 1
 
 
 def _spec(case: Case) -> RnnSpec:
@@ -94,8 +100,15 @@ class RnnWorkload(Workload):
             "training": spec.training,
             spec.dtype: spec.dtype != "float32",
             "dropout": _drops(spec),
+            LENGTHS: spec.min_steps > 0,
+            PROJECTION: spec.projection > 0,
         }
         return [feature for feature, needed in needs.items() if needed]
+
+    def unsupported(self, case: Case, variant: Variant) -> str:
+        if case.spec.get("projection") and case.spec["cell"] != "lstm":
+            return "only an LSTM has a projection"
+        return super().unsupported(case, variant)
 
     def guess(self, case: Case, variant: Variant) -> Cost:
         spec = _spec(case)
@@ -152,18 +165,23 @@ class RnnWorkload(Workload):
             # A full-sized update, since the timed one is too small to show in the weights.
             exact = replace(exact, learning_rate=1.0)
         # oneDNN takes another path where the input is as wide as the layer.
-        inputs = 8 if spec.input == spec.hidden else 7
+        projection = spec.projection and (6 if spec.projection < spec.hidden else 8)
+        inputs = (projection or 8) if spec.input == spec.output else 7
+        shortest = spec.min_steps and (2 if spec.min_steps < spec.steps else 5)
         small = replace(exact, batch=3, steps=5, input=inputs, hidden=8, clear_of_kink=False)
-        effect = None
+        small, effects = replace(small, min_steps=shortest, projection=projection), []
         if drops:
             batch = math.ceil(_EXPECTED_DROPS / spec.dropout / (small.steps * small.hidden))
             probe = replace(small, batch=batch)
             with_dropout = replace(probe, dropout=spec.dropout).as_dict()
-            effect = Effect(with_dropout, probe.as_dict(), _IGNORES_DROPOUT)
+            effects.append(Effect(with_dropout, probe.as_dict(), _IGNORES_DROPOUT))
+        if 0 < shortest < small.steps:
+            full = replace(small, min_steps=small.steps).as_dict()
+            effects.append(Effect(small.as_dict(), full, _IGNORES_LENGTHS, explains_errors=True))
         tolerance = _TOLERANCES[spec.dtype]
         if spec.cell == "rnn-relu" or spec.full_step:
             tolerance = max(tolerance, _ROUNDED_ONCE)
-        return Checks(tolerance, exact.as_dict(), small.as_dict(), effect)
+        return Checks(tolerance, exact.as_dict(), small.as_dict(), effects)
 
     def notes(self, case: Case) -> list[str]:
         spec = _spec(case)
@@ -212,6 +230,8 @@ class RnnWorkload(Workload):
             "bidirectional": spec.bidirectional,
             "NTC": spec.layout == "NTC",
             "dropout": spec.dropout,
+            "min steps": spec.min_steps,
+            "projection": spec.projection,
             "full-step": spec.full_step,
             "dtype": spec.dtype != "float32" and spec.dtype,
         }

@@ -7,6 +7,7 @@ from typing import Any, Iterator
 
 from ..graph import Graph, Node, Value, inherited
 from ..operators import activation
+from .lengths import Padding, find_padding
 from .parts import CELL_NAMES, UNROLLED, Part
 from .steps import Step
 
@@ -26,6 +27,7 @@ class Chain:
     recurrent: int | None = None
     """Which of a step's operands is the state."""
     reason: str = ""
+    padding: Padding | None = None
 
     def inputs(self, step: Step) -> list[Value]:
         return [each for index, each in enumerate(step.operands) if index != self.recurrent]
@@ -34,6 +36,11 @@ class Chain:
     def initial_states(self) -> list[Value]:
         first = self.steps[0]
         return [first.operands[self.recurrent or 0], *(first.cell_states or ())[:1]]
+
+    def _results(self) -> list[list[Value]]:
+        if self.padding:
+            return [[each] for each in self.padding.outputs + self.padding.cell_states]
+        return [[step.output for step in self.steps]]
 
     def part(self) -> Part:
         first, known = self.steps[0], self.recurrent is not None
@@ -47,7 +54,7 @@ class Chain:
             input=sum(end - start for start, end in spans) * known,
             hidden=first.output.shape[1],
             reason=self.reason,
-            outputs=[[step.output for step in self.steps]] * known,
+            outputs=self._results() * known,
             nodes=[node for step in self.steps for node in step.nodes],
         )
 
@@ -58,6 +65,7 @@ def find_chains(graph: Graph, steps: list[Step]) -> list[Chain]:
     chains = list(_cut_at_feedback(graph, [each for each in linked if len(each.steps) > 1]))
     readers, heads = graph.readers(), set(graph.heads)
     for chain in chains:
+        chain.padding = find_padding(chain.steps, readers, heads)
         chain.reason = chain.reason or _inner_read(chain, readers, heads)
     _break_cycles(graph, [each for each in chains if not each.reason])
     return chains + _lone_steps([each.steps[0] for each in linked if len(each.steps) == 1], steps)
@@ -122,7 +130,8 @@ def _inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value
     own = {node for step in chain.steps for node in step.nodes}
     for step in chain.steps:
         state = step.cell_states and step.cell_states[1]
-        allowed = (step.output, state) if step is chain.steps[-1] else (step.output,)
+        has_state = step is chain.steps[-1] or chain.padding
+        allowed = (step.output, state) if has_state else (step.output,)
         inner: set[Node] = set()
         for node in step.nodes:
             value = node.out()
@@ -139,6 +148,7 @@ def _break_cycles(graph: Graph, chains: list[Chain]) -> None:
     depends, waiting = _dependence(graph, chains), {}
     for index, chain in enumerate(chains):
         needed = chain.initial_states + chain.steps[0].weights
+        needed += [chain.padding.lengths] if chain.padding else []
         bits = 0
         for value in needed + [each for step in chain.steps for each in chain.inputs(step)]:
             bits |= depends[value.node]

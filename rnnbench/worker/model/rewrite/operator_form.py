@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Sequence
 
+from ...rnn.layers import SATURATION
 from ..graph import Value, apply
 from .affine import Block, Span
 from .chains import Chain
@@ -15,9 +16,10 @@ def fuse_chain(chain: Chain) -> dict[Value, Value]:
     first, last = chain.steps[0], chain.steps[-1]
     over_time = zip(*map(chain.inputs, chain.steps))
     sequences = [apply("stack", *map(_flat, x), num_args=len(x), axis=0) for x in over_time]
+    sequence = join(sequences, 2)
     operator = apply(
         "RNN",
-        join(sequences, 2),
+        _with_padding_marked(sequence, chain.padding.lengths) if chain.padding else sequence,
         _parameters(chain),
         *(apply("expand_dims", state, axis=0) for state in chain.initial_states),
         name=f"{first.output.node.name}_fused",
@@ -29,8 +31,18 @@ def fuse_chain(chain: Chain) -> dict[Value, Value]:
     outputs = split_steps(operator, len(chain.steps))
     found = {step.output: output for step, output in zip(chain.steps, outputs)}
     if last.cell_states:
-        found[last.cell_states[1]] = apply("squeeze", operator.node.out(2), axis=0)
+        finals = chain.padding.cell_states if chain.padding else last.cell_states[1:]
+        found.update(dict.fromkeys(finals, apply("squeeze", operator.node.out(2), axis=0)))
     return found
+
+
+def _with_padding_marked(sequence: Value, lengths: Value) -> Value:
+    """One more feature, 1 on padding. Its weights hold the cell state there."""
+    ones = apply("ones_like", apply("slice_axis", sequence, axis=2, begin=0, end=1))
+    data, real = (
+        apply("SequenceMask", x, lengths, use_sequence_length=True) for x in (sequence, ones)
+    )
+    return join([data, apply("_rminus_scalar", real, scalar=1)], 2)
 
 
 def split_steps(sequence: Value, count: int) -> list[Value]:
@@ -63,6 +75,9 @@ def _parameters(chain: Chain) -> Value:
         return apply("add_n", *terms, num_args=len(terms)) if terms[1:] else terms[0]
 
     inputs = [_stacked(step.blocks(operand)) for operand in chain.inputs(step)]
+    if chain.padding:
+        column = join([filled(sign * SATURATION) for sign in (-1, 1, 0, 0)], 0)
+        inputs.append(apply("expand_dims", column, axis=1))
     matrices = [join(inputs, 1), _stacked(step.blocks(state))]
     return join([*(apply("Reshape", x, shape=(-1,)) for x in matrices), bias(False), bias(True)], 0)
 

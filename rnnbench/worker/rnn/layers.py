@@ -1,0 +1,87 @@
+"""A network as one RNN operator for each layer and direction.
+
+oneDNN's kernel ignores dropout and sequence lengths. Between single operators, both can be
+applied outside it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any, Sequence
+
+from .spec import RnnSpec
+
+SATURATION = 1000.0
+"""Added to what goes into a sigmoid, this makes it exactly 1; taken away, exactly 0."""
+
+
+def operator_options(spec: RnnSpec) -> dict[str, Any]:
+    # With a projection, the operator crashes unless it also puts out its states.
+    options = {
+        "mode": spec.cell.replace("-", "_"),
+        "state_size": spec.hidden,
+        "state_outputs": True,
+    }
+    return {**options, "projection_size": spec.projection} if spec.projection else options
+
+
+def cell_vectors(ops: Any, spec: RnnSpec, flat: Any, padded: bool) -> list[Any]:
+    """The whole network's flat parameter as one for each cell."""
+    shapes = spec.weight_shapes()
+    ends = list(itertools.accumulate(map(math.prod, shapes.values())))
+    pieces = dict(zip(shapes, ops.cut(flat, ends[:-1])))
+    for cell, _ in spec.cells() if padded and spec.cell == "lstm" else ():
+        # One more input marks the padding. It shuts the input gate and opens the forget gate, so
+        # the cell state at the end is that of the last real step.
+        name, zeros = f"{cell}_i2h_weight", ops.zeros_like(pieces[f"{cell}_i2h_bias"])
+        admit, keep, rest = ops.cut(zeros, [spec.hidden, 2 * spec.hidden])
+        column = ops.join([admit - SATURATION, keep + SATURATION, rest], 0).reshape((-1, 1))
+        pieces[name] = ops.join([pieces[name].reshape(shapes[name]), column], 1).reshape((-1,))
+    return [
+        ops.join([x for name, x in pieces.items() if name.startswith(f"{cell}_")], 0)
+        for cell, _ in spec.cells()
+    ]
+
+
+def run_layers(
+    ops: Any, spec: RnnSpec, inputs: Any, states: list[Any], vectors: Sequence[Any], lengths: Any
+) -> tuple[Any, list[Any]]:
+    """`lengths` is None where nothing is padded."""
+    sequence = ops.swapaxes(inputs, 0, 1) if spec.layout == "NTC" else inputs
+    padded, marks = lengths is not None, []
+    if padded:
+        sequence = ops.mask(sequence, lengths)
+        if spec.cell == "lstm":
+            ones = ops.zeros_like(ops.slice_axis(sequence, 2, 0, 1)) + 1
+            marks.append(ones - ops.mask(ones, lengths))
+
+    def reverse(steps: Any) -> Any:
+        return ops.reverse(steps, lengths) if padded else ops.flip(steps, 0)
+
+    # A split, through which MXNet can infer the batch of zero states, as it cannot through a slice.
+    initial = [ops.split(state, len(vectors)) if vectors[1:] else [state] for state in states]
+    finals: list[list[Any]] = []
+    for layer in range(spec.layers):
+        if layer and spec.dropout:
+            sequence = ops.dropout(sequence, p=spec.dropout)
+        sequence, sides = ops.join([sequence, *marks], 2) if marks else sequence, []
+        for direction in spec.directions:
+            cell = len(finals)
+            results = ops.rnn(
+                reverse(sequence) if direction == "r" else sequence,
+                vectors[cell],
+                *(kind[cell] for kind in initial),
+                num_layers=1,
+                **operator_options(spec),
+            )
+            output, *final = (results[index] for index in range(1 + len(states)))
+            if padded:
+                final[0] = ops.expand_dims(ops.last(output, lengths), 0)
+            sides.append(reverse(output) if direction == "r" else output)
+            finals.append(final)
+        sequence = ops.join(sides, 2) if spec.bidirectional else sides[0]
+    # Between layers the padding needs no mask, since no real step reads it.
+    sequence = ops.mask(sequence, lengths) if padded else sequence
+    output = ops.swapaxes(sequence, 0, 1) if spec.layout == "NTC" else sequence
+    return output, [ops.join(list(kind), 0) for kind in zip(*finals)]
