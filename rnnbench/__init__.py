@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         run_metrics,
         run_model,
         run_ops,
+        tune,
     )
     from rnnbench.errors import UsageError
     from rnnbench.outcome import Interrupted, Results
@@ -38,6 +39,7 @@ __all__ = [
     "run_metrics",
     "run_model",
     "run_ops",
+    "tune",
 ]
 
 

@@ -57,6 +57,13 @@ def run_model(
         return Request.new("model", given | options, output).execute(progress)
 
 
+def tune(model: Any = None, inputs: Any = None, **options: Any) -> Results:
+    """Find each variant's best setting, for a model or for the cases of `run`."""
+    if model is None and inputs is None:
+        return run(**options, tune=True)
+    return run_model(model, inputs, **options, tune=True)
+
+
 def resume(path: PathLike, *, progress: ProgressCallback | None = None, **limits: Any) -> Results:
     """Go on with a stored run, with its settings and any new `budget`, `timeout`, `max_memory`."""
     return Request.to_resume(path, limits).execute(progress)

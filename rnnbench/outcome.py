@@ -9,7 +9,7 @@ import msgspec
 
 from rnnbench.errors import UsageError
 from rnnbench.report.records import records
-from rnnbench.report.view import View, printable
+from rnnbench.report.view import View
 from rnnbench.results.comparison import Comparison
 from rnnbench.results.model import FAULTS, Run
 
@@ -66,7 +66,7 @@ class Results:
         console = terminal.console_on(text)
         console.is_jupyter = False
         terminal.print_results(console, self._view)
-        return text.getvalue() + "".join(f"{printable(line)}\n" for line in self._run.delivered)
+        return text.getvalue()
 
     def _repr_html_(self) -> str:
         from rnnbench.report.page import table_html

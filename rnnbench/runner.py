@@ -46,7 +46,8 @@ class Request:
         how = options.parse(RunOptions, given)
         words = options.command_words(given, workload.options, RunOptions)
         folder = None if output is None else Path(values.path(output, "--output"))
-        run = launch.new_run(workload, what, how, ["rnnbench", workload.command(what), *words])
+        command = "tune" if how.tune else workload.command(what)
+        run = launch.new_run(workload, what, how, ["rnnbench", command, *words])
         return cls(lambda: run, folder, True, began)
 
     @classmethod

@@ -33,6 +33,15 @@ def parse_duration(value: str | float, option: str) -> float:
     return seconds
 
 
+def parse_latency(value: str, option: str) -> float:
+    """Seconds. The unit is required, since 20 could as well mean milliseconds."""
+    scales = {"us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0}
+    found = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,6}) *(\S+)", str(value).strip().lower())
+    if not found or found[2] not in scales or float(found[1]) * scales[found[2]] < 1e-6:
+        raise UsageError(f"{option} {quoted(value)} is not a time with its unit; try {option} 20ms")
+    return float(found[1]) * scales[found[2]]
+
+
 def parse_percent(value: str, option: str) -> float:
     """A fraction from `10%`. The sign is required, since `0.5` could mean either."""
     found = re.fullmatch(r"\s*(\d{1,4}(?:\.\d{1,9})?)\s*%\s*", str(value))
@@ -76,6 +85,14 @@ def ratio_text(value: float) -> str:
     if value < 0.1:
         return figure(value, 2)
     return f"{value:.2f}" if value < 10 else figure(value).replace(",", "")
+
+
+def speedup_text(speedup: tuple[float, float | None, float | None]) -> str:
+    """A ratio with the ends of its interval, where it has one."""
+    value, low, high = speedup
+    if low is None or high is None:
+        return f"{ratio_text(value)}x"
+    return f"{ratio_text(value)}x ({ratio_text(low)}-{ratio_text(high)})"
 
 
 def count_text(count: int, noun: str) -> str:

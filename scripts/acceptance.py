@@ -151,12 +151,14 @@ def rewriting() -> Iterator[str]:
 def changing_lengths() -> Iterator[str]:
     """Mean times of `pack`'s block, in turn, with the building of its graphs counted."""
     from rnnbench.gluon import mx, pack
+    from rnnbench.worker.frameworks.mxnet_adapter import release_openmp_team
 
     layer = mx.gluon.rnn.GRU(256, 2, bidirectional=True, input_size=256)
     layer.initialize()
     inputs = {steps: mx.nd.random.uniform(shape=(steps, 1, 256)) for steps in range(10, 61)}
     blocks = {name: pack(layer) for name in ("fixed", "after hybridize()", "random")}
     blocks["after hybridize()"].hybridize()
+    release_openmp_team()
     seconds, megabytes, draw = dict.fromkeys(blocks, 0.0), [], random.Random(0)
     for _ in range(40):
         for name, block in blocks.items():

@@ -155,3 +155,10 @@ def test_short_tables_keep_their_names_in_every_encoding(name, encoding, padding
     content = f"name,N,T,H\n{name},1,2,3{padding}".encode(encoding, errors="replace")
     expected = name.encode(encoding, errors="replace").decode(encoding)
     assert parse_shapes(content, "f")[0] == [Shape(1, 2, 3, 3, name=expected)]
+
+
+def test_lengths_and_projections_are_columns():
+    text = b"batch,steps,hidden,Min Steps,proj_size\n2,9,8,3,4\n2,9,8,0,\n"
+    assert [(x.min_steps, x.projection) for x in parse_shapes(text, "f")[0]] == [(3, 4), (0, None)]
+    with pytest.raises(UsageError, match=r"line 2, column 4.*more than the row's steps"):
+        parse_shapes(text.replace(b"9,8,3", b"2,8,3"), "f")

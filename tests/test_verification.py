@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from running import by_variant, cli
 
+import rnnbench
 from rnnbench.measure.verification.tensors import Snapshot, largest_difference
 from rnnbench.measure.verification.verdicts import among_variants
 from rnnbench.results.model import Contender
@@ -56,7 +57,7 @@ def test_a_kernel_that_ignores_dropout_gets_no_speedup():
     )
     training, inference = by_variant(mode="training"), by_variant(mode="inference")
     assert_mismatch(
-        training["fused"], "fused kernel (onednn) ignores dropout", "try --variants native"
+        training["fused"], "fused kernel (onednn) ignores dropout", "try --variants layerwise"
     )
     assert [training[name]["status"] for name in ("native", "unfused")] == ["ok", "ok"]
     assert (training["native"]["kernel"], inference["fused"]["status"]) == ("native", "ok")
@@ -102,3 +103,18 @@ def test_without_a_reference_a_dispute_blames_both_sides():
     findings = among_variants(snapshots, 1e-4, lambda: None)
     assert all("no reference to say which" in each.mismatch for each in findings.values())
     assert len(findings) == 2
+
+
+def test_a_kernel_that_ignores_the_lengths_is_found_and_layerwise_is_advised():
+    options = {"shape": "3,4,8", "min_steps": 2, "mode": "inference", "runs": 2}
+    results = rnnbench.run(**options, variants="fused,layerwise,packed", output="out")
+    rows = {x["variant"]: (x["status"], x["min_steps"]) for x in results.records()}
+    assert rows == {"fused": ("mismatch", 2), "layerwise": ("ok", 2), "packed": ("unsupported", 2)}
+    assert "ignores the lengths" in results.record(variant="fused")["reason"]
+    assert "layerwise(net.layer)" in repr(results)
+
+
+def test_the_rnn_operator_is_not_ok_while_it_ignores_its_lengths():
+    options = {"shape": "4,3,8", "param": "use_sequence_length=True", "mode": "inference"}
+    [row] = rnnbench.run_ops(names="RNN", **options, runs=2).records()
+    assert (row["status"], "ignores the lengths" in row["reason"]) == ("mismatch", True)

@@ -15,7 +15,7 @@ from rnnbench.measure.planning.plan import Plan
 from rnnbench.measure.planning.precision import TYPICAL_SD
 from rnnbench.options import declared, flag_of
 from rnnbench.outcome import Interrupted, Results, Stopped
-from rnnbench.report import gate_text
+from rnnbench.report import gate_text, summary
 from rnnbench.results.model import Run
 from rnnbench.results.store import RESULTS
 from rnnbench.runner import Request
@@ -84,7 +84,7 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if stop:
         output.warn(["Interrupted." if isinstance(stop, Interrupted) else f"Stopped: {stop}."])
     output.print_view(results._view, format_name)
-    for line in results._run.delivered:
+    for line in summary.instructions(results._view) if format_name in ("csv", "json") else ():
         output.tell(line, format_name)
     if (results.folder / RESULTS).exists():
         output.tell(f"Saved in {results.folder}", format_name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rnnbench import __version__
-from rnnbench.cli import compare, doctor, merge, metrics, model, ops, report, run, shapes
+from rnnbench.cli import compare, doctor, merge, metrics, model, ops, report, run, shapes, tune
 from rnnbench.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ Examples:
   rnnbench --preset quick                    a win and a loss, in a minute
   rnnbench --preset deepbench --budget 1h    as much of DeepBench as fits
   rnnbench model net-symbol.json --input data=1,50,128 --save faster
+  rnnbench tune --shape 1..64,25,256 --mode inference --latency-limit 20ms
   rnnbench explain --shape 1,25,512 --variants all
   rnnbench ops FullyConnected 'broadcast_*'
   rnnbench compare OLD NEW --fail-slower 10%
@@ -50,6 +51,7 @@ class _RunByDefault(click.Group):
         run.run,
         run.explain,
         model.model,
+        tune.tune,
         ops.ops,
         metrics.metrics,
         shapes.shapes,

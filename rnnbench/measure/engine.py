@@ -1,27 +1,27 @@
-"""Measures a run's pending cases in waves, within its budget. Nothing else changes a `Run`."""
+"""Measures a run's pending cases in waves, within budget. Only it and its stages change a `Run`."""
 
 import contextlib
 import math
+import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rnnbench.measure.context import Context
 from rnnbench.measure.environment import host
-from rnnbench.measure.environment.probe import question
 from rnnbench.measure.execution import profiling, schedule
 from rnnbench.measure.execution.passes import run_pass
 from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
-from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.planning import precision
 from rnnbench.measure.planning.cost import Effort
 from rnnbench.measure.planning.memory_check import admit
 from rnnbench.measure.planning.plan import Plan, Planned, make_plan, replan_wave, wave_seconds
+from rnnbench.measure.stages import Stages
 from rnnbench.measure.verification.precheck import Precheck
 from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Measurement, Run
-from rnnbench.results.rows import Row, rows_by_case
 from rnnbench.results.settings import roles
 
 _DEFAULT_BUDGET_S = 900.0
@@ -31,6 +31,10 @@ _REPORTING_S = 4.0
 _REPORTING_S_PER_ROW = 1e-4
 _SAVING_SHARE = 0.02
 _CALIBRATION_SHARE = 0.1
+_TAIL_SHARE = 0.25
+"""Of the budget, kept for the steps that a latency limit needs."""
+_SEARCH_COST = 8
+"""Roughly how many times as long as measuring a case its tuning takes."""
 _WORST_OVERESTIMATE = 4.0
 """A case predicted to need up to this many times what is left is still worth trying."""
 
@@ -55,6 +59,7 @@ class Engine:
     def __init__(self, run: Run, context: Context, began: float, tell: ProgressCallback) -> None:
         self._context, self._run, self._tell = context, run, tell
         self._precheck = Precheck(context)
+        self._stages = Stages(run, context, self._report, self.save)
         self._budget_s = budget_seconds(run)
         self._wave_s = wave_seconds(self._budget_s)
         reporting_s = min(_REPORTING_S, self._budget_s / 5)
@@ -90,9 +95,17 @@ class Engine:
         """What `measure` would set out to do: for the named cases, then for the rest."""
         self._admit()
         self._calibrate(math.inf)
-        named = self._with_precision(self._plan(self._exempt, math.inf), math.inf)
-        seconds = self._seconds_left(self._end) - named.seconds
-        return [named, self._with_precision(self._plan(self._budgeted, seconds), seconds)]
+        named = self._previewed(self._exempt, math.inf)
+        return [
+            named,
+            self._previewed(self._budgeted, self._seconds_left(self._end) - named.seconds),
+        ]
+
+    def _previewed(self, wanted: Wanted, seconds: float) -> Plan:
+        scale = 1 + _SEARCH_COST * bool(self._run.tuning)
+        plan = self._with_precision(self._plan(wanted, seconds / scale), seconds / scale)
+        chosen, left_out = ([Planned(x, s * scale) for x, s in each] for each in plan[1:3])
+        return Plan(plan.effort, chosen, left_out, plan.seconds * scale)
 
     def _with_precision(self, plan: Plan, seconds: float) -> Plan:
         """Adds the passes that would follow each pilot on a machine of typical noise."""
@@ -116,39 +129,37 @@ class Engine:
         self._admit()
         if self._budget_s < math.inf and any(x.pending and self._budgeted(x) for x in self._cases):
             self._calibrate(_CALIBRATION_SHARE * self._budget_s)
-        for wanted, end in ((self._exempt, math.inf), (self._budgeted, self._end)):
-            self._set_deadline(end + _OVERRUN * self._budget_s)
-            with contextlib.suppress(BudgetSpent):
-                for result in filter(wanted, self._cases):
-                    self._profile(result)  # those that an interruption left without
-                while (plan := self._next_plan(wanted, end)).chosen:
-                    self._run_wave(plan, end)
-                    self.save()
+        tail_s = _TAIL_SHARE * self._budget_s if self._run.latency_limit_s else 0
+        cases_end = self._end if math.isinf(tail_s) else self._end - tail_s
+        for wanted, end in ((self._exempt, math.inf), (self._budgeted, cases_end)):
+            (self._tune if self._run.tuning else self._measure)(wanted, end)
         for result in self._cases:
             _conclude(result)
         self.save()
-        if self._run.delivery and not self._run.delivered:
-            self._deliver()
+        self._stages.sample_tails(math.inf if all(map(self._exempt, self._cases)) else self._end)
+        if not any(result.pending for result in self._cases):
+            self._stages.deliver()
 
-    def _deliver(self) -> None:
-        run = self._run
-        if any(result.pending for result in self._cases):
-            return
-        self._report("saving")
-        self._set_deadline(math.inf)
-        run.delivered, faults = self._context.workload.deliver(run, rows_by_case(run), self._ask_as)
-        by_id = {result.case.id: result for result in run.cases}
-        for (case_id, index), reason in faults.items():
-            measurement = by_id[case_id].measurements[index]
-            measurement.problem, measurement.reason = "mismatch", reason
-        self.save()
+    def _measure(self, wanted: Wanted, end: float) -> None:
+        self._set_deadline(end + _OVERRUN * self._budget_s)
+        with contextlib.suppress(BudgetSpent):
+            for result in filter(wanted, self._cases):
+                self._profile(result)  # those that an interruption left without
+            while (plan := self._next_plan(wanted, end)).chosen:
+                self._run_wave(plan, end)
+                self.save()
 
-    def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:
-        pool = self._context.timing_pool
-        pool.stop()
-        session = CaseSession(pool, self._context.config, {row.contender: math.inf})
-        answer = session.call(row.contender, "ask", **question(module, function, arguments))
-        return {"problem": session.faults[row.contender].reason} if session.faults else answer
+    def _tune(self, wanted: Wanted, end: float) -> None:
+        """One case at a time, so that the budget leaves no search without its result."""
+        plan = self._plan(wanted, math.inf)
+        for result, predicted in plan.chosen:
+            seconds = self._seconds_left(end)
+            if not result.chosen and seconds > predicted / _WORST_OVERESTIMATE:
+                self._expected_end = min(self._context.clock() + _SEARCH_COST * predicted, end)
+                # The defaults and the winners are then measured together.
+                self._stages.tune(result, seconds - min(2 * predicted, seconds / 2))
+            if result.chosen:
+                self._measure(partial(operator.is_, result), end)
 
     def _set_deadline(self, deadline: float) -> None:
         self._context.timing_pool.deadline = self._context.tracing_pool.deadline = deadline

@@ -1,6 +1,7 @@
 """From options or a stored run to an engine that is ready to go."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator
 from datetime import datetime, timezone
@@ -22,7 +23,16 @@ from rnnbench.measure.options import RunLimits, RunOptions
 from rnnbench.measure.planning.cost import CostModel
 from rnnbench.results import shards
 from rnnbench.results.differences import environment_differences
-from rnnbench.results.model import Case, CaseResult, Contender, Gate, Measurement, Run, Settings
+from rnnbench.results.model import (
+    Case,
+    CaseResult,
+    Contender,
+    Gate,
+    Measurement,
+    Run,
+    Settings,
+    Tuning,
+)
 from rnnbench.results.settings import roles
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.base import Surroundings, Workload
@@ -31,6 +41,9 @@ from rnnbench.workloads.registry import WORKLOADS
 
 def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) -> Run:
     """`what` is an instance of the workload's options."""
+    if how.latency_limit and not workload.is_deployed:
+        raise UsageError("--latency-limit is for networks: try it with run, tune or model")
+    tuning, how = _tuning(how) if how.tune else (None, how)
     environment, installed = probe.describe(how.interpreters)
     contenders, notes = choose_contenders(workload, how, environment, installed)
     variants = [each.variant for each in contenders]
@@ -64,6 +77,8 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         max_memory_mb=how.max_memory,
         shard=shard,
         gate=None if how.fail_slower is None else Gate(how.fail_slower, how.strict),
+        tuning=tuning,
+        latency_limit_s=how.latency_limit,
         overview=listed.overview,
         delivery=listed.delivery,
         notes=listed.notes + notes,
@@ -79,8 +94,28 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     return run
 
 
+def _tuning(how: RunOptions) -> tuple[Tuning, RunOptions]:
+    """The first of each list is the default setting, and the others are candidates."""
+    refused = {
+        "a second --python": len(how.interpreters) > 1,
+        "--fail-slower": how.fail_slower is not None,
+        "--shard": how.shard,
+        "--no-verify": not how.verify,
+    }
+    for option in (name for name, given in refused.items() if given):
+        raise UsageError(f"tune does not take {option}; try it with run")
+    modes = list(how.hybridize) if how.hybridize[1:] else []
+    default = dataclasses.replace(how, threads=how.threads[:1], hybridize=how.hybridize[:1], env=())
+    return Tuning(list(how.threads), modes, list(how.env)), default
+
+
 def _unmeasured(case: Case, contenders: list[Contender]) -> CaseResult:
     return CaseResult(case, [Measurement() for _ in contenders])
+
+
+def _second_attempt(result: CaseResult) -> CaseResult:
+    measurements = [Measurement(skipped=each.skipped) for each in result.measurements]
+    return CaseResult(result.case, measurements, chosen=result.chosen)
 
 
 def resumed_run(stored: Run, limits: RunLimits) -> Run:
@@ -93,7 +128,7 @@ def resumed_run(stored: Run, limits: RunLimits) -> Run:
     if limits.max_memory is not None and limits.max_memory > (stored.max_memory_mb or 0):
         lifted += ["out-of-memory", "not-run"]
     cases = [
-        replace(result, retry=_unmeasured(result.case, stored.contenders))
+        replace(result, retry=_second_attempt(result))
         if any(each.problem in lifted for each in result.latest.measurements)
         else result
         for result in stored.cases

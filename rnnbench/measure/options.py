@@ -191,6 +191,10 @@ class RunOptions(RunLimits, MachineOptions):
         "5%",
     )
     strict: bool = switch("With --fail-slower, also fail on unchecked or inconclusive rows.")
+    latency_limit: float | None = option(
+        None, units.parse_latency, "TIME", "Name the most samples/s with a p99 within this.", "20ms"
+    )
+    tune: bool = option(False, values.boolean, form="api")
     precision: float | None = option(
         None, _precision, "PERCENT", "Size the run for intervals this narrow.", "2%"
     )

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rnnbench.report.summary import speedup_text
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import figure
+from rnnbench.units import figure, speedup_text
 
 
 class Column(NamedTuple):
@@ -35,7 +34,7 @@ def _speedup(row: Row) -> str:
 
 
 def _setting_speedup(row: Row) -> str:
-    shown = row.setting_speedup and not row.at_first_setting
+    shown = row.setting_speedup and (not row.at_first_setting or row.is_tuned)
     return speedup_text(row.setting_speedup) if row.setting_speedup and shown else ""
 
 
@@ -57,11 +56,8 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     candidates = [
         Column("variant", lambda row: row.label),
         Column("ms/step", _time, lambda row: row.time and row.time.value),
-        *(
-            _percentile(percent, alone)
-            for percent in (50, 90, 99)
-            if view.workload.shows_percentiles
-        ),
+        *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
+        *(_percentile(x, True) for x in (50, 99) if view.networks),
         _figures("samples/s", lambda row: row.samples_per_s),
         _figures("GFLOP/s", lambda row: row.gflops),
         _figures("engine fwd ms", lambda row: row.profiled_ms("forward"), False),
@@ -71,7 +67,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
         Column("kernel", lambda row: row.measurement.kernel, terse=False),
         Column("speedup (95%)", _speedup, lambda row: row.speedup and row.speedup.value),
         Column(
-            "vs first setting",
+            "vs default" if any(row.is_tuned for row in rows) else "vs first setting",
             _setting_speedup,
             lambda row: row.setting_speedup and row.setting_speedup.value,
         ),

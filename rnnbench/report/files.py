@@ -9,7 +9,16 @@ from rnnbench.report.tabular import csv_text, json_text
 from rnnbench.report.view import View
 from rnnbench.workloads.base import Workload
 
-COMMON_CHARTS = ("speedup", "settings", "scaling", "throughput", "time", "breakdown", "roofline")
+COMMON_CHARTS = (
+    "latency",
+    "speedup",
+    "settings",
+    "scaling",
+    "throughput",
+    "time",
+    "breakdown",
+    "roofline",
+)
 
 
 def results_csv(view: View) -> str:

@@ -46,7 +46,7 @@ def markdown_report(view: View) -> str:
         _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
         _table("Results", ["case", *(column.heading for column in columns)], results),
         _bullets(summary.conclusions(view) + reasons + notes + summary.warnings(view)),
-        _code(summary.delivered(view), "text"),
+        _code(summary.instructions(view), "text"),
         _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),
         "Intervals are 95% and describe this machine during this run:\n",
         _bullets(view.machines()),

@@ -14,7 +14,8 @@ _HEADER = (
     "status,reason,time_ms,time_low_ms,time_high_ms,samples_per_s,gflops,speedup,speedup_low,"
     "speedup_high,max_error,peak_mb,verdict,first_step_ms,p50_ms,p90_ms,p99_ms,passes,paired,"
     "noise,notes,alias_of,engine_forward_ms,engine_backward_ms,run,"
-    "env,setting_speedup,setting_speedup_low,setting_speedup_high,min_steps,projection"
+    "env,setting_speedup,setting_speedup_low,setting_speedup_high,min_steps,projection,"
+    "recommended,p99_low_ms,p99_high_ms"
 )
 
 
@@ -25,7 +26,7 @@ def column_names(workload: Workload) -> list[str]:
 def records(view: View) -> list[dict[str, Any]]:
     """None stands where a column does not apply."""
     names = column_names(view.workload)
-    found = ({**view.workload.columns(x.case), **_values(x, view.workload)} for x in view.rows)
+    found = ({**view.workload.columns(x.case), **_values(x, view)} for x in view.rows)
     return [{name: values.get(name) for name in names} for values in found]
 
 
@@ -34,9 +35,9 @@ def _estimate(name: str, estimate: Estimate | None, unit: str = "") -> dict[str,
     return dict(zip(names, estimate, strict=True)) if estimate else {}
 
 
-def _values(row: Row, workload: Workload) -> dict[str, Any]:
+def _values(row: Row, view: View) -> dict[str, Any]:
     settings, contender, measurement = row.run.settings, row.contender, row.measurement
-    variant = workload.variant(contender.variant)
+    variant = view.workload.variant(contender.variant)
     return {
         "case_id": row.case.id,
         "workload": settings.workload,
@@ -68,4 +69,7 @@ def _values(row: Row, workload: Workload) -> dict[str, Any]:
         "engine_forward_ms": row.profiled_ms("forward"),
         "engine_backward_ms": row.profiled_ms("backward"),
         "run": row.source or None,
+        "recommended": view.is_recommended(row) if row.run.latency_limit_s else None,
+        "p99_low_ms": row.p99 and row.p99.low,
+        "p99_high_ms": row.p99 and row.p99.high,
     }

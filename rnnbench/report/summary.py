@@ -4,21 +4,15 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from rnnbench.report import deployment
 from rnnbench.report.view import View, named
 from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, figure, ratio_text
+from rnnbench.units import count_text, figure, ratio_text, speedup_text
 
 LISTED_SINGLY = 8
 """Up to this many cases are each given a sentence; more are counted."""
-
-
-def speedup_text(speedup: Estimate) -> str:
-    text = f"{ratio_text(speedup.value)}x"
-    if speedup.low is None or speedup.high is None:
-        return text
-    return f"{text} ({ratio_text(speedup.low)}-{ratio_text(speedup.high)})"
 
 
 def fastest_text(rows: Sequence[Row]) -> str:
@@ -56,7 +50,7 @@ def _tally(rows: Sequence[Row]) -> str:
 
 def headlines(view: View) -> list[str]:
     """One sentence for each variant at the first setting, and for each later setting or run."""
-    sentences = []
+    sentences = deployment.recommendations(view)
     first_run = [row for rows in next(iter(view.by_run.values())) for row in rows]
     for label, rows in _compared(first_run).items():
         first, baseline = rows[0], rows[0].run.settings.baseline
@@ -71,6 +65,7 @@ def headlines(view: View) -> list[str]:
                 f"{label} runs at {speedup_text(first.speedup)} the speed of {baseline} on "
                 f"{first.heading}: {first.verdict}."
             )
+    sentences += deployment.tuning_gains(view)
     sentences += _setting_sentences(first_run) + _run_sentences(view)
     if sentences:
         return sentences
@@ -147,8 +142,10 @@ def overview(view: View) -> list[str]:
     return list(dict.fromkeys(line for run in view.runs.values() for line in run.overview))
 
 
-def delivered(view: View) -> list[str]:
-    return [line for run in view.runs.values() for line in run.delivered]
+def instructions(view: View) -> list[str]:
+    """Lines to be shown as they are, since some are for pasting."""
+    saved = [line for run in view.runs.values() for line in run.delivered]
+    return deployment.settings_to_paste(view) + saved
 
 
 def warnings(view: View) -> list[str]:

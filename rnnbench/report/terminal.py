@@ -17,7 +17,7 @@ from rnnbench.results.rows import Row
 from rnnbench.units import count_text, duration_text
 
 _STYLES = {"faster": "green", "slower": "yellow", **dict.fromkeys(FAULTS, "bold red")}
-_DROPPED_WHEN_NARROW = ("MB", "p50 ms", "GFLOP/s", "samples/s")
+_DROPPED_WHEN_NARROW = ("MB", "GFLOP/s", "p50 ms", "samples/s")
 
 
 def console_on(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
@@ -114,6 +114,8 @@ def print_results(console: Console, view: View) -> None:
         say(console, sentence, "bold")
     for sentence in summary.conclusions(view) + _left_to_run(view):
         say(console, sentence)
+    for line in summary.instructions(view):
+        console.print(printable(line), soft_wrap=True)  # unwrapped, so that it can be pasted
 
 
 def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest: bool) -> None:

@@ -3,8 +3,10 @@
 import shlex
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import chain
 
 from rnnbench.errors import UsageError
+from rnnbench.results import latency
 from rnnbench.results.comparison import Comparison, compare_settings
 from rnnbench.results.model import Run
 from rnnbench.results.ranking import versus
@@ -37,6 +39,24 @@ class View:
     @cached_property
     def gates(self) -> dict[str, Comparison]:
         return {name: compare_settings(run) for name, run in self.runs.items() if run.gate}
+
+    @cached_property
+    def networks(self) -> list[tuple[str, list[Row], float]]:
+        """Of the runs with a latency limit: each network's name, ranked rows, and that limit."""
+        return [
+            (named(source, name), ranked, limit)
+            for source, cases in self.by_run.items()
+            if (limit := self.runs[source].latency_limit_s)
+            for name, ranked in latency.by_network(chain(*cases), self.workload.network).items()
+        ]
+
+    @cached_property
+    def recommended(self) -> list[Row]:
+        found = (latency.recommended(ranked, limit) for _, ranked, limit in self.networks)
+        return [row for row in found if row]
+
+    def is_recommended(self, row: Row) -> bool:
+        return any(row is each for each in self.recommended)
 
     @property
     def baseline_name(self) -> str:

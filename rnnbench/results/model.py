@@ -84,10 +84,16 @@ class Measurement(Struct):
     setup_s: Amount | None = None
     """Building and warming up, in the first pass."""
     explanation: Explanation | None = None
+    tail: list[Positive] = []
+    """The nanoseconds of consecutive steps, taken apart from the passes, for a p99."""
+    tail_planned: Count = 0
+    """How many were to be taken. There are fewer where the limit was clearly passed."""
+    skipped: bool = False
+    """The contender is in the run for another case's sake."""
 
     @property
     def is_timed(self) -> bool:
-        return self.problem in (None, "mismatch")
+        return self.problem in (None, "mismatch") and not self.skipped
 
 
 class CaseResult(Struct):
@@ -101,6 +107,8 @@ class CaseResult(Struct):
     notes: list[str] = []
     predicted_s: Amount | None = None
     spent_s: Amount = 0.0
+    chosen: list[Count] = []
+    """After tuning, each variant's best contender. The run's first ones are their defaults."""
     retry: "CaseResult | None" = None
     """A second attempt under raised limits. It replaces this one only once it has finished."""
 
@@ -199,6 +207,15 @@ class Gate(Struct, frozen=True):
     strict: bool = False
 
 
+class Tuning(Struct, frozen=True):
+    """What the user asked `tune` to try. Where a list is empty, the usual candidates are."""
+
+    threads: list[Positive] = []
+    hybridize: list[str] = []
+    env: list[str] = []
+    """These come on top of the usual ones."""
+
+
 class Run(Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     rnnbench_version: str
@@ -214,6 +231,8 @@ class Run(Struct, kw_only=True):
     elapsed_s: Amount = 0.0
     shard: Shard | None = None
     gate: Gate | None = None
+    tuning: Tuning | None = None
+    latency_limit_s: Rate | None = None
     overview: list[str] = []
     """What the workload found in the user's input, said before any figure."""
     delivery: dict[str, str] = {}
@@ -230,6 +249,9 @@ class Run(Struct, kw_only=True):
             raise ValueError("a case does not have one measurement per contender")
         if any(each.interpreter not in self.environment.interpreters for each in self.contenders):
             raise ValueError("a contender's interpreter is not in the environment")
+        for chosen in (x.chosen for result in self.cases for x in (result, result.latest)):
+            if any(index >= len(self.contenders) for index in chosen):
+                raise ValueError("a case has chosen a contender that is not in the run")
         ids = {result.case.id for result in self.cases}
         if any(result.case.alias_of not in ids for result in self.cases if result.case.alias_of):
             raise ValueError("an alias names a case that is not in the run")

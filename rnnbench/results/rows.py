@@ -1,11 +1,11 @@
 """One row per case and contender, computed from the raw samples. Every output starts here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rnnbench.results import stats
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run, Status
-from rnnbench.results.settings import Role, roles
+from rnnbench.results.settings import Role, roles, tuned_roles
 from rnnbench.results.stats import Estimate
 from rnnbench.units import duration_text
 
@@ -31,6 +31,8 @@ class Row:
     noise: str
     source: str
     """The run's name, where several are shown together."""
+    default_speedup: Estimate | None = None
+    """Of a tuned row: the speedup with both sides at their default settings."""
 
     @property
     def contender(self) -> Contender:
@@ -47,6 +49,11 @@ class Row:
     @property
     def at_first_setting(self) -> bool:
         return self.role.first in (None, self.index)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether `tune` chose it over its variant's default setting."""
+        return self.index >= len(self.result.chosen) > 0
 
     @property
     def label(self) -> str:
@@ -82,7 +89,14 @@ class Row:
         return self._per_second(self.case.flops and self.case.flops / 1e9)
 
     def percentile_ms(self, percent: int) -> float | None:
+        if self.measurement.tail and self.time:
+            return stats.percentile(self.measurement.tail, percent).value
         return stats.percentile_ms(self.measurement.passes, percent) if self.time else None
+
+    @property
+    def p99(self) -> Estimate | None:
+        """In milliseconds, where steps were taken for it."""
+        return stats.percentile(self.measurement.tail, 99) if self.measurement.tail else None
 
     def profiled_ms(self, category: str) -> float | None:
         """The time in one category of work, by the framework's profiler."""
@@ -93,6 +107,8 @@ class Row:
 
 def rows_by_case(run: Run, source: str = "") -> list[list[Row]]:
     by_id, places = {result.case.id: result for result in run.cases}, roles(run)
+    if run.tuning:
+        places = tuned_roles(run)
     return [
         _case_rows(run, each.case, by_id[each.case.alias_of or each.case.id], places, source)
         for each in run.cases
@@ -156,4 +172,29 @@ def _case_rows(
                 source=source,
             )
         )
-    return rows
+    if result.chosen:
+        return _tuned_rows(rows, sound)
+    return [row for row in rows if not row.measurement.skipped]
+
+
+def _tuned_rows(rows: list[Row], sound: set[int]) -> list[Row]:
+    """One for each variant, at its best setting and against the baseline at its own."""
+    result = rows[0].result
+    best = [rows[index] for index in result.chosen]
+    baseline = next((row.index for row in best if row.is_baseline), None)
+    speedups = _ratios(result, [baseline] * len(rows), sound & set(result.chosen))
+    found = []
+    for default, row in zip(rows, best, strict=False):
+        speedup, logs = speedups.get(row.index, (None, []))
+        label = row.contender.label + " (tuned)" * (row is not default)
+        found.append(
+            replace(
+                row,
+                role=Role(label, "", baseline, None),
+                speedup=speedup,
+                speedup_logs=logs,
+                setting_speedup=row.setting_speedup or (_ITSELF if row.status == "ok" else None),
+                default_speedup=default.speedup,
+            )
+        )
+    return found

@@ -67,6 +67,13 @@ def roles(run: Run) -> list[Role]:
     return found
 
 
+def tuned_roles(run: Run) -> list[Role]:
+    """Each variant's first contender is its default, and all others are held against that."""
+    labels = [each.label for each in run.contenders]
+    baseline = labels.index(run.settings.baseline) if run.settings.baseline in labels else None
+    return [Role(label, "", baseline, labels.index(label)) for label in labels]
+
+
 def _baseline(run: Run, contender: Contender) -> int | None:
     """The baseline at the same setting, along those axes that apply to the baseline."""
     baselines = [each for each in run.contenders if each.label == run.settings.baseline]

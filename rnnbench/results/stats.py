@@ -85,6 +85,29 @@ def percentile_ms(passes: Iterable[Pass], percent: int) -> float | None:
     return steps[rank - 1] / 1e6 if len(steps) - rank >= 5 else None
 
 
+@cache
+def percentile_ranks(count: int, percent: int) -> tuple[int, int]:
+    """The order statistics between which the true percentile lies, whatever the distribution.
+
+    Ranks count from 1. Too few samples give one below 1 or above `count`.
+    """
+    from scipy.special import bdtr  # the binomial distribution function
+
+    below = bdtr(range(count + 1), count, percent / 100)
+    outside = (1 - CONFIDENCE) / 2
+    return int((below <= outside).sum()), int((below < 1 - outside).sum()) + 1
+
+
+def percentile(steps_ns: Sequence[int], percent: int) -> Estimate:
+    """In milliseconds, by nearest rank, with those bounds that the samples allow."""
+    steps = sorted(steps_ns)
+    low, high = (
+        steps[rank - 1] / 1e6 if 1 <= rank <= len(steps) else None
+        for rank in percentile_ranks(len(steps), percent)
+    )
+    return Estimate(steps[math.ceil(len(steps) * percent / 100) - 1] / 1e6, low, high)
+
+
 def passes_for(precision: float, sd: float, fewest: int, most: int) -> int:
     """The fewest passes whose interval would reach no further than `precision`."""
     enough = (n for n in range(fewest, most) if half_width(sd, n) <= math.log1p(precision))

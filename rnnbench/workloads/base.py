@@ -118,6 +118,8 @@ class Workload(ABC):
     """Whether each case's first pass gets workers of its own, for an unspoilt peak memory."""
     needs_ctx = True
     """Whether a missing `--ctx` stops the run, rather than making some cases unsupported."""
+    is_deployed = False
+    """Whether its cases are networks, for which a latency limit makes sense."""
     sampling_s = 0.5
     """How long to time each variant in each pass, when the budget allows."""
 
@@ -225,6 +227,10 @@ class Workload(ABC):
         """The case's dimensions in words, but for those that a chart varies."""
         shown = {k: v for k, v in self.dimensions(case).items() if v and k not in without}
         return ", ".join(k if v is True else f"{k} {v}" for k, v in shown.items())
+
+    def network(self, case: Case) -> str:
+        """Equal for cases that differ only in how much is computed in one call."""
+        return ", ".join(filter(None, (case.group, self.describe(case, ("batch", "size")))))
 
     def short_title(self, case: Case) -> str:
         """For use under the name of its group."""

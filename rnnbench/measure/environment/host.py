@@ -88,6 +88,10 @@ def mxnet_calibrates() -> bool:
     return (len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1) >= 4
 
 
+def has_avx512() -> bool:
+    return "avx512f" in _read(_CPUINFO)
+
+
 def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return int(asked) if re.fullmatch("[1-9][0-9]{0,3}", asked) else max(1, int(usable_cores()))

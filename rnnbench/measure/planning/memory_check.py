@@ -26,7 +26,7 @@ def admit(
     case, measurements, total = result.case, [], 0.0
     for contender, measurement in zip(config.contenders, result.measurements, strict=True):
         variant = config.variant(contender)
-        if measurement.problem not in (None, "not-run"):
+        if measurement.skipped or measurement.problem not in (None, "not-run"):
             measurements.append(measurement)
             continue
         if reason := workload.unsupported(case, variant):

@@ -82,6 +82,15 @@ def _empty_pool(ctx: Any) -> None:
         ctx.empty_cache()
 
 
+def release_openmp_team() -> None:
+    """Copying data from NumPy gives this thread an OpenMP team beside the engine's.
+
+    With more threads than cores, libgomp sleeps between operators, which slows cells by up to half.
+    """
+    with contextlib.suppress(AttributeError):
+        mx.base._LIB.omp_pause_resource_all(_OMP_PAUSE_SOFT)
+
+
 class MxnetTask(Task):
     runs_on_ctx = True
     """False for a task whose case names its own contexts."""
@@ -96,10 +105,7 @@ class MxnetTask(Task):
         mx.random.seed(job.seed)
 
     def settle(self) -> None:
-        # Copying our data from NumPy gave this thread an OpenMP team beside the engine's. With more
-        # threads than cores, libgomp sleeps between operators, which slows cells by up to half.
-        with contextlib.suppress(AttributeError):
-            mx.base._LIB.omp_pause_resource_all(_OMP_PAUSE_SOFT)
+        release_openmp_team()
 
     def peak_mb(self) -> float | None:
         return memory.gpu_mb() if self.job.on_gpu else super().peak_mb()

@@ -1,5 +1,6 @@
 """What the engine and the reports need to know about a model's cases."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -58,6 +59,7 @@ class ModelWorkload(Workload):
     reference = REFERENCE
     reference_name = "the original"
     fresh_first_pass = True
+    is_deployed = True
     charts = (Curve(_SWEPT), Curve(Dimension("threads", "threads")))
     profile_categories = (_INSIDE, _OUTSIDE)
 
@@ -113,7 +115,10 @@ class ModelWorkload(Workload):
 
     def columns(self, case: Case) -> dict[str, Any]:
         spec = case.spec
-        return {"params": spec["inputs"], **{x: spec[x] for x in ("mode", "dtype", "batch")}}
+        return {
+            "params": json.dumps(spec["inputs"]),
+            **{x: spec[x] for x in ("mode", "dtype", "batch")},
+        }
 
     def dimensions(self, case: Case) -> dict[str, Any]:
         first, *others = case.spec["swept"] or [None]

@@ -72,6 +72,7 @@ class RnnWorkload(Workload):
     variants = VARIANTS
     reference = REFERENCE
     fresh_first_pass = True
+    is_deployed = True
     charts = (
         Heatmap("map", _BATCH, _HIDDEN, subject="fused"),
         *map(Curve, (_BATCH, Dimension("steps", "time steps"), _HIDDEN)),

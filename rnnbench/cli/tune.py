@@ -1,0 +1,35 @@
+"""`rnnbench tune`."""
+
+from dataclasses import make_dataclass
+from typing import Any
+
+import click
+
+from rnnbench.cli import options
+from rnnbench.errors import UsageError
+from rnnbench.options import declared, flag_of
+from rnnbench.workloads.model import variants as model_variants
+from rnnbench.workloads.model.options import ModelOptions
+from rnnbench.workloads.rnn import variants as rnn_variants
+from rnnbench.workloads.rnn.options import RnnOptions
+
+_EITHER = make_dataclass("Either", [], bases=(ModelOptions, RnnOptions), frozen=True)
+_VARIANTS = {each.name: each for each in (*rnn_variants.VARIANTS, *model_variants.VARIANTS)}
+
+
+@click.command()
+@options.measuring(_EITHER, list(_VARIANTS.values()))
+def tune(**values: Any) -> int:
+    """Find each variant's best setting, for layers or a model.
+
+    Give SYMBOL.json for a model, or else the cases of `run`.
+    """
+    from rnnbench.cli.benchmark import benchmark
+
+    typed = options.typed(values)
+    workload, own = ("model", ModelOptions) if "model" in typed else ("rnn", RnnOptions)
+    for name, spec in declared(_EITHER).items():
+        if name in typed and name not in declared(own):
+            needs = "does not go with a model" if workload == "model" else "needs a model"
+            raise UsageError(f"{flag_of(name, spec)} {needs}; see `rnnbench tune --help`")
+    return benchmark(workload, values, tune=True)

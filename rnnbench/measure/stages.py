@@ -1,0 +1,102 @@
+"""What the engine does around the passes, for runs that ask: tuning, tails and delivery."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rnnbench.measure.context import Context
+from rnnbench.measure.environment.probe import question
+from rnnbench.measure.execution import tail
+from rnnbench.measure.execution.pool import BudgetSpent, Fault
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.tuning.candidates import candidates
+from rnnbench.measure.tuning.search import search
+from rnnbench.results import latency
+from rnnbench.results.model import CaseResult, Contender, Measurement, Run
+from rnnbench.results.rows import Row, rows_by_case
+
+
+@dataclass(frozen=True)
+class Stages:
+    run: Run
+    context: Context
+    report: Callable[[str], None]
+    save: Callable[[], None]
+
+    def tune(self, result: CaseResult, seconds: float) -> None:
+        """Adds each variant's best setting to the case, beside its default."""
+        context, tuning, chosen = self.context, self.run.tuning, []
+        assert tuning is not None
+        labels = list(dict.fromkeys(each.label for each in self.run.contenders))
+        end = context.clock() + seconds
+        for index, best in enumerate(self.run.contenders[: len(labels)]):
+            if result.measurements[index].is_timed:
+                self.report(f"tuning {best.label} on {result.case.title}")
+                share = (end - context.clock()) / (len(labels) - index)
+                context.timing_pool.deadline = context.clock() + share
+                best, notes = search(
+                    context, result.case, best, candidates(context.config, best, tuning)
+                )
+                result.notes = result.notes + notes
+            chosen.append(best)
+        result.chosen = list(map(self._index_of, chosen))
+        for index in result.chosen:
+            result.measurements[index].skipped = False
+        self.save()
+
+    def _index_of(self, contender: Contender) -> int:
+        if contender not in self.run.contenders:
+            self.run.contenders.append(contender)  # the workers' configuration shares this list
+            for result in self.run.cases:
+                for attempt in filter(None, (result, result.retry)):
+                    attempt.measurements.append(Measurement(skipped=True))
+        return self.run.contenders.index(contender)
+
+    def sample_tails(self, end: float) -> None:
+        """From the highest throughput down, until one row is shown to meet the latency limit."""
+        if (limit_s := self.run.latency_limit_s) is None:
+            return
+        self.context.timing_pool.deadline = end
+        rows = (row for each in rows_by_case(self.run) for row in each)
+        with contextlib.suppress(BudgetSpent):
+            for ranked in latency.by_network(rows, self.context.workload.network).values():
+                for row in ranked:
+                    if latency.is_open(row, limit_s):
+                        self._sample_tail(row, limit_s)
+                    if latency.meets(row, limit_s):
+                        break
+
+    def _sample_tail(self, row: Row, limit_s: float) -> None:
+        assert row.time is not None
+        self.report(f"sampling the p99 of {row.label} on {row.case.title}")
+        planned, measurement = tail.planned_steps(row.time.value / 1000), row.measurement
+        steps = tail.sample_tail(self.context, row.case, row.contender, planned, limit_s)
+        if isinstance(steps, Fault):
+            self.context.record_faults(
+                row.case, {row.contender: measurement}, {row.contender: steps}
+            )
+        else:
+            measurement.tail, measurement.tail_planned = steps, planned
+        self.save()
+
+    def deliver(self) -> None:
+        run = self.run
+        if not run.delivery or run.delivered:
+            return
+        self.report("saving")
+        self.context.timing_pool.deadline = math.inf
+        run.delivered, faults = self.context.workload.deliver(run, rows_by_case(run), self._ask_as)
+        by_id = {result.case.id: result for result in run.cases}
+        for (case_id, index), reason in faults.items():
+            measurement = by_id[case_id].measurements[index]
+            measurement.problem, measurement.reason = "mismatch", reason
+        self.save()
+
+    def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:
+        pool = self.context.timing_pool
+        pool.stop()
+        session = CaseSession(pool, self.context.config, {row.contender: math.inf})
+        answer = session.call(row.contender, "ask", **question(module, function, arguments))
+        return {"problem": session.faults[row.contender].reason} if session.faults else answer

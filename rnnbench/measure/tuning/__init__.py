@@ -1,0 +1,1 @@
+"""The search for each variant's best setting."""

@@ -1,0 +1,72 @@
+"""Latency against throughput, with the limit and the frontier."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis, shortened
+from rnnbench.report.charts.series import SeriesStyles, series_of
+from rnnbench.report.view import View
+from rnnbench.results.latency import throughput
+from rnnbench.results.rows import Row
+
+_MOST_PANELS = 6
+_LIMIT: dict[str, Any] = {"color": "#B22222", "ls": "--", "lw": 1.2}
+_FRONTIER: dict[str, Any] = {"color": GREY, "ls": ":", "lw": 1.2}
+_RING: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": "black", "ls": ""}
+_NOTE = (
+    "Markers are typical steps, labelled with their batch on the frontier. Where steps were taken "
+    "for a p99, a line rises to it, and a bar shows its 95% interval. One caller, with no queue."
+)
+
+
+def draw(view: View) -> ChartFrame | None:
+    networks = view.networks[:_MOST_PANELS]
+    if not networks:
+        return None
+    styles, columns = SeriesStyles(view), min(len(networks), 2)
+    legend = styles.legend(series_of(row for _, ranked, _ in networks for row in ranked))
+    keys = {"limit": _LIMIT, "frontier": _FRONTIER} | (
+        {"recommended": _RING} if view.recommended else {}
+    )
+    legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]
+    size = 7.5 if columns == 1 else 11, 4 * math.ceil(len(networks) / columns)
+    frame = ChartFrame(view, "Latency against throughput", *size, legend, _NOTE)
+    for axes, (name, ranked, limit_s) in zip(
+        frame.grid(len(networks), columns), networks, strict=True
+    ):
+        _draw_network(axes, view, styles, ranked, 1000 * limit_s)
+        axes.set_title(shortened(name))
+    return frame
+
+
+def _draw_network(
+    axes: Axes, view: View, styles: SeriesStyles, ranked: Sequence[Row], limit_ms: float
+) -> None:
+    frontier: list[tuple[float, float]] = []
+    extent = [limit_ms]
+    for row in ranked:
+        assert row.time is not None
+        x, y, style = throughput(row), row.time.value, styles.of(row.label)
+        axes.plot(x, y, ms=5, **style)
+        extent += [y, *filter(None, row.p99 or ())]
+        if p99 := row.p99:
+            axes.vlines(x, y, p99.value, color=style["color"], lw=0.8)
+            axes.vlines(x, p99.low or p99.value, p99.high or p99.value, color=style["color"], lw=3)
+            axes.plot(x, p99.value, marker="_", ms=10, color=style["color"])
+        if view.is_recommended(row):
+            axes.plot(x, y, **_RING)
+        if not frontier or y < frontier[-1][1]:
+            frontier.append((x, y))
+            batch = str(row.case.samples or "")
+            axes.annotate(batch, (x, y), (8, -9), textcoords="offset points", size=8, color=GREY)
+    axes.plot(*zip(*frontier, strict=True), zorder=0, **_FRONTIER)
+    axes.axhline(limit_ms, **_LIMIT)
+    log_axis(axes.xaxis, map(throughput, ranked))
+    log_axis(axes.yaxis, extent)
+    unit = "samples" if ranked[0].case.samples else "calls"
+    axes.set(xlabel=f"{unit} per second (log scale)", ylabel="ms per call (log scale)")
+    axes.grid()
