@@ -1,6 +1,9 @@
 """Operator benchmarks on real MXNet."""
 
+import importlib.util
 import json
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import needs
@@ -20,6 +23,7 @@ from rnnbench.workloads.ops.cases import operator_catalog, select
 from rnnbench.workloads.ops.options import OpsOptions, parse_param
 from rnnbench.workloads.registry import WORKLOADS
 
+TORCH = ["torch"] if importlib.util.find_spec("torch") else []
 UNCOVERED = ["BatchNorm_v1", "Custom", "IdentityAttachKLSparseReg"]
 
 
@@ -29,7 +33,7 @@ def ops_cases(options, ask):
 
 @pytest.fixture(scope="module")
 def workers():
-    with bench("ops", ["nd", "np", "npx"]) as made:
+    with bench("ops", ["nd", "np", "npx", "numpy", *TORCH]) as made:
         yield made
 
 
@@ -38,7 +42,7 @@ def catalog(workers):
     return operator_catalog(workers.ask)
 
 
-def tiny_cases(workers):
+def tiny_cases(workers, **options):
     """Every operator's cases, with each side of its usual data shape cut to 6 at most."""
 
     def ask(module, function, arguments):
@@ -48,16 +52,23 @@ def tiny_cases(workers):
                 request["shape"] = [min(side, 6) for side in plan.get("shape", [])]
                 if request["name"].endswith(("_to_space", "_to_depth")):
                     request["shape"][1] = 4
+                # These have an axis whose size has a meaning.
+                if re.search("Proposal|PSROI", request["name"]):
+                    request["shape"][1] = plan["shape"][1]
+                if request["name"].startswith("interleaved"):
+                    request["shape"][2] = 48
         return workers.ask(module, function, arguments)
 
-    return [case for case in ops_cases({}, ask) if not case.alias_of]
+    return [case for case in ops_cases(options, ask) if not case.alias_of]
 
 
 def troubles(workers, cases):
-    """What went wrong, and how many cases each variant ran."""
-    found, ran = [], dict.fromkeys(["nd", "np", "npx"], 0)
+    """What went wrong, and the cases that each variant ran."""
+    found, ran = [], defaultdict(list)
     for case in cases:
-        session, snapshots = workers.compute(case.spec, steps=3, ctx="cpu:1")
+        trains = case.spec["mode"] == "training"
+        able = [each for each in workers.contenders if not (trains and each.label == "numpy")]
+        session, snapshots = workers.compute(case.spec, able, steps=3, ctx="cpu:1")
         found += [
             (case.id, who.label, fault.reason)
             for who, fault in session.faults.items()
@@ -66,21 +77,76 @@ def troubles(workers, cases):
         verdicts = among_variants(snapshots, 1e-4, lambda: None).values()
         found += [(case.id, each.mismatch) for each in verdicts if each.mismatch]
         for who in snapshots:
-            ran[who.label] += 1
+            ran[who.label].append(case)
     return found, ran
 
 
 def test_all_public_operators_are_accounted_for(catalog):
-    assert len(catalog) == 269
-    assert [name for name, entry in catalog.items() if entry["reason"]] == UNCOVERED
+    classic = {name: entry for name, entry in catalog.items() if entry["category"] != "contrib"}
+    assert len(classic) == 269
+    assert [name for name, entry in classic.items() if entry["reason"]] == UNCOVERED
+    assert select(catalog, OpsOptions()) == list(classic)
 
 
-def test_every_rule_runs_and_the_apis_agree(workers):
+def names_of(catalog, cases):
+    primaries = {case.name for case in cases}
+    return {name for name, entry in catalog.items() if entry["primary"] in primaries}
+
+
+def test_every_rule_and_mapping_runs_and_all_agree(workers, catalog):
     cases = tiny_cases(workers)
     found, ran = troubles(workers, cases)
     assert found == []
     assert [case.name for case in cases if "problem" in case.spec] == UNCOVERED
-    assert (ran["nd"], ran["np"] > 120, ran["npx"] > 40) == (len(cases) - 3, True, True)
+    assert len(ran["nd"]) == len(cases) - 3
+    assert (len(ran["np"]) > 120, len(ran["npx"]) > 40) == (True, True)
+    for variant, library in zip(["numpy", *TORCH], ["NumPy", "PyTorch"], strict=False):
+        classic = [(name, x) for name, x in catalog.items() if x["category"] != "contrib"]
+        mapped = {name for name, entry in classic if not entry["libraries"][library]}
+        assert names_of(catalog, ran[variant]) == mapped
+        assert len(mapped) >= 130
+
+
+def test_the_contrib_operators_run(workers):
+    cases = tiny_cases(workers, category="contrib")
+    found, ran = troubles(workers, cases)
+    assert found == []
+    assert len({case.name for case in ran["nd"]}) >= 30
+    assert not [case.spec["problem"] for case in cases if "suit" in case.spec.get("problem", "")]
+
+
+@pytest.mark.parametrize(
+    ("options", "variant", "reason"),
+    [
+        ({"names": "linalg_potrf", "shape": "7"}, "nd", "must be a square matrix"),
+        ({"names": "Convolution", "shape": "7"}, "nd", "its usual shape is 32,16,32,32"),
+        ({"names": "round", "inputs": [{"data": np.array([2.5])}]}, "numpy", "halfway"),
+        ({"names": "softmax", "shape": "2,3", "param": "temperature=2"}, "numpy", "temperature"),
+    ],
+)
+def test_what_does_not_suit_or_differs_by_definition_is_unsupported(
+    workers, options, variant, reason
+):
+    [case] = ops_cases(options | {"mode": "inference"}, workers.ask)
+    [fault] = workers.compute(case.spec, [x for x in workers.contenders if x.label == variant])[
+        0
+    ].faults.values()
+    assert (fault.status, reason in fault.reason) == ("unsupported", True), fault.reason
+
+
+def test_a_wrong_kernel_is_caught_with_nd_alone(monkeypatch):
+    # In the workers, `sinh` is called in the place of `sin`.
+    Path("sitecustomize.py").write_text(
+        "import functools, sys\n"
+        "def partial(f, /, *a, real=functools.partial, **k):\n"
+        "    wrong = 'mxnet.nd' in str(getattr(f, '__module__', '')) and f.__name__ == 'sin'\n"
+        "    return real(sys.modules[f.__module__].sinh if wrong else f, *a, **k)\n"
+        "functools.partial = partial\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    records = rnnbench.run_ops(names=["sin", "cos"], shape="4,4", runs=2).records()
+    assert [x["status"] for x in records] == ["mismatch", "mismatch", "ok", "ok"]
+    assert "nd is wrong: output 0 differs from the float64 NumPy reference" in records[1]["reason"]
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -92,7 +158,14 @@ def test_the_core_suite_has_valid_inputs_and_its_smallest_cases_run(version):
         assert len([case for case in cases if case.spec["mode"] == "inference"]) == 30
         smallest = {(case.name, case.spec["mode"]): case for case in reversed(cases)}
         found, ran = troubles(made, smallest.values())
-    assert (found, ran["nd"]) == ([], 16 + 2 * version)
+    assert (found, len(ran["nd"])) == ([], 16 + 2 * version)
+
+
+def test_the_operators_that_mxnet_2_changed_run_there():
+    with bench("ops", ["nd", "np"], needs.mxnet2()) as made:
+        names = ["repeat", "rmspropalex_update", "sample_multinomial"]
+        found, ran = troubles(made, tiny_cases(made, names=names))
+    assert (found, len(ran["nd"]), len(ran["np"])) == ([], 4, 1)
 
 
 def test_a_new_operator_of_a_known_family_needs_no_code():
@@ -114,6 +187,7 @@ def test_a_new_operator_of_a_known_family_needs_no_code():
     [
         ({"names": "fully_connected"}, ["FullyConnected"]),
         ({"names": ["add", "log1*"]}, ["broadcast_add", "log10", "log1p"]),
+        ({"names": ["box_nms", "contrib.ROI*"]}, ["box_nms", "ROIAlign"]),
         ({"category": "pooling"}, ["Pooling", "Pooling_v1", "ROIPooling"]),
     ],
 )
@@ -126,7 +200,6 @@ def test_selection(catalog, options, names):
     [
         ({"names": "Convolutoin"}, "try operator Convolution"),
         ({"names": "relu", "param": "kernel=(3,3)"}, "no selected operator takes 'kernel'"),
-        ({"names": "Convolution", "shape": "7"}, "do not suit it"),
     ],
 )
 def test_wrong_requests_are_refused(workers, options, message):
@@ -153,7 +226,7 @@ def test_the_profiler_is_matched_by_exact_name(workers):
 def test_a_run_with_variants_an_alias_the_profiler_and_opperfs_layout():
     done = cli(
         "ops FullyConnected Reshape reshape argmax --shape 8,16 --param num_hidden=4 --runs 200 "
-        "--variants all --profiler native --format opperf --output out"
+        "--variants nd,np,npx --profiler native --format opperf --output out"
     )
     assert done.returncode == 0
     dense = by_variant(name="FullyConnected", mode="training")

@@ -28,6 +28,8 @@ def ops(**values: Any) -> int:
     environment, _ = probe.describe(parse(MachineOptions, typed).interpreters)
     records = operator_records(parse(OpsOptions, typed), partial(probe.ask_mxnet, environment))
     output.print_records(list(records[0]), records, values["format"])
-    covered = sum(record["covered"] for record in records)
-    output.tell(f"{covered} of {len(records)} operators are covered.", values["format"])
+    for kind, is_contrib in (("operators", False), ("contrib operators", True)):
+        if listed := [x for x in records if (x["category"] == "contrib") == is_contrib]:
+            covered = sum(record["covered"] for record in listed)
+            output.tell(f"{covered} of {len(listed)} {kind} are covered.", values["format"])
     return 0

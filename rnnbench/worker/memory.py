@@ -41,3 +41,15 @@ def gpu_mb() -> float | None:
         return sum(map(float, mine)) if mine else None
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
+
+
+class AddedMemory:
+    """For a task among many in one worker: its memory is what it adds."""
+
+    def note_memory(self) -> None:
+        reset_peak()
+        self._before_mb = super().peak_mb() or 0.0  # type: ignore[misc]
+
+    def peak_mb(self) -> float | None:
+        peak = super().peak_mb()  # type: ignore[misc]
+        return None if peak is None else float(max(peak - self._before_mb, 0.0))

@@ -99,8 +99,12 @@ class Checks:
     small: Spec | None = None
     """The same structure, small enough for the reference, and for seeing which kernel runs."""
     effects: Sequence[Effect] = ()
-    always_reference: bool = False
-    """Whether variants that agree may share a fault, so that only the reference can pass them."""
+    reference: Literal["to decide", "if it can", "always"] = "to decide"
+    """When the reference runs at the measured shape.
+
+    Variants that share no code need it only to decide between them. Others may share a fault. One
+    that runs `if it can` need not have every tensor; the variants then compare the rest.
+    """
 
 
 class Workload(ABC):

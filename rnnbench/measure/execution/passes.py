@@ -9,7 +9,12 @@ from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.verification.tensors import Snapshot, discard_snapshots, take_snapshots
-from rnnbench.measure.verification.verdicts import CheckResult, against_reference, among_variants
+from rnnbench.measure.verification.verdicts import (
+    CheckResult,
+    against_partial_reference,
+    against_reference,
+    among_variants,
+)
 from rnnbench.results.model import Block, CaseResult, Contender, Measurement, Pass, Settings
 
 _MOST_RETAKES = 10
@@ -200,15 +205,18 @@ class _Attempt:
         sound.sort(key=lambda each: each.label != self._settings.baseline)
         snapshots = {each: self._snapshots[each] for each in sound}
         name = context.workload.reference_name
-        if not checks.always_reference:
+        if checks.reference == "to decide" or not sound:
             self.checks = among_variants(snapshots, checks.tolerance, reference, name)
-        elif sound and (truth := reference()):
-            self.checks = against_reference(snapshots, truth, checks.tolerance, name)
-        elif sound:
+            if unavailable and len(sound) == 1:
+                reason = unavailable[0].reason
+                self.notes.append(f"verified at a small shape only; the reference: {reason}")
+        elif truth := reference():
+            judge = against_reference if checks.reference == "always" else against_partial_reference
+            self.checks = judge(snapshots, truth, checks.tolerance, name)
+        elif checks.reference == "always":
             reason, log = f"{name} could not run: {unavailable[0].reason}", unavailable[0].log
             self.faults |= dict.fromkeys(sound, Fault("failed", reason, log))
-        if unavailable and len(sound) == 1 and not checks.always_reference:
-            self.notes.append(
-                f"verified at a small shape only; the reference: {unavailable[0].reason}"
-            )
+        else:
+            self.checks = among_variants(snapshots, checks.tolerance, lambda: None, name)
+            self.notes.append(f"no reference: {unavailable[0].reason}")
         discard_snapshots(context.folder.scratch)

@@ -42,9 +42,13 @@ def discard_snapshots(scratch: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def largest_difference(got: Snapshot, wanted: Snapshot) -> Difference:
-    """The worst tensor, by its largest difference relative to its largest element."""
-    names = sorted({file.name for each in (got, wanted) for file in each.folder.iterdir()})
+def largest_difference(got: Snapshot, wanted: Snapshot, partial: bool = False) -> Difference:
+    """The worst tensor, by its largest difference relative to its largest element.
+
+    With `partial`, those that only `got` has do not count.
+    """
+    sides = (wanted,) if partial else (got, wanted)
+    names = sorted({file.name for each in sides for file in each.folder.iterdir()})
     differences = [
         Difference(_error(got.folder / name, wanted.folder / name), name.removesuffix(".npy"))
         for name in names

@@ -29,19 +29,34 @@ def _judged(difference: Difference, tolerance: float, blame: str, other: str) ->
 
 
 def against_reference(
-    snapshots: Mapping[Contender, Snapshot], reference: Snapshot, tolerance: float, name: str
+    snapshots: Mapping[Contender, Snapshot],
+    reference: Snapshot,
+    tolerance: float,
+    name: str,
+    partial: bool = False,
 ) -> dict[Contender, CheckResult]:
     return {
         each: _not_finite(each, snapshot)
         if snapshot.not_finite
         else _judged(
-            largest_difference(snapshot, reference),
+            largest_difference(snapshot, reference, partial),
             tolerance,
             f"{each.label} is wrong",
             name,
         )
         for each, snapshot in snapshots.items()
     }
+
+
+def against_partial_reference(
+    snapshots: Mapping[Contender, Snapshot], reference: Snapshot, tolerance: float, name: str
+) -> dict[Contender, CheckResult]:
+    """Those who pass on the reference's tensors are compared with each other on all."""
+    results = against_reference(snapshots, reference, tolerance, name, partial=True)
+    passed = {each: got for each, got in snapshots.items() if not results[each].mismatch}
+    for each, (error, mismatch) in among_variants(passed, tolerance, lambda: None).items():
+        results[each] = CheckResult(max(error or 0, results[each].error or 0), mismatch)
+    return results
 
 
 def among_variants(

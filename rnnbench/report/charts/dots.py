@@ -25,6 +25,7 @@ from rnnbench.units import count_text, figure, ratio_text
 _ABOVE, _BELOW = 0.34, 0.52
 _COLUMN_INCHES = 11.0
 _MOST_COLUMNS = 4
+_ONE_PANEL_CASES = 20
 _MOST_INCHES = 130.0
 """Of rows in all; beyond it, a group's cases share one row."""
 
@@ -105,6 +106,9 @@ def _panels(view: View, rows: list[Row], pitch: float) -> tuple[list[_Panel], bo
             for name, cases in groups.items()
         ]
         return [_Panel("one dot per case", lines)], True
+    cases = [case for group in groups.values() for case in group.values()]
+    if len(groups) > 2 and len(cases) <= _ONE_PANEL_CASES:
+        return [_Panel("", [_Line(shortened(x[0].heading, 50), x) for x in cases])], False
     panels = [
         _Panel(name, [_Line(_label(view, case[0]), case) for case in cases.values()])
         for name, cases in groups.items()

@@ -136,15 +136,10 @@ class MxnetTask(Task):
         ]
 
 
-class SharedWorkerTask(MxnetTask):
-    """For cases too many and too quick for a process each: memory is what the case adds."""
+class SharedWorkerTask(memory.AddedMemory, MxnetTask):
+    """For cases too many and too quick for a process each."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         _empty_pool(self.ctx)  # pooled memory would hide what the case needs
-        memory.reset_peak()
-        self._before_mb = super().peak_mb() or 0.0
-
-    def peak_mb(self) -> float | None:
-        peak = super().peak_mb()
-        return None if peak is None else max(peak - self._before_mb, 0.0)
+        self.note_memory()

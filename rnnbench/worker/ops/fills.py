@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Callable, NamedTuple, Tuple
 
 import numpy as np
@@ -70,6 +71,27 @@ def _distinct_places(draw: Draw) -> Array:
     return order.reshape(draw.shape).astype(draw.dtype)
 
 
+def _distinct(draw: Draw) -> Array:
+    count = math.prod(draw.shape)
+    places = seeded.stream(draw.seed, draw.name).permutation(count).reshape(draw.shape)
+    return ((places + 0.25) * (1.8 / count) - 0.9).astype(draw.dtype)
+
+
+def untied(fill: Fill) -> Fill:
+    """With the last bit set, or in `rhs` cleared: no value is a half, and no operands tie."""
+
+    def make(draw: Draw) -> Array:
+        values = fill.make(draw)
+        bits = values.view(f"u{values.itemsize}")
+        bits |= 1
+        bits ^= int(draw.name == "rhs")
+        return values
+
+    return Fill(make)
+
+
+DISTINCT = Fill(_distinct)
+"""Libraries break ties differently."""
 SIGNED = between(-0.9, 0.9)
 POSITIVE = between(0.1, 0.9)
 """Inside the domain of nearly every function, so it serves operators that no rule names."""

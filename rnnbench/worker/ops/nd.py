@@ -21,7 +21,8 @@ class Classic(OperatorTask):
             if self.operator.name != "random_randint":
                 params.setdefault("dtype", self.job.spec["dtype"])
         # From `op`, since `mx.nd` wraps a few operators in Python functions of the same name.
-        call = partial(getattr(mx.nd.op, self.operator.name), **params)
+        module = mx.nd.contrib if self.operator.contrib else mx.nd.op
+        call = partial(getattr(module, self.operator.name), **params)
         if not self.operator.name.endswith("_update"):
             return call
         # An optimizer writes over its weights, as it does in training.

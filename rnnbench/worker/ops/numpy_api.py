@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any, Callable
 
-from ..frameworks.mxnet_adapter import mx
+from ..frameworks.mxnet_adapter import IS_V2, mx
 from ..protocol import Unsupported
 from .names import numpy_name
 from .operator_task import OperatorTask
@@ -34,6 +34,8 @@ class NumpyStyle(OperatorTask):
         borrowed = name in getattr(getattr(mx.np, "fallback", None), "__all__", ())
         if not callable(function) or borrowed or name in _FALSE_FRIENDS:
             raise Unsupported("mx.np has no function that computes the same")
+        if IS_V2 and name == "repeat" and self.job.spec["mode"] == "training":
+            raise Unsupported("mx.np.repeat has no gradient in MXNet 2.0, and silently gives zeros")
         params.pop("num_args", None)
         positional = [params.pop("shape")] if name in ("reshape", "broadcast_to") else []
         if foreign := sorted(set(params) - set(_ARGUMENTS)):

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import base64
-import io
 import re
 from abc import abstractmethod
 from typing import Any, Callable
 
 import numpy as np
 
-from .. import seeded
 from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, mx
 from ..protocol import Job, Unsupported, summarize
 from ..task import Array, Tensors
 from . import registry
-from .fills import Draw
+from .inputs import Inputs
+from .rules import rule_for
 
 _NO_GRADIENT = re.compile(r"non-differentiable|not differentiable|no gradient", re.I)
+_BROKEN_RULE = re.compile(
+    r"Check failed|only (available|support)|not (supported|implemented)", re.I
+)
 _WRONG_TYPE = re.compile(r"type|float(16|32|64)|not implemented", re.I)
 
 
@@ -35,16 +36,16 @@ class OperatorTask(SharedWorkerTask):
         if spec.get("problem"):
             raise Unsupported(spec["problem"])
         operator = registry.operators().get(spec["operator"])
-        rule = registry.rule_for(operator) if operator else None
+        rule = rule_for(operator) if operator else None
         if operator is None or rule is None:
             raise Unsupported(f"MXNet {mx.__version__} has no such operator")
         self.operator, self._rule, self._training = operator, rule, spec["mode"] == "training"
         if self._training and not rule.gradient:
             raise Unsupported("it has no gradient")
-        self._names = spec["inputs"]
-        self._params = {key: registry.as_tuples(value) for key, value in spec["params"].items()}
-        self._call = self.function({k: v for k, v in self._params.items() if k not in self._names})
-        self._inputs = [self.array(self._values(name)) for name in self._names]
+        self._given = Inputs(job, rule)
+        self._names = self._given.names
+        self._call = self.function(dict(self._given.arguments))
+        self._inputs = [self.array(self._given.values(name)) for name in self._names]
         self._pristine = [each.copy() for each in self._inputs] if rule.in_place else []
         self._outputs: list[Any] = []
         self._leaves: dict[str, Any] = {}
@@ -53,26 +54,15 @@ class OperatorTask(SharedWorkerTask):
             self._prepare_training()
         mx.nd.waitall()
 
-    def _values(self, name: str) -> Array:
-        if stored := self.job.spec.get("arrays", {}).get(name):
-            return np.load(io.BytesIO(base64.b64decode(stored)))
-        data = self._params[self._names[0]]
-        draw = Draw(
-            self.job.seed, name, self._params[name], self.job.spec["dtype"], data, self._params
-        )
-        return self._rule.fill_for(name).make(draw)
-
     def _prepare_training(self) -> None:
         for name, array in zip(self._names, self._inputs):
-            if self._rule.fill_for(name).differentiable and not name.startswith("moving_"):
+            if self._given.has_gradient(name):
                 array.attach_grad()
                 self._leaves[name] = array
         # A forward pass shows what shapes the head gradients need.
         self._run(self._forward)
         self._heads = [
-            self.array(
-                seeded.uniform(self.job.seed, f"head{i}", x.shape, np.dtype(x.dtype).name, -1, 1)
-            )
+            self.array(self._given.head_gradient(i, x.shape, np.dtype(x.dtype).name))
             for i, x in enumerate(self._outputs)
         ]
 
@@ -93,10 +83,10 @@ class OperatorTask(SharedWorkerTask):
         except (mx.MXNetError, TypeError) as error:
             if self._training and _NO_GRADIENT.search(str(error)):
                 raise Unsupported("it has no gradient") from error
-            if "only available for cuDNN" in str(error):
-                raise Unsupported(summarize(error)) from error
             if self.job.spec["dtype"] != "float32" and _WRONG_TYPE.search(summarize(error)):
                 raise Unsupported(f"not in {self.job.spec['dtype']}: {summarize(error)}") from error
+            if _BROKEN_RULE.search(str(error)) and "alloc" not in str(error):
+                raise Unsupported(self._rule.misfit(summarize(error))) from error
             raise
 
     def step(self) -> None:
@@ -116,14 +106,10 @@ class OperatorTask(SharedWorkerTask):
             if self._rule.in_place:
                 if self._rule.category == "optimizer":
                     results[f"updated {name}"] = array
-            elif not np.array_equal(array.asnumpy(), self._values(name)):
+            elif not np.array_equal(array.asnumpy(), self._given.values(name)):
                 raise RuntimeError(f"the operator changed its input {name}, so its times drift")
         for name, array in results.items():
-            # The APIs differ over axes of length 1, and over bool or float for truth.
-            values = np.atleast_1d(np.squeeze(array.asnumpy()))
-            values = values if values.dtype.kind == "f" else values.astype("float64")
-            # Random values cannot be compared; times zero, they still show shape and finiteness.
-            yield name, values * 0 if self._rule.random else values
+            yield name, self._given.comparable(array.asnumpy())
 
     def devices(self) -> set[str]:
         return set(map(context_name, self._inputs + self._outputs))

@@ -9,18 +9,13 @@ from typing import Any, Sequence
 
 from ..frameworks.mxnet_adapter import mx
 from ..protocol import summarize
-from . import rules_arrays, rules_math, rules_networks
+from . import counterparts_numpy, counterparts_torch
 from .fills import Shape
-from .rule import Operator, Rule
+from .library_call import key_in, why_missing
+from .rule import Operator, Rule, as_tuples
+from .rules import rule_for, why_not
 
-RULES = [*rules_networks.RULES, *rules_arrays.RULES, *rules_math.RULES, *rules_math.FALLBACKS]
-_LEFT_OUT = {
-    "Custom": "it runs Python code that a user registers, and has no kernel of its own",
-    "BatchNorm_v1": "its Python function cannot be given the auxiliary states that it needs",
-    "IdentityAttachKLSparseReg": "its Python function cannot be given its auxiliary state",
-    "quantized_reshape": "it needs calibrated int8 inputs",
-    "quantized_transpose": "it needs calibrated int8 inputs",
-}
+_CONTRIB = "_contrib_"
 
 
 def _registered_name(name: str) -> str:
@@ -38,13 +33,19 @@ def _registered_name(name: str) -> str:
 def operators() -> dict[str, Operator]:
     """Under each of their public names."""
     families: dict[str, list[str]] = {}
-    for name in sorted(mx.operator.get_all_registered_operators()):
-        if not name.startswith("_"):
-            families.setdefault(_registered_name(name), []).append(name)
+    everything = sorted(mx.operator.get_all_registered_operators())
+    for name in (each for each in everything if not each.startswith("_")):
+        families.setdefault(_registered_name(name), []).append(name)
+    classic = set(families)
+    for name in (each for each in everything if each.startswith(_CONTRIB)):
+        short, registered = name[len(_CONTRIB) :], _registered_name(name)
+        if registered not in classic and short not in everything and "backward_" not in name:
+            families.setdefault(registered, []).append(short)
     found = {}
     for registered, names in families.items():
-        name, *aliases = sorted(names, key=lambda each: (each != registered, "_" not in each))
-        described = mx.operator.get_operator_arguments(name)
+        prefix = "" if registered in classic else _CONTRIB
+        name, *aliases = sorted(names, key=lambda x: (prefix + x != registered, "_" not in x))
+        described = mx.operator.get_operator_arguments(prefix + name)
         kinds = dict(zip(described.names, described.types))
         arrays = [key for key, kind in kinds.items() if kind.startswith(("NDArray", "Symbol"))]
         optional = [
@@ -53,61 +54,59 @@ def operators() -> dict[str, Operator]:
         required = [key for key in kinds if key not in arrays + optional]
         if arrays == ["args"]:
             optional.append("num_args")  # these read it without declaring it
-        operator = Operator(name, registered, aliases, arrays, required, optional)
+        operator = Operator(name, registered, aliases, arrays, required, optional, bool(prefix))
         found.update(dict.fromkeys(names, operator))
     return dict(sorted(found.items(), key=lambda item: item[0].lower()))
 
 
-def rule_for(operator: Operator) -> Rule | None:
-    if operator.name in _LEFT_OUT:
-        return None
-    return next((rule for rule in RULES if rule.covers(operator)), None)
-
-
-def _why_not(operator: Operator) -> str:
-    arguments = ", ".join(operator.arrays + operator.required)
-    return _LEFT_OUT.get(operator.name, f"no rule makes its arguments ({arguments})")
-
-
 def catalog() -> list[dict[str, Any]]:
     entries = []
+    tables = {"NumPy": counterparts_numpy.TABLE, "PyTorch": counterparts_torch.table(None)}
     for name, operator in operators().items():
         rule = rule_for(operator)
+        category = "contrib" if operator.contrib else rule.category if rule else "other"
         entries.append(
             {
                 "name": name,
                 "primary": operator.name,
                 "registered": operator.registered,
                 "arguments": operator.arrays + operator.required + operator.optional,
-                "category": rule.category if rule else "other",
+                "category": category,
+                "signature": operator,
+                "libraries": {
+                    library: "" if key_in(table, operator) else why_missing(library, category)
+                    for library, table in tables.items()
+                },
                 "gradient": bool(rule and rule.gradient),
-                "reason": "" if rule else _why_not(operator),
+                "reason": "" if rule else why_not(operator),
             }
         )
     return entries
 
 
-def as_tuples(value: Any) -> Any:
-    """JSON has made lists of the tuples that MXNet wants."""
-    return tuple(map(as_tuples, value)) if isinstance(value, (list, tuple)) else value
-
-
 def plan(name: str, shape: list[int] | None, given: dict[str, Any]) -> dict[str, Any]:
     """An operator's inputs for this data shape and these arguments, or the problem with them."""
+    operator = operators().get(name)
+    rule = rule_for(operator) if operator else None
+    if operator is None or rule is None:
+        return {"problem": why_not(operator) if operator else "this MXNet has no such operator"}
     try:
-        return _plan(name, shape, given)
+        return _plan(operator, rule, shape, given)
+    except IndexError:
+        return {"problem": rule.misfit(f"it takes {len(rule.shape)} axes")}
     except Exception as error:
-        return {"problem": f"these inputs do not suit it ({summarize(error)})"}
+        return {"problem": rule.misfit(summarize(error).replace("ValueError: ", "", 1))}
 
 
-def _plan(name: str, shape: list[int] | None, given: dict[str, Any]) -> dict[str, Any]:
-    operator = operators()[name]
-    rule = rule_for(operator)
-    if rule is None:
-        return {"problem": _why_not(operator)}
+def _plan(
+    operator: Operator, rule: Rule, shape: list[int] | None, given: dict[str, Any]
+) -> dict[str, Any]:
+    name = operator.name
     given = {key: as_tuples(value) for key, value in given.items()}
     first = next(iter(operator.arrays), "")
     data = _shape(given.get(first) or as_tuples(shape) or rule.shape)
+    if rule.square and (len(data) < 2 or data[-1] != data[-2]):
+        raise ValueError("its last two axes must be a square matrix")
     accepted = operator.required + operator.optional
     params = {key: value for key, value in rule.params.items() if key in accepted}
     params = {key: value(data) if callable(value) else value for key, value in params.items()}
@@ -118,7 +117,7 @@ def _plan(name: str, shape: list[int] | None, given: dict[str, Any]) -> dict[str
         inputs = {key: shapes.get(key, usual) for key, usual in inputs.items()}
     else:
         # Called with no inputs, a symbol makes a variable for each that these arguments call for.
-        symbol = getattr(mx.sym, name)(name="op", **params)
+        symbol = getattr(mx.sym.contrib if operator.contrib else mx.sym, name)(name="op", **params)
         inputs, outputs = _infer(symbol, rule.shapes(data), shapes, data)
     if strays := sorted(set(shapes) - {first, *inputs}):
         raise ValueError(f"{name} does not use {strays[0]} with these arguments")

@@ -22,9 +22,16 @@ class Operator(NamedTuple):
     arrays: list[str]
     required: list[str]
     optional: list[str]
+    contrib: bool = False
+    """Whether it is called through `mx.nd.contrib`."""
 
 
-def _matches(name: str, patterns: str) -> bool:
+def as_tuples(value: Any) -> Any:
+    """JSON has made lists of the tuples that MXNet wants."""
+    return tuple(map(as_tuples, value)) if isinstance(value, (list, tuple)) else value
+
+
+def matches(name: str, patterns: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns.split())
 
 
@@ -49,15 +56,21 @@ class Rule:
     gradient: bool = True
     random: bool = False
     in_place: bool = False
+    square: bool = False
+    """Whether it takes square matrices."""
+
+    def misfit(self, cause: str) -> str:
+        usual = ",".join(map(str, self.shape))
+        return f"these inputs do not suit it ({cause}); its usual shape is {usual}"
 
     def covers(self, operator: Operator) -> bool:
         arguments = {*operator.arrays, *operator.required, *operator.optional}
         return (
-            any(_matches(name, self.names) for name in (operator.name, *operator.aliases))
+            any(matches(name, self.names) for name in (operator.name, *operator.aliases))
             and set(self.takes.split()) <= arguments
             and self.arrays in (None, len(operator.arrays))
             and set(operator.required) <= set(self.params)
         )
 
     def fill_for(self, name: str) -> Fill:
-        return next((x for names, x in self.fills.items() if _matches(name, names)), self.fill)
+        return next((x for names, x in self.fills.items() if matches(name, names)), self.fill)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from .fills import CHOICES, CLASSES, DISTINCT_PLACES, LENGTHS, ROWS, indices
+from .fills import CHOICES, CLASSES, DISTINCT, DISTINCT_PLACES, LENGTHS, ROWS, indices
 from .rule import Rule
 
 _IMAGES = (32, 16, 32, 32)
@@ -99,6 +99,8 @@ RULES = [
         params={"use_sequence_length": True},
         fills={"sequence_length": LENGTHS},
     ),
-    Rule("sorting", "sort", shape=(256, 256), params={"axis": -1}),
-    Rule("sorting", "argsort topk", shape=(256, 256), params={"k": 2}, gradient=False),
+    Rule("sorting", "sort", shape=(256, 256), params={"axis": -1}, fill=DISTINCT),
+    Rule(
+        "sorting", "argsort topk", shape=(256, 256), params={"k": 2}, fill=DISTINCT, gradient=False
+    ),
 ]

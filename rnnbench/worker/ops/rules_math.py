@@ -6,12 +6,14 @@ from functools import partial
 
 from .fills import (
     COUNTS,
+    DISTINCT,
     LOWER_TRIANGULAR,
     POSITIVE,
     POSITIVE_DEFINITE,
     SIMPLEX,
     Shape,
     between,
+    untied,
 )
 from .rule import Rule
 
@@ -39,7 +41,7 @@ RULES = [
     Rule(
         "unary",
         "ceil floor fix rint round trunc sign logical_not zeros_like ones_like BlockGrad",
-        fill=between(-9, 9),
+        fill=untied(between(-9, 9)),
         gradient=False,
     ),
     Rule("unary", "clip", params={"a_min": -0.5, "a_max": 0.5}),
@@ -59,12 +61,14 @@ RULES = [
         shapes=lambda s: [(1, *s[1:])],
         params={"axis": 0, "size": lambda s: s[0], "shape": lambda s: s},
     ),
+    Rule("broadcast", "broadcast_m*imum", shapes=_against_a_row, fill=untied(POSITIVE)),
     Rule("broadcast", "broadcast_*", "lhs rhs", shapes=_against_a_row, fill=POSITIVE),
     Rule("elementwise", "elemwise_*", fill=POSITIVE),
     Rule("elementwise", "add_n", params={"num_args": 4}),
     # A long product of smaller numbers would end in denormals, which are slow.
     Rule("reduction", "*prod", params={"axis": -1}, fill=between(0.99, 1.01)),
     Rule("reduction", "argm* *all_finite", params={"axis": -1, "num_arrays": 2}, gradient=False),
+    Rule("reduction", "max min", params={"axis": -1}, fill=DISTINCT),
     Rule("reduction", "multi_sum_sq", params={"num_arrays": 2}, gradient=False),
     Rule("reduction", "moments cumsum", params={"axes": (0,), "axis": 0}),
     Rule("reduction", takes="axis keepdims", arrays=1, params={"axis": -1}),
@@ -90,8 +94,9 @@ RULES = [
         "linalg_potri linalg_tr?m",
         shape=_MATRICES,
         fills={"A": LOWER_TRIANGULAR},
+        square=True,
     ),
-    Rule("linear-algebra", "linalg_*", shape=_MATRICES, fill=POSITIVE_DEFINITE),
+    Rule("linear-algebra", "linalg_*", shape=_MATRICES, fill=POSITIVE_DEFINITE, square=True),
     # In many dimensions the density overflows, where its log does not.
     _density(
         "random_pdf_dirichlet",
@@ -101,6 +106,9 @@ RULES = [
     ),
     _density("random_pdf_poisson random_pdf_*binomial", fills={"sample k": COUNTS}),
     _density("random_pdf_*", fills=_BOUNDS),
+    _sampler(
+        "sample_multinomial", "n p", shapes=lambda s: [s[:-1], s], fill=SIMPLEX, fills={"n": COUNTS}
+    ),
     _sampler("sample_multinomial sample_categorical", fill=SIMPLEX),
     _sampler("sample_*", fills={**_BOUNDS, "n": COUNTS}),
     _sampler("random_randint", params={"shape": lambda s: s, "low": 0, "high": 100}),

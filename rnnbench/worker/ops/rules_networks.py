@@ -6,6 +6,7 @@ from functools import partial
 
 from .fills import (
     CLASSES,
+    DISTINCT,
     HALF,
     MASK,
     NOTHING_MASKED,
@@ -90,7 +91,7 @@ RULES = [
         params={"pooled_size": (4, 4), "spatial_scale": 1.0},
         fills={"rois": REGIONS},
     ),
-    Rule("pooling", "Pooling*", shape=_IMAGES, params=_WINDOW),
+    Rule("pooling", "Pooling*", shape=_IMAGES, params=_WINDOW, fill=DISTINCT),
     # Spelled out, since `nd` and `npx` default to different values.
     Rule("normalisation", "GroupNorm", shape=_IMAGES, params={"eps": 1e-5}),
     Rule(
@@ -141,5 +142,7 @@ RULES = [
     Rule("loss", "*RegressionOutput MakeLoss make_loss smooth_l1", params={"scalar": 1.0}),
     _optimizer("multi_lars", shape=(1024,)),
     _optimizer("mp_lamb_update_phase1", fills={**_MOMENTS, "weight grad": HALF}),
+    # MXNet 2.0, which has `rho`, takes the mean as `n` and the mean square as `g`.
+    _optimizer("rmspropalex_update", "rho", fills={"g": between(1, 2)}),
     _optimizer("*_update *_update_phase? reset_arrays"),
 ]

@@ -93,7 +93,7 @@ class ModelWorkload(Workload):
         return float(elements * ITEM_BYTES[case.spec["dtype"]] + size["nodes"] * 1e4)
 
     def checks(self, case: Case) -> Checks:
-        return Checks(TOLERANCES[case.spec["dtype"]], case.spec, always_reference=True)
+        return Checks(TOLERANCES[case.spec["dtype"]], case.spec, reference="always")
 
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]

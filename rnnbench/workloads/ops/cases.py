@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -45,8 +46,13 @@ def operator_catalog(ask: Ask) -> dict[str, Entry]:
     return dict(sorted(merged.items(), key=lambda item: item[0].lower()))
 
 
-def select(catalog: Mapping[str, Entry], options: OpsOptions) -> list[str]:
-    names = [name for each in options.names for name in _named(catalog, each)] or list(catalog)
+def select(catalog: Mapping[str, Entry], options: OpsOptions, listing: bool = False) -> list[str]:
+    """The contrib operators join a run only when they are asked for."""
+    everything = listing or bool(options.category)
+    usual = [
+        name for name, entry in catalog.items() if everything or entry["category"] != "contrib"
+    ]
+    names = [name for each in options.names for name in _named(catalog, each)] or usual
     if options.category:
         known = sorted({entry["category"] for entry in catalog.values()})
         spelled = [word.replace("ization", "isation") for word in options.category]
@@ -68,12 +74,16 @@ def operator_records(options: OpsOptions, ask: Ask) -> list[dict[str, Any]]:
             "covered": not entry["reason"],
             "alias_of": entry["primary"] if entry["primary"] != entry["name"] else None,
             "reason": entry["reason"] or None,
+            "numpy": entry["libraries"]["NumPy"] or "yes",
+            "torch": entry["libraries"]["PyTorch"] or "yes",
         }
-        for entry in map(catalog.__getitem__, select(catalog, options))
+        for entry in map(catalog.__getitem__, select(catalog, options, listing=True))
     ]
 
 
 def _named(catalog: Mapping[str, Entry], pattern: str) -> list[str]:
+    if (short := re.sub(r"^(mx\.nd\.|_)?contrib[._]", "", pattern)) != pattern:
+        return _named({k: v for k, v in catalog.items() if v["category"] == "contrib"}, short)
     if found := [name for name in catalog if fnmatchcase(name, pattern)]:
         return found
     for spelling in (snake_case, numpy_name):
@@ -160,9 +170,6 @@ def _plans(ask: Ask, catalog: Mapping[str, Entry], calls: list[_Call]) -> list[d
     for call, plan in zip(calls, plans, strict=True):
         if call.name not in catalog:
             plan["problem"] = "this MXNet has no such operator"
-    chosen = any(call.shape or call.given for call in calls)
-    if chosen and calls[0].name in catalog and all("problem" in plan for plan in plans):
-        raise UsageError(f"{calls[0].name}: {plans[0]['problem']}")
     return plans
 
 
@@ -188,6 +195,7 @@ def _case(
         "params": params,
         "inputs": plan.get("inputs", []),
         "outputs": plan.get("outputs", []),
+        **({"signature": entry["signature"]} if entry else {}),
         **({"arrays": call.arrays} if call.arrays else {}),
         **({"problem": plan["problem"]} if "problem" in plan else {}),
     }

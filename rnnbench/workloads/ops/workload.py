@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
+from rnnbench.units import ratio_text
 from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
@@ -17,11 +19,13 @@ from rnnbench.workloads.base import Checks, Cost, Effect, Workload, element_limi
 from rnnbench.workloads.ops.cases import ops_cases
 from rnnbench.workloads.ops.opperf import opperf_layout
 from rnnbench.workloads.ops.options import OpsOptions
-from rnnbench.workloads.ops.variants import VARIANTS
+from rnnbench.workloads.ops.variants import REFERENCE, VARIANTS
 from rnnbench.workloads.variant import Variant
 
 # Wider than the RNNs', since an operator may sum a million terms in one element.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+_LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch"}
 
 
 class _Spec(msgspec.Struct):
@@ -64,6 +68,7 @@ class OpsWorkload(Workload):
     baseline = "nd"
     options = OpsOptions
     variants = VARIANTS
+    reference = REFERENCE
     sampling_s = 0.1
     shows_percentiles = True
     exports = ("opperf",)
@@ -77,6 +82,9 @@ class OpsWorkload(Workload):
     def check_spec(self, spec: base.Spec) -> None:
         checked = msgspec.convert(spec, _Spec)
         msgspec.convert([checked.params.get(name) for name in checked.inputs], list[base.Shape])
+
+    def features(self, case: Case) -> list[str]:
+        return ["training"] * self.trains(case)
 
     def guess(self, case: Case, variant: Variant) -> Cost:
         elements = sum(_elements(case).values())
@@ -101,7 +109,7 @@ class OpsWorkload(Workload):
         spec, tolerance = case.spec, _TOLERANCES[case.spec["dtype"]]
         if spec["registered"] == "RNN" and "sequence_length" in spec["inputs"]:
             return Checks(tolerance, spec, spec, _length_effects(spec))
-        return Checks(tolerance, spec)
+        return Checks(tolerance, spec, reference="if it can")
 
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
@@ -123,6 +131,26 @@ class OpsWorkload(Workload):
 
     def short_title(self, case: Case) -> str:
         return case.title.replace(f" {case.spec['mode']}", "", 1)
+
+    def advice(self, cases: list[list[Row]]) -> list[str]:
+        leads: dict[str, list[tuple[float, str]]] = {}
+        for rows in (each for each in cases if not each[0].case.alias_of):
+            sound = [row for row in rows if row.status == "ok" and row.at_first_setting]
+            ours = [row for row in sound if row.contender.variant not in _LIBRARIES]
+            for row in (each for each in sound if ours and each.contender.variant in _LIBRARIES):
+                lead = min(versus(row, each) for each in ours)
+                found = leads.setdefault(_LIBRARIES[row.contender.variant], [])
+                found += [(lead.value, row.case.title)] * (lead.verdict == "faster")
+        return [
+            f"MXNet is furthest behind {library} on "
+            + "; ".join(
+                f"{title} ({ratio_text(x)}x)" for x, title in sorted(found, reverse=True)[:3]
+            )
+            + "."
+            if found
+            else f"MXNet is nowhere clearly behind {library}."
+            for library, found in leads.items()
+        ]
 
     def export(self, name: str, cases: list[list[Row]]) -> Any:
         return opperf_layout(cases)

@@ -1,0 +1,154 @@
+"""Rules for the operators in `mx.nd.contrib`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ..task import Array
+from .fills import CHOICES, DISTINCT_PLACES, POSITIVE, REGIONS, SMALL, Draw, Fill, Shape, indices
+from .rule import Rule
+
+_MAPS = (4, 16, 32, 32)
+_HEADS = 8
+_rule = partial(Rule, "contrib")
+_forward = partial(Rule, "contrib", gradient=False)
+
+
+def _boxes(draw: Draw) -> Array:
+    """The last four columns are corners in the unit square; any before them, class and score."""
+    values = draw.uniform(0.05, 0.45)
+    values[..., -2:] += values[..., -4:-2]
+    values[..., :-5] = np.floor(values[..., :-5] * 10)
+    return values
+
+
+def _labels(draw: Draw) -> Array:
+    return np.concatenate([np.zeros((*draw.shape[:-1], 1), draw.dtype), _boxes(draw)[..., 1:]], -1)
+
+
+def _anchors(shape: Shape) -> Shape:
+    return 1, shape[-1], 4
+
+
+def _windows(shape: Shape, per_position: int) -> Shape:
+    return shape[0], 9 * per_position, shape[2] - 2, shape[3] - 2
+
+
+def _attention(queries: Shape, keys: Shape) -> Shape:
+    return queries[1] * _HEADS, queries[0], keys[0]
+
+
+BOXES = Fill(_boxes, differentiable=False)
+_pooled = partial(_rule, shape=_MAPS, shapes=lambda s: [s, (16, 5)], fills={"rois": REGIONS})
+_deformable = partial(_rule, shape=_MAPS, params={"kernel": (3, 3), "num_filter": 16})
+_attending = partial(_rule, params={"heads": _HEADS})
+_proposing = partial(
+    _forward,
+    shapes=lambda s: [s, (s[0], 2 * s[1], *s[2:]), (s[0], 3)],
+    params={"rpn_pre_nms_top_n": 600, "rpn_post_nms_top_n": 30},
+    fill=POSITIVE,
+    fills={
+        "bbox_pred": SMALL,
+        "im_info": Fill(
+            lambda d: np.tile(
+                np.array([16 * d.data[2], 16 * d.data[3], 1], d.dtype), (d.shape[0], 1)
+            )
+        ),
+    },
+)
+
+RULES = [
+    _rule("AdaptiveAvgPooling2D", shape=_MAPS, params={"output_size": (4, 4)}),
+    _rule(
+        "BilinearResize2D",
+        shape=_MAPS,
+        params={"height": lambda s: 2 * s[2], "width": lambda s: 2 * s[3]},
+    ),
+    _pooled("ROIAlign", params={"pooled_size": (4, 4), "spatial_scale": 1.0}),
+    _pooled(
+        "PSROIPooling",
+        params={"spatial_scale": 1.0, "output_dim": lambda s: s[1] // 4, "pooled_size": 2},
+    ),
+    _pooled(
+        "DeformablePSROIPooling",
+        params={
+            "spatial_scale": 1.0,
+            "output_dim": lambda s: s[1] // 4,
+            "group_size": 2,
+            "pooled_size": 2,
+            "no_trans": True,
+        },
+    ),
+    _deformable("DeformableConvolution", shapes=lambda s: [s, _windows(s, 2)]),
+    _deformable(
+        "ModulatedDeformableConvolution",
+        shapes=lambda s: [s, _windows(s, 2), _windows(s, 1)],
+        gradient=False,
+    ),
+    _rule("BatchNormWithReLU", shape=_MAPS, fills={"gamma moving_var": POSITIVE}, in_place=True),
+    _attending("interleaved_matmul_selfatt_qk", shape=(64, 8, 768)),
+    _attending(
+        "interleaved_matmul_selfatt_valatt",
+        shape=(64, 8, 768),
+        shapes=lambda s: [s, _attention(s, s)],
+    ),
+    _attending(
+        "interleaved_matmul_encdec_qk", shape=(64, 8, 256), shapes=lambda s: [s, (*s[:2], 2 * s[2])]
+    ),
+    _attending(
+        "interleaved_matmul_encdec_valatt",
+        shape=(64, 8, 512),
+        shapes=lambda s: [s, _attention(s, s)],
+    ),
+    _forward("box_nms", shape=(4, 1000, 6), fill=BOXES),
+    _forward("box_iou", shape=(512, 4), shapes=lambda s: [s, s], fill=BOXES),
+    _forward("box_decode", shape=(4, 4096, 4), shapes=lambda s: [s, (1, *s[1:])], fill=BOXES),
+    _forward(
+        "box_encode",
+        shape=(4, 4096),
+        shapes=lambda s: [s, s, (*s, 4), (s[0], 2, 4), (4,), (4,)],
+        fills={"samples matches": CHOICES, "anchors refs": BOXES, "stds": POSITIVE},
+    ),
+    _forward("bipartite_matching", shape=(4, 128, 64), params={"threshold": 0.1}, fill=POSITIVE),
+    _forward("MultiBoxPrior", shape=_MAPS, params={"sizes": (0.5, 0.25), "ratios": (1, 2)}),
+    _forward(
+        "MultiBoxDetection",
+        shape=(4, 5, 1024),
+        shapes=lambda s: [s, (s[0], 4 * s[2]), _anchors(s)],
+        fills={"cls_prob": POSITIVE, "anchor": BOXES},
+    ),
+    _forward(
+        "MultiBoxTarget",
+        shape=(1, 1024, 4),
+        shapes=lambda s: [s, (4, 3, 5), (4, 2, s[1])],
+        fills={"anchor": BOXES, "label": Fill(_labels)},
+    ),
+    _proposing("Proposal", shape=(1, 24, 16, 16)),
+    _proposing("MultiProposal", shape=(2, 24, 16, 16)),
+    _rule(
+        "boolean_mask",
+        inputs=lambda _, s, __: {"data": s, "index": s[:1]},
+        fills={"index": indices(lambda _: 4)},
+    ),
+    _rule(
+        "index_copy",
+        shapes=lambda s: [s, s[:1], s],
+        fills={"index_vector": DISTINCT_PLACES},
+    ),
+    _forward("index_array", shape=(256, 256)),
+    _forward("arange_like allclose"),
+    _rule("div_sqrt_dim round_ste sign_ste"),
+    _rule("quadratic gradientmultiplier", params={"a": 1, "b": 2, "c": 3, "scalar": 0.5}),
+    _forward("quantize_v2", params={"min_calib_range": -1, "max_calib_range": 1}),
+    _forward("intgemm_maxabsolute"),
+]
+
+LEFT_OUT = {
+    "quantize* dequantize requantize intgemm_* calibrate_entropy": "it needs calibrated int8 data",
+    "dgl_* edge_id getnnz SparseEmbedding group_adagrad_update": "it works on sparse arrays",
+    "fft ifft count_sketch mrcnn_mask_target": "it has a GPU kernel only",
+    "SyncBatchNorm": "it waits for other devices",
+}
+"""Why, for those of these patterns that no rule covers."""
