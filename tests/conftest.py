@@ -26,3 +26,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     # The tests run two at a time, and more threads than cores only spin.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("COLUMNS", "80")
+
+
+@pytest.fixture
+def few_passes(monkeypatch):
+    """For runs on real workers, each pass of which loads its frameworks anew."""
+    monkeypatch.setattr("rnnbench.measure.execution.schedule.PASSES", 3)

@@ -11,6 +11,8 @@ from running import cli
 
 import rnnbench
 
+pytestmark = pytest.mark.usefixtures("few_passes")
+
 
 def python(code):
     return cli(["-c", code], [sys.executable])

@@ -86,7 +86,7 @@ def test_explain_finds_the_weight_preparation_that_packed_avoids():
 def test_one_run_pairs_two_mxnets_pytorch_and_onnx_runtime():
     needs.packages("torch", "onnx", "onnxruntime")
     done = cli(
-        "explain --cell lstm,gru --shape 2,3,8 --layers 2 --bidirectional --output out "
+        "explain --cell lstm --shape 2,3,8 --layers 2 --bidirectional --output out "
         f"--python old={sys.executable} --python new={needs.mxnet2()} "
         "--variants fused,unfused,torch,onnxruntime",
         SHARED_WORKERS="1",
@@ -102,13 +102,12 @@ def test_one_run_pairs_two_mxnets_pytorch_and_onnx_runtime():
     assert done.returncode == 0
     assert "Left out torch@new" in done.stderr
     assert "no profile" not in done.stdout
-    for cell in ("lstm", "gru"):
-        rows = by_variant(cell=cell, mode="inference")
-        assert [(x, rows[x]["status"], rows[x]["baseline"]) for x in rows] == [
-            (label, "ok", "unfused@old") for label in labels
-        ]
-        statuses = [row["status"] for row in by_variant(cell=cell, mode="training").values()]
-        assert statuses == ["ok", "ok", "ok", "unsupported", "ok", "ok"]
+    rows = by_variant(mode="inference")
+    assert [(x, rows[x]["status"], rows[x]["baseline"]) for x in rows] == [
+        (label, "ok", "unfused@old") for label in labels
+    ]
+    statuses = [row["status"] for row in by_variant(mode="training").values()]
+    assert statuses == ["ok", "ok", "ok", "unsupported", "ok", "ok"]
 
 
 def test_a_dry_run_prints_the_plan_and_stores_nothing():

@@ -15,6 +15,8 @@ from rnnbench.workloads.base import Surroundings
 from rnnbench.workloads.metrics.options import MetricsOptions
 from rnnbench.workloads.metrics.workload import MetricsWorkload, metric_cases
 
+pytestmark = pytest.mark.usefixtures("few_passes")
+
 
 def test_the_cpu_grid():
     assert len(metric_cases(MetricsOptions(), ["cpu"]).cases) == 9 * 4 * 3 + 4
@@ -46,6 +48,7 @@ def test_a_missing_context_is_unsupported():
 
 
 def test_the_fixture_benchmarks_prints_and_saves(pytester):
+    pytester.makeconftest("from rnnbench.measure.execution import schedule; schedule.PASSES = 3")
     pytester.makepyfile(
         """
         def test_relu(rnnbench):

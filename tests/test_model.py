@@ -9,11 +9,13 @@ import needs
 import numpy as np
 import pytest
 from graphs import Cell, S, mx, steps_of
-from running import REAL, by_variant, cli, csv_rows
+from running import by_variant, cli, csv_rows, plant
 
 import rnnbench
 from rnnbench.gluon import fuse
 from rnnbench.worker.model import variants
+
+pytestmark = pytest.mark.usefixtures("few_passes")
 
 QUICK = ["--runs", "2", "--output", "out"]
 ODD = "<b>=a/../é"
@@ -25,16 +27,6 @@ sys.modules.update(dict.fromkeys(["rnnbench", "onnx", "{absent}"]))
 given = dict(numpy.load("inputs.npz"))
 {lines}
 numpy.testing.assert_allclose({call}, numpy.load("wanted.npy"), atol=1e-6)
-"""
-# Has the workers load a matcher that takes the input gate for the forget gate.
-SWAPPED_GATES = """
-from importlib.machinery import SourceFileLoader as Loader
-def get_code(loader, name, real=Loader.get_code):
-    if not name.endswith("rewrite.steps"):
-        return real(loader, name)
-    source = loader.get_source(name).replace("in_gate, forget_gate,", "forget_gate, in_gate,")
-    return compile(source, name, "exec")
-Loader.get_code = get_code
 """
 
 
@@ -49,7 +41,7 @@ def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
     needs.packages("onnx", "onnxruntime")
     before = {x: Path(x).read_bytes() for x in os.listdir()}
     options = ["--input", "data=3,1..2,4", "--variants", "all", "--save", 'it"s', *QUICK]
-    done = cli(["model", "net", *options], REAL)
+    done = cli(["model", "net", *options])
     assert done.returncode == 0, done.stdout + done.stderr
     assert [row["status"] for row in csv_rows()] == ["ok"] * 8
     assert f"{ODD}_h2h_weight: LSTM, 3 steps, 4 inputs, 4 hidden, unrolled; fused" in done.stdout
@@ -86,9 +78,9 @@ def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
 def test_a_wrong_rewrite_is_a_mismatch_and_is_not_saved(net):
     needs.packages("onnx", "onnxruntime")
     # Both variants share the fault, so they agree with each other.
-    Path("sitecustomize.py").write_text(SWAPPED_GATES)
+    swapped = plant("model.rewrite.steps", "in_gate, forget_gate,", "forget_gate, in_gate,")
     options = ["--input", "data=3,2,4", "--variants", "fused,onnxruntime", "--save", "faster"]
-    done = cli(["model", "net", *options, *QUICK], REAL, PYTHONPATH=os.getcwd())
+    done = cli(["model", "net", *options, *QUICK], **swapped)
     assert done.returncode == 1
     assert [row["status"] for row in csv_rows()] == ["mismatch"] * 2
     assert "fused is not saved" in done.stdout

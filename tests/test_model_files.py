@@ -142,13 +142,20 @@ def test_a_head_that_mxnet_cannot_load_gives_way_or_is_passed_over(net):
 def test_made_up_ids_and_lengths_are_valid_and_given_ones_are_checked():
     embedded = S.Embedding(S.transpose(S.var("data")), input_dim=7, output_dim=4)
     S.SequenceLast(embedded, S.var("length"), use_sequence_length=True).save("net-symbol.json")
-    inputs = loaded(inputs=["data=200,3", "length=200"]).inputs()
+    inputs = loaded(inputs=["data=200,3"]).inputs()
     assert (set(inputs["data"].ravel()), set(inputs["length"])) == (set(range(7)), {1, 2, 3})
     np.save("ids.npy", np.full((200, 3), 6))
     assert (loaded(inputs=["data=ids.npy", "length=200"]).inputs()["data"] == 6).all()
     np.save("ids.npy", np.full((200, 3), 7))
     with pytest.raises(UsageError, match="token ids, which must be from 0 to 6"):
         cases(inputs=["data=ids.npy", "length=200"])
+
+
+def test_states_saved_at_another_batch_become_inputs(net):
+    states = {f"arg:cell_init_{x}": mx.nd.zeros((32, 4)) for x in "hc"}
+    mx.nd.save("net-0000.params", mx.nd.load("net-0000.params") | states)
+    assert loaded().inputs()["cell_init_c"].shape == (2, 4)
+    assert list(loaded(inputs=["data=3,32,4"]).inputs()) == ["data"]
 
 
 def test_equal_ranges_sweep_together(net):

@@ -10,7 +10,7 @@ import needs
 import numpy as np
 import pytest
 from real_workers import bench
-from running import by_variant, cli, csv_rows
+from running import by_variant, cli, csv_rows, plant
 
 import rnnbench
 from rnnbench.errors import UsageError
@@ -22,6 +22,8 @@ from rnnbench.workloads.ops import cases as ops
 from rnnbench.workloads.ops.cases import operator_catalog, select
 from rnnbench.workloads.ops.options import OpsOptions, parse_param
 from rnnbench.workloads.registry import WORKLOADS
+
+pytestmark = pytest.mark.usefixtures("few_passes")
 
 TORCH = ["torch"] if importlib.util.find_spec("torch") else []
 UNCOVERED = ["BatchNorm_v1", "Custom", "IdentityAttachKLSparseReg"]
@@ -134,17 +136,10 @@ def test_what_does_not_suit_or_differs_by_definition_is_unsupported(
     assert (fault.status, reason in fault.reason) == ("unsupported", True), fault.reason
 
 
-def test_a_wrong_kernel_is_caught_with_nd_alone(monkeypatch):
-    # In the workers, `sinh` is called in the place of `sin`.
-    Path("sitecustomize.py").write_text(
-        "import functools, sys\n"
-        "def partial(f, /, *a, real=functools.partial, **k):\n"
-        "    wrong = 'mxnet.nd' in str(getattr(f, '__module__', '')) and f.__name__ == 'sin'\n"
-        "    return real(sys.modules[f.__module__].sinh if wrong else f, *a, **k)\n"
-        "functools.partial = partial\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
-    records = rnnbench.run_ops(names=["sin", "cos"], shape="4,4", runs=2).records()
+def test_a_wrong_kernel_is_caught_with_nd_alone():
+    as_sinh = plant("ops.nd", "module, self.operator.name", "module, self.operator.name.replace('sin', 'sinh')")
+    assert cli("ops sin cos --shape 4,4 --runs 2 --output out", **as_sinh).returncode == 1
+    records = csv_rows()
     assert [x["status"] for x in records] == ["mismatch", "mismatch", "ok", "ok"]
     assert "nd is wrong: output 0 differs from the float64 NumPy reference" in records[1]["reason"]
 

@@ -11,6 +11,8 @@ from rnnbench.measure.verification.tensors import Snapshot, largest_difference
 from rnnbench.measure.verification.verdicts import among_variants
 from rnnbench.results.model import Contender
 
+pytestmark = pytest.mark.usefixtures("few_passes")
+
 
 def assert_mismatch(row, *words):
     assert (row["status"], row["speedup"]) == ("mismatch", "")

@@ -33,7 +33,8 @@ if __name__ == "__main__":
     sys.modules["rnnbench.report.charts"] = SimpleNamespace(rendered_charts=lambda view: [])
     if os.environ.get("SHARED_WORKERS"):
         WORKLOADS["rnn"].fresh_first_pass = False
-    os.environ["PYTHONPATH"] = os.path.dirname(__file__)
+    paths = os.path.dirname(__file__), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     if limit := os.environ.get("LARGEST_FILE"):
         # Writes past it fail as they do on a full disk.
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))

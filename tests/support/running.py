@@ -9,6 +9,14 @@ from pathlib import Path
 
 REAL = [sys.executable, "-m", "rnnbench"]
 PLANTED = [sys.executable, str(Path(__file__).with_name("planted_cli.py"))]
+_REPLACING = """
+from importlib.machinery import SourceFileLoader as Loader
+def get_code(loader, name, real=Loader.get_code):
+    if name != "rnnbench_worker.{module}":
+        return real(loader, name)
+    return compile(loader.get_source(name).replace({right!r}, {wrong!r}), name, "exec")
+Loader.get_code = get_code
+"""
 
 
 def _words(arguments):
@@ -52,3 +60,9 @@ def wait_until(condition):
             return
         time.sleep(0.02)
     raise AssertionError("it never happened")
+
+
+def plant(module, right, wrong):
+    """Variables under which workers load `module` with one piece of its source replaced."""
+    Path("sitecustomize.py").write_text(_REPLACING.format(module=module, right=right, wrong=wrong))
+    return {"PYTHONPATH": str(Path.cwd())}

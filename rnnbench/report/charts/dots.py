@@ -60,10 +60,11 @@ def speedups(view: View) -> ChartFrame | None:
 
 
 def setting_speedups(view: View) -> ChartFrame | None:
-    later = [row for row in view.rows if not row.at_first_setting]
+    later = [row for row in view.rows if not row.at_first_setting or row.is_tuned]
     if not any(row.setting_speedup for row in later):
         return None
-    title = f"Each variant's speedup over itself with {view.rows[0].role.setting}"
+    first = view.rows[0].role.setting or "its default setting"
+    title = f"Each variant's speedup over itself with {first}"
     axis = "speedup over the first setting (log scale)"
     return _draw(view, _Quantity(title, axis, lambda row: row.setting_speedup, True), later)
 

@@ -72,7 +72,16 @@ def load(spec: Mapping[str, Any], seed: int) -> Model:
     if unused := set(spec["inputs"]) - set(graph.variables()):
         notes.append(f"The outputs do not need {', '.join(sorted(unused))}.")
     arrays = {name: np.load(io.BytesIO(content[x])) for name, x in spec["arrays"].items()}
-    model = complete(graph, weights, spec["inputs"], arrays, seed)
+    stored = inputs.state_names(graph) & set(weights or ())
+    try:
+        model = complete(graph.copy() if stored else graph, weights, spec["inputs"], arrays, seed)
+    except ModelError:
+        if not weights or not stored:
+            raise
+        # A Module that was not told of its states saves them, at the batch it trained with.
+        weights = {name: array for name, array in weights.items() if name not in stored}
+        model = complete(graph, weights, spec["inputs"], arrays, seed)
+        notes.append("The saved initial states are for another batch, so they become inputs.")
     model.notes = notes
     return model
 

@@ -67,11 +67,13 @@ def annotate_with_states(graph: Graph) -> None:
 def _annotate_until_settled(graph: Graph) -> None:
     readers = graph.readers()
     products = [node for node in graph.nodes() if node.op in ("FullyConnected", "dot")]
+    by_length = [x for x in graph.nodes() if x.op.startswith("Sequence") and x.inputs[1:]]
     inputs = [node.out() for node in graph.variables().values()]
     while True:
         unknown = sum(map(_is_open_input, inputs))
         annotate(graph)
         _fill({k: v for x in products for k, v in _product_state(x, readers).items()})
+        _fill(dict(map(_lengths_shape, by_length)))
         if sum(map(_is_open_input, inputs)) == unknown:
             return
 
@@ -80,6 +82,12 @@ def _fill(found: dict[Node, Shape]) -> None:
     for node, shape in found.items():
         if node.op == VARIABLE and not node.out().has_shape and shape and all(shape):
             node.shapes[0] = shape
+
+
+def _lengths_shape(reader: Node) -> tuple[Node, Shape]:
+    """One length for each sequence of the batch."""
+    batch_axis = 1 - reader.integer("axis")
+    return reader.inputs[1].node, reader.inputs[0].shape[batch_axis : batch_axis + 1]
 
 
 def _product_state(product: Node, readers: dict[Value, list[Node]]) -> dict[Node, Shape]:
