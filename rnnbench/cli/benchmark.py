@@ -89,6 +89,8 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if (results.folder / RESULTS).exists():
         output.tell(f"Saved in {results.folder}", format_name)
         if not results.complete:
+            if results._run.delivery:
+                output.tell("--save waits until every case is measured.", format_name)
             output.tell("To go on:", format_name)
             output.tell(_resume_command(results), format_name)
     for line in gate_text.paired_gate(results._view) if not stop else ():

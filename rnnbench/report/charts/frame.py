@@ -167,5 +167,5 @@ def log_axis(axis: Axis, values: Iterable[float], most_ticks: int = 7, suffix: s
     ticks = ticks[:: math.ceil(len(ticks) / most_ticks) or 1]
     name = "x" if axis is axis.axes.xaxis else "y"
     axis.axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
-    axis.set_ticks(ticks, [_tick_text(tick) + suffix for tick in ticks])
+    axis.set_ticks(ticks, [f"{x:g}{suffix}" if suffix else _tick_text(x) for x in ticks])
     axis.set_minor_locator(NullLocator())
