@@ -137,7 +137,9 @@ def test_what_does_not_suit_or_differs_by_definition_is_unsupported(
 
 
 def test_a_wrong_kernel_is_caught_with_nd_alone():
-    as_sinh = plant("ops.nd", "module, self.operator.name", "module, self.operator.name.replace('sin', 'sinh')")
+    as_sinh = plant(
+        "ops.nd", "module, self.operator.name", "module, self.operator.name.replace('sin', 'sinh')"
+    )
     assert cli("ops sin cos --shape 4,4 --runs 2 --output out", **as_sinh).returncode == 1
     records = csv_rows()
     assert [x["status"] for x in records] == ["mismatch", "mismatch", "ok", "ok"]

@@ -155,7 +155,9 @@ def test_a_latency_needs_its_unit():
         parse_latency("20", "")
 
 
-def test_a_real_search_leaves_out_a_setting_that_breaks_and_recommends_a_row(monkeypatch, few_passes):
+def test_a_real_search_leaves_out_a_setting_that_breaks_and_recommends_a_row(
+    monkeypatch, few_passes
+):
     monkeypatch.setattr("rnnbench.measure.tuning.candidates._variables", lambda *_: [])
     case = {"shape": "2,3,8", "mode": "inference", "variants": "fused", "runs": 2}
     limits = {"threads": 1, "latency_limit": "1s", "env": "MXNET_ENGINE_TYPE=Bad"}
