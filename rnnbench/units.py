@@ -2,6 +2,8 @@
 
 import math
 import re
+import statistics
+from collections.abc import Iterable
 
 from rnnbench.errors import UsageError
 
@@ -85,6 +87,10 @@ def ratio_text(value: float) -> str:
     if value < 0.1:
         return figure(value, 2)
     return f"{value:.2f}" if value < 10 else figure(value).replace(",", "")
+
+
+def mean_text(speedups: Iterable[float]) -> str:
+    return f"{ratio_text(statistics.geometric_mean(speedups))}x"
 
 
 def speedup_text(speedup: tuple[float, float | None, float | None]) -> str:

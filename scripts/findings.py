@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
-from rnnbench.report.summary import mean_text
 from rnnbench.report.tabular import markdown_table
 from rnnbench.results.stats import Estimate
-from rnnbench.units import figure, ratio_text, speedup_text
+from rnnbench.units import figure, mean_text, ratio_text, speedup_text
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 RUNS = PAGE.with_suffix("")

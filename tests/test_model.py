@@ -46,7 +46,7 @@ def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
     assert [row["status"] for row in csv_rows()] == ["ok"] * 8
     assert f"{ODD}_h2h_weight: LSTM, 3 steps, 4 inputs, 4 hidden, unrolled; fused" in done.stdout
     assert "<b>=" not in Path("out/report.html").read_text()
-    assert Path("out/curve-size.png").exists()
+    assert Path("out/curve-size.png") in rnnbench.plot("out")
     assert sorted(os.listdir('it"s')) == ["fused-0000.params", "fused-symbol.json", "model.onnx"]
     assert {x: Path(x).read_bytes() for x in before} == before
 
@@ -162,6 +162,7 @@ def test_a_block_fused_for_training_keeps_its_trainer_and_checkpoints(example):
                 loss = net(*example)[0].square().sum()
             loss.backward()
             trainer.step(1, ignore_stale_grad=True)
+        mx.nd.waitall()  # BatchNorm moves its running mean in backward, unknown to the engine
         net.save_parameters(f"{name}.params")
     start, a, b = (
         {k: v.asnumpy() for k, v in mx.nd.load(f"{x}.params").items()} for x in ("start", *"ab")

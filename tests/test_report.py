@@ -79,7 +79,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
         ({"fused": 1, "unfused": 2}, "fused.", None),
         ({"fused": 1, "unfused": 1}, "unfused, not clearly ahead of fused", None),
         ({"fused": 2, "unfused": 1}, "unfused.", "Try --variants fused,unfused,packed"),
-        ({"fused": 3, "unfused": 2, "packed": 1}, "packed.", "rnnbench.gluon.pack"),
+        ({"fused": 3, "unfused": 2, "packed": 1}, "packed.", "pack(net.layer)"),
         ({"fused": 3, "unfused": 1, "packed": 2}, "unfused.", "keep them unrolled"),
         ({"fused": 1, "unfused": 2, "native": 3}, "fused.", "gain is oneDNN's"),
     ],

@@ -105,19 +105,26 @@ def _print_plan(run: Run, plans: list[Plan], format_name: str) -> None:
     for result in run.cases:
         if not result.pending and not result.begun and result.measurements[0].reason:
             entries.append((result, result.measurements[0].reason, 0.0))
+    estimated = frozenset().union(*(plan.estimated for plan in plans))
     records = [
-        {"case_id": result.case.id, "plan": fate, "predicted_s": round(seconds, 1) or None}
+        {
+            "case_id": result.case.id,
+            "plan": fate,
+            "predicted_s": round(seconds, 1) or None,
+            "estimated": result.case.id in estimated,
+        }
         for result, fate, seconds in entries
     ]
     output.warn(run.notes)
-    output.print_records(("case_id", "plan", "predicted_s"), records, format_name)
+    output.print_records(("case_id", "plan", "predicted_s", "estimated"), records, format_name)
     total = duration_text(sum(plan.seconds for plan in plans))
-    summary = f"{count_text(len(chosen), 'case')} would run, in about {total}"
+    summary = f"{count_text(len(chosen), 'case')} would run"
+    summary += f" and {len(estimated)} would be estimated" * bool(estimated) + f", in about {total}"
     if left_out:
-        rest = duration_text(sum(each.seconds for each in left_out))
-        summary += f"; {len(left_out)} more would take about {rest}"
+        everything = duration_text(sum(each.seconds for each in chosen + left_out))
+        summary += f". Measuring all {len(chosen + left_out):,} would take about {everything}"
     if run.settings.precision:
         summary += (
             f". That counts the passes after each pilot, if passes scatter by {TYPICAL_SD:.0%}"
         )
-    output.tell(f"{summary}. Estimates sharpen as cases are measured.", format_name)
+    output.tell(f"{summary}. These predictions sharpen as cases are measured.", format_name)

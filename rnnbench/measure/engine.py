@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from rnnbench.measure.context import Context
 from rnnbench.measure.environment import host
-from rnnbench.measure.execution import profiling, schedule
+from rnnbench.measure.estimating import Estimating
+from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.passes import run_pass
 from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
-from rnnbench.measure.planning import precision
+from rnnbench.measure.planning import precision, probes
 from rnnbench.measure.planning.cost import Effort
 from rnnbench.measure.planning.memory_check import admit
 from rnnbench.measure.planning.plan import Plan, Planned, make_plan, replan_wave, wave_seconds
@@ -60,6 +61,7 @@ class Engine:
         self._context, self._run, self._tell = context, run, tell
         self._precheck = Precheck(context)
         self._stages = Stages(run, context, self._report, self.save)
+        self._estimating = Estimating(run, context, self._precheck, self._report, self._save_if_due)
         self._budget_s = budget_seconds(run)
         self._wave_s = wave_seconds(self._budget_s)
         reporting_s = min(_REPORTING_S, self._budget_s / 5)
@@ -67,7 +69,7 @@ class Engine:
         self._end = began + self._budget_s - reporting_s
         self._began, self._elapsed_before = began, run.elapsed_s
         self._next_save = 0.0
-        self._expected_end = began
+        self._expected_end, self._kept_s = began, 0.0
         self._cases = [result.latest for result in run.cases]
         self._finished = 0
         # Precision is cheaper to buy with rounds than with fresh workers.
@@ -96,10 +98,12 @@ class Engine:
         self._admit()
         self._calibrate(math.inf)
         named = self._previewed(self._exempt, math.inf)
-        return [
-            named,
-            self._previewed(self._budgeted, self._seconds_left(self._end) - named.seconds),
-        ]
+        seconds = self._seconds_left(self._end) - named.seconds
+        kept_s = self._kept_for_probes(seconds)
+        rest = self._previewed(self._budgeted, seconds - kept_s)
+        probing = self._estimating.planner.plan(rest.left_out, kept_s)
+        estimated = frozenset(each.case.id for family in probing for each in family.estimated)
+        return [named, rest._replace(seconds=rest.seconds + kept_s, estimated=estimated)]
 
     def _previewed(self, wanted: Wanted, seconds: float) -> Plan:
         scale = 1 + _SEARCH_COST * bool(self._run.tuning)
@@ -131,8 +135,11 @@ class Engine:
             self._calibrate(_CALIBRATION_SHARE * self._budget_s)
         tail_s = _TAIL_SHARE * self._budget_s if self._run.latency_limit_s else 0
         cases_end = self._end if math.isinf(tail_s) else self._end - tail_s
-        for wanted, end in ((self._exempt, math.inf), (self._budgeted, cases_end)):
-            (self._tune if self._run.tuning else self._measure)(wanted, end)
+        measure = self._tune if self._run.tuning else self._measure
+        measure(self._exempt, math.inf)
+        if self._run.estimate:
+            self._measure_and_probe(cases_end)
+        measure(self._budgeted, cases_end)
         for result in self._cases:
             _conclude(result)
         self.save()
@@ -144,10 +151,36 @@ class Engine:
         self._set_deadline(end + _OVERRUN * self._budget_s)
         with contextlib.suppress(BudgetSpent):
             for result in filter(wanted, self._cases):
-                self._profile(result)  # those that an interruption left without
+                self._stages.profile(result)  # those that an interruption left without
             while (plan := self._next_plan(wanted, end)).chosen:
                 self._run_wave(plan, end)
                 self.save()
+
+    def _kept_for_probes(self, seconds: float) -> float:
+        """Of the seconds that are left; none if they are enough to measure everything."""
+        if not self._run.estimate or not self._plan(self._budgeted, seconds).left_out:
+            return 0.0
+        most = kept_s = min(probes.BUDGET_SHARE * self._budget_s, max(seconds, 0))
+        for _ in range(2):  # the less is kept, the fewer cases need probes
+            left_out = self._plan(self._budgeted, seconds - kept_s).left_out
+            kept_s = self._estimating.seconds_needed(left_out, most)
+        return kept_s
+
+    def _measure_and_probe(self, end: float) -> None:
+        """Measures until only the probes' time is left. They come last, to know what is missing."""
+        self._set_deadline(end + _OVERRUN * self._budget_s)
+        with contextlib.suppress(BudgetSpent):
+            while kept_s := self._kept_for_probes(self._seconds_left(end)):
+                plan = self._plan(self._budgeted, self._seconds_left(end) - kept_s)
+                if not plan.chosen:
+                    self._expected_end, self._kept_s = end, 0.0
+                    seconds = min(probes.BUDGET_SHARE * self._budget_s, self._seconds_left(end))
+                    self._estimating.take_probes(plan.left_out, seconds)
+                    break
+                self._kept_s = kept_s
+                self._run_wave(plan, end - kept_s)
+                self.save()
+        self._kept_s = 0.0
 
     def _tune(self, wanted: Wanted, end: float) -> None:
         """One case at a time, so that the budget leaves no search without its result."""
@@ -186,6 +219,10 @@ class Engine:
         self._run.elapsed_s = self._elapsed_before + began - self._began
         self._context.folder.save(self._run)
         self._next_save = began + (self._context.clock() - began) / _SAVING_SHARE
+
+    def _save_if_due(self) -> None:
+        if self._context.clock() >= self._next_save:
+            self.save()
 
     def _admit(self) -> None:
         context, free = self._context, host.available_memory()
@@ -270,9 +307,8 @@ class Engine:
         if settings.precision and result.passes_done and not (result.pending or _piloted(result)):
             self._follow_pilot(result, settings.precision, end)
         self._finished += not result.pending
-        self._profile(result)
-        if context.clock() >= self._next_save:
-            self.save()
+        self._stages.profile(result)
+        self._save_if_due()
 
     def _follow_pilot(self, result: CaseResult, wanted: float, end: float) -> None:
         share = self._seconds_left(end) / (len(self._cases) - self._finished)
@@ -285,29 +321,8 @@ class Engine:
             ]
             result.planned_passes = passes
 
-    def _profile(self, result: CaseResult) -> None:
-        context, run, case = self._context, self._run, result.case
-        if not run.settings.profile or result.pending or not result.passes_done:
-            return
-        if any(each.explanation for each in result.measurements):
-            return
-        self._report(f"profiling {case.title}")
-        if traffic := context.workload.traffic(case):
-            known = {each.threads for each in run.peaks if each.dtype == traffic.dtype}
-            for threads in (count for count in run.thread_counts if count not in known):
-                peaks = profiling.measure_peaks(context, case, threads, traffic.dtype)
-                run.peaks = run.peaks + ([peaks] if peaks else [])
-        measurements = context.copies(result)
-        for role, (contender, measurement) in zip(roles(run), measurements.items(), strict=True):
-            found = profiling.profile(context, case, contender) if measurement.is_timed else None
-            if isinstance(found, str):
-                result.notes = [*result.notes, f"no profile of {role.label}: {found}"]
-            else:
-                measurement.explanation = found
-        result.measurements = list(measurements.values())
-
     def _report(self, activity: str) -> None:
-        left = max(self._seconds_left(self._expected_end), 0)
+        left = max(self._seconds_left(self._expected_end), 0) + self._kept_s
         self._tell(Progress(self._finished, len(self._cases), left, activity))
 
 

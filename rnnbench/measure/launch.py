@@ -79,6 +79,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         gate=None if how.fail_slower is None else Gate(how.fail_slower, how.strict),
         tuning=tuning,
         latency_limit_s=how.latency_limit,
+        estimate=how.estimate and not tuning,
         overview=listed.overview,
         delivery=listed.delivery,
         notes=listed.notes + notes,
@@ -137,6 +138,7 @@ def resumed_run(stored: Run, limits: RunLimits) -> Run:
         "budget_s": limits.budget,
         "timeout_s": limits.timeout,
         "max_memory_mb": limits.max_memory,
+        "estimate": stored.estimate and limits.estimate,
     }
     return replace(stored, cases=cases, **{k: v for k, v in new.items() if v is not None})
 

@@ -131,6 +131,11 @@ class RunLimits:
     max_memory: float | None = option(
         None, units.parse_megabytes, "SIZE", "Keep the workers under this, as in 8GB.", "8GB"
     )
+    estimate: bool = switch(
+        "Spend none of the budget on estimating the cases that do not fit.",
+        default=True,
+        flag="--no-estimate",
+    )
 
 
 @dataclass(frozen=True)

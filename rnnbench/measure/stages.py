@@ -1,4 +1,4 @@
-"""What the engine does around the passes, for runs that ask: tuning, tails and delivery."""
+"""What the engine does around the passes, for runs that ask: tuning, profiles, tails, delivery."""
 
 import contextlib
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnbench.measure.context import Context
 from rnnbench.measure.environment.probe import question
-from rnnbench.measure.execution import tail
+from rnnbench.measure.execution import profiling, tail
 from rnnbench.measure.execution.pool import BudgetSpent, Fault
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.tuning.candidates import candidates
@@ -16,6 +16,7 @@ from rnnbench.measure.tuning.search import search
 from rnnbench.results import latency
 from rnnbench.results.model import CaseResult, Contender, Measurement, Run
 from rnnbench.results.rows import Row, rows_by_case
+from rnnbench.results.settings import roles
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,27 @@ class Stages:
                 for attempt in filter(None, (result, result.retry)):
                     attempt.measurements.append(Measurement(skipped=True))
         return self.run.contenders.index(contender)
+
+    def profile(self, result: CaseResult) -> None:
+        context, run, case = self.context, self.run, result.case
+        if not run.settings.profile or result.pending or not result.passes_done:
+            return
+        if any(each.explanation for each in result.measurements):
+            return
+        self.report(f"profiling {case.title}")
+        if traffic := context.workload.traffic(case):
+            known = {each.threads for each in run.peaks if each.dtype == traffic.dtype}
+            for threads in (count for count in run.thread_counts if count not in known):
+                peaks = profiling.measure_peaks(context, case, threads, traffic.dtype)
+                run.peaks = run.peaks + ([peaks] if peaks else [])
+        measurements = context.copies(result)
+        for role, (contender, measurement) in zip(roles(run), measurements.items(), strict=True):
+            found = profiling.profile(context, case, contender) if measurement.is_timed else None
+            if isinstance(found, str):
+                result.notes = [*result.notes, f"no profile of {role.label}: {found}"]
+            else:
+                measurement.explanation = found
+        result.measurements = list(measurements.values())
 
     def sample_tails(self, end: float) -> None:
         """From the highest throughput down, until one row is shown to meet the latency limit."""

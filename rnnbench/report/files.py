@@ -52,7 +52,7 @@ def write_report(view: View, path: Path) -> list[Path]:
 
     folder = check_writable(view.workload, path)
     written, images = _write_tables(view, folder), []
-    if any(row.time for row in view.rows):
+    if any(row.time or row.estimated for row in view.rows):
         from rnnbench.report.charts import rendered_charts  # matplotlib takes a second to load
 
         for chart in rendered_charts(view):

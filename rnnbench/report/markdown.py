@@ -2,7 +2,7 @@
 
 import re
 
-from rnnbench.report import explanation, gate_text, summary
+from rnnbench.report import estimates, explanation, gate_text, summary
 from rnnbench.report.columns import columns_for
 from rnnbench.report.tabular import escape_markdown, markdown_table
 from rnnbench.report.view import View, printable
@@ -47,6 +47,8 @@ def markdown_report(view: View) -> str:
         _table("Results", ["case", *(column.heading for column in columns)], results),
         _bullets(summary.conclusions(view) + reasons + notes + summary.warnings(view)),
         _code(summary.instructions(view), "text"),
+        _bullets(estimates.sentences(view)),
+        _table(estimates.TITLE, estimates.HEADINGS, estimates.table(view)),
         _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),
         "Intervals are 95% and describe this machine during this run:\n",
         _bullets(view.machines()),

@@ -7,7 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rnnbench.report import explanation, gate_text, summary
+from rnnbench.report import estimates, explanation, gate_text, summary
 from rnnbench.report.columns import columns_for
 from rnnbench.report.view import View, environment_facts
 from rnnbench.results import stats
@@ -55,6 +55,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             columns=columns_for(view, rows),
             charts=[(title, base64.b64encode(svg).decode()) for title, svg in charts],
             summary=summary,
+            estimates=estimates,
             gate=gate_text.paired_gate(view),
             explanation=explanation,
             samples=_samples,

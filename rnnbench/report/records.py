@@ -15,7 +15,8 @@ _HEADER = (
     "speedup_high,max_error,peak_mb,verdict,first_step_ms,p50_ms,p90_ms,p99_ms,passes,paired,"
     "noise,notes,alias_of,engine_forward_ms,engine_backward_ms,run,"
     "env,setting_speedup,setting_speedup_low,setting_speedup_high,min_steps,projection,"
-    "recommended,p99_low_ms,p99_high_ms"
+    "recommended,p99_low_ms,p99_high_ms,"
+    "estimated_speedup,estimated_speedup_low,estimated_speedup_high,estimated_time_ms"
 )
 
 
@@ -72,4 +73,6 @@ def _values(row: Row, view: View) -> dict[str, Any]:
         "recommended": view.is_recommended(row) if row.run.latency_limit_s else None,
         "p99_low_ms": row.p99 and row.p99.low,
         "p99_high_ms": row.p99 and row.p99.high,
+        **_estimate("estimated_speedup", row.estimated and row.estimated.speedup),
+        "estimated_time_ms": row.estimated and row.estimated.time_ms,
     }

@@ -1,6 +1,5 @@
 """What the measurements say, in sentences. Each follows from this run's samples alone."""
 
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +8,7 @@ from rnnbench.report.view import View, named
 from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, figure, ratio_text, speedup_text
+from rnnbench.units import count_text, figure, mean_text, speedup_text
 
 LISTED_SINGLY = 8
 """Up to this many cases are each given a sentence; more are counted."""
@@ -32,10 +31,6 @@ def _compared(rows: Iterable[Row]) -> dict[str, list[Row]]:
         if row.speedup and row.at_first_setting and not (row.is_baseline or row.case.alias_of):
             by_label.setdefault(row.label, []).append(row)
     return by_label
-
-
-def mean_text(speedups: Iterable[float]) -> str:
-    return f"{ratio_text(statistics.geometric_mean(speedups))}x"
 
 
 def _mean_speedup(rows: Sequence[Row]) -> str:

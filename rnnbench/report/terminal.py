@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rnnbench.report import explanation, summary
+from rnnbench.report import estimates, explanation, summary
 from rnnbench.report.columns import Column, columns_for
 from rnnbench.report.view import View, printable
 from rnnbench.results.model import FAULTS
@@ -106,13 +106,17 @@ def print_results(console: Console, view: View) -> None:
             _print_case(console, layout, each, name_fastest=len(shown) > summary.LISTED_SINGLY)
     for each in shown if view.workload.profile_categories else ():
         _print_explanations(console, view, each)
+    if estimated := estimates.table(view):
+        console.print()
+        say(console, f"{estimates.TITLE}:", "cyan")
+        print_grid(console, estimates.HEADINGS, estimated)
     if means := summary.group_means(view):
         console.print()
         print_grid(console, ("group", "variant", "geometric mean", "cases"), means)
     console.print()
     for sentence in summary.headlines(view):
         say(console, sentence, "bold")
-    for sentence in summary.conclusions(view) + _left_to_run(view):
+    for sentence in summary.conclusions(view) + _left_to_run(view) + estimates.sentences(view):
         say(console, sentence)
     for line in summary.instructions(view):
         console.print(printable(line), soft_wrap=True)  # unwrapped, so that it can be pasted

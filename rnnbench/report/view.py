@@ -81,6 +81,11 @@ class View:
         other = next(alike, yardsticks[0] if yardsticks else None)
         return versus(row, other) if other and other.status == "ok" else None
 
+    def estimated_speedup(self, row: Row) -> Estimate | None:
+        """For charts. In an overlay, only the first run's are over the charts' baseline."""
+        is_first = row.source == next(iter(self.runs))
+        return row.estimated.speedup if row.estimated and is_first else None
+
     def machines(self) -> list[str]:
         return [named(name, machine_text(run)) for name, run in self.runs.items()]
 

@@ -130,6 +130,15 @@ class CaseResult(Struct):
         return self.retry or self
 
 
+class Family(Struct):
+    """Cases that differ only in length, from which those not measured are estimated."""
+
+    lengths: dict[str, Positive]
+    """By case id, of the run's cases and of the probes."""
+    probes: list[CaseResult] = []
+    """Short cases, timed for the estimates alone."""
+
+
 class Settings(Struct, frozen=True):
     """How cases are run. Samples taken under other settings are never mixed in."""
 
@@ -241,10 +250,17 @@ class Run(Struct, kw_only=True):
     """What it then said."""
     notes: list[str] = []
     peaks: list[MachinePeaks] = field(default_factory=list, name="limits")
+    estimate: bool = False
+    """Whether part of the budget goes to estimating the cases that it cannot cover."""
+    families: dict[str, Family] = {}
     cases: list[CaseResult] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        attempts = (each for result in self.cases for each in (result, result.latest))
+        attempts = [each for result in self.cases for each in (result, result.latest)]
+        for family in self.families.values():
+            attempts += family.probes
+            if any(probe.case.id not in family.lengths for probe in family.probes):
+                raise ValueError("a probe has no length")
         if any(len(result.measurements) != len(self.contenders) for result in attempts):
             raise ValueError("a case does not have one measurement per contender")
         if any(each.interpreter not in self.environment.interpreters for each in self.contenders):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rnnbench.results import stats
+from rnnbench.results.extrapolation import Estimated, Extrapolation
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run, Status
 from rnnbench.results.settings import Role, roles, tuned_roles
 from rnnbench.results.stats import Estimate
@@ -33,6 +34,8 @@ class Row:
     """The run's name, where several are shown together."""
     default_speedup: Estimate | None = None
     """Of a tuned row: the speedup with both sides at their default settings."""
+    estimated: Estimated | None = None
+    """Of a row that was not run, from shorter cases."""
 
     @property
     def contender(self) -> Contender:
@@ -109,10 +112,14 @@ def rows_by_case(run: Run, source: str = "") -> list[list[Row]]:
     by_id, places = {result.case.id: result for result in run.cases}, roles(run)
     if run.tuning:
         places = tuned_roles(run)
-    return [
+    cases = [
         _case_rows(run, each.case, by_id[each.case.alias_of or each.case.id], places, source)
         for each in run.cases
     ]
+    estimates = Extrapolation(run).estimates()
+    for rows in cases if estimates else ():
+        rows[:] = [replace(x, estimated=estimates.get((x.case.id, x.index))) for x in rows]
+    return cases
 
 
 def _status(result: CaseResult, measurement: Measurement, pending: bool) -> tuple[Status, str]:

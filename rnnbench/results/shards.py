@@ -8,7 +8,7 @@ import msgspec
 
 from rnnbench.errors import UsageError
 from rnnbench.results.differences import run_differences
-from rnnbench.results.model import Case, CaseResult, Run, Shard
+from rnnbench.results.model import Case, CaseResult, Family, Run, Shard
 from rnnbench.values import MAX_SHARDS
 
 
@@ -70,8 +70,18 @@ def merge(runs: Sequence[tuple[str, Run]]) -> Run:
         peaks=list({(x.threads, x.dtype): x for _, run in runs[::-1] for x in run.peaks}.values()),
         elapsed_s=sum(run.elapsed_s for _, run in runs),
         notes=list(dict.fromkeys(notes)),
+        families=_merged_families([run for _, run in runs]),
         cases=list(cases.values()),
     )
+
+
+def _merged_families(runs: Sequence[Run]) -> dict[str, Family]:
+    merged: dict[str, Family] = {}
+    for name, family in (each for run in runs for each in run.families.items()):
+        known = merged.get(name, Family({}))
+        probes = {each.case.id: each for each in sorted(known.probes + family.probes, key=_worth)}
+        merged[name] = Family(known.lengths | family.lengths, list(probes.values()))
+    return merged
 
 
 def _without_shard(command: list[str]) -> list[str]:

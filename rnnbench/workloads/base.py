@@ -200,6 +200,17 @@ class Workload(ABC):
         """A few quick cases whose times seed the predictions for these."""
         return []
 
+    def length(self, case: Case) -> int:
+        """A size in which the time is nearly linear; 0 if the case cannot be estimated by one."""
+        return 0
+
+    def at_length(self, case: Case, length: int) -> Case:
+        raise NotImplementedError
+
+    def family(self, case: Case) -> str:
+        """Equal for cases that differ only in length."""
+        return case.id
+
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
     ) -> list[ProfileEntry]:

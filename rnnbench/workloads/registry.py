@@ -23,7 +23,7 @@ def checked(run: Run, source: str) -> Run:
     try:
         if run.settings.workload not in WORKLOADS:
             raise ValueError(f"{run.settings.workload!r} is not a workload")
-        for result in run.cases:
+        for result in run.cases + [x for family in run.families.values() for x in family.probes]:
             WORKLOADS[run.settings.workload].check_spec(result.case.spec)
     except (msgspec.MsgspecError, ValueError) as error:
         raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None

@@ -60,7 +60,7 @@ def pair_of_rounds(members: Sequence[T], seed: str, number: int) -> list[list[T]
 
 
 def passes_for_round(planned: int, round_s: float) -> int:
-    return FEWEST_PASSES if round_s > SLOW_ROUND_S else planned
+    return min(planned, FEWEST_PASSES) if round_s > SLOW_ROUND_S else planned
 
 
 def sampling_seconds(steps_s: Sequence[float], sampling_s: float) -> float:

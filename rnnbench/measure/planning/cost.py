@@ -112,13 +112,16 @@ class CostModel:
         restarts = 0 if paired else len(costs) * self.startup_s
         return sum(cost.setup for cost in costs) + rounds + restarts
 
-    def remaining_seconds(self, result: CaseResult, effort: Effort) -> float:
-        """To finish the case: with `effort` if it has not begun, else as it was planned."""
+    def remaining_seconds(self, result: CaseResult, effort: Effort, fresh: bool = True) -> float:
+        """To finish the case: with `effort` if it has not begun, else as it was planned.
+
+        Without `fresh`, its first pass takes whatever workers there are.
+        """
         if result.begun:
             left = max(result.planned_passes - result.passes_done, 0)
             return left * self.pass_seconds(result, result.sampling_s)
         costs = self._costs(result)
         passes = schedule.passes_for_round(effort.passes, sum(cost.step for cost in costs))
         once = _CHECK_SHARE * sum(cost.setup for cost in costs)
-        once += self.startup_s if self._workload.fresh_first_pass else 0
+        once += self.startup_s if fresh and self._workload.fresh_first_pass else 0
         return once + passes * self._pass_seconds(costs, result.paired, effort.sampling_s)

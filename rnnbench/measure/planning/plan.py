@@ -23,6 +23,8 @@ class Plan(NamedTuple):
     """In the order they will run."""
     left_out: list[Planned]
     seconds: float
+    estimated: frozenset[str] = frozenset()
+    """In a preview, the ids of those left out that would get an estimate."""
 
     def first_wave(self, wave_s: float) -> list[CaseResult]:
         wave = affordable(self.chosen, wave_s, in_order=True) or self.chosen[:1]

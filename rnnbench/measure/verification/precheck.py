@@ -7,6 +7,7 @@ from rnnbench.measure.context import Context, in_trouble, record_checks
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.verification.tensors import (
+    Snapshot,
     discard_snapshots,
     largest_difference,
     take_snapshots,
@@ -61,12 +62,15 @@ class Precheck:
         if context.config.settings.verify and checks.small and session.members:
             snapshots = take_snapshots(session, scratch)
             truth = context.reference(context.tracing_pool, case, checks.small)
-            if isinstance(truth, Fault):
+            optional = checks.reference == "if it can"
+            if isinstance(truth, Fault) and not optional:
                 fault = Fault("failed", f"the reference could not run: {truth.reason}", truth.log)
                 session.faults |= dict.fromkeys(session.members, fault)
-            elif truth:
+            elif isinstance(truth, Snapshot):
                 where = f"{context.workload.reference_name} at a small shape"
-                report.checks = against_reference(snapshots, truth, checks.tolerance, where)
+                report.checks = against_reference(
+                    snapshots, truth, checks.tolerance, where, partial=optional
+                )
             for effect in checks.effects:
                 self._test_effect(session, effect, checks.tolerance, report)
             discard_snapshots(scratch)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
@@ -17,7 +17,7 @@ from rnnbench.report.charts.frame import (
     shortened,
     wrapped,
 )
-from rnnbench.report.charts.series import SeriesStyles
+from rnnbench.report.charts.series import HOLLOW, SeriesStyles
 from rnnbench.report.charts.slices import THREADS, coordinate, slice_title, slices
 from rnnbench.report.view import View
 from rnnbench.results.ranking import versus
@@ -27,6 +27,9 @@ from rnnbench.workloads.charts import Curve, Dimension
 
 _MOST_PANELS = 12
 _PANEL_INCHES = 4.0, 2.9
+_SIDESTEP = 0.012
+"""Between series at one value, as a share of the axis."""
+_DOTTED = {"linestyle": ":"}
 
 
 class Crossover(NamedTuple):
@@ -57,7 +60,7 @@ def crossovers(points: Points) -> list[Crossover]:
 
 def draw(chart: Curve, view: View) -> ChartFrame | None:
     title = f"Speedup over {view.baseline_name} by {chart.along.name}"
-    return _draw(view, chart.along, view.speedup, title)
+    return _draw(view, chart.along, lambda x: view.speedup(x) or view.estimated_speedup(x), title)
 
 
 def scaling(view: View) -> ChartFrame | None:
@@ -108,18 +111,21 @@ def _draw(
     legend = styles.legend(names.values())
     for handle, name in zip(legend, names, strict=True):
         handle.set_label(shortened(name))
-    lines = [
-        {
+
+    def series(group: list[Row], estimated: bool) -> dict[str, Points]:
+        return {
             name: sorted(
                 (coordinate(view, row, axis), speedups[id(row)])
                 for row in group
-                if _series_name(row, axis) == name
+                if _series_name(row, axis) == name and bool(row.estimated) == estimated
             )
             for name in names
         }
-        for group in shown
-    ]
+
+    lines = [series(group, estimated=False) for group in shown]
     note = "Bars are 95% intervals." + " The dashed line is perfect scaling." * bool(ideal_from)
+    if any(row.estimated for row in itertools.chain(*shown)):
+        note += " Hollow points are estimated, not measured."
     if any(crossovers(points) for panel in lines for points in panel.values()):
         note += (
             " A ring marks a crossover, interpolated between the clear loss and the clear win "
@@ -132,13 +138,16 @@ def _draw(
     frame = ChartFrame(view, title, *size, legend, note)
     inches = frame.width / columns - 1
     for axes, group, panel in zip(frame.grid(len(shown), columns), shown, lines, strict=True):
-        marks = [
-            f"{name} {each}"
-            for name, points in panel.items()
-            for each in _plot(axes, points, styles, names[name])
-        ]
-        xs = sorted({x for points in panel.values() for x, _ in points})
-        ys = [y for points in panel.values() for _, each in points for y in each if y]
+        marks, estimated = [], series(group, estimated=True)
+        present = [name for name in names if panel[name] or estimated[name]]
+        xs = sorted({coordinate(view, row, axis) for row in group})
+        for number, name in enumerate(present):
+            # Side by side, so that no interval hides another.
+            shift = (xs[-1] / xs[0]) ** (_SIDESTEP * (number - (len(present) - 1) / 2))
+            style = styles.of(names[name])
+            plot_line(axes, [(x * shift, y) for x, y in estimated[name]], style | HOLLOW | _DOTTED)
+            marks += [f"{name} {each}" for each in _plot(axes, panel[name], style, shift)]
+        ys = [y for row in group for y in speedups[id(row)] if y]
         if ideal_from:
             ideal = [x / ideal_from for x in xs]
             axes.plot(xs, ideal, color=GREY, linestyle="--", linewidth=1)
@@ -149,11 +158,10 @@ def _draw(
     return frame
 
 
-def _plot(axes: Axes, points: Points, styles: SeriesStyles, label: str) -> list[Crossover]:
-    style = styles.of(label)
-    plot_line(axes, points, style)
+def _plot(axes: Axes, points: Points, style: dict[str, Any], shift: float) -> list[Crossover]:
+    plot_line(axes, [(x * shift, y) for x, y in points], style)
     found = crossovers(points)
-    rings = [each.near for each in found]
+    rings = [each.near * shift for each in found]
     axes.plot(rings, [1] * len(rings), "o", markersize=11, fillstyle="none", color=style["color"])
     return found
 

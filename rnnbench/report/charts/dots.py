@@ -16,7 +16,7 @@ from rnnbench.report.charts.frame import (
     shortened,
     text_inches,
 )
-from rnnbench.report.charts.series import SeriesStyles, series_of
+from rnnbench.report.charts.series import HOLLOW, SeriesStyles, series_of
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -36,6 +36,10 @@ class _Quantity:
     axis: str
     of: Callable[[Row], Estimate | None]
     is_ratio: bool = False
+    estimated: Callable[[Row], Estimate | None] = lambda _: None
+
+    def drawn(self, row: Row) -> Estimate | None:
+        return self.of(row) or self.estimated(row)
 
     def text(self, value: float) -> str:
         return f"{ratio_text(value)}x" if self.is_ratio else figure(value)
@@ -56,7 +60,8 @@ def speedups(view: View) -> ChartFrame | None:
     if all(row.status == "unsupported" for row in rivals):
         return None
     axis = f"speedup over {shortened(baseline, 24)} (log scale)"
-    return _draw(view, _Quantity(f"Speedup over {baseline}", axis, view.speedup, True), rivals)
+    title = f"Speedup over {baseline}"
+    return _draw(view, _Quantity(title, axis, view.speedup, True, view.estimated_speedup), rivals)
 
 
 def setting_speedups(view: View) -> ChartFrame | None:
@@ -94,8 +99,10 @@ def _label(view: View, row: Row) -> str:
     return shortened(name + view.workload.short_title(row.case), 50)
 
 
-def _panels(view: View, rows: list[Row], pitch: float) -> tuple[list[_Panel], bool]:
-    timed = {row.case.id for row in view.rows if row.time and not row.case.alias_of}
+def _panels(
+    view: View, rows: list[Row], estimated: set[str], pitch: float
+) -> tuple[list[_Panel], bool]:
+    timed = {row.case.id for row in view.rows if row.time and not row.case.alias_of} | estimated
     groups: dict[str, dict[str, list[Row]]] = {}
     for row in sorted(rows, key=lambda each: tuple(view.workload.sort_key(each.case))):
         if row.case.id in timed:
@@ -139,11 +146,12 @@ def _flow(panels: list[_Panel], pitch: float) -> list[list[_Panel]]:
 
 
 def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None:
-    series = series_of(row for row in rows if quantity.of(row)) or series_of(rows)
+    series = series_of(row for row in rows if quantity.drawn(row)) or series_of(rows)
     cases = len({row.case.id for row in rows if row.time})
-    annotated = cases * len(series) <= 40
+    estimated = {row.case.id for row in rows if quantity.estimated(row)}
+    annotated = (cases + len(estimated)) * len(series) <= 40
     pitch = 0.17 * len(series) + 0.14 if annotated else 0.075 * len(series) + 0.1
-    panels, pooled = _panels(view, rows, pitch)
+    panels, pooled = _panels(view, rows, estimated, pitch)
     if not panels:
         return None
     pitch = 0.2 * len(series) + 0.1 if pooled else pitch
@@ -152,11 +160,13 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None
     plot = max(6.5 - labels, 4.0) if len(columns) == 1 else 3.1
     height = max(sum(_ABOVE + _BELOW + pitch * len(x.lines) for x in column) for column in columns)
     styles = SeriesStyles(view)
-    note = f"{count_text(cases, 'case')}." + ("" if pooled else " Bars are 95% intervals.")
+    note = count_text(cases, "case")
+    note += f" measured, and {len(estimated):,} estimated (hollow)." if estimated else "."
+    note += "" if pooled else " Bars are 95% intervals."
     note += f" {view.workload.title_note}" * (not pooled)
     width = MARGIN + len(columns) * (labels + plot + 0.3)
     frame = ChartFrame(view, quantity.title, width, height, styles.legend(series), note)
-    estimates = [estimate for row in rows if (estimate := quantity.of(row))]
+    estimates = [estimate for row in rows if (estimate := quantity.drawn(row))]
     extent = [value for each in estimates for value in each if value] + [1.0] * quantity.is_ratio
     if annotated:
         extent.append(max(extent) * max(max(extent) / min(extent), 1.5) ** 0.16)
@@ -185,7 +195,7 @@ def _label_axes(axes: Axes, panel: _Panel, quantity: _Quantity) -> None:
     for y, line in enumerate(panel.lines):
         if y % 2:
             axes.axhspan(y - 0.5, y + 0.5, color="#f5f5f5", zorder=0, linewidth=0)
-        if not any(map(quantity.of, line.rows)):
+        if not any(map(quantity.drawn, line.rows)):
             statuses = dict.fromkeys(row.status for row in line.rows if row.status != "ok")
             why = ", ".join(statuses) or "the baseline was not ok"
             where = axes.get_yaxis_transform()
@@ -204,26 +214,26 @@ def _plot_series(
     pooled: bool,
 ) -> None:
     offset = (series.index(label) - (len(series) - 1) / 2) / (len(series) + 0.6)
-    points = [
-        (y + offset, estimate)
-        for y, line in enumerate(panel.lines)
-        for row in line.rows
-        if row.label == label and (estimate := quantity.of(row))
-    ]
-    style, ys = styles.of(label), [y for y, _ in points]
-    values = [each.value for _, each in points]
-    axes.plot(values, ys, ls="", markersize=4.5, alpha=0.3 if pooled else 1, **style)
-    highs = [each.high or each.value for _, each in points]
-    if not pooled:
-        lows = [each.low or each.value for _, each in points]
-        axes.hlines(ys, lows, highs, color=style["color"], linewidth=1.4)
-    for y, value, high in zip(ys, values, highs, strict=True) if annotated else ():
-        axes.annotate(
-            quantity.text(value),
-            (high, y),
-            (6, 0),
-            textcoords="offset points",
-            va="center",
-            size=FONT_SIZE - 1,
-            bbox={"color": "#f5f5f5" if round(y) % 2 else "white", "pad": 0},
-        )
+    rows = [(y + offset, x) for y, line in enumerate(panel.lines) for x in line.rows]
+    for of, is_estimate in ((quantity.of, False), (quantity.estimated, True)):
+        points = [(y, got) for y, row in rows if row.label == label and (got := of(row))]
+        if not points:
+            continue
+        style, ys = styles.of(label) | (HOLLOW if is_estimate else {}), [y for y, _ in points]
+        values = [each.value for _, each in points]
+        axes.plot(values, ys, ls="", markersize=4.5, alpha=0.3 if pooled else 1, **style)
+        highs = [each.high or each.value for _, each in points]
+        if not pooled:
+            lows = [each.low or each.value for _, each in points]
+            width = 0.6 if is_estimate else 1.4
+            axes.hlines(ys, lows, highs, color=style["color"], linewidth=width, zorder=1.9)
+        for y, value, high in zip(ys, values, highs, strict=True) if annotated else ():
+            axes.annotate(
+                "~" * is_estimate + quantity.text(value),
+                (high, y),
+                (6, 0),
+                textcoords="offset points",
+                va="center",
+                size=FONT_SIZE - 1,
+                bbox={"color": "#f5f5f5" if round(y) % 2 else "white", "pad": 0},
+            )

@@ -141,7 +141,7 @@ def plot_line(axes: Axes, points: Points, style: dict[str, Any]) -> None:
     axes.plot(xs, [each.value for _, each in points], markersize=4.5, **style)
     lows = [each.low or each.value for _, each in points]
     highs = [each.high or each.value for _, each in points]
-    axes.vlines(xs, lows, highs, color=style["color"], linewidth=1)
+    axes.vlines(xs, lows, highs, color=style["color"], linewidth=1, zorder=1.9)
 
 
 def _tick_text(value: float) -> str:

@@ -5,15 +5,17 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.patches import Rectangle
 
 from rnnbench.report.charts.frame import FONT_SIZE, ChartFrame, wrapped
 from rnnbench.report.charts.slices import coordinate, slice_title, slices
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import ratio_text
+from rnnbench.results.stats import Estimate
+from rnnbench.units import figure, ratio_text
 from rnnbench.workloads.charts import Heatmap
 
-_MOST_PANELS = 9
+_MOST_PANELS = 12
 _MOST_VALUES = 12
 _COLOURS = "RdBu"
 
@@ -23,7 +25,10 @@ def _values(view: View, group: list[Row], axis: str) -> list[int]:
 
 
 def draw(chart: Heatmap, view: View) -> ChartFrame | None:
-    rows, names = [x for x in view.rows if view.speedup(x)], (chart.across.name, chart.down.name)
+    speedups = {
+        id(x): got for x in view.rows if (got := view.speedup(x) or view.estimated_speedup(x))
+    }
+    rows, names = [x for x in view.rows if id(x) in speedups], (chart.across.name, chart.down.name)
     variants = [row.contender.variant for row in rows]
     if not rows:
         return None
@@ -45,12 +50,21 @@ def draw(chart: Heatmap, view: View) -> ChartFrame | None:
     columns = min(len(shown), 2)
     width = columns * max(0.55 * across + 1.2, 3.6) + 1.2
     height = max(math.ceil(len(shown) / columns) * (0.36 * down + 1.2), 2.8)
-    note = "Blue: faster. Red: slower. In brackets: no clear difference. Grey: not measured."
+    drawn = [row for group in shown for row in group]
+    cells = sum(math.prod(len(_values(view, group, x)) for x in names) for group in shown)
+    keys = {
+        "Blue: faster.": any(speedups[id(row)].value > 1 for row in drawn),
+        "Red: slower.": any(speedups[id(row)].value < 1 for row in drawn),
+        "In brackets: no clear difference.": not all(_is_clear(speedups[id(x)]) for x in drawn),
+        "Hollow, with ~: estimated.": any(row.estimated for row in drawn),
+        "Grey: not measured.": cells > len(drawn),
+    }
+    note = " ".join(key for key, applies in keys.items() if applies)
     if len(shown) < len(groups):
         note += f" These are the fullest {len(shown)} of {len(groups)} maps."
     title = f"Speedup of {subject} over {view.baseline_name} by {' and '.join(names)}"
     frame = ChartFrame(view, title, width, height, [], note)
-    logs = [math.log2(x.value) for group in shown for x in map(view.speedup, group) if x]
+    logs = [math.log2(speedups[id(row)].value) for row in drawn]
     reach = max(math.ceil(max(map(abs, logs))), 1)
     scale = ScalarMappable(Normalize(-reach, reach), _COLOURS)
     panels = frame.grid(len(shown), columns)
@@ -59,7 +73,7 @@ def draw(chart: Heatmap, view: View) -> ChartFrame | None:
             f", {group[0].label}" if len(labels) > 1 else ""
         )
         axes.set_title("\n".join(wrapped(heading, (frame.width - 1.2) / columns - 1, 10)))
-        _paint(axes, view, chart, group, reach)
+        _paint(axes, view, chart, [(row, speedups[id(row)]) for row in group], reach)
     bar = frame.figure.colorbar(scale, ax=panels, label="speedup (log scale)", aspect=8 * height)
     powers = sorted(
         {sign * n for n in range(0, reach + 1, math.ceil(reach / 3)) for sign in (1, -1)}
@@ -68,28 +82,36 @@ def draw(chart: Heatmap, view: View) -> ChartFrame | None:
     return frame
 
 
-def _paint(axes: Axes, view: View, chart: Heatmap, group: list[Row], reach: int) -> None:
+def _is_clear(speedup: Estimate) -> bool:
+    return speedup.verdict in ("faster", "slower")
+
+
+def _paint(
+    axes: Axes, view: View, chart: Heatmap, cells: list[tuple[Row, Estimate]], reach: int
+) -> None:
     """A dense sweep is thinned to evenly spaced values, so that every cell can hold its figure."""
     names = chart.across.name, chart.down.name
     columns, lines = (
         values[:: math.ceil(len(values) / _MOST_VALUES)]
-        for values in (_values(view, group, axis) for axis in names)
+        for values in (_values(view, [row for row, _ in cells], axis) for axis in names)
     )
     grid = [[math.nan] * len(columns) for _ in lines]
-    for row in group:
+    for row, speedup in cells:
         across, down = (coordinate(view, row, axis) for axis in names)
-        if (speedup := view.speedup(row)) and across in columns and down in lines:
+        if across in columns and down in lines:
             x, y = columns.index(across), lines.index(down)
             grid[y][x] = math.log2(speedup.value)
-            text = ratio_text(speedup.value)
+            text = f"~{figure(speedup.value, 2)}" if row.estimated else ratio_text(speedup.value)
+            if row.estimated:
+                axes.add_patch(Rectangle((x - 0.4, y - 0.34), 0.8, 0.68, color="white", zorder=2))
             axes.text(
                 x,
                 y,
-                text if speedup.verdict in ("faster", "slower") else f"({text})",
+                text if _is_clear(speedup) else f"({text})",
                 ha="center",
                 va="center",
                 size=FONT_SIZE - 1,
-                color="white" if abs(grid[y][x]) > 0.6 * reach else "black",
+                color="white" if abs(grid[y][x]) > 0.6 * reach and not row.estimated else "black",
             )
     axes.set_facecolor("#cccccc")
     axes.pcolormesh(

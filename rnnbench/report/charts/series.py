@@ -16,6 +16,8 @@ from rnnbench.results.rows import Row
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
 _MARKERS = "osD^vPX*<>ph"
 _GOLDEN_RATIO = 0.618034
+HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
+"""How an estimate is told from a measurement."""
 
 
 def colour(index: int) -> str:

@@ -76,6 +76,14 @@ def gluon_array(values: Array, ctx: Any) -> Any:
     return mx.nd.array(values, dtype=values.dtype, ctx=ctx)
 
 
+def array_view(values: Array) -> Any:
+    """NumPy's own memory as an array for Gluon to copy from. Never compute on it.
+
+    NumPy asks for huge pages, which a user's parameters would not have.
+    """
+    return (mx.npx if IS_V2 else mx.nd).from_numpy(values, zero_copy=True)
+
+
 def _empty_pool(ctx: Any) -> None:
     mx.nd.waitall()
     with contextlib.suppress(mx.MXNetError):  # before first use there is no pool

@@ -23,7 +23,7 @@ class RnnData:
         self.shapes = {**self.spec.weight_shapes(), **self.spec.head_shapes()}
 
     def _uniform(self, name: str, shape: tuple[int, ...], bound: float = 1.0) -> Array:
-        return seeded.uniform(self._seed, name, shape, self.spec.dtype, -bound, bound)
+        return seeded.symmetric(self._seed, name, shape, self.spec.dtype, bound)
 
     def weight(self, name: str) -> Array:
         spec, shape = self.spec, self.shapes[name]

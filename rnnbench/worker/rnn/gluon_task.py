@@ -8,7 +8,15 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import FEATURES, IS_V2, MxnetTask, context_name, gluon_array, mx
+from ..frameworks.mxnet_adapter import (
+    FEATURES,
+    IS_V2,
+    MxnetTask,
+    array_view,
+    context_name,
+    gluon_array,
+    mx,
+)
 from ..protocol import Job, Unsupported
 from ..task import Array, Tensors
 from .data import RnnData
@@ -72,8 +80,8 @@ class GluonRnn(MxnetTask):
                 values = self._data.weight(name)
             parameter.shape = values.shape
             parameter.grad_req = "write" if self.spec.training else "null"
-            parameter.initialize(mx.init.Zero(), self.ctx)
-            parameter.set_data(self._array(values))
+            # As `load_parameters` does. `initialize` and `set_data` would copy three times.
+            parameter._load_init(array_view(values), self.ctx)
 
     def _prepare_training(self) -> None:
         self._input.attach_grad()

@@ -108,7 +108,7 @@ class OpsWorkload(Workload):
     def checks(self, case: Case) -> Checks:
         spec, tolerance = case.spec, _TOLERANCES[case.spec["dtype"]]
         if spec["registered"] == "RNN" and "sequence_length" in spec["inputs"]:
-            return Checks(tolerance, spec, spec, _length_effects(spec))
+            return Checks(tolerance, spec, spec, _length_effects(spec), reference="if it can")
         return Checks(tolerance, spec, reference="if it can")
 
     def breakdown(

@@ -200,6 +200,16 @@ class RnnWorkload(Workload):
             for batch, hidden in ((1, 768), (64, 512))
         ]
 
+    def length(self, case: Case) -> int:
+        # A padded batch has no one length.
+        return 0 if case.spec.get("min_steps") else int(case.spec["steps"])
+
+    def at_length(self, case: Case, length: int) -> Case:
+        return make_case(replace(_spec(case), steps=length))
+
+    def family(self, case: Case) -> str:
+        return f"{case.group}: {self.describe(case, ('steps',))}"
+
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
     ) -> list[ProfileEntry]:
