@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "Interrupted",

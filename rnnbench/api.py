@@ -5,8 +5,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from rnnbench import units, values
 from rnnbench.errors import UsageError
+from rnnbench.measure.contenders import baseline_label
 from rnnbench.measure.engine import ProgressCallback
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
@@ -71,6 +74,7 @@ def resume(path: PathLike, *, progress: ProgressCallback | None = None, **limits
 
 def load(path: PathLike) -> Results:
     """Open a stored run, by its folder or its `results.json`."""
+    path = values.path(path, "the run")
     return Results(load_run(path), store.folder_of(path))
 
 
@@ -81,6 +85,7 @@ def _loaded(source: Results | PathLike) -> Results:
 def _runs(source: Results | PathLike) -> list[Run]:
     if isinstance(source, Results):
         return [source._run]
+    source = values.path(source, "the run")
     return [
         load_run(each)
         for each in ([source] if os.path.isfile(source) else store.runs_under(source))
@@ -105,26 +110,43 @@ def compare(
     return comparison.compare(_runs(old), _runs(new), on, gate, allowance)
 
 
-def overlay(*sources: Results | PathLike) -> View:
-    """Runs named by their folders, with as much of the path as tells them apart."""
-    loaded = list(map(_loaded, sources))
+def _names(loaded: list[Results]) -> list[str]:
+    """Their labels, or else their folders, with as much of the path as tells them apart."""
     paths = [Path(os.path.abspath(each.folder)).parts for each in loaded]
-    for depth in range(1, max(map(len, paths), default=0) + 1):
-        names = ["/".join(parts[-depth:]).encode(errors="replace").decode() for parts in paths]
-        if len(set(names)) == len(names):
-            return View({name: each._run for name, each in zip(names, loaded, strict=True)})
-    raise UsageError("name each run once" if sources else "name at least one run")
+    for labels in ([each._run.label for each in loaded], [""] * len(loaded)):
+        for depth in range(1, max(map(len, paths), default=0) + 1):
+            folders = ["/".join(x[-depth:]).encode(errors="replace").decode() for x in paths]
+            names = [label or folder for label, folder in zip(labels, folders, strict=True)]
+            if len(set(names)) == len(names):
+                return names
+    raise UsageError("name each run once" if loaded else "name at least one run")
 
 
-def plot(*sources: Results | PathLike, output: PathLike | None = None) -> list[Path]:
+def _rebased(run: Run, baseline: str | None) -> Run:
+    if baseline is None:
+        return run
+    label = baseline_label(baseline, run.contenders)
+    return replace(run, settings=replace(run.settings, baseline=label))
+
+
+def overlay(*sources: Results | PathLike, baseline: str | None = None) -> View:
+    loaded = list(map(_loaded, sources))
+    runs = (_rebased(each._run, baseline) for each in loaded)
+    return View(dict(zip(_names(loaded), runs, strict=True)))
+
+
+def plot(
+    *sources: Results | PathLike, output: PathLike | None = None, baseline: str | None = None
+) -> list[Path]:
     """Write the charts, tables and page of one run, or of several overlaid, and list the files.
 
     They go into `output`; by default a single run's own folder, or else a new dated one.
     """
     loaded = list(map(_loaded, sources))
-    view = overlay(*loaded)
+    view = overlay(*loaded, baseline=baseline)
     own = loaded[0].folder if len(loaded) == 1 else None
-    folder = Path(output) if output is not None else own or store.dated_folder()
+    given = None if output is None else Path(values.path(output, "--output"))
+    folder = given or own or store.dated_folder()
     if os.path.exists(folder / store.RESULTS) and not (own and folder.samefile(own)):
         raise UsageError(
             f"{folder} holds another run, whose report would be lost; try a new --output"
@@ -137,7 +159,7 @@ def merge(*sources: Results | PathLike, output: PathLike) -> Results:
     if not sources:
         raise UsageError("name at least one run")
     merged = shards.merge([(str(each.folder), each._run) for each in map(_loaded, sources)])
-    with store.claim(Path(output), new=True) as folder:
+    with store.claim(Path(values.path(output, "--output")), new=True) as folder:
         files.check_writable(WORKLOADS[merged.settings.workload], folder.path)
         folder.save(merged)
         results = Results(merged, folder.path)

@@ -19,6 +19,7 @@ from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report import files
 from rnnbench.results import store
 from rnnbench.results.model import Run
+from rnnbench.units import quoted
 from rnnbench.workloads.registry import WORKLOADS, load_run
 
 PathLike = str | os.PathLike[str]
@@ -53,6 +54,7 @@ class Request:
     @classmethod
     def to_resume(cls, path: PathLike, given: Mapping[str, Any]) -> "Request":
         limits = options.parse(RunLimits, options.given(given, RunLimits))
+        path = values.path(path, "--resume")
         if os.path.isfile(path) and Path(path).name != store.RESULTS:
             raise UsageError(f"--resume takes a run's folder, and {path} is a file")
 
@@ -73,6 +75,8 @@ class Request:
             return run, engine.preview()
 
     def execute(self, tell: ProgressCallback | None = None, *, charts: bool = True) -> Results:
+        if tell is not None and not callable(tell):
+            raise UsageError(f"progress {quoted(tell)} is not a function")
         made_here = self.folder is None or not os.path.exists(self.folder)
         path = self.folder or store.dated_folder()
         try:

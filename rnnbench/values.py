@@ -64,9 +64,28 @@ def choice(value: str, option: str, allowed: Sequence[str]) -> str:
     for each in allowed:
         if each.lower() == str(value).strip().lower():
             return each
-    nearest = difflib.get_close_matches(str(value)[:100], allowed, 1) or allowed
-    listed = f" (one of {', '.join(allowed)})" if len(allowed) <= 12 else ""
-    raise UsageError(f"{option} {quoted(value)} is not known; try {option} {nearest[0]}{listed}")
+    hints = [f"try {option} {near}" for near in closest(str(value), allowed)]
+    hints += [f"the choices are {', '.join(allowed)}"] * (len(allowed) <= 12)
+    raise UsageError("; ".join([f"{option} {quoted(value)} is not known", *hints]))
+
+
+def closest(typed: str, allowed: Iterable[str]) -> list[str]:
+    """The one name that it begins, or is a slip for; none if nothing is close."""
+    typed, names = typed.strip().lower()[:100], {name.lower(): name for name in allowed}
+    begun = sorted((x for x in names if len(typed) > 2 and x.startswith(typed)), key=len)
+    return [names[x] for x in begun[:1] or difflib.get_close_matches(typed, names, 1, 0.7)]
+
+
+def dtypes(value: Words, option: str) -> list[str]:
+    """float16 is never suggested, since it is close to much and runs only on a GPU."""
+    for word in words(value) or [""]:
+        if word.lower() not in DTYPES:
+            wanted = "float64" if word.lower() == "double" or "64" in word else "float32"
+            raise UsageError(
+                f"{option} {quoted(word)} is not supported; try {option} {wanted} (a CPU runs "
+                "float32 and float64, and a GPU float16 too)"
+            )
+    return choices(value, option, DTYPES)
 
 
 def choices(value: Words, option: str, allowed: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ All checks take about half an hour on 2 cores. Run nothing else meanwhile.
 """
 
 import itertools
+import math
 import os
 import random
 import signal
@@ -16,12 +17,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import psutil
 from instrument import RNNBENCH, ours
 from msgspec.structs import replace
 
 import rnnbench
+from rnnbench.measure.execution import schedule
 from rnnbench.results import stats, store
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.workloads.rnn.cases import make_case
@@ -42,13 +45,20 @@ time.perf_counter_ns = slower
 
 
 def neighbours() -> Iterator[str]:
-    """Does a variant's time change when seven others wait beside it?"""
-    case = {"shape": "4,25,512", "mode": "inference"}
-    logs: dict[str, list[float]] = {"fused": [], "all": []}
-    for variants in ("fused", "all", "all", "fused") * 2:
-        measurement = ours(**case, variants=variants)._run.cases[0].measurements[0]
-        logs[variants] += stats.time_logs(measurement.passes)
-    ratio = stats.estimate([a - b for a, b in zip(logs["all"], logs["fused"], strict=True)])
+    """Does a variant's time change when all others take turns with it?
+
+    Short runs of each kind alternate, and each pair gives one value, so that the drift between
+    runs is in the interval.
+    """
+    case, logs = {"shape": "4,25,512", "mode": "inference", "verify": False}, []
+    with mock.patch.multiple(schedule, PASSES=1, FEWEST_PASSES=1):
+        for pair in range(24):
+            times = {
+                variants: ours(**case, variants=variants, seed=pair).record(variant="fused")
+                for variants in ("fused", "all")[:: -1 if pair % 2 else 1]
+            }
+            logs.append(math.log(times["all"]["time_ms"] / times["fused"]["time_ms"]))
+    ratio = stats.estimate(logs)
     yield "fused among all variants takes {:.3f}x ({:.3f}-{:.3f}) its time alone".format(*ratio)
 
 

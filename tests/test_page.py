@@ -32,14 +32,17 @@ def test_the_page_sorts_filters_and_needs_nothing_from_outside(width):
                 f".results tbody tr:visible td:nth-child({number})"
             ).all_inner_texts()
 
-        assert "geometric mean of 6 cases" in page.inner_text("h1")
+        assert "choose by case" in page.inner_text("h1")
+        assert "inference (6 cases)" in page.inner_text("header table")
+        links = page.evaluate("[...document.querySelectorAll('nav a')].map(link => link.hash)")
+        assert [page.locator(link).count() for link in links] == [1] * 5
         assert column(1)[0].startswith(HOSTILE)
         assert page.locator("b").count() == 0
         assert (
             page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
         )
         for descending in (False, True):
-            page.get_by_role("button", name="ms/step").click()
+            page.get_by_role("button", name="ms/call").click()
             times = [float(text.split()[0]) for text in column(3)]
             assert times == sorted(times, reverse=descending)
         page.fill("#filter", "fused slower")

@@ -1,7 +1,7 @@
 """The `rnnbench` command: finds the subcommand, and turns every error into one line."""
 
-import difflib
 import io
+import os
 import signal
 import sys
 from types import FrameType
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rnnbench import __version__
+from rnnbench import __version__, values
 from rnnbench.cli import compare, doctor, merge, metrics, model, ops, report, run, shapes, tune
 from rnnbench.errors import UsageError
 
@@ -20,7 +20,7 @@ _EXAMPLES = """\b
 Examples:
   rnnbench --cell lstm --shape 64,50,500     batch 64, 50 steps, 500 hidden
   rnnbench --preset quick                    a win and a loss, in a minute
-  rnnbench --preset deepbench --budget 1h    as much of DeepBench as fits
+  rnnbench --preset deepbench --budget 1h    DeepBench, measured or estimated
   rnnbench model net-symbol.json --input data=1,50,128 --save faster
   rnnbench tune --shape 1..64,25,256 --mode inference --latency-limit 20ms
   rnnbench explain --shape 1,25,512 --variants all
@@ -74,7 +74,7 @@ def _usage_line(error: click.UsageError) -> str:
     options = {name: each for each in command.params for name in each.opts if name[0] == "-"}
     message = error.format_message().rstrip(".")
     if isinstance(error, click.NoSuchOption | click.BadOptionUsage):
-        nearest = difflib.get_close_matches(error.option_name, options, 1, cutoff=0)
+        nearest = values.closest(error.option_name, options)
         if isinstance(error, click.NoSuchOption):
             message = f"no option {error.option_name}"
         if nearest:
@@ -109,6 +109,13 @@ def main() -> None:
         status = rnnbench.main(prog_name="rnnbench", standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt):
         status = 128 + signal.SIGINT
+    except (SystemExit, BrokenPipeError) as stop:
+        # click and rich answer a closed pipe with status 1, which is that of a tripped gate.
+        if not any(isinstance(each, BrokenPipeError) for each in (stop, stop.__context__)):
+            raise
+        status = 128 + signal.SIGPIPE
+        for stream in (sys.stdout, sys.stderr):  # or the last flush would fail again
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     except click.UsageError as error:
         problem = _usage_line(error)
     except UsageError as error:

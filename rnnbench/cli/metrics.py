@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import click
-
 from rnnbench.cli import options
 from rnnbench.workloads.metrics.options import MetricsOptions
 from rnnbench.workloads.metrics.variants import VARIANTS
 
 
-@click.command()
+@options.command("metrics Accuracy F1")
 @options.measuring(MetricsOptions, VARIANTS)
 def metrics(**values: Any) -> int:
     """Benchmark metric updates; by default all."""

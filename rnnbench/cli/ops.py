@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import click
-
 from rnnbench.cli import options
 from rnnbench.measure.options import MachineOptions
 from rnnbench.options import parse
@@ -12,7 +10,7 @@ from rnnbench.workloads.ops.options import OpsOptions
 from rnnbench.workloads.ops.variants import VARIANTS
 
 
-@click.command()
+@options.command("ops FullyConnected 'broadcast_*'", "ops argmax --shape 256,1024 --param axis=0 --variants nd,numpy,torch")
 @options.flag("--list", "Show the operators, and whether each is covered.")
 @options.measuring(OpsOptions, VARIANTS, (*options.FORMATS, "opperf"))
 def ops(**values: Any) -> int:

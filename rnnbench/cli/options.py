@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import click
+import cloup
 
 from rnnbench import values
 from rnnbench.measure.options import RunOptions
@@ -15,6 +16,12 @@ from rnnbench.workloads.variant import Variant
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 FORMATS = ("table", "csv", "json", "markdown")
+# For the help. A shared option that is not listed goes under "How to measure".
+_GROUPS = {
+    "Settings to compare": ("python", "ctx", "threads", "hybridize", "env", "fail_slower", "strict"),
+    "Long runs": ("budget", "estimate", "dry_run", "resume", "timeout", "max_memory", "shard"),
+    "Output": ("output", "label", "format"),
+}
 
 
 class _Option(click.Option):
@@ -104,10 +111,24 @@ def measuring(
     names, how = [variant.name for variant in variants], declared(RunOptions)
     listed = replace(how.pop("variants"), help=", ".join([*names, "all."]), offers=[*names, "all"])
     first = {"variants": listed, "baseline": replace(how.pop("baseline"), offers=names)}
+    own = declared(what) | first
+    arguments = {name: own.pop(name) for name in list(own) if own[name].form == "argument"}
+    shared = {name: _parameter(name, spec) for name, spec in how.items() if spec.form != "api"} | {
+        "dry_run": flag("--dry-run", "Show the plan and its predicted time."),
+        "output": option("--output", "DIR", "Default: a new folder under rnnbench-results/."),
+        "resume": option("--resume", "DIR", "Go on with that run; takes new limits only."),
+        "format": format_option(formats),
+    }
+    groups = [cloup.option_group(x, *map(shared.pop, _GROUPS[x])) for x in _GROUPS]
     return several(
-        from_declared(declared(what) | first | how),
-        flag("--dry-run", "Show the plan and its estimated time."),
-        option("--output", "DIR", "Default: a new folder under rnnbench-results/."),
-        option("--resume", "DIR", "Go on with that run; takes new limits only."),
-        format_option(formats),
+        from_declared(arguments),
+        cloup.option_group("What to measure", from_declared(own)),
+        cloup.option_group("How to measure", *shared.values()),
+        *groups,
     )
+
+
+def command(*examples: str) -> Callable[[Command], click.Command]:
+    """One whose help has its options in groups, and then these examples."""
+    lines = [f"  rnnbench {each}" for each in examples]
+    return cloup.command(epilog="\n".join(["\b", "Examples:", *lines]))

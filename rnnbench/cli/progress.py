@@ -16,21 +16,33 @@ from rnnbench.units import duration_text
 _LINE_EVERY_S = 15.0
 
 
-def _text(progress: Progress) -> str:
-    left = f", about {duration_text(progress.seconds_left)} left" if progress.seconds_left else ""
-    return printable(f"{progress.finished}/{progress.total} cases{left}: {progress.activity}")
+class _Status:
+    """Counts by time, since cases take their passes in turn and all finish near the end."""
+
+    def __init__(self) -> None:
+        self.share = 0.0
+        self._began = time.monotonic()
+
+    def text(self, progress: Progress) -> str:
+        if not progress.seconds_left:
+            return printable(progress.activity)
+        spent = time.monotonic() - self._began
+        self.share = max(self.share, min(spent / (spent + progress.seconds_left), 0.99))
+        done = f", {progress.finished} of {progress.total} cases done" * bool(progress.finished)
+        left = duration_text(progress.seconds_left)
+        return printable(f"{self.share:.0%}, about {left} left{done}: {progress.activity}")
 
 
 @contextlib.contextmanager
 def progress_display() -> Iterator[Callable[[Progress], None]]:
-    console = terminal.console_on(stderr=True)
+    console, status = terminal.console_on(stderr=True), _Status()
     if not console.is_terminal:
         next_line = 0.0
 
         def log(progress: Progress) -> None:
             nonlocal next_line
             if time.monotonic() >= next_line:
-                terminal.say(console, _text(progress))
+                terminal.say(console, status.text(progress))
                 next_line = time.monotonic() + _LINE_EVERY_S
 
         yield log
@@ -41,11 +53,7 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
     with Bar(
         BarColumn(12), words, console=console, auto_refresh=False, transient=True, expand=True
     ) as bar:
-        task = bar.add_task("loading the frameworks")
+        task = bar.add_task("loading the frameworks", total=1)
         yield lambda progress: bar.update(
-            task,
-            description=_text(progress),
-            completed=progress.finished,
-            total=progress.total,
-            refresh=True,
+            task, description=status.text(progress), completed=status.share, refresh=True
         )

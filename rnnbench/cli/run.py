@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import click
-
 from rnnbench.cli import options
 from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.variants import VARIANTS
 
 
-@click.command()
+@options.command("--cell lstm --shape 64,50,500", "--shape 1..128,25,512 --mode inference --variants all", "--shape 64,25,512 --threads 1,2 --env OMP_PROC_BIND=true", "--preset deepbench --budget 1h --output deepbench")
 @options.measuring(RnnOptions, VARIANTS)
 def run(**values: Any) -> int:
     """Benchmark RNN layers (the default command)."""
@@ -18,7 +16,7 @@ def run(**values: Any) -> int:
     return benchmark("rnn", values)
 
 
-@click.command()
+@options.command("explain --shape 1,25,512 --mode inference --variants all")
 @options.measuring(RnnOptions, VARIANTS)
 def explain(**values: Any) -> int:
     """Benchmark, and show where the time goes."""

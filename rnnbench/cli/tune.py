@@ -3,8 +3,6 @@
 from dataclasses import make_dataclass
 from typing import Any
 
-import click
-
 from rnnbench.cli import options
 from rnnbench.errors import UsageError
 from rnnbench.options import declared, flag_of
@@ -17,7 +15,7 @@ _EITHER = make_dataclass("Either", [], bases=(ModelOptions, RnnOptions), frozen=
 _VARIANTS = {each.name: each for each in (*rnn_variants.VARIANTS, *model_variants.VARIANTS)}
 
 
-@click.command()
+@options.command("tune --shape 64,50,500 --mode inference", "tune net-symbol.json --input data=1,50,128")
 @options.measuring(_EITHER, list(_VARIANTS.values()))
 def tune(**values: Any) -> int:
     """Find each variant's best setting, for layers or a model.

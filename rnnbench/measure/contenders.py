@@ -74,12 +74,16 @@ def _available(
     return available, notes
 
 
-def choose_baseline(workload: Workload, options: RunOptions, contenders: list[Contender]) -> str:
-    first = contenders[0]
+def baseline_label(name: str, contenders: list[Contender]) -> str:
     # Of several interpreters, a bare variant name means the first that has it.
     labels = {each.variant: each.label for each in reversed(contenders)}
     labels |= {each.label: each.label for each in contenders}
+    return labels[values.choice(name, "--baseline", list(labels))]
+
+
+def choose_baseline(workload: Workload, options: RunOptions, contenders: list[Contender]) -> str:
     if options.baseline is not None:
-        return labels[values.choice(options.baseline, "--baseline", list(labels))]
+        return baseline_label(options.baseline, contenders)
+    first = contenders[0]
     usual = workload.baseline, first.interpreter
     return next((x for x in contenders if (x.variant, x.interpreter) == usual), first).label

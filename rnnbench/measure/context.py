@@ -64,7 +64,7 @@ class Context:
             if fault.status != "unsupported":
                 name = f"{case.id}-{contender.label}"
                 log = fault.log + f"\n{fault.status}: {reason}\n".encode(errors="replace")
-                reason += f" (log: {self.folder.keep_log(name, log)})"
+                reason += f" (log: {self.folder.keep('logs', name, '.log', log)})"
             into[contender].problem = fault.status
             into[contender].reason = reason.encode(errors="replace").decode()
 

@@ -15,7 +15,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import choose_baseline, choose_contenders
 from rnnbench.measure.context import SHORTEST_DEFAULT_TIMEOUT_S, Context
 from rnnbench.measure.engine import Engine, ProgressCallback
-from rnnbench.measure.environment import probe
+from rnnbench.measure.environment import host, probe
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import WorkerPool
@@ -58,6 +58,8 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         rnnbench_version=__version__,
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         command=command,
+        label=how.label,
+        commit=host.git_commit(),
         settings=Settings(
             workload=workload.name,
             baseline=choose_baseline(workload, how, contenders),

@@ -53,6 +53,12 @@ def _text(value: object, flag: str) -> str:
     return str(value)
 
 
+def _label(value: object, flag: str) -> str:
+    if not isinstance(value, str | int) or not str(value).isprintable():
+        raise UsageError(f"{flag} {quoted(value)} is not one line of text; try {flag} nightly")
+    return str(value).strip()
+
+
 def _names(value: values.Words, flag: str) -> list[str]:
     return values.words(value) or [""]
 
@@ -207,19 +213,20 @@ class RunOptions(RunLimits, MachineOptions):
         None,
         partial(values.whole, low=0, high=10**6),
         "N",
-        "Exactly this many warm-up steps in each pass.",
+        "Exactly this many warm-up calls in each pass.",
         "25",
     )
     runs: int | None = option(
         None,
         partial(values.whole, low=1, high=10**6),
         "N",
-        "Exactly this many timed steps in each pass.",
+        "Exactly this many timed calls in each pass.",
         "100",
     )
     shard: tuple[int, int] | None = option(
         None, _shard, "K/N", "Take the Kth of N shares of the cases.", "1/4"
     )
+    label: str = option("", _label, "TEXT", "A name for the run, in reports and trends.", "nightly")
     seed: int = option(
         0,
         partial(values.whole, low=0, high=2**32 - 1),

@@ -23,10 +23,7 @@ def _time(row: Row) -> str:
     value, low, high = row.time
     if low is None or high is None:
         return figure(value)
-    # The interval is a factor either way, which a percentage describes only while it is small.
-    if high < 1.3 * value:
-        return f"{figure(value)} ±{high / value - 1:.0%}"
-    return f"{figure(value)} ({figure(low, 2)}-{figure(high, 2)})"
+    return f"{figure(value)} ({figure(low)}-{figure(high)})"
 
 
 def _speedup(row: Row) -> str:
@@ -55,7 +52,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     alone = len(view.rows) == len(view.cases)
     candidates = [
         Column("variant", lambda row: row.label),
-        Column("ms/step", _time, lambda row: row.time and row.time.value),
+        Column("ms/call (95%)", _time, lambda row: row.time and row.time.value),
         *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
         *(_percentile(x, True) for x in (50, 99) if view.networks),
         _figures("samples/s", lambda row: row.samples_per_s),
@@ -63,7 +60,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
         _figures("engine fwd ms", lambda row: row.profiled_ms("forward"), False),
         _figures("engine bwd ms", lambda row: row.profiled_ms("backward"), False),
         _figures("MB", lambda row: row.measurement.peak_mb),
-        _figures("first step ms", lambda row: row.measurement.first_step_ms, False),
+        _figures("first call ms", lambda row: row.measurement.first_step_ms, False),
         Column("kernel", lambda row: row.measurement.kernel, terse=False),
         Column("speedup (95%)", _speedup, lambda row: row.speedup and row.speedup.value),
         Column(

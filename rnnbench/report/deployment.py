@@ -45,9 +45,9 @@ def tuning_gains(view: View) -> list[str]:
 
 def _latency_text(row: Row) -> str:
     if row.p99 is None:
-        return f"a typical step of {figure(row.time and row.time.value)} ms"
+        return f"a typical call of {figure(row.time and row.time.value)} ms"
     bound = f"at most {figure(row.p99.high)}" if row.p99.high else "with no upper bound"
-    return f"p99 {figure(row.p99.value)} ms ({bound}, from {len(row.measurement.tail):,} steps)"
+    return f"p99 {figure(row.p99.value)} ms ({bound}, from {len(row.measurement.tail):,} calls)"
 
 
 def recommendations(view: View) -> list[str]:

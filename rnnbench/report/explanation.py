@@ -5,7 +5,7 @@ from rnnbench.results.rows import Row
 from rnnbench.units import figure
 from rnnbench.workloads.registry import WORKLOADS
 
-OPERATOR_HEADINGS = ("operator", "kind of work", "calls", "ms/step", "share")
+OPERATOR_HEADINGS = ("operator", "kind of work", "count", "ms/call", "share")
 _LISTED = 6
 
 
@@ -46,4 +46,6 @@ def sentences(row: Row) -> list[str]:
             f"here, {figure(roof.limit_gflops)}, set by {roof.bound} ({figure(roof.peak_gflops)} "
             f"GFLOP/s; {figure(roof.bandwidth)} GB/s for weights of this size)."
         )
+    if explanation.timeline:
+        found.append(f"For Perfetto: {explanation.timeline}, in the run's folder.")
     return found

@@ -10,6 +10,7 @@ from rnnbench.report.view import View
 from rnnbench.workloads.base import Workload
 
 COMMON_CHARTS = (
+    "trend",
     "latency",
     "speedup",
     "settings",
@@ -58,5 +59,8 @@ def write_report(view: View, path: Path) -> list[Path]:
         for chart in rendered_charts(view):
             written.append(folder.write(f"{chart.name}.png", chart.png))
             written.append(folder.write(f"{chart.name}.svg", chart.svg))
+            if not images:
+                main = chart.title, f"{chart.name}.png"
+                folder.write("report.md", markdown_report(view, main).encode())
             images.append((chart.title, chart.svg))
     return [*written, folder.write("report.html", page_html(view, images).encode())]

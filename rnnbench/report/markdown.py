@@ -2,7 +2,7 @@
 
 import re
 
-from rnnbench.report import estimates, explanation, gate_text, summary
+from rnnbench.report import estimates, explanation, gate_text, opening, summary
 from rnnbench.report.columns import columns_for
 from rnnbench.report.tabular import escape_markdown, markdown_table
 from rnnbench.report.view import View, printable
@@ -29,7 +29,8 @@ def _code(lines: list[str], language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}\n" if lines else ""
 
 
-def markdown_report(view: View) -> str:
+def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
+    """`chart` is the title and the file of the main chart."""
     timed = [row for row in view.rows if row.time]
     columns = columns_for(view, timed)
     results = [[row.heading, *(column.text(row) for column in columns)] for row in timed]
@@ -39,14 +40,19 @@ def markdown_report(view: View) -> str:
         for row in timed
         if (sentences := explanation.sentences(row))
     ]
+    (headline, *actions), (caption, headings, means) = opening.actions(view), opening.means(view)
     parts = [
         "### rnnbench\n",
-        *(f"**{escape_markdown(sentence)}**\n" for sentence in summary.headlines(view)),
-        _bullets(summary.overview(view) + gate_text.paired_gate(view)),
+        f"**{escape_markdown(headline)}**\n",
+        _bullets(actions + gate_text.paired_gate(view)),
+        _code(summary.instructions(view), "text"),
+        f"{escape_markdown(caption)}\n" if means else "",
+        _table("Speedups", list(map(escape_markdown, headings)), means),
+        f"![{escape_markdown(chart[0])}]({chart[1]})\n" if chart else "",
+        _bullets(summary.overview(view)),
         _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
         _table("Results", ["case", *(column.heading for column in columns)], results),
-        _bullets(summary.conclusions(view) + reasons + notes + summary.warnings(view)),
-        _code(summary.instructions(view), "text"),
+        _bullets(summary.winners(view) + reasons + notes + summary.warnings(view)),
         _bullets(estimates.sentences(view)),
         _table(estimates.TITLE, estimates.HEADINGS, estimates.table(view)),
         _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),

@@ -7,7 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rnnbench.report import estimates, explanation, gate_text, summary
+from rnnbench.report import estimates, explanation, gate_text, opening, summary
 from rnnbench.report.columns import columns_for
 from rnnbench.report.view import View, environment_facts
 from rnnbench.results import stats
@@ -27,7 +27,7 @@ def _templates() -> Environment:
 
 
 def _samples(row: Row) -> list[str]:
-    """Each pass's rounds: milliseconds per step, and how many steps stand behind it."""
+    """Each pass's rounds: milliseconds per call, and how many calls stand behind it."""
     return [
         ", ".join(
             figure(math.exp(log)) + (f" (n={len(block)})" if len(block) > 1 else "")
@@ -54,6 +54,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             rows=rows,
             columns=columns_for(view, rows),
             charts=[(title, base64.b64encode(svg).decode()) for title, svg in charts],
+            opening=opening,
             summary=summary,
             estimates=estimates,
             gate=gate_text.paired_gate(view),

@@ -60,14 +60,19 @@ def headlines(view: View) -> list[str]:
                 f"{label} runs at {speedup_text(first.speedup)} the speed of {baseline} on "
                 f"{first.heading}: {first.verdict}."
             )
-    sentences += deployment.tuning_gains(view)
-    sentences += _setting_sentences(first_run) + _run_sentences(view)
+    sentences += setting_findings(view)
     if sentences:
         return sentences
     timed = sum(any(row.status == "ok" for row in rows) for rows in view.cases)
     if len(view.rows) > len(view.cases) or not timed:
         return [f"No speedup to report: {timed} of {count_text(len(view.cases), 'case')} timed."]
     return [f"Timed {timed} of {count_text(len(view.cases), 'case')}."]
+
+
+def setting_findings(view: View) -> list[str]:
+    """What tuning, a later setting or a later run changed."""
+    first_run = [row for rows in next(iter(view.by_run.values())) for row in rows]
+    return deployment.tuning_gains(view) + _setting_sentences(first_run) + _run_sentences(view)
 
 
 def _by_variant(found: Sequence[tuple[Row, Estimate]]) -> str:
@@ -120,17 +125,22 @@ def group_means(view: View) -> list[list[str]]:
 
 
 def conclusions(view: View) -> list[str]:
-    """The fastest row of each case, and the workload's advice."""
+    return winners(view) + advice(view)
+
+
+def winners(view: View) -> list[str]:
     contested = [rows for rows in view.attempted if sum(x.status == "ok" for x in rows) > 1]
     if len(contested) <= LISTED_SINGLY:
-        sentences = [f"Fastest on {rows[0].heading}: {fastest_text(rows)}." for rows in contested]
-    else:
-        counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
-        tally = ", ".join(f"{winner} in {count}" for winner, count in counts.most_common())
-        sentences = [f"Fastest of {len(contested)} cases: {tally}."]
-    # Of an overlay's runs the last is usually the present one, so its advice is the one to take.
+        return [f"Fastest on {rows[0].heading}: {fastest_text(rows)}." for rows in contested]
+    counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
+    tally = ", ".join(f"{winner} in {count}" for winner, count in counts.most_common())
+    return [f"Fastest of {len(contested)} cases: {tally}."]
+
+
+def advice(view: View) -> list[str]:
+    """Of an overlay's runs the last is usually the present one, so its advice is taken."""
     source, cases = list(view.by_run.items())[-1]
-    return sentences + [named(source, sentence) for sentence in view.workload.advice(cases)]
+    return [named(source, sentence) for sentence in view.workload.advice(cases)]
 
 
 def overview(view: View) -> list[str]:

@@ -71,6 +71,7 @@ class _Layout:
             asked_for = column.heading.startswith("engine")
             if spare and not asked_for and self._width(1) > console.width:
                 del self._widths[column]
+        self.dropped = [column.heading for column in columns if column not in self._widths]
         self._gap = 2 if self._width(2) <= console.width else 1
 
     def _width(self, gap: int) -> int:
@@ -104,6 +105,8 @@ def print_results(console: Console, view: View) -> None:
         layout.print(None)
         for each in shown:
             _print_case(console, layout, each, name_fastest=len(shown) > summary.LISTED_SINGLY)
+        if layout.dropped:
+            say(console, f"No room for {', '.join(layout.dropped)}; see results.csv.", "dim")
     for each in shown if view.workload.profile_categories else ():
         _print_explanations(console, view, each)
     if estimated := estimates.table(view):

@@ -86,7 +86,10 @@ class View:
         is_first = row.source == next(iter(self.runs))
         return row.estimated.speedup if row.estimated and is_first else None
 
-    def machines(self) -> list[str]:
+    def machines(self, briefly: bool = False) -> list[str]:
+        """Briefly, runs that share a description have it once."""
+        if briefly and len(texts := set(map(machine_text, self.runs.values()))) == 1:
+            return list(texts)
         return [named(name, machine_text(run)) for name, run in self.runs.items()]
 
     def commands(self) -> list[str]:
@@ -139,6 +142,7 @@ def environment_facts(run: Run) -> dict[str, str]:
         "System": f"{host.system} {host.architecture}",
         "Context": f"{run.settings.ctx}, threads {','.join(map(str, run.thread_counts))}",
     }
+    facts |= {k: v for k, v in (("Label", run.label), ("Git commit", run.commit)) if v}
     for name, interpreter in run.environment.interpreters.items():
         for package, framework in interpreter.frameworks.items():
             suffix = f"@{name}" if len(run.environment.interpreters) > 1 else ""

@@ -66,6 +66,8 @@ class Explanation(Struct):
     operators: list[ProfileEntry]
     step_ms: Rate
     """A step under the profiler, which the operators' times are shares of."""
+    timeline: str = ""
+    """The profiler's trace, as a path within the run's folder."""
 
 
 class Measurement(Struct):
@@ -230,6 +232,10 @@ class Run(Struct, kw_only=True):
     rnnbench_version: str
     created: str
     command: list[str]
+    label: str = ""
+    """The user's name for the run."""
+    commit: str = ""
+    """Of the git repository in which the run was started."""
     settings: Settings
     environment: Environment
     contenders: Annotated[list[Contender], Meta(min_length=1)]

@@ -107,15 +107,15 @@ class RunFolder:
     def save(self, run: Run) -> None:
         write_file(self.path / RESULTS, msgspec.json.encode(run))
 
-    def keep_log(self, name: str, content: bytes) -> str:
-        """Store a worker's output, and give its path within the folder."""
+    def keep(self, subfolder: str, name: str, suffix: str, content: bytes) -> str:
+        """Store a worker's output under a free name, and give its path within the folder."""
         plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in name)[:120]
-        candidates = (Path("logs", f"{plain}-{n}.log") for n in itertools.count(1))
-        log = next(each for each in candidates if not os.path.lexists(self.path / each))
-        with writing(self.path / log):
-            (self.path / "logs").mkdir(exist_ok=True)
-            (self.path / log).write_bytes(content)
-        return str(log)
+        candidates = (Path(subfolder, f"{plain}-{n}{suffix}") for n in itertools.count(1))
+        file = next(each for each in candidates if not os.path.lexists(self.path / each))
+        with writing(self.path / file):
+            (self.path / subfolder).mkdir(exist_ok=True)
+            (self.path / file).write_bytes(content)
+        return str(file)
 
 
 @contextlib.contextmanager

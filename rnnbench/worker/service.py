@@ -113,6 +113,7 @@ class Service:
             "operators": _per_step(operators, steps),
             "primitives": _per_step(primitives, steps),
             "step_ms": sum(durations) / steps / 1e6,
+            "timeline": self.task.timeline,
         }
 
     def release(self) -> None:

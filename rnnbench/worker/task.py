@@ -22,6 +22,9 @@ class OperatorTime(NamedTuple):
 
 
 class Task(ABC):
+    timeline = ""
+    """The last profile as Chrome trace events, which Perfetto opens."""
+
     @abstractmethod
     def step(self) -> None:
         """Compute once and wait for the device. This is the timed region."""

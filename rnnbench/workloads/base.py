@@ -167,8 +167,11 @@ class Workload(ABC):
         lacking = [each for each in self.features(case) if each not in variant.supports]
         return f"{variant.name} does not support {' or '.join(lacking)}" if lacking else ""
 
+    def mode(self, case: Case) -> str:
+        return str(case.spec.get("mode", ""))
+
     def trains(self, case: Case) -> bool:
-        return case.spec.get("mode") == "training"
+        return self.mode(case) == "training"
 
     @abstractmethod
     def guess(self, case: Case, variant: Variant) -> Cost:

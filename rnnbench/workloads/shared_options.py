@@ -1,6 +1,5 @@
 """Options that several workloads declare alike."""
 
-from functools import partial
 from typing import Any
 
 from rnnbench import values
@@ -15,7 +14,7 @@ def mode_option(text: str = "inference, training or both.") -> Any:
 def dtype_option(default: tuple[str, ...] = ("float32",)) -> Any:
     return option(
         default,
-        partial(values.choices, allowed=values.DTYPES),
+        values.dtypes,
         "LIST",
         "float32 (default), float64, or float16 on a GPU.",
         offers=values.DTYPES,

@@ -132,3 +132,12 @@ def steering_variables() -> dict[str, str]:
         for name, value in sorted(os.environ.items())
         if _STEERING.match(name) and not _SET_PER_WORKER.search(name) and not _SECRET.search(name)
     }
+
+
+def git_commit() -> str:
+    """Of the current folder; empty outside a repository, or without git."""
+    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip()
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return ""

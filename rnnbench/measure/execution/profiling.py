@@ -33,7 +33,11 @@ def profile(context: Context, case: Case, contender: Contender) -> Explanation |
     operators, primitives = (
         [OperatorTime(*each) for each in found[kind]] for kind in ("operators", "primitives")
     )
-    return Explanation(context.workload.breakdown(case, operators, primitives), found["step_ms"])
+    entries, timeline = context.workload.breakdown(case, operators, primitives), ""
+    if found.get("timeline") and context.workload.profile_categories:
+        name, content = f"{case.id}-{contender.label}", found["timeline"].encode()
+        timeline = context.folder.keep("timelines", name, ".json", content)
+    return Explanation(entries, found["step_ms"], timeline)
 
 
 def _sample(session: CaseSession, contender: Contender) -> list[int]:

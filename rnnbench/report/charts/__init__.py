@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from rnnbench.report.charts import breakdown, curve, dots, heatmap, latency, time_curves
+from rnnbench.report.charts import breakdown, curve, dots, heatmap, latency, time_curves, trend
 from rnnbench.report.charts.frame import ChartFrame, house_style
 from rnnbench.report.files import COMMON_CHARTS
 from rnnbench.report.view import View
@@ -14,6 +14,7 @@ from rnnbench.workloads.charts import Curve, Heatmap, TimeCurves
 Drawing = Callable[[View], ChartFrame | None]
 
 _COMMON: dict[str, Drawing] = {
+    "trend": trend.draw,
     "latency": latency.draw,
     "speedup": dots.speedups,
     "settings": dots.setting_speedups,

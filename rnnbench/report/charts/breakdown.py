@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from rnnbench.report import explanation
-from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis, shortened, wrapped
+from rnnbench.report.charts.frame import GREY, ChartFrame, case_label, log_axis, shortened, wrapped
 from rnnbench.report.charts.series import SeriesStyles, series_of
 from rnnbench.report.explanation import roofline
 from rnnbench.report.view import View
@@ -37,10 +37,11 @@ def shares(view: View) -> ChartFrame | None:
     height = math.ceil(len(cases) / columns) * (0.3 * max(map(len, cases)) + 1.0)
     fills = dict(zip(view.workload.profile_categories, itertools.cycle(_FILLS)))
     fills[OUTSIDE] = "#DDDDDD"
-    legend = [Patch(color=fill, label=name) for name, fill in fills.items()]
-    note = "Each bar is the timed step, divided by the shares that the profiler saw." + cut
+    seen = {k for rows in cases for x in rows for k, v in explanation.shares(x).items() if v}
+    legend = [Patch(color=fill, label=name) for name, fill in fills.items() if name in seen]
+    note = "Each bar is the timed call, divided by the shares that the profiler saw." + cut
     frame = ChartFrame(
-        view, "Where a step's time goes", 8.5 if columns == 1 else 13, height, legend, note
+        view, "Where a call's time goes", 8.5 if columns == 1 else 13, height, legend, note
     )
     for axes, rows in zip(frame.grid(len(cases), columns), cases, strict=True):
         wholes = [row.time.value for row in rows if row.time]
@@ -53,9 +54,9 @@ def shares(view: View) -> ChartFrame | None:
             starts = [start + part for start, part in zip(starts, parts, strict=True)]
         axes.bar_label(bars, list(map(figure, wholes)), padding=4)
         axes.set_yticks(range(len(rows)), [shortened(row.label, 30) for row in rows])
-        axes.set(xlim=(0, 1.14 * max(wholes)), ylim=(len(rows) - 0.4, -0.6), xlabel="ms per step")
+        axes.set(xlim=(0, 1.14 * max(wholes)), ylim=(len(rows) - 0.4, -0.6), xlabel="ms per call")
         axes.set_xticks([tick for tick in axes.get_xticks() if tick <= axes.get_xlim()[1]])
-        axes.set_title(shortened(rows[0].heading, 50))
+        axes.set_title(case_label(rows[0]))
     return frame
 
 
@@ -82,7 +83,7 @@ def rooflines(view: View) -> ChartFrame | None:
         log_axis(axes.yaxis, ys, 6)
         axes.grid()
         axes.set(xlabel="FLOP per byte moved (log scale)", ylabel="GFLOP/s (log scale)")
-        axes.set_title("\n".join(wrapped(rows[0].heading, frame.width / columns - 1, 10)[:2]))
+        axes.set_title("\n".join(wrapped(case_label(rows[0]), frame.width / columns - 1, 10)))
     return frame
 
 

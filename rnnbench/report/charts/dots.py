@@ -12,6 +12,7 @@ from rnnbench.report.charts.frame import (
     GREY,
     MARGIN,
     ChartFrame,
+    case_label,
     log_axis,
     shortened,
     text_inches,
@@ -95,8 +96,7 @@ def times(view: View) -> ChartFrame | None:
 
 def _label(view: View, row: Row) -> str:
     """The case's heading without what the panel's title says already."""
-    name = row.heading.removesuffix(row.case.title)
-    return shortened(name + view.workload.short_title(row.case), 50)
+    return case_label(row, view.workload.short_title(row.case))
 
 
 def _panels(
@@ -116,7 +116,7 @@ def _panels(
         return [_Panel("one dot per case", lines)], True
     cases = [case for group in groups.values() for case in group.values()]
     if len(groups) > 2 and len(cases) <= _ONE_PANEL_CASES:
-        return [_Panel("", [_Line(shortened(x[0].heading, 50), x) for x in cases])], False
+        return [_Panel("", [_Line(case_label(x[0]), x) for x in cases])], False
     panels = [
         _Panel(name, [_Line(_label(view, case[0]), case) for case in cases.values()])
         for name, cases in groups.items()
@@ -162,7 +162,8 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None
     styles = SeriesStyles(view)
     note = count_text(cases, "case")
     note += f" measured, and {len(estimated):,} estimated (hollow)." if estimated else "."
-    note += "" if pooled else " Bars are 95% intervals."
+    has_bars = not pooled and any(x.low for x in map(quantity.drawn, rows) if x)
+    note += " Bars are 95% intervals." * has_bars
     note += f" {view.workload.title_note}" * (not pooled)
     width = MARGIN + len(columns) * (labels + plot + 0.3)
     frame = ChartFrame(view, quantity.title, width, height, styles.legend(series), note)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -17,6 +18,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator
 
 from rnnbench.report.view import View, printable
+from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 
 Points = Sequence[tuple[float, Estimate]]
@@ -70,9 +72,16 @@ def shortened(text: str, length: int = 60) -> str:
     return text if len(text) <= length else text[: length // 2 - 1] + "…" + text[-(length // 2) :]
 
 
+def case_label(row: Row, title: str | None = None) -> str:
+    """A long name gives way to the title, which holds the shape."""
+    title = shortened(row.case.title if title is None else title, 70)
+    return shortened(row.heading.removesuffix(row.case.title), max(50 - len(title), 16)) + title
+
+
 def wrapped(text: str, inches: float, size: float = FONT_SIZE) -> list[str]:
+    """A number stays on one line with the word before it, as in `hidden 512`."""
     lines = [""]
-    for word in map(shortened, text.split()):
+    for word in map(shortened, re.findall(r"\S+(?: \d\S*)?", " ".join(text.split()))):
         if lines[-1] and text_inches(f"{lines[-1]} {word}", size) > inches:
             lines.append("")
         lines[-1] = f"{lines[-1]} {word}".strip()
@@ -95,7 +104,7 @@ class ChartFrame:
         self.width = width = max(width, 7.0)
         inner = width - 2 * MARGIN
         titles = wrapped(title, inner / 1.15, FONT_SIZE + 3)
-        captions = [line for text in (note, *view.machines()) for line in wrapped(text, inner, 8)]
+        captions = [line for text in (note, *view.machines(briefly=True)) for line in wrapped(text, inner, 8)]
         labels = [str(handle.get_label()) for handle in legend]
         entry = max(map(text_inches, labels), default=0) + 0.6
         columns = max(1, min(len(labels), int(inner / entry)))

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis, shortened
+from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis, wrapped
 from rnnbench.report.charts.series import SeriesStyles, series_of
 from rnnbench.report.view import View
 from rnnbench.results.latency import throughput
@@ -17,10 +17,8 @@ _MOST_PANELS = 6
 _LIMIT: dict[str, Any] = {"color": "#B22222", "ls": "--", "lw": 1.2}
 _FRONTIER: dict[str, Any] = {"color": GREY, "ls": ":", "lw": 1.2}
 _RING: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": "black", "ls": ""}
-_NOTE = (
-    "Markers are typical steps, labelled with their batch on the frontier. Where steps were taken "
-    "for a p99, a line rises to it, and a bar shows its 95% interval. One caller, with no queue."
-)
+_NOTE = "Markers are typical calls, by one caller, labelled with their batch on the frontier."
+_P99_NOTE = " Where a p99 was sampled, a line rises to it, and a bar shows its 95% interval."
 
 
 def draw(view: View) -> ChartFrame | None:
@@ -34,12 +32,13 @@ def draw(view: View) -> ChartFrame | None:
     )
     legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]
     size = 7.5 if columns == 1 else 11, 4 * math.ceil(len(networks) / columns)
-    frame = ChartFrame(view, "Latency against throughput", *size, legend, _NOTE)
+    note = _NOTE + _P99_NOTE * any(row.p99 for _, ranked, _ in networks for row in ranked)
+    frame = ChartFrame(view, "Latency against throughput", *size, legend, note)
     for axes, (name, ranked, limit_s) in zip(
         frame.grid(len(networks), columns), networks, strict=True
     ):
         _draw_network(axes, view, styles, ranked, 1000 * limit_s)
-        axes.set_title(shortened(name))
+        axes.set_title("\n".join(wrapped(name, frame.width / columns - 1, 10)))
     return frame
 
 

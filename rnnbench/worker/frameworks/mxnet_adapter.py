@@ -9,6 +9,7 @@ import os
 import platform
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import Any, Callable
 
 import numpy
@@ -137,7 +138,8 @@ class MxnetTask(Task):
             mx.profiler.set_state("run")
             take_steps()
             mx.profiler.set_state("stop")
-        report = json.loads(mx.profiler.dumps(reset=True, format="json"))
+            report = json.loads(mx.profiler.dumps(reset=True, format="json"))
+            self.timeline = Path(folder, "profile.json").read_text()  # `dumps` writes it too
         return [
             OperatorTime(name, totals["Total"], totals["Count"])
             for name, totals in report["Time"].get("operator", {}).items()

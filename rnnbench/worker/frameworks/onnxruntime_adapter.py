@@ -57,7 +57,8 @@ class OnnxTask(Task):
             self.step()
             take_steps()
             with open(self.session.end_profiling()) as file:
-                events = json.load(file)
+                self.timeline = file.read()
+        events = json.loads(self.timeline)
         first_run = next(event for event in events if event["name"] == "model_run")
         return [
             OperatorTime(event["args"]["op_name"], event["dur"] / 1000, 1)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import tempfile
+from pathlib import Path
 from typing import Any, Callable
 
 import numpy
@@ -52,6 +54,9 @@ class TorchTask(Task):
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
         with torch.profiler.profile() as profiler:
             take_steps()
+        with tempfile.TemporaryDirectory() as folder:
+            profiler.export_chrome_trace(str(Path(folder, "trace.json")))
+            self.timeline = Path(folder, "trace.json").read_text()
         own_time = "self_device_time_total" if self.job.on_gpu else "self_cpu_time_total"
         return [
             OperatorTime(event.key, getattr(event, own_time) / 1000, event.count)

@@ -45,7 +45,7 @@ class ModelTask(MxnetTask):
         if not checking.is_random(model.graph, training):
             names, network = checking.output_names(model.graph), self._network
             outputs = [each.asnumpy() for each in network.outputs]
-            yield from checking.named(names, outputs, network.gradients(), "in the timed step")
+            yield from checking.named(names, outputs, network.gradients(), "in the timed call")
         program, names = checking.checked_program(model, self._rewrite, training)
         run = checking.mxnet_runner(program, self.ctx, training, self._static)
         yield from checking.on_each_draw(model, run, names)
@@ -62,7 +62,7 @@ class ModelTask(MxnetTask):
         return "onednn" if "rnn" in primitives else "native"
 
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
-        whole, timed = super().profile(take_steps), self._network
+        whole, timed, timeline = super().profile(take_steps), self._network, self.timeline
         model = load(self.job.spec, self.job.seed)
         program = self._rewrite(Program(model.graph, model.weights), self._training)
         alone = recurrent_share.recurrent_parts_alone(program, self._training)
@@ -73,4 +73,4 @@ class ModelTask(MxnetTask):
             self.time(2)
             return recurrent_share.marked(whole, super().profile(take_steps))
         finally:
-            self._network = timed
+            self._network, self.timeline = timed, timeline

@@ -44,7 +44,7 @@ class OnnxModel(OnnxTask):
         model = load(self.job.spec, self.job.seed)
         if not checking.is_random(model.graph, False):
             names = checking.output_names(model.graph)
-            yield from checking.named(names, self.results, {}, "in the timed step")
+            yield from checking.named(names, self.results, {}, "in the timed call")
         program, names = checking.checked_program(model, variants.fused, False)
         run = onnx_runner(open_session(export(program), self.job.threads))
         yield from checking.on_each_draw(model, run, names)

@@ -89,7 +89,11 @@ def _named(catalog: Mapping[str, Entry], pattern: str) -> list[str]:
     for spelling in (snake_case, numpy_name):
         if found := [name for name in catalog if fnmatchcase(spelling(name), pattern.lower())]:
             return found if set(pattern) & set("*?[") else found[:1]
-    return [values.choice(pattern, "operator", list(catalog))]
+    if found := [name for name in catalog if name.lower() == pattern.strip().lower()]:
+        return found[:1]
+    near = values.closest(pattern, (name for name in catalog if not catalog[name]["reason"]))
+    hint = f"try ops {near[0]}" if near else "see `rnnbench ops --list`"
+    raise UsageError(f"operator {quoted(pattern)} is not known; {hint}")
 
 
 def _with_inputs(inputs: Mapping[str, Any], dtypes: Sequence[str]) -> list[_Call]:
