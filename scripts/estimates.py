@@ -12,7 +12,14 @@ from collections.abc import Iterator
 import rnnbench
 from rnnbench.report.tabular import markdown_table
 
-HEADINGS = ["Estimated cases", "Measured", "In their intervals", "Median error", "Worst", "Wrong side"]
+HEADINGS = [
+    "Estimated cases",
+    "Measured",
+    "In their intervals",
+    "Median error",
+    "Worst",
+    "Wrong side",
+]
 KINDS = {
     "All": lambda _: True,
     "Training": lambda record: record["mode"] == "training",

@@ -7,7 +7,10 @@ from rnnbench.workloads.model.options import ModelOptions
 from rnnbench.workloads.model.variants import VARIANTS
 
 
-@options.command("model net-symbol.json --input data=1,50,128 --save faster", "model net --input data=1..64,50,128 --latency-limit 20ms")
+@options.command(
+    "model net-symbol.json --input data=1,50,128 --save faster",
+    "model net --input data=1..64,50,128 --latency-limit 20ms",
+)
 @options.measuring(ModelOptions, VARIANTS)
 def model(**values: Any) -> int:
     """Fuse your own saved model, and measure the gain.

@@ -10,7 +10,10 @@ from rnnbench.workloads.ops.options import OpsOptions
 from rnnbench.workloads.ops.variants import VARIANTS
 
 
-@options.command("ops FullyConnected 'broadcast_*'", "ops argmax --shape 256,1024 --param axis=0 --variants nd,numpy,torch")
+@options.command(
+    "ops FullyConnected 'broadcast_*'",
+    "ops argmax --shape 256,1024 --param axis=0 --variants nd,numpy,torch",
+)
 @options.flag("--list", "Show the operators, and whether each is covered.")
 @options.measuring(OpsOptions, VARIANTS, (*options.FORMATS, "opperf"))
 def ops(**values: Any) -> int:

@@ -18,7 +18,15 @@ Decorator = Callable[[Command], Command]
 FORMATS = ("table", "csv", "json", "markdown")
 # For the help. A shared option that is not listed goes under "How to measure".
 _GROUPS = {
-    "Settings to compare": ("python", "ctx", "threads", "hybridize", "env", "fail_slower", "strict"),
+    "Settings to compare": (
+        "python",
+        "ctx",
+        "threads",
+        "hybridize",
+        "env",
+        "fail_slower",
+        "strict",
+    ),
     "Long runs": ("budget", "estimate", "dry_run", "resume", "timeout", "max_memory", "shard"),
     "Output": ("output", "label", "format"),
 }

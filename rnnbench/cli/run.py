@@ -7,7 +7,12 @@ from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.variants import VARIANTS
 
 
-@options.command("--cell lstm --shape 64,50,500", "--shape 1..128,25,512 --mode inference --variants all", "--shape 64,25,512 --threads 1,2 --env OMP_PROC_BIND=true", "--preset deepbench --budget 1h --output deepbench")
+@options.command(
+    "--cell lstm --shape 64,50,500",
+    "--shape 1..128,25,512 --mode inference --variants all",
+    "--shape 64,25,512 --threads 1,2 --env OMP_PROC_BIND=true",
+    "--preset deepbench --budget 1h --output deepbench",
+)
 @options.measuring(RnnOptions, VARIANTS)
 def run(**values: Any) -> int:
     """Benchmark RNN layers (the default command)."""

@@ -15,7 +15,9 @@ _EITHER = make_dataclass("Either", [], bases=(ModelOptions, RnnOptions), frozen=
 _VARIANTS = {each.name: each for each in (*rnn_variants.VARIANTS, *model_variants.VARIANTS)}
 
 
-@options.command("tune --shape 64,50,500 --mode inference", "tune net-symbol.json --input data=1,50,128")
+@options.command(
+    "tune --shape 64,50,500 --mode inference", "tune net-symbol.json --input data=1,50,128"
+)
 @options.measuring(_EITHER, list(_VARIANTS.values()))
 def tune(**values: Any) -> int:
     """Find each variant's best setting, for layers or a model.

@@ -52,7 +52,8 @@ def write_report(view: View, path: Path) -> list[Path]:
     from rnnbench.report.page import page_html
 
     folder = check_writable(view.workload, path)
-    written, images = _write_tables(view, folder), []
+    written = _write_tables(view, folder)
+    images: list[str] = []
     if any(row.time or row.estimated for row in view.rows):
         from rnnbench.report.charts import rendered_charts  # matplotlib takes a second to load
 

@@ -37,7 +37,8 @@ def _modes(view: View) -> list[_Mode]:
 
 def _shared(name: str, cases: list[Case]) -> _Mode:
     everyone = list(dict.fromkeys(label for case in cases for label in case))
-    kept, labels = cases, set()
+    kept = cases
+    labels: set[str] = set()
     for label in sorted(everyone, key=lambda each: -sum(each in case for case in cases)):
         if 2 * len(common := [case for case in kept if label in case]) >= len(cases):
             kept, labels = common, labels | {label}

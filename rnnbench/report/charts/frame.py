@@ -104,7 +104,11 @@ class ChartFrame:
         self.width = width = max(width, 7.0)
         inner = width - 2 * MARGIN
         titles = wrapped(title, inner / 1.15, FONT_SIZE + 3)
-        captions = [line for text in (note, *view.machines(briefly=True)) for line in wrapped(text, inner, 8)]
+        captions = [
+            line
+            for text in (note, *view.machines(briefly=True))
+            for line in wrapped(text, inner, 8)
+        ]
         labels = [str(handle.get_label()) for handle in legend]
         entry = max(map(text_inches, labels), default=0) + 0.6
         columns = max(1, min(len(labels), int(inner / entry)))
