@@ -53,7 +53,7 @@ def write_report(view: View, path: Path) -> list[Path]:
 
     folder = check_writable(view.workload, path)
     written = _write_tables(view, folder)
-    images: list[str] = []
+    images: list[tuple[str, bytes]] = []
     if any(row.time or row.estimated for row in view.rows):
         from rnnbench.report.charts import rendered_charts  # matplotlib takes a second to load
 
