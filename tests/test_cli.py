@@ -115,7 +115,7 @@ def test_a_dry_run_prints_the_plan_and_stores_nothing():
     plan = json.loads(done.stdout)
     assert len(plan) == 177
     assert {"run", "over budget"} <= {entry["plan"] for entry in plan}
-    assert "would run, in about" in done.stderr
+    assert "would be estimated, in about" in done.stderr
     assert list(Path().iterdir()) == []
 
 
@@ -151,7 +151,7 @@ def test_shards_from_a_file_on_standard_input_merge_into_the_whole():
         ("--shape 1,2,3 --baseline packed", "--baseline 'packed' is not known"),
         ("--shape 1,2,3 --shard 3/2", "try --shard 1/4"),
         ("--shape 1,2,3 --python /bin/false", "does not run as Python"),
-        ("--shape 1,2,3 --format xml", "try --format table"),
+        ("--shape 1,2,3 --format xml", "the choices are table, csv"),
         ("--shape 1,2,3 --ctx 'gpu(0)'", "mxnet 1.9.1 has no CUDA"),
         ("--preset deepbench --cell rnn-tanh", "leaves no shape"),
         ("--shapes absent.csv", "No such file"),

@@ -195,7 +195,7 @@ def test_selection(catalog, options, names):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"names": "Convolutoin"}, "try operator Convolution"),
+        ({"names": "Convolutoin"}, "try ops Convolution"),
         ({"names": "relu", "param": "kernel=(3,3)"}, "no selected operator takes 'kernel'"),
     ],
 )

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -35,6 +35,12 @@ class _RunByDefault(click.Group):
         if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
             args = ["run", *args]
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:
+            raise SystemExit(1) from error  # as rich does; click would hide the cause
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         if incomplete.startswith("-"):
@@ -109,9 +115,9 @@ def main() -> None:
         status = rnnbench.main(prog_name="rnnbench", standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt):
         status = 128 + signal.SIGINT
-    except (SystemExit, BrokenPipeError) as stop:
-        # click and rich answer a closed pipe with status 1, which is that of a tripped gate.
-        if not any(isinstance(each, BrokenPipeError) for each in (stop, stop.__context__)):
+    except SystemExit as stop:
+        # A closed pipe must not end with status 1, which is that of a tripped gate.
+        if not isinstance(stop.__context__, BrokenPipeError):
             raise
         status = 128 + signal.SIGPIPE
         for stream in (sys.stdout, sys.stderr):  # or the last flush would fail again
