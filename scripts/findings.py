@@ -51,8 +51,8 @@ def speedup(record: Record) -> str:
     return speedup_text(Estimate(record["speedup"], record["speedup_low"], record["speedup_high"]))
 
 
-def listed(records: list[Record], column: str) -> str:
-    return ", ".join(map(str, sorted({record[column] for record in records})))
+def span(values: list[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{ratio_text(x)}x" for x in (min(values), max(values))))
 
 
 def length(record: Record) -> str:
@@ -84,7 +84,7 @@ def summary() -> Table:
             *names,
             str(len(records)),
             mean_speedup(records),
-            " to ".join(dict.fromkeys(f"{ratio_text(x)}x" for x in (min(values), max(values)))),
+            span(values),
             *(str(verdicts[verdict]) for verdict in VERDICTS),
         ]
 
@@ -103,53 +103,66 @@ def losses() -> Table:
         yield timings("deepbench", record)
 
 
+def estimated() -> Table:
+    yield ["mode", "steps", "cases", "geometric mean", "range", "likely faster", "unclear"]
+    guessed = (x for x in stored("deepbench") if x["variant"] == "fused" and x["estimated_speedup"])
+    for names, records in by_length(guessed):
+        values = [record["estimated_speedup"] for record in records]
+        faster = sum(record["estimated_speedup_low"] > 1 for record in records)
+        unclear = sum(x["estimated_speedup_low"] <= 1 <= x["estimated_speedup_high"] for x in records)
+        yield [*names, str(len(values)), mean_text(values), span(values), str(faster), str(unclear)]
+
+
 def two_cpus() -> Table:
     yield ["mode", "steps", "cases on both", "Zen 4", "Zen 3", "opposite verdicts"]
     zen3 = measured("zen3")
-    for names, ours in by_length(x for case, x in measured("deepbench").items() if case in zen3):
+    for names, ours in by_length(x for case, x in measured("zen4").items() if case in zen3):
         theirs = [zen3[record["case_id"]] for record in ours]
         verdicts = ({a["verdict"], b["verdict"]} for a, b in zip(ours, theirs, strict=True))
         opposite = sum(pair == {"faster", "slower"} for pair in verdicts)
         yield [*names, str(len(ours)), mean_speedup(ours), mean_speedup(theirs), str(opposite)]
 
 
-def instruction_sets() -> Table:
-    yield ["oneDNN's kernels", *TIMINGS]
-    for run, kernels in (("widths", "AVX-512"), ("avx2", "AVX2")):
-        for record in measured(run).values():
-            yield [kernels, *timings(run, record)]
+def tuned() -> Table:
+    yield ["case", "variant", "best setting", "gain (95%)", "speedup at the defaults", "best against best"]
+    for row in rnnbench.load(RUNS / "tuned")._view.rows:
+        who, speedups = row.contender, (row.default_speedup, row.speedup)
+        setting = f"{who.threads} threads, {who.hybridize}" + f", {who.env}" * bool(who.env)
+        found = (setting, speedup_text(row.setting_speedup)) if row.is_tuned else ("the default", "")
+        ratios = ("" if row.is_baseline else speedup_text(each) for each in speedups)
+        yield [row.case.title, who.variant, *found, *ratios]
+
+
+def against(baseline: str, rivals: tuple[str, ...], *runs: str) -> Table:
+    """A line for each case, with the baseline's time and each rival's speedup."""
+    yield ["case", f"{baseline} ms", *rivals]
+    for run in runs:
+        titles = {row.case.id: row.heading for row in rnnbench.load(RUNS / run)._view.rows}
+        for case, rows in grouped(stored(run), lambda record: record["case_id"]).items():
+            by_name = {row["variant"]: row for row in rows}
+            time = figure(by_name[baseline]["time_ms"])
+            yield [titles[case], time, *(speedup(by_name[name]) for name in rivals)]
 
 
 def variants() -> Table:
-    rivals = ("fused", "packed", "torch", "onnxruntime")
-    yield ["case", "unfused ms", *rivals]
-    for case, rows in grouped(stored("variants"), title).items():
-        by_name = {row["variant"]: row for row in rows}
-        cells = figure(by_name["unfused"]["time_ms"])
-        yield [case, cells, *(speedup(by_name[name]) for name in rivals)]
+    return against("unfused", ("fused", "packed", "torch", "onnxruntime"), "variants")
 
 
-def left_out() -> Table:
-    """Each line stands for every combination of its values."""
-    yield ["cell", "mode", "hidden", "steps", "batch", "cases"]
-    missing = (x for x in stored("deepbench") if x["variant"] == "fused" and x["status"] != "ok")
-    blocks = grouped(missing, lambda x: (x["cell"], x["mode"], x["hidden"], x["steps"]))
-    for varying in ("steps", "hidden"):
-        fixed = [name for name in ("cell", "mode", "hidden", "steps", "batch") if name != varying]
-        merged: dict[Any, list[Record]] = {}
-        for block in blocks.values():
-            merged.setdefault(tuple(listed(block, name) for name in fixed), []).extend(block)
-        blocks = merged
-    for block in sorted(
-        blocks.values(), key=lambda x: (x[0]["cell"], x[0]["mode"], x[0]["hidden"])
-    ):
-        sizes = (listed(block, name) for name in ("cell", "mode", "hidden", "steps", "batch"))
-        yield [*sizes, str(len(block))]
+def real_use() -> Table:
+    return against("unfused", ("fused", "layerwise"), "dropout", "padded")
+
+
+def model() -> Table:
+    return against("original", ("fused", "onnxruntime"), "model")
+
+
+def operators() -> Table:
+    return against("nd", ("numpy", "torch"), "operators")
 
 
 TABLES = {
     table.__name__: table
-    for table in (summary, losses, two_cpus, instruction_sets, variants, left_out)
+    for table in (summary, estimated, losses, two_cpus, tuned, variants, real_use, model, operators)
 }
 
 

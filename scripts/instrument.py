@@ -29,6 +29,7 @@ from rnnbench.measure.environment import host
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.noise import twin_request
 from rnnbench.results import stats, store
+from rnnbench.results.block import Block
 from rnnbench.results.model import Contender, Pass
 from rnnbench.results.rows import rows_by_case
 from rnnbench.runner import Request
@@ -210,7 +211,7 @@ def _simulated_pass(random: np.random.Generator, rounds: int, speedup: float) ->
         side = ((turn + 1) // 2 + first) % 2
         spike = random.exponential(0.5) * (random.random() < 0.05)
         noise = offsets[side] + slope * turn + random.normal(0, 0.03) + spike
-        sides[side].append([int(1e7 * math.exp(noise) / (speedup if side else 1))])
+        sides[side].append(Block([int(1e7 * math.exp(noise) / (speedup if side else 1))]))
     return sides
 
 

@@ -9,6 +9,7 @@ from running import REAL, cli
 import rnnbench
 from rnnbench.outcome import Results
 from rnnbench.report import changes
+from rnnbench.results.block import Block
 
 
 def results(factor=1.0, only=None, **options):
@@ -104,7 +105,7 @@ def trip_rate(cases, slower, trials):
                 for column, measurement in enumerate(result.measurements):
                     ns = 1e7 * (slower(2 * index + column) if side else 1)
                     times = (ns * math.exp(drift + draw.gauss(0, 0.05)) for _ in range(5))
-                    measurement.passes = [[[round(each)]] for each in times]
+                    measurement.passes = [[Block([round(each)])] for each in times]
         trips += rnnbench.compare(*pair, fail_slower="10%").tripped
     return trips / trials
 

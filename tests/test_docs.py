@@ -58,10 +58,6 @@ def test_the_findings_tables_are_those_of_the_stored_runs():
 
 def test_the_findings_account_for_every_deepbench_case():
     script = runpy.run_path(str(ROOT / "scripts/findings.py"))
-    _, *missing = script["left_out"]()
-    for _, _, *sizes, count in missing:
-        hiddens, steps, batches = (len(each.split(",")) for each in sizes)
-        assert hiddens * steps * batches == int(count)
-    records = rnnbench.load(ROOT / "docs/findings/deepbench").records()
-    measured = sum(x["status"] == "ok" and x["variant"] == "fused" for x in records)
-    assert measured + sum(int(line[-1]) for line in missing) == 177
+    (*_, measured), (*_, estimated) = script["summary"](), script["estimated"]()
+    assert (measured[0], estimated[0]) == ("all", "all")
+    assert int(measured[2]) + int(estimated[2]) == 177

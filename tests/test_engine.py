@@ -16,6 +16,7 @@ from rnnbench.measure.options import RunLimits
 from rnnbench.report import summary
 from rnnbench.report.view import View
 from rnnbench.results import store
+from rnnbench.results.block import Block
 from rnnbench.results.model import MachinePeaks
 from rnnbench.results.rows import rows_by_case
 from rnnbench.worker.rnn.spec import RnnSpec
@@ -309,7 +310,7 @@ def test_a_round_that_spans_a_pause_is_taken_again(monkeypatch):
     monkeypatch.setattr(FakePool, "_answer", pausing)
     [rows] = measured(unverified_run(), world)
     assert world.pauses > 2
-    assert [row.measurement.passes for row in rows] == [[[[400 * 10**6]] * 2] * 5] * 2
+    assert [row.measurement.passes for row in rows] == [[[Block([400 * 10**6])] * 2] * 5] * 2
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,14 @@ import random
 import pytest
 
 from rnnbench.results import stats
+from rnnbench.results.block import Block
 from rnnbench.results.stats import Estimate
 
 MS = 1_000_000
 
 
 def passes(*rounds_ms):
-    return [[[round(ms * MS)] for ms in rounds] for rounds in rounds_ms]
+    return [[Block([round(ms * MS)]) for ms in rounds] for rounds in rounds_ms]
 
 
 def test_the_interval_is_students_t_across_passes():
@@ -72,7 +73,7 @@ def test_intervals_cover_the_truth_despite_per_process_offsets(count):
 
 
 def test_a_percentile_needs_five_steps_beyond_it():
-    hundred = [[[ms * MS for ms in range(1, 101)]]]
+    hundred = [[Block([ms * MS for ms in range(1, 101)])]]
     assert [stats.percentile_ms(hundred, percent) for percent in (50, 90, 99)] == [50, 90, None]
 
 

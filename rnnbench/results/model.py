@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from rnnbench.results.block import Block
+
 FORMAT_VERSION = 1
 
 Status = Literal["ok", "mismatch", "unsupported", "failed", "timeout", "out-of-memory", "not-run"]
@@ -17,8 +19,6 @@ Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Amount = Annotated[float, Meta(ge=0, le=1e60)]
 Rate = Annotated[float, Meta(ge=1e-9, le=1e60)]
-Block = Annotated[list[Positive], Meta(min_length=1)]
-"""The nanoseconds of each step that one variant took in one round."""
 Pass = Annotated[list[Block], Meta(min_length=1)]
 
 

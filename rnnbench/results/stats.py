@@ -61,7 +61,7 @@ def estimate(logs: Sequence[float]) -> Estimate:
 
 def round_logs(one_pass: Pass) -> list[float]:
     """Log milliseconds per step in each round. The median, since an interruption only adds."""
-    return [math.log(statistics.median(block) / 1e6) for block in one_pass]
+    return [math.log(block.median / 1e6) for block in one_pass]
 
 
 def time_logs(passes: Iterable[Pass]) -> list[float]:
@@ -79,10 +79,12 @@ def speedup_logs(baseline: Sequence[Pass], other: Sequence[Pass], paired: bool) 
 
 
 def percentile_ms(passes: Iterable[Pass], percent: int) -> float | None:
-    """By nearest rank over single steps; None unless at least five steps lie beyond it."""
-    steps = sorted(step for one_pass in passes for block in one_pass for step in block)
-    rank = math.ceil(len(steps) * percent / 100)
-    return steps[rank - 1] / 1e6 if len(steps) - rank >= 5 else None
+    """By nearest rank over single calls; None unless at least five calls lie beyond it."""
+    import numpy as np  # slow to load
+
+    calls = np.frombuffer(b"".join(block.ns for each in passes for block in each), np.int64)
+    rank = math.ceil(len(calls) * percent / 100)
+    return int(np.partition(calls, rank - 1)[rank - 1]) / 1e6 if len(calls) - rank >= 5 else None
 
 
 @cache

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from rnnbench.errors import UsageError
+from rnnbench.results import block
 from rnnbench.results.model import FORMAT_VERSION, Run
 from rnnbench.text import decode
 
@@ -53,13 +54,14 @@ def load(path: str | os.PathLike[str]) -> Run:
 def parse(content: bytes, source: str) -> Run:
     try:
         text = decode(content) or ""
+        del content  # it may be hundreds of megabytes
         version = msgspec.json.decode(text, type=_Versioned).format_version
         if version > FORMAT_VERSION:
             raise UsageError(
                 f"{source} has results format {version}, and this rnnbench reads up to "
                 f"{FORMAT_VERSION}; upgrade rnnbench"
             )
-        return msgspec.json.decode(text, type=Run)
+        return msgspec.json.decode(text, type=Run, dec_hook=block.from_json)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
 
@@ -105,7 +107,7 @@ class RunFolder:
         self.scratch = scratch or path / _TEMPORARY
 
     def save(self, run: Run) -> None:
-        write_file(self.path / RESULTS, msgspec.json.encode(run))
+        write_file(self.path / RESULTS, msgspec.json.encode(run, enc_hook=block.to_json))
 
     def keep(self, subfolder: str, name: str, suffix: str, content: bytes) -> str:
         """Store a worker's output under a free name, and give its path within the folder."""

@@ -12,6 +12,7 @@ from rnnbench.measure.planning.cost import CostModel
 from rnnbench.options import parse
 from rnnbench.outcome import Results
 from rnnbench.results import model
+from rnnbench.results.block import Block
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.cases import rnn_cases
@@ -62,7 +63,7 @@ def finished_run(ms=usual_ms, noise=0.01, seed=0, **options):
         for contender, measurement in zip(run.contenders, result.measurements, strict=True):
             ns = 1e6 * ms(result.case.spec, contender)
             offsets = [math.exp(draw.gauss(0, noise)) for _ in range(5)]
-            measurement.passes = [[[round(ns * offset)]] * 2 for offset in offsets]
+            measurement.passes = [[Block([round(ns * offset)])] * 2 for offset in offsets]
             measurement.peak_mb, measurement.kernel = 200.0, "onednn"
     return run
 

@@ -15,7 +15,8 @@ from rnnbench.measure.verification.verdicts import (
     against_reference,
     among_variants,
 )
-from rnnbench.results.model import Block, CaseResult, Contender, Measurement, Pass, Settings
+from rnnbench.results.block import Block
+from rnnbench.results.model import CaseResult, Contender, Measurement, Pass, Settings
 
 _MOST_RETAKES = 10
 """Of paused rounds in one pass, so that a machine which always stalls still comes to an end."""
@@ -140,7 +141,7 @@ class _Attempt:
                 retakes += 1
             for contender, block in blocks:
                 rounds[contender].append(block)
-                self._step_s[contender] = statistics.median(block) / 1e9
+                self._step_s[contender] = block.median / 1e9
             # The clock alone ends a pass: stopping on the samples would bias them.
             if 2 * clock() - began > end:
                 break
@@ -154,7 +155,7 @@ class _Attempt:
             for contender in order:
                 turn = self._turn(contender, half)
                 if turn.steps and (block := session.call(contender, "time", **turn._asdict())):
-                    blocks.append((contender, block))
+                    blocks.append((contender, Block(block)))
         return blocks
 
     def _turn(self, contender: Contender, half: int) -> schedule.Turn:

@@ -18,7 +18,7 @@ from rnnbench.report.charts.frame import (
     wrapped,
 )
 from rnnbench.report.charts.series import HOLLOW, SeriesStyles
-from rnnbench.report.charts.slices import THREADS, coordinate, slice_title, slices
+from rnnbench.report.charts.slices import THREADS, coordinate, slice_order, slice_title, slices
 from rnnbench.report.view import View
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
@@ -103,7 +103,7 @@ def _draw(
     shown = sorted(groups, key=length, reverse=True)[:_MOST_PANELS]
     if not shown:
         return None
-    shown.sort(key=lambda group: group[0].case.group)
+    shown.sort(key=lambda group: slice_order(view, group[0], (axis,)))
     styles = SeriesStyles(view)
     names: dict[str, str] = {}
     for row in itertools.chain(*shown):

@@ -8,7 +8,7 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
 from rnnbench.report.charts.frame import FONT_SIZE, ChartFrame, wrapped
-from rnnbench.report.charts.slices import coordinate, slice_title, slices
+from rnnbench.report.charts.slices import coordinate, slice_order, slice_title, slices
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -43,7 +43,7 @@ def draw(chart: Heatmap, view: View) -> ChartFrame | None:
     shown = sorted(groups, key=len, reverse=True)[:_MOST_PANELS]
     if not shown:
         return None
-    shown.sort(key=lambda group: group[0].case.group)
+    shown.sort(key=lambda group: slice_order(view, group[0], names))
     across, down = (
         max(min(len(_values(view, x, axis)), _MOST_VALUES) for x in shown) for axis in names
     )

@@ -24,6 +24,12 @@ def slices(view: View, rows: Iterable[Row], axes: tuple[str, ...]) -> list[list[
     return list(groups.values())
 
 
+def slice_order(view: View, row: Row, axes: tuple[str, ...]) -> tuple[str, list[int]]:
+    """By group, then by the sizes that the rows of a slice have in common."""
+    fixed = (x for name, x in view.workload.dimensions(row.case).items() if name not in axes)
+    return row.case.group, [each for each in fixed if isinstance(each, int)]
+
+
 def slice_title(view: View, row: Row, axes: tuple[str, ...]) -> str:
     """What the rows of a slice have in common."""
     if axes == (THREADS,):
