@@ -109,7 +109,9 @@ def estimated() -> Table:
     for names, records in by_length(guessed):
         values = [record["estimated_speedup"] for record in records]
         faster = sum(record["estimated_speedup_low"] > 1 for record in records)
-        unclear = sum(x["estimated_speedup_low"] <= 1 <= x["estimated_speedup_high"] for x in records)
+        unclear = sum(
+            x["estimated_speedup_low"] <= 1 <= x["estimated_speedup_high"] for x in records
+        )
         yield [*names, str(len(values)), mean_text(values), span(values), str(faster), str(unclear)]
 
 
@@ -124,11 +126,20 @@ def two_cpus() -> Table:
 
 
 def tuned() -> Table:
-    yield ["case", "variant", "best setting", "gain (95%)", "speedup at the defaults", "best against best"]
+    yield [
+        "case",
+        "variant",
+        "best setting",
+        "gain (95%)",
+        "speedup at the defaults",
+        "best against best",
+    ]
     for row in rnnbench.load(RUNS / "tuned")._view.rows:
         who, speedups = row.contender, (row.default_speedup, row.speedup)
         setting = f"{who.threads} threads, {who.hybridize}" + f", {who.env}" * bool(who.env)
-        found = (setting, speedup_text(row.setting_speedup)) if row.is_tuned else ("the default", "")
+        found = (
+            (setting, speedup_text(row.setting_speedup)) if row.is_tuned else ("the default", "")
+        )
         ratios = ("" if row.is_baseline else speedup_text(each) for each in speedups)
         yield [row.case.title, who.variant, *found, *ratios]
 
@@ -177,8 +188,8 @@ def with_tables(page: str) -> str:
 
 
 def redraw(page: str) -> None:
-    """The page names each chart as `findings/RUN/CHART.png`."""
-    shown = re.findall(r"\(findings/(\w+)/([\w-]+\.png)\)", page)
+    """The text names each chart as `findings/RUN/CHART.png`."""
+    shown = re.findall(r"findings/(\w+)/([\w-]+\.png)\)", page)
     for run in dict(shown):
         with tempfile.TemporaryDirectory() as folder:
             rnnbench.plot(RUNS / run, output=folder)
@@ -189,4 +200,4 @@ def redraw(page: str) -> None:
 if __name__ == "__main__":
     text = with_tables(PAGE.read_text())
     PAGE.write_text(text)
-    redraw(text)
+    redraw(text + (PAGE.parents[1] / "README.md").read_text())

@@ -9,7 +9,6 @@ import pytest
 from needs import ROOT
 from running import cli
 
-import rnnbench
 from rnnbench.cli import main
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

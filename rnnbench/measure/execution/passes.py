@@ -1,6 +1,5 @@
 """One pass over one case: build, warm up, time in rounds and, the first time, verify."""
 
-import statistics
 from collections.abc import Container
 from typing import NamedTuple
 
