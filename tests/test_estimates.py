@@ -184,3 +184,10 @@ def test_a_dry_run_says_what_will_be_estimated(exact):
     assert plan.estimated <= {each.result.case.id for each in plan.left_out}
     assert math.isclose(len(plan.estimated), len(estimated(exact[0])), rel_tol=0.25)
     assert plan.seconds <= 900
+
+
+@pytest.mark.parametrize(("budget_s", "probed"), [(59, False), (60, True)])
+def test_a_budget_under_a_minute_all_goes_to_measuring(budget_s, probed):
+    run, _ = estimating(shape="32,100..800,512", budget_s=budget_s)
+    assert bool(run.families) == probed
+    assert any(not each.pending for each in run.cases)

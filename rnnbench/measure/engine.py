@@ -137,8 +137,7 @@ class Engine:
         cases_end = self._end if math.isinf(tail_s) else self._end - tail_s
         measure = self._tune if self._run.tuning else self._measure
         measure(self._exempt, math.inf)
-        if self._run.estimate:
-            self._measure_and_probe(cases_end)
+        self._measure_and_probe(cases_end)
         measure(self._budgeted, cases_end)
         for result in self._cases:
             _conclude(result)
@@ -158,7 +157,8 @@ class Engine:
 
     def _kept_for_probes(self, seconds: float) -> float:
         """Of the seconds that are left; none if they are enough to measure everything."""
-        if not self._run.estimate or not self._plan(self._budgeted, seconds).left_out:
+        estimates = self._run.estimate and self._budget_s >= probes.SHORTEST_BUDGET_S
+        if not estimates or not self._plan(self._budgeted, seconds).left_out:
             return 0.0
         most = kept_s = min(probes.BUDGET_SHARE * self._budget_s, max(seconds, 0))
         for _ in range(2):  # the less is kept, the fewer cases need probes

@@ -11,6 +11,8 @@ from rnnbench.results.extrapolation import can_be_estimated
 from rnnbench.results.model import Case, CaseResult, Family, Measurement, Run
 
 BUDGET_SHARE = 0.4
+SHORTEST_BUDGET_S = 60.0
+"""Under it, planning the probes and drawing their estimates would crowd out the measuring."""
 EFFORT = Effort(passes=2, sampling_s=0.1)
 """The second pass is taken only once every family has had its first."""
 _SHORTEST_CASE = 12
