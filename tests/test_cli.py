@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -108,6 +109,13 @@ def test_one_run_pairs_two_mxnets_pytorch_and_onnx_runtime():
     ]
     statuses = [row["status"] for row in by_variant(mode="training").values()]
     assert statuses == ["ok", "ok", "ok", "unsupported", "ok", "ok"]
+    timelines = [json.loads(path.read_text()) for path in Path("out/timelines").iterdir()]
+    assert len(timelines) == 11
+    for timeline in timelines:
+        # The trace event format allows a bare list, or an object that holds it.
+        events = timeline if isinstance(timeline, list) else timeline["traceEvents"]
+        spans = [x["name"] for x in events if x["ph"] in ("B", "X") and x["ts"] >= 0]
+        assert any(re.search("RNN|FullyConnected|lstm|LSTM", name) for name in spans)
 
 
 def test_a_dry_run_prints_the_plan_and_stores_nothing():

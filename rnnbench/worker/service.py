@@ -104,7 +104,7 @@ class Service:
             self.task.time(1)
         return self.task.kernel({each.name for each in primitives})
 
-    def profile(self, steps: int) -> dict[str, Any]:
+    def profile(self, steps: int, timeline: bool) -> dict[str, Any]:
         """Operators, oneDNN primitives and the whole step, each averaged over `steps`."""
         durations: list[int] = []
         with onednn.trace() as primitives:
@@ -113,7 +113,7 @@ class Service:
             "operators": _per_step(operators, steps),
             "primitives": _per_step(primitives, steps),
             "step_ms": sum(durations) / steps / 1e6,
-            "timeline": self.task.timeline,
+            "timeline": self.task.timeline if timeline else "",
         }
 
     def release(self) -> None:

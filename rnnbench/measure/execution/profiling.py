@@ -24,9 +24,10 @@ def profile(context: Context, case: Case, contender: Contender) -> Explanation |
     session.compute(case.spec)
     session.call(contender, "time", steps=1)
     steps, pauses = _steps(context.costs.of(case, contender).step), context.clock.pauses
-    found = session.call(contender, "profile", steps=steps)
+    request = {"steps": steps, "timeline": bool(context.workload.profile_categories)}
+    found = session.call(contender, "profile", **request)
     if context.clock.pauses != pauses:
-        found = session.call(contender, "profile", steps=steps)
+        found = session.call(contender, "profile", **request)
     session.call_all("release")
     if found is None:
         return session.faults[contender].reason
@@ -34,7 +35,7 @@ def profile(context: Context, case: Case, contender: Contender) -> Explanation |
         [OperatorTime(*each) for each in found[kind]] for kind in ("operators", "primitives")
     )
     entries, timeline = context.workload.breakdown(case, operators, primitives), ""
-    if found.get("timeline") and context.workload.profile_categories:
+    if found.get("timeline"):
         name, content = f"{case.id}-{contender.label}", found["timeline"].encode()
         timeline = context.folder.keep("timelines", name, ".json", content)
     return Explanation(entries, found["step_ms"], timeline)

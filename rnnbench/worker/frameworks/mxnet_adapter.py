@@ -139,7 +139,9 @@ class MxnetTask(Task):
             take_steps()
             mx.profiler.set_state("stop")
             report = json.loads(mx.profiler.dumps(reset=True, format="json"))
-            self.timeline = Path(folder, "profile.json").read_text()  # `dumps` writes it too
+            trace = Path(folder, "profile.json").read_text()  # `dumps` writes it too
+        # Every trace but a process's first begins its list with a comma, which is not JSON.
+        self.timeline = trace.replace("[\n,", "[", 1)
         return [
             OperatorTime(name, totals["Total"], totals["Count"])
             for name, totals in report["Time"].get("operator", {}).items()
