@@ -55,7 +55,9 @@ def test_damaged_or_newer_results_get_a_clear_message(content, message):
         store.parse(content, "results.json")
 
 
-@pytest.mark.parametrize("block", [[], [0], [1, 2**63], [1.5], ["1"], [[1]], "12", {"1": 1}, None])
+@pytest.mark.parametrize(
+    "block", [[], [0], [1, 2**63], [1.5], [True], ["1"], [[1]], "12", {"1": 1}, None]
+)
 def test_a_round_that_holds_no_times_is_damage(block):
     content = json.loads((DATA / "format-1-rnn/results.json").read_text())
     content["cases"][0]["measurements"][0]["passes"][0][0] = block

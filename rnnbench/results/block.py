@@ -3,9 +3,12 @@
 import statistics
 from array import array
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
-_MOST_NS = 2**62
+import msgspec
+
+Positive = Annotated[int, msgspec.Meta(ge=1, le=2**62)]
+_Times = Annotated[list[Positive], msgspec.Meta(min_length=1)]
 
 
 class Block:
@@ -14,11 +17,8 @@ class Block:
     __slots__ = ("median", "ns")
 
     def __init__(self, ns: list[int]) -> None:
-        ordered = sorted(ns)
-        if not ordered or ordered[0] < 1 or ordered[-1] > _MOST_NS:
-            raise ValueError("Expected a list of positive times")
         self.ns = array("q", ns)
-        self.median = statistics.median(ordered)
+        self.median = statistics.median(ns)
 
     def __len__(self) -> int:
         return len(self.ns)
@@ -34,7 +34,11 @@ class Block:
 
 
 def from_json(_: type, value: Any) -> Block:
-    return Block(value)
+    try:
+        return Block(msgspec.convert(value, _Times))
+    except msgspec.ValidationError:
+        # msgspec adds the place in the file only to errors that are not its own.
+        raise ValueError("Expected a list of positive times") from None
 
 
 def to_json(block: Block) -> list[int]:

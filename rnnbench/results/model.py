@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from rnnbench.results.block import Block
+from rnnbench.results.block import Block, Positive
 
 FORMAT_VERSION = 1
 
@@ -16,7 +16,6 @@ Status = Literal["ok", "mismatch", "unsupported", "failed", "timeout", "out-of-m
 FAULTS = ("mismatch", "failed", "timeout", "out-of-memory")
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
-Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Amount = Annotated[float, Meta(ge=0, le=1e60)]
 Rate = Annotated[float, Meta(ge=1e-9, le=1e60)]
 Pass = Annotated[list[Block], Meta(min_length=1)]
