@@ -1,4 +1,4 @@
-"""The charts of `rnnbench explain`: where a step's time goes, and how near the limit it is."""
+"""The charts of `rnnbench explain`: where a call's time goes, and how near the limit it is."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from rnnbench.report import explanation
-from rnnbench.report.charts.frame import GREY, ChartFrame, case_label, log_axis, shortened, wrapped
+from rnnbench.report.charts.frame import GREY, ChartFrame, case_label, log_axis, shortened
 from rnnbench.report.charts.series import SeriesStyles, series_of
 from rnnbench.report.explanation import roofline
 from rnnbench.report.view import View
@@ -56,7 +56,7 @@ def shares(view: View) -> ChartFrame | None:
         axes.set_yticks(range(len(rows)), [shortened(row.label, 30) for row in rows])
         axes.set(xlim=(0, 1.14 * max(wholes)), ylim=(len(rows) - 0.4, -0.6), xlabel="ms per call")
         axes.set_xticks([tick for tick in axes.get_xticks() if tick <= axes.get_xlim()[1]])
-        axes.set_title(case_label(rows[0]))
+        frame.title_panel(axes, case_label(rows[0]), beside=1)
     return frame
 
 
@@ -83,7 +83,7 @@ def rooflines(view: View) -> ChartFrame | None:
         log_axis(axes.yaxis, ys, 6)
         axes.grid()
         axes.set(xlabel="FLOP per byte moved (log scale)", ylabel="GFLOP/s (log scale)")
-        axes.set_title("\n".join(wrapped(case_label(rows[0]), frame.width / columns - 1, 10)))
+        frame.title_panel(axes, case_label(rows[0]))
     return frame
 
 

@@ -15,6 +15,7 @@ from rnnbench.report.charts.frame import (
     log_axis,
     plot_line,
     shortened,
+    sidesteps,
     wrapped,
 )
 from rnnbench.report.charts.series import HOLLOW, SeriesStyles
@@ -27,8 +28,6 @@ from rnnbench.workloads.charts import Curve, Dimension
 
 _MOST_PANELS = 12
 _PANEL_INCHES = 4.0, 2.9
-_SIDESTEP = 0.012
-"""Between series at one value, as a share of the axis."""
 _DOTTED = {"linestyle": ":"}
 
 
@@ -136,14 +135,12 @@ def _draw(
     columns = min(len(shown), 3)
     size = _PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * math.ceil(len(shown) / columns) + 0.5
     frame = ChartFrame(view, title, *size, legend, note)
-    inches = frame.width / columns - 1
     for axes, group, panel in zip(frame.grid(len(shown), columns), shown, lines, strict=True):
         marks, estimated = [], series(group, estimated=True)
         present = [name for name in names if panel[name] or estimated[name]]
         xs = sorted({coordinate(view, row, axis) for row in group})
-        for number, name in enumerate(present):
-            # Side by side, so that no interval hides another.
-            shift = (xs[-1] / xs[0]) ** (_SIDESTEP * (number - (len(present) - 1) / 2))
+        for name, share in zip(present, sidesteps(len(present)), strict=True):
+            shift = (xs[-1] / xs[0]) ** share
             style = styles.of(names[name])
             plot_line(axes, [(x * shift, y) for x, y in estimated[name]], style | HOLLOW | _DOTTED)
             marks += [f"{name} {each}" for each in _plot(axes, panel[name], style, shift)]
@@ -152,9 +149,9 @@ def _draw(
             ideal = [x / ideal_from for x in xs]
             axes.plot(xs, ideal, color=GREY, linestyle="--", linewidth=1)
             ys += ideal
-        axes.set_title("\n".join(wrapped(slice_title(view, group[0], (axis,)), inches, 10)))
+        frame.title_panel(axes, slice_title(view, group[0], (axis,)))
         log_axis(axes.yaxis, [1, *ys], 6, "x")
-        _label_axes(axes, xs, along.label, marks, inches)
+        _label_axes(axes, xs, along.label, marks, frame.panel_inches)
     return frame
 
 

@@ -27,6 +27,7 @@ GREY = "#555555"
 FONT_SIZE = 9
 MARGIN = 0.2
 _LINE_INCHES = 0.17
+_SIDESTEP = 0.012
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a user's `$` is a dollar sign
     "font.size": FONT_SIZE,
@@ -100,7 +101,7 @@ class ChartFrame:
         legend: Sequence[Artist],
         note: str,
     ) -> None:
-        self.title = title
+        self.title, self._columns = title, 1
         self.width = width = max(width, 7.0)
         inner = width - 2 * MARGIN
         titles = wrapped(title, inner / 1.15, FONT_SIZE + 3)
@@ -144,8 +145,22 @@ class ChartFrame:
 
     def grid(self, count: int, columns: int) -> list[Axes]:
         self.figure.set_layout_engine("constrained", rect=self._body, w_pad=0.14, h_pad=0.08)
-        rows = math.ceil(count / columns)
+        rows, self._columns = math.ceil(count / columns), columns
         return [self.figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+    @property
+    def panel_inches(self) -> float:
+        """The width of a panel of the grid, less its y axis."""
+        return self.width / self._columns - 1
+
+    def title_panel(self, axes: Axes, text: str, beside: float = 0) -> None:
+        """`beside` is the inches that labels or a colour bar take from the panel."""
+        axes.set_title("\n".join(wrapped(text, self.panel_inches - beside, FONT_SIZE + 1)))
+
+
+def sidesteps(count: int) -> list[float]:
+    """Shares of the x axis to move each series by, so that no interval hides another."""
+    return [_SIDESTEP * (number - (count - 1) / 2) for number in range(count)]
 
 
 def plot_line(axes: Axes, points: Points, style: dict[str, Any]) -> None:

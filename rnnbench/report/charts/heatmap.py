@@ -7,7 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
-from rnnbench.report.charts.frame import FONT_SIZE, ChartFrame, wrapped
+from rnnbench.report.charts.frame import FONT_SIZE, ChartFrame
 from rnnbench.report.charts.slices import coordinate, slice_order, slice_title, slices
 from rnnbench.report.view import View
 from rnnbench.results.rows import Row
@@ -72,7 +72,7 @@ def draw(chart: Heatmap, view: View) -> ChartFrame | None:
         heading = slice_title(view, group[0], names) + (
             f", {group[0].label}" if len(labels) > 1 else ""
         )
-        axes.set_title("\n".join(wrapped(heading, (frame.width - 1.2) / columns - 1, 10)))
+        frame.title_panel(axes, heading, beside=1.2 / columns)
         _paint(axes, view, chart, [(row, speedups[id(row)]) for row in group], reach)
     bar = frame.figure.colorbar(scale, ax=panels, label="speedup (log scale)", aspect=8 * height)
     powers = sorted(

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis, wrapped
+from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis
 from rnnbench.report.charts.series import SeriesStyles, series_of
 from rnnbench.report.view import View
 from rnnbench.results.latency import throughput
@@ -38,7 +38,7 @@ def draw(view: View) -> ChartFrame | None:
         frame.grid(len(networks), columns), networks, strict=True
     ):
         _draw_network(axes, view, styles, ranked, 1000 * limit_s)
-        axes.set_title("\n".join(wrapped(name, frame.width / columns - 1, 10)))
+        frame.title_panel(axes, name)
     return frame
 
 

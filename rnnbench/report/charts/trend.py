@@ -11,7 +11,7 @@ from rnnbench.report.charts.frame import (
     log_axis,
     plot_line,
     shortened,
-    wrapped,
+    sidesteps,
 )
 from rnnbench.report.charts.series import SeriesStyles
 from rnnbench.report.view import View
@@ -38,11 +38,11 @@ def draw(view: View) -> ChartFrame | None:
     size = max(5.0 * columns, 7), 3.9 * math.ceil(len(shown) / columns)
     frame = ChartFrame(view, "Time per call, run by run", *size, legend, note)
     for axes, rows in zip(frame.grid(len(shown), columns), shown, strict=True):
-        for name, style in styles.items():
-            mine = (row for row in rows if row.role.label == name)
-            plot_line(axes, sorted((order.index(x.source), x.time) for x in mine if x.time), style)
+        for (name, style), share in zip(styles.items(), sidesteps(len(styles)), strict=True):
+            mine = ((order.index(x.source), x.time) for x in rows if x.role.label == name)
+            plot_line(axes, sorted((x + share * len(order), y) for x, y in mine if y), style)
         log_axis(axes.yaxis, [value for row in rows for value in row.time or () if value], 6)
-        axes.set_title("\n".join(wrapped(case_label(rows[0]), frame.width / columns - 1, 10)))
+        frame.title_panel(axes, case_label(rows[0]))
         _label_axes(axes, view, order)
     return frame
 
@@ -52,5 +52,6 @@ def _label_axes(axes: Axes, view: View, order: list[str]) -> None:
     runs = [(shortened(order[place], 18), view.runs[order[place]]) for place in places]
     labels = [shortened(f"{x.created[:10]} {x.commit[:7]}") + f"\n{name}" for name, x in runs]
     axes.set_xticks(places, labels, rotation=90, size=8)
-    axes.set(xlim=(-0.4, len(order) - 0.6), ylabel="ms per call (log scale)")
+    low, high = axes.get_xlim()
+    axes.set(xlim=(min(low, -0.4), max(high, len(order) - 0.6)), ylabel="ms per call (log scale)")
     axes.grid()
