@@ -143,7 +143,10 @@ def plot(
     They go into `output`; by default a single run's own folder, or else a new dated one.
     """
     loaded = list(map(_loaded, sources))
-    view = overlay(*loaded, baseline=baseline)
+    return files.write_report(overlay(*loaded, baseline=baseline), report_folder(loaded, output))
+
+
+def report_folder(loaded: list[Results], output: PathLike | None) -> Path:
     own = loaded[0].folder if len(loaded) == 1 else None
     given = None if output is None else Path(values.path(output, "--output"))
     folder = given or own or store.dated_folder()
@@ -151,7 +154,7 @@ def plot(
         raise UsageError(
             f"{folder} holds another run, whose report would be lost; try a new --output"
         )
-    return files.write_report(view, folder)
+    return folder
 
 
 def merge(*sources: Results | PathLike, output: PathLike) -> Results:

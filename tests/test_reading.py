@@ -17,9 +17,9 @@ from rnnbench.cli.progress import _Status
 from rnnbench.measure.engine import Progress
 from rnnbench.measure.environment import host
 from rnnbench.measure.options import RunOptions
-from rnnbench.report import opening
 from rnnbench.report.charts import frames
 from rnnbench.report.charts.frame import wrapped
+from rnnbench.report.opening import opening
 from rnnbench.report.view import View
 from rnnbench.workloads.registry import WORKLOADS
 
@@ -34,7 +34,7 @@ from rnnbench.workloads.registry import WORKLOADS
     ],
 )
 def test_a_report_opens_with_what_to_do(times, shape, words):
-    first = opening.actions(view_of(times, shape=shape, mode="training"))[0]
+    first = opening(view_of(times, shape=shape, mode="training")).actions[0]
     assert first.startswith("In training, ") and words in first
 
 
@@ -45,7 +45,7 @@ def test_the_opening_means_cover_the_same_cases():
         spec = result.case.spec
         torch.problem = "unsupported" if spec["batch"] < 8 or spec["mode"] == "training" else None
         native.problem = "unsupported" if spec["batch"] > 2 else None
-    _, headings, lines = opening.means(View({"": run}))
+    *_, headings, lines = opening(View({"": run}))
     assert headings == ["variant", "inference (3 cases)", "training (5 cases)"]
     assert lines == [
         ["fused", "1.41x", "1.00x"],
@@ -87,6 +87,8 @@ def test_three_runs_give_a_trend_in_the_order_of_their_dates():
     ]
     times = axes.lines[0].get_ydata()
     assert list(times / times[0]) == pytest.approx([1, 2, 3])
+    fused, unfused = (line.get_xdata() for line in axes.lines)
+    assert 0.01 < min(abs(fused - unfused)) < 0.2, "side by side, near their run's tick"
     assert_legible("trend", frame)
     assert "trend" not in dict(frames(api.overlay("day1", "day2")))
 
@@ -148,7 +150,9 @@ def test_a_wrong_type_is_a_usage_error(call):
         call()
 
 
-@pytest.mark.parametrize("words", ["shapes", "shapes --format csv", "compare out out"])
+@pytest.mark.parametrize(
+    "words", ["shapes", "shapes --format csv", "compare out out", "--help", "--version"]
+)
 def test_a_closed_pipe_is_not_a_tripped_gate(words):
     stored(finished_run(), "out")
     reader, writer = os.pipe()

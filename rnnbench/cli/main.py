@@ -1,9 +1,11 @@
 """The `rnnbench` command: finds the subcommand, and turns every error into one line."""
 
+import contextlib
 import io
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -30,17 +32,24 @@ Examples:
 `rnnbench run --help` lists the options."""
 
 
+@contextlib.contextmanager
+def _exit_on_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError as error:
+        raise SystemExit(1) from error  # as rich does; click would hide the cause
+
+
 class _RunByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
             args = ["run", *args]
-        return super().parse_args(ctx, args)
+        with _exit_on_closed_pipe():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _exit_on_closed_pipe():
             return super().invoke(ctx)
-        except BrokenPipeError as error:
-            raise SystemExit(1) from error  # as rich does; click would hide the cause
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         if incomplete.startswith("-"):

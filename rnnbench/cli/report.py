@@ -14,8 +14,10 @@ def report(runs: tuple[str, ...], output: str | None, baseline: str | None, form
     """Rebuild a run's report, or overlay several runs."""
     from rnnbench import api
     from rnnbench.cli.output import print_view, tell
+    from rnnbench.report.files import write_report
 
     loaded = list(map(api.load, runs))
-    written = api.plot(*loaded, output=output, baseline=baseline)
-    print_view(api.overlay(*loaded, baseline=baseline), format)
-    tell(f"Saved in {written[0].parent}", format)
+    view, folder = api.overlay(*loaded, baseline=baseline), api.report_folder(loaded, output)
+    write_report(view, folder)
+    print_view(view, format)
+    tell(f"Saved in {folder}", format)

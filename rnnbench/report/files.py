@@ -37,31 +37,29 @@ def check_writable(workload: Workload, folder: Path) -> ReportFolder:
     return ReportFolder(folder, names + [f"{x}.{kind}" for x in charts for kind in ("png", "svg")])
 
 
-def _write_tables(view: View, folder: ReportFolder) -> list[Path]:
-    contents = {"results.csv": results_csv(view), "report.md": markdown_report(view)}
+def _write_tables(view: View, folder: ReportFolder, chart: tuple[str, str] | None) -> list[Path]:
+    contents = {"results.csv": results_csv(view), "report.md": markdown_report(view, chart)}
     contents |= {f"{name}.json": export_json(view, name) for name in view.workload.exports}
     return [folder.write(name, text.encode()) for name, text in contents.items()]
 
 
 def write_tables(view: View, folder: Path) -> list[Path]:
     """The files that are quick to make, even after an interruption."""
-    return _write_tables(view, check_writable(view.workload, folder))
+    return _write_tables(view, check_writable(view.workload, folder), None)
 
 
 def write_report(view: View, path: Path) -> list[Path]:
     from rnnbench.report.page import page_html
 
-    folder = check_writable(view.workload, path)
-    written = _write_tables(view, folder)
-    images: list[tuple[str, bytes]] = []
+    folder, charts = check_writable(view.workload, path), []
     if any(row.time or row.estimated for row in view.rows):
         from rnnbench.report.charts import rendered_charts  # matplotlib takes a second to load
 
-        for chart in rendered_charts(view):
-            written.append(folder.write(f"{chart.name}.png", chart.png))
-            written.append(folder.write(f"{chart.name}.svg", chart.svg))
-            if not images:
-                main = chart.title, f"{chart.name}.png"
-                folder.write("report.md", markdown_report(view, main).encode())
-            images.append((chart.title, chart.svg))
-    return [*written, folder.write("report.html", page_html(view, images).encode())]
+        charts = list(rendered_charts(view))
+    main = (charts[0].title, f"{charts[0].name}.png") if charts else None
+    written = _write_tables(view, folder, main)
+    for chart in charts:
+        written.append(folder.write(f"{chart.name}.png", chart.png))
+        written.append(folder.write(f"{chart.name}.svg", chart.svg))
+    page = page_html(view, [(chart.title, chart.svg) for chart in charts])
+    return [*written, folder.write("report.html", page.encode())]

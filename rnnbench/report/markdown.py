@@ -2,8 +2,9 @@
 
 import re
 
-from rnnbench.report import estimates, explanation, gate_text, opening, summary
+from rnnbench.report import estimates, explanation, gate_text, summary
 from rnnbench.report.columns import columns_for
+from rnnbench.report.opening import opening
 from rnnbench.report.tabular import escape_markdown, markdown_table
 from rnnbench.report.view import View, printable
 
@@ -40,7 +41,7 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
         for row in timed
         if (sentences := explanation.sentences(row))
     ]
-    (headline, *actions), (caption, headings, means) = opening.actions(view), opening.means(view)
+    (headline, *actions), caption, headings, means = opening(view)
     parts = [
         "### rnnbench\n",
         f"**{escape_markdown(headline)}**\n",

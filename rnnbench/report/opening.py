@@ -72,17 +72,28 @@ def _choice(mode: _Mode) -> str:
     return f"{where}use {label}: it is clearly the fastest in {wins} of {cases}, and never beaten."
 
 
-def actions(view: View) -> list[str]:
+class Opening(NamedTuple):
+    actions: list[str]
     """The first is the report's headline."""
+    caption: str
+    headings: list[str]
+    means: list[list[str]]
+    """A line for each variant."""
+
+
+def opening(view: View) -> Opening:
+    modes = _modes(view)
+    return Opening(_actions(view, modes), *_means(view, modes))
+
+
+def _actions(view: View, modes: list[_Mode]) -> list[str]:
     source = list(view.runs)[-1]
-    choices = [] if view.networks else [named(source, _choice(x)) for x in _modes(view)]
+    choices = [] if view.networks else [named(source, _choice(x)) for x in modes]
     found = deployment.recommendations(view) + summary.setting_findings(view) + choices
     return (found or summary.headlines(view)) + summary.advice(view)
 
 
-def means(view: View) -> tuple[str, list[str], list[list[str]]]:
-    """A caption, headings, and a line for each variant."""
-    modes = _modes(view)
+def _means(view: View, modes: list[_Mode]) -> tuple[str, list[str], list[list[str]]]:
     source, run = list(view.runs.items())[-1]
     rows = {label: row for x in modes for label, row in x.cases[0].items() if not row.is_baseline}
     lines = [

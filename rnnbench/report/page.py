@@ -7,8 +7,9 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rnnbench.report import estimates, explanation, gate_text, opening, summary
+from rnnbench.report import estimates, explanation, gate_text, summary
 from rnnbench.report.columns import columns_for
+from rnnbench.report.opening import opening
 from rnnbench.report.view import View, environment_facts
 from rnnbench.results import stats
 from rnnbench.results.rows import Row
@@ -54,7 +55,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             rows=rows,
             columns=columns_for(view, rows),
             charts=[(title, base64.b64encode(svg).decode()) for title, svg in charts],
-            opening=opening,
+            opening=opening(view),
             summary=summary,
             estimates=estimates,
             gate=gate_text.paired_gate(view),
