@@ -7,7 +7,6 @@ All checks take about half an hour on 2 cores. Run nothing else meanwhile.
 
 import itertools
 import math
-import os
 import random
 import signal
 import statistics
@@ -20,12 +19,14 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
-from instrument import RNNBENCH, ours
+from instrument import RNNBENCH, ours, timed
 from msgspec.structs import replace
 
 import rnnbench
 from rnnbench.measure.execution import schedule
+from rnnbench.measure.execution.session import CaseSession
 from rnnbench.results import stats, store
+from rnnbench.results.model import Contender
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.workloads.rnn.cases import make_case
 
@@ -41,6 +42,13 @@ def slower():
     while read() < end: pass
     return read()
 time.perf_counter_ns = slower
+"""
+# Linux starts a child's peak memory at its parent's, so the parent must be a small process.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+assert done.returncode in (0, 1)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -60,6 +68,29 @@ def neighbours() -> Iterator[str]:
             logs.append(math.log(times["all"]["time_ms"] / times["fused"]["time_ms"]))
     ratio = stats.estimate(logs)
     yield "fused among all variants takes {:.3f}x ({:.3f}-{:.3f}) its time alone".format(*ratio)
+
+
+def neighbours_in_one_worker() -> Iterator[str]:
+    """The same question without the drift, or any difference between processes.
+
+    Each turn that `fused` takes among the others is followed by three of its own, and compared
+    with the last of those. Each pass gives one value.
+    """
+    call_worker, passes = CaseSession.call, {}
+
+    def and_alone(session: CaseSession, who: Contender, call: str, **arguments: int) -> object:
+        answer = call_worker(session, who, call, **arguments)
+        if who.variant == "fused" and "lead_in" in arguments:
+            *_, alone = (call_worker(session, who, call, **arguments) for _ in range(3))
+            ratio = statistics.median(answer) / statistics.median(alone)
+            passes.setdefault(session, []).append(math.log(ratio))
+        return answer
+
+    with mock.patch.object(CaseSession, "call", and_alone):
+        for seed in range(4):
+            ours(shape="4,25,512", mode="inference", variants="all", verify=False, seed=seed)
+    ratio = stats.estimate([statistics.median(logs) for logs in passes.values()])
+    yield "in one worker: {:.3f}x ({:.3f}-{:.3f}), from {} passes".format(*ratio, len(passes))
 
 
 def gate() -> Iterator[str]:
@@ -104,18 +135,15 @@ def budgets() -> Iterator[str]:
                 [*RNNBENCH, *options.split(), f"--budget={budget}", f"--output={output}"]
             )
             records = rnnbench.load(output).records()
-            timed = sum(x["variant"] == "fused" and bool(x["speedup_low"]) for x in records)
+            done = sum(x["variant"] == "fused" and bool(x["speedup_low"]) for x in records)
             cases = len({record["case_id"] for record in records})
-            yield f"budget {budget} s: a speedup for {timed} of {cases} cases in {seconds:.1f} s"
+            yield f"budget {budget} s: a speedup for {done} of {cases} cases in {seconds:.1f} s"
 
 
 def _usage(command: list[str]) -> tuple[float, float]:
     """Seconds and peak MB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1)
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    seconds, kilobytes = timed([sys.executable, "-c", PEAK_OF_CHILD, *command])
+    return seconds, int(kilobytes) / 1024
 
 
 def scale() -> Iterator[str]:
@@ -204,6 +232,7 @@ if __name__ == "__main__":
         check.__name__: check
         for check in (
             neighbours,
+            neighbours_in_one_worker,
             gate,
             paired_gate,
             budgets,

@@ -37,8 +37,13 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any
 
 
 @cache
+def loaded(run: str) -> rnnbench.Results:
+    return rnnbench.load(RUNS / run)
+
+
+@cache
 def stored(run: str) -> list[Record]:
-    return rnnbench.load(RUNS / run).records()
+    return loaded(run).records()
 
 
 def title(record: Record) -> str:
@@ -134,7 +139,7 @@ def tuned() -> Table:
         "speedup at the defaults",
         "best against best",
     ]
-    for row in rnnbench.load(RUNS / "tuned")._view.rows:
+    for row in loaded("tuned")._view.rows:
         who, speedups = row.contender, (row.default_speedup, row.speedup)
         setting = f"{who.threads} threads, {who.hybridize}" + f", {who.env}" * bool(who.env)
         found = (
@@ -148,7 +153,7 @@ def against(baseline: str, rivals: tuple[str, ...], *runs: str) -> Table:
     """A line for each case, with the baseline's time and each rival's speedup."""
     yield ["case", f"{baseline} ms", *rivals]
     for run in runs:
-        titles = {row.case.id: row.heading for row in rnnbench.load(RUNS / run)._view.rows}
+        titles = {row.case.id: row.heading for row in loaded(run)._view.rows}
         for case, rows in grouped(stored(run), lambda record: record["case_id"]).items():
             by_name = {row["variant"]: row for row in rows}
             time = figure(by_name[baseline]["time_ms"])
