@@ -101,7 +101,7 @@ class FakePool:
             raise BudgetSpent
         return {each: self._answer(each, call, **arguments) for each, arguments in requests.items()}
 
-    def _answer(self, contender, call, job=None, steps=0, lead_in=0):
+    def _answer(self, contender, call, job=None, steps=0, lead_in=0, timeline=False):
         world, (process, offset) = self._world, self._workers[contender]
         if call == "first_step":
             return self._answer(contender, "time", steps=1)[0]
