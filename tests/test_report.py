@@ -113,11 +113,16 @@ def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path
         rnnbench.plot("laptop", "server", output="server")
 
 
-def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one():
-    rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[1]
-    [sentence] = per_call_contrast(rows)
-    assert sentence.startswith("Most of fused's time (86%, 12.9 ms) is a per-call cost")
-    assert re.findall(r"(\S+) pays", sentence) == ["packed", "native", "torch"]
+@pytest.mark.parametrize(
+    ("case", "others"),
+    [(1, ["packed", "native", "torch", "layerwise"]), (6, ["packed", "native"])],
+    ids=["inference", "training"],
+)
+def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one(case, others):
+    rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[case]
+    sentence = per_call_contrast(rows)[0]
+    assert re.match(r"Most of fused's time \(8\d%, 1\d\.\d ms\) is a per-call cost", sentence)
+    assert re.findall(r"(\S+) pays", sentence) == others
 
 
 def test_an_overlay_does_not_make_the_slower_run_look_better():

@@ -14,6 +14,7 @@ from running import cli
 
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.verification.verdicts import against_reference
+from rnnbench.worker.rnn.layers import cell_vectors
 from rnnbench.worker.rnn.spec import GATES, RnnSpec
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.cases import make_case
@@ -98,6 +99,12 @@ def check_lengths_and_projection(workers, cases):
 
 def test_lengths_and_projection_match_the_reference(gluon):
     check_lengths_and_projection(gluon, grid_with_lengths_and_projection())
+
+
+@pytest.mark.parametrize(("cell", "padded"), [("lstm", False), ("gru", True)])
+def test_layerwise_does_not_copy_the_weights_of_a_single_cell(cell, padded):
+    flat = object()
+    assert cell_vectors(None, RnnSpec(cell, "training", 2, 3, 4, 4), flat, padded) == [flat]
 
 
 def test_relu_data_keeps_every_unit_clear_of_the_kink_with_half_switched_off(gluon):

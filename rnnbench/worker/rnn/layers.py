@@ -28,10 +28,13 @@ def operator_options(spec: RnnSpec) -> dict[str, Any]:
 
 def cell_vectors(ops: Any, spec: RnnSpec, flat: Any, padded: bool) -> list[Any]:
     """The whole network's flat parameter as one for each cell."""
+    marked = padded and spec.cell == "lstm"
+    if spec.layers == 1 and not spec.bidirectional and not marked:
+        return [flat]
     shapes = spec.weight_shapes()
     ends = list(itertools.accumulate(map(math.prod, shapes.values())))
     pieces = dict(zip(shapes, ops.cut(flat, ends[:-1])))
-    for cell, _ in spec.cells() if padded and spec.cell == "lstm" else ():
+    for cell, _ in spec.cells() if marked else ():
         # One more input marks the padding. It shuts the input gate and opens the forget gate, so
         # the cell state at the end is that of the last real step.
         name, zeros = f"{cell}_i2h_weight", ops.zeros_like(pieces[f"{cell}_i2h_bias"])

@@ -78,11 +78,13 @@ def per_call_contrast(rows: list[Row]) -> list[str]:
         for row in rows
         # Where a profile shows none, the work may be hidden inside one operator.
         if row.time and row.status == "ok" and (share := shares(row, CATEGORIES).get(PREPARATION))
+        # A profile cannot tell its cutting and joining of weights from that of outputs and states.
+        if (row.contender.variant, row.case.spec["mode"]) != ("layerwise", "training")
     ]
     return [
         f"Most of {label}'s time ({share:.0%}, {figure(ms)} ms) is a per-call cost: it prepares "
         "its weights anew on every call"
-        + "".join(f"; {name} pays {paid:.2f} ms" for name, _, paid in costs if name != label)
+        + "".join(f"; {name} pays {figure(paid)} ms" for name, _, paid in costs if name != label)
         + "."
         for label, share, ms in costs
         if share > 0.5
