@@ -1,6 +1,7 @@
 """`rnnbench model`, `run_model` and `gluon.fuse`, as users call them."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -22,7 +23,6 @@ ODD = "<b>=a/../é"
 # Runs the printed lines where nothing but one framework can be imported.
 USER = """
 import sys, numpy
-numpy.bool = bool
 sys.modules.update(dict.fromkeys(["rnnbench", "onnx", "{absent}"]))
 given = dict(numpy.load("inputs.npz"))
 {lines}
@@ -50,27 +50,17 @@ def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
     assert sorted(os.listdir('it"s')) == ["fused-0000.params", "fused-symbol.json", "model.onnx"]
     assert {x: Path(x).read_bytes() for x in before} == before
 
-    inputs, lines = net.inputs(), done.stdout.splitlines()
-    np.savez("inputs", **inputs)
+    np.savez("inputs", **net.inputs())
     np.save(
         "wanted",
         graphs.tensors(net, "original")[f"output 1 ({net.graph.heads[0].node.name}) on input 1"],
     )
-    for first, length, absent, call in (
-        (
-            "import mxnet as mx",
-            3,
-            "onnxruntime",
-            "net(*map(mx.nd.array, given.values())).asnumpy()",
-        ),
-        (
-            "import onnxruntime",
-            2,
-            "mxnet",
-            "session.run(None, given)[0]",
-        ),
+    for variant, last, absent, call in (
+        ("fused", "net.hybr", "onnxruntime", "net(*map(mx.nd.array, given.values())).asnumpy()"),
+        ("onnxruntime", "session =", "mxnet", "session.run(None, given)[0]"),
     ):
-        printed = "\n".join(lines[lines.index(first) :][:length])
+        pattern = rf"^Saved {variant},.*?To load it:\n(.*?^{last}[^\n]*)"
+        printed = re.search(pattern, done.stdout, re.DOTALL | re.MULTILINE)[1]
         code = USER.format(lines=printed, absent=absent, call=call)
         assert cli(["-c", code], [sys.executable]).returncode == 0
 

@@ -172,3 +172,10 @@ def test_progress_advances_before_any_case_is_done(monkeypatch):
     status = _Status()
     assert status.text(Progress(0, 2, 30, "a")) == "25%, about 30s left: a"
     assert status.text(Progress(1, 2, 10, "b")) == "75%, about 10s left, 1 of 2 cases done: b"
+
+
+def test_progress_goes_back_when_the_plan_grows_but_not_for_a_small_setback(monkeypatch):
+    monkeypatch.setattr("time.monotonic", iter([0, 90, 90, 90]).__next__)
+    status = _Status()
+    shares = [status.text(Progress(0, 2, left, "a")).split(",")[0] for left in (10, 15, 810)]
+    assert shares == ["90%", "90%", "10%"]

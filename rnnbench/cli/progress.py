@@ -14,6 +14,8 @@ from rnnbench.report.view import printable
 from rnnbench.units import duration_text
 
 _LINE_EVERY_S = 15.0
+_JITTER = 0.1
+"""Progress holds still through a setback this small. A larger one means that the plan has grown."""
 
 
 class _Status:
@@ -27,7 +29,9 @@ class _Status:
         if not progress.seconds_left:
             return printable(progress.activity)
         spent = time.monotonic() - self._began
-        self.share = max(self.share, min(spent / (spent + progress.seconds_left), 0.99))
+        share = min(spent / (spent + progress.seconds_left), 0.99)
+        if not self.share - _JITTER < share < self.share:
+            self.share = share
         done = f", {progress.finished} of {progress.total} cases done" * bool(progress.finished)
         left = duration_text(progress.seconds_left)
         return printable(f"{self.share:.0%}, about {left} left{done}: {progress.activity}")

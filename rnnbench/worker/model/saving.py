@@ -7,6 +7,8 @@ import os
 import tempfile
 from typing import Any, Callable, Mapping, Sequence
 
+import numpy as np
+
 from ..frameworks.mxnet_adapter import context, gluon_array, mx
 from ..task import Array
 from . import checking, variants
@@ -16,6 +18,7 @@ from .shapes import symbol_of
 from .variants import Program
 
 GRAPH, WEIGHTS, ONNX = "fused-symbol.json", "fused-0000.params", "model.onnx"
+_RESTORE_BOOL = "import numpy; numpy.bool = bool  # MXNet needs this under NumPy 1.24 and later"
 
 
 class _MxnetFiles:
@@ -37,6 +40,7 @@ class _MxnetFiles:
         graph, weights = (_literal(os.path.join(folder, each)) for each in (GRAPH, WEIGHTS))
         ctx = f", ctx=mx.{self._ctx}" * (self._ctx != mx.cpu())
         return [
+            *[_RESTORE_BOOL] * (np.lib.NumpyVersion(np.__version__) >= "1.24.0"),
             "import mxnet as mx",
             f"net = mx.gluon.SymbolBlock.imports({graph}, {_literal(names)}, {weights}{ctx})",
             "net.hybridize(static_alloc=True, static_shape=True)",
