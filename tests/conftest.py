@@ -30,5 +30,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def few_passes(monkeypatch):
-    """For runs on real workers, each pass of which loads its frameworks anew."""
-    monkeypatch.setattr("rnnbench.measure.execution.schedule.PASSES", 3)
+    """For runs on real workers."""
+    from quick_runs import shorten
+
+    shorten(monkeypatch.setattr)

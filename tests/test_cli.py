@@ -56,7 +56,9 @@ def test_one_shape_gives_four_verified_rows_and_every_file():
 
 def test_peak_memory_is_unaffected_by_an_earlier_case():
     cli(
-        "--shape 1,1,2048 --shape 32,2000,8 --mode inference --variants fused --runs 1 --output out"
+        "--shape 1,1,2048 --shape 32,2000,8 --mode inference --variants fused "
+        "--runs 1 --output out",
+        FRESH_WORKERS="1",
     )
     wide, narrow = (float(row["peak_mb"]) for row in csv_rows())
     assert narrow < wide - 200
@@ -90,7 +92,6 @@ def test_one_run_pairs_two_mxnets_pytorch_and_onnx_runtime():
         "explain --cell lstm --shape 2,3,8 --layers 2 --bidirectional --output out "
         f"--python old={sys.executable} --python new={needs.mxnet2()} "
         "--variants fused,unfused,torch,onnxruntime",
-        SHARED_WORKERS="1",
     )
     labels = [
         "fused@old",

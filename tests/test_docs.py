@@ -20,7 +20,8 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
 def test_the_python_examples_run(page):
-    done = cli(["-c", "\n".join(blocks(page, "python"))], [sys.executable])
+    lines = ["import quick_runs; quick_runs.shorten()", *blocks(page, "python")]
+    done = cli(["-c", "\n".join(lines)], [sys.executable], PYTHONPATH=str(ROOT / "tests/support"))
     assert done.returncode == 0, done.stderr
 
 

@@ -31,7 +31,7 @@ TWO_CASES = "--shape 2,3,8 --shape 2,3,13 --mode inference --output out"
     ],
 )
 def test_a_fault_costs_only_its_own_case_and_variant(variant, options, status, reason, logged):
-    done = cli(f"{TWO_CASES} --variants sound,{variant},twin {options}")
+    done = cli(f"{TWO_CASES} --variants sound,{variant},twin {options}", FRESH_WORKERS="1")
     spared, struck = by_variant(hidden=8), by_variant(hidden=13)
     assert done.returncode == 1
     assert [row["status"] for row in spared.values()] == ["ok"] * 3
@@ -44,7 +44,7 @@ def test_a_fault_costs_only_its_own_case_and_variant(variant, options, status, r
 
 def hanging_run():
     """A run that has finished nothing but a pass of its first case, and hangs in the second."""
-    process = start(f"{TWO_CASES} --variants sound,hang")
+    process = start(f"{TWO_CASES} --variants sound,hang", FRESH_WORKERS="1")
     wait_until(Path("hanging").exists)
     return process, psutil.Process(process.pid).children(recursive=True)
 
@@ -125,7 +125,8 @@ def kill_and_resume(folder, moments):
     return spared
 
 
-def test_twenty_kills_lose_no_finished_case_and_repeat_none():
+def test_twenty_kills_lose_no_finished_case_and_repeat_none(monkeypatch):
+    monkeypatch.setenv("FRESH_WORKERS", "1")
     draw = random.Random(0)
     moments = [draw.uniform(0, 0.9) for _ in range(20)]
     # On a quick machine, one run ends before it has been killed twenty times.
@@ -209,6 +210,6 @@ def test_a_run_stopped_for_longer_than_its_timeout_ends_with_all_rows_ok():
 
 def test_a_crash_that_an_earlier_case_caused_is_not_blamed_on_the_next():
     shapes = "--shape 2,3,13 --shape 2,3,14 --mode inference"
-    done = cli(f"{shapes} --variants corrupting,sound --output out", SHARED_WORKERS="1")
+    done = cli(f"{shapes} --variants corrupting,sound --output out")
     assert (done.returncode, {row["status"] for row in csv_rows()}) == (0, {"ok"})
     assert not Path("out/logs").exists()

@@ -1,10 +1,12 @@
 """Metric benchmarks, and the pytest plugin, on real MXNet."""
 
 import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import needs
 import pytest
+import quick_runs
 from real_workers import bench
 from running import cli, csv_rows
 
@@ -48,7 +50,7 @@ def test_a_missing_context_is_unsupported():
 
 
 def test_the_fixture_benchmarks_prints_and_saves(pytester):
-    pytester.makeconftest("from rnnbench.measure.execution import schedule; schedule.PASSES = 3")
+    pytester.makeconftest(Path(quick_runs.__file__).read_text() + "shorten()")
     pytester.makepyfile(
         """
         def test_relu(rnnbench):

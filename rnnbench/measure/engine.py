@@ -268,7 +268,7 @@ class Engine:
                 self._begin(result, plan.effort)
         context.tracing_pool.stop()
         while wave := self._still_fitting(wave, plan.effort, end, later_s):
-            context.timing_pool.stop()
+            self._renew_workers()
             misjudged = False
             for result in wave:
                 # A bad prediction cannot wait for the pass to end: new cases need a new plan.
@@ -278,6 +278,10 @@ class Engine:
                     actual_s = context.costs.pass_seconds(result, result.sampling_s)
                     misjudged |= actual_s > 2 * expected_s + _OVERRUN * self._budget_s / 4
             wave = [result for result in wave if result.begun]
+
+    def _renew_workers(self) -> None:
+        """A process has a speed of its own, so passes are independent only in new ones."""
+        self._context.timing_pool.stop()
 
     def _still_fitting(
         self, wave: list[CaseResult], effort: Effort, end: float, later_s: float

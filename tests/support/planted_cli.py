@@ -25,14 +25,14 @@ for workload in WORKLOADS.values():
     workload.sampling_s = 0.001
 
 if __name__ == "__main__":
-    from rnnbench.cli.main import main
-    from rnnbench.measure.execution import profiling, schedule
+    from quick_runs import shorten
 
-    schedule.PASSES = 3
+    from rnnbench.cli.main import main
+    from rnnbench.measure.execution import profiling
+
+    shorten(fresh_workers=bool(os.environ.get("FRESH_WORKERS")))
     profiling._PRODUCT_SIDE, profiling._MATRIX_BYTES = 256, profiling._MATRIX_BYTES[:3]
     sys.modules["rnnbench.report.charts"] = SimpleNamespace(rendered_charts=lambda view: [])
-    if os.environ.get("SHARED_WORKERS"):
-        WORKLOADS["rnn"].fresh_first_pass = False
     paths = os.path.dirname(__file__), os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     if limit := os.environ.get("LARGEST_FILE"):
