@@ -28,6 +28,13 @@ make_venv() {
   }
 }
 
+# The tests import a small part of these packages, so compiling all of them would be wasted.
+install_for_all_tests() {
+  install_once "$root/.venv-mxnet2" mxnet2 --no-compile mxnet==2.0.0b1 numpy setuptools &
+  install_once "$venv" all --no-compile --editable "${root}[dev,torch,onnx]"
+  wait $!
+}
+
 # install_once ENVIRONMENT NAME PIP_ARGUMENTS...: again only when the requirements have changed.
 install_once() {
   local target=$1 stamp="$1/.installed-$2" wanted

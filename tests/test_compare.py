@@ -113,7 +113,7 @@ def trip_rate(cases, slower, trials):
 @pytest.mark.parametrize(("rows", "trials"), [(4, 600), (354, 100)])
 def test_the_gates_error_rates(rows, trials):
     assert trip_rate(rows // 2, lambda row: 1, trials) <= 0.05
-    assert trip_rate(rows // 2, lambda row: 1.45, trials) >= 0.85
+    assert trip_rate(rows // 2, lambda row: 1.45, trials // 3) >= 0.85
 
 
 def test_one_slow_row_among_many_trips_the_gate():

@@ -31,7 +31,9 @@ TWO_CASES = "--shape 2,3,8 --shape 2,3,13 --mode inference --output out"
     ],
 )
 def test_a_fault_costs_only_its_own_case_and_variant(variant, options, status, reason, logged):
-    done = cli(f"{TWO_CASES} --variants sound,{variant},twin {options}", FRESH_WORKERS="1")
+    # A fault in a used worker is tried again in a fresh one, which would double a wait.
+    fresh = "1" * (status == "timeout")
+    done = cli(f"{TWO_CASES} --variants sound,{variant},twin {options}", FRESH_WORKERS=fresh)
     spared, struck = by_variant(hidden=8), by_variant(hidden=13)
     assert done.returncode == 1
     assert [row["status"] for row in spared.values()] == ["ok"] * 3
@@ -128,7 +130,7 @@ def kill_and_resume(folder, moments):
 def test_twenty_kills_lose_no_finished_case_and_repeat_none(monkeypatch):
     monkeypatch.setenv("FRESH_WORKERS", "1")
     draw = random.Random(0)
-    moments = [draw.uniform(0, 0.9) for _ in range(20)]
+    moments = [draw.uniform(0, 0.5) for _ in range(20)]
     # On a quick machine, one run ends before it has been killed twenty times.
     spared = [kill_and_resume(f"out{run}", moments) for run in range(20) if moments]
     assert not moments

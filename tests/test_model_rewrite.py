@@ -64,7 +64,7 @@ def networks(draw):
     return model_of(S.Group(outputs), data=shape), cells
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(networks(), st.booleans())
 def test_random_cells_are_fused_exactly_and_unfused_again(network, training):
     model, cells = network

@@ -1,13 +1,24 @@
 """Starting workers is most of a small run's time, and few tests are about that."""
 
+from dataclasses import replace
+
 from rnnbench.measure.engine import Engine
 from rnnbench.measure.execution import schedule
+from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.workloads.registry import WORKLOADS
 
 
+def _importing_lazily(config, contender, real=WorkerConfig.variant):
+    variant = real(config, contender)
+    if variant.framework != "mxnet":
+        return variant
+    return replace(variant, preload=".frameworks.mxnet_lazy")
+
+
 def shorten(assign=setattr, fresh_workers=False):
-    """Three passes, all on the same workers unless told otherwise."""
+    """Three passes, all on the same workers unless told otherwise, and MXNet's quick import."""
     assign(schedule, "PASSES", 3)
+    assign(WorkerConfig, "variant", _importing_lazily)
     if not fresh_workers:
         assign(Engine, "_renew_workers", lambda engine: None)
         for workload in WORKLOADS.values():
