@@ -31,9 +31,8 @@ TWO_CASES = "--shape 2,3,8 --shape 2,3,13 --mode inference --output out"
     ],
 )
 def test_a_fault_costs_only_its_own_case_and_variant(variant, options, status, reason, logged):
-    # A fault in a used worker is tried again in a fresh one, which would double a wait.
-    fresh = "1" * (status == "timeout")
-    done = cli(f"{TWO_CASES} --variants sound,{variant},twin {options}", FRESH_WORKERS=fresh)
+    arguments = f"{TWO_CASES} --runs 2 --variants sound,{variant},twin {options}"
+    done = cli(arguments, FRESH_WORKERS="1")
     spared, struck = by_variant(hidden=8), by_variant(hidden=13)
     assert done.returncode == 1
     assert [row["status"] for row in spared.values()] == ["ok"] * 3
