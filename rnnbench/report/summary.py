@@ -130,6 +130,9 @@ def conclusions(view: View) -> list[str]:
 
 def winners(view: View) -> list[str]:
     contested = [rows for rows in view.attempted if sum(x.status == "ok" for x in rows) > 1]
+    texts = set(map(fastest_text, contested))
+    if len(contested) > 1 and len(texts) == 1:
+        return [f"Fastest on each of {len(contested)} cases: {texts.pop()}."]
     if len(contested) <= LISTED_SINGLY:
         return [f"Fastest on {rows[0].heading}: {fastest_text(rows)}." for rows in contested]
     counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
