@@ -92,7 +92,7 @@ def test_conclusions_follow_from_the_measurements(times, fastest, advice):
 
 def test_one_winner_of_every_case_is_named_once():
     view = view_of({"fused": 1, "unfused": 2}, shape="1..4,25,512")
-    assert summary.winners(view) == ["Fastest on each of 3 cases: fused."]
+    assert summary.winners(view) == ["Fastest on each of 6 cases: fused."]
 
 
 def test_a_mismatch_is_never_named_the_fastest():
