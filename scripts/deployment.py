@@ -59,7 +59,7 @@ def gain_in_a_loop(row: dict) -> stats.Estimate:
 if __name__ == "__main__":
     row = ours(shape="64,50,500", mode="inference", tune=True).record(variant="unfused")
     gain = tuple(row[f"setting_speedup{end}"] for end in ("", "_low", "_high"))
-    print(f"cells with {row['env']}: {speedup_text(gain)}", flush=True)
+    print(f"cells with {row['env'] or 'no variable'}: {speedup_text(gain)}", flush=True)
     print(f"in a loop: {speedup_text(gain_in_a_loop(row))}", flush=True)
     sweep = {"shape": "1..64,25,256", "mode": "inference", "variants": "fused,packed,unfused"}
     row = ours(**sweep, latency_limit="20ms").record(recommended=True, variant="packed")
