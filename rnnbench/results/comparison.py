@@ -156,7 +156,8 @@ def _keyed(runs: Sequence[Run], axes: Sequence[str]) -> dict[tuple[Any, ...], Ro
                 key = run.settings.workload, row.case.id, row.contender.label, setting
                 # Benchmarks in one folder may repeat a case under other options.
                 seen[key] += 1
-                keyed[(*key, seen[key])] = row
+                numbered = (*key, seen[key])
+                keyed[numbered] = row
     return keyed
 
 

@@ -8,6 +8,10 @@ from typing import Any
 from .counterparts import Table, axes, common
 
 
+def _along(axis: int, indices: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, indices)
+
+
 def _functional(torch: Any, name: str, *arrays: Any, **options: Any) -> Any:
     return getattr(torch.nn.functional, name)(*arrays, **options)
 
@@ -112,7 +116,7 @@ def table(torch: Any) -> Table:
         "reverse": lambda data, axis: data.flip(axes(data, axis)),
         "repeat": lambda data, repeats, axis=None: data.repeat_interleave(repeats, axis),
         "Pad": partial(_pad, torch),
-        "take": lambda a, indices, axis=0: a[(*[slice(None)] * (axis % a.ndim), indices)],
+        "take": lambda a, indices, axis=0: a[_along(axis % a.ndim, indices)],
         "pick": _pick,
         "batch_take": lambda a, indices: _pick(a, indices),
         "one_hot": lambda indices, depth: call("one_hot", indices, depth),
