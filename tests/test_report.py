@@ -119,14 +119,19 @@ def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("case", "others"),
-    [(1, ["packed", "native", "torch", "layerwise"]), (6, ["packed", "native"])],
+    ("case", "cost", "others"),
+    [
+        (1, "83%, 10.3 ms", ["packed", "native", "torch", "layerwise"]),
+        (6, "84%, 16.4 ms", ["packed", "native"]),
+    ],
     ids=["inference", "training"],
 )
-def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one(case, others):
+def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one(
+    case, cost, others
+):
     rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[case]
     sentence = per_call_contrast(rows)[0]
-    assert re.match(r"Most of fused's time \(8\d%, 1\d\.\d ms\) is a per-call cost", sentence)
+    assert sentence.startswith(f"Most of fused's time ({cost}) is a per-call cost")
     assert re.findall(r"(\S+) pays", sentence) == others
 
 

@@ -15,8 +15,12 @@ LISTED_SINGLY = 8
 
 
 def fastest_text(rows: Sequence[Row]) -> str:
+    return _leaders_text(fastest(rows))
+
+
+def _leaders_text(leaders: Sequence[Row]) -> str:
     """One winner, and how many it does not clearly beat."""
-    winner, *close = [row.label for row in fastest(rows)] or [""]
+    winner, *close = [row.label for row in leaders] or [""]
     if not close:
         return winner
     return (
@@ -130,12 +134,16 @@ def conclusions(view: View) -> list[str]:
 
 def winners(view: View) -> list[str]:
     contested = [rows for rows in view.attempted if sum(x.status == "ok" for x in rows) > 1]
-    texts = set(map(fastest_text, contested))
-    if len(contested) > 1 and len(texts) == 1:
-        return [f"Fastest on each of {len(contested)} cases: {texts.pop()}."]
+    leaders = list(map(fastest, contested))
+    texts = list(map(_leaders_text, leaders))
+    if len(contested) > 1 and len(set(texts)) == 1:
+        return [f"Fastest on each of {len(contested)} cases: {texts[0]}."]
     if len(contested) <= LISTED_SINGLY:
-        return [f"Fastest on {rows[0].heading}: {fastest_text(rows)}." for rows in contested]
-    counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
+        return [
+            f"Fastest on {rows[0].heading}: {text}."
+            for rows, text in zip(contested, texts, strict=True)
+        ]
+    counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in leaders)
     tally = ", ".join(f"{winner} in {count}" for winner, count in counts.most_common())
     return [f"Fastest of {len(contested)} cases: {tally}."]
 

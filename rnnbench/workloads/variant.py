@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+LAZY_MXNET = ".frameworks.mxnet_lazy"
+"""The `preload` that imports MXNet quickly."""
+
 
 @dataclass(frozen=True)
 class Variant:

@@ -6,13 +6,14 @@ from rnnbench.measure.engine import Engine
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.workloads.registry import WORKLOADS
+from rnnbench.workloads.variant import LAZY_MXNET
 
 
 def _importing_lazily(config, contender, real=WorkerConfig.variant):
     variant = real(config, contender)
     if variant.framework != "mxnet":
         return variant
-    return replace(variant, preload=".frameworks.mxnet_lazy")
+    return replace(variant, preload=LAZY_MXNET)
 
 
 def shorten(assign=setattr, fresh_workers=False):

@@ -14,11 +14,11 @@ from rnnbench.measure.environment import host
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import Fault, WorkerPool
 from rnnbench.results.model import Contender, Environment, Framework, Interpreter, Settings
-from rnnbench.workloads.variant import Variant
+from rnnbench.workloads.variant import LAZY_MXNET, Variant
 
 Installed = dict[str, list[str]]
 
-_QUERY = Variant("query", "mxnet", "", preload=".frameworks.mxnet_lazy")
+_QUERY = Variant("query", "mxnet", "", preload=LAZY_MXNET)
 
 
 def describe(paths: Mapping[str, str | None]) -> tuple[Environment, Installed]:

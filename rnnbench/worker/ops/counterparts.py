@@ -53,7 +53,7 @@ def scaled(value: Any, factor: float) -> Any:
     return value if factor == 1 else factor * value
 
 
-def _along(axis: int, index: Any) -> tuple[Any, ...]:
+def along(axis: int, index: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, index)
 
 
@@ -70,7 +70,7 @@ def _window(data: Any, begin: Any, end: Any, step: Any = ()) -> Any:
 def _split(data: Any, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
     axis, size = axis % data.ndim, data.shape[axis] // num_outputs
     places = (n if squeeze_axis else slice(n * size, (n + 1) * size) for n in range(num_outputs))
-    return [data[_along(axis, place)] for place in places]
+    return [data[along(axis, place)] for place in places]
 
 
 def _product(
@@ -157,14 +157,14 @@ def _shapes(xp: Any) -> Table:
         "Flatten": lambda data: data.reshape(data.shape[0], -1),
         "SwapAxis": lambda data, dim1=0, dim2=0: data.swapaxes(dim1, dim2),
         "squeeze": lambda data, axis=None: data.squeeze() if axis is None else data.squeeze(axis),
-        "expand_dims": lambda data, axis: data[_along(axis % (data.ndim + 1), None)],
+        "expand_dims": lambda data, axis: data[along(axis % (data.ndim + 1), None)],
         "diag": lambda data, k=0: xp.diag(data, k) if data.ndim == 1 else data.diagonal(k, 0, 1),
         "tile": lambda data, reps: xp.tile(data, reps if isinstance(reps, tuple) else (reps,)),
         "Concat": lambda *arrays, num_args=0, dim=1: xp.concatenate(arrays, dim),
         "stack": lambda *arrays, num_args=0, axis=0: xp.stack(arrays, axis),
         "SliceChannel": _split,
         "slice": _window,
-        "slice_axis": lambda x, axis, begin, end: x[_along(axis % x.ndim, slice(begin, end))],
+        "slice_axis": lambda x, axis, begin, end: x[along(axis % x.ndim, slice(begin, end))],
         "slice_like": lambda data, like: data[tuple(map(slice, like.shape))],
         "gather_nd": lambda data, indices: data[tuple(indices)],
         "broadcast_to": lambda x, shape: xp.broadcast_to(

@@ -5,11 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from .counterparts import Table, axes, common
-
-
-def _along(axis: int, indices: Any) -> tuple[Any, ...]:
-    return (*[slice(None)] * axis, indices)
+from .counterparts import Table, along, axes, common
 
 
 def _functional(torch: Any, name: str, *arrays: Any, **options: Any) -> Any:
@@ -116,7 +112,7 @@ def table(torch: Any) -> Table:
         "reverse": lambda data, axis: data.flip(axes(data, axis)),
         "repeat": lambda data, repeats, axis=None: data.repeat_interleave(repeats, axis),
         "Pad": partial(_pad, torch),
-        "take": lambda a, indices, axis=0: a[_along(axis % a.ndim, indices)],
+        "take": lambda a, indices, axis=0: a[along(axis % a.ndim, indices)],
         "pick": _pick,
         "batch_take": lambda a, indices: _pick(a, indices),
         "one_hot": lambda indices, depth: call("one_hot", indices, depth),

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from rnnbench.workloads.variant import Variant
+from rnnbench.workloads.variant import LAZY_MXNET, Variant
 
 USUAL = frozenset({"training", "float64", "float16", "dropout"})
 LENGTHS, PROJECTION = "padded batches", "a projection"
 _ALL = USUAL | {LENGTHS, PROJECTION}
 _WITHOUT_ONEDNN = {"MXNET_USE_MKLDNN_RNN": "0", "MXNET_USE_ONEDNN_RNN": "0"}
-_gluon = partial(Variant, hybridizes=True, preload=".frameworks.mxnet_lazy")
+_gluon = partial(Variant, hybridizes=True, preload=LAZY_MXNET)
 
 VARIANTS = [
     _gluon("fused", "mxnet", ".rnn.fused", _ALL),
