@@ -56,7 +56,7 @@ def run_model(
 ) -> Results:
     """Benchmark a saved model or a HybridBlock. Options are those of `rnnbench model`."""
     with tempfile.TemporaryDirectory() as folder:
-        given = as_files(model, inputs, Path(folder))
+        given = as_files(model, inputs, options.get("mode"), Path(folder))
         return Request.new("model", given | options, output).execute(progress)
 
 

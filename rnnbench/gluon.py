@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from rnnbench.worker.frameworks.mxnet_adapter import IS_V2, gluon_array, mx
-from rnnbench.worker.model.fused_block import fuse_block
+from rnnbench.worker.model.fusing import fuse_block
+from rnnbench.worker.rnn.layer_check import check_layer
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.rnn.user_blocks import LayerwiseLayer, PackedLayer
 
@@ -17,7 +18,8 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False) -> Any:
 
     For inference it holds a copy of the weights, prepared once. With `training` it shares the
     original's parameters, so a `Trainer` and checkpoints go on working. Raises ValueError unless
-    it gives the original's results on `example_inputs`.
+    it gives the original's results on `example_inputs`, at other sizes and on awkward values. Its
+    `checked` says what was tried, and which sizes are fixed.
     """
     return fuse_block(block, example_inputs, training)
 
@@ -74,6 +76,7 @@ def _copied(layer: Any, make: Any) -> Any:
     block.initialize(mx.init.Zero(), devices)
     block.rnn_param.set_data(gluon_array(flat, devices[0]))
     block.hybridize()
+    check_layer(block, layer, spec, takes_lengths=make is LayerwiseLayer)
     return block
 
 

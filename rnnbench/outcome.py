@@ -51,8 +51,11 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        """Whether `resume` would find nothing left to measure."""
-        return not any(result.latest.pending for result in self._run.cases)
+        """Whether `resume` would find nothing left to measure or to save."""
+        run = self._run
+        if run.delivery and not run.delivered:
+            return False
+        return not any(x.latest.pending or x.is_cut_short for x in run.cases)
 
     @property
     def environment(self) -> dict[str, Any]:

@@ -51,6 +51,20 @@ def path(value: object, option: str) -> str:
     return str(os.fspath(value))
 
 
+def stored_path(path: str | os.PathLike[str]) -> str:
+    """The absolute form of a path that a run keeps, to open it again."""
+    whole = os.path.abspath(os.path.expanduser(path))
+    try:
+        whole.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(whole).decode(errors="backslashreplace")
+        raise UsageError(
+            f"the path {shown} is not UTF-8, which MXNet and results.json need; rename it, or "
+            "reach it through a link with a plain name"
+        ) from None
+    return whole
+
+
 def items(value: object) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 

@@ -57,7 +57,7 @@ def test_one_shape_gives_four_verified_rows_and_every_file():
 def test_peak_memory_is_unaffected_by_an_earlier_case():
     cli(
         "--shape 1,1,2048 --shape 32,2000,8 --mode inference --variants fused "
-        "--runs 1 --no-verify --output out",
+        "--runs 1 --output out",
         FRESH_WORKERS="1",
     )
     wide, narrow = (float(row["peak_mb"]) for row in csv_rows())

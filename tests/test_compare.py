@@ -39,6 +39,21 @@ def test_verdicts_and_the_gate(factor, drift, verdict, tripped):
     assert comparison.records()[0]["slower_pct"] == pytest.approx(100 * (factor - 1), abs=1e-3)
 
 
+@pytest.mark.parametrize("on", ["time", "speedup"])
+@pytest.mark.parametrize(
+    ("lacking", "rows"), [({"shape": "1..2,4,64"}, 6), ({"variants": ("fused", "unfused")}, 4)]
+)
+def test_rows_that_the_new_run_lacks_make_the_gate_inconclusive(on, lacking, rows):
+    whole = {"shape": "1..8,4,64", "mode": "inference", "variants": ("fused", "unfused", "packed")}
+    old, new = results(**whole), results(**whole | lacking)
+    options = {"on": on, "fail_slower": "10%", "drift": "0%"}
+    comparison = rnnbench.compare(old, new, **options)
+    assert (comparison.passed, comparison.tripped) == (False, False)
+    assert f"{rows} missing from the new run" in last_line(comparison)
+    assert rnnbench.compare(old, new, strict=True, **options).tripped
+    assert rnnbench.compare(new, old, strict=True, **options).passed
+
+
 def test_without_a_margin_there_is_no_gate():
     assert not rnnbench.compare(results(), results(5)).tripped
 
@@ -113,7 +128,7 @@ def trip_rate(cases, slower, trials):
 @pytest.mark.parametrize(("rows", "trials"), [(4, 600), (354, 100)])
 def test_the_gates_error_rates(rows, trials):
     assert trip_rate(rows // 2, lambda row: 1, trials) <= 0.05
-    assert trip_rate(rows // 2, lambda row: 1.45, trials // 3) >= 0.85
+    assert trip_rate(rows // 2, lambda row: 1.45, trials) >= 0.85
 
 
 def test_one_slow_row_among_many_trips_the_gate():

@@ -4,15 +4,18 @@ import copy
 import itertools
 import math
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from made_up import FakePool, World, unverified_run
 
+import rnnbench
 from rnnbench import noise as self_test
 from rnnbench.measure.environment import host
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.launch import resumed_run
 from rnnbench.measure.options import RunLimits
+from rnnbench.outcome import Results
 from rnnbench.report import summary
 from rnnbench.report.view import View
 from rnnbench.results import store
@@ -271,6 +274,42 @@ def test_a_pilot_that_cannot_be_followed_is_the_result(budget, seed):
     world = World(steady(100, 300), 0.05, seed)
     assert any(rows[0].speedup and rows[0].speedup.low for rows in measured(run, world))
     assert world.now <= 1.1 * budget
+
+
+@pytest.mark.parametrize("precision", [None, 0.01])
+@pytest.mark.parametrize(("training_ms", "budget"), [(300, 24), (600, 32), (1200, 50), (1200, 70)])
+def test_every_case_gets_a_result_before_any_is_refined(precision, training_ms, budget):
+    run = unverified_run({"precision": precision}, shape="8,10,64")
+    run.budget_s = budget
+    world = World(lambda spec, _: training_ms if spec["mode"] == "training" else 30, 0.05)
+    assert all(rows[0].speedup.low for rows in measured(run, world))
+    assert world.now <= budget
+
+
+def test_a_named_case_that_the_budget_cuts_short_shows_what_it_has_and_can_be_resumed():
+    run = unverified_run()
+    run.budget_s = 25
+    world = World(steady(1000, 2000))
+    [(fused, _)] = measured(run, world)
+    assert world.now <= 25
+    assert (fused.status, fused.verdict) == ("ok", "no interval")
+    assert fused.speedup.value == pytest.approx(2)
+    assert fused.notes == ["the budget ended after 1 pass, too few for an interval"]
+    assert not Results(run, Path()).complete
+    assert {x.name for x in rnnbench.plot(Results(run, Path()))} >= {"speedup.png", "report.html"}
+    [(fused, _)] = measured(resumed_run(run, RunLimits()), World(steady(1000, 2000)))
+    assert (fused.verdict, fused.notes) == ("faster", [])
+
+
+@pytest.mark.parametrize("budget", [15, 20, 30])
+@pytest.mark.parametrize("ms", [0.3, 1, 3])
+def test_a_tight_budget_still_answers_a_latency_limit(budget, ms):
+    run = unverified_run(shape="1,5,8")
+    run.budget_s, run.latency_limit_s = budget, 0.05
+    world = World(steady(ms, 2 * ms))
+    measured(run, world)
+    assert summary.headlines(View({"": run}))[0].startswith("Within 50 ms, deploy fused")
+    assert world.now <= budget
 
 
 def test_a_budget_that_ends_after_the_pilot_keeps_all_passes():

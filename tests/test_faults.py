@@ -129,7 +129,7 @@ def kill_and_resume(folder, moments):
 def test_twenty_kills_lose_no_finished_case_and_repeat_none(monkeypatch):
     monkeypatch.setenv("FRESH_WORKERS", "1")
     draw = random.Random(0)
-    moments = [draw.uniform(0, 0.5) for _ in range(20)]
+    moments = [draw.uniform(0, 0.9) for _ in range(20)]
     # On a quick machine, one run ends before it has been killed twenty times.
     spared = [kill_and_resume(f"out{run}", moments) for run in range(20) if moments]
     assert not moments

@@ -77,6 +77,22 @@ def test_a_wrong_rewrite_is_a_mismatch_and_is_not_saved(net):
     assert not Path("faster").exists()
 
 
+def test_a_full_disk_keeps_the_measurement_and_resuming_saves():
+    wide = S.FullyConnected(S.var("data"), num_hidden=1000)
+    graphs.save(S.sum(wide, axis=1), "net", data=(1, 1000))
+    options = ["--input", "data=1,1000", "--save", "faster", *QUICK]
+    done = cli(["model", "net", *options], LARGEST_FILE="1500000")
+    assert done.returncode == 2
+    assert "cannot write fused-0000.params: File too large" in done.stderr
+    assert "--resume out" in done.stdout
+    assert not Path("faster").exists()
+    before = by_variant()["fused"]
+    assert (before["status"], bool(before["speedup"])) == ("ok", True)
+    assert cli("--resume out").returncode == 0
+    assert sorted(os.listdir("faster")) == ["fused-0000.params", "fused-symbol.json"]
+    assert by_variant()["fused"]["speedup"] == before["speedup"]
+
+
 def test_an_operator_that_the_exporter_lacks_is_named():
     needs.packages("onnx", "onnxruntime")
     from rnnbench.worker.model.onnx_export import Unsupported, export

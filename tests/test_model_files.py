@@ -1,8 +1,10 @@
 """Reading a model as people save it, and what is said of files that cannot be read."""
 
 import json
+import os
 import pickle
 import shlex
+import shutil
 from pathlib import Path
 
 import graphs
@@ -151,6 +153,49 @@ def test_made_up_ids_and_lengths_are_valid_and_given_ones_are_checked():
         cases(inputs=["data=ids.npy", "length=200"])
 
 
+def by_length(operator, lengths, **options):
+    steps = S.concat(*[S.Embedding(S.var("data"), input_dim=7, output_dim=4)] * 2, dim=2)
+    if operator == "softmax":
+        return S.softmax(S.sum(steps, axis=2), lengths, axis=0, use_length=True)
+    masked = getattr(S, operator)(
+        steps, sequence_length=lengths, use_sequence_length=True, **options
+    )
+    return S.concat(masked, masked, dim=1)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "shape", "values"),
+    [
+        (by_length("SequenceMask", S.var("n")), (200,), {1, 2, 3}),
+        (by_length("SequenceReverse", S.cast(S.var("n"), "int32")), (200,), {1, 2, 3}),
+        (by_length("SequenceLast", S.var("n") - 2), (200,), {3, 4, 5}),
+        (by_length("SequenceLast", S.floor(S.var("n") / 2)), (200,), {2, 3, 4, 5, 6}),
+        (by_length("SequenceMask", S.squeeze(S.var("n"), axis=1)), (200, 1), {1, 2, 3}),
+        (by_length("softmax", S.var("n")), (200,), {1, 2, 3}),
+        (by_length("RNN", S.var("n"), mode="lstm", state_size=2, num_layers=1), (200,), {1, 2, 3}),
+    ],
+)
+def test_lengths_are_inferred_wherever_they_are_used(symbol, shape, values):
+    symbol.save("net-symbol.json")
+    model = loaded(inputs=["data=3,200"])
+    assert (model.inputs()["n"].shape, set(model.inputs()["n"].ravel())) == (shape, values)
+    assert np.isfinite(outputs(model)[0]).all()
+
+
+def test_lengths_are_inferred_for_two_directions_with_states_as_inputs():
+    cell = mx.gluon.rnn.BidirectionalCell(mx.gluon.rnn.GRUCell(4), mx.gluon.rnn.GRUCell(4))
+    output, states = cell.unroll(
+        3, S.var("data"), [S.var("l"), S.var("r")], valid_length=S.var("n")
+    )
+    graphs.save(S.Group([*output, *states]), "net", data=(2, 3, 5), n=(2,), l=(2, 4), r=(2, 4))
+    assert {k: x.shape for k, x in loaded(inputs=["data=6,3,5"]).inputs().items()} == {
+        "data": (6, 3, 5),
+        "n": (6,),
+        "l": (6, 4),
+        "r": (6, 4),
+    }
+
+
 def test_states_saved_at_another_batch_become_inputs(net):
     states = {f"arg:cell_init_{x}": mx.nd.zeros((32, 4)) for x in "hc"}
     mx.nd.save("net-0000.params", mx.nd.load("net-0000.params") | states)
@@ -214,6 +259,23 @@ def test_bad_input_is_named(net, damage, options, cause):
     damage()
     with pytest.raises(UsageError, match=cause):
         cases(**options)
+
+
+@pytest.mark.parametrize("option", ["model", "params", "save", "inputs"])
+def test_a_path_that_is_not_utf_8_is_named(net, option):
+    folder = Path(os.fsdecode(b"caf\xe9"))
+    folder.mkdir()
+    np.save(folder / "x.npy", np.ones((3, 2, 4)))
+    for name in ("net-symbol.json", "net-0000.params"):
+        shutil.copy(name, folder)
+    given = {
+        "model": f"{folder}/net",
+        "params": f"{folder}/net-0000.params",
+        "save": f"{folder}/faster",
+        "inputs": [f"data={folder}/x.npy"],
+    }
+    with pytest.raises(UsageError, match=r"caf\\xe9.* is not UTF-8"):
+        cases(**{option: given[option]})
 
 
 def test_the_limit_on_a_graphs_size_is_stated(net, monkeypatch):

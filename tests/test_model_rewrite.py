@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnnbench.worker.model import checking, loading, variants
-from rnnbench.worker.model.operators import ignored_options
 
 rnn = mx.gluon.rnn
 CELLS = st.fixed_dictionaries(
@@ -64,7 +63,7 @@ def networks(draw):
     return model_of(S.Group(outputs), data=shape), cells
 
 
-@settings(max_examples=20)
+@settings(max_examples=30)
 @given(networks(), st.booleans())
 def test_random_cells_are_fused_exactly_and_unfused_again(network, training):
     model, cells = network
@@ -173,12 +172,6 @@ def test_a_last_cell_state_beside_unmasked_outputs_is_left():
     assert "inner cell state" in reasons(model)[0]
 
 
-def test_an_operator_that_ignores_its_lengths_is_warned_of():
-    layer = rnn.LSTM(4, input_size=4, use_sequence_length=True)
-    model = model_of(layer(S.var("data"), sequence_length=S.var("n")), data=(3, 2, 4), n=(2,))
-    assert "ignores the sequence lengths" in ignored_options(model.graph, False)[0]
-
-
 def looped(body, states):
     outputs, finals = S.contrib.foreach(body, S.var("data"), [S.var(x) for x in states])
     return model_of(S.Group([outputs, *finals]), data=(6, 2, 4))
@@ -281,8 +274,8 @@ def test_an_error_that_an_argmax_hides_shows_at_the_recurrent_part():
         graph, weights = variants.fused(program, training)
         return variants.Program(graph, {name: 1.002 * x for name, x in weights.items()})
 
-    got, wanted = (graphs.tensors(model, x).items() for x in (slightly_wrong, "original"))
-    assert "recurrent part 1" in checking.disagreement(got, wanted, "float32")
+    with pytest.raises(AssertionError, match="recurrent part 1"):
+        graphs.assert_same(*(graphs.tensors(model, x) for x in (slightly_wrong, "original")))
 
 
 @settings(max_examples=15)

@@ -14,8 +14,10 @@ from running import by_variant, cli, csv_rows, plant
 
 import rnnbench
 from rnnbench.errors import UsageError
+from rnnbench.measure.environment import host
 from rnnbench.measure.verification.verdicts import among_variants
 from rnnbench.options import parse
+from rnnbench.worker.ops import registry
 from rnnbench.worker.ops.rule import Operator
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.ops import cases as ops
@@ -81,6 +83,68 @@ def troubles(workers, cases):
         for who in snapshots:
             ran[who.label].append(case)
     return found, ran
+
+
+FOLLOWING = [
+    ("batch_dot", "2,3,5", "transpose_b=True", "rhs", [2, 3, 5]),
+    ("batch_dot", "2,3,5", "transpose_a=True", "rhs", [2, 3, 5]),
+    ("batch_dot", "2,3,5", "transpose_a=True transpose_b=True", "rhs", [2, 5, 3]),
+    ("dot", "3,5", "transpose_a=True", "rhs", [3, 5]),
+    ("dot", "3,5", "transpose_b=True", "rhs", [3, 5]),
+    ("dot", "3,5", "transpose_a=True transpose_b=True", "rhs", [5, 3]),
+    ("linalg_gemm", "2,3,5", "transpose_a=True", "C", [2, 5, 5]),
+    ("linalg_gemm2", "3,2,5", "axis=0", "B", [5, 2, 3]),
+    ("pick", "2,3,5", "axis=1", "index", [2, 5]),
+    ("take", "7,3", "axis=1", "indices", [7]),
+    ("scatter_nd", "5,3", "shape=(2,4,3)", "indices", [2, 5]),
+    ("reshape_like", "2,3,5", "lhs_begin=1 rhs_begin=1", "rhs", [1, 5, 3]),
+    ("broadcast_axis", "2,3,5", "axis=2", "data", [2, 3, 1]),
+    ("broadcast_like", "2,3,5", "lhs_axes=(1,) rhs_axes=(1,)", "lhs", [2, 1, 5]),
+    ("slice_axis", "9,3", "axis=1", "end", 2),
+    ("SequenceLast", "2,7,3", "axis=1", "sequence_length", [2]),
+    ("SequenceMask", "7,2,3", "axis=1", "sequence_length", [7]),
+    ("softmax", "2,3,5", "use_length=True axis=1", "length", [2, 5]),
+    ("SoftmaxOutput", "2,3,5", "multi_output=True", "label", [2, 5]),
+    ("SoftmaxOutput", "2,3,5", "preserve_shape=True", "label", [2, 3]),
+    ("CTCLoss", "9,2,5", "use_label_lengths=True", "label_lengths", [2]),
+    ("col2im", "1,2,5,7", "kernel=(2,3) stride=(1,2)", "data", [1, 12, 12]),
+    ("UpSampling", "1,2,3,5", "sample_type='bilinear'", "weight", [2, 1, 4, 4]),
+    ("DeformableConvolution", "1,2,5,7", "kernel=(2,3) pad=(0,1)", "offset", [1, 12, 4, 7]),
+    ("interleaved_matmul_selfatt_valatt", "3,2,12", "heads=2", "attention", [4, 3, 3]),
+    ("multi_sgd_update", "2,3", "num_weights=3", "lrs", [0.1, 0.1, 0.1]),
+]
+
+
+def test_inferred_inputs_follow_the_arguments_that_change_their_shapes(workers):
+    def ask(module, function, arguments):
+        """In this process, to spare a worker for each question."""
+        answers = [getattr(registry, function)(**each) for each in arguments]
+        return [json.loads(json.dumps(answers))]
+
+    cases = []
+    for name, shape, given, key, wanted in FOLLOWING:
+        param = dict(map(parse_param, given.split()))
+        found = ops_cases({"names": name, "shape": shape, "param": param}, ask)
+        assert found[0].spec["params"].get(key) == wanted, found[0].spec
+        cases += found[:1]
+    found, ran = troubles(workers, cases)
+    assert (found, len(ran["nd"])) == ([], len(FOLLOWING))
+
+
+def test_a_one_hot_that_would_crash_is_not_run():
+    rnnbench.run_ops(names="one_hot", shape="1024,1024", output="out")
+    [row] = csv_rows()
+    assert (row["status"], "crashes from 2 GB" in row["reason"]) == ("not-run", True)
+
+
+def test_rows_on_which_operator_tuning_leaves_one_thread_say_so(monkeypatch):
+    monkeypatch.setattr(host, "mxnet_calibrates", lambda: False)
+    options = {"shape": "8,8", "mode": "inference", "runs": 1, "variants": "nd,numpy"}
+    results = rnnbench.run_ops(
+        names=["exp", "sum"], threads=2, env="MXNET_USE_OPERATOR_TUNING=0", output="out", **options
+    )
+    noted = [x for x in results.records() if "MXNET_USE_OPERATOR_TUNING=0 lets" in str(x["notes"])]
+    assert [(x["name"], x["variant"], x["env"]) for x in noted] == [("exp", "nd", None)]
 
 
 def test_all_public_operators_are_accounted_for(catalog):

@@ -167,7 +167,7 @@ def test_float16_on_a_cpu_is_unsupported(gluon):
 def test_other_runtimes_match_the_reference():
     needs.packages("torch", "onnx", "onnxruntime")
     with bench("rnn", ["torch", "torch-cells", "onnxruntime"]) as workers:
-        for case, _ in random.Random(2).sample(list(grid()), 48):
+        for case, _ in grid():
             runs_in_onnx = (case.spec["mode"], case.spec["dtype"]) == ("inference", "float32")
             assert len(check(workers, case).members) == 2 + runs_in_onnx
         for case, _ in grid_with_lengths_and_projection():

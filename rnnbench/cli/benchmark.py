@@ -73,7 +73,7 @@ def _program() -> str:
 def _resume_command(results: Results) -> str:
     run, folder = results._run, str(results.folder)
     words = ["--resume", f"./{folder}" if folder.startswith("-") else folder]
-    cheapest = min(x.latest.predicted_s or 0 for x in run.cases if x.latest.pending)
+    cheapest = min((x.latest.predicted_s or 0 for x in run.cases if x.latest.pending), default=0)
     # The same budget again must be enough for at least one more case.
     if (needed := 1.5 * cheapest + 30) > budget_seconds(run):
         words += ["--budget", duration_text(needed)]
@@ -89,7 +89,7 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if (results.folder / RESULTS).exists():
         output.tell(f"Saved in {results.folder}", format_name)
         if not results.complete:
-            if results._run.delivery:
+            if results._run.delivery and any(x.latest.pending for x in results._run.cases):
                 output.tell("--save waits until every case is measured.", format_name)
             output.tell("To go on:", format_name)
             output.tell(_resume_command(results), format_name)

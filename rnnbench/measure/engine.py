@@ -18,18 +18,28 @@ from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
 from rnnbench.measure.planning import precision, probes
 from rnnbench.measure.planning.cost import Effort
 from rnnbench.measure.planning.memory_check import admit
-from rnnbench.measure.planning.plan import Plan, Planned, make_plan, replan_wave, wave_seconds
+from rnnbench.measure.planning.plan import (
+    Plan,
+    Planned,
+    crowds_out,
+    has_result,
+    hurried,
+    lacks_result,
+    make_plan,
+    replan_wave,
+    wave_seconds,
+)
 from rnnbench.measure.stages import Stages
 from rnnbench.measure.verification.precheck import Precheck
-from rnnbench.results import stats
-from rnnbench.results.model import CaseResult, Measurement, Run
+from rnnbench.results.model import MIN_PASSES, CaseResult, Measurement, Run
 from rnnbench.results.settings import roles
 
 _DEFAULT_BUDGET_S = 900.0
 _OVERRUN = 0.04
 """The share of the budget by which a begun case may run over, rather than be lost."""
 _REPORTING_S = 4.0
-_REPORTING_S_PER_ROW = 1e-4
+_REPORTING_PER_ADMITTING = 2.5
+"""Both take a time in proportion to the rows, so the first shows what the second will take here."""
 _SAVING_SHARE = 0.02
 _CALIBRATION_SHARE = 0.1
 _TAIL_SHARE = 0.25
@@ -64,9 +74,7 @@ class Engine:
         self._estimating = Estimating(run, context, self._precheck, self._report, self._save_if_due)
         self._budget_s = budget_seconds(run)
         self._wave_s = wave_seconds(self._budget_s)
-        reporting_s = min(_REPORTING_S, self._budget_s / 5)
-        reporting_s += _REPORTING_S_PER_ROW * len(run.cases) * len(run.contenders)
-        self._end = began + self._budget_s - reporting_s
+        self._end = began + self._budget_s - min(_REPORTING_S, self._budget_s / 5)
         self._began, self._elapsed_before = began, run.elapsed_s
         self._next_save = 0.0
         self._expected_end, self._kept_s = began, 0.0
@@ -142,7 +150,11 @@ class Engine:
         for result in self._cases:
             _conclude(result)
         self.save()
-        self._stages.sample_tails(math.inf if all(map(self._exempt, self._cases)) else self._end)
+        self._stages.sample_tails(
+            math.inf
+            if all(map(self._exempt, self._cases))
+            else self._end + _OVERRUN * self._budget_s
+        )
         if not any(result.pending for result in self._cases):
             self._stages.deliver()
 
@@ -151,9 +163,11 @@ class Engine:
         with contextlib.suppress(BudgetSpent):
             for result in filter(wanted, self._cases):
                 self._stages.profile(result)  # those that an interruption left without
-            while (plan := self._next_plan(wanted, end)).chosen:
-                self._run_wave(plan, end)
-                self.save()
+            # Every case gets a first result before the time goes to refining any.
+            for due in (_both(wanted, lacks_result), _both(wanted, has_result)):
+                while (plan := self._next_plan(due, end)).chosen:
+                    self._run_wave(plan, end)
+                    self.save()
 
     def _kept_for_probes(self, seconds: float) -> float:
         """Of the seconds that are left; none if they are enough to measure everything."""
@@ -171,7 +185,8 @@ class Engine:
         self._set_deadline(end + _OVERRUN * self._budget_s)
         with contextlib.suppress(BudgetSpent):
             while kept_s := self._kept_for_probes(self._seconds_left(end)):
-                plan = self._plan(self._budgeted, self._seconds_left(end) - kept_s)
+                due = _both(self._budgeted, lacks_result)
+                plan = self._plan(due, self._seconds_left(end) - kept_s)
                 if not plan.chosen:
                     self._expected_end, self._kept_s = end, 0.0
                     seconds = min(probes.BUDGET_SHARE * self._budget_s, self._seconds_left(end))
@@ -227,12 +242,14 @@ class Engine:
     def _admit(self) -> None:
         context, free = self._context, host.available_memory()
         available = min(free - memory_floor(free), context.timing_pool.max_memory)
+        began = context.clock()
         for result in self._cases:
-            if result.begun:
-                context.costs.learn(result)
-            elif not result.case.alias_of:
+            if not result.begun and not result.case.alias_of:
                 admission = admit(result, context.workload, context.config, available)
                 result.measurements, result.paired, result.notes = admission
+        self._end -= _REPORTING_PER_ADMITTING * (context.clock() - began)
+        for result in (each for each in self._cases if each.begun):
+            context.costs.learn(result)
         self._finished = sum(not result.pending for result in self._cases)
 
     def _calibrate(self, seconds: float) -> None:
@@ -267,7 +284,10 @@ class Engine:
             if not result.begun:
                 self._begin(result, plan.effort)
         context.tracing_pool.stop()
-        while wave := self._still_fitting(wave, plan.effort, end, later_s):
+        planned = [each.result for each in plan.chosen + plan.left_out[:1]]
+        while wave := self._still_fitting(
+            self._giving_way(wave, planned, end), plan.effort, end, later_s
+        ):
             self._renew_workers()
             misjudged = False
             for result in wave:
@@ -278,6 +298,23 @@ class Engine:
                     actual_s = context.costs.pass_seconds(result, result.sampling_s)
                     misjudged |= actual_s > 2 * expected_s + _OVERRUN * self._budget_s / 4
             wave = [result for result in wave if result.begun]
+
+    def _giving_way(
+        self, wave: list[CaseResult], planned: list[CaseResult], end: float
+    ) -> list[CaseResult]:
+        """Where time is short, the wave's cases take no more than a first result needs."""
+        waiting = [each for each in planned if each.pending and lacks_result(each)]
+        seconds, costs = self._seconds_left(end), self._context.costs
+        if math.isinf(seconds):
+            return wave
+        if crowds_out(wave, waiting, costs, self._thorough, seconds):
+            for result in filter(lacks_result, wave):
+                result.sampling_s = min(result.sampling_s, hurried(self._thorough).sampling_s)
+            return list(filter(lacks_result, wave))
+        # Until one case of a group is measured, its predictions may be off by any factor.
+        known = {each.case.group for each in self._cases if each.begun}
+        is_risky = any(each.case.group not in known for each in waiting)
+        return list(filter(lacks_result, wave)) if is_risky else wave
 
     def _renew_workers(self) -> None:
         """A process has a speed of its own, so passes are independent only in new ones."""
@@ -330,6 +367,10 @@ class Engine:
         self._tell(Progress(self._finished, len(self._cases), left, activity))
 
 
+def _both(first: Wanted, second: Wanted) -> Wanted:
+    return lambda result: first(result) and second(result)
+
+
 def _piloted(result: CaseResult) -> bool:
     return any(each.pilot for each in result.measurements)
 
@@ -343,7 +384,8 @@ def _conclude(result: CaseResult) -> None:
             replace(each, passes=each.pilot + each.passes, pilot=[]) for each in result.measurements
         ]
         result.notes = [*result.notes, "the budget ended first, so the pilot's passes count too"]
-    if result.passes_done >= stats.MIN_PASSES:
+    # A case that the user spelled out shows what it has, even without an interval.
+    if result.passes_done >= (1 if result.case.named else MIN_PASSES):
         result.planned_passes = result.passes_done
 
 

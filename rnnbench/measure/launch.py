@@ -24,6 +24,7 @@ from rnnbench.measure.planning.cost import CostModel
 from rnnbench.results import shards
 from rnnbench.results.differences import environment_differences
 from rnnbench.results.model import (
+    MIN_PASSES,
     Case,
     CaseResult,
     Contender,
@@ -130,11 +131,12 @@ def resumed_run(stored: Run, limits: RunLimits) -> Run:
         lifted += ["timeout"]
     if limits.max_memory is not None and limits.max_memory > (stored.max_memory_mb or 0):
         lifted += ["out-of-memory", "not-run"]
+    cases = [replace(x, planned_passes=MIN_PASSES) if x.is_cut_short else x for x in stored.cases]
     cases = [
         replace(result, retry=_second_attempt(result))
         if any(each.problem in lifted for each in result.latest.measurements)
         else result
-        for result in stored.cases
+        for result in cases
     ]
     new = {
         "budget_s": limits.budget,

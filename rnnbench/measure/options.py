@@ -116,7 +116,7 @@ def _executable(text: str) -> str:
     if not found:
         raise UsageError(f"--python {quoted(text)} is not a program; try --python ENV/bin/python")
     # Not resolved: a virtual environment's interpreter is a link to another.
-    return os.path.abspath(found)
+    return values.stored_path(found)
 
 
 def _name_for(path: str, taken: Mapping[str, object]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from rnnbench.errors import UsageError
 from rnnbench.measure.context import Context
 from rnnbench.measure.environment.probe import question
 from rnnbench.measure.execution import profiling, tail
@@ -82,25 +83,25 @@ class Stages:
             return
         self.context.timing_pool.deadline = end
         rows = (row for each in rows_by_case(self.run) for row in each)
+        networks = list(latency.by_network(rows, self.context.workload.network).values())
         with contextlib.suppress(BudgetSpent):
-            for ranked in latency.by_network(rows, self.context.workload.network).values():
+            for done, ranked in enumerate(networks):
                 for row in ranked:
                     if latency.is_open(row, limit_s):
-                        self._sample_tail(row, limit_s)
+                        share = (end - self.context.clock()) / (len(networks) - done)
+                        self._sample_tail(row, limit_s, share)
                     if latency.meets(row, limit_s):
                         break
 
-    def _sample_tail(self, row: Row, limit_s: float) -> None:
-        assert row.time is not None
+    def _sample_tail(self, row: Row, limit_s: float, seconds: float) -> None:
         self.report(f"sampling the p99 of {row.label} on {row.case.title}")
-        planned, measurement = tail.planned_steps(row.time.value / 1000), row.measurement
-        steps = tail.sample_tail(self.context, row.case, row.contender, planned, limit_s)
-        if isinstance(steps, Fault):
+        found = tail.sample_tail(self.context, row.case, row.contender, limit_s, seconds)
+        if isinstance(found, Fault):
             self.context.record_faults(
-                row.case, {row.contender: measurement}, {row.contender: steps}
+                row.case, {row.contender: row.measurement}, {row.contender: found}
             )
         else:
-            measurement.tail, measurement.tail_planned = steps, planned
+            row.measurement.tail, row.measurement.tail_planned = found
         self.save()
 
     def deliver(self) -> None:
@@ -109,11 +110,14 @@ class Stages:
             return
         self.report("saving")
         self.context.timing_pool.deadline = math.inf
-        run.delivered, faults = self.context.workload.deliver(run, rows_by_case(run), self._ask_as)
+        lines, faults, problem = self.context.workload.deliver(run, rows_by_case(run), self._ask_as)
         by_id = {result.case.id: result for result in run.cases}
         for (case_id, index), reason in faults.items():
             measurement = by_id[case_id].measurements[index]
             measurement.problem, measurement.reason = "mismatch", reason
+        if problem:
+            raise UsageError(problem)
+        run.delivered = lines
         self.save()
 
     def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:

@@ -45,6 +45,8 @@ def verdict(comparison: Comparison) -> str:
         f"{within:,} within {margin}, {comparison.count('inconclusive'):,} inconclusive, "
         f"{comparison.count('unchecked'):,} unchecked"
     )
+    if comparison.missing:
+        rest += f", {comparison.missing:,} missing from the new run"
     if tripped:
         rows = count_text(tripped, "row")
         return f"Gate failed: {rows} broken, or slower by more than {margin}; {rest}."

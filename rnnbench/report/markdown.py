@@ -35,7 +35,7 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
     timed = [row for row in view.rows if row.time]
     columns = columns_for(view, timed)
     results = [[row.heading, *(column.text(row) for column in columns)] for row in timed]
-    notes = [f"{rows[0].heading}: {note}" for rows in view.cases for note in rows[0].notes]
+    notes = list(dict.fromkeys(f"{row.heading}: {note}" for row in view.rows for note in row.notes))
     reasons = [
         f"{row.heading}, {row.label}: {' '.join(sentences)}"
         for row in timed

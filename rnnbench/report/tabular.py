@@ -19,16 +19,22 @@ def plain(value: Any) -> str:
 
 
 def _csv_cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return plain(value)
     # A spreadsheet would run these as formulas; the apostrophe is its own mark for text.
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * is_formula + printable(plain(value))
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return ("'" if is_formula else "") + printable(value)
 
 
 def csv_text(columns: Sequence[str], records: Iterable[Record]) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(columns)
-    writer.writerows([_csv_cell(record[column]) for column in columns] for record in records)
+    for record in records:
+        # Most cells of a large run are empty, and the writer takes None as it is.
+        writer.writerow(
+            [x if x is None else _csv_cell(x) for x in map(record.__getitem__, columns)]
+        )
     return output.getvalue()
 
 

@@ -68,6 +68,8 @@ class Comparison:
     unmatched: list[str]
     strict: bool = False
     slow_groups: Sequence[SlowGroup] = ()
+    missing: int = 0
+    """Rows that the old side measured and the new side lacks."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(change.outcome == outcome for change in self.changes)
@@ -76,7 +78,7 @@ class Comparison:
     def passed(self) -> bool:
         """Whether the data shows every row to be within the margin."""
         within = self.count("within")
-        return 0 < within == len(self.changes) - self.count("not applicable")
+        return not self.missing and 0 < within == len(self.changes) - self.count("not applicable")
 
     @property
     def tripped(self) -> bool:
@@ -126,6 +128,7 @@ def compare(
         _judge(pairs, on, limit, gate.DEFAULT_DRIFT[on] if drift is None else drift),
         differences=list(dict.fromkeys(x for pair in runs for x in compared_differences(*pair))),
         unmatched=_only(before, after, "old") + _only(after, before, "new"),
+        missing=sum(key not in after and bool(_usable(row)) for key, row in before.items()),
     )
 
 

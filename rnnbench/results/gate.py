@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rnnbench.results import stats
+from rnnbench.results.model import MIN_PASSES
 from rnnbench.results.stats import Estimate
 
 K = TypeVar("K", bound=Hashable)
@@ -44,7 +45,7 @@ class Shift:
         if not old or not new or freedom < 1:
             return None
         mean = statistics.fmean(new) - statistics.fmean(old)
-        if min(map(len, sides)) >= stats.MIN_PASSES:
+        if min(map(len, sides)) >= MIN_PASSES:
             return _combined(mean, [(stats.variance(x) / len(x), len(x) - 1) for x in sides])
         pooled = sum(stats.variance(x) * (len(x) - 1) for x in sides if len(x) > 1) / freedom
         return cls(mean, pooled * (1 / len(old) + 1 / len(new)), freedom)

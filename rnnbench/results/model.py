@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from rnnbench.results.block import Block, Positive
 
 FORMAT_VERSION = 1
+MIN_PASSES = 3
+"""For an interval."""
 
 Status = Literal["ok", "mismatch", "unsupported", "failed", "timeout", "out-of-memory", "not-run"]
 FAULTS = ("mismatch", "failed", "timeout", "out-of-memory")
@@ -91,6 +93,8 @@ class Measurement(Struct):
     """How many were to be taken. There are fewer where the limit was clearly passed."""
     skipped: bool = False
     """The contender is in the run for another case's sake."""
+    note: str = ""
+    """What a reader of this row alone should know."""
 
     @property
     def is_timed(self) -> bool:
@@ -120,6 +124,11 @@ class CaseResult(Struct):
     @property
     def passes_done(self) -> int:
         return min((len(each.passes) for each in self.measurements if each.is_timed), default=0)
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the budget ended it with a result, but with too few passes for an interval."""
+        return 0 < self.planned_passes == self.passes_done < MIN_PASSES
 
     @property
     def pending(self) -> bool:

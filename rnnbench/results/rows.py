@@ -8,7 +8,7 @@ from rnnbench.results.extrapolation import Estimated, Extrapolation
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run, Status
 from rnnbench.results.settings import Role, roles, tuned_roles
 from rnnbench.results.stats import Estimate
-from rnnbench.units import duration_text
+from rnnbench.units import count_text, duration_text
 
 _ITSELF = Estimate(1.0, 1.0, 1.0)
 
@@ -72,7 +72,11 @@ class Row:
     def notes(self) -> list[str]:
         if self.case.alias_of:
             return [f"an alias of {self.result.case.name}, whose measurement it shares"]
-        return self.result.notes
+        notes = [*self.result.notes, self.measurement.note]
+        if self.result.is_cut_short:
+            passes = count_text(self.result.passes_done, "pass")
+            notes.append(f"the budget ended after {passes}, too few for an interval")
+        return list(filter(None, notes))
 
     @property
     def verdict(self) -> str:

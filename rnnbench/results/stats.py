@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from rnnbench.results.model import Pass
+from rnnbench.results.model import MIN_PASSES, Pass
 
 CONFIDENCE = 0.95
-MIN_PASSES = 3
 
 
 class Estimate(NamedTuple):

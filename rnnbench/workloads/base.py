@@ -61,6 +61,8 @@ class Delivery(NamedTuple):
     """For the user, to be shown as they are."""
     mismatches: dict[tuple[str, int], str]
     """Faults found on the way, by case id and contender."""
+    problem: str = ""
+    """What kept it from finishing, such as a full disk. Resuming tries again."""
 
 
 class Target(NamedTuple):
@@ -68,6 +70,8 @@ class Target(NamedTuple):
 
     build_features: Sequence[str]
     on_gpu: bool
+    tuning_stops_threads: bool = False
+    """Whether it has several threads, of which MXNet's operator tuning will use only one."""
 
 
 class Cost(NamedTuple):
@@ -198,6 +202,10 @@ class Workload(ABC):
 
     def notes(self, case: Case) -> list[str]:
         return []
+
+    def row_note(self, case: Case, variant: Variant, kernel: str, target: Target) -> str:
+        """What to say of one variant, once its kernel is known."""
+        return ""
 
     def calibration(self, cases: Sequence[Case]) -> list[Case]:
         """A few quick cases whose times seed the predictions for these."""

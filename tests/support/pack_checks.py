@@ -66,7 +66,7 @@ block = pack(layer)
 for steps in range(1, 33):
     block(drawn(1, 1, 5))
     block(drawn(steps, 1, 5))
-assert len(block._runner._graphs) == 9
+assert len(block._compiled.by_key[None, True].padded._graphs) == 9
 block.hybridize()
 assert dict(block._flags)["static_shape"]
 

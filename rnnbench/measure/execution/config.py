@@ -2,15 +2,17 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache, cached_property
 from typing import Any
 
 from rnnbench.errors import UsageError
+from rnnbench.measure.environment import host
 from rnnbench.measure.options import environment_variables
 from rnnbench.results.model import Contender, Environment, Framework, Settings
 from rnnbench.worker.protocol import Job
-from rnnbench.workloads.base import Spec
+from rnnbench.workloads.base import Spec, Target
 from rnnbench.workloads.variant import Variant
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -59,6 +61,16 @@ class WorkerConfig:
             | environment_variables(contender.env)
             | self.variant(contender).environment
         )
+
+    @cached_property
+    def target(self) -> Callable[[Contender], Target]:
+        """Remembered, since it is asked for each of many thousand rows."""
+        return cache(self._target)
+
+    def _target(self, contender: Contender) -> Target:
+        tuning = (os.environ | self.variables(contender)).get("MXNET_USE_OPERATOR_TUNING")
+        is_stopped = contender.threads > 1 and tuning != "0" and not host.mxnet_calibrates()
+        return Target(self.framework(contender).features, self.on_gpu, is_stopped)
 
     def job(self, contender: Contender, spec: Spec, module: str = "") -> dict[str, Any]:
         settings, module = self.settings, module or self.variant(contender).module

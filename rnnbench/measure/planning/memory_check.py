@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.results.model import CaseResult, Measurement
 from rnnbench.units import size_text
-from rnnbench.workloads.base import Target, Workload
+from rnnbench.workloads.base import Workload
 
 _FRAMEWORK_BYTES = 200 * 2**20
 _ONE_AT_A_TIME = "measured one variant at a time, not paired: together they need about {} of {}"
@@ -34,8 +34,7 @@ def admit(
             continue
         # On a GPU the host holds little, and the device reports its own shortage.
         need = _FRAMEWORK_BYTES + (0 if config.on_gpu else workload.memory(case, variant))
-        target = Target(config.framework(contender).features, config.on_gpu)
-        reasons = [workload.too_large(case, variant, target)]
+        reasons = [workload.too_large(case, variant, config.target(contender))]
         if need > available:
             reasons.append(
                 f"needs about {size_text(need)} of memory; {size_text(available)} is free"

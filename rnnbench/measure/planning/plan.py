@@ -59,6 +59,38 @@ def in_priority(queue: Sequence[Planned], covered: set[str]) -> list[Planned]:
     return sorted(by_cost, key=lambda x: (not x.result.passes_done, x.result.case.id not in first))
 
 
+def hurried(thorough: Effort) -> Effort:
+    return Effort(schedule.FEWEST_PASSES, thorough.sampling_s * _HURRIED_SAMPLING)
+
+
+def has_result(result: CaseResult) -> bool:
+    """Whether it would have an interval if the run ended now. Further passes only refine that."""
+    piloted = any(each.pilot for each in result.measurements)
+    return piloted or result.passes_done >= schedule.FEWEST_PASSES
+
+
+def lacks_result(result: CaseResult) -> bool:
+    return not has_result(result)
+
+
+def crowds_out(
+    wave: Sequence[CaseResult],
+    waiting: Sequence[CaseResult],
+    costs: CostModel,
+    thorough: Effort,
+    seconds: float,
+) -> bool:
+    """Whether finishing the wave as planned may leave a waiting case without a result."""
+    seconds -= sum(costs.remaining_seconds(each, thorough) for each in wave if each.begun)
+    passes = max((each.planned_passes - each.passes_done for each in wave), default=0)
+    seconds -= passes * costs.startup_s
+    # An unmeasured case may cost twice its prediction.
+    unmeasured = [each for each in waiting if not each.begun]
+    return bool(waiting) and (
+        seconds < 0 or _cannot_fit(unmeasured, costs, hurried(thorough), seconds / 2)
+    )
+
+
 def _cannot_fit(
     pending: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
 ) -> bool:
@@ -78,9 +110,8 @@ def make_plan(
     """Thorough if every pending case then fits; else the fewest passes, to cover more cases."""
     pending = [result for result in results if result.pending and wanted(result)]
     covered = {each.case.group for each in results if each.passes_done and not each.pending}
-    hurried = Effort(schedule.FEWEST_PASSES, thorough.sampling_s * _HURRIED_SAMPLING)
     costs.predict([each.case for each in pending])
-    for effort in (thorough, hurried):
+    for effort in (thorough, hurried(thorough)):
         if effort is thorough and _cannot_fit(pending, costs, effort, seconds):
             continue
         queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in pending]

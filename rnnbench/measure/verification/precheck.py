@@ -35,7 +35,8 @@ class Precheck:
     def run(self, result: CaseResult) -> list[Measurement]:
         """The case's measurements, with what the check found."""
         case, measurements = result.case, self._context.copies(result)
-        checks = self._context.workload.checks(case)
+        config, workload = self._context.config, self._context.workload
+        checks = workload.checks(case)
         contenders = [each for each, measurement in measurements.items() if measurement.is_timed]
         key = json.dumps([checks.small or case.spec, checks.effects, list(map(repr, contenders))])
         report = self._reports.get(key)
@@ -49,7 +50,9 @@ class Precheck:
         if all(fault.status == "unsupported" for fault in report.faults.values()):
             self._reports[key] = report
         for contender, kernel in report.kernels.items():
+            variant, target = config.variant(contender), config.target(contender)
             measurements[contender].kernel = kernel
+            measurements[contender].note = workload.row_note(case, variant, kernel, target)
         record_checks(measurements, report.checks)
         self._context.record_faults(case, measurements, report.faults)
         return list(measurements.values())

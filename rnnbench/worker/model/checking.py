@@ -9,11 +9,11 @@ from urllib.parse import quote
 import numpy as np
 
 from ..task import Array, Tensors
-from .constants import TOLERANCES
+from .choices import fix_choices, heads_after_choices
 from .graph import Graph, apply
 from .loading import Model
 from .network import Network
-from .randomness import make_repeatable, stop_operator_dropout
+from .randomness import is_random_node, make_repeatable, stop_operator_dropout
 from .rewrite.fuse import fuse
 from .shapes import annotate
 from .variants import Program, Rewrite
@@ -26,12 +26,23 @@ Runner = Callable[[Mapping[str, Array]], "tuple[Sequence[Array], Mapping[str, Ar
 
 
 def is_random(graph: Graph, training: bool) -> bool:
-    copy = graph.copy()
-    return stop_operator_dropout(copy, training) or make_repeatable(copy, training)
+    return any(is_random_node(node, training) for node in graph.nodes())
 
 
 def output_names(graph: Graph) -> list[str]:
     return [f"output {n + 1} ({_file_safe(x.node.name)})" for n, x in enumerate(graph.heads)]
+
+
+def in_timed_call(
+    graph: Graph, training: bool, outputs: Sequence[Array], gradients: Mapping[str, Array]
+) -> Tensors:
+    """Those of a real call's results that neither chance nor a near-tie can change."""
+    if is_random(graph, training):
+        return
+    chosen, names = heads_after_choices(graph), output_names(graph)
+    kept = [index for index in range(len(names)) if index not in chosen]
+    names, outputs = [names[index] for index in kept], [outputs[index] for index in kept]
+    yield from named(names, outputs, {} if chosen else gradients, "in the timed call")
 
 
 def checked_program(model: Model, rewrite: Rewrite, training: bool) -> tuple[Program, list[str]]:
@@ -48,6 +59,9 @@ def checked_program(model: Model, rewrite: Rewrite, training: bool) -> tuple[Pro
             )
             graph.heads.append(apply("BlockGrad", probe))
             names.append(f"result {index + 1} of recurrent part {number} ({_file_safe(part.name)})")
+    for node, scores in fix_choices(graph).items():
+        graph.heads.append(apply("BlockGrad", scores))
+        names.append(f"the scores for choice {len(names) + 1} ({_file_safe(node.name)})")
     annotate(graph)
     program = rewrite(Program(graph, model.weights), training)
     make_repeatable(program.graph, training)
@@ -58,11 +72,7 @@ def mxnet_runner(program: Program, ctx: Any, training: bool, static: bool = Fals
     network = Network(program, ctx, training, static)
 
     def run(inputs: Mapping[str, Array]) -> tuple[Sequence[Array], Mapping[str, Array]]:
-        network.feed(inputs)
-        if training:
-            network.seed_head_gradients(0)
-        network.step()
-        return [each.asnumpy() for each in network.outputs], network.gradients()
+        return network.run(inputs), network.gradients()
 
     return run
 
@@ -79,7 +89,8 @@ def named(
     yield from ((f"{name} {when}", array) for name, array in zip(names, outputs))
     # Some gradients are zero but for rounding, such as that of a shift before a softmax. An
     # added element gives each a scale that its errors are measured against.
-    floor = _GRADIENT_FLOOR * max((np.abs(each).max() for each in gradients.values()), default=0)
+    sizes = (np.abs(each[np.isfinite(each)]).max(initial=0) for each in gradients.values())
+    floor = _GRADIENT_FLOOR * max(sizes, default=0)
     for name, gradient in gradients.items():
         scaled = np.append(gradient, np.array(floor, gradient.dtype))
         yield f"gradient of {_file_safe(name)} {when}", scaled
@@ -89,15 +100,3 @@ def _file_safe(name: str) -> str:
     """A tensor's name becomes a file's, and a graph's names may hold anything."""
     safe = quote(name, safe="")
     return safe if len(safe) <= 120 else f"{safe[:110]}-{zlib.crc32(name.encode()):x}"
-
-
-def disagreement(got: Tensors, wanted: Tensors, dtype: str) -> str:
-    """For checks within one process; empty if all agree."""
-    found = dict(got)
-    for name, right in wanted:
-        if name not in found or found[name].shape != right.shape:
-            return f"{name} is missing or has another shape"
-        gap = np.abs(found[name].astype("float64") - right).max()
-        if not gap <= TOLERANCES[dtype] * np.abs(right).max():
-            return f"{name} differs by {gap:.2g}, where the largest is {np.abs(right).max():.2g}"
-    return ""

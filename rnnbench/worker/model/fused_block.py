@@ -1,82 +1,111 @@
-"""Makes a fused block of a live one, and proves that it computes the same."""
+"""The block that `fuse` hands out. It has a graph for each mode in which the original differs."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Mapping
 
 from ..frameworks.mxnet_adapter import mx
 from ..protocol import summarize
-from ..stand_in import StandIn
-from . import checking, live, variants
+from ..stand_in import CALLS, StandIn, WrongShape
+from . import live
 from .graph import ModelError
-from .loading import Model, complete
-from .network import load_into
-from .operators import ignored_options
-from .shapes import symbol_of
+from .live import INFERENCE, Mode
+
+
+@dataclass(eq=False)
+class Branch:
+    """What the block does in one mode: run a graph, call the original, or refuse."""
+
+    outputs: Any = None
+    """Symbols, nested as the original returns them."""
+    original: Any = None
+    refusal: str = ""
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: Any
+    """Symbols, nested as the original takes them."""
+    takes: str
+    """Their free and fixed sizes, in words."""
+    checked_on: list[str] = field(default_factory=list)
 
 
 class FusedBlock(StandIn, mx.gluon.SymbolBlock):
     """Is called as the block that it was made from."""
 
-    def __init__(self, outputs: Any, inputs: Any, shares_with: Any = None) -> None:
-        shared = None if shares_with is None else shares_with.collect_params()
-        super().__init__(outputs, inputs, shared)
-        # Only its method is kept, or Gluon would take the original for a child.
-        self._named_parameters = getattr(shares_with, "_collect_params_with_prefix", None)
+    def __init__(
+        self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
+    ) -> None:
+        """Its own graph, which `export` writes, is that of inference."""
+        super().__init__(_outputs(branches[INFERENCE]), signature.inputs, shared)
+        self._signature, self._branches = signature, dict(branches)
+        for branch in (each for each in branches.values() if each.outputs is not None):
+            for symbol in live.leaves(branch.outputs):
+                for name in symbol.list_inputs():
+                    if shared is not None and name in shared:
+                        self.params.get(name)
 
-    def _collect_params_with_prefix(self, prefix: str = "") -> Any:
-        """`save_parameters` and `load_parameters` take their names from here."""
-        return (self._named_parameters or super()._collect_params_with_prefix)(prefix)
+    @property
+    def checked(self) -> str:
+        """Which sizes it takes, and on what it was compared with the original."""
+        return (
+            f"It takes {self._signature.takes}. Checked on {'; '.join(self._signature.checked_on)}."
+        )
+
+    def name_parameters(self, names: Mapping[str, Any], prefix: str) -> None:
+        """`save_parameters` and `load_parameters` use these names."""
+        self._reg_params, self._prefix = dict(names), prefix
+
+    def forward(self, *inputs: Any) -> Any:
+        branch = self._branches[live.current_mode()]
+        if branch.refusal:
+            raise ModelError(branch.refusal)
+        if branch.warning:
+            warnings.warn(branch.warning, stacklevel=3)
+        if branch.original is not None:
+            return branch.original(*inputs)
+        given = list(live.leaves(inputs))
+        with CALLS:
+            # One for each mode, so that each keeps its memory and its prepared weights.
+            graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
+            if given and isinstance(given[0], mx.sym.Symbol):
+                names = (each.name for each in live.leaves(self._signature.inputs))
+                symbols = dict(zip(names, given))
+                return live.composed(graph._cached_graph[1], symbols, graph._out_format)
+            try:
+                with given[0].context:
+                    return graph._call_cached_op(*inputs)
+            except mx.MXNetError as error:
+                self._compiled = None  # a static graph does not survive an error
+                shapes = ", ".join(str(each.shape) for each in given)
+                raise WrongShape(
+                    f"the fused block takes {self._signature.takes}, and was given {shapes}: "
+                    f"{summarize(error)}"
+                ) from None
+
+    def _compile(self, branch: Branch, flags: dict[str, Any]) -> Any:
+        graph = mx.gluon.SymbolBlock(_outputs(branch), self._signature.inputs, self.params)
+        graph.hybridize(**flags)
+        if self._callback:
+            graph.register_op_hook(self._callback, self._monitor_all)
+        return graph
+
+    def export(self, path: Any, *arguments: Any, **options: Any) -> Any:
+        """Gluon takes the parameters from a compiled graph, which this block never makes itself."""
+        used = self._cached_graph[1].list_inputs()
+        self._cached_op_args = [(False, self.params[x]) for x in used if x in self.params]
+        return super().export(path, *arguments, **options)
+
+    def reset_ctx(self, ctx: Any) -> None:
+        self._compiled = None
+        self.collect_params().reset_ctx(ctx)
 
 
-def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
-    arrays = list(live.leaves(examples))
-    if not arrays or not all(isinstance(each, mx.nd.NDArray) for each in arrays):
-        raise ModelError("give example inputs, as the NDArrays that the block is called with")
-    names, ctx = live.input_names(len(arrays)), arrays[0].context
-    try:
-        # This also completes the parameters whose shapes wait for a first call.
-        with mx.autograd.pause():
-            expected = [each.asnumpy() for each in live.leaves(block(*examples))]
-    except Exception as error:  # the user's own code, which may raise anything
-        raise ModelError(f"the block does not run on these inputs: {summarize(error)}") from error
-    unnamed = iter(names)
-    traced = live.trace(block, live.mapped(lambda _: next(unnamed), examples))
-    values = {name: each.asnumpy() for name, each in zip(names, arrays)}
-    for name, node in traced.graph.variables().items():
-        node.dtype = values[name].dtype.name if name in values else ""
-    model = complete(traced.graph, traced.weights, {k: v.shape for k, v in values.items()}, values)
-    for warning in ignored_options(model.graph, training) if ctx.device_type == "cpu" else ():
-        warnings.warn(warning, stacklevel=3)
-    _verify(model, ctx, training)
-    program = variants.fused(variants.Program(model.graph, model.weights), training)
-    heads = iter(symbol_of(program.graph))
-    outputs = live.mapped(lambda _: next(heads), [traced.outputs])
-    inputs = live.mapped(lambda x: mx.sym.var(x.name, dtype=values[x.name].dtype), traced.inputs)
-    fused = FusedBlock(outputs, inputs, block if training else None)
-    if not training:
-        devices = [each.list_ctx() for each in block.collect_params().values()]
-        load_into(fused, program.weights, devices[0] if devices else ctx, training)
-    fused.replaces = block.__class__
-    fused.hybridize()
-    if not checking.is_random(model.graph, False):
-        with mx.autograd.pause():
-            got = [each.asnumpy() for each in live.leaves(fused(*examples))]
-        labels = checking.output_names(model.graph)
-        _refuse(checking.disagreement(zip(labels, got), zip(labels, expected), model.dtype))
-    return fused
-
-
-def _verify(model: Model, ctx: Any, training: bool) -> None:
-    sides = []
-    for rewrite in (variants.fused, variants.original):
-        program, names = checking.checked_program(model, rewrite, training)
-        run = checking.mxnet_runner(program, ctx, training)
-        sides.append(checking.on_each_draw(model, run, names))
-    _refuse(checking.disagreement(sides[0], sides[1], model.dtype))
-
-
-def _refuse(problem: str) -> None:
-    if problem:
-        raise ModelError(f"the fused block does not compute what the original does: {problem}")
+def _outputs(branch: Branch) -> list[Any]:
+    """SymbolBlock unwraps a list of one, which the original may really return."""
+    return [branch.outputs]

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from .. import seeded
 from ..task import Array
 from .graph import VARIABLE, Graph, Node, Value
 from .loop import Loop
-from .operators import MULTIPLY, REARRANGING, activation, axis_of
+from .operators import MULTIPLY, REARRANGING, SAME_SHAPE, activation, axis_of, lengths_of
 
-_SEQUENCE_OPS = ("SequenceMask", "SequenceLast", "SequenceReverse")
+LENGTHS = "lengths"
+_BROADCASTS = ("broadcast_axis", "broadcast_to", "broadcast_like")
 
 
 class Range(NamedTuple):
@@ -27,21 +29,39 @@ def valid_ranges(graph: Graph) -> dict[str, Range]:
 
     def narrow(value: Value, to: Range) -> None:
         old = found.get(value.node, to)
-        found[value.node] = Range(max(old.low, to.low), min(old.high, to.high), old.meaning)
+        meaning = LENGTHS if to.meaning == LENGTHS else old.meaning
+        found[value.node] = Range(max(old.low, to.low), min(old.high, to.high), meaning)
 
     for node in reversed(graph.nodes()):
-        if node in found and node.op in (*REARRANGING, "BlockGrad"):
+        if node in found and node.op in REARRANGING:
             for value in node.inputs:
                 narrow(value, found[node])
+        elif node in found and (node.op in SAME_SHAPE or node.op in _BROADCASTS):
+            narrow(node.inputs[0], _before(node, found[node]))
         elif node.op == "_foreach":
             loop = Loop(node)
             inner = valid_ranges(loop.body)
-            for each, outer in {**loop.data, **loop.states, **loop.shared}.items():
+            for each, outer in loop.bound.items():
                 if each.name in inner:
                     narrow(outer, inner[each.name])
         elif demand := _demand(node):
             narrow(*demand)
     return {node.name: valid for node, valid in found.items() if node.op == VARIABLE}
+
+
+def _before(node: Node, after: Range) -> Range:
+    """The values that `node` turns into those of `after`."""
+    scalar, ends = node.number("scalar"), [float(after.low), float(after.high)]
+    if node.op in ("_plus_scalar", "_minus_scalar"):
+        ends = [end - scalar if node.op == "_plus_scalar" else end + scalar for end in ends]
+    elif node.op in ("_mul_scalar", "_div_scalar") and scalar:
+        ends = sorted(end / scalar if node.op == "_mul_scalar" else end * scalar for end in ends)
+    return Range(math.ceil(ends[0]), math.floor(ends[1]), after.meaning)
+
+
+def steps_of(reader: Node) -> int:
+    """The longest length that an operator with lengths can be given."""
+    return reader.inputs[0].shape[axis_of(reader, "axis", -1 if reader.op == "softmax" else 0)]
 
 
 def _demand(node: Node) -> tuple[Value, Range] | None:
@@ -52,15 +72,16 @@ def _demand(node: Node) -> tuple[Value, Range] | None:
     if shape and node.op in ("take", "pick"):
         size = shape[axis_of(node, "axis", 0 if node.op == "take" else -1)]
         return node.inputs[1], Range(0, size - 1, "indices")
-    if shape and node.op in (*_SEQUENCE_OPS, "RNN") and node.flag("use_sequence_length"):
-        return node.inputs[-1], Range(1, shape[node.integer("axis")], "lengths")
+    if shape and (lengths := lengths_of(node)):
+        return lengths, Range(1, steps_of(node), LENGTHS)
     return None
 
 
 def made_up(node: Node, valid: Range | None, is_state: bool, seed: int, draw: int) -> Array:
     shape, name = node.out().shape, f"{node.name} {draw}"
     if valid:
-        whole = seeded.stream(seed, name).randint(valid.low, valid.high + 1, shape)
+        high = max(valid.low, valid.high)
+        whole = seeded.stream(seed, name).randint(valid.low, high + 1, shape)
         return whole.astype(node.dtype)
     # Data is positive, since a model may take its logarithm or divide by it.
     return seeded.uniform(seed, name, shape, node.dtype, -1.0 if is_state else 0.05, 1.0)

@@ -45,11 +45,15 @@ def places(operator: Node, inputs: int) -> dict[str, Place]:
     return found
 
 
+def clips_state(operator: Node) -> bool:
+    return any(operator.attrs.get(f"lstm_state_clip_{x}", "None") != "None" for x in ("min", "max"))
+
+
 def unusual_options(operator: Node) -> str:
     """Those of the operator's options that plain cells do not have."""
     present = {
         "a projection": operator.integers("projection_size"),
-        "state clipping": operator.attrs.get("lstm_state_clip_min", "None") != "None",
+        "state clipping": clips_state(operator),
         "sequence lengths": operator.flag("use_sequence_length"),
     }
     return " and ".join(name for name, found in present.items() if found)

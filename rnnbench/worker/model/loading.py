@@ -13,8 +13,9 @@ from ..frameworks.mxnet_adapter import IS_V2, mx
 from ..protocol import Unsupported, summarize
 from ..task import Array
 from . import inputs, reading
-from .graph import Graph, ModelError, collector_paused
+from .graph import VARIABLE, Graph, ModelError, collector_paused
 from .heads import flatten_softmaxes
+from .operators import REARRANGING
 from .shapes import annotate, annotate_with_states
 from .weights import likely_weights, match_weights, seeded_weights
 
@@ -82,8 +83,20 @@ def load(spec: Mapping[str, Any], seed: int) -> Model:
         weights = {name: array for name, array in weights.items() if name not in stored}
         model = complete(graph, weights, spec["inputs"], arrays, seed)
         notes.append("The saved initial states are for another batch, so they become inputs.")
+    _check_values(model.graph, arrays)
     model.notes = notes
     return model
+
+
+def _check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
+    for name, valid in inputs.valid_ranges(graph).items():
+        # -1 pads a sentence, and MXNet reads it as the first id.
+        low = valid.low if valid.meaning == inputs.LENGTHS else valid.low - 1
+        if name in arrays and not low <= arrays[name].min() <= arrays[name].max() <= valid.high:
+            raise ModelError(
+                f"{name} holds {valid.meaning}, which must be from {valid.low} to {valid.high}, "
+                f"and its values go from {arrays[name].min()} to {arrays[name].max()}"
+            )
 
 
 @collector_paused()
@@ -113,15 +126,6 @@ def complete(
         others = "the graph" if weights is None else "the graph and its weights"
         raise ModelError(f"the inputs do not fit {others}: {summarize(error)}") from None
     _check_shapes_known(graph)
-    for name, valid in inputs.valid_ranges(graph).items():
-        if (
-            name in arrays
-            and not valid.low <= arrays[name].min() <= arrays[name].max() <= valid.high
-        ):
-            raise ModelError(
-                f"{name} holds {valid.meaning}, which must be from {valid.low} to {valid.high}, "
-                f"and its values go from {arrays[name].min()} to {arrays[name].max()}"
-            )
     return Model(graph, seeded_weights(graph, seed) if weights is None else weights, arrays, seed)
 
 
@@ -133,6 +137,13 @@ def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
         node.dtype = node.dtype or (np.dtype(declared).name if declared else "")
     floats = Counter(node.dtype for node in variables if node.dtype.startswith("float"))
     usual = floats.most_common(1)[0][0] if floats else "float32"
+    # A softmax takes its lengths only as integers.
+    for reader in (node for node in graph.nodes() if node.op == "softmax" and node.inputs[1:]):
+        source = reader.inputs[1]
+        while source.op in (*REARRANGING, "broadcast_axis", "broadcast_to") and source.op != "Cast":
+            source = source.inputs[0]
+        if source.op == VARIABLE:
+            source.node.dtype = source.node.dtype or "int32"
     for node in variables:
         given = arrays[node.name].dtype.name if node.name in arrays else ""
         is_index = node.name in indices and given in ("int32", "int64")

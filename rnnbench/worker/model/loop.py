@@ -18,6 +18,7 @@ class Loop:
         self.data = take("in_data_locs")
         self.states = take("in_state_locs")
         self.shared = take("remain_locs")
-        for inner, outer in {**self.data, **self.states, **self.shared}.items():
+        self.bound = {**self.data, **self.states, **self.shared}
+        for inner, outer in self.bound.items():
             inner.shapes[0] = outer.shape[1:] if inner in self.data else outer.shape
             inner.dtype, inner.is_weight = outer.node.dtype, outer.node.is_weight

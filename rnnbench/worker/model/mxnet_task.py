@@ -42,10 +42,8 @@ class ModelTask(MxnetTask):
 
     def tensors(self) -> Tensors:
         model, training = load(self.job.spec, self.job.seed), self._training
-        if not checking.is_random(model.graph, training):
-            names, network = checking.output_names(model.graph), self._network
-            outputs = [each.asnumpy() for each in network.outputs]
-            yield from checking.named(names, outputs, network.gradients(), "in the timed call")
+        outputs = [each.asnumpy() for each in self._network.outputs]
+        yield from checking.in_timed_call(model.graph, training, outputs, self._network.gradients())
         program, names = checking.checked_program(model, self._rewrite, training)
         run = checking.mxnet_runner(program, self.ctx, training, self._static)
         yield from checking.on_each_draw(model, run, names)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
+import numpy as np
+
 from .. import seeded
 from ..frameworks.mxnet_adapter import gluon_array, mx
 from ..task import Array
@@ -28,7 +30,10 @@ class Network:
         self._names = program.graph.input_names()
         variables = program.graph.variables()
         inputs = [mx.sym.var(name, dtype=variables[name].dtype) for name in self._names]
-        self.block = mx.gluon.SymbolBlock(symbol_of(program.graph), inputs)
+        symbol = symbol_of(program.graph)
+        self.block = mx.gluon.SymbolBlock(symbol, inputs)
+        updated = symbol.list_auxiliary_states() if training else []
+        self._statistics = {name: program.weights[name] for name in updated}
         load_into(self.block, program.weights, ctx, training)
         self.block.hybridize(static_alloc=static, static_shape=static)
         self._cancelled = _cancelled_biases(program.graph)
@@ -67,6 +72,25 @@ class Network:
         if self._training:
             mx.autograd.backward(self.outputs, self._head_gradients)
         mx.nd.waitall()
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """One call for a check. In training it starts from the saved running statistics."""
+        self.feed(inputs)
+        if self._training:
+            for array in self.inputs:
+                if np.dtype(array.dtype).kind == "f":
+                    array.attach_grad()
+            self.seed_head_gradients(0)
+            for name, array in self._statistics.items():
+                self.block.params[name].set_data(gluon_array(array, self._ctx))
+        self.step()
+        return [each.asnumpy() for each in self.outputs]
+
+    def statistics(self) -> dict[str, Array]:
+        return {name: self.block.params[name].data().asnumpy() for name in self._statistics}
+
+    def input_gradients(self) -> dict[str, Array]:
+        return {k: x.grad.asnumpy() for k, x in zip(self._names, self.inputs) if x.grad is not None}
 
     def gradients(self) -> dict[str, Array]:
         return {

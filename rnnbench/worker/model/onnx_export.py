@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from ..protocol import Unsupported, summarize
 from ..task import Array
 from .graph import VARIABLE, Graph, Node, Value
-from .onnx_operators import OWN_TRANSLATIONS, Writer
+from .onnx_operators import OWN_TRANSLATIONS, Writer, for_mxnets_exporter
 from .shapes import annotate
 from .variants import Program
 
@@ -69,7 +69,8 @@ def export(program: Program, open_axes: Mapping[str, Container[int]] | None = No
     for index, head in enumerate(graph.heads):
         name = f"output{index}"
         name = f"{translation.prefix}{name}" if name in translation.variables else name
-        code = _type_code(head.node.dtype or translation.output(head).dtype)
+        known = head.node.dtype if not head.slot else ""
+        code = _type_code(known or translation.output(head).dtype)
         writer.nodes.append(
             helper.make_node("Cast", [translation.output(head).name], [name], to=code)
         )
@@ -120,11 +121,15 @@ class _Translation:
             self._entries[index]["inputs"][1][1] = -1
         if node.op in OWN_TRANSLATIONS:
             names = [self.output(value).name for value in node.inputs]
-            return [_Output(x, dtype) for x in OWN_TRANSLATIONS[node.op](writer, node, names)]
+            results = OWN_TRANSLATIONS[node.op](writer, node, names)
+            if node.op == "_sample_multinomial":  # its log probability has its input's type
+                return list(map(_Output, results, (dtype, self.output(node.inputs[0]).dtype)))
+            return [_Output(name, dtype) for name in results]
         return self._by_mxnet(node, index)
 
     def _by_mxnet(self, node: Node, index: int) -> list[_Output]:
         name = self._entries[index]["name"] = f"{self.prefix}{index}_"
+        self._entries[index]["attrs"] = for_mxnets_exporter(node)
         try:
             made, dtypes = _exporter().convert_layer(
                 self._entries[index],

@@ -24,8 +24,6 @@ class OnnxModel(OnnxTask):
     def __init__(self, job: Job) -> None:
         model = load(job.spec, job.seed)
         program = variants.fused(variants.Program(model.graph, model.weights), False)
-        if any(x.attrs.get("mode") == "always" for x in program.graph.nodes() if x.op == "Dropout"):
-            raise Unsupported("a Dropout that also drops in inference is not exported")
         self._exported, inputs = export(program), model.inputs()
         try:
             super().__init__(job, {name: inputs[name] for name in program.graph.input_names()})
@@ -42,9 +40,7 @@ class OnnxModel(OnnxTask):
 
     def tensors(self) -> Tensors:
         model = load(self.job.spec, self.job.seed)
-        if not checking.is_random(model.graph, False):
-            names = checking.output_names(model.graph)
-            yield from checking.named(names, self.results, {}, "in the timed call")
+        yield from checking.in_timed_call(model.graph, False, self.results, {})
         program, names = checking.checked_program(model, variants.fused, False)
         run = onnx_runner(open_session(export(program), self.job.threads))
         yield from checking.on_each_draw(model, run, names)

@@ -14,6 +14,13 @@ REARRANGING = (
     *("SliceChannel", "slice", "slice_axis", "Concat", "stack", "repeat", "tile", "_copy"),
 )
 """These only move their inputs' elements about."""
+SAME_SHAPE = (
+    *("Cast", "amp_cast", "BlockGrad", "_copy", "floor", "ceil", "round", "fix", "relu", "abs"),
+    *("clip", "_maximum_scalar", "_minimum_scalar"),
+    *("_plus_scalar", "_minus_scalar", "_mul_scalar", "_div_scalar"),
+)
+"""What a model commonly does to lengths or ids before it uses them."""
+SEQUENCE_OPS = ("SequenceMask", "SequenceLast", "SequenceReverse")
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 """By the RNN operator's `mode`."""
 
@@ -52,17 +59,17 @@ def constant_nodes(graph: Graph) -> set[Node]:
     return {node for node, varies in inherited(nodes, varying).items() if not varies}
 
 
-def ignored_options(graph: Graph, training: bool) -> list[str]:
-    """Warnings about RNN operators that do not do, on a CPU, what the graph asks of them."""
-    found = []
-    for node in (each for each in graph.nodes() if each.op == "RNN"):
-        asked = {
-            "sequence lengths": node.flag("use_sequence_length"),
-            "dropout": training and node.number("p") and node.integer("num_layers") > 1,
-        }
-        if ignored := " and ".join(name for name, present in asked.items() if present):
-            found.append(
-                f"On a CPU, MXNet ignores the {ignored} of {node.name}, in the original and in "
-                "fused alike. rnnbench.gluon.layerwise(layer) makes a layer that does not."
-            )
-    return found
+def lengths_of(node: Node) -> Value | None:
+    """The input that gives each sequence's length, if the operator has one."""
+    if node.op in (*SEQUENCE_OPS, "RNN"):
+        return node.inputs[-1] if node.flag("use_sequence_length") else None
+    return node.inputs[1] if node.op == "softmax" and node.inputs[1:] else None
+
+
+def shared_statistics(graph: Graph) -> list[Node]:
+    """The batch norms that update the same running statistics as another does."""
+    by_mean: dict[Value, list[Node]] = {}
+    for node in graph.nodes():
+        if "BatchNorm" in node.op and not node.flag("use_global_stats"):
+            by_mean.setdefault(node.inputs[3], []).append(node)
+    return [node for norms in by_mean.values() if norms[1:] for node in norms]

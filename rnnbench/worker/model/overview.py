@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ..frameworks.mxnet_adapter import mx
 from ..protocol import Unsupported
 from .graph import Graph, ModelError, Node
+from .kernel_options import ignored_options
 from .loading import MissingShapes, load
-from .operators import ignored_options
 from .rewrite.fuse import fuse
 from .rewrite.parts import LOOP
 
@@ -26,7 +27,7 @@ def describe(spec: dict[str, Any]) -> dict[str, Any]:
     parts, variables = fuse(graph, training)[1], graph.variables()
     looped = [part for part in parts if part.form == LOOP]
     return {
-        "notes": model.notes + ignored_options(graph, training),
+        "notes": model.notes + ignored_options(graph, training, mx.cpu()),
         "parts": list(map(str, parts)),
         "inputs": {name: variables[name].out().shape for name in graph.input_names()},
         "dtype": model.dtype,

@@ -21,16 +21,23 @@ def make_repeatable(graph: Graph, training: bool) -> bool:
     return changed or bool(replacements)
 
 
-def stop_operator_dropout(graph: Graph, training: bool) -> bool:
-    """In place: the RNN operator's own dropout has no stand-in. Tells whether there was any."""
-    dropping = [
-        node
-        for node in graph.nodes()
-        if node.op == "RNN" and training and node.number("p") and node.integer("num_layers") > 1
-    ]
-    for node in dropping:
-        node.attrs["p"] = "0"
-    return bool(dropping)
+def is_random_node(node: Node, training: bool) -> bool:
+    if _stand_in(node, training) or _drops(node, training):
+        return True
+    inner = (x for body in node.subgraphs for x in Graph.from_json(body).nodes())
+    return any(is_random_node(each, training) for each in inner)
+
+
+def _drops(node: Node, training: bool) -> bool:
+    layers = node.integer("num_layers")
+    return node.op == "RNN" and training and bool(node.number("p")) and layers > 1
+
+
+def stop_operator_dropout(graph: Graph, training: bool) -> None:
+    """In place: the RNN operator's own dropout has no stand-in."""
+    for node in graph.nodes():
+        if _drops(node, training):
+            node.attrs["p"] = "0"
 
 
 def _stand_in(node: Node, training: bool) -> Value | None:

@@ -14,7 +14,7 @@ from .graph import VARIABLE, Graph, ModelError, collector_paused
 from .heads import choose_heads, drop_losses
 
 MAX_NODES = 500_000
-_PARAMS_MAGIC = struct.pack("<Q", 0x112)
+PARAMS_MAGIC = struct.pack("<Q", 0x112)
 # These call Python, by a registered name or by an address that the file holds.
 _CALLBACKS = ("Custom", "_Native", "_NDArray", "_CustomFunction")
 
@@ -90,7 +90,7 @@ def _check_operators(graph: Graph, path: str) -> None:
 
 
 def read_weights(content: bytes, path: str) -> dict[str, Array]:
-    if not content.startswith(_PARAMS_MAGIC):
+    if not content.startswith(PARAMS_MAGIC):
         is_pointer = content.startswith(b"version https://git-lfs")
         what = "a Git LFS pointer; fetch it" if is_pointer else "not an MXNet parameter file"
         raise ModelError(f"{path} is {what}")

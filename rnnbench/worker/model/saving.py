@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import json
-import os
-import tempfile
-from typing import Any, Callable, Mapping, Sequence
+import struct
+from pathlib import Path
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from ..frameworks.mxnet_adapter import context, gluon_array, mx
 from ..task import Array
-from . import checking, variants
-from .loading import Model, load
-from .randomness import make_repeatable
+from . import variants
+from .distributions import check_samplers
+from .loading import load
+from .network import Network
+from .proof import Mismatch, Proof, Run
+from .reading import PARAMS_MAGIC
 from .shapes import symbol_of
+from .sizes import Axis, Sizes, input_shapes, shapes_text
+from .trials import Trial
 from .variants import Program
 
 GRAPH, WEIGHTS, ONNX = "fused-symbol.json", "fused-0000.params", "model.onnx"
@@ -25,22 +30,22 @@ class _MxnetFiles:
     def __init__(self, ctx: str) -> None:
         self._ctx = context(ctx)
 
-    def write(self, program: Program, folder: str) -> None:
+    def contents(self, program: Program) -> dict[str, bytes]:
         symbol = symbol_of(program.graph)
         auxiliary = set(symbol.list_auxiliary_states())
         arrays = {
-            ("aux:" if name in auxiliary else "arg:") + name: gluon_array(array, mx.cpu())
+            ("aux:" if name in auxiliary else "arg:") + name: array
             for name, array in program.weights.items()
             if name in program.graph.variables()
         }
-        symbol.save(os.path.join(folder, GRAPH))
-        mx.nd.save(os.path.join(folder, WEIGHTS), arrays)
+        return {GRAPH: symbol.tojson().encode(), WEIGHTS: _params_file(arrays)}
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
-        graph, weights = (_literal(os.path.join(folder, each)) for each in (GRAPH, WEIGHTS))
-        ctx = f", ctx=mx.{self._ctx}" * (self._ctx != mx.cpu())
+        graph, weights = (_literal(str(Path(folder, each))) for each in (GRAPH, WEIGHTS))
+        ctx = "" if self._ctx == mx.cpu() else f", ctx=mx.{self._ctx}"
+        lines = [_RESTORE_BOOL] if np.lib.NumpyVersion(np.__version__) >= "1.24.0" else []
         return [
-            *[_RESTORE_BOOL] * (np.lib.NumpyVersion(np.__version__) >= "1.24.0"),
+            *lines,
             "import mxnet as mx",
             f"net = mx.gluon.SymbolBlock.imports({graph}, {_literal(names)}, {weights}{ctx})",
             "net.hybridize(static_alloc=True, static_shape=True)",
@@ -50,19 +55,37 @@ class _MxnetFiles:
         outputs = made["net"](*(gluon_array(each, self._ctx) for each in inputs.values()))
         return [x.asnumpy() for x in (outputs if isinstance(outputs, list) else [outputs])]
 
+    def in_memory(self, program: Program) -> Run:
+        return Network(program, self._ctx, False, static=True).run
+
+    def free_axes(self, sizes: Sizes) -> list[Axis]:
+        return sizes.free_axes()
+
+    def check_refusals(self, run: Run, sizes: Sizes, example: Trial) -> None:
+        """The file is the graph, and so refuses what the graph does."""
+
+
+def _params_file(arrays: Mapping[str, Array]) -> bytes:
+    """What `mx.nd.save` writes. That would not say why a write failed, as on a full disk."""
+    count = struct.pack("<Q", len(arrays))
+    records = [gluon_array(x, mx.cpu()).__getstate__()["handle"] for x in arrays.values()]
+    names = [struct.pack("<Q", len(name)) + name for name in map(str.encode, arrays)]
+    return b"".join([PARAMS_MAGIC, bytes(8), count, *records, count, *names])
+
 
 class _OnnxFile:
-    def __init__(self, open_axes: Mapping[str, list[int]]) -> None:
-        self._open_axes = open_axes
+    def __init__(self, swept: list[Axis]) -> None:
+        self._swept = swept
 
-    def write(self, program: Program, folder: str) -> None:
+    def contents(self, program: Program) -> dict[str, bytes]:
         from .onnx_export import export
 
-        with open(os.path.join(folder, ONNX), "wb") as file:
-            file.write(export(program, self._open_axes))
+        names = program.graph.input_names()
+        open_axes = {name: [axis for its, axis in self._swept if its == name] for name in names}
+        return {ONNX: export(program, open_axes)}
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
-        path = _literal(os.path.join(folder, ONNX))
+        path = _literal(str(Path(folder, ONNX)))
         return [
             "import onnxruntime",
             f'session = onnxruntime.InferenceSession({path}, providers=["CPUExecutionProvider"])',
@@ -70,6 +93,31 @@ class _OnnxFile:
 
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
         return list(made["session"].run(None, inputs))
+
+    def in_memory(self, program: Program) -> Run:
+        from ..frameworks.onnxruntime_adapter import open_session
+
+        made, names = (
+            {"session": open_session(self.contents(program)[ONNX], 1)},
+            program.graph.input_names(),
+        )
+        return lambda inputs: self.call(made, {name: inputs[name] for name in names})
+
+    def free_axes(self, sizes: Sizes) -> list[Axis]:
+        return [axis for axis in self._swept if axis[0] in sizes.example]
+
+    def check_refusals(self, run: Run, sizes: Sizes, example: Trial) -> None:
+        """ONNX cuts a slice short where MXNet refuses it, so an open axis may take too much."""
+        for group in (x for x in sizes.groups if set(x) <= set(self._swept)):
+            size = sizes.size(group[0])
+            for shapes in (sizes.resized(group, x) for x in (1, size - 1, size + 1) if x):
+                if sizes.accepts(shapes):
+                    continue
+                try:
+                    run({name: np.resize(example.inputs[name], x) for name, x in shapes.items()})
+                except Exception:  # ONNX Runtime's errors have no common type
+                    continue
+                raise Mismatch(f"it takes {shapes_text(shapes)}, which the original refuses")
 
 
 def _literal(value: Any) -> str:
@@ -83,46 +131,44 @@ def save(
 ) -> dict[str, Any]:
     """Writes into `folder`, which is ours, and checks at each spec. `shown` is where it will go."""
     models = [load(spec, seed) for spec in specs]
-    first = models[0]
+    first, measured = models[0], [input_shapes(model.graph) for model in models]
     program = variants.fused(Program(first.graph, first.weights), False)
-    names = program.graph.input_names()
-    names.sort(key=first.graph.input_names().index)
-    shapes = {name: [x.graph.variables()[name].out().shape for x in models] for name in names}
-    open_axes = {
-        name: [axis for axis, sizes in enumerate(zip(*each)) if len(set(sizes)) > 1]
-        for name, each in shapes.items()
-    }
-    files = _OnnxFile(open_axes) if as_onnx else _MxnetFiles(ctx)
-    files.write(program, folder)
+    names = sorted(program.graph.input_names(), key=first.graph.input_names().index)
+    swept = [
+        (name, axis)
+        for name, shape in measured[0].items()
+        for axis in range(len(shape))
+        if any(each[name][axis] != shape[axis] for each in measured)
+    ]
+    files = _OnnxFile(swept) if as_onnx else _MxnetFiles(ctx)
+    for name, content in files.contents(program).items():
+        try:
+            Path(folder, name).write_bytes(content)
+        except OSError as error:
+            return {"problem": f"cannot write {name}: {error.strerror}"}
+    made: dict[str, Any] = {}
+    exec("\n".join(files.lines(folder, names)), made)
 
-    def runner(place: str) -> checking.Runner:
-        made: dict[str, Any] = {}
-        exec("\n".join(files.lines(place, names)), made)
-        return lambda inputs: (files.call(made, {name: inputs[name] for name in names}), {})
+    def run(inputs: Mapping[str, Array]) -> Sequence[Array]:
+        return files.call(made, {name: inputs[name] for name in names})
 
-    run = runner(folder)
-    with tempfile.TemporaryDirectory() as other:
-        if make_repeatable(program.graph, False):
-            # Samples cannot be compared, so a copy with stand-ins is. The files must still run.
-            run(first.inputs())
-            names = [name for name in names if name in program.graph.variables()]
-            files.write(program, other)
-            run = runner(other)
-        problems = (_disagreement(model, run, ctx) for model in models)
-        problem = next(filter(None, problems), "")
+    sizes, proof = Sizes(program.graph), Proof(first, context(ctx))
+    free = files.free_axes(sizes)
+    proof.keep_to(names, free)
+    try:
+        proof.check_new_sizes(program.graph)
+        proof.check_rewrite(False, False, files.in_memory)
+        proof.check_result(run)
+        for model in models[1:]:
+            Proof(model, context(ctx), example_only=True).check_result(run)
+        samplers = check_samplers(program.graph, context(ctx), files.in_memory)
+        files.check_refusals(run, sizes, proof.trials[0])
+    except Mismatch as error:
+        return {"mismatch": str(error)}
+    checked = [*proof.passed, *(["the swept sizes"] if models[1:] else [])]
     return {
-        "problem": problem,
-        "lines": files.lines(shown, list(shapes)),
-        "shapes": {
-            name: ["any" if axis in open_axes[name] else x for axis, x in enumerate(each[0])]
-            for name, each in shapes.items()
-        },
+        "mismatch": "",
+        "lines": files.lines(shown, names),
+        "takes": shapes_text({name: sizes.example[name] for name in names}, free),
+        "checked": [*checked, "its samplers' distributions"] if samplers else checked,
     }
-
-
-def _disagreement(model: Model, run: Callable[..., Any], ctx: str) -> str:
-    graph, names = model.graph.copy(), checking.output_names(model.graph)
-    make_repeatable(graph, False)
-    original = checking.mxnet_runner(Program(graph, model.weights), context(ctx), False)
-    got, wanted = (checking.on_each_draw(model, each, names) for each in (run, original))
-    return checking.disagreement(got, wanted, model.dtype)

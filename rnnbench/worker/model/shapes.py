@@ -10,11 +10,28 @@ import numpy as np
 from ..frameworks.mxnet_adapter import mx
 from .graph import VARIABLE, Graph, Node, Shape, Value, inherited
 from .loop import Loop
-from .operators import ADD, REARRANGING
+from .operators import ADD, REARRANGING, SAME_SHAPE, SEQUENCE_OPS, axis_of, lengths_of
+
+_SPREADING = ("expand_dims", "broadcast_axis", "broadcast_to", "broadcast_like")
+"""These give each sequence's length to all of its rows."""
 
 
 def symbol_of(graph: Graph) -> Any:
     return mx.sym.load_json(json.dumps(graph.to_json(), ensure_ascii=False))
+
+
+def with_keywords(nodes: list[Node], document: dict[str, Any]) -> tuple[Any, dict[str, Value]]:
+    """The nodes' JSON as a symbol, and its arguments by the keywords that inference takes.
+
+    Variables are renamed, since their own names may be anything, even `self`.
+    """
+    given: dict[str, Value] = {}
+    for node, entry in zip(nodes, document["nodes"]):
+        if entry["op"] == VARIABLE:
+            entry["name"] = f"_{len(given)}_{node.name}"
+            given[entry["name"]] = node.out()
+    symbol = mx.sym.load_json(json.dumps(document, ensure_ascii=False))
+    return symbol, {name: given[name] for name in symbol.list_arguments()}
 
 
 def annotate(graph: Graph) -> None:
@@ -22,19 +39,12 @@ def annotate(graph: Graph) -> None:
     values = list(dict.fromkeys([*graph.readers(), *graph.heads]))
     widened = Graph(values)
     document = widened.to_json()
-    given: dict[str, Value] = {}
     nodes = widened.nodes()
     waiting = inherited(nodes, {node: 1 for node in nodes if _is_open_input(node.out())})
     for node, entry in zip(nodes, document["nodes"]):
-        if node.op == "Concat" and waiting[node]:
-            # MXNet would count an input of unknown shape as empty, and infer wrong shapes from it.
-            entry.update(op=VARIABLE, inputs=[], attrs={})
-        if entry["op"] == VARIABLE:
-            # They are passed as keywords, and a variable's own name may be anything, even `self`.
-            entry["name"] = f"_{len(given)}_{node.name}"
-            given[entry["name"]] = node.out()
-    symbol = mx.sym.load_json(json.dumps(document, ensure_ascii=False))
-    given = {name: given[name] for name in symbol.list_arguments()}
+        if waiting[node]:
+            entry.update(_without_open_inputs(node, entry))
+    symbol, given = with_keywords(nodes, document)
     shapes = symbol.infer_shape_partial(**{k: x.shape for k, x in given.items() if x.shape})[1]
     for value, shape in zip(values, shapes):
         value.node.shapes[value.slot] = tuple(shape or ())
@@ -43,6 +53,19 @@ def annotate(graph: Graph) -> None:
         for value, dtype in zip(values, dtypes):
             if dtype is not None and not value.slot:
                 value.node.dtype = np.dtype(dtype).name
+
+
+def _without_open_inputs(node: Node, entry: dict[str, Any]) -> dict[str, Any]:
+    """What stands for a node that MXNet misreads while an input's shape is not known."""
+    # Concat would count that input as empty, and the others refuse it.
+    if node.op in ("Concat", "SequenceLast"):
+        return {"op": VARIABLE, "inputs": [], "attrs": {}}
+    if node.op == "RNN" and lengths_of(node):
+        attrs = {**node.attrs, "use_sequence_length": "False"}
+        return {"inputs": entry["inputs"][:-1], "attrs": attrs}
+    if node.op in SEQUENCE_OPS or lengths_of(node):
+        return {"op": "_copy", "inputs": entry["inputs"][:1], "attrs": {}}
+    return {}
 
 
 def _is_open_input(value: Value) -> bool:
@@ -59,21 +82,22 @@ def annotate_with_states(graph: Graph) -> None:
             if not all(each.has_shape for each in loop.data.values()):
                 return
             annotate_with_states(loop.body)
-            given = {**loop.states, **loop.shared}
-            _fill({outer.node: inner.out().shape for inner, outer in given.items()})
+            for inner, outer in {**loop.states, **loop.shared}.items():
+                _fill(_sources(outer, inner.out().shape))
     _annotate_until_settled(graph)
 
 
 def _annotate_until_settled(graph: Graph) -> None:
     readers = graph.readers()
     products = [node for node in graph.nodes() if node.op in ("FullyConnected", "dot")]
-    by_length = [x for x in graph.nodes() if x.op.startswith("Sequence") and x.inputs[1:]]
+    by_length = list(filter(lengths_of, graph.nodes()))
     inputs = [node.out() for node in graph.variables().values()]
     while True:
         unknown = sum(map(_is_open_input, inputs))
         annotate(graph)
         _fill({k: v for x in products for k, v in _product_state(x, readers).items()})
-        _fill(dict(map(_lengths_shape, by_length)))
+        for reader in by_length:
+            _fill(_lengths_shape(reader))
         if sum(map(_is_open_input, inputs)) == unknown:
             return
 
@@ -84,10 +108,26 @@ def _fill(found: dict[Node, Shape]) -> None:
             node.shapes[0] = shape
 
 
-def _lengths_shape(reader: Node) -> tuple[Node, Shape]:
-    """One length for each sequence of the batch."""
+def _lengths_shape(reader: Node) -> dict[Node, Shape]:
+    """One length for each sequence of the batch, or for each row of a softmax."""
+    data = reader.inputs[0].shape
+    if reader.op == "softmax":
+        axis = axis_of(reader, "axis", -1)
+        return _sources(reader.inputs[-1], data[:axis] + data[axis + 1 :])
     batch_axis = 1 - reader.integer("axis")
-    return reader.inputs[1].node, reader.inputs[0].shape[batch_axis : batch_axis + 1]
+    return _sources(reader.inputs[-1], data[batch_axis : batch_axis + 1])
+
+
+def _sources(value: Value, shape: Shape) -> dict[Node, Shape]:
+    """The shape that an input needs so that `value`, which is made from it, has this one."""
+    while value.op in SAME_SHAPE or value.op in ("Reshape", "squeeze", *_SPREADING):
+        node, value = value.node, value.inputs[0]
+        if node.op == "squeeze" and len(node.integers("axis")) == 1:
+            axis = node.integer("axis") % (len(shape) + 1)
+            shape = (*shape[:axis], 1, *shape[axis:])
+        elif node.op in _SPREADING:
+            shape = shape[:1]
+    return {value.node: shape}
 
 
 def _product_state(product: Node, readers: dict[Value, list[Node]]) -> dict[Node, Shape]:

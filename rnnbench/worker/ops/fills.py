@@ -24,6 +24,10 @@ class Draw(NamedTuple):
     """The shape of the operator's first input."""
     params: dict[str, Array]
 
+    def along(self, usual_axis: int) -> int:
+        """The data's size along the operator's axis."""
+        return int(self.data[self.params.get("axis", usual_axis)])
+
     def uniform(self, low: float, high: float) -> Array:
         return seeded.uniform(self.seed, self.name, self.shape, self.dtype, low, high)
 
@@ -47,6 +51,10 @@ def indices(bound: Callable[[Draw], Array], low: int = 0) -> Fill:
     return Fill(make, differentiable=False)
 
 
+def as_int32(fill: Fill) -> Fill:
+    return fill._replace(make=lambda draw: fill.make(draw).astype("int32"))
+
+
 def _positive_definite(draw: Draw) -> Array:
     """Near the identity, so that inverses, factors and determinants are all tame."""
     side = draw.shape[-1]
@@ -67,8 +75,11 @@ def _regions(draw: Draw) -> Array:
 
 
 def _distinct_places(draw: Draw) -> Array:
-    order = seeded.stream(draw.seed, draw.name).permutation(draw.shape[-1])
-    return order.reshape(draw.shape).astype(draw.dtype)
+    """A row for each axis that is indexed, where `shape` gives their sizes."""
+    rows, count = math.prod(draw.shape[:-1]), draw.shape[-1]
+    sizes = draw.params.get("shape", (count,))[:rows]
+    order = seeded.stream(draw.seed, draw.name).permutation(math.prod(sizes))[:count]
+    return np.array(np.unravel_index(order, sizes)).reshape(draw.shape).astype(draw.dtype)
 
 
 def _distinct(draw: Draw) -> Array:
@@ -97,9 +108,9 @@ POSITIVE = between(0.1, 0.9)
 """Inside the domain of nearly every function, so it serves operators that no rule names."""
 SMALL = between(-0.05, 0.05)
 HALF = Fill(lambda draw: SIGNED.make(draw).astype("float16"))
-CLASSES = indices(lambda draw: draw.data[-1])
-ROWS = indices(lambda draw: draw.data[0])
-LENGTHS = indices(lambda draw: draw.data[0] + 1, low=1)
+CLASSES = indices(lambda draw: draw.along(1 if draw.params.get("multi_output") else -1))
+ROWS = indices(lambda draw: draw.along(0))
+LENGTHS = indices(lambda draw: draw.along(0) + 1, low=1)
 SHORTER_LENGTHS = indices(lambda draw: max(draw.data[0], 2), low=1)
 COUNTS = indices(lambda _: 10, low=1)
 CHOICES = indices(lambda _: 2)

@@ -38,7 +38,8 @@ class NumpyStyle(OperatorTask):
             raise Unsupported("mx.np.repeat has no gradient in MXNet 2.0, and silently gives zeros")
         params.pop("num_args", None)
         positional = [params.pop("shape")] if name in ("reshape", "broadcast_to") else []
-        if foreign := sorted(set(params) - set(_ARGUMENTS)):
+        known = () if name == "matmul" else _ARGUMENTS  # its `axis` is not the classic one
+        if foreign := sorted(set(params) - set(known)):
             raise Unsupported(f"mx.np.{name} has no counterpart of {foreign[0]}")
         defaults = {"axis": 0} if name == "take" else {}
         call = partial(function, **{**defaults, **{_ARGUMENTS[k]: v for k, v in params.items()}})

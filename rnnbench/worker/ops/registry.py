@@ -108,9 +108,13 @@ def _plan(
     if rule.square and (len(data) < 2 or data[-1] != data[-2]):
         raise ValueError("its last two axes must be a square matrix")
     accepted = operator.required + operator.optional
-    params = {key: value for key, value in rule.params.items() if key in accepted}
-    params = {key: value(data) if callable(value) else value for key, value in params.items()}
-    params.update({key: value for key, value in given.items() if key in accepted})
+    usual = {key: value for key, value in rule.params.items() if key in accepted}
+    params = {**usual, **{key: value for key, value in given.items() if key in accepted}}
+    # In the rule's order, so that each may follow the arguments before it, and the user's.
+    for key in (each for each in usual if callable(params[each])):
+        params[key] = usual[key](data, params)
+        if params[key] is None:
+            del params[key]
     shapes = {key: _shape(value) for key, value in given.items() if key not in accepted}
     if rule.inputs:
         inputs, outputs = rule.inputs(operator, data, params), [data]
@@ -118,7 +122,7 @@ def _plan(
     else:
         # Called with no inputs, a symbol makes a variable for each that these arguments call for.
         symbol = getattr(mx.sym.contrib if operator.contrib else mx.sym, name)(name="op", **params)
-        inputs, outputs = _infer(symbol, rule.shapes(data), shapes, data)
+        inputs, outputs = _infer(symbol, rule.shapes(data, params), shapes, data)
     if strays := sorted(set(shapes) - {first, *inputs}):
         raise ValueError(f"{name} does not use {strays[0]} with these arguments")
     return {

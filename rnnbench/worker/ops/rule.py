@@ -31,6 +31,31 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, (list, tuple)) else value
 
 
+def without(shape: Shape, axis: int) -> Shape:
+    return tuple(size for n, size in enumerate(shape) if n != axis % len(shape)) or (1,)
+
+
+def with_sizes(shape: Shape, sizes: Mapping[int, int]) -> Shape:
+    found = list(shape)
+    for axis, size in sizes.items():
+        found[axis] = size
+    return tuple(found)
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def window_places(sizes: Shape, params: Params) -> Shape:
+    """How often a convolution's window fits along each of these axes."""
+    kernel, stride, dilate, pad = (
+        listed(params.get(name) or (usual,) * len(sizes))
+        for name, usual in (("kernel", 1), ("stride", 1), ("dilate", 1), ("pad", 0))
+    )
+    axes = zip(sizes, kernel, stride, dilate, pad)
+    return tuple((size + 2 * p - d * (k - 1) - 1) // s + 1 for size, k, s, d, p in axes)
+
+
 def matches(name: str, patterns: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns.split())
 
@@ -44,12 +69,18 @@ class Rule:
     """Arguments that it must have."""
     arrays: int | None = None
     shape: Shape = (1024, 1024)
-    shapes: Callable[[Shape], Sequence[Shape]] = lambda shape: [shape]
-    """Of the leading inputs. MXNet infers the rest; what it cannot is shaped like the data."""
+    shapes: Callable[[Shape, Params], Sequence[Shape]] = lambda shape, _: [shape]
+    """Of the leading inputs, from the data's shape and the operator's arguments.
+
+    MXNet infers the rest; what it cannot is shaped like the data.
+    """
     inputs: Callable[[Operator, Shape, Params], dict[str, Shape]] | None = None
     """All inputs by name, for the operators that cannot tell or infer their own."""
     params: Params = field(default_factory=dict)
-    """Each a value, or a function of the data shape. Operators without the argument pass it by."""
+    """Each a value, or a function like `shapes` that may give None to leave the argument out.
+
+    Operators without the argument pass it by.
+    """
     fill: Fill = SIGNED
     fills: Mapping[str, Fill] = field(default_factory=dict)
     """By patterns of input names."""

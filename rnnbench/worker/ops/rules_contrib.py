@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
 
 from ..task import Array
 from .fills import CHOICES, DISTINCT_PLACES, POSITIVE, REGIONS, SMALL, Draw, Fill, Shape, indices
-from .rule import Rule
+from .rule import Params, Rule, window_places
 
 _MAPS = (4, 16, 32, 32)
 _HEADS = 8
@@ -32,21 +33,31 @@ def _anchors(shape: Shape) -> Shape:
     return 1, shape[-1], 4
 
 
-def _windows(shape: Shape, per_position: int) -> Shape:
-    return shape[0], 9 * per_position, shape[2] - 2, shape[3] - 2
+def _windows(shape: Shape, params: Params, per_position: int) -> Shape:
+    channels = math.prod(params["kernel"]) * params.get("num_deformable_group", 1) * per_position
+    return (shape[0], channels, *window_places(shape[2:], params))
 
 
-def _attention(queries: Shape, keys: Shape) -> Shape:
-    return queries[1] * _HEADS, queries[0], keys[0]
+def _attention(shape: Shape, params: Params) -> list[Shape]:
+    return [shape, (shape[1] * params["heads"], shape[0], shape[0])]
+
+
+def _shifts(shape: Shape, params: Params) -> list[Shape]:
+    side = params.get("part_size") or params["pooled_size"]
+    return [shape, (16, 5), (16, 2, side, side)]
+
+
+def _per_group(shape: Shape, params: Params) -> int:
+    return int(shape[1] // (params.get("group_size") or params["pooled_size"]) ** 2)
 
 
 BOXES = Fill(_boxes, differentiable=False)
-_pooled = partial(_rule, shape=_MAPS, shapes=lambda s: [s, (16, 5)], fills={"rois": REGIONS})
+_pooled = partial(_rule, shape=_MAPS, shapes=lambda s, _: [s, (16, 5)], fills={"rois": REGIONS})
 _deformable = partial(_rule, shape=_MAPS, params={"kernel": (3, 3), "num_filter": 16})
 _attending = partial(_rule, params={"heads": _HEADS})
 _proposing = partial(
     _forward,
-    shapes=lambda s: [s, (s[0], 2 * s[1], *s[2:]), (s[0], 3)],
+    shapes=lambda s, _: [s, (s[0], 2 * s[1], *s[2:]), (s[0], 3)],
     params={"rpn_pre_nms_top_n": 600, "rpn_post_nms_top_n": 30},
     fill=POSITIVE,
     fills={
@@ -64,27 +75,29 @@ RULES = [
     _rule(
         "BilinearResize2D",
         shape=_MAPS,
-        params={"height": lambda s: 2 * s[2], "width": lambda s: 2 * s[3]},
+        shapes=lambda s, _: [s, (*s[:2], 2 * s[2], 2 * s[3])],
+        params={"height": lambda s, _: 2 * s[2], "width": lambda s, _: 2 * s[3]},
     ),
     _pooled("ROIAlign", params={"pooled_size": (4, 4), "spatial_scale": 1.0}),
     _pooled(
         "PSROIPooling",
-        params={"spatial_scale": 1.0, "output_dim": lambda s: s[1] // 4, "pooled_size": 2},
+        params={"spatial_scale": 1.0, "output_dim": _per_group, "pooled_size": 2},
     ),
     _pooled(
         "DeformablePSROIPooling",
+        shapes=_shifts,
         params={
             "spatial_scale": 1.0,
-            "output_dim": lambda s: s[1] // 4,
+            "output_dim": _per_group,
             "group_size": 2,
             "pooled_size": 2,
             "no_trans": True,
         },
     ),
-    _deformable("DeformableConvolution", shapes=lambda s: [s, _windows(s, 2)]),
+    _deformable("DeformableConvolution", shapes=lambda s, p: [s, _windows(s, p, 2)]),
     _deformable(
         "ModulatedDeformableConvolution",
-        shapes=lambda s: [s, _windows(s, 2), _windows(s, 1)],
+        shapes=lambda s, p: [s, _windows(s, p, 2), _windows(s, p, 1)],
         gradient=False,
     ),
     _rule("BatchNormWithReLU", shape=_MAPS, fills={"gamma moving_var": POSITIVE}, in_place=True),
@@ -92,23 +105,25 @@ RULES = [
     _attending(
         "interleaved_matmul_selfatt_valatt",
         shape=(64, 8, 768),
-        shapes=lambda s: [s, _attention(s, s)],
+        shapes=_attention,
     ),
     _attending(
-        "interleaved_matmul_encdec_qk", shape=(64, 8, 256), shapes=lambda s: [s, (*s[:2], 2 * s[2])]
+        "interleaved_matmul_encdec_qk",
+        shape=(64, 8, 256),
+        shapes=lambda s, _: [s, (*s[:2], 2 * s[2])],
     ),
     _attending(
         "interleaved_matmul_encdec_valatt",
         shape=(64, 8, 512),
-        shapes=lambda s: [s, _attention(s, s)],
+        shapes=_attention,
     ),
     _forward("box_nms", shape=(4, 1000, 6), fill=BOXES),
-    _forward("box_iou", shape=(512, 4), shapes=lambda s: [s, s], fill=BOXES),
-    _forward("box_decode", shape=(4, 4096, 4), shapes=lambda s: [s, (1, *s[1:])], fill=BOXES),
+    _forward("box_iou", shape=(512, 4), shapes=lambda s, _: [s, s], fill=BOXES),
+    _forward("box_decode", shape=(4, 4096, 4), shapes=lambda s, _: [s, (1, *s[1:])], fill=BOXES),
     _forward(
         "box_encode",
         shape=(4, 4096),
-        shapes=lambda s: [s, s, (*s, 4), (s[0], 2, 4), (4,), (4,)],
+        shapes=lambda s, _: [s, s, (*s, 4), (s[0], 2, 4), (4,), (4,)],
         fills={"samples matches": CHOICES, "anchors refs": BOXES, "stds": POSITIVE},
     ),
     _forward("bipartite_matching", shape=(4, 128, 64), params={"threshold": 0.1}, fill=POSITIVE),
@@ -116,25 +131,25 @@ RULES = [
     _forward(
         "MultiBoxDetection",
         shape=(4, 5, 1024),
-        shapes=lambda s: [s, (s[0], 4 * s[2]), _anchors(s)],
+        shapes=lambda s, _: [s, (s[0], 4 * s[2]), _anchors(s)],
         fills={"cls_prob": POSITIVE, "anchor": BOXES},
     ),
     _forward(
         "MultiBoxTarget",
         shape=(1, 1024, 4),
-        shapes=lambda s: [s, (4, 3, 5), (4, 2, s[1])],
+        shapes=lambda s, _: [s, (4, 3, 5), (4, 2, s[1])],
         fills={"anchor": BOXES, "label": Fill(_labels)},
     ),
     _proposing("Proposal", shape=(1, 24, 16, 16)),
     _proposing("MultiProposal", shape=(2, 24, 16, 16)),
     _rule(
         "boolean_mask",
-        inputs=lambda _, s, __: {"data": s, "index": s[:1]},
+        inputs=lambda _, s, p: {"data": s, "index": (s[p.get("axis", 0)],)},
         fills={"index": indices(lambda _: 4)},
     ),
     _rule(
         "index_copy",
-        shapes=lambda s: [s, s[:1], s],
+        shapes=lambda s, _: [s, s[:1], s],
         fills={"index_vector": DISTINCT_PLACES},
     ),
     _forward("index_array", shape=(256, 256)),

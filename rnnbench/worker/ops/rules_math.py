@@ -15,22 +15,42 @@ from .fills import (
     between,
     untied,
 )
-from .rule import Rule
+from .rule import Params, Rule, listed, with_sizes
 
 _MATRICES = (8, 128, 128)
 _DRAWS = (256, 256)
 
 
-def _against_a_row(shape: Shape) -> list[Shape]:
+def _against_a_row(shape: Shape, params: Params) -> list[Shape]:
     return [shape, (1, *shape[1:])]
 
 
-def _product(shape: Shape) -> list[Shape]:
-    return [shape, (*shape[:-2], shape[-1], shape[-2])]
+def _to_broadcast(shape: Shape, params: Params) -> list[Shape]:
+    """The input has size 1 wherever the arguments say that it grows."""
+    axes = listed(params.get("lhs_axes") or params.get("axis", 0))
+    return [with_sizes(shape, dict.fromkeys(axes, 1)), shape]
+
+
+def _sizes_along(shape: Shape, params: Params) -> int | Shape:
+    axis = params["axis"]
+    return tuple(shape[each] for each in axis) if isinstance(axis, tuple) else shape[axis]
+
+
+def _product(shape: Shape, params: Params) -> list[Shape]:
+    """The second operand, and the result: its columns are as many as the first operand's rows."""
+    axis = params.get("axis", -2)
+    rows, inner = (shape[axis], shape[-1])[:: -1 if params.get("transpose_a") else 1]
+    second = (inner, rows)[:: -1 if params.get("transpose_b") else 1]
+    return [shape, *(with_sizes(shape, dict(zip((axis, -1), x))) for x in (second, (rows, rows)))]
+
+
+def _dot(shape: Shape, params: Params) -> list[Shape]:
+    is_swapped = bool(params.get("transpose_a")) != bool(params.get("transpose_b"))
+    return [shape, shape if is_swapped else shape[::-1]]
 
 
 _density = partial(
-    Rule, "random", shape=_DRAWS, shapes=lambda s: [s, s[:-1], s[:-1]], fill=POSITIVE
+    Rule, "random", shape=_DRAWS, shapes=lambda s, _: [s, s[:-1], s[:-1]], fill=POSITIVE
 )
 _sampler = partial(Rule, "random", shape=_DRAWS, fill=POSITIVE, gradient=False, random=True)
 _BOUNDS = {"low": between(0, 0.09), "high": between(1, 2), "k": COUNTS}
@@ -54,12 +74,12 @@ RULES = [
         shapes=_against_a_row,
         gradient=False,
     ),
-    Rule("broadcast", "broadcast_like", shapes=lambda s: _against_a_row(s)[::-1]),
+    Rule("broadcast", "broadcast_like", shapes=_to_broadcast),
     Rule(
         "broadcast",
         "broadcast_axis broadcast_to",
-        shapes=lambda s: [(1, *s[1:])],
-        params={"axis": 0, "size": lambda s: s[0], "shape": lambda s: s},
+        shapes=_to_broadcast,
+        params={"axis": 0, "size": _sizes_along, "shape": lambda s, _: s},
     ),
     Rule("broadcast", "broadcast_m*imum", shapes=_against_a_row, fill=untied(POSITIVE)),
     Rule("broadcast", "broadcast_*", "lhs rhs", shapes=_against_a_row, fill=POSITIVE),
@@ -72,14 +92,8 @@ RULES = [
     Rule("reduction", "multi_sum_sq", params={"num_arrays": 2}, gradient=False),
     Rule("reduction", "moments cumsum", params={"axes": (0,), "axis": 0}),
     Rule("reduction", takes="axis keepdims", arrays=1, params={"axis": -1}),
-    Rule("linear-algebra", "dot", shape=(512, 512), shapes=lambda s: [s, s[::-1]]),
-    Rule("linear-algebra", "batch_dot linalg_gemm2", shape=_MATRICES, shapes=_product),
-    Rule(
-        "linear-algebra",
-        "linalg_gemm",
-        shape=_MATRICES,
-        shapes=lambda s: [*_product(s), (*s[:-1], s[-2])],
-    ),
+    Rule("linear-algebra", "dot", shape=(512, 512), shapes=_dot),
+    Rule("linear-algebra", "batch_dot linalg_gemm*", shape=_MATRICES, shapes=_product),
     Rule(
         "linear-algebra",
         "khatri_rao",
@@ -100,19 +114,23 @@ RULES = [
     # In many dimensions the density overflows, where its log does not.
     _density(
         "random_pdf_dirichlet",
-        shapes=lambda s: [s, s],
+        shapes=lambda s, _: [s, s],
         params={"is_log": True},
         fills={"sample": SIMPLEX},
     ),
     _density("random_pdf_poisson random_pdf_*binomial", fills={"sample k": COUNTS}),
     _density("random_pdf_*", fills=_BOUNDS),
     _sampler(
-        "sample_multinomial", "n p", shapes=lambda s: [s[:-1], s], fill=SIMPLEX, fills={"n": COUNTS}
+        "sample_multinomial",
+        "n p",
+        shapes=lambda s, _: [s[:-1], s],
+        fill=SIMPLEX,
+        fills={"n": COUNTS},
     ),
     _sampler("sample_multinomial sample_categorical", fill=SIMPLEX),
     _sampler("sample_*", fills={**_BOUNDS, "n": COUNTS}),
-    _sampler("random_randint", params={"shape": lambda s: s, "low": 0, "high": 100}),
-    _sampler("random_* shuffle", params={"shape": lambda s: s}),
+    _sampler("random_randint", params={"shape": lambda s, _: s, "low": 0, "high": 100}),
+    _sampler("random_* shuffle", params={"shape": lambda s, _: s}),
 ]
 
 # For whatever no other rule claims, such as an operator that is new in this build.

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
+import numpy as np
+
+from ..task import Array
 from .fills import (
     CLASSES,
     DISTINCT,
@@ -14,17 +18,25 @@ from .fills import (
     REGIONS,
     SHORTER_LENGTHS,
     SMALL,
+    Draw,
+    Fill,
     Shape,
+    as_int32,
     between,
     indices,
 )
-from .rule import Operator, Params, Rule
+from .rule import Operator, Params, Rule, listed, window_places, without
 
 _IMAGES = (32, 16, 32, 32)
 _FEW_IMAGES = (4, 16, 32, 32)
-_WINDOW = {"kernel": lambda s: (3,) * len(s[2:])}
+_WINDOW = {"kernel": lambda s, _: (3,) * len(s[2:])}
 _STEP = {"lr": 0.1, "wd": 0.01, "t": 1, "momentum": 0.9, "eta": 0.001, "eps": 1e-8}
-_TWO_WEIGHTS = {"num_weights": 2, "num_arrays": 2, "lrs": (0.1, 0.1), "wds": (0.01, 0.01)}
+_TWO_WEIGHTS = {
+    "num_weights": 2,
+    "num_arrays": 2,
+    "lrs": lambda _, p: (0.1,) * p.get("num_weights", 2),
+    "wds": lambda _, p: (0.01,) * p.get("num_weights", 2),
+}
 # Second moments stay above the squares of the first, as they do in training.
 _MOMENTS = {"var n v d r? lrs wds *_sum_sq": between(1, 2)}
 
@@ -44,6 +56,33 @@ def _optimizer_inputs(operator: Operator, shape: Shape, params: Params) -> dict[
     return {**inputs, "lrs": (count,), "wds": (count,)} if "preloaded" in words else inputs
 
 
+def _is_bilinear(params: Params) -> bool:
+    return bool(params["sample_type"] == "bilinear")
+
+
+def _filters(shape: Shape, params: Params) -> int:
+    """16, or the next number that the groups divide."""
+    groups = int(params.get("num_group", 1))
+    return -(-16 // groups) * groups
+
+
+def _columns(shape: Shape, params: Params) -> list[Shape]:
+    places = window_places(listed(params["output_size"]), params)
+    return [(shape[0], shape[1] * math.prod(listed(params["kernel"])), math.prod(places))]
+
+
+def _labelled(shape: Shape, params: Params) -> list[Shape]:
+    if params.get("multi_output"):
+        return [shape, without(shape, 1)]
+    return [shape, shape[:-1] if params.get("preserve_shape") else shape[:1]]
+
+
+def _ctc_labels(draw: Draw) -> Array:
+    """Any class but the blank."""
+    labels = indices(lambda _: draw.data[-1], low=1).make(draw)
+    return labels - 1 if draw.params.get("blank_label") == "last" else labels
+
+
 _optimizer = partial(
     Rule,
     "optimizer",
@@ -61,6 +100,13 @@ RULES = [
     Rule("activation", "masked_log_softmax", fills={"mask": NOTHING_MASKED}),
     Rule(
         "activation",
+        "softmax",
+        shapes=lambda s, p: [s, without(s, p.get("axis", -1))],
+        fill=between(-3, 3),
+        fills={"length": as_int32(indices(lambda draw: draw.along(-1) + 1, low=1))},
+    ),
+    Rule(
+        "activation",
         "LeakyReLU relu *sigmoid softsign mish *softmax softmin SoftmaxActivation",
         fill=between(-3, 3),
     ),
@@ -73,21 +119,21 @@ RULES = [
         params={"state_size": 128, "num_layers": 1, "mode": "lstm"},
         fills={"parameters": SMALL, "sequence_length": SHORTER_LENGTHS},
     ),
-    Rule("convolution", "*onvolution*", shape=_IMAGES, params={**_WINDOW, "num_filter": 16}),
+    Rule("convolution", "*onvolution*", shape=_IMAGES, params={**_WINDOW, "num_filter": _filters}),
     Rule("convolution", "im2col", shape=_FEW_IMAGES, params=_WINDOW),
     Rule(
         "convolution",
         "col2im",
         shape=_FEW_IMAGES,
-        shapes=lambda s: [(s[0], s[1] * 9, (s[2] - 2) * (s[3] - 2))],
-        params={**_WINDOW, "output_size": lambda s: s[2:]},
+        shapes=_columns,
+        params={**_WINDOW, "output_size": lambda s, _: s[2:]},
     ),
-    Rule("convolution", "Correlation", shape=_FEW_IMAGES, shapes=lambda s: [s, s]),
+    Rule("convolution", "Correlation", shape=_FEW_IMAGES, shapes=lambda s, _: [s, s]),
     Rule(
         "pooling",
         "ROIPooling",
         shape=_FEW_IMAGES,
-        shapes=lambda s: [s, (16, 5)],
+        shapes=lambda s, _: [s, (16, 5)],
         params={"pooled_size": (4, 4), "spatial_scale": 1.0},
         fills={"rois": REGIONS},
     ),
@@ -106,18 +152,26 @@ RULES = [
         "spatial",
         "UpSampling",
         shape=_FEW_IMAGES,
-        params={"scale": 2, "sample_type": "nearest", "num_args": 1},
+        shapes=lambda s, p: [s] * (p["num_args"] if p["sample_type"] == "nearest" else 1),
+        params={
+            "scale": 2,
+            "sample_type": "nearest",
+            "num_args": lambda _, p: 1 + _is_bilinear(p),
+            "num_filter": lambda s, p: s[1] if _is_bilinear(p) else None,
+        },
     ),
-    Rule("spatial", "BilinearSampler", shape=_FEW_IMAGES, shapes=lambda s: [s, (s[0], 2, *s[2:])]),
+    Rule(
+        "spatial", "BilinearSampler", shape=_FEW_IMAGES, shapes=lambda s, _: [s, (s[0], 2, *s[2:])]
+    ),
     Rule(
         "spatial",
         "SpatialTransformer",
         shape=_FEW_IMAGES,
-        shapes=lambda s: [s, (s[0], 6)],
+        shapes=lambda s, _: [s, (s[0], 6)],
         params={
             "transform_type": "affine",
             "sampler_type": "bilinear",
-            "target_shape": lambda s: s[2:],
+            "target_shape": lambda s, _: s[2:],
         },
     ),
     Rule(
@@ -130,13 +184,17 @@ RULES = [
         "loss",
         "CTCLoss",
         shape=(64, 32, 32),
-        shapes=lambda s: [s, (s[1], max(s[0] // 4, 1))],
-        fills={"label": indices(lambda draw: draw.data[-1], low=1)},
+        shapes=lambda s, _: [s, (s[1], max(s[0] // 4, 1)), s[1:2], s[1:2]],
+        fills={
+            "label": Fill(_ctc_labels, differentiable=False),
+            "data_lengths": Fill(lambda draw: np.full(draw.shape, draw.data[0], draw.dtype), False),
+            "label_lengths": indices(lambda draw: draw.params["label"][1] + 1, low=1),
+        },
     ),
     Rule(
         "loss",
         "SoftmaxOutput SVMOutput softmax_cross_entropy",
-        shapes=lambda s: [s, s[:1]],
+        shapes=_labelled,
         fills={"label": CLASSES},
     ),
     Rule("loss", "*RegressionOutput MakeLoss make_loss smooth_l1", params={"scalar": 1.0}),

@@ -28,6 +28,10 @@ def _classic_operators(F: Any) -> SimpleNamespace:
         reverse=_by_length(F.SequenceReverse),
         last=_by_length(F.SequenceLast),
         expand_dims=F.expand_dims,
+        squeeze=F.squeeze,
+        sum=F.sum,
+        maximum=F.maximum,
+        rows_where=F.where,
         full=lambda shape, value, dtype, ctx: F.full(shape, value, ctx=ctx, dtype=dtype),
     )
 
@@ -51,6 +55,10 @@ def _numpy_operators() -> SimpleNamespace:
         reverse=_by_length(mx.npx.sequence_reverse),
         last=_by_length(mx.npx.sequence_last),
         expand_dims=mx.np.expand_dims,
+        squeeze=mx.np.squeeze,
+        sum=mx.np.sum,
+        maximum=mx.np.maximum,
+        rows_where=lambda wanted, a, b: mx.np.where(mx.np.expand_dims(wanted, 1), a, b),
         full=lambda shape, value, dtype, ctx: mx.np.full(shape, value, dtype, device=ctx),
     )
 

@@ -12,8 +12,8 @@ from typing import Any, Sequence
 
 from .spec import RnnSpec
 
-SATURATION = 1000.0
-"""Added to what goes into a sigmoid, this makes it exactly 1; taken away, exactly 0."""
+SATURATION = 30000.0
+"""Added to a sigmoid's input, this makes it exactly 1; taken away, exactly 0. It fits float16."""
 
 
 def operator_options(spec: RnnSpec) -> dict[str, Any]:
@@ -54,13 +54,20 @@ def run_layers(
     sequence = ops.swapaxes(inputs, 0, 1) if spec.layout == "NTC" else inputs
     padded, marks = lengths is not None, []
     if padded:
+        ones = ops.zeros_like(ops.slice_axis(sequence, 2, 0, 1)) + 1
+        real = ops.mask(ones, ops.maximum(lengths.astype("float32"), 0))
+        # Counting the real steps clips each length. Outside 1 to all, MXNet reads stray memory.
+        lengths = ops.sum(real.astype("float32"), axis=(0, 2))
+        at_least_one = ops.maximum(lengths, 1)
         sequence = ops.mask(sequence, lengths)
         if spec.cell == "lstm":
-            ones = ops.zeros_like(ops.slice_axis(sequence, 2, 0, 1)) + 1
-            marks.append(ones - ops.mask(ones, lengths))
+            marks.append(ones - real)
 
     def reverse(steps: Any) -> Any:
-        return ops.reverse(steps, lengths) if padded else ops.flip(steps, 0)
+        return ops.reverse(steps, at_least_one) if padded else ops.flip(steps, 0)
+
+    def unless_empty(final: Any, initial: Any) -> Any:
+        return ops.expand_dims(ops.rows_where(lengths, final, ops.squeeze(initial, axis=0)), 0)
 
     # A split, through which MXNet can infer the batch of zero states, as it cannot through a slice.
     initial = [ops.split(state, len(vectors)) if vectors[1:] else [state] for state in states]
@@ -80,7 +87,11 @@ def run_layers(
             )
             output, *final = (results[index] for index in range(1 + len(states)))
             if padded:
-                final[0] = ops.expand_dims(ops.last(output, lengths), 0)
+                ends = [
+                    ops.last(output, at_least_one),
+                    *(ops.squeeze(x, axis=0) for x in final[1:]),
+                ]
+                final = [unless_empty(end, kind[cell]) for end, kind in zip(ends, initial)]
             sides.append(reverse(output) if direction == "r" else output)
             finals.append(final)
         sequence = ops.join(sides, 2) if spec.bidirectional else sides[0]

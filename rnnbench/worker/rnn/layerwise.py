@@ -9,7 +9,7 @@ from ..frameworks.mxnet_adapter import context_of, mx
 from .gluon_block import SequenceBlock, array_operators
 from .gluon_task import FLAT, GluonRnn
 from .layers import cell_vectors, run_layers
-from .packed import PackedRNN
+from .packed import PackedRNN, WatchedParameter
 from .spec import RnnSpec
 
 _GRAPH_BYTES = 2**29
@@ -80,8 +80,8 @@ class LayerwiseRunner:
 class LayerwiseRNN(PackedRNN):
     """Also takes each sequence's length: `block(x, states, lengths)`."""
 
-    def __init__(self, spec: RnnSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: RnnSpec, shared: WatchedParameter | None = None) -> None:
+        super().__init__(spec, shared)
         self._runner = LayerwiseRunner(spec, self.rnn_param)
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:

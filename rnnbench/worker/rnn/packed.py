@@ -12,6 +12,10 @@ from .layers import operator_options
 from .spec import RnnSpec
 
 
+def as_list(states: Any) -> list[Any]:
+    return list(states) if isinstance(states, (list, tuple)) else [states]
+
+
 class WatchedParameter(mx.gluon.Parameter):
     """Tells whether its values may have changed, since MXNet does not."""
 
@@ -32,16 +36,17 @@ class WatchedParameter(mx.gluon.Parameter):
 class PackedRNN(SequenceBlock):
     """Called like a `gluon.rnn` layer: `block(x)`, or `block(x, states)` to get states back."""
 
-    def __init__(self, spec: RnnSpec) -> None:
+    def __init__(self, spec: RnnSpec, shared: WatchedParameter | None = None) -> None:
         super().__init__()
         self._spec, name = spec, "rnn_param" if IS_V2 else f"{self.prefix}rnn_param"
-        self.rnn_param = WatchedParameter(name, shape=(spec.parameters,), dtype=spec.dtype)
+        self.rnn_param = shared or WatchedParameter(
+            name, shape=(spec.parameters,), dtype=spec.dtype
+        )
         if not IS_V2:
-            self.params.update({name: self.rnn_param})
+            self.params.update({self.rnn_param.name: self.rnn_param})
 
     def _alias(self) -> str:
-        """Parameters' names begin with this, and must stay as stored checkpoints have them."""
-        return "packedrnn"
+        return "rnnoperator"
 
     def begin_state(self, batch_size: int = 0, func: Any = None, **options: Any) -> list[Any]:
         """Initial states: zeros, unless `func` makes something else."""
@@ -58,7 +63,7 @@ class PackedRNN(SequenceBlock):
     def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
         lengths = [] if sequence_length is None else [sequence_length]
         if states is not None:
-            return self.run(inputs, states if isinstance(states, list) else [states], *lengths)
+            return self.run(inputs, as_list(states), *lengths)
         if isinstance(inputs, mx.sym.Symbol):
             zeros = self.begin_state(func=mx.sym.zeros)
         else:

@@ -6,15 +6,16 @@ coming, is run as it is; any other is padded to the next of a few sizes, each wi
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Callable
 
 import numpy as np
 
 from ..frameworks.mxnet_adapter import context_of, mx
-from ..stand_in import StandIn
+from ..stand_in import CALLS, StandIn, WrongShape
 from .gluon_block import array_operators
 from .layerwise import LayerwiseRNN, LayerwiseRunner
-from .packed import PackedRNN
+from .packed import PackedRNN, as_list
 from .spec import RnnSpec
 
 _REPEATS_TO_SETTLE = 8
@@ -63,7 +64,9 @@ def _run_padded(
     def cut(array: Any, axis: int, size: int) -> Any:
         return array if array.shape[axis] == size else ops.slice_axis(array, axis, 0, size)
 
-    given = lengths[0].astype("int32") if lengths else ops.full((batch,), steps, "int32", ctx)
+    given = ops.full((batch,), steps, "float32", ctx)
+    if lengths:
+        given = lengths[0].astype("float32").clip(0, steps)  # none may reach into the padding
     output, finals = run(
         padded(padded(inputs, time_axis), batch_axis),
         [padded(state, 1) for state in states],
@@ -72,29 +75,87 @@ def _run_padded(
     return cut(cut(output, time_axis, steps), batch_axis, batch), [cut(x, 1, batch) for x in finals]
 
 
-class PackedLayer(StandIn, PackedRNN):
-    def __init__(self, spec: RnnSpec) -> None:
-        super().__init__(spec)
-        self._history, self._runner = _ShapeHistory(), LayerwiseRunner(spec, self.rnn_param)
-        self._runner.hybridize(static_alloc=True, static_shape=True)
+class _Compiled:
+    """A block's graphs. They are no children of it, so that its hooks run once for each call."""
 
-    def run(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
-        if lengths:
-            raise ValueError("a packed block takes no lengths; rnnbench.gluon.layerwise does")
-        if not _may_pad(self, inputs):
-            return super().run(inputs, states)
+    def __init__(self, block: PackedRNN, is_packed: bool, flags: dict[str, Any]) -> None:
+        self._spec, self._is_packed, self._history = block._spec, is_packed, _ShapeHistory()
+        flags = {"active": block._active, **flags}
+        self._direct = (PackedRNN if is_packed else LayerwiseRNN)(self._spec, block.rnn_param)
+        self._direct.hybridize(**flags)
+        self.padded = LayerwiseRunner(self._spec, block.rnn_param)
+        self.padded.hybridize(
+            **({"static_alloc": True, "static_shape": True} if is_packed else flags)
+        )
+
+    def __call__(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
+        if not _may_pad(self._direct, inputs):
+            return self._direct.run(inputs, states, *lengths)
         if not self._history.is_steady(inputs.shape):
-            return _run_padded(self._runner, self._spec, inputs, states)
-        with self.rnn_param.only_read():
-            return super().run(inputs, states)
+            return _run_padded(self.padded, self._spec, inputs, states, *lengths)
+        if not self._is_packed:
+            return self.padded(inputs, states, *lengths)
+        with self._direct.rnn_param.only_read():
+            return self._direct.run(inputs, states)
 
 
-class LayerwiseLayer(StandIn, LayerwiseRNN):
-    def __init__(self, spec: RnnSpec) -> None:
-        super().__init__(spec)
-        self._history = _ShapeHistory()
+class _Layer(StandIn, PackedRNN):
+    _is_packed: bool
+    _took_lengths = False
+
+    def _alias(self) -> str:
+        """Parameters' names begin with this, and must stay as stored checkpoints have them."""
+        return "packedrnn"
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        return [{"shape": x, "__layout__": "LNC"} for x in self._spec.state_shapes(batch_size)]
+
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+        given = [inputs, None if states is None else as_list(states), sequence_length]
+        while given[-1] is None:
+            given.pop()
+        return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
+
+    def forward(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+        return PackedRNN.__call__(self, inputs, states, sequence_length)
 
     def run(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
-        if _may_pad(self, inputs) and not self._history.is_steady(inputs.shape):
-            return _run_padded(self._runner, self._spec, inputs, states, *lengths)
-        return super().run(inputs, states, *lengths)
+        if lengths and self._is_packed:
+            raise ValueError("a packed block takes no lengths; rnnbench.gluon.layerwise does")
+        if not self.is_traced(inputs):
+            self._check_shapes(inputs, states, lengths)
+        with CALLS:
+            self._took_lengths = bool(lengths)
+            compiled = self._compiled_for(None, partial(_Compiled, self, self._is_packed))
+            return compiled(inputs, states, *lengths)
+
+    def _check_shapes(self, inputs: Any, states: list[Any], lengths: tuple[Any, ...]) -> None:
+        """Padding would hide a batch that does not match."""
+        spec, shape = self._spec, inputs.shape
+        if len(shape) != 3 or shape[2] != spec.input:
+            raise WrongShape(f"the input is {shape}; expected {spec.layout} with C = {spec.input}")
+        batch = shape[spec.layout.index("N")]
+        if (found := [each.shape for each in states]) != spec.state_shapes(batch):
+            raise WrongShape(f"the states are {found}; expected {spec.state_shapes(batch)}")
+        if lengths and lengths[0].shape != (batch,):
+            raise WrongShape(f"the lengths are {lengths[0].shape}; expected {(batch,)}")
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        """The graph takes the input, each state and, if the last call had them, the lengths."""
+        whole = (PackedRNN if self._is_packed else LayerwiseRNN)(self._spec, self.rnn_param)
+        PackedRNN.hybridize(whole)
+        ops, weights = array_operators(), self.rnn_param.list_data()[0]
+        shapes = [(1, 1, self._spec.input), *self._spec.state_shapes(1)]
+        inputs, *states = (ops.full(x, 0, weights.dtype, context_of(weights)) for x in shapes)
+        lengths = [ops.full((1,), 1, "int32", context_of(weights))] if self._took_lengths else []
+        with mx.autograd.pause():
+            PackedRNN.run(whole, inputs, states, *lengths)
+        return whole.export(*arguments, **options)
+
+
+class PackedLayer(_Layer):
+    _is_packed = True
+
+
+class LayerwiseLayer(_Layer):
+    _is_packed = False

@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import math
-import os
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from rnnbench.errors import UsageError
 from rnnbench.results.model import Case
 from rnnbench.units import count_text
-from rnnbench.values import check_count
+from rnnbench.values import check_count, stored_path
 from rnnbench.workloads.base import CaseList, Spec, Surroundings
 from rnnbench.workloads.model import files, saving
 from rnnbench.workloads.model.options import Input, ModelOptions
@@ -26,12 +25,10 @@ def model_cases(options: ModelOptions, surroundings: Surroundings) -> CaseList:
     found, modes = files.find_files(options.model, options.params), options.mode or ("inference",)
     delivery = saving.request(options.save, found, modes, surroundings)
     given = options.inputs or {}
-    arrays = {
-        k: os.path.abspath(os.path.expanduser(v)) for k, v in given.items() if isinstance(v, str)
-    }
+    arrays = {name: stored_path(x) for name, x in given.items() if isinstance(x, str)}
     common: Spec = {
-        "graph": os.path.abspath(found.graph),
-        "weights": found.weights and os.path.abspath(found.weights),
+        "graph": stored_path(found.graph),
+        "weights": found.weights and stored_path(found.weights),
         "heads": list(options.head),
         "arrays": arrays,
     }

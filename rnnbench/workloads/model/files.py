@@ -21,7 +21,7 @@ class ModelFiles(NamedTuple):
 
     @property
     def name(self) -> str:
-        return _prefix(self.graph).encode(errors="replace").decode()
+        return _prefix(self.graph)
 
 
 def _prefix(graph: Path) -> str:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from rnnbench.errors import UsageError
+from rnnbench.options import parse
 from rnnbench.values import is_whole
+from rnnbench.workloads.model.options import ModelOptions
 
 
-def as_files(model: Any, inputs: Any, folder: Path) -> dict[str, Any]:
+def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]:
     """The options `model` and `inputs`, with anything new written into `folder`."""
     is_path = isinstance(model, str | os.PathLike)
     if not is_path and not hasattr(model, "collect_params"):
@@ -23,8 +25,9 @@ def as_files(model: Any, inputs: Any, folder: Path) -> dict[str, Any]:
         live = importlib.import_module("rnnbench.worker.model.live")
         names, inputs = _named(inputs, live)
         prefix = folder / (re.sub(r"\W", "", type(model).__name__) or "block")
+        modes = parse(ModelOptions, {} if mode is None else {"mode": mode}).mode or ("inference",)
         try:
-            live.export(model, names, str(prefix))
+            live.export(model, names, str(prefix), modes)
         except ValueError as error:
             raise UsageError(str(error)) from None
         model = f"{prefix}-symbol.json"

@@ -1,5 +1,6 @@
 """`--save`: hands the user the variants that passed."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from rnnbench.errors import UsageError
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.store import writing
+from rnnbench.values import stored_path
 from rnnbench.workloads.base import AskAs, Delivery, Surroundings
 from rnnbench.workloads.model.files import ModelFiles
 
@@ -30,7 +32,7 @@ def request(
     }
     for obstacle in (text for text, present in obstacles.items() if present):
         raise UsageError(f"--save needs {obstacle}")
-    path = Path(os.path.abspath(os.path.expanduser(folder)))
+    path = Path(stored_path(folder))
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise UsageError(f"--save cannot write in {nearest}")
@@ -44,20 +46,44 @@ def _check_free(folder: Path, names: Sequence[str]) -> None:
 
 
 def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Delivery:
-    delivery = Delivery([], {})
+    """What is said of each variant is kept in `wanted`, so that resuming saves only the rest."""
+    mismatches: dict[tuple[str, int], str] = {}
+    problem = ""
     cases = [rows for rows in cases if rows[0].case.spec["mode"] == "inference"]
-    for variant in _FILES:
-        by_case = [[row for row in rows if row.contender.variant == variant] for rows in cases]
-        rows = [row for each in by_case for row in each]
+    for variant in (each for each in _FILES if each not in wanted):
+        rows = [row for each in cases for row in each if row.contender.variant == variant]
         # A setting that cannot run says nothing against the files. Any other fault does.
         ran = [row for row in rows if row.status != "unsupported"] or rows
         if failing := [row for row in ran if row.status != "ok"]:
-            delivery.lines.append(f"{variant} is not saved: its status is {failing[0].status}.")
+            wanted[variant] = f"{variant} is not saved: its status is {failing[0].status}."
         elif ran:
-            _save(wanted, ran, ask, delivery)
-            if not any(_is_faster(row, cases) for row in ran) and not delivery.mismatches:
-                delivery.lines.append(f"{variant} was not shown to be faster than the original.")
-    return delivery
+            try:
+                answer = _save(wanted, ran, ask)
+            except UsageError as error:
+                problem = problem or f"{variant} is not saved yet: {error}"
+                continue
+            if answer["mismatch"]:
+                reason = f"its saved files differ from the original: {answer['mismatch']}"
+                mismatches |= {(row.case.id, row.index): reason for row in ran}
+                wanted[variant] = f"{variant} is not saved: {reason}."
+            else:
+                is_faster = any(_is_faster(row, cases) for row in ran)
+                wanted[variant] = "\n".join(_saved_lines(variant, answer, is_faster))
+    lines = [
+        line for variant in _FILES if variant in wanted for line in wanted[variant].split("\n")
+    ]
+    return Delivery(lines, mismatches, problem)
+
+
+def _saved_lines(variant: str, answer: dict[str, Any], is_faster: bool) -> list[str]:
+    lines = [
+        f"Saved {variant}, which takes {answer['takes']}; sizes in figures are fixed.",
+        f"Loaded it again and checked it on {'; '.join(answer['checked'])}. To load it:",
+        *answer["lines"],
+    ]
+    if not is_faster:
+        lines.append(f"{variant} was not shown to be faster than the original.")
+    return lines
 
 
 def _is_faster(row: Row, cases: list[list[Row]]) -> bool:
@@ -68,34 +94,40 @@ def _is_faster(row: Row, cases: list[list[Row]]) -> bool:
     return original is not None and versus(row, original).verdict == "faster"
 
 
-def _save(wanted: dict[str, str], rows: list[Row], ask: AskAs, delivery: Delivery) -> None:
+def _save(wanted: dict[str, str], rows: list[Row], ask: AskAs) -> dict[str, Any]:
+    """The worker's answer. Raises UsageError for a fault that says nothing against the model."""
     folder, first = Path(wanted["folder"]), rows[0]
     variant, specs = first.contender.variant, list({x.case.id: x.case.spec for x in rows}.values())
     is_onnx, made_here = variant == "onnxruntime", not folder.exists()
-    arguments = {"as_onnx": is_onnx, "shown": wanted["shown"], "seed": first.run.settings.seed}
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".rnnbench-", dir=folder) as scratch:
-            arguments |= {"folder": scratch, "ctx": first.run.settings.ctx}
-            answer: dict[str, Any] = ask(
-                first, ".model.saving", "save", arguments | {"specs": specs}
-            )
-            if answer["problem"] and is_onnx and specs[1:]:
-                # The export may have fixed a size that was swept; it then holds for one shape.
-                answer = ask(first, ".model.saving", "save", arguments | {"specs": specs[:1]})
-            if not answer["problem"]:
-                _check_free(folder, _FILES[variant])
-                for name in _FILES[variant]:
-                    Path(scratch, name).rename(folder / name)
-        if answer["problem"] and made_here:
-            folder.rmdir()
-    if answer["problem"]:
-        reason = f"its saved files failed when they were loaded again: {answer['problem']}"
-        delivery.mismatches.update({(row.case.id, row.index): reason for row in rows})
-        delivery.lines.append(f"{variant} is not saved: {reason}.")
-        return
-    takes = ", ".join(f"{k} ({','.join(map(str, v))})" for k, v in answer["shapes"].items())
-    delivery.lines.append(
-        f"Saved {variant}, loaded it again and checked it on {takes}. To load it:"
-    )
-    delivery.lines.extend(answer["lines"])
+    settings = first.run.settings
+    common = {
+        "as_onnx": is_onnx,
+        "shown": wanted["shown"],
+        "seed": settings.seed,
+        "ctx": settings.ctx,
+    }
+
+    def attempt(scratch: str, specs: list[Any]) -> dict[str, Any]:
+        arguments = common | {"folder": scratch, "specs": specs}
+        answer: dict[str, Any] = ask(first, ".model.saving", "save", arguments)
+        if "problem" in answer:
+            raise UsageError(f"saving in {folder} failed: {answer['problem']}")
+        return answer
+
+    try:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".rnnbench-", dir=folder) as scratch:
+                answer = attempt(scratch, specs)
+                if answer["mismatch"] and is_onnx and specs[1:]:
+                    # The export may have fixed a size that was swept; it then holds for one shape.
+                    answer = attempt(scratch, specs[:1])
+                if not answer["mismatch"]:
+                    _check_free(folder, _FILES[variant])
+                    for name in _FILES[variant]:
+                        Path(scratch, name).rename(folder / name)
+    finally:
+        if made_here:
+            with contextlib.suppress(OSError):  # only an empty folder is removed
+                folder.rmdir()
+    return answer

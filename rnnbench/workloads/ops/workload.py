@@ -11,8 +11,9 @@ import msgspec
 from rnnbench.results.model import Case, ProfileEntry
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
-from rnnbench.units import ratio_text
+from rnnbench.units import ratio_text, size_text
 from rnnbench.values import ITEM_BYTES
+from rnnbench.worker.ops.rule import matches
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import Checks, Cost, Effect, Workload, element_limit
@@ -24,6 +25,16 @@ from rnnbench.workloads.variant import Variant
 
 # Wider than the RNNs', since an operator may sum a million terms in one element.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
+
+_ONE_HOT_BYTES = {"float32": 4, "float64": 8}
+"""For these types, it counts its output's bytes in 32 bits."""
+_NO_TUNING = "MXNET_USE_OPERATOR_TUNING=0"
+_TUNED = (
+    "abs arc* *cbrt ceil cos cosh degrees erf* exp expm1 fix floor gamma gammaln log log1* log2 "
+    "logical_not negative radians reciprocal rint round *sqrt sign sin sinh square tan tanh trunc "
+    "relu sigmoid softsign Activation elemwise_* *RegressionOutput smooth_l1"
+)
+"""The operators whose native kernels ask operator tuning whether to use threads."""
 
 _LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch"}
 
@@ -103,7 +114,29 @@ class OpsWorkload(Workload):
         return copies * sum(_elements(case).values()) * ITEM_BYTES[case.spec["dtype"]]
 
     def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
+        if case.spec["registered"] == "one_hot" and variant.framework == "mxnet":
+            size = _elements(case)["the output"] * _ONE_HOT_BYTES.get(
+                case.spec["params"].get("dtype", "float32"), 0
+            )
+            if (
+                size >= 2**31
+                and not target.on_gpu
+                and "INT64_TENSOR_SIZE" not in target.build_features
+            ):
+                return (
+                    f"the output has {size_text(size)}, and MXNet's one_hot crashes from 2 GB; try "
+                    "a smaller --shape or --param depth=100"
+                )
         return element_limit(_elements(case), target.build_features)
+
+    def row_note(self, case: Case, variant: Variant, kernel: str, target: base.Target) -> str:
+        is_tuned = matches(case.spec["registered"], _TUNED) and kernel == "native"
+        if not (is_tuned and variant.framework == "mxnet" and target.tuning_stops_threads):
+            return ""
+        return (
+            f"{variant.name} ran on one thread, as MXNet's operator tuning decides with fewer than "
+            f"4 CPUs; --env {_NO_TUNING} lets it use all"
+        )
 
     def checks(self, case: Case) -> Checks:
         spec, tolerance = case.spec, _TOLERANCES[case.spec["dtype"]]
@@ -133,18 +166,25 @@ class OpsWorkload(Workload):
         return case.title.replace(f" {case.spec['mode']}", "", 1)
 
     def advice(self, cases: list[list[Row]]) -> list[str]:
-        leads: dict[str, list[tuple[float, str]]] = {}
+        leads: dict[str, list[tuple[float, str, str]]] = {}
         for rows in (each for each in cases if not each[0].case.alias_of):
             sound = [row for row in rows if row.status == "ok" and row.at_first_setting]
             ours = [row for row in sound if row.contender.variant not in _LIBRARIES]
             for row in (each for each in sound if ours and each.contender.variant in _LIBRARIES):
                 lead = min(versus(row, each) for each in ours)
                 found = leads.setdefault(_LIBRARIES[row.contender.variant], [])
-                found += [(lead.value, row.case.title)] * (lead.verdict == "faster")
+                if lead.verdict == "faster":
+                    threads = (
+                        ", with MXNet on one thread"
+                        if all(x.measurement.note for x in ours)
+                        else ""
+                    )
+                    found.append((lead.value, row.case.title, threads))
         return [
             f"MXNet is furthest behind {library} on "
             + "; ".join(
-                f"{title} ({ratio_text(x)}x)" for x, title in sorted(found, reverse=True)[:3]
+                f"{title} ({ratio_text(x)}x{threads})"
+                for x, title, threads in sorted(found, reverse=True)[:3]
             )
             + "."
             if found

@@ -4,18 +4,34 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..graph import VARIABLE, Graph, Node, Value, apply, collector_paused, upstream, variable
+from ..graph import (
+    VARIABLE,
+    Graph,
+    Node,
+    Value,
+    apply,
+    collector_paused,
+    inherited,
+    upstream,
+    variable,
+)
 from ..loop import Loop
-from ..operators import constant_nodes
+from ..operators import constant_nodes, shared_statistics
 from ..shapes import annotate
+from ..sizes import Sizes, set_shapes
 from .chains import find_chains
+from .guards import settle_guards
 from .near_misses import find_near_misses
 from .operator_form import fuse_chain, split_steps
-from .parts import CELL_NAMES, LOOP, OPERATOR, Part
+from .parts import CELL_NAMES, LOOP, OPERATOR, UNROLLED, Part
 from .sequences import keep_whole
 from .simplify import simplify
 from .steps import find_steps
 
+SHARED_STATISTICS = (
+    "one BatchNorm runs on several steps, and in training its running statistics depend on their "
+    "order"
+)
 _TRIAL_STEPS = 3
 _LOOP_DOES_MORE = "its loop does more than can be done for the whole sequence at once"
 
@@ -23,7 +39,9 @@ _LOOP_DOES_MORE = "its loop does more than can be done for the whole sequence at
 @collector_paused()
 def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
     """A new graph, and the recurrent parts of `original`, which must be annotated."""
-    graph = original.copy()
+    # At distinct sizes, so that no rewrite rests on what only the example's sizes have in common.
+    sizes = Sizes(original)
+    graph = set_shapes(original.copy(), sizes.distinct)
     simplify(graph, training)
     parts, loops, constants = [], {}, constant_nodes(graph)
     for node in graph.nodes():
@@ -36,20 +54,45 @@ def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
         elif node.op == "_while_loop":
             reason = "a while loop's length is known only as it runs"
             parts.append(Part(node.name, "any cell", "in a while loop", 0, reason=reason))
-    parts += _fuse_unrolled(graph, loops)
+    parts += _fuse_unrolled(graph, loops, training)
     if all(part.reason or part.form == OPERATOR for part in parts):
         graph = original.copy()
+    else:
+        settle_guards(set_shapes(graph, sizes.example), sizes)
     return graph, list(map(_in_original, parts))
 
 
 def _in_original(part: Part) -> Part:
     outputs = [[(x.node.origin or x.node).out(x.slot) for x in each] for each in part.outputs]
-    return replace(part, outputs=outputs, nodes=[node.origin or node for node in part.nodes])
+    part = replace(part, outputs=outputs, nodes=[node.origin or node for node in part.nodes])
+    # The part was found at other sizes than the example's.
+    if part.batch and part.form == UNROLLED:
+        part.batch = part.nodes[-1].out().shape[0]
+    elif part.batch and part.form == OPERATOR:
+        part.steps, part.batch = part.nodes[-1].inputs[0].shape[:2]
+    elif part.steps and part.form == LOOP:
+        loop = Loop(part.nodes[-1])
+        part.steps = part.nodes[-1].inputs[0].shape[0]
+        part.batch = part.batch and next((x.shape[0] for x in loop.states.values()), 0)
+    return part
 
 
-def _fuse_unrolled(graph: Graph, replacements: dict[Value, Value]) -> list[Part]:
+def _beside_shared_statistics(graph: Graph, training: bool) -> set[Node]:
+    """The nodes that settle in which order a shared batch norm updates its statistics."""
+    norms = shared_statistics(graph) if training else []
+    after = inherited(graph.nodes(), dict.fromkeys(norms, 1)) if norms else {}
+    return {*upstream(node.out() for node in norms), *filter(after.get, after)}
+
+
+def _fuse_unrolled(graph: Graph, replacements: dict[Value, Value], training: bool) -> list[Part]:
     """In place, together with `replacements`."""
-    chains = find_chains(graph, find_steps(graph))
+    chains, ordered = (
+        find_chains(graph, find_steps(graph)),
+        _beside_shared_statistics(graph, training),
+    )
+    for chain in chains:
+        if any(step.output.node in ordered for step in chain.steps):
+            chain.reason = chain.reason or SHARED_STATISTICS
     parts = [chain.part() for chain in chains]
     parts += find_near_misses(graph, {node for part in parts for node in part.nodes})
     for chain in chains:
@@ -73,14 +116,14 @@ def _operator_part(node: Node, has_fixed_weights: bool, training: bool) -> Part:
 
 
 def _fuse_loop(node: Node, training: bool) -> tuple[dict[Value, Value], list[Part]]:
-    """Fuses a few unrolled steps. If no trace of their number is left, that holds for any."""
+    """Fuses three unrolled steps. If the result does not depend on that count, it fits any."""
     if not all(each.has_shape for each in node.inputs):
         return {}, [Part(node.name, "any cell", LOOP, 0, reason="its shapes are not known")]
     loop = Loop(node)
     trial, outer = _unrolled(loop)
     annotate(trial)
     simplify(trial, training)
-    parts = _fuse_unrolled(trial, {})
+    parts = _fuse_unrolled(trial, {}, training)
     per_step = any(each.op in ("stack", "SliceChannel") for each in trial.nodes())
     states = trial.heads[loop.outputs :]
     whole = not per_step and all(x.op == "squeeze" and x.inputs[0].op == "RNN" for x in states)

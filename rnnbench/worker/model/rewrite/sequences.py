@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple, Sequence
 
 from ..graph import Graph, Node, Value, apply, resolved
 from ..operators import axis_of
+from .guards import guarded
 from .operator_form import split_steps
 
 _MOST_DEPTH = 16
@@ -38,13 +40,18 @@ def keep_whole(graph: Graph) -> None:
 def _last_output(value: Value) -> Value | None:
     """The operator's final state is its last output, and needs no split."""
     piece = _slice(value)
-    if not piece or not piece.squeezed or (piece.source.op, piece.source.slot) != ("RNN", 0):
+    if not piece or _is_users(value) or (piece.source.op, piece.source.slot) != ("RNN", 0):
         return None
     operator = piece.source.node
     single = operator.integer("num_layers") == 1 and not operator.flag("bidirectional")
     is_last = piece.axis == 0 and piece.position == piece.source.shape[0] - 1
     plain = operator.flag("state_outputs") and not operator.flag("use_sequence_length")
     return apply("squeeze", operator.out(1), axis=0) if single and is_last and plain else None
+
+
+def _is_users(value: Value) -> bool:
+    """Whether it stood in the original, and was not put in by a rewrite."""
+    return value.node.origin is not None
 
 
 def _zero_state(value: Value) -> Value | None:
@@ -61,7 +68,7 @@ def _slice(value: Value) -> _Slice | None:
     source, axis = node.inputs[0], axis_of(node, "axis", 1)
     if node.op == "slice_axis":
         position = node.integer("begin")
-        is_one = value.has_shape and value.shape[axis] == 1 and position >= 0
+        is_one = position >= 0 and node.integers("end") == [position + 1]
         return _Slice(source, axis, False, position) if is_one else None
     if node.integer("num_outputs") != source.shape[axis] or len(source.shape) < 2:
         return None
@@ -77,6 +84,7 @@ def _moved(value: Value, rank: int, source: int, target: int) -> Value:
 class _Joiner:
     def __init__(self) -> None:
         self.replacements: dict[Value, Value] = {}
+        self._guarded = lru_cache(maxsize=None)(guarded)
 
     def joined(self, node: Node) -> Value | None:
         """The result of a `stack` or a `Concat`, computed without the steps."""
@@ -89,7 +97,7 @@ class _Joiner:
             whole = self._stacked(values if node.op == "stack" else [x.inputs[0] for x in values])
             return whole and _moved(whole, rank, 0, axis)
         whole = self._stacked(values) if rank == 2 else None
-        shape = (0, -1) if axis else (-1, values[0].shape[-1])
+        shape = (0, -1) if axis else (-3, 0)
         return whole and apply("Reshape", _moved(whole, 3, 0, axis), shape=shape)
 
     def _stacked(self, given: Sequence[Value], depth: int = 0) -> Value | None:
@@ -99,7 +107,7 @@ class _Joiner:
         if len(set(values)) < len(values) or not first.has_shape or depth > _MOST_DEPTH:
             return None
         if _slice(first):
-            return _unsplit(values)
+            return self._unsplit(values)
         kind = (first.op, first.node.arguments, first.shape, len(first.inputs), 0)
         if any((x.op, x.node.arguments, x.shape, len(x.inputs), x.slot) != kind for x in values):
             return None
@@ -123,6 +131,24 @@ class _Joiner:
             return None
         return Node(form[0], first.node.name, form[1], list(filter(None, inputs))).out()
 
+    def _unsplit(self, values: list[Value]) -> Value | None:
+        """Consecutive slices of one tensor, in either direction."""
+        pieces = [piece for piece in map(_slice, values) if piece]
+        source, axis, squeezed, start = pieces[0]
+        positions = [each.position for each in pieces if each[:3] == (source, axis, squeezed)]
+        low, count = min(positions), len(values)
+        if list(range(low, low + count)) not in (positions, positions[::-1]):
+            return None
+        splits = [value for value in values if value.op == "SliceChannel"]
+        if any(map(_is_users, splits)):
+            source = self._guarded(source, axis)
+        whole = _moved(source, len(source.shape), axis, 0)
+        # Only a split shows that there are no more steps than those that are read.
+        if not splits or count < source.shape[axis]:
+            whole = apply("slice_axis", whole, axis=0, begin=low, end=low + count)
+        whole = whole if start == low else apply("reverse", whole, axis=0)
+        return whole if squeezed else apply("expand_dims", whole, axis=axis + 1)
+
 
 def _over_time(step: Value, shared: list[bool]) -> tuple[str, dict[str, str]] | None:
     """The operator and arguments that do for a sequence what `step` does. Time comes first."""
@@ -141,27 +167,13 @@ def _over_time(step: Value, shared: list[bool]) -> tuple[str, dict[str, str]] | 
     if op in _ELEMENTWISE or (op == "Dropout" and not node.integers("axes")):
         same_shape = all(each.shape == step.shape for each in node.inputs)
         return (op, arguments) if same_shape else None
-    if op in ("Flatten", "Reshape", "squeeze"):
-        keeps_batch = rank == 2 and node.inputs[0].shape[:1] == step.shape[:1]
-        if op == "squeeze" and len(node.integers("axis")) == 1:
-            return op, {"axis": str(axis_of(node, "axis", 0) + 1)}
-        return ("Reshape", {"shape": "(0, 0, -1)"}) if keeps_batch else None
+    if op == "Flatten":
+        return "Reshape", {"shape": "(0, 0, -1)"}
+    if op == "Reshape" and node.integers("shape") and not node.flag("reverse"):
+        return op, {"shape": str((0, *node.integers("shape")))}
+    if op == "squeeze" and len(node.integers("axis")) == 1 and len(node.inputs[0].shape) > rank:
+        return op, {"axis": str(axis_of(node, "axis", 0) + 1)}
     if op in ("Concat", "softmax", "log_softmax") and len(node.inputs[0].shape) == rank:
         name, default = ("dim", 1) if op == "Concat" else ("axis", -1)
         return op, {**arguments, name: str(axis_of(node, name, default) + 1)}
     return None
-
-
-def _unsplit(values: list[Value]) -> Value | None:
-    """Consecutive slices of one tensor, in either direction."""
-    pieces = [piece for piece in map(_slice, values) if piece]
-    source, axis, squeezed, start = pieces[0]
-    positions = [each.position for each in pieces if each[:3] == (source, axis, squeezed)]
-    low, count = min(positions), len(values)
-    if list(range(low, low + count)) not in (positions, positions[::-1]):
-        return None
-    whole = _moved(source, len(source.shape), axis, 0)
-    if count < source.shape[axis]:
-        whole = apply("slice_axis", whole, axis=0, begin=low, end=low + count)
-    whole = whole if start == low else apply("reverse", whole, axis=0)
-    return whole if squeezed else apply("expand_dims", whole, axis=axis + 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..graph import Graph, Node, Value, resolved
-from ..operators import MULTIPLY, REARRANGING
+from ..operators import ADD, MULTIPLY, REARRANGING, activation
 
 
 def simplify(graph: Graph, training: bool) -> None:
@@ -31,7 +31,10 @@ def _passed_through(node: Node, training: bool) -> Value | None:
         return inputs[0]
     if training:
         return None
-    if node.op == "BlockGrad" or (node.op == "Dropout" and node.attrs.get("mode") != "always"):
+    if node.op == "Dropout" and node.attrs.get("mode") != "always":
+        return inputs[0]
+    # Only on what may be a state. Elsewhere it may hide an operator that has no gradient.
+    if node.op == "BlockGrad" and (inputs[0].op in (*ADD, *MULTIPLY) or activation(inputs[0])):
         return inputs[0]
     # Zoneout and variational dropout make their masks by dropping from ones.
     if node.op == "where" and inputs[0].op == "ones_like":
