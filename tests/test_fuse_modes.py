@@ -102,6 +102,22 @@ def test_running_statistics_are_the_originals(place):
     assert ("RNN" in operators(fused)) == (place == "once")
 
 
+def test_lengths_a_sparse_gradient_and_an_absent_argument_are_trained():
+    def body(net, F, ids, absent, lengths):
+        return net.cell.unroll(4, net.embed(ids), absent, "NTC", True, lengths)[1]
+
+    cell = rnn.BidirectionalCell(rnn.LSTMCell(3), rnn.LSTMCell(3))
+    net = Net(body, cell=cell, embed=nn.Embedding(9, 2, sparse_grad=True))
+    inputs = mx.nd.array([[1, 2, 3, 4], [5, 1, 0, 0]]), None, mx.nd.array([4, 2])
+    gradients = []
+    for block in (fuse(net, *inputs, training=True), net):
+        with autograd.record():
+            loss = sum(state.square().sum() for state in block(*inputs))
+        loss.backward()
+        gradients.append(net.embed.weight.grad().asnumpy())
+    assert_close(*gradients)
+
+
 def test_a_saved_graph_with_one_batch_norm_on_each_step_is_left_in_training():
     model = graphs.model_of(graphs.block_symbol(normed("before")), data=(6, 4, 3))
     assert graphs.reasons(model) == [""]

@@ -38,14 +38,14 @@ def test_reading_past_the_first_steps_is_caught(monkeypatch):
         return net.each([F.flatten(F.slice_axis(x, 1, t, t + 1)) for t in range(4)])[-1]
 
     monkeypatch.setattr(sequences, "apply", wrong)
-    with pytest.raises(ValueError, match=r"on data \(2,6,3\)|takes data"):
+    with pytest.raises(ValueError, match=r"on data \(2,6,3\)|any size"):
         fuse(Net(body, cell=rnn.GRUCell(5)), drawn(2, 4, 3))
 
 
 def test_a_missing_guard_on_the_length_is_caught(monkeypatch):
     monkeypatch.setattr(guards, "length_constant", lambda graph: "")
     net = Net(lambda net, F, x: F.sum(net.whole(x), axis=1) / 4, cell=rnn.GRUCell(5))
-    with pytest.raises(ValueError, match=r"takes data \(2,any,3\), though .*div.* may hold"):
+    with pytest.raises(ValueError, match=r"any size on axis 1 of data, though .*div.* may hold"):
         fuse(net, drawn(2, 4, 3))
 
 
@@ -151,7 +151,7 @@ def test_what_is_said_of_a_saved_graph_names_its_trials_and_fixed_sizes():
     )
     assert answer["takes"] == "data (5,any,4), cell_init_h (any,4), cell_init_c (any,4)"
     assert [each[:12] for each in answer["checked"]] == [
-        *("the example", "other values", "data (5,1,4)", "data (5,4,4)"),
+        *("the example", "made-up valu", "data (5,1,4)", "data (5,4,4)"),
         *("negative val", "zeros", "large values"),
     ]
 

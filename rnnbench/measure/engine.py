@@ -222,7 +222,8 @@ class Engine:
         # The prediction may be too high, and the time has no other use.
         cheapest = plan.left_out[0]
         worth_trying = cheapest.seconds < _WORST_OVERESTIMATE * seconds
-        if worth_trying and seconds > schedule.FEWEST_PASSES * self._context.costs.startup_s:
+        passes = _passes_for_a_result(cheapest.result)
+        if worth_trying and seconds > passes * self._context.costs.startup_s:
             return plan._replace(chosen=[cheapest], seconds=seconds)
         return plan
 
@@ -375,6 +376,11 @@ def _piloted(result: CaseResult) -> bool:
     return any(each.pilot for each in result.measurements)
 
 
+def _passes_for_a_result(result: CaseResult) -> int:
+    """A case that the user spelled out shows what it has, even without an interval."""
+    return 1 if result.case.named else MIN_PASSES
+
+
 def _conclude(result: CaseResult) -> None:
     """When the budget ends, the passes that a case has are its result, if they are enough."""
     if not result.pending or not result.begun:
@@ -384,8 +390,7 @@ def _conclude(result: CaseResult) -> None:
             replace(each, passes=each.pilot + each.passes, pilot=[]) for each in result.measurements
         ]
         result.notes = [*result.notes, "the budget ended first, so the pilot's passes count too"]
-    # A case that the user spelled out shows what it has, even without an interval.
-    if result.passes_done >= (1 if result.case.named else MIN_PASSES):
+    if result.passes_done >= _passes_for_a_result(result):
         result.planned_passes = result.passes_done
 
 

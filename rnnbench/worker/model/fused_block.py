@@ -28,8 +28,8 @@ class Branch:
 
 @dataclass(frozen=True)
 class Signature:
-    inputs: Any
-    """Symbols, nested as the original takes them."""
+    inputs: list[Any]
+    """Symbols, in the order of the original's arguments."""
     takes: str
     """Their free and fixed sizes, in words."""
     checked_on: list[str] = field(default_factory=list)
@@ -70,16 +70,20 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         if branch.original is not None:
             return branch.original(*inputs)
         given = list(live.leaves(inputs))
+        if len(given) != len(self._signature.inputs):
+            raise WrongShape(
+                f"the block was fused on {len(self._signature.inputs)} arrays, and was given {len(given)}"
+            )
         with CALLS:
             # One for each mode, so that each keeps its memory and its prepared weights.
             graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
-            if given and isinstance(given[0], mx.sym.Symbol):
-                names = (each.name for each in live.leaves(self._signature.inputs))
+            if isinstance(given[0], mx.sym.Symbol):
+                names = (each.name for each in self._signature.inputs)
                 symbols = dict(zip(names, given))
                 return live.composed(graph._cached_graph[1], symbols, graph._out_format)
             try:
                 with given[0].context:
-                    return graph._call_cached_op(*inputs)
+                    return graph._call_cached_op(*given)
             except mx.MXNetError as error:
                 self._compiled = None  # a static graph does not survive an error
                 shapes = ", ".join(str(each.shape) for each in given)

@@ -21,7 +21,7 @@ from .operators import shared_statistics
 from .proof import Mismatch, Proof, Run
 from .rewrite.fuse import SHARED_STATISTICS
 from .shapes import symbol_of
-from .sizes import Sizes, shapes_text
+from .sizes import Sizes
 from .variants import Program
 
 _FOR_INFERENCE = "; call it under autograd.pause(), or use fuse(..., training=True)"
@@ -48,7 +48,8 @@ def _unchanged(block: Any) -> Iterator[None]:
     """Our calls must not settle which branch a hybridized block keeps, nor move its statistics."""
     waiting = [x for x in live.blocks(block) if getattr(x, "_active", False) and not x._cached_op]
     parameters = block.collect_params().values() if isinstance(block, mx.gluon.Block) else ()
-    arrays = [x for each in parameters if not each._differentiable for x in each._data or ()]
+    arrays = [x for each in parameters if each.grad_req == "null" for x in each._data or ()]
+    arrays = [array for array in arrays if array.ndim == 1]
     copies = [array.copy() for array in arrays]
     try:
         yield
@@ -82,7 +83,7 @@ class _Fusing:
             if proof := self._proofs.get(branch):
                 with _unchanged(self._block), _unchanged(fused):
                     run, original = (self._runner(each, mode) for each in (fused, self._block))
-                    proof.check_result(run, original, mode.training)
+                    proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
         checked = list(self._proofs[branches[INFERENCE]].passed)
         if self._training:
             checked.append("both modes, with gradients and running statistics")
@@ -175,8 +176,8 @@ class _Fusing:
     def _assembled(self, branches: dict[Mode, Branch]) -> FusedBlock:
         program, block = self._inference[1], self._block
         sizes = Sizes(program.graph)
-        inputs = live.mapped(lambda x: mx.sym.var(x, dtype=self._values[x].dtype), self._names)
-        signature = Signature(inputs, shapes_text(sizes.example, sizes.free_axes()))
+        inputs = [mx.sym.var(name, dtype=array.dtype) for name, array in self._values.items()]
+        signature = Signature(inputs, sizes.describe())
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names = block._collect_params_with_prefix()
         if self._training:

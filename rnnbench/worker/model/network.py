@@ -9,7 +9,8 @@ import numpy as np
 from .. import seeded
 from ..frameworks.mxnet_adapter import gluon_array, mx
 from ..task import Array
-from .graph import Graph
+from .graph import VARIABLE, Graph, upstream
+from .operators import lengths_of
 from .shapes import symbol_of
 from .variants import Program
 
@@ -30,12 +31,17 @@ class Network:
         self._names = program.graph.input_names()
         variables = program.graph.variables()
         inputs = [mx.sym.var(name, dtype=variables[name].dtype) for name in self._names]
+        for node in (each for each in program.graph.nodes() if each.flag("sparse_grad")):
+            node.attrs["sparse_grad"] = "False"  # a SymbolBlock's own gradients are dense
         symbol = symbol_of(program.graph)
         self.block = mx.gluon.SymbolBlock(symbol, inputs)
         updated = symbol.list_auxiliary_states() if training else []
         self._statistics = {name: program.weights[name] for name in updated}
         load_into(self.block, program.weights, ctx, training)
         self.block.hybridize(static_alloc=static, static_shape=static)
+        # MXNet leaves the gradient of a length unwritten.
+        lengths = filter(None, map(lengths_of, program.graph.nodes()))
+        self._lengths = {node.name for node in upstream(lengths) if node.op == VARIABLE}
         self._cancelled = _cancelled_biases(program.graph)
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
@@ -77,8 +83,8 @@ class Network:
         """One call for a check. In training it starts from the saved running statistics."""
         self.feed(inputs)
         if self._training:
-            for array in self.inputs:
-                if np.dtype(array.dtype).kind == "f":
+            for name, array in zip(self._names, self.inputs):
+                if np.dtype(array.dtype).kind == "f" and name not in self._lengths:
                     array.attach_grad()
             self.seed_head_gradients(0)
             for name, array in self._statistics.items():

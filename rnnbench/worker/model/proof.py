@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from functools import partial
-from typing import Any, Callable, Container, Dict, Mapping, Sequence
+from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -14,14 +14,14 @@ from ..task import Array
 from . import checking, variants
 from .choices import heads_after_choices
 from .constants import TOLERANCES
-from .graph import Graph, ModelError, Node, inherited
+from .graph import Graph, ModelError, inherited
 from .loading import Model
 from .network import Network
 from .operators import is_sampler
 from .randomness import is_random_node
 from .rewrite.guards import new_sizes
 from .rewrite.length_constants import length_constant
-from .sizes import Axis, Sizes, shapes_text
+from .sizes import Axis, Sizes
 from .trials import Trial, trials
 from .variants import Program
 
@@ -37,6 +37,22 @@ _NOISE_MARGIN = 10
 
 class Mismatch(ModelError):
     """A rewritten model differs from its original."""
+
+
+class _Reference(NamedTuple):
+    program: Program
+    names: Sequence[str]
+    """Of its outputs."""
+    training: bool
+    drawn: Container[str] = ()
+    """The outputs that are random."""
+    chosen: Container[str] = ()
+    """The outputs that follow from a choice such as an argmax."""
+
+
+class _Excess(NamedTuple):
+    gap: float
+    limit: float
 
 
 def difference(got: Array, wanted: Array) -> float:
@@ -85,13 +101,17 @@ class Proof:
             chosen = partial(_rewritten, rewrite, for_training)
             program, names = checking.checked_program(self._model, chosen, training)
             sides.append(program)
-        fused, original = sides
-        candidate = (
-            partial(_named, names, load(fused)) if load else self._side(fused, names, training)
-        )
-        self._compare(candidate, original, names, training, self.trials)
+        fused, original = (_Reference(program, names, training) for program in sides)
+        candidate = partial(_named, names, load(fused.program)) if load else self._side(fused)
+        self._compare(candidate, self._side(original), original, self.trials)
 
-    def check_result(self, run: Run, original: Run | None = None, training: bool = False) -> None:
+    def check_result(
+        self,
+        run: Run,
+        original: Run | None = None,
+        training: bool = False,
+        example_only: bool = False,
+    ) -> None:
         """Compares the outputs of the very thing that is handed over.
 
         `original` is the user's own block, where there is one. Of an output that is random, only
@@ -100,90 +120,91 @@ class Proof:
         graph, names = self._model.graph, checking.output_names(self._model.graph)
         marks = {node: 1 for node in graph.nodes() if is_random_node(node, training)}
         random = inherited(graph.nodes(), marks)
-        drawn = {name for name, head in zip(names, graph.heads) if random[head.node]}
-        self._compare(
-            partial(_named, names, run),
+        reference = _Reference(
             Program(graph, self._model.weights),
             names,
             training,
-            # A sampler may never return from a parameter that is not finite.
-            [x for x in self.trials if not (x.is_awkward and any(map(_samples, marks)))],
-            original and partial(_named, names, original),
-            drawn,
-            {names[index] for index in heads_after_choices(graph)},
+            drawn={name for name, head in zip(names, graph.heads) if random[head.node]},
+            chosen={names[index] for index in heads_after_choices(graph)},
+        )
+        # A sampler may never return from a parameter that is not finite.
+        samples = any(is_sampler(node) or node.subgraphs for node in marks)
+        tried = [x for x in self.trials if not (x.is_awkward and samples)]
+        self._compare(
+            partial(_named, names, run),
+            partial(_named, names, original) if original else self._side(reference),
+            reference,
+            tried[:1] if example_only else tried,
         )
 
     def check_new_sizes(self, fused: Graph) -> None:
         """Where the original refuses a size there is nothing to compare with, only the graph."""
         for group, longer in new_sizes(fused, self.sizes):
             if name := length_constant(longer):
-                takes = shapes_text({group[0][0]: self.sizes.example[group[0][0]]}, group)
-                raise Mismatch(f"it takes {takes}, though {name} may hold the example's size")
+                where = "axis {1} of {0}".format(*group[0])
+                raise Mismatch(
+                    f"it takes any size on {where}, though {name} may hold the example's"
+                )
 
-    def _side(self, program: Program, names: Sequence[str], training: bool) -> _Side:
-        network = Network(program, self._ctx, training, static=True)
-        return partial(_all_results, network, names)
+    def _side(self, side: _Reference) -> _Side:
+        network = Network(side.program, self._ctx, side.training, static=True)
+        return partial(_all_results, network, side.names)
 
     def _compare(
-        self,
-        candidate: _Side,
-        program: Program,
-        names: Sequence[str],
-        training: bool,
-        tried: Sequence[Trial],
-        original: _Side | None = None,
-        drawn: Container[str] = (),
-        chosen: Container[str] = (),
+        self, candidate: _Side, original: _Side, reference: _Reference, tried: Sequence[Trial]
     ) -> None:
-        original = original or self._side(program, names, training)
         scales: dict[str, float] = {}
         for trial in tried:
-            when = f"on {trial.name}" + (", in training" if training else "")
+            when = f"on {trial.name}" + (", in training" if reference.training else "")
             try:
                 wanted = original(trial.inputs)
-            except Exception:  # the user's own block may raise anything
+            except Exception as error:  # the user's own block may raise anything
                 if trial is tried[0]:
-                    raise
+                    raise ModelError(f"the original fails {when}: {summarize(error)}") from error
                 continue  # the original does not take this input, so nothing is promised
             try:
                 got = candidate(trial.inputs)
             except Exception as error:  # as may another runtime
                 raise Mismatch(f"it fails {when}: {summarize(error)}") from error
-            noise: dict[str, float] = {}
+            excesses: dict[str, _Excess] = {}
             for name, right in wanted.items():
                 if name not in got or _form(got[name]) != _form(right):
                     found = _form(got[name]) if name in got else "missing"
                     raise Mismatch(f"{name} is {found} {when}, and should be {_form(right)}")
                 # An output that saturates to nearly 0 is judged by its usual size.
                 scale = max(_largest(right), scales.setdefault(name, _largest(right)))
-                gap = 0 if name in drawn else difference(got[name], right)
-                if gap <= (limit := TOLERANCES[self._model.dtype] * scale):
-                    continue
-                if trial is not tried[0] or name in chosen:
-                    noise = noise or self._noise(program, names, training, trial)
-                    flips = name in chosen and noise[name] > limit
-                    if flips or gap <= _NOISE_MARGIN * noise[name]:
-                        continue
-                raise Mismatch(f"{name} differs by {gap:.2g} {when}; its largest is {scale:.2g}")
+                excess = _Excess(
+                    difference(got[name], right), TOLERANCES[self._model.dtype] * scale
+                )
+                if excess.gap > excess.limit and name not in reference.drawn:
+                    excesses[name] = excess
+            # On the user's own example, only a flipped choice is put down to rounding.
+            if trial is not tried[0] or all(name in reference.chosen for name in excesses):
+                excesses = self._beyond_rounding(excesses, reference, trial)
+            for name, (gap, limit) in excesses.items():
+                raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
             self.passed[trial.name] = None
 
-    def _noise(
-        self, program: Program, names: Sequence[str], training: bool, trial: Trial
-    ) -> dict[str, float]:
-        """How far the original itself moves when its weights change in their last digits.
+    def _beyond_rounding(
+        self, excesses: dict[str, _Excess], reference: _Reference, trial: Trial
+    ) -> dict[str, _Excess]:
+        """Without those that the original shows too when its weights change in their last digits.
 
         Awkward values can magnify rounding, and rounding can flip a choice between near-ties.
         """
-        plain, nudge = (
-            self._side(program, names, training)(trial.inputs),
-            _NUDGES[self._model.dtype],
-        )
-        found = dict.fromkeys(plain, 0.0)
+        graph, weights = reference.program
+        plain = self._side(reference)(trial.inputs) if excesses else {}
         for seed, sign in itertools.product(range(2), (1, -1)):
-            weights = {k: _nudged(k, x, seed, sign * nudge) for k, x in program.weights.items()}
-            moved = self._side(Program(program.graph, weights), names, training)(trial.inputs)
-            found = {k: max(x, difference(moved[k], plain[k])) for k, x in found.items()}
-        return found
+            if not excesses:
+                break
+            nudge = sign * _NUDGES[self._model.dtype]
+            nudged = Program(graph, {k: _nudged(k, x, seed, nudge) for k, x in weights.items()})
+            moved = self._side(reference._replace(program=nudged))(trial.inputs)
+            for name, (gap, limit) in list(excesses.items()):
+                noise = difference(moved[name], plain[name])
+                if gap <= _NOISE_MARGIN * noise or (name in reference.chosen and noise > limit):
+                    del excesses[name]
+        return excesses
 
 
 def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
@@ -195,10 +216,6 @@ def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
 
 def _rewritten(rewrite: variants.Rewrite, for_training: bool, program: Program, _: bool) -> Program:
     return rewrite(program, for_training)
-
-
-def _samples(node: Node) -> bool:
-    return is_sampler(node) or bool(node.subgraphs)
 
 
 def _form(array: Array) -> str:

@@ -169,6 +169,6 @@ def save(
     return {
         "mismatch": "",
         "lines": files.lines(shown, names),
-        "takes": shapes_text({name: sizes.example[name] for name in names}, free),
+        "takes": sizes.describe(free),
         "checked": [*checked, "its samplers' distributions"] if samplers else checked,
     }

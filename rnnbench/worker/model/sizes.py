@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Dict, Iterator, List, Mapping, Sequence, Tuple
+from typing import Container, Dict, Iterator, List, Mapping, Sequence, Tuple
 
 from ..frameworks.mxnet_adapter import mx
 from .graph import Graph, Shape
@@ -103,6 +103,18 @@ class Sizes:
     def free_axes(self) -> list[Axis]:
         return [*itertools.chain(*self.groups), *self.broadcast]
 
+    def describe(self, free: Container[Axis] | None = None) -> str:
+        """Such as `data (any,10,3)`. `free` narrows which axes count as free."""
+
+        def word(axis: Axis) -> object:
+            if axis not in (self.free_axes() if free is None else free):
+                return self.size(axis)
+            is_limited = abs(self.size(axis, self.distinct) - self.size(axis)) == 1
+            return f"near {self.size(axis)}" if is_limited else "any"
+
+        axes = {name: range(len(shape)) for name, shape in self.example.items()}
+        return shapes_text({name: [word((name, n)) for n in each] for name, each in axes.items()})
+
     def resized(self, group: Group, size: int, shapes: Shapes | None = None) -> Shapes:
         """With the group's first axis at `size`, and its others in proportion."""
         found = {name: list(shape) for name, shape in (shapes or self.example).items()}
@@ -177,10 +189,7 @@ def _new_primes(sizes: set[int]) -> list[int]:
     return list(itertools.islice((n for n in primes if all(size % n for size in sizes)), 8))
 
 
-def shapes_text(shapes: Mapping[str, Shape], free: Sequence[Axis] = ()) -> str:
-    """Such as `data (any,10,3), state (any,8)`."""
-    listed = [
-        f"{name} ({','.join('any' if (name, n) in free else str(x) for n, x in enumerate(shape))})"
-        for name, shape in shapes.items()
-    ]
-    return ", ".join(listed[:4]) + (f" and {len(listed) - 4} more" if listed[4:] else "")
+def shapes_text(shapes: Mapping[str, Sequence[object]], most: int = 4) -> str:
+    """Such as `data (2,10,3), state (2,8)`."""
+    listed = [f"{name} ({','.join(map(str, shape))})" for name, shape in shapes.items()]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

@@ -52,14 +52,14 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     """The example, other sizes, and awkward values."""
     yield Trial(EXAMPLE, model.inputs())
     values = _Values(model, model.graph)
-    yield from values.trial("other values", values.usual)
+    yield from values.trial("made-up values", values.usual)
     seen = [sizes.example]
     for shapes in other_shapes(sizes):
         if shapes not in seen and sizes.accepts(shapes):
             seen.append(shapes)
             resized = _Values(model, set_shapes(model.graph.copy(), shapes))
             changed = {name: x for name, x in shapes.items() if x != sizes.example[name]}
-            yield from resized.trial(shapes_text(changed), resized.usual)
+            yield from resized.trial(shapes_text(changed, 1), resized.usual)
     awkward = {
         "negative values": values.signed,
         "zeros": values.zeros,

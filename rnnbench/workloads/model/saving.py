@@ -77,7 +77,7 @@ def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Deliv
 
 def _saved_lines(variant: str, answer: dict[str, Any], is_faster: bool) -> list[str]:
     lines = [
-        f"Saved {variant}, which takes {answer['takes']}; sizes in figures are fixed.",
+        f"Saved {variant}, which takes {answer['takes']}. A size given as a number is fixed.",
         f"Loaded it again and checked it on {'; '.join(answer['checked'])}. To load it:",
         *answer["lines"],
     ]
