@@ -70,10 +70,8 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         if branch.original is not None:
             return branch.original(*inputs)
         given = list(live.leaves(inputs))
-        if len(given) != len(self._signature.inputs):
-            raise WrongShape(
-                f"the block was fused on {len(self._signature.inputs)} arrays, and was given {len(given)}"
-            )
+        if len(given) != (count := len(self._signature.inputs)):
+            raise WrongShape(f"the block was fused on {count} arrays, and was given {len(given)}")
         with CALLS:
             # One for each mode, so that each keeps its memory and its prepared weights.
             graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
