@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from rnnbench import units, values
 from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import baseline_label
-from rnnbench.measure.engine import ProgressCallback
+from rnnbench.measure.state import ProgressCallback
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results import comparison, shards, store
 from rnnbench.results.comparison import Comparison
 from rnnbench.results.gate import DEFAULT_MARGIN

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rnnbench.measure.engine import ProgressCallback
+from rnnbench.measure.state import ProgressCallback
 from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Measurement, Run
 from rnnbench.results.rows import rows_by_case

@@ -74,7 +74,8 @@ def command_words(options: Mapping[str, Any], *classes: type) -> list[str]:
         if spec.form == "argument":
             words += _texts(value)
         elif spec.form == "switch":
-            words += [flag] * (values.boolean(value, flag) != flag.startswith("--no-"))
+            if values.boolean(value, flag) != flag.startswith("--no-"):
+                words.append(flag)
         elif spec.form == "value":
             texts = _texts(value)
             numbers = isinstance(value, list | tuple) and all(map(values.is_whole, value))

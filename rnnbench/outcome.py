@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from rnnbench.errors import UsageError
-from rnnbench.report.records import records
-from rnnbench.report.view import View
+from rnnbench.report.content.records import records
+from rnnbench.report.content.view import View
 from rnnbench.results.comparison import Comparison
 from rnnbench.results.model import FAULTS, Run
 
@@ -63,7 +63,7 @@ class Results:
         return dict(msgspec.to_builtins(self._run.environment))
 
     def __repr__(self) -> str:
-        from rnnbench.report import terminal
+        from rnnbench.report.formats import terminal
 
         text = io.StringIO()
         console = terminal.console_on(text)
@@ -72,7 +72,7 @@ class Results:
         return text.getvalue()
 
     def _repr_html_(self) -> str:
-        from rnnbench.report.page import table_html
+        from rnnbench.report.formats.page import table_html
 
         return table_html(self._view)
 

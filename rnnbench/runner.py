@@ -12,14 +12,16 @@ from typing import Any
 from rnnbench import options, values
 from rnnbench.errors import UsageError
 from rnnbench.measure import launch
-from rnnbench.measure.engine import Progress, ProgressCallback
 from rnnbench.measure.options import RunLimits, RunOptions
 from rnnbench.measure.planning.plan import Plan
+from rnnbench.measure.state import Progress, ProgressCallback
 from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report import files
 from rnnbench.results import store
 from rnnbench.results.model import Run
 from rnnbench.units import quoted
+from rnnbench.workloads.abilities import Profilable
+from rnnbench.workloads.base import Workload
 from rnnbench.workloads.registry import WORKLOADS, load_run
 
 PathLike = str | os.PathLike[str]
@@ -27,6 +29,12 @@ PathLike = str | os.PathLike[str]
 
 def _quiet(progress: Progress) -> None:
     pass
+
+
+def _command(workload: Workload, what: Any) -> str:
+    if isinstance(workload, Profilable) and workload.profile_command and workload.profiled(what):
+        return workload.profile_command
+    return workload.command or workload.name
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Request:
         how = options.parse(RunOptions, given)
         words = options.command_words(given, workload.options, RunOptions)
         folder = None if output is None else Path(values.path(output, "--output"))
-        command = "tune" if how.tune else workload.command(what)
+        command = "tune" if how.tune else _command(workload, what)
         run = launch.new_run(workload, what, how, ["rnnbench", command, *words])
         return cls(lambda: run, folder, True, began)
 

@@ -79,7 +79,8 @@ def choice(value: str, option: str, allowed: Sequence[str]) -> str:
         if each.lower() == str(value).strip().lower():
             return each
     hints = [f"try {option} {near}" for near in closest(str(value), allowed)]
-    hints += [f"the choices are {', '.join(allowed)}"] * (len(allowed) <= 12)
+    if len(allowed) <= 12:
+        hints.append(f"the choices are {', '.join(allowed)}")
     raise UsageError("; ".join([f"{option} {quoted(value)} is not known", *hints]))
 
 

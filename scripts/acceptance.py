@@ -165,13 +165,14 @@ def scale() -> Iterator[str]:
 
 def rewriting() -> Iterator[str]:
     """From a saved graph's text to the fused graph, at two lengths, in turn."""
-    from rnnbench.worker.frameworks.mxnet_adapter import mx
-    from rnnbench.worker.model import loading, reading, variants
+    from rnnbench.graph.mxnet_api import mx
+    from rnnbench.graph.readers import loading, saved
+    from rnnbench.graph.rewrite import variants
 
     def seconds(text: bytes, steps: int) -> float:
         start = time.perf_counter()
         model = loading.complete(
-            reading.read_graph(text, "", ())[0], None, {"data": (1, steps, 8)}, {}
+            saved.read_graph(text, "", ())[0], None, {"data": (1, steps, 8)}, {}
         )
         fused = variants.fused(variants.Program(model.graph, model.weights), False)
         assert len(fused.graph.nodes()) < 20

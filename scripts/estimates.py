@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 
 import rnnbench
-from rnnbench.report.tabular import markdown_table
+from rnnbench.report.formats.tabular import markdown_table
 
 HEADINGS = [
     "Estimated cases",

@@ -8,7 +8,7 @@ weights are random.
 
 import sys
 
-from rnnbench.worker.frameworks.mxnet_adapter import mx
+from rnnbench.graph.mxnet_api import mx
 
 TOKENS = 40
 nn, rnn = mx.gluon.nn, mx.gluon.rnn

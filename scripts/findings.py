@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
-from rnnbench.report.tabular import markdown_table
+from rnnbench.report.formats.tabular import markdown_table
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, mean_text, ratio_text, speedup_text
 
@@ -141,7 +141,7 @@ def tuned() -> Table:
     ]
     for row in loaded("tuned")._view.rows:
         who, speedups = row.contender, (row.default_speedup, row.speedup)
-        setting = f"{who.threads} threads, {who.hybridize}" + f", {who.env}" * bool(who.env)
+        setting = f"{who.threads} threads, {who.hybridize}" + (f", {who.env}" if who.env else "")
         found = (
             (setting, speedup_text(row.setting_speedup)) if row.is_tuned else ("the default", "")
         )

@@ -24,9 +24,9 @@ from unittest import mock
 import numpy as np
 
 import rnnbench
-from rnnbench.measure.engine import Progress
 from rnnbench.measure.environment import host
 from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.state import Progress
 from rnnbench.noise import twin_request
 from rnnbench.results import stats, store
 from rnnbench.results.block import Block

@@ -19,43 +19,68 @@ PACKAGE = ROOT / "rnnbench"
 FRAMEWORKS = {"mxnet", "torch", "onnx", "onnxruntime"}
 # Each may import only what stands before it.
 LAYERS = [
-    *("errors", "units", "text", "values", "options", "worker", "results", "workloads", "measure"),
-    *("report", "outcome", "runner", "noise", "api", "gluon", "pytest_plugin", "core_suite"),
-    *("cli", "__main__"),
+    *("errors", "units", "text", "values", "options", "graph", "gluon", "worker", "results"),
+    *("workloads", "measure", "report", "outcome", "runner", "noise", "api", "pytest_plugin"),
+    *("core_suite", "cli", "__main__"),
 ]
+BESIDE_A_FRAMEWORK = ("graph", "gluon", "worker")
+
+
+def part_of(file):
+    return file.relative_to(PACKAGE).with_suffix("").parts[0]
 
 
 def imports(file):
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = file.relative_to(ROOT).parts[: -node.level] if node.level else ()
+            module = ".".join(filter(None, [*above, node.module]))
+            yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
 def test_the_driver_never_imports_a_framework():
-    files = [x.relative_to(ROOT).with_suffix("") for x in PACKAGE.rglob("*.py")]
-    modules = [
-        ".".join(x.parts) for x in files if x.parts[1] not in ("worker", "gluon", "__main__")
+    files = [
+        x for x in PACKAGE.rglob("*.py") if part_of(x) not in (*BESIDE_A_FRAMEWORK, "__main__")
     ]
+    modules = [".".join(x.relative_to(ROOT).with_suffix("").parts) for x in files]
     code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
     loaded = cli(["-c", code], [sys.executable]).stdout.split()
     assert "rnnbench.measure.engine" in loaded
     assert not FRAMEWORKS & set(loaded)
-    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("worker/**/*.py")):
+    for file in files:
         assert not FRAMEWORKS & {name.split(".")[0] for name in imports(file)}, file
 
 
-def test_workers_need_only_the_standard_library_numpy_and_a_framework_under_python_3_8():
-    for file in PACKAGE.glob("worker/**/*.py"):
+@pytest.mark.parametrize("part", BESIDE_A_FRAMEWORK)
+def test_what_runs_beside_a_framework_needs_only_that_and_numpy_under_python_3_8(part):
+    for file in PACKAGE.glob(f"{part}/**/*.py"):
         ast.parse(file.read_text(), feature_version=(3, 8))
-        roots = {name.split(".")[0] for name in imports(file)}
-        assert roots <= {"numpy", *FRAMEWORKS, *sys.stdlib_module_names}, file
+        for root, inner, *_ in (f"{name}.".split(".") for name in imports(file)):
+            assert root in {"numpy", "rnnbench", *FRAMEWORKS, *sys.stdlib_module_names}, file
+            assert root != "rnnbench" or inner in BESIDE_A_FRAMEWORK, file
+
+
+def test_the_gluon_functions_load_no_benchmark_code_and_none_of_its_dependencies():
+    code = """
+import sys
+from rnnbench.gluon import fuse, layerwise, pack
+from rnnbench.graph.mxnet_api import mx
+layer, x = mx.gluon.rnn.LSTM(4, input_size=3), mx.nd.ones((5, 2, 3))
+layer.initialize()
+for block in (fuse(layer, x), pack(layer), layerwise(layer)):
+    assert abs(block(x) - layer(x)).max() < 1e-5
+print(*sys.modules)
+"""
+    loaded = cli(["-c", code], [sys.executable]).stdout.split()
+    assert {x.split(".")[1] for x in loaded if x.startswith("rnnbench.")} == {"gluon", "graph"}
+    assert not {"click", "msgspec", "rich", "matplotlib", "psutil", "jinja2"} & set(loaded)
 
 
 def test_imports_run_one_way():
     for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = LAYERS.index(file.relative_to(PACKAGE).with_suffix("").parts[0])
+        own = LAYERS.index(part_of(file))
         used = {name.split(".")[1] for name in imports(file) if name.startswith("rnnbench.")}
         assert used <= {"__version__", *LAYERS[: own + 1]}, file
 
@@ -130,3 +155,10 @@ def test_the_slurm_script_starts_or_resumes_its_shard(begun, expected):
         "all --preset quick", [str(ROOT / "scripts/slurm-array.sh")], RNNBENCH="echo", **array
     )
     assert done.stdout == expected
+
+
+def test_what_a_report_says_does_not_depend_on_its_formats():
+    for folder, banned in {"content": "formats charts files", "charts": "formats files"}.items():
+        for file in (PACKAGE / "report" / folder).glob("*.py"):
+            prefixes = tuple(f"rnnbench.report.{each}" for each in banned.split())
+            assert not [name for name in imports(file) if name.startswith(prefixes)], file

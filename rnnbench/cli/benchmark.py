@@ -9,13 +9,13 @@ from typing import Any
 from rnnbench.cli import options, output
 from rnnbench.cli.progress import progress_display
 from rnnbench.errors import UsageError
-from rnnbench.measure.engine import budget_seconds
 from rnnbench.measure.options import RunLimits, RunOptions
 from rnnbench.measure.planning.plan import Plan
-from rnnbench.measure.planning.precision import TYPICAL_SD
+from rnnbench.measure.stages.precision import TYPICAL_SD
+from rnnbench.measure.state import budget_seconds
 from rnnbench.options import declared, flag_of
 from rnnbench.outcome import Interrupted, Results, Stopped
-from rnnbench.report import gate_text, summary
+from rnnbench.report.content import gate_text, summary
 from rnnbench.results.model import Run
 from rnnbench.results.store import RESULTS
 from rnnbench.runner import Request
@@ -119,7 +119,8 @@ def _print_plan(run: Run, plans: list[Plan], format_name: str) -> None:
     output.print_records(("case_id", "plan", "predicted_s", "estimated"), records, format_name)
     total = duration_text(sum(plan.seconds for plan in plans))
     summary = f"{count_text(len(chosen), 'case')} would run"
-    summary += f" and {len(estimated)} would be estimated" * bool(estimated) + f", in about {total}"
+    summary += f" and {len(estimated)} would be estimated" if estimated else ""
+    summary += f", in about {total}"
     if left_out:
         everything = duration_text(sum(each.seconds for each in chosen + left_out))
         summary += f". Measuring all {len(chosen + left_out):,} would take about {everything}"

@@ -27,7 +27,8 @@ def compare(
     """Show what changed between two runs."""
     from rnnbench import api
     from rnnbench.cli import output
-    from rnnbench.report import changes, terminal
+    from rnnbench.report.content.changes import preface, summary
+    from rnnbench.report.formats import changes, terminal
 
     comparison = api.compare(
         old, new, on=on, fail_slower=fail_slower, drift=drift, strict=bool(strict)
@@ -38,7 +39,7 @@ def compare(
         click.echo(changes.comparison_markdown(comparison), nl=False)
     else:
         records = comparison.records()
-        output.warn(changes.preface(comparison))
+        output.warn(preface(comparison))
         output.print_records(list(records[0]), records, format)
-        output.warn(changes.summary(comparison))
+        output.warn(summary(comparison))
     return int(comparison.tripped)

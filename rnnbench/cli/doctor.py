@@ -17,7 +17,7 @@ _STYLES = {"ok": "", "warning": "yellow", "problem": "bold red"}
 def doctor(noise: bool, **values: Any) -> int:
     """Check this machine and its MXNet."""
     from rnnbench.measure.environment.doctor import examine
-    from rnnbench.report import terminal
+    from rnnbench.report.formats import terminal
 
     typed, console, levels = options.typed(values), terminal.console_on(), set()
     for subject, level, finding in examine(parse(MachineOptions, typed)):

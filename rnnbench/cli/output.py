@@ -6,10 +6,12 @@ from functools import partial
 import click
 
 from rnnbench.errors import UsageError
-from rnnbench.report import files, summary, tabular, terminal
-from rnnbench.report.markdown import markdown_report
-from rnnbench.report.records import records as view_records
-from rnnbench.report.view import View, printable
+from rnnbench.report import files
+from rnnbench.report.content import summary
+from rnnbench.report.content.records import records as view_records
+from rnnbench.report.content.view import View, printable
+from rnnbench.report.formats import tabular, terminal
+from rnnbench.report.formats.markdown import markdown_report
 
 
 def warn(sentences: Iterable[str]) -> None:

@@ -8,9 +8,9 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
-from rnnbench.measure.engine import Progress
-from rnnbench.report import terminal
-from rnnbench.report.view import printable
+from rnnbench.measure.state import Progress
+from rnnbench.report.content.view import printable
+from rnnbench.report.formats import terminal
 from rnnbench.units import duration_text
 
 _LINE_EVERY_S = 15.0
@@ -32,7 +32,7 @@ class _Status:
         share = min(spent / (spent + progress.seconds_left), 0.99)
         if not self.share - _JITTER < share < self.share:
             self.share = share
-        done = f", {progress.finished} of {progress.total} cases done" * bool(progress.finished)
+        done = f", {progress.finished} of {progress.total} cases done" if progress.finished else ""
         left = duration_text(progress.seconds_left)
         return printable(f"{self.share:.0%}, about {left} left{done}: {progress.activity}")
 

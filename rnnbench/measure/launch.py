@@ -14,33 +14,24 @@ from rnnbench import __version__
 from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import choose_baseline, choose_contenders
 from rnnbench.measure.context import SHORTEST_DEFAULT_TIMEOUT_S, Context
-from rnnbench.measure.engine import Engine, ProgressCallback
+from rnnbench.measure.engine import Engine
 from rnnbench.measure.environment import host, probe
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import WorkerPool
 from rnnbench.measure.options import RunLimits, RunOptions
 from rnnbench.measure.planning.cost import CostModel
-from rnnbench.results import shards
+from rnnbench.measure.state import ProgressCallback, RunState
+from rnnbench.results import model, shards
 from rnnbench.results.differences import environment_differences
-from rnnbench.results.model import (
-    MIN_PASSES,
-    Case,
-    CaseResult,
-    Contender,
-    Gate,
-    Measurement,
-    Run,
-    Settings,
-    Tuning,
-)
 from rnnbench.results.settings import roles
 from rnnbench.results.store import RunFolder
+from rnnbench.workloads.abilities import Delivering, Profilable
 from rnnbench.workloads.base import Surroundings, Workload
 from rnnbench.workloads.registry import WORKLOADS
 
 
-def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) -> Run:
+def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) -> model.Run:
     """`what` is an instance of the workload's options."""
     if how.latency_limit and not workload.is_deployed:
         raise UsageError("--latency-limit is for networks: try it with run, tune or model")
@@ -55,20 +46,20 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     cases, shard = listed.cases, None
     if how.shard:
         cases, shard = shards.take_share(cases, *how.shard, partial(_weight, workload))
-    run = Run(
+    run = model.Run(
         rnnbench_version=__version__,
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         command=command,
         label=how.label,
         commit=host.git_commit(),
-        settings=Settings(
+        settings=model.Settings(
             workload=workload.name,
             baseline=choose_baseline(workload, how, contenders),
             ctx=how.ctx or "cpu",
             hybridize=how.hybridize[0],
             seed=how.seed,
             verify=how.verify,
-            profile=workload.profiled(what),
+            profile=isinstance(workload, Profilable) and workload.profiled(what),
             precision=how.precision,
             warmup=how.warmup,
             runs=how.runs,
@@ -79,7 +70,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         timeout_s=how.timeout,
         max_memory_mb=how.max_memory,
         shard=shard,
-        gate=None if how.fail_slower is None else Gate(how.fail_slower, how.strict),
+        gate=None if how.fail_slower is None else model.Gate(how.fail_slower, how.strict),
         tuning=tuning,
         latency_limit_s=how.latency_limit,
         estimate=how.estimate and not tuning,
@@ -98,7 +89,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     return run
 
 
-def _tuning(how: RunOptions) -> tuple[Tuning, RunOptions]:
+def _tuning(how: RunOptions) -> tuple[model.Tuning, RunOptions]:
     """The first of each list is the default setting, and the others are candidates."""
     refused = {
         "a second --python": len(how.interpreters) > 1,
@@ -110,28 +101,31 @@ def _tuning(how: RunOptions) -> tuple[Tuning, RunOptions]:
         raise UsageError(f"tune does not take {option}; try it with run")
     modes = list(how.hybridize) if how.hybridize[1:] else []
     default = dataclasses.replace(how, threads=how.threads[:1], hybridize=how.hybridize[:1], env=())
-    return Tuning(list(how.threads), modes, list(how.env)), default
+    return model.Tuning(list(how.threads), modes, list(how.env)), default
 
 
-def _unmeasured(case: Case, contenders: list[Contender]) -> CaseResult:
-    return CaseResult(case, [Measurement() for _ in contenders])
+def _unmeasured(case: model.Case, contenders: list[model.Contender]) -> model.CaseResult:
+    return model.CaseResult(case, [model.Measurement() for _ in contenders])
 
 
-def _second_attempt(result: CaseResult) -> CaseResult:
-    measurements = [Measurement(skipped=each.skipped) for each in result.measurements]
-    return CaseResult(result.case, measurements, chosen=result.chosen)
+def _second_attempt(result: model.CaseResult) -> model.CaseResult:
+    measurements = [model.Measurement(skipped=each.skipped) for each in result.measurements]
+    return model.CaseResult(result.case, measurements, chosen=result.chosen)
 
 
-def resumed_run(stored: Run, limits: RunLimits) -> Run:
+def resumed_run(stored: model.Run, limits: RunLimits) -> model.Run:
     """The run under its new limits, with a second attempt at each case that hit a raised one."""
-    WORKLOADS[stored.settings.workload].before_resuming(stored)
+    if isinstance(workload := WORKLOADS[stored.settings.workload], Delivering):
+        workload.before_resuming(stored)
     lifted: list[str] = []
     timeout_s = SHORTEST_DEFAULT_TIMEOUT_S if stored.timeout_s is None else stored.timeout_s
     if limits.timeout is not None and (limits.timeout or math.inf) > (timeout_s or math.inf):
         lifted += ["timeout"]
     if limits.max_memory is not None and limits.max_memory > (stored.max_memory_mb or 0):
         lifted += ["out-of-memory", "not-run"]
-    cases = [replace(x, planned_passes=MIN_PASSES) if x.is_cut_short else x for x in stored.cases]
+    cases = [
+        replace(x, planned_passes=model.MIN_PASSES) if x.is_cut_short else x for x in stored.cases
+    ]
     cases = [
         replace(result, retry=_second_attempt(result))
         if any(each.problem in lifted for each in result.latest.measurements)
@@ -147,7 +141,7 @@ def resumed_run(stored: Run, limits: RunLimits) -> Run:
     return replace(stored, cases=cases, **{k: v for k, v in new.items() if v is not None})
 
 
-def _weight(workload: Workload, case: Case) -> float:
+def _weight(workload: Workload, case: model.Case) -> float:
     """Whole milliseconds by a fixed formula, so that every machine cuts the same shards."""
     variants = [each for each in workload.variants if each.name in workload.default_variants]
     costs = [workload.guess(case, variant) for variant in variants]
@@ -156,7 +150,7 @@ def _weight(workload: Workload, case: Case) -> float:
 
 @contextlib.contextmanager
 def engine_for(
-    run: Run, folder: RunFolder, began: float, tell: ProgressCallback
+    run: model.Run, folder: RunFolder, began: float, tell: ProgressCallback
 ) -> Iterator[Engine]:
     """Loads the frameworks first, so that a wrong environment stops the run before it is stored."""
     workload, stored = WORKLOADS[run.settings.workload], run.environment
@@ -181,4 +175,4 @@ def engine_for(
             )
         timing.max_memory = tracing.max_memory = (run.max_memory_mb or math.inf) * 2**20
         context = Context(workload, config, folder, costs, timing, tracing, clock, run.timeout_s)
-        yield Engine(run, context, began, tell)
+        yield Engine(RunState(run, context, began, tell))

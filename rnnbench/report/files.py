@@ -2,24 +2,13 @@
 
 from pathlib import Path
 
-from rnnbench.report.markdown import markdown_report
+from rnnbench.report.content.records import column_names, records
+from rnnbench.report.content.view import View
+from rnnbench.report.formats.markdown import markdown_report
+from rnnbench.report.formats.tabular import csv_text, json_text
 from rnnbench.report.ownership import ReportFolder
-from rnnbench.report.records import column_names, records
-from rnnbench.report.tabular import csv_text, json_text
-from rnnbench.report.view import View
 from rnnbench.workloads.base import Workload
-
-COMMON_CHARTS = (
-    "trend",
-    "latency",
-    "speedup",
-    "settings",
-    "scaling",
-    "throughput",
-    "time",
-    "breakdown",
-    "roofline",
-)
+from rnnbench.workloads.charts import COMMON_CHARTS
 
 
 def results_csv(view: View) -> str:
@@ -27,7 +16,7 @@ def results_csv(view: View) -> str:
 
 
 def export_json(view: View, name: str) -> str:
-    return json_text(view.workload.export(name, view.cases))
+    return json_text(view.workload.exports[name](view.cases))
 
 
 def check_writable(workload: Workload, folder: Path) -> ReportFolder:
@@ -49,7 +38,7 @@ def write_tables(view: View, folder: Path) -> list[Path]:
 
 
 def write_report(view: View, path: Path) -> list[Path]:
-    from rnnbench.report.page import page_html
+    from rnnbench.report.formats.page import page_html
 
     folder, charts = check_writable(view.workload, path), []
     if any(row.time or row.estimated for row in view.rows):

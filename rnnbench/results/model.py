@@ -31,7 +31,7 @@ class Case(Struct, frozen=True):
     group: str
     """What it is summarized and drawn with, such as `lstm training`."""
     spec: dict[str, Any]
-    """What a worker builds. Only its workload reads it."""
+    """What a worker builds. But for `mode`, only its workload reads it."""
     name: str = ""
     flops: Amount | None = None
     samples: Count | None = None
@@ -39,6 +39,15 @@ class Case(Struct, frozen=True):
     """The user spelled it out, so the default budget does not cut it."""
     alias_of: str | None = None
     """The id of the case whose measurement it shares."""
+
+    @property
+    def mode(self) -> str:
+        """`inference` or `training`; empty for a workload that has no modes."""
+        return str(self.spec.get("mode", ""))
+
+    @property
+    def trains(self) -> bool:
+        return self.mode == "training"
 
 
 class Contender(Struct, frozen=True):
@@ -120,6 +129,10 @@ class CaseResult(Struct):
     @property
     def begun(self) -> bool:
         return any(each.passes or each.pilot for each in self.measurements)
+
+    @property
+    def is_piloted(self) -> bool:
+        return any(each.pilot for each in self.measurements)
 
     @property
     def passes_done(self) -> int:

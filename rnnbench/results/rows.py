@@ -197,7 +197,7 @@ def _tuned_rows(rows: list[Row], sound: set[int]) -> list[Row]:
     found = []
     for default, row in zip(rows, best, strict=False):
         speedup, logs = speedups.get(row.index, (None, []))
-        label = row.contender.label + " (tuned)" * (row is not default)
+        label = row.contender.label + ("" if row is default else " (tuned)")
         found.append(
             replace(
                 row,

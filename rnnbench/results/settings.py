@@ -56,10 +56,11 @@ def roles(run: Run) -> list[Role]:
         same_label = [each for each in contenders if each.label == contender.label]
         same_variant = [each for each in contenders if each.variant == contender.variant]
         suffix = setting_text(contender, varying(same_label))
+        setting = setting_text(contender, axes) or "the unchanged environment"
         found.append(
             Role(
                 label=f"{contender.label} {suffix}" if suffix else contender.label,
-                setting=(setting_text(contender, axes) or "the unchanged environment") * bool(axes),
+                setting=setting if axes else "",
                 baseline=_baseline(run, contender),
                 first=contenders.index(same_variant[0]) if varying(same_variant) else None,
             )

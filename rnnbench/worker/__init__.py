@@ -1,6 +1,5 @@
-"""Everything that runs beside a framework, in a child process.
+"""What is timed, in a child process beside a framework.
 
-Modules here import only the standard library, NumPy and a framework, and keep to Python 3.8, so
-that they run under any interpreter with nothing of ours installed. The driver shares `protocol`,
-`task` and the `spec` modules, which need the standard library alone.
+Modules here import only the standard library, NumPy, a framework, `rnnbench.graph` and
+`rnnbench.gluon`. They keep to Python 3.8, so any interpreter runs them, with nothing installed.
 """

@@ -7,21 +7,13 @@ A request is `{"call": name, "args": {...}}`, naming a method of `service.Servic
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
+from rnnbench.graph.errors import Unsupported as Unsupported
+from rnnbench.graph.errors import summarize as summarize
+
 DISK_FULL = "disk-full"
-FRAMEWORK_PACKAGES = {
-    "mxnet": ("mxnet",),
-    "numpy": ("numpy",),
-    "torch": ("torch",),
-    "onnxruntime": ("onnxruntime", "onnx"),
-}
-
-
-class Unsupported(Exception):
-    """This variant cannot compute this case; the message says why."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +43,3 @@ def encode(message: dict[str, Any]) -> bytes:
 def decode(line: bytes) -> dict[str, Any]:
     message: dict[str, Any] = json.loads(line)
     return message
-
-
-def summarize(error: Exception) -> str:
-    """One line of an error. MXNet puts a C++ traceback before or after what it has to say."""
-    frames = re.compile(r"Traceback|Stack trace|File \"|\[bt\]|\d+: ")
-    lines = [line.strip() for line in str(error).splitlines()]
-    text = " ".join(line for line in lines if line and not frames.match(line))
-    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: ", "", text)
-    name = type(error).__name__
-    return (text if text.startswith(name) else f"{name}: {text}")[:400]

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from . import memory, onednn
-from .frameworks import lazy_operators
-from .protocol import FRAMEWORK_PACKAGES, Job
+from .frameworks import FRAMEWORKS, lazy_operators
+from .protocol import Job
 from .task import OperatorTime, Task
 
 
@@ -41,9 +41,7 @@ class Service:
     def installed(self) -> dict[str, Any]:
         """What this interpreter has, without loading any of it."""
         installed = [
-            framework
-            for framework, packages in FRAMEWORK_PACKAGES.items()
-            if all(importlib.util.find_spec(package) for package in packages)
+            name for name, x in FRAMEWORKS.items() if all(map(importlib.util.find_spec, x.packages))
         ]
         return {"python": platform.python_version(), "installed": installed}
 
@@ -54,7 +52,7 @@ class Service:
     def load(self, framework: str, preload: str = "") -> Any:
         # Every pass pays for this import, so it goes without the optional packages that MXNet
         # would load, and without the collector, since the objects all stay.
-        for package in {"scipy", "onnx"} - set(FRAMEWORK_PACKAGES[framework]):
+        for package in {"scipy", "onnx"} - set(FRAMEWORKS[framework].packages):
             sys.modules.setdefault(package, None)  # type: ignore[arg-type]
         gc.disable()
         try:
@@ -67,7 +65,8 @@ class Service:
 
     def build(self, job: dict[str, Any]) -> None:
         self.release()
-        self._task = _module(job["module"]).build(Job(**job))
+        module, _, name = job["module"].partition(":")
+        self._task = getattr(_module(module), name or "build")(Job(**job))
         self._task.settle()
         # The seeded data passed through NumPy, which is no part of the variant's memory.
         memory.reset_peak()

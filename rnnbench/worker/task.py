@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from time import perf_counter_ns
-from typing import Any, Callable, Iterator, NamedTuple, Tuple
+from typing import Callable, Iterator, NamedTuple, Tuple
+
+from rnnbench.graph.nodes import Array as Array
 
 from . import memory
 from .protocol import Unsupported
 
-Array = Any
 Tensors = Iterator[Tuple[str, Array]]
 
 

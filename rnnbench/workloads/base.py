@@ -2,26 +2,22 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from rnnbench.results.model import Case, ProfileEntry, Run
-from rnnbench.results.profile import Traffic
+from rnnbench.results.model import Case
 from rnnbench.results.rows import Row
 from rnnbench.values import MAX_DIMENSION
-from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.charts import Chart
 from rnnbench.workloads.variant import Variant
 
 Spec = dict[str, Any]
 Ask = Callable[[str, str, list[dict[str, Any]]], list[list[Any]]]
 """Calls a function in a worker module beside MXNet, and gives each interpreter's answers."""
-AskAs = Callable[[Row, str, str, dict[str, Any]], Any]
-"""Calls a function in a worker like the row's own. A fault is answered as `{"problem": why}`."""
 
 ENGINE_WRAPPERS = re.compile(r"CachedOp|foreach|DeleteVariable|DeleteOperator|WaitForVar|SetupExec")
 """In MXNet's profile, these hold other operators or are the engine's own housekeeping."""
@@ -53,16 +49,7 @@ class CaseList:
     notes: list[str] = field(default_factory=list)
     overview: list[str] = field(default_factory=list)
     delivery: dict[str, str] = field(default_factory=dict)
-    """What `Workload.deliver` is to do once the cases are measured."""
-
-
-class Delivery(NamedTuple):
-    lines: list[str]
-    """For the user, to be shown as they are."""
-    mismatches: dict[tuple[str, int], str]
-    """Faults found on the way, by case id and contender."""
-    problem: str = ""
-    """What kept it from finishing, such as a full disk. Resuming tries again."""
+    """What `Delivering.deliver` is to do once the cases are measured."""
 
 
 class Target(NamedTuple):
@@ -109,10 +96,16 @@ class Checks:
     Variants that share no code need it only to decide between them. Others may share a fault. One
     that runs `if it can` need not have every tensor; the variants then compare the rest.
     """
+    devices: Sequence[str] = ()
+    """Where the case's arrays belong, if not all on the run's `--ctx`."""
 
 
 class Workload(ABC):
+    """What every workload does. What only some can do is in `abilities`."""
+
     name: str
+    command = ""
+    """The command that runs it, if that is not its name."""
     options: type
     """A dataclass of `rnnbench.options` fields, which says what to compute."""
     variants: list[Variant]
@@ -137,21 +130,13 @@ class Workload(ABC):
     title_note = ""
     """How to read its cases' titles, for a chart's caption."""
     shows_percentiles = False
-    profile_categories: tuple[str, ...] = ()
-    """The kinds of work into which reports divide a profiled step."""
-    exports: tuple[str, ...] = ()
-    """Further JSON formats: each is a `--format`, and a file in the run's folder."""
+    exports: Mapping[str, Callable[[list[list[Row]]], Any]] = {}
+    """Further JSON formats by name: each is a `--format`, and a file in the run's folder."""
 
     # Making cases
 
     @abstractmethod
     def cases(self, options: Any, surroundings: Surroundings) -> CaseList: ...
-
-    def command(self, options: Any) -> str:
-        return self.name
-
-    def profiled(self, options: Any) -> bool:
-        return False
 
     @abstractmethod
     def check_spec(self, spec: Spec) -> None:
@@ -164,18 +149,12 @@ class Workload(ABC):
 
     def features(self, case: Case) -> list[str]:
         """What the case needs that not every variant may have."""
-        return []
+        return ["training"] if case.trains else []
 
     def unsupported(self, case: Case, variant: Variant) -> str:
         """Why the variant cannot compute the case; empty if it can."""
         lacking = [each for each in self.features(case) if each not in variant.supports]
         return f"{variant.name} does not support {' or '.join(lacking)}" if lacking else ""
-
-    def mode(self, case: Case) -> str:
-        return str(case.spec.get("mode", ""))
-
-    def trains(self, case: Case) -> bool:
-        return self.mode(case) == "training"
 
     @abstractmethod
     def guess(self, case: Case, variant: Variant) -> Cost:
@@ -196,48 +175,12 @@ class Workload(ABC):
         """Why the framework cannot hold the case."""
         return None
 
-    def devices(self, case: Case, ctx: str) -> list[str]:
-        """Where the case's arrays belong in a run on `ctx`."""
-        return [ctx]
-
     def notes(self, case: Case) -> list[str]:
         return []
 
     def row_note(self, case: Case, variant: Variant, kernel: str, target: Target) -> str:
         """What to say of one variant, once its kernel is known."""
         return ""
-
-    def calibration(self, cases: Sequence[Case]) -> list[Case]:
-        """A few quick cases whose times seed the predictions for these."""
-        return []
-
-    def length(self, case: Case) -> int:
-        """A size in which the time is nearly linear; 0 if the case cannot be estimated by one."""
-        return 0
-
-    def at_length(self, case: Case, length: int) -> Case:
-        raise NotImplementedError
-
-    def family(self, case: Case) -> str:
-        """Equal for cases that differ only in length."""
-        return case.id
-
-    def breakdown(
-        self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
-    ) -> list[ProfileEntry]:
-        """Sort one step's profile into categories."""
-        return [ProfileEntry(name, "other", ms, calls) for name, ms, calls in operators]
-
-    def traffic(self, case: Case) -> Traffic | None:
-        """For a roofline; None where the workload has none."""
-        return None
-
-    def before_resuming(self, run: Run) -> None:  # noqa: B027
-        """Raises UsageError if the stored cases can no longer be measured as they were."""
-
-    def deliver(self, run: Run, cases: list[list[Row]], ask: AskAs) -> Delivery:
-        """Acts on `run.delivery`, once every case is measured."""
-        return Delivery([], {})
 
     # Reporting them
 
@@ -258,23 +201,12 @@ class Workload(ABC):
         """Equal for cases that differ only in how much is computed in one call."""
         return ", ".join(filter(None, (case.group, self.describe(case, ("batch", "size")))))
 
-    def short_title(self, case: Case) -> str:
-        """For use under the name of its group."""
-        return case.title.removeprefix(case.group).strip()
-
     def sort_key(self, case: Case) -> Sequence[float]:
         return ()
 
     def advice(self, cases: list[list[Row]]) -> list[str]:
         """What one run's results suggest doing."""
         return []
-
-    def profile_notes(self, rows: list[Row]) -> list[str]:
-        """What the profiles of one case's variants show when set side by side."""
-        return []
-
-    def export(self, name: str, cases: list[list[Row]]) -> Any:
-        raise KeyError(name)
 
 
 def distinct(cases: Sequence[Case]) -> list[Case]:

@@ -1,7 +1,19 @@
-"""The charts that a workload can ask for, beyond those that every run gets."""
+"""The charts that every run gets, and the kinds that a workload can add."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
+
+COMMON_CHARTS = (
+    "trend",
+    "latency",
+    "speedup",
+    "settings",
+    "scaling",
+    "throughput",
+    "time",
+    "breakdown",
+    "roofline",
+)
 
 
 class Dimension(NamedTuple):

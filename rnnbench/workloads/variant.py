@@ -11,13 +11,16 @@ class Variant:
     name: str
     framework: str
     module: str
-    """Holds `build(job) -> Task`. A leading dot means relative to `rnnbench.worker`."""
+    """`module:name` of what makes a `Task` of a job; the default name is `build`.
+
+    A leading dot means relative to `rnnbench.worker`.
+    """
     supports: frozenset[str] = frozenset()
     """Among the features that its workload names. A case with any other is `unsupported`."""
     environment: dict[str, str] = field(default_factory=dict)
     """Variables that the framework reads once, as it loads."""
     stepwise: bool = False
-    """Runs several operators per time step, which makes a call and its graph dearer."""
+    """Runs several operators per time step, which makes a call and its graph more expensive."""
     hybridizes: bool = False
     preload: str = ""
     """A module to import before the framework's adapter."""

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rnnbench.worker.frameworks.mxnet_adapter import mx
-from rnnbench.worker.model import checking, loading, variants
-from rnnbench.worker.model.reading import read_graph
-from rnnbench.worker.model.rewrite.fuse import fuse
+from rnnbench.graph.checks import instrumented
+from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.readers import loading
+from rnnbench.graph.readers.saved import read_graph
+from rnnbench.graph.rewrite import variants
+from rnnbench.graph.rewrite.fuse import fuse
 
 S = mx.sym
 GATES = {"lstm": "ifgo", "gru": "rzn", "tanh": "a", "relu": "a"}
@@ -124,7 +126,7 @@ def model_of(symbol, **shapes):
 
 
 def block_symbol(block, *names):
-    from rnnbench.worker.model.live import leaves
+    from rnnbench.graph.readers.live import leaves
 
     return S.Group(list(leaves(block(*map(S.var, names or ["data"])))))
 
@@ -143,9 +145,9 @@ def reasons(model, training=False):
 
 def tensors(model, variant, training=False):
     rewrite = variant if callable(variant) else getattr(variants, variant)
-    program, names = checking.checked_program(model, rewrite, training)
-    run = checking.mxnet_runner(program, mx.cpu(), training, static=True)
-    return dict(checking.on_each_draw(model, run, names))
+    program, names = instrumented.checked_program(model, rewrite, training)
+    run = instrumented.mxnet_runner(program, mx.cpu(), training, static=True)
+    return dict(instrumented.on_each_draw(model, run, names))
 
 
 def assert_same(got, wanted):

@@ -9,6 +9,7 @@ from rnnbench.measure.engine import Engine
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import BudgetSpent
 from rnnbench.measure.planning.cost import CostModel
+from rnnbench.measure.state import RunState
 from rnnbench.options import parse
 from rnnbench.outcome import Results
 from rnnbench.results import model
@@ -139,7 +140,7 @@ class World:
         config = WorkerConfig(run.settings, run.environment, run.contenders, workload.variants)
         costs, pools = CostModel(workload, config, 1.0), (FakePool(self), FakePool(self))
         context = Context(workload, config, RunFolder(Path()), costs, *pools, self)
-        return Engine(run, context, self.now, tell)
+        return Engine(RunState(run, context, self.now, tell))
 
 
 def unverified_run(settings=None, **options):

@@ -9,7 +9,7 @@ import signal
 import time
 from pathlib import Path
 
-from rnnbench_worker.rnn.reference import Reference
+from rnnbench.worker.rnn.reference import Reference
 
 FAULT = os.environ.get("PLANTED", "")
 
@@ -60,7 +60,7 @@ class Planted(Reference):
 
 
 def _with_wrong_weight(job):
-    from rnnbench_worker.rnn.fused import Fused
+    from rnnbench.worker.rnn.fused import Fused
 
     task = Fused(job)
     task._parameters["l0_h2h_weight"].data(task.ctx)[0, 0] += 0.05
@@ -68,7 +68,7 @@ def _with_wrong_weight(job):
 
 
 def _with_wrong_gradient(job):
-    from rnnbench_worker.rnn.fused import Fused
+    from rnnbench.worker.rnn.fused import Fused
 
     task = Fused(job)
     task._parameters["l0_i2h_bias"].grad_req = "add"

@@ -28,7 +28,7 @@ if __name__ == "__main__":
     from quick_runs import shorten
 
     from rnnbench.cli.main import main
-    from rnnbench.measure.execution import profiling
+    from rnnbench.measure.stages import profiling
 
     shorten(fresh_workers=bool(os.environ.get("FRESH_WORKERS")))
     profiling._PRODUCT_SIDE, profiling._MATRIX_BYTES = 256, profiling._MATRIX_BYTES[:3]

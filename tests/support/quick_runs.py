@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from rnnbench.measure.engine import Engine
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.waves import Waves
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.variant import LAZY_MXNET
 
@@ -21,6 +21,6 @@ def shorten(assign=setattr, fresh_workers=False):
     assign(schedule, "PASSES", 3)
     assign(WorkerConfig, "variant", _importing_lazily)
     if not fresh_workers:
-        assign(Engine, "_renew_workers", lambda engine: None)
+        assign(Waves, "_renew_workers", lambda waves: None)
         for workload in WORKLOADS.values():
             assign(workload, "fresh_first_pass", False)

@@ -12,7 +12,7 @@ PLANTED = [sys.executable, str(Path(__file__).with_name("planted_cli.py"))]
 _REPLACING = """
 from importlib.machinery import SourceFileLoader as Loader
 def get_code(loader, name, real=Loader.get_code):
-    if name != "rnnbench_worker.{module}":
+    if name != "rnnbench.{module}":
         return real(loader, name)
     return compile(loader.get_source(name).replace({right!r}, {wrong!r}), name, "exec")
 Loader.get_code = get_code

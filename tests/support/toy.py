@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 def build(job):
     import numpy
-    from rnnbench_worker.frameworks.numpy_adapter import NumpyTask
+
+    from rnnbench.worker.frameworks.numpy_adapter import NumpyTask
 
     class Sort(NumpyTask):
         values = numpy.random.RandomState(job.seed).rand(job.spec["length"])

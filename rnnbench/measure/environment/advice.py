@@ -2,29 +2,21 @@
 
 import re
 
-_OTHER_PYTHON = (
-    "MXNet 1.9.1 needs Python 3.12 or older on x86-64 Linux or macOS: in such an environment, run "
-    "`pip install mxnet==1.9.1 'numpy<2' setuptools`, and pass its interpreter as --python PATH"
-)
-_INSTALL = {
-    "mxnet": _OTHER_PYTHON,
-    "torch": "run `pip install torch` there",
-    "onnxruntime": "run `pip install onnxruntime onnx` there",
-    "numpy": "run `pip install 'numpy<2'` there",
-}
+from rnnbench.worker.frameworks import FRAMEWORKS
+
 _FIXES = {
     r"libgomp": "install the OpenMP runtime: `apt-get install libgomp1` or `dnf install libgomp`",
     r"libquadmath": "install it: `apt-get install libquadmath0` or `dnf install libquadmath`",
     r"lib(cudnn|nccl|cud?a|cu[bfrs]|nv)": "a CUDA build needs its CUDA version, cuDNN and NCCL on "
     "LD_LIBRARY_PATH",
     r"distutils": "Python 3.12 needs setuptools for MXNet: run `pip install setuptools`",
-    r"No module named '(cgi|imghdr|pipes)'": _OTHER_PYTHON,
+    r"No module named '(cgi|imghdr|pipes)'": FRAMEWORKS["mxnet"].install,
     r"(?i)numpy|\bnp\.": "MXNet needs NumPy 1: run `pip install 'numpy<2'` (Python 3.12 at most)",
 }
 
 
 def how_to_install(framework: str) -> str:
-    return _INSTALL[framework]
+    return FRAMEWORKS[framework].install
 
 
 def load_failure(framework: str, message: str) -> str:

@@ -12,6 +12,7 @@ from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.options import MachineOptions
 from rnnbench.results.model import Environment
 from rnnbench.units import size_text
+from rnnbench.worker.frameworks import FRAMEWORKS
 
 
 class Check(NamedTuple):
@@ -33,7 +34,7 @@ def examine(options: MachineOptions) -> Iterator[Check]:
             yield from _mxnet_checks(probe.ask(environment, name, "load", {"framework": "mxnet"}))
         else:
             yield Check("MXNet", "problem", f"not installed; {advice.how_to_install('mxnet')}")
-        for framework in ("torch", "onnxruntime"):
+        for framework in (each for each in FRAMEWORKS if each not in ("mxnet", "numpy")):
             absent = f"not installed; for its variants, {advice.how_to_install(framework)}"
             yield Check(framework, "ok", "installed" if framework in installed[name] else absent)
     yield from machine_checks(environment, busy)

@@ -7,13 +7,8 @@ from rnnbench.measure.context import Context, in_trouble, record_checks
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.verification import verdicts
 from rnnbench.measure.verification.tensors import Snapshot, discard_snapshots, take_snapshots
-from rnnbench.measure.verification.verdicts import (
-    CheckResult,
-    against_partial_reference,
-    against_reference,
-    among_variants,
-)
 from rnnbench.results.block import Block
 from rnnbench.results.model import CaseResult, Contender, Measurement, Pass, Settings
 
@@ -46,7 +41,7 @@ class _Attempt:
     def __init__(self, context: Context, result: CaseResult, settings: Settings) -> None:
         self.measurements = context.copies(result)
         self.faults: dict[Contender, Fault] = {}
-        self.checks: dict[Contender, CheckResult] = {}
+        self.checks: dict[Contender, verdicts.CheckResult] = {}
         self.reused: set[Contender] = set()
         self.notes: list[str] = []
         self._context, self._result, self._case = context, result, result.case
@@ -113,10 +108,7 @@ class _Attempt:
         if self._settings.warmup == 0:
             return []
         first = session.call(who, "first_step")
-        durations, training = (
-            [first / 1e9] if first else [],
-            self._context.workload.trains(self._case),
-        )
+        durations, training = [first / 1e9] if first else [], self._case.trains
         if self._settings.warmup is not None:
             return durations + take(self._settings.warmup - 1)
         if durations and schedule.needs_second_warm_up(min(expected_s, *durations), training):
@@ -164,7 +156,7 @@ class _Attempt:
 
     def _read_footprints(self, session: CaseSession) -> None:
         ctx = self._settings.ctx
-        expected = set(self._context.workload.devices(self._case, ctx))
+        expected = set(self._context.workload.checks(self._case).devices or [ctx])
         for contender, footprint in session.call_all("footprint").items():
             measurement = self.measurements[contender]
             measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
@@ -206,17 +198,21 @@ class _Attempt:
         snapshots = {each: self._snapshots[each] for each in sound}
         name = context.workload.reference_name
         if checks.reference == "to decide" or not sound:
-            self.checks = among_variants(snapshots, checks.tolerance, reference, name)
+            self.checks = verdicts.among_variants(snapshots, checks.tolerance, reference, name)
             if unavailable and len(sound) == 1:
                 reason = unavailable[0].reason
                 self.notes.append(f"verified at a small shape only; the reference: {reason}")
         elif truth := reference():
-            judge = against_reference if checks.reference == "always" else against_partial_reference
+            judge = (
+                verdicts.against_reference
+                if checks.reference == "always"
+                else verdicts.against_partial_reference
+            )
             self.checks = judge(snapshots, truth, checks.tolerance, name)
         elif checks.reference == "always":
             reason, log = f"{name} could not run: {unavailable[0].reason}", unavailable[0].log
             self.faults |= dict.fromkeys(sound, Fault("failed", reason, log))
         else:
-            self.checks = among_variants(snapshots, checks.tolerance, lambda: None, name)
+            self.checks = verdicts.among_variants(snapshots, checks.tolerance, lambda: None, name)
             self.notes.append(f"no reference: {unavailable[0].reason}")
         discard_snapshots(context.folder.scratch)

@@ -106,6 +106,9 @@ class CostModel:
     def pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
         return self._pass_seconds(self._costs(result), result.paired, sampling_s)
 
+    def fresh_pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
+        return self.pass_seconds(result, sampling_s) + self.startup_s
+
     def _pass_seconds(self, costs: list[Cost], paired: bool, sampling_s: float) -> float:
         runs, steps = self._config.settings.runs, [cost.step for cost in costs]
         rounds = runs * sum(steps) if runs else schedule.sampling_seconds(steps, sampling_s)

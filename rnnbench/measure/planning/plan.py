@@ -65,8 +65,7 @@ def hurried(thorough: Effort) -> Effort:
 
 def has_result(result: CaseResult) -> bool:
     """Whether it would have an interval if the run ended now. Further passes only refine that."""
-    piloted = any(each.pilot for each in result.measurements)
-    return piloted or result.passes_done >= schedule.FEWEST_PASSES
+    return result.is_piloted or result.passes_done >= schedule.FEWEST_PASSES
 
 
 def lacks_result(result: CaseResult) -> bool:

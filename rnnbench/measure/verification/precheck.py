@@ -6,12 +6,7 @@ from dataclasses import dataclass, field
 from rnnbench.measure.context import Context, in_trouble, record_checks
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
-from rnnbench.measure.verification.tensors import (
-    Snapshot,
-    discard_snapshots,
-    largest_difference,
-    take_snapshots,
-)
+from rnnbench.measure.verification import tensors
 from rnnbench.measure.verification.verdicts import CheckResult, against_reference
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
 from rnnbench.workloads.base import Checks, Effect
@@ -63,20 +58,20 @@ class Precheck:
         session.build(checks.small or case.spec)
         report = _Report(session.call_all("kernel"))
         if context.config.settings.verify and checks.small and session.members:
-            snapshots = take_snapshots(session, scratch)
+            snapshots = tensors.take_snapshots(session, scratch)
             truth = context.reference(context.tracing_pool, case, checks.small)
             optional = checks.reference == "if it can"
             if isinstance(truth, Fault) and not optional:
                 fault = Fault("failed", f"the reference could not run: {truth.reason}", truth.log)
                 session.faults |= dict.fromkeys(session.members, fault)
-            elif isinstance(truth, Snapshot):
+            elif isinstance(truth, tensors.Snapshot):
                 where = f"{context.workload.reference_name} at a small shape"
                 report.checks = against_reference(
                     snapshots, truth, checks.tolerance, where, partial=optional
                 )
             for effect in checks.effects:
                 self._test_effect(session, effect, checks.tolerance, report)
-            discard_snapshots(scratch)
+            tensors.discard_snapshots(scratch)
         session.call_all("release")
         report.faults, report.reused = session.faults, session.reused
         return report
@@ -87,10 +82,12 @@ class Precheck:
         snapshots = []
         for spec in (effect.without, effect.with_it):
             session.compute(spec)
-            snapshots.append(take_snapshots(session, self._context.folder.scratch))
+            snapshots.append(tensors.take_snapshots(session, self._context.folder.scratch))
         for contender, with_it in snapshots[1].items():
             earlier = report.checks.get(contender, CheckResult())
-            unchanged = largest_difference(with_it, snapshots[0][contender]).error <= tolerance
+            unchanged = (
+                tensors.largest_difference(with_it, snapshots[0][contender]).error <= tolerance
+            )
             if unchanged and (effect.explains_errors or not earlier.mismatch):
                 kernel = report.kernels[contender]
                 complaint = effect.complaint.format(variant=contender.label, kernel=kernel)

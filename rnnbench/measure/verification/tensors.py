@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rnnbench.graph.checks.compare import difference
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.results.model import Contender
 from rnnbench.results.store import writing
-
-_CHUNK = 2**18
 
 
 class Difference(NamedTuple):
@@ -60,17 +59,5 @@ def largest_difference(got: Snapshot, wanted: Snapshot, partial: bool = False) -
 def _error(got_file: Path, wanted_file: Path) -> float:
     if not (got_file.exists() and wanted_file.exists()):
         return math.inf
-    got, wanted = (np.load(file, mmap_mode="r") for file in (got_file, wanted_file))
-    if got.shape != wanted.shape:
-        return math.inf
-    got, wanted = got.ravel(), wanted.ravel()
-    precision = np.result_type(got, wanted, np.float32)
-    gap = scale = 0.0
-    for start in range(0, got.size, _CHUNK):
-        a, b = (np.asarray(each[start : start + _CHUNK], precision) for each in (got, wanted))
-        with np.errstate(all="ignore"):
-            here = float(np.abs(a - b).max())
-        if not math.isfinite(here):
-            return math.inf
-        gap, scale = max(gap, here), max(scale, float(np.abs(b).max()))
-    return gap / max(scale, gap) if gap else 0.0
+    gap, scale = difference(*(np.load(file, mmap_mode="r") for file in (got_file, wanted_file)))
+    return gap / max(scale, gap) if 0 < gap < math.inf else gap

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from rnnbench.report.charts import breakdown, curve, dots, heatmap, latency, time_curves, trend
 from rnnbench.report.charts.frame import ChartFrame, house_style
-from rnnbench.report.files import COMMON_CHARTS
-from rnnbench.report.view import View
-from rnnbench.workloads.charts import Curve, Heatmap, TimeCurves
+from rnnbench.report.content.view import View
+from rnnbench.workloads.charts import COMMON_CHARTS, Curve, Heatmap, TimeCurves
 
 Drawing = Callable[[View], ChartFrame | None]
 

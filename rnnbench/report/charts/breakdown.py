@@ -6,14 +6,15 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from rnnbench.report import explanation
 from rnnbench.report.charts.frame import GREY, ChartFrame, case_label, log_axis, shortened
 from rnnbench.report.charts.series import SeriesStyles, series_of
-from rnnbench.report.explanation import roofline
-from rnnbench.report.view import View
+from rnnbench.report.content import explanation
+from rnnbench.report.content.explanation import roofline
+from rnnbench.report.content.view import View
 from rnnbench.results.profile import OUTSIDE, Roofline
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
+from rnnbench.workloads.abilities import profile_categories
 
 _MOST_PANELS = 12
 # From Paul Tol's muted palette, so that no kind of work has a variant's colour.
@@ -35,7 +36,7 @@ def shares(view: View) -> ChartFrame | None:
         return None
     columns = 1 if len(cases) <= 3 else 2
     height = math.ceil(len(cases) / columns) * (0.3 * max(map(len, cases)) + 1.0)
-    fills = dict(zip(view.workload.profile_categories, itertools.cycle(_FILLS)))
+    fills = dict(zip(profile_categories(view.workload), itertools.cycle(_FILLS)))
     fills[OUTSIDE] = "#DDDDDD"
     seen = {k for rows in cases for x in rows for k, v in explanation.shares(x).items() if v}
     legend = [Patch(color=fill, label=name) for name, fill in fills.items() if name in seen]

@@ -20,7 +20,7 @@ from rnnbench.report.charts.frame import (
 )
 from rnnbench.report.charts.series import HOLLOW, SeriesStyles
 from rnnbench.report.charts.slices import THREADS, coordinate, slice_order, slice_title, slices
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -122,7 +122,9 @@ def _draw(
         }
 
     lines = [series(group, estimated=False) for group in shown]
-    note = "Bars are 95% intervals." + " The dashed line is perfect scaling." * bool(ideal_from)
+    note = "Bars are 95% intervals." + (
+        " The dashed line is perfect scaling." if ideal_from else ""
+    )
     if any(row.estimated for row in itertools.chain(*shown)):
         note += " Hollow points are estimated, not measured."
     if any(crossovers(points) for panel in lines for points in panel.values()):

@@ -18,7 +18,7 @@ from rnnbench.report.charts.frame import (
     text_inches,
 )
 from rnnbench.report.charts.series import HOLLOW, SeriesStyles, series_of
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 from rnnbench.units import count_text, figure, ratio_text
@@ -94,9 +94,12 @@ def times(view: View) -> ChartFrame | None:
     return _draw(view, quantity, rows) if rows else None
 
 
-def _label(view: View, row: Row) -> str:
+def _label(row: Row) -> str:
     """The case's heading without what the panel's title says already."""
-    return case_label(row, view.workload.short_title(row.case))
+    title, group = row.case.title, row.case.group
+    if title.startswith(group):
+        return case_label(row, title.removeprefix(group).strip())
+    return case_label(row, title.replace(f" {row.case.mode}", "", 1) if row.case.mode else title)
 
 
 def _panels(
@@ -118,7 +121,7 @@ def _panels(
     if len(groups) > 2 and len(cases) <= _ONE_PANEL_CASES:
         return [_Panel("", [_Line(case_label(x[0]), x) for x in cases])], False
     panels = [
-        _Panel(name, [_Line(_label(view, case[0]), case) for case in cases.values()])
+        _Panel(name, [_Line(_label(case[0]), case) for case in cases.values()])
         for name, cases in groups.items()
     ]
     return panels, False
@@ -163,12 +166,14 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None
     note = count_text(cases, "case")
     note += f" measured, and {len(estimated):,} estimated (hollow)." if estimated else "."
     has_bars = not pooled and any(x.low for x in map(quantity.drawn, rows) if x)
-    note += " Bars are 95% intervals." * has_bars
-    note += f" {view.workload.title_note}" * (not pooled)
+    note += " Bars are 95% intervals." if has_bars else ""
+    note += "" if pooled else f" {view.workload.title_note}"
     width = MARGIN + len(columns) * (labels + plot + 0.3)
     frame = ChartFrame(view, quantity.title, width, height, styles.legend(series), note)
     estimates = [estimate for row in rows if (estimate := quantity.drawn(row))]
-    extent = [value for each in estimates for value in each if value] + [1.0] * quantity.is_ratio
+    extent = [value for each in estimates for value in each if value]
+    if quantity.is_ratio:
+        extent.append(1.0)
     if annotated:
         extent.append(max(extent) * max(max(extent) / min(extent), 1.5) ** 0.16)
     for index, column in enumerate(columns):
@@ -176,7 +181,7 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None
         for panel in column:
             left = MARGIN + labels + index * (labels + plot + 0.3)
             axes = frame.place(left, top + _ABOVE, plot, pitch * len(panel.lines))
-            log_axis(axes.xaxis, extent, int(plot * 2), "x" * quantity.is_ratio)
+            log_axis(axes.xaxis, extent, int(plot * 2), "x" if quantity.is_ratio else "")
             _label_axes(axes, panel, quantity)
             for label in series:
                 _plot_series(axes, panel, quantity, label, series, styles, annotated, pooled)
@@ -230,7 +235,7 @@ def _plot_series(
             axes.hlines(ys, lows, highs, color=style["color"], linewidth=width, zorder=1.9)
         for y, value, high in zip(ys, values, highs, strict=True) if annotated else ():
             axes.annotate(
-                "~" * is_estimate + quantity.text(value),
+                ("~" if is_estimate else "") + quantity.text(value),
                 (high, y),
                 (6, 0),
                 textcoords="offset points",

@@ -17,7 +17,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator
 
-from rnnbench.report.view import View, printable
+from rnnbench.report.content.view import View, printable
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 

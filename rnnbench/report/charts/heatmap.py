@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from rnnbench.report.charts.frame import FONT_SIZE, ChartFrame
 from rnnbench.report.charts.slices import coordinate, slice_order, slice_title, slices
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, ratio_text

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis
 from rnnbench.report.charts.series import SeriesStyles, series_of
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results.latency import throughput
 from rnnbench.results.rows import Row
 

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 
 from rnnbench.report.charts.frame import shortened
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 
 THREADS = "threads"
@@ -34,6 +34,6 @@ def slice_title(view: View, row: Row, axes: tuple[str, ...]) -> str:
     """What the rows of a slice have in common."""
     if axes == (THREADS,):
         return row.heading
-    threads = f"t={row.contender.threads}" * (len(row.run.thread_counts) > 1)
+    threads = f"t={row.contender.threads}" if len(row.run.thread_counts) > 1 else ""
     common = ", ".join(filter(None, [view.workload.describe(row.case, axes), threads]))
     return f"{row.case.group}: {common}" if common else row.case.group

@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator
 from rnnbench.report.charts.frame import ChartFrame, log_axis, plot_line
 from rnnbench.report.charts.series import SeriesStyles, series_of
 from rnnbench.report.charts.slices import coordinate, slices
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 from rnnbench.workloads.charts import TimeCurves
 
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)))

@@ -14,7 +14,7 @@ from rnnbench.report.charts.frame import (
     sidesteps,
 )
 from rnnbench.report.charts.series import SeriesStyles
-from rnnbench.report.view import View
+from rnnbench.report.content.view import View
 
 FEWEST_RUNS = 3
 _MOST_PANELS = 12

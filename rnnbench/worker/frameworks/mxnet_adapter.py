@@ -1,4 +1,4 @@
-"""Loads MXNet and hides the differences between 1.9 and 2.0."""
+"""What a timed task needs of MXNet: its description, its profiler and its memory pool."""
 
 from __future__ import annotations
 
@@ -14,14 +14,13 @@ from typing import Any, Callable
 
 import numpy
 
+from rnnbench.graph.mxnet_api import IS_V2, context, context_of, mx
+
 from .. import memory
 from ..protocol import Job, Unsupported
 from ..task import Array, OperatorTime, Task
-from .mxnet_import import import_mxnet
 
-mx = import_mxnet()
 _OMP_PAUSE_SOFT = 1
-IS_V2 = int(mx.__version__.split(".")[0]) >= 2
 FEATURES = sorted(feature.name for feature in mx.runtime.feature_list() if feature.enabled)
 
 
@@ -55,26 +54,10 @@ def _gpu_names() -> list[str]:
     return [" or ".join(models) or "CUDA device on " + platform.machine()] * count
 
 
-def context(name: str) -> Any:
-    kind, _, index = name.partition(":")
-    return getattr(mx, kind)(int(index or 0))
-
-
-def context_of(array: Any) -> Any:
-    return array.device if IS_V2 and isinstance(array, mx.np.ndarray) else array.context
-
-
 def context_name(array: Any) -> str:
     """As `--ctx` spells it."""
     ctx = context_of(array)
     return f"{ctx.device_type}:{ctx.device_id}" if ctx.device_id else str(ctx.device_type)
-
-
-def gluon_array(values: Array, ctx: Any) -> Any:
-    """An array of the kind that this version's Gluon takes."""
-    if IS_V2:
-        return mx.np.array(values, dtype=values.dtype, device=ctx)
-    return mx.nd.array(values, dtype=values.dtype, ctx=ctx)
 
 
 def array_view(values: Array) -> Any:

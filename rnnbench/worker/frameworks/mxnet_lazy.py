@@ -3,11 +3,12 @@
 import sys
 from types import ModuleType
 
-from .mxnet_import import import_mxnet
+from . import lazy_operators
 
 # MXNet imports this for downloads, which no worker makes.
 sys.modules.setdefault("requests", ModuleType("requests"))
 if sys.version_info < (3, 12):
     # Python's own distutils will do. Through this hook, MXNet would load all of setuptools.
     sys.meta_path[:] = [x for x in sys.meta_path if type(x).__module__ != "_distutils_hack"]
-import_mxnet(lazy=True)
+lazy_operators.install()
+__import__("rnnbench.graph.mxnet_api")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .. import seeded
+from rnnbench.graph import seeded
+
 from ..protocol import Job
 from ..task import Array
 

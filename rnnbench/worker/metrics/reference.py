@@ -53,6 +53,3 @@ class Reference(NumpyTask):
 
     def tensors(self) -> Tensors:
         yield "value", np.array([self._value], float)
-
-
-build = Reference

@@ -4,15 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import (
-    IS_V2,
-    SharedWorkerTask,
-    context,
-    context_name,
-    gluon_array,
-    gpu_count,
-    mx,
-)
+from rnnbench.graph.mxnet_api import IS_V2, context, gluon_array, mx
+
+from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, gpu_count
 from ..protocol import Job, Unsupported
 from ..task import Tensors
 from .data import TOP_K, labels_and_predictions
@@ -58,6 +52,3 @@ class MetricUpdate(SharedWorkerTask):
 
     def kernel(self, primitives: set[str]) -> str:
         return "metric"
-
-
-build = MetricUpdate

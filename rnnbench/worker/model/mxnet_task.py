@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Callable
 
-from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, mx
+from rnnbench.graph.checks import instrumented
+from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.network import Network
+from rnnbench.graph.nodes import Program
+from rnnbench.graph.readers.loading import load
+from rnnbench.graph.rewrite import variants
+from rnnbench.graph.rewrite.variants import Rewrite
+
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name
 from ..protocol import Job, Unsupported
 from ..task import OperatorTime, Tensors
-from . import checking, recurrent_share
-from .loading import load
-from .network import Network
-from .variants import Program, Rewrite
+from . import recurrent_share
 
 
 class ModelTask(MxnetTask):
@@ -43,10 +50,12 @@ class ModelTask(MxnetTask):
     def tensors(self) -> Tensors:
         model, training = load(self.job.spec, self.job.seed), self._training
         outputs = [each.asnumpy() for each in self._network.outputs]
-        yield from checking.in_timed_call(model.graph, training, outputs, self._network.gradients())
-        program, names = checking.checked_program(model, self._rewrite, training)
-        run = checking.mxnet_runner(program, self.ctx, training, self._static)
-        yield from checking.on_each_draw(model, run, names)
+        yield from instrumented.in_timed_call(
+            model.graph, training, outputs, self._network.gradients()
+        )
+        program, names = instrumented.checked_program(model, self._rewrite, training)
+        run = instrumented.mxnet_runner(program, self.ctx, training, self._static)
+        yield from instrumented.on_each_draw(model, run, names)
 
     def devices(self) -> set[str]:
         weights = [each.data() for each in self._network.block.collect_params().values()]
@@ -72,3 +81,12 @@ class ModelTask(MxnetTask):
             return recurrent_share.marked(whole, super().profile(take_steps))
         finally:
             self._network, self.timeline = timed, timeline
+
+
+original, fused = partial(ModelTask, variants.original), partial(ModelTask, variants.fused)
+unfused = partial(ModelTask, variants.unfused)
+
+
+def reference(job: Job) -> ModelTask:
+    """What every variant is held to: the graph as it was saved, whatever `--hybridize` says."""
+    return original(replace(job, hybridize="dynamic"))

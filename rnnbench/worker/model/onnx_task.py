@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping
+from typing import Callable
+
+from rnnbench.graph.checks import instrumented
+from rnnbench.graph.nodes import Program
+from rnnbench.graph.readers.loading import load
+from rnnbench.graph.rewrite import variants
+from rnnbench.graph.writers.onnx_file import export, runner
 
 from ..frameworks.onnxruntime_adapter import OnnxTask, open_session
 from ..protocol import Job, Unsupported, summarize
-from ..task import Array, OperatorTime, Tensors
-from . import checking, variants
-from .constants import RECURRENT
-from .loading import load
-from .onnx_export import export
-
-
-def onnx_runner(session: Any) -> checking.Runner:
-    def run(inputs: Mapping[str, Array]) -> Any:
-        return session.run(None, {x.name: inputs[x.name] for x in session.get_inputs()}), {}
-
-    return run
+from ..task import OperatorTime, Tensors
+from . import RECURRENT
 
 
 class OnnxModel(OnnxTask):
     def __init__(self, job: Job) -> None:
         model = load(job.spec, job.seed)
-        program = variants.fused(variants.Program(model.graph, model.weights), False)
+        program = variants.fused(Program(model.graph, model.weights), False)
         self._exported, inputs = export(program), model.inputs()
         try:
             super().__init__(job, {name: inputs[name] for name in program.graph.input_names()})
@@ -40,10 +36,10 @@ class OnnxModel(OnnxTask):
 
     def tensors(self) -> Tensors:
         model = load(self.job.spec, self.job.seed)
-        yield from checking.in_timed_call(model.graph, False, self.results, {})
-        program, names = checking.checked_program(model, variants.fused, False)
-        run = onnx_runner(open_session(export(program), self.job.threads))
-        yield from checking.on_each_draw(model, run, names)
+        yield from instrumented.in_timed_call(model.graph, False, self.results, {})
+        program, names = instrumented.checked_program(model, variants.fused, False)
+        run = runner(open_session(export(program), self.job.threads))
+        yield from instrumented.on_each_draw(model, lambda inputs: (run(inputs), {}), names)
 
     def profile(self, take_steps: Callable[[], None]) -> list[OperatorTime]:
         return [
@@ -52,6 +48,3 @@ class OnnxModel(OnnxTask):
             else each
             for each in super().profile(take_steps)
         ]
-
-
-build = OnnxModel

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..frameworks.mxnet_adapter import mx
+from rnnbench.graph.checks.kernel_options import ignored_options
+from rnnbench.graph.errors import ModelError
+from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.nodes import Graph, Node
+from rnnbench.graph.readers.loading import MissingShapes, load
+from rnnbench.graph.rewrite.fuse import fuse
+from rnnbench.graph.rewrite.parts import LOOP
+
 from ..protocol import Unsupported
-from .graph import Graph, ModelError, Node
-from .kernel_options import ignored_options
-from .loading import MissingShapes, load
-from .rewrite.fuse import fuse
-from .rewrite.parts import LOOP
 
 
 def describe(spec: dict[str, Any]) -> dict[str, Any]:

@@ -6,13 +6,13 @@ recurrent parts are profiled again on their own.
 
 from __future__ import annotations
 
+from rnnbench.graph.nodes import VARIABLE, Graph, Program, Value, variable
+from rnnbench.graph.readers.loading import Model
+from rnnbench.graph.rewrite.fuse import fuse
+from rnnbench.graph.shapes import annotate
+
 from ..task import OperatorTime
-from .constants import RECURRENT
-from .graph import VARIABLE, Graph, Value, variable
-from .loading import Model
-from .rewrite.fuse import fuse
-from .shapes import annotate
-from .variants import Program
+from . import RECURRENT
 
 
 def recurrent_parts_alone(program: Program, training: bool) -> Model | None:

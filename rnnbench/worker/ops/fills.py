@@ -7,7 +7,8 @@ from typing import Callable, NamedTuple, Tuple
 
 import numpy as np
 
-from .. import seeded
+from rnnbench.graph import seeded
+
 from ..task import Array
 
 Shape = Tuple[int, ...]

@@ -32,6 +32,3 @@ class InNumpy(memory.AddedMemory, NumpyTask):
     def tensors(self) -> Tensors:
         for index, output in enumerate(self._outputs):
             yield f"output {index}", self._call.inputs.comparable(np.asarray(output))
-
-
-build = InNumpy

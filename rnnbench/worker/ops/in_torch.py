@@ -60,6 +60,3 @@ class InTorch(memory.AddedMemory, TorchTask):
 
     def kernel(self, primitives: set[str]) -> str:
         return "onednn" if primitives - {"reorder"} else "torch"
-
-
-build = InTorch

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import seeded
+from rnnbench.graph import seeded
+
 from ..protocol import Job, Unsupported, summarize
 from ..task import Array
 from .fills import Draw

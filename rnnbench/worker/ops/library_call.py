@@ -16,9 +16,7 @@ from .rule import Operator
 from .rules import rule_for
 
 _INDICES = ("indices", "index", "Embedding data")
-_OTHER_GRADIENTS = {
-    "broadcast_mod": "the libraries round the quotient in its gradient differently",
-}
+_OTHER_GRADIENTS = {"broadcast_mod": "the libraries round the quotient in its gradient differently"}
 
 
 def key_in(table: Table, operator: Operator) -> str:

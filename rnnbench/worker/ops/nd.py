@@ -6,7 +6,8 @@ import re
 from functools import partial
 from typing import Any, Callable
 
-from ..frameworks.mxnet_adapter import mx
+from rnnbench.graph.mxnet_api import mx
+
 from ..task import Array
 from .operator_task import OperatorTask
 
@@ -29,6 +30,3 @@ class Classic(OperatorTask):
         names = self.job.spec["inputs"]
         weights = [at for at, name in enumerate(names) if re.fullmatch(r"weight(_\d+)?", name)]
         return lambda *arrays: call(*arrays, out=[arrays[at] for at in weights])
-
-
-build = Classic

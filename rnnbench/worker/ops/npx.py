@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Callable
 
-from ..frameworks.mxnet_adapter import mx
+from rnnbench.graph.mxnet_api import mx
+
 from ..protocol import Unsupported
 from .names import snake_case
 from .operator_task import OperatorTask
@@ -24,6 +25,3 @@ class Extension(OperatorTask):
             # The two APIs have different defaults.
             params["no_bias"] = "bias" not in self.job.spec["inputs"]
         return partial(function, **params)
-
-
-build = Extension

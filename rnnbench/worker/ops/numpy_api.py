@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any, Callable
 
-from ..frameworks.mxnet_adapter import IS_V2, mx
+from rnnbench.graph.mxnet_api import IS_V2, mx
+
 from ..protocol import Unsupported
 from .names import numpy_name
 from .operator_task import OperatorTask
@@ -46,6 +47,3 @@ class NumpyStyle(OperatorTask):
         if name in _TAKE_A_LIST:
             return lambda *arrays: call(list(arrays))
         return (lambda data: call(data, *positional)) if positional else call
-
-
-build = NumpyStyle

@@ -8,7 +8,9 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, mx
+from rnnbench.graph.mxnet_api import mx
+
+from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name
 from ..protocol import Job, Unsupported, summarize
 from ..task import Array, Tensors
 from . import registry

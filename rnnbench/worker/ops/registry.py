@@ -7,7 +7,8 @@ import re
 from functools import lru_cache
 from typing import Any, Sequence
 
-from ..frameworks.mxnet_adapter import mx
+from rnnbench.graph.mxnet_api import mx
+
 from ..protocol import summarize
 from . import counterparts_numpy, counterparts_torch
 from .fills import Shape

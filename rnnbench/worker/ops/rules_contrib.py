@@ -80,8 +80,7 @@ RULES = [
     ),
     _pooled("ROIAlign", params={"pooled_size": (4, 4), "spatial_scale": 1.0}),
     _pooled(
-        "PSROIPooling",
-        params={"spatial_scale": 1.0, "output_dim": _per_group, "pooled_size": 2},
+        "PSROIPooling", params={"spatial_scale": 1.0, "output_dim": _per_group, "pooled_size": 2}
     ),
     _pooled(
         "DeformablePSROIPooling",
@@ -102,21 +101,13 @@ RULES = [
     ),
     _rule("BatchNormWithReLU", shape=_MAPS, fills={"gamma moving_var": POSITIVE}, in_place=True),
     _attending("interleaved_matmul_selfatt_qk", shape=(64, 8, 768)),
-    _attending(
-        "interleaved_matmul_selfatt_valatt",
-        shape=(64, 8, 768),
-        shapes=_attention,
-    ),
+    _attending("interleaved_matmul_selfatt_valatt", shape=(64, 8, 768), shapes=_attention),
     _attending(
         "interleaved_matmul_encdec_qk",
         shape=(64, 8, 256),
         shapes=lambda s, _: [s, (*s[:2], 2 * s[2])],
     ),
-    _attending(
-        "interleaved_matmul_encdec_valatt",
-        shape=(64, 8, 512),
-        shapes=_attention,
-    ),
+    _attending("interleaved_matmul_encdec_valatt", shape=(64, 8, 512), shapes=_attention),
     _forward("box_nms", shape=(4, 1000, 6), fill=BOXES),
     _forward("box_iou", shape=(512, 4), shapes=lambda s, _: [s, s], fill=BOXES),
     _forward("box_decode", shape=(4, 4096, 4), shapes=lambda s, _: [s, (1, *s[1:])], fill=BOXES),
@@ -147,11 +138,7 @@ RULES = [
         inputs=lambda _, s, p: {"data": s, "index": (s[p.get("axis", 0)],)},
         fills={"index": indices(lambda _: 4)},
     ),
-    _rule(
-        "index_copy",
-        shapes=lambda s, _: [s, s[:1], s],
-        fills={"index_vector": DISTINCT_PLACES},
-    ),
+    _rule("index_copy", shapes=lambda s, _: [s, s[:1], s], fills={"index_vector": DISTINCT_PLACES}),
     _forward("index_array", shape=(256, 256)),
     _forward("arange_like allclose"),
     _rule("div_sqrt_dim round_ste sign_ste"),

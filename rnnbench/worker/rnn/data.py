@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from .. import seeded
+from rnnbench.graph import seeded
+
 from ..protocol import Job
 from ..task import Array
 from .spec import HEAD_CLASSES, RnnSpec

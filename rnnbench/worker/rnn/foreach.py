@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .gluon_block import SequenceBlock
+from rnnbench.gluon.sequence_block import SequenceBlock
+
 from .gluon_cells import GluonCells
 from .spec import RnnSpec
 
@@ -39,6 +40,3 @@ class Looped(SequenceBlock):
 class Foreach(GluonCells):
     def stack(self, layers: list[list[Any]]) -> Any:
         return Looped(self.spec, layers)
-
-
-build = Foreach

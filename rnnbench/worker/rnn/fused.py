@@ -1,11 +1,12 @@
-"""`fused`: the stock `gluon.rnn` layer."""
+"""`fused` and `native`: the stock `gluon.rnn` layer."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..frameworks.mxnet_adapter import IS_V2, mx
-from ..protocol import Unsupported
+from rnnbench.graph.mxnet_api import IS_V2, mx
+
+from ..protocol import Job, Unsupported
 from .gluon_task import FLAT, GluonRnn
 
 _ONLY_LSTM = "Gluon's layer passes sequence lengths on only for an LSTM"
@@ -48,4 +49,8 @@ class Fused(GluonRnn):
             raise
 
 
-build = Fused
+def native(job: Job) -> Fused:
+    """The stock layer, in a worker that was started without oneDNN's RNN kernel."""
+    if job.on_gpu:
+        raise Unsupported("it turns off oneDNN, which only the CPU uses")
+    return Fused(job)

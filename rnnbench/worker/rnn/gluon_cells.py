@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import IS_V2, mx
+from rnnbench.graph.mxnet_api import IS_V2, mx
+
 from ..task import Array
 from .gluon_task import GluonRnn
 

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from typing import Any, Callable
 
 import numpy as np
 
-from ..frameworks.mxnet_adapter import (
-    FEATURES,
-    IS_V2,
-    MxnetTask,
-    array_view,
-    context_name,
-    gluon_array,
-    mx,
-)
+from rnnbench.graph.mxnet_api import IS_V2, gluon_array, mx
+
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, array_view, context_name
 from ..protocol import Job, Unsupported
 from ..task import Array, Tensors
 from .data import RnnData
@@ -141,9 +134,8 @@ class GluonRnn(MxnetTask):
             if name != FLAT:
                 yield f"{prefix} {name}", values
                 continue
-            for part, shape in self.spec.weight_shapes().items():
-                piece, values = np.split(values, [math.prod(shape)])
-                yield f"{prefix} {part}", piece.reshape(shape)
+            for part, (start, end) in self.spec.weight_spans().items():
+                yield f"{prefix} {part}", values[start:end].reshape(self._data.shapes[part])
 
     def devices(self) -> set[str]:
         arrays = self._given + self._results

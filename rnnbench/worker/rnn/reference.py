@@ -123,6 +123,3 @@ class Reference(NumpyTask):
 
     def tensors(self) -> Tensors:
         return iter(self._results.items())
-
-
-build = Reference

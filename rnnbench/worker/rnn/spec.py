@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, Iterator
+from typing import Any
 
-GATES = {"lstm": 4, "gru": 3, "rnn-relu": 1, "rnn-tanh": 1}
+from rnnbench.graph.layout import Layout
+
 HEAD_CLASSES = 10
 
 
 @dataclass(frozen=True)
-class RnnSpec:
+class RnnSpec(Layout):
     cell: str
     mode: str
     batch: int
@@ -50,64 +49,9 @@ class RnnSpec:
     def training(self) -> bool:
         return self.mode == "training"
 
-    @property
-    def family(self) -> str:
-        """`LSTM`, `GRU` or `RNN`, as Gluon, PyTorch and ONNX all name it."""
-        return self.cell.partition("-")[0].upper()
-
-    @property
-    def activation(self) -> str:
-        """Empty for the gated cells, which have no choice."""
-        return self.cell.partition("-")[2]
-
-    @property
-    def directions(self) -> str:
-        return "lr" if self.bidirectional else "l"
-
-    @property
-    def width(self) -> int:
-        """The features that a layer puts out."""
-        return self.output * len(self.directions)
-
-    @property
-    def output(self) -> int:
-        """The features that a cell puts out, and takes back."""
-        return self.projection or self.hidden
-
-    def state_shapes(self, batch: int) -> list[tuple[int, int, int]]:
-        sizes = (self.output, self.hidden)[: len(self.state_names)]
-        return [(self.layers * len(self.directions), batch, size) for size in sizes]
-
-    @property
-    def state_names(self) -> tuple[str, ...]:
-        return ("state_h", "state_c") if self.cell == "lstm" else ("state_h",)
-
-    @cached_property
-    def parameters(self) -> int:
-        return sum(math.prod(shape) for shape in self.weight_shapes().values())
-
     def sequence_shape(self, *features: int) -> tuple[int, ...]:
         leading = (self.steps, self.batch) if self.layout == "TNC" else (self.batch, self.steps)
         return (*leading, *features)
-
-    def cells(self) -> Iterator[tuple[str, int]]:
-        """Each cell's name and input size, by layer and then direction, as states are stacked."""
-        for layer in range(self.layers):
-            for direction in self.directions:
-                yield f"{direction}{layer}", self.width if layer else self.input
-
-    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        """In the order of the RNN operator's flat parameter: all weights, then all biases."""
-        rows = GATES[self.cell] * self.hidden
-        shapes: dict[str, tuple[int, ...]] = {}
-        for cell, inputs in self.cells():
-            shapes[f"{cell}_i2h_weight"] = (rows, inputs)
-            shapes[f"{cell}_h2h_weight"] = (rows, self.output)
-            if self.projection:
-                shapes[f"{cell}_h2r_weight"] = (self.projection, self.hidden)
-        for cell, _ in self.cells():
-            shapes[f"{cell}_i2h_bias"] = shapes[f"{cell}_h2h_bias"] = (rows,)
-        return shapes
 
     def head_shapes(self) -> dict[str, tuple[int, ...]]:
         if not self.full_step:

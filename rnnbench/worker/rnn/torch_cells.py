@@ -45,6 +45,3 @@ class TorchCells(TorchRnn):
 
     def kernel(self, primitives: set[str]) -> str:
         return "cells"
-
-
-build = TorchCells

@@ -13,7 +13,7 @@ from .torch_task import TORCH_NAMES, TorchRnn
 def _torch_name(name: str) -> str:
     cell, role = name.split("_", 1)
     stem = "weight_hr" if role == "h2r_weight" else TORCH_NAMES[role]
-    return f"{stem}_l{cell[1:]}" + "_reverse" * (cell[0] == "r")
+    return f"{stem}_l{cell[1:]}" + ("_reverse" if cell[0] == "r" else "")
 
 
 class TorchLayer(TorchRnn):
@@ -45,6 +45,3 @@ class TorchLayer(TorchRnn):
         if self.job.on_gpu:
             return "cudnn"
         return "onednn" if "rnn" in primitives else "native"
-
-
-build = TorchLayer

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frameworks.mxnet_adapter import mx
-from .gluon_block import SequenceBlock
+from rnnbench.gluon.sequence_block import SequenceBlock
+from rnnbench.graph.mxnet_api import mx
+
 from .gluon_cells import GluonCells
 from .spec import RnnSpec
 
@@ -34,6 +35,3 @@ class Unrolled(SequenceBlock):
 class Unfused(GluonCells):
     def stack(self, layers: list[list[Any]]) -> Any:
         return Unrolled(self.spec, layers)
-
-
-build = Unfused

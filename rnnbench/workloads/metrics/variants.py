@@ -2,5 +2,5 @@
 
 from rnnbench.workloads.variant import Variant
 
-VARIANTS = [Variant("mxnet", "mxnet", ".metrics.update")]
-REFERENCE = Variant("reference", "numpy", ".metrics.reference")
+VARIANTS = [Variant("mxnet", "mxnet", ".metrics.update:MetricUpdate")]
+REFERENCE = Variant("reference", "numpy", ".metrics.reference:Reference")

@@ -51,13 +51,16 @@ def metric_cases(options: MetricsOptions, contexts: Sequence[str]) -> CaseList:
         )
     ]
     unused = "f1" in names and any(count != 2 for count in options.classes)
-    return CaseList(cases, ["f1 is measured with 2 classes, whatever --classes says."] * unused)
+    return CaseList(
+        cases, ["f1 is measured with 2 classes, whatever --classes says."] if unused else []
+    )
 
 
 def _case(name: str, batch: int, classes: int, dtype: str, prediction: str, label: str) -> Case:
     params = {"batch": batch, "classes": classes, "prediction_ctx": prediction, "label_ctx": label}
-    extras = [dtype] * (dtype != "float32")
-    extras += [f"pred-{prediction}", f"label-{label}"] * ((prediction, label) != ("cpu", "cpu"))
+    extras = [] if dtype == "float32" else [dtype]
+    if (prediction, label) != ("cpu", "cpu"):
+        extras += [f"pred-{prediction}", f"label-{label}"]
     return Case(
         id="-".join([name, f"b{batch}", f"c{classes}", *extras]),
         title=" ".join([name, f"{batch}x{classes}", *extras]),
@@ -107,14 +110,12 @@ class MetricsWorkload(Workload):
     def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
         return element_limit({"the prediction": _elements(case)}, target.build_features)
 
-    def devices(self, case: Case, ctx: str) -> list[str]:
-        return [case.spec["params"][role] for role in ("prediction_ctx", "label_ctx")]
-
     def checks(self, case: Case) -> Checks:
         params = case.spec["params"]
         sizes = {"batch": 16, "classes": min(params["classes"], 32)}
         small = {**case.spec, "batch": 16, "params": {**params, **sizes}}
-        return Checks(_TOLERANCES[case.spec["dtype"]], case.spec, small)
+        devices = params["prediction_ctx"], params["label_ctx"]
+        return Checks(_TOLERANCES[case.spec["dtype"]], case.spec, small, devices=devices)
 
     def columns(self, case: Case) -> dict[str, Any]:
         return {**case.spec, "params": json.dumps(case.spec["params"])}

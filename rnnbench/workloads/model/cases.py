@@ -118,7 +118,8 @@ def _overview(found: files.ModelFiles, specs: list[Spec], answers: list[Any]) ->
         + f", {count_text(len(first['parts']), 'recurrent part')}."
     ]
     lines += [f"  {part}" for part in first["parts"][:_LISTED]]
-    lines += [f"  and {len(first['parts']) - _LISTED} more"] * (len(first["parts"]) > _LISTED)
+    if len(first["parts"]) > _LISTED:
+        lines.append(f"  and {len(first['parts']) - _LISTED} more")
     if len(by_mode) > 1:
         other = [x for x in by_mode["training"]["parts"] if x not in first["parts"]]
         lines += [f"  in training, {part}" for part in other[:_LISTED]]

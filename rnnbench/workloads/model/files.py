@@ -72,7 +72,7 @@ def _with_weights(graph: Path) -> ModelFiles:
     if epochs:
         last = epochs[max(epochs)]
         several = f"Of {len(epochs)} epochs, the last is used: {last.name}; --params picks another."
-        return ModelFiles(graph, last, [several] * (len(epochs) > 1))
+        return ModelFiles(graph, last, [several] if len(epochs) > 1 else [])
     if len(beside) == 1 and len(_listed(graph.parent, ".json")) <= 1:
         return ModelFiles(graph, beside[0], [f"The weights are taken from {beside[0].name}."])
     seeded = "No weights were found beside the graph, so seeded ones are used; --params names them."

@@ -22,7 +22,7 @@ def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]
         raise UsageError(f"a model is a path or a HybridBlock, not a {type(model).__name__}")
     if not is_path:
         # This loads MXNet, which whoever holds a block has loaded already.
-        live = importlib.import_module("rnnbench.worker.model.live")
+        live = importlib.import_module("rnnbench.graph.readers.live")
         names, inputs = _named(inputs, live)
         prefix = folder / (re.sub(r"\W", "", type(model).__name__) or "block")
         modes = parse(ModelOptions, {} if mode is None else {"mode": mode}).mode or ("inference",)

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from rnnbench.errors import UsageError
+from rnnbench.graph.writers import FORMATS
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.store import writing
 from rnnbench.values import stored_path
-from rnnbench.workloads.base import AskAs, Delivery, Surroundings
+from rnnbench.workloads.abilities import AskAs, Delivery
+from rnnbench.workloads.base import Surroundings
 from rnnbench.workloads.model.files import ModelFiles
 
-_FILES = {"fused": ("fused-symbol.json", "fused-0000.params"), "onnxruntime": ("model.onnx",)}
+_FORMATS = {"fused": "mxnet", "onnxruntime": "onnx"}
+_FILES = {variant: FORMATS[name].files for variant, name in _FORMATS.items()}
 
 
 def request(
@@ -101,7 +104,7 @@ def _save(wanted: dict[str, str], rows: list[Row], ask: AskAs) -> dict[str, Any]
     is_onnx, made_here = variant == "onnxruntime", not folder.exists()
     settings = first.run.settings
     common = {
-        "as_onnx": is_onnx,
+        "to": _FORMATS[variant],
         "shown": wanted["shown"],
         "seed": settings.seed,
         "ctx": settings.ctx,
@@ -109,7 +112,7 @@ def _save(wanted: dict[str, str], rows: list[Row], ask: AskAs) -> dict[str, Any]
 
     def attempt(scratch: str, specs: list[Any]) -> dict[str, Any]:
         arguments = common | {"folder": scratch, "specs": specs}
-        answer: dict[str, Any] = ask(first, ".model.saving", "save", arguments)
+        answer: dict[str, Any] = ask(first, "rnnbench.graph.saving", "save", arguments)
         if "problem" in answer:
             raise UsageError(f"saving in {folder} failed: {answer['problem']}")
         return answer

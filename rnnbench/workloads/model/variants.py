@@ -13,9 +13,9 @@ _mxnet = partial(
 )
 
 VARIANTS = [
-    _mxnet("fused", module=".model.fused"),
-    _mxnet("original", module=".model.original", stepwise=True),
-    _mxnet("unfused", module=".model.unfused", stepwise=True),
-    Variant("onnxruntime", "onnxruntime", ".model.onnx_task", preload=LAZY_MXNET),
+    _mxnet("fused", module=".model.mxnet_task:fused"),
+    _mxnet("original", module=".model.mxnet_task:original", stepwise=True),
+    _mxnet("unfused", module=".model.mxnet_task:unfused", stepwise=True),
+    Variant("onnxruntime", "onnxruntime", ".model.onnx_task:OnnxModel", preload=LAZY_MXNET),
 ]
-REFERENCE = _mxnet("reference", module=".model.reference", stepwise=True)
+REFERENCE = _mxnet("reference", module=".model.mxnet_task:reference", stepwise=True)

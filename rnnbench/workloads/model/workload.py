@@ -8,15 +8,17 @@ from typing import Any
 import msgspec
 
 from rnnbench.errors import UsageError
+from rnnbench.graph.checks.compare import TOLERANCES
 from rnnbench.results.model import Case, ProfileEntry, Run
 from rnnbench.results.profile import shares
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.units import ratio_text
 from rnnbench.values import ITEM_BYTES
-from rnnbench.worker.model.constants import RECURRENT, TOLERANCES
+from rnnbench.worker.model import RECURRENT
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
+from rnnbench.workloads.abilities import AskAs, Delivering, Delivery, Profilable
 from rnnbench.workloads.base import Checks, Cost, Workload
 from rnnbench.workloads.charts import Curve, Dimension
 from rnnbench.workloads.model import files, saving
@@ -50,7 +52,7 @@ class _Spec(msgspec.Struct):
     size: _Size
 
 
-class ModelWorkload(Workload):
+class ModelWorkload(Workload, Profilable, Delivering):
     name = "model"
     default_variants = ("original", "fused")
     baseline = "original"
@@ -72,20 +74,17 @@ class ModelWorkload(Workload):
     def check_spec(self, spec: base.Spec) -> None:
         msgspec.convert(spec, _Spec)
 
-    def features(self, case: Case) -> list[str]:
-        return ["training"] * self.trains(case)
-
     def guess(self, case: Case, variant: Variant) -> Cost:
         size = case.spec["size"]
         step = size["products"] / 3e10 + size["values"] * 1e-9 + size["nodes"] * 1e-5
-        step *= 3 if self.trains(case) else 1
+        step *= 3 if case.trains else 1
         return Cost(step + 1e-4, 0.2 + size["nodes"] * 3e-4 + size["weights"] * 3e-8 + 2 * step)
 
     def position(self, case: Case) -> Sequence[float]:
-        return math.log(1 + case.spec["size"]["values"]), 3.0 * self.trains(case)
+        return math.log(1 + case.spec["size"]["values"]), 3.0 * case.trains
 
     def memory(self, case: Case, variant: Variant) -> float:
-        size, training = case.spec["size"], self.trains(case)
+        size, training = case.spec["size"], case.trains
         # Inference reuses the memory of values that are no longer needed.
         elements = size["weights"] * (10 if training else 6) + size["values"] * (
             2 if training else 0.5
@@ -110,7 +109,7 @@ class ModelWorkload(Workload):
             if files.digest(path) != digest:
                 raise UsageError(f"cannot resume: {path} has changed since the run began")
 
-    def deliver(self, run: Run, cases: list[list[Row]], ask: base.AskAs) -> base.Delivery:
+    def deliver(self, run: Run, cases: list[list[Row]], ask: AskAs) -> Delivery:
         return saving.deliver(run.delivery, cases, ask)
 
     def columns(self, case: Case) -> dict[str, Any]:

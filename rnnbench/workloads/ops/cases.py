@@ -185,7 +185,7 @@ def _case(
     call: _Call, plan: dict[str, Any], entry: Entry, mode: str, dtype: str, named: bool
 ) -> Case:
     params = plan.get("params") or {**({"data": call.shape} if call.shape else {}), **call.given}
-    extras = [dtype] * (dtype != "float32")
+    extras = [] if dtype == "float32" else [dtype]
     if call.arrays:
         extras.append(hashlib.sha256(json.dumps(call.arrays).encode()).hexdigest()[:8])
     shape = plan.get("shape") or call.shape
@@ -228,7 +228,7 @@ def ops_cases(options: OpsOptions, ask: Ask) -> CaseList:
                 cases += [_case(call, plan, entry, mode, dtype, named) for dtype in call.dtypes]
     check_count(len(cases))
     note = "The inputs were given from Python, so the command alone does not repeat them."
-    return CaseList(_share_with_aliases(distinct(cases), catalog), [note] * bool(options.inputs))
+    return CaseList(_share_with_aliases(distinct(cases), catalog), [note] if options.inputs else [])
 
 
 def _share_with_aliases(cases: list[Case], catalog: Mapping[str, Entry]) -> list[Case]:

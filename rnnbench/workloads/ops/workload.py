@@ -4,6 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.ops.rule import matches
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
+from rnnbench.workloads.abilities import Profilable
 from rnnbench.workloads.base import Checks, Cost, Effect, Workload, element_limit
 from rnnbench.workloads.ops.cases import ops_cases
 from rnnbench.workloads.ops.opperf import opperf_layout
@@ -70,10 +72,10 @@ def _length_effects(spec: base.Spec) -> list[Effect]:
     params = {k: v for k, v in spec["params"].items() if "sequence_length" not in k}
     full = padded | {"params": params, "inputs": spec["inputs"][:-1]}
     complaint = "the kernel ({kernel}) ignores the lengths: its output is the same without them"
-    return [Effect(padded, full, complaint)] * (params["data"][0] > 1)
+    return [Effect(padded, full, complaint)] if params["data"][0] > 1 else []
 
 
-class OpsWorkload(Workload):
+class OpsWorkload(Workload, Profilable):
     name = "ops"
     default_variants = ("nd",)
     baseline = "nd"
@@ -82,7 +84,7 @@ class OpsWorkload(Workload):
     reference = REFERENCE
     sampling_s = 0.1
     shows_percentiles = True
-    exports = ("opperf",)
+    exports = MappingProxyType({"opperf": opperf_layout})
 
     def cases(self, options: OpsOptions, surroundings: base.Surroundings) -> base.CaseList:
         return ops_cases(options, surroundings.ask)
@@ -93,9 +95,6 @@ class OpsWorkload(Workload):
     def check_spec(self, spec: base.Spec) -> None:
         checked = msgspec.convert(spec, _Spec)
         msgspec.convert([checked.params.get(name) for name in checked.inputs], list[base.Shape])
-
-    def features(self, case: Case) -> list[str]:
-        return ["training"] * self.trains(case)
 
     def guess(self, case: Case, variant: Variant) -> Cost:
         elements = sum(_elements(case).values())
@@ -162,9 +161,6 @@ class OpsWorkload(Workload):
     def columns(self, case: Case) -> dict[str, Any]:
         return {**case.spec, "params": json.dumps(case.spec["params"])}
 
-    def short_title(self, case: Case) -> str:
-        return case.title.replace(f" {case.spec['mode']}", "", 1)
-
     def advice(self, cases: list[list[Row]]) -> list[str]:
         leads: dict[str, list[tuple[float, str, str]]] = {}
         for rows in (each for each in cases if not each[0].case.alias_of):
@@ -191,6 +187,3 @@ class OpsWorkload(Workload):
             else f"MXNet is nowhere clearly behind {library}."
             for library, found in leads.items()
         ]
-
-    def export(self, name: str, cases: list[list[Row]]) -> Any:
-        return opperf_layout(cases)

@@ -38,7 +38,12 @@ def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
         spec.dtype: spec.dtype != "float32",
     }
     extras = [trait for trait, present in traits.items() if present]
-    sizes = [spec.batch, spec.steps, *([spec.input] * (spec.input != spec.hidden)), spec.hidden]
+    sizes = [
+        spec.batch,
+        spec.steps,
+        *([] if spec.input == spec.hidden else [spec.input]),
+        spec.hidden,
+    ]
     dimensions = f"b{spec.batch}-t{spec.steps}-i{spec.input}-h{spec.hidden}"
     return Case(
         id="-".join([spec.cell, spec.mode, dimensions, *extras]),

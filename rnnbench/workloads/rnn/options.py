@@ -7,9 +7,9 @@ from functools import partial
 
 from rnnbench import values
 from rnnbench.errors import UsageError
+from rnnbench.graph.layout import GATES
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
-from rnnbench.worker.rnn.spec import GATES
 from rnnbench.workloads.shared_options import dtype_option, mode_option
 
 PRESETS = ("deepbench", "deepbench-train", "deepbench-server", "deepbench-device", "gluon", "quick")

@@ -285,7 +285,8 @@ class _Table:
         [cell] = named
         how = "each row's text" if in_row else f"line {where}"
         note = f"{self._source}: rows with no cell column take their cell from {how}."
-        self.notes += [note] * (note not in self.notes)
+        if note not in self.notes:
+            self.notes.append(note)
         return cell
 
     def _check_spacing(self, line: int, cells: list[str]) -> None:

@@ -11,14 +11,14 @@ _WITHOUT_ONEDNN = {"MXNET_USE_MKLDNN_RNN": "0", "MXNET_USE_ONEDNN_RNN": "0"}
 _gluon = partial(Variant, hybridizes=True, preload=LAZY_MXNET)
 
 VARIANTS = [
-    _gluon("fused", "mxnet", ".rnn.fused", _ALL),
-    _gluon("unfused", "mxnet", ".rnn.unfused", _ALL, stepwise=True),
-    _gluon("packed", "mxnet", ".rnn.packed", USUAL | {PROJECTION}),
-    _gluon("native", "mxnet", ".rnn.native", _ALL, _WITHOUT_ONEDNN),
-    _gluon("foreach", "mxnet", ".rnn.foreach", USUAL | {PROJECTION}, stepwise=True),
-    Variant("torch", "torch", ".rnn.torch_layer", _ALL),
-    Variant("torch-cells", "torch", ".rnn.torch_cells", USUAL, stepwise=True),
-    Variant("onnxruntime", "onnxruntime", ".rnn.onnx_graph", frozenset({LENGTHS})),
-    _gluon("layerwise", "mxnet", ".rnn.layerwise", _ALL),
+    _gluon("fused", "mxnet", ".rnn.fused:Fused", _ALL),
+    _gluon("unfused", "mxnet", ".rnn.unfused:Unfused", _ALL, stepwise=True),
+    _gluon("packed", "mxnet", ".rnn.flat:Packed", USUAL | {PROJECTION}),
+    _gluon("native", "mxnet", ".rnn.fused:native", _ALL, _WITHOUT_ONEDNN),
+    _gluon("foreach", "mxnet", ".rnn.foreach:Foreach", USUAL | {PROJECTION}, stepwise=True),
+    Variant("torch", "torch", ".rnn.torch_layer:TorchLayer", _ALL),
+    Variant("torch-cells", "torch", ".rnn.torch_cells:TorchCells", USUAL, stepwise=True),
+    Variant("onnxruntime", "onnxruntime", ".rnn.onnx_graph:OnnxRnn", frozenset({LENGTHS})),
+    _gluon("layerwise", "mxnet", ".rnn.flat:Layerwise", _ALL),
 ]
-REFERENCE = Variant("reference", "numpy", ".rnn.reference")
+REFERENCE = Variant("reference", "numpy", ".rnn.reference:Reference")

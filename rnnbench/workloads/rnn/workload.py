@@ -7,13 +7,15 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from rnnbench.graph.layout import GATES
 from rnnbench.results.model import Case, ProfileEntry
 from rnnbench.results.profile import Traffic
 from rnnbench.results.rows import Row
 from rnnbench.values import ITEM_BYTES
-from rnnbench.worker.rnn.spec import GATES, RnnSpec
+from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
+from rnnbench.workloads.abilities import Estimable, Profilable
 from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Effect, Workload, element_limit
 from rnnbench.workloads.charts import Curve, Dimension, Heatmap
 from rnnbench.workloads.rnn import advice, profile
@@ -64,8 +66,9 @@ def _cell_steps(spec: RnnSpec) -> int:
     return spec.steps * spec.layers * len(spec.directions)
 
 
-class RnnWorkload(Workload):
+class RnnWorkload(Workload, Estimable, Profilable):
     name = "rnn"
+    command, profile_command = "run", "explain"
     default_variants = ("fused", "unfused")
     baseline = "unfused"
     options = RnnOptions
@@ -83,9 +86,6 @@ class RnnWorkload(Workload):
 
     def cases(self, options: RnnOptions, surroundings: base.Surroundings) -> base.CaseList:
         return rnn_cases(options)
-
-    def command(self, options: RnnOptions) -> str:
-        return "explain" if options.explain else "run"
 
     def profiled(self, options: RnnOptions) -> bool:
         return options.explain

@@ -1,0 +1,113 @@
+"""The block that `fuse` hands out. It has a graph for each mode in which the original differs."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Mapping
+
+from rnnbench.graph.errors import ModelError, summarize
+from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.readers import live
+from rnnbench.graph.readers.live import INFERENCE, Mode
+
+from .stand_in import CALLS, StandIn, WrongShape
+
+
+@dataclass(eq=False)
+class Branch:
+    """What the block does in one mode: run a graph, call the original, or refuse."""
+
+    outputs: Any = None
+    """Symbols, nested as the original returns them."""
+    original: Any = None
+    refusal: str = ""
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: list[Any]
+    """Symbols, in the order of the original's arguments."""
+    takes: str
+    """Their free and fixed sizes, in words."""
+    checked_on: list[str] = field(default_factory=list)
+
+
+class FusedBlock(StandIn, mx.gluon.SymbolBlock):
+    """Is called as the block that it was made from."""
+
+    def __init__(
+        self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
+    ) -> None:
+        """Its own graph, which `export` writes, is that of inference."""
+        super().__init__(_outputs(branches[INFERENCE]), signature.inputs, shared)
+        self._signature, self._branches = signature, dict(branches)
+        for branch in (each for each in branches.values() if each.outputs is not None):
+            for symbol in live.leaves(branch.outputs):
+                for name in symbol.list_inputs():
+                    if shared is not None and name in shared:
+                        self.params.get(name)
+
+    @property
+    def checked(self) -> str:
+        """Which sizes it takes, and on what it was compared with the original."""
+        return (
+            f"It takes {self._signature.takes}. Checked on {'; '.join(self._signature.checked_on)}."
+        )
+
+    def name_parameters(self, names: Mapping[str, Any], prefix: str) -> None:
+        """`save_parameters` and `load_parameters` use these names."""
+        self._reg_params, self._prefix = dict(names), prefix
+
+    def forward(self, *inputs: Any) -> Any:
+        branch = self._branches[live.current_mode()]
+        if branch.refusal:
+            raise ModelError(branch.refusal)
+        if branch.warning:
+            warnings.warn(branch.warning, stacklevel=3)
+        if branch.original is not None:
+            return branch.original(*inputs)
+        given = list(live.leaves(inputs))
+        if len(given) != (count := len(self._signature.inputs)):
+            raise WrongShape(f"the block was fused on {count} arrays, and was given {len(given)}")
+        with CALLS:
+            # One for each mode, so that each keeps its memory and its prepared weights.
+            graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
+            if isinstance(given[0], mx.sym.Symbol):
+                names = (each.name for each in self._signature.inputs)
+                symbols = dict(zip(names, given))
+                return live.composed(graph._cached_graph[1], symbols, graph._out_format)
+            try:
+                with given[0].context:
+                    return graph._call_cached_op(*given)
+            except mx.MXNetError as error:
+                self._compiled = None  # a static graph does not survive an error
+                shapes = ", ".join(str(each.shape) for each in given)
+                raise WrongShape(
+                    f"the fused block takes {self._signature.takes}, and was given {shapes}: "
+                    f"{summarize(error)}"
+                ) from None
+
+    def _compile(self, branch: Branch, flags: dict[str, Any]) -> Any:
+        graph = mx.gluon.SymbolBlock(_outputs(branch), self._signature.inputs, self.params)
+        graph.hybridize(**flags)
+        if self._callback:
+            graph.register_op_hook(self._callback, self._monitor_all)
+        return graph
+
+    def export(self, path: Any, *arguments: Any, **options: Any) -> Any:
+        """Gluon takes the parameters from a compiled graph, which this block never makes itself."""
+        used = self._cached_graph[1].list_inputs()
+        self._cached_op_args = [(False, self.params[x]) for x in used if x in self.params]
+        return super().export(path, *arguments, **options)
+
+    def reset_ctx(self, ctx: Any) -> None:
+        self._compiled = None
+        self.collect_params().reset_ctx(ctx)
+
+
+def _outputs(branch: Branch) -> list[Any]:
+    """SymbolBlock unwraps a list of one, which the original may really return."""
+    return [branch.outputs]

@@ -1,0 +1,223 @@
+"""Makes a fused block of a live one, and proves that it computes the same."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from dataclasses import replace
+from typing import Any, Iterator, Mapping, Sequence
+
+from rnnbench.graph.checks.kernel_options import ignored_options
+from rnnbench.graph.checks.proof import Proof
+from rnnbench.graph.errors import Mismatch, ModelError, summarize
+from rnnbench.graph.mxnet_api import gluon_array, mx
+from rnnbench.graph.network import load_into
+from rnnbench.graph.nodes import Array, Program, Run
+from rnnbench.graph.operators import shared_statistics
+from rnnbench.graph.readers import live
+from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
+from rnnbench.graph.readers.loading import Model, complete
+from rnnbench.graph.rewrite import variants
+from rnnbench.graph.rewrite.fuse import SHARED_STATISTICS
+from rnnbench.graph.shapes import symbol_of
+from rnnbench.graph.sizes import Sizes
+
+from .fused_block import Branch, FusedBlock, Signature
+
+_FOR_INFERENCE = "; call it under autograd.pause(), or use fuse(..., training=True)"
+
+
+def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
+    arrays = list(live.leaves(examples))
+    if not arrays or not all(isinstance(each, mx.nd.NDArray) for each in arrays):
+        raise ModelError("give example inputs, as the NDArrays that the block is called with")
+    fusing = _Fusing(block, examples, training)
+    try:
+        fused = fusing.proved_block()
+    except Mismatch as error:
+        raise Mismatch(
+            f"the fused block does not compute what the original does: {error}"
+        ) from None
+    for warning in fusing.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return fused
+
+
+@contextlib.contextmanager
+def _unchanged(block: Any) -> Iterator[None]:
+    """Our calls must not settle which branch a hybridized block keeps, nor move its statistics."""
+    waiting = [x for x in live.blocks(block) if getattr(x, "_active", False) and not x._cached_op]
+    parameters = block.collect_params().values() if isinstance(block, mx.gluon.Block) else ()
+    arrays = [x for each in parameters if each.grad_req == "null" for x in each._data or ()]
+    arrays = [array for array in arrays if array.ndim == 1]
+    copies = [array.copy() for array in arrays]
+    try:
+        yield
+    finally:
+        mx.nd.waitall()
+        for array, copy in zip(arrays, copies):
+            copy.copyto(array)
+        for each in waiting:
+            each._clear_cached_op()
+
+
+class _Fusing:
+    def __init__(self, block: Any, examples: Sequence[Any], training: bool) -> None:
+        arrays = list(live.leaves(examples))
+        self._block, self._training, self._ctx = block, training, arrays[0].context
+        self._values = {
+            name: each.asnumpy() for name, each in zip(live.input_names(len(arrays)), arrays)
+        }
+        unused = iter(self._values)
+        self._names = live.mapped(lambda _: next(unused), examples)
+        self._branches: dict[tuple[int, bool], Branch] = {}
+        self._proofs: dict[Branch, Proof] = {}
+        self._inference: tuple[Model, Program]
+        self.warnings: list[str] = []
+
+    def proved_block(self) -> FusedBlock:
+        traces = self._traces()
+        branches = {mode: self._branch(mode, traces) for mode in MODES}
+        fused = self._assembled(branches)
+        for mode, branch in branches.items():
+            if proof := self._proofs.get(branch):
+                with _unchanged(self._block), _unchanged(fused):
+                    run, original = (self._runner(each, mode) for each in (fused, self._block))
+                    proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
+        checked = list(self._proofs[branches[INFERENCE]].passed)
+        if self._training:
+            checked.append("both modes, with gradients and running statistics")
+        fused._signature = replace(fused._signature, checked_on=checked)
+        fused.hybridize()  # drops the graphs that the checks compiled
+        return fused
+
+    def _traces(self) -> dict[Mode, Traced]:
+        """Modes in which the block does the same share one trace."""
+        # A call also completes the parameters whose shapes wait for one.
+        self._first_call(INFERENCE)
+        traces: dict[Mode, Traced] = {}
+        distinct: list[tuple[Any, Traced]] = []
+        for mode in MODES:
+            try:
+                traced = self._trace(mode)
+            except ModelError:
+                if mode == INFERENCE or self._training:
+                    raise
+                continue  # a block for inference refuses this mode
+            structure = traced.structure
+            traces[mode] = next((x for its, x in distinct if its == structure), traced)
+            distinct.append((structure, traces[mode]))
+        return traces
+
+    def _trace(self, mode: Mode) -> Traced:
+        try:
+            return live.trace(self._block, self._names, mode)
+        except live.NoValues:
+            if not self._training:
+                raise
+        self._first_call(mode)  # a layer that only this mode reaches has had no call yet
+        return live.trace(self._block, self._names, mode)
+
+    def _first_call(self, mode: Mode) -> None:
+        try:
+            with _unchanged(self._block):
+                self._runner(self._block, mode)(self._values)
+        except Exception as error:  # the user's own code, which may raise anything
+            raise ModelError(
+                f"the block does not run on these inputs: {summarize(error)}"
+            ) from error
+
+    def _runner(self, block: Any, mode: Mode = INFERENCE) -> Run:
+        def run(inputs: Mapping[str, Array]) -> list[Array]:
+            # An input that the graph does not use is in no trial.
+            given = {**self._values, **inputs}
+            arrays = live.mapped(lambda name: gluon_array(given[name], self._ctx), self._names)
+            with live.in_mode(mode):
+                return [each.asnumpy() for each in live.leaves(block(*arrays))]
+
+        return run
+
+    def _model(self, traced: Traced) -> Model:
+        graph = traced.graph.copy()
+        for name, node in graph.variables().items():
+            node.dtype = self._values[name].dtype.name if name in self._values else ""
+        shapes = {name: array.shape for name, array in self._values.items()}
+        return complete(graph, traced.weights, shapes, self._values)
+
+    def _branch(self, mode: Mode, traces: dict[Mode, Traced]) -> Branch:
+        traced = traces.get(mode)
+        if mode != INFERENCE and not self._training:
+            inference = self._branch(INFERENCE, traces)
+            return _beyond_inference(
+                mode, traced is traces[INFERENCE], self._inference[0], inference
+            )
+        assert traced is not None
+        key = id(traced), mode.training
+        if key not in self._branches:
+            self._branches[key] = self._proved_branch(mode, traced)
+        return self._branches[key]
+
+    def _proved_branch(self, mode: Mode, traced: Traced) -> Branch:
+        model = self._model(traced)
+        if mode == (TRAINING if self._training else INFERENCE):
+            self.warnings += ignored_options(model.graph, mode.training, self._ctx)
+        if mode.training and shared_statistics(model.graph):
+            self.warnings.append(f"The cells are left as they are: {SHARED_STATISTICS}.")
+            return Branch(original=self._block)
+        program = variants.fused(Program(model.graph, model.weights), self._training)
+        if mode == INFERENCE:
+            self._inference = model, program
+        branch, proof = Branch(_symbols(program, traced)), Proof(model, self._ctx)
+        proof.check_new_sizes(program.graph)
+        proof.check_rewrite(self._training, mode.training)
+        self._proofs[branch] = proof
+        return branch
+
+    def _assembled(self, branches: dict[Mode, Branch]) -> FusedBlock:
+        program, block = self._inference[1], self._block
+        sizes = Sizes(program.graph)
+        inputs = [mx.sym.var(name, dtype=array.dtype) for name, array in self._values.items()]
+        signature = Signature(inputs, sizes.describe())
+        fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
+        names = block._collect_params_with_prefix()
+        if self._training:
+            if any(branch.original is not None for branch in branches.values()):
+                fused.params.update(block.collect_params())
+            fused.name_parameters(names, block.prefix)
+        else:
+            devices = [x.list_ctx() for x in names.values() if x.name in program.weights]
+            load_into(fused, program.weights, devices[0] if devices else self._ctx, False)
+            fused.name_parameters(_names_of_copies(fused.params, names), "")
+        fused.replaces = block.__class__
+        fused.hybridize()
+        return fused
+
+
+def _beyond_inference(mode: Mode, is_same_graph: bool, model: Model, branch: Branch) -> Branch:
+    """What a block that was fused for inference does in another mode."""
+    if not is_same_graph:
+        return Branch(refusal=f"the original computes something else in this mode{_FOR_INFERENCE}")
+    if mode.training and shared_statistics(model.graph):
+        return Branch(refusal=SHARED_STATISTICS + _FOR_INFERENCE)
+    removed = {"Dropout": mode.training, "BlockGrad": mode.recording}
+    if lacking := sorted({node.op for node in model.graph.nodes() if removed.get(node.op)}):
+        text = "This block was fused for inference, and may lack the original's "
+        return replace(branch, warning=f"{text}{' and '.join(lacking)}{_FOR_INFERENCE}.")
+    return branch
+
+
+def _symbols(program: Program, traced: Traced) -> Any:
+    heads = iter(symbol_of(program.graph))
+    return live.mapped(lambda _: next(heads), traced.outputs)
+
+
+def _names_of_copies(copies: Any, originals: Mapping[str, Any]) -> dict[str, Any]:
+    """Names that are the same for each instance of a network, as Gluon's own are.
+
+    Each has a dot, or Gluon would take the file for one of its old format.
+    """
+    places = {parameter.name: place for place, parameter in originals.items()}
+    return {
+        f"fused.{places.get(name, number)}": parameter
+        for number, (name, parameter) in enumerate(copies.items())
+    }

@@ -1,0 +1,70 @@
+"""Compares a block from `pack` or `layerwise` with the stock layer, before it is handed over."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from rnnbench.graph import seeded
+from rnnbench.graph.checks.compare import TOLERANCES, difference
+from rnnbench.graph.errors import Mismatch
+from rnnbench.graph.layout import Layout
+from rnnbench.graph.mxnet_api import context_of, gluon_array, mx
+from rnnbench.graph.nodes import Array
+
+# Steps and batch. The first runs as it is, and the second is padded.
+_SIZES = ((2, 1), (5, 5))
+_LENGTHS = (5, 1, 0, 3, 9)
+
+
+def check_layer(block: Any, layer: Any, spec: Layout, takes_lengths: bool) -> None:
+    # Copies, so that no hook runs and no graph is left at these shapes.
+    block, layer = copy.copy(block), copy.copy(layer)
+    vars(layer).update(
+        _active=False, _use_sequence_length=False, _forward_hooks={}, _forward_pre_hooks={}
+    )
+    ctx = context_of(block.rnn_param.list_data()[0])
+
+    def call(function: Any, inputs: Array, states: list[Array], *lengths: Array) -> list[Array]:
+        """Takes and gives sequences with time first."""
+        axes = (0, 1, 2) if spec.layout == "TNC" else (1, 0, 2)
+        given = [
+            gluon_array(np.ascontiguousarray(x), ctx) for x in (inputs.transpose(axes), *lengths)
+        ]
+        output, finals = function(given[0], [gluon_array(x, ctx) for x in states], *given[1:])
+        return [output.asnumpy().transpose(axes), *(each.asnumpy() for each in finals)]
+
+    def alone(inputs: Array, states: list[Array], row: int, length: int) -> list[Array]:
+        """What the stock layer gives for one sequence without its padding."""
+        output = np.zeros((len(inputs), 1, spec.width), inputs.dtype)
+        finals = [state[:, row : row + 1].copy() for state in states]
+        if length:
+            output[:length], *finals = call(layer, inputs[:length, row : row + 1], finals)
+        return [output, *finals]
+
+    with mx.autograd.pause():
+        for steps, batch in _SIZES:
+            shapes = [(steps, batch, spec.input), *spec.state_shapes(batch)]
+            inputs, *states = (
+                seeded.uniform(0, str(n), shape, spec.dtype, -1, 1)
+                for n, shape in enumerate(shapes)
+            )
+            when = f"{steps} steps at batch {batch}"
+            _compare(call(block, inputs, states), call(layer, inputs, states), spec, when)
+        if takes_lengths:
+            rows = [alone(inputs, states, *each) for each in enumerate(_LENGTHS)]
+            wanted = [np.concatenate(each, axis=1) for each in zip(*rows)]
+            got = call(block, inputs, states, np.array(_LENGTHS, "int32"))
+            _compare(got, wanted, spec, f"lengths of {_LENGTHS}")
+
+
+def _compare(got: list[Array], wanted: list[Array], spec: Layout, when: str) -> None:
+    for name, a, b in zip(("output", *spec.state_names), got, wanted):
+        gap, scale = difference(a, b, finite_only=True)
+        if gap > TOLERANCES[spec.dtype] * scale:
+            raise Mismatch(
+                f"the new block does not compute what the layer does: its {name} differs by "
+                f"{gap:.2g} on {when}"
+            )

@@ -1,0 +1,93 @@
+"""A network as one RNN operator for each layer and direction.
+
+oneDNN's kernel ignores dropout and sequence lengths. Between single operators, both can be
+applied outside it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from rnnbench.graph.layout import PADDING_WEIGHTS, Layout
+
+
+def operator_options(spec: Layout) -> dict[str, Any]:
+    # With a projection, the operator crashes unless it also puts out its states.
+    options = {
+        "mode": spec.cell.replace("-", "_"),
+        "state_size": spec.hidden,
+        "state_outputs": True,
+    }
+    return {**options, "projection_size": spec.projection} if spec.projection else options
+
+
+def cell_vectors(ops: Any, spec: Layout, flat: Any, padded: bool) -> list[Any]:
+    """The whole network's flat parameter as one for each cell."""
+    marked = padded and spec.cell == "lstm"
+    if spec.layers == 1 and not spec.bidirectional and not marked:
+        return [flat]
+    shapes, starts = spec.weight_shapes(), [start for start, _ in spec.weight_spans().values()]
+    pieces = dict(zip(shapes, ops.cut(flat, starts[1:])))
+    for cell, _ in spec.cells() if marked else ():
+        name, zeros = f"{cell}_i2h_weight", ops.zeros_like(pieces[f"{cell}_i2h_bias"])
+        gates = zip(ops.split(zeros, 4), PADDING_WEIGHTS)
+        column = ops.join([gate + weight for gate, weight in gates], 0).reshape((-1, 1))
+        pieces[name] = ops.join([pieces[name].reshape(shapes[name]), column], 1).reshape((-1,))
+    return [
+        ops.join([x for name, x in pieces.items() if name.startswith(f"{cell}_")], 0)
+        for cell, _ in spec.cells()
+    ]
+
+
+def run_layers(
+    ops: Any, spec: Layout, inputs: Any, states: list[Any], vectors: Sequence[Any], lengths: Any
+) -> tuple[Any, list[Any]]:
+    """`lengths` is None where nothing is padded."""
+    sequence = ops.swapaxes(inputs, 0, 1) if spec.layout == "NTC" else inputs
+    padded, marks = lengths is not None, []
+    if padded:
+        ones = ops.zeros_like(ops.slice_axis(sequence, 2, 0, 1)) + 1
+        real = ops.mask(ones, ops.maximum(lengths.astype("float32"), 0))
+        # Counting the real steps clips each length. Outside 1 to all, MXNet reads stray memory.
+        lengths = ops.sum(real.astype("float32"), axis=(0, 2))
+        at_least_one = ops.maximum(lengths, 1)
+        sequence = ops.mask(sequence, lengths)
+        if spec.cell == "lstm":
+            marks.append(ones - real)
+
+    def reverse(steps: Any) -> Any:
+        return ops.reverse(steps, at_least_one) if padded else ops.flip(steps, 0)
+
+    def unless_empty(final: Any, initial: Any) -> Any:
+        return ops.expand_dims(ops.rows_where(lengths, final, ops.squeeze(initial, axis=0)), 0)
+
+    # MXNet can infer the batch of zero states through a split, but not through a slice.
+    initial = [ops.split(state, len(vectors)) if vectors[1:] else [state] for state in states]
+    finals: list[list[Any]] = []
+    for layer in range(spec.layers):
+        if layer and spec.dropout:
+            sequence = ops.dropout(sequence, p=spec.dropout)
+        sequence, sides = ops.join([sequence, *marks], 2) if marks else sequence, []
+        for direction in spec.directions:
+            cell = len(finals)
+            results = ops.rnn(
+                reverse(sequence) if direction == "r" else sequence,
+                vectors[cell],
+                *(kind[cell] for kind in initial),
+                num_layers=1,
+                **operator_options(spec),
+            )
+            output, *final = (results[index] for index in range(1 + len(states)))
+            if padded:
+                ends = [
+                    ops.last(output, at_least_one),
+                    *(ops.squeeze(x, axis=0) for x in final[1:]),
+                ]
+                final = [unless_empty(end, kind[cell]) for end, kind in zip(ends, initial)]
+            sides.append(reverse(output) if direction == "r" else output)
+            finals.append(final)
+        sequence = ops.join(sides, 2) if spec.bidirectional else sides[0]
+    # Between layers the padding needs no mask, since no real step reads it.
+    sequence = ops.mask(sequence, lengths) if padded else sequence
+    output = ops.swapaxes(sequence, 0, 1) if spec.layout == "NTC" else sequence
+    return output, [ops.join(list(kind), 0) for kind in zip(*finals)]

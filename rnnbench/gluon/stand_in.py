@@ -1,0 +1,82 @@
+"""For a block that takes the place of one of the user's, and must behave as Gluon's do."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from types import SimpleNamespace
+from typing import Any, Callable
+
+from rnnbench.graph.mxnet_api import mx
+
+CALLS = threading.RLock()
+"""Held while a block chooses and starts its graph. MXNet computes after it is released."""
+
+
+class WrongShape(ValueError, mx.MXNetError):
+    """Gluon raises one of these types for a wrong shape, and MXNet the other."""
+
+
+class StandIn:
+    replaces: type | None = None
+    """The type of the block that it was made from."""
+    _compiled: Any = None
+    """A namespace, since Gluon would take blocks in a dict for unregistered children."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Poses as the original's type: Gluon refuses `net.layer = block` for any other."""
+        return self.replaces or type(self)
+
+    def hybridize(self, active: bool = True, **flags: Any) -> None:
+        """Weights stay prepared only in a static graph, so that is the default."""
+        flags.setdefault("static_shape", flags.setdefault("static_alloc", True))
+        super().hybridize(active, **flags)  # type: ignore[misc]
+
+    def _compiled_for(self, key: Any, make: Callable[[dict[str, Any]], Any]) -> Any:
+        """What `make` compiles from the flags of `hybridize`. It is kept under `key`."""
+        flags = dict(self._flags)  # type: ignore[attr-defined]
+        # With static shapes, the RNN operator keeps what its gradient needs only in training mode.
+        if mx.autograd.is_recording() and not mx.autograd.is_training():
+            flags["static_shape"] = False
+        self._compiled = self._compiled or SimpleNamespace(by_key={})
+        key = key, flags.get("static_shape")
+        if key not in self._compiled.by_key:
+            self._compiled.by_key[key] = make(flags)
+        return self._compiled.by_key[key]
+
+    def _clear_cached_op(self) -> None:
+        """Gluon calls this when flags or types change. `_compiled` is made again on first use."""
+        self._compiled = None
+        super()._clear_cached_op()  # type: ignore[misc]
+
+    def _state(self) -> dict[str, Any]:
+        """Without MXNet's compiled graphs, which can be neither copied nor pickled."""
+        return {**vars(self), "_compiled": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A copy of an array is no longer tied to its gradient.
+        for parameter in self.collect_params().values():  # type: ignore[attr-defined]
+            if parameter._data is not None:
+                parameter._init_grad()
+
+    def __copy__(self) -> Any:
+        twin = _blank(type(self))
+        vars(twin).update(self._state())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        twin = memo[id(self)] = _blank(type(self))
+        twin.__setstate__(copy.deepcopy(self._state(), memo))
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle must load where the user's own class is not defined."""
+        is_gluons = getattr(self.replaces, "__module__", "").startswith("mxnet.")
+        state = {**self._state(), "replaces": self.replaces if is_gluons else None}
+        return _blank, (type(self),), state
+
+
+def _blank(kind: type) -> Any:
+    return object.__new__(kind)

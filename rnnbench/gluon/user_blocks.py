@@ -1,0 +1,162 @@
+"""The blocks that `rnnbench.gluon` hands out. They keep their speed when shapes change.
+
+A static graph prepares its weights anew for each new shape. So the shape that repeats most
+runs as it is. Any other is padded to the next of a few sizes, each with its own graph.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Callable
+
+import numpy as np
+
+from rnnbench.graph.layout import Layout
+from rnnbench.graph.mxnet_api import context_of, mx
+
+from .layerwise_block import LayerwiseRNN, LayerwiseRunner
+from .packed import PackedRNN, as_list
+from .sequence_block import array_operators
+from .stand_in import CALLS, StandIn, WrongShape
+
+_REPEATS_TO_SETTLE = 8
+
+
+def padded_size(size: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24..."""
+    power = 1 << (size - 1).bit_length()
+    return power * 3 // 4 if power * 3 // 4 >= size else power
+
+
+class _ShapeHistory:
+    def __init__(self) -> None:
+        self._steady: Any = None
+        self._last: Any = None
+        self._repeats = 0
+
+    def is_steady(self, shape: Any) -> bool:
+        self._last, self._repeats = shape, 1 + self._repeats * (shape == self._last)
+        if self._steady is None or self._repeats >= _REPEATS_TO_SETTLE:
+            self._steady = shape
+        return bool(shape == self._steady)
+
+
+def _may_pad(block: PackedRNN, inputs: Any) -> bool:
+    """Only oneDNN's inference gains from prepared weights."""
+    if block.is_traced(inputs) or mx.autograd.is_recording() or mx.autograd.is_training():
+        return False
+    return bool(context_of(inputs).device_type == "cpu" and inputs.dtype == np.float32)
+
+
+def _run_padded(
+    run: Callable[..., Any], spec: Layout, inputs: Any, states: list[Any], *lengths: Any
+) -> Any:
+    ops, ctx = array_operators(), context_of(inputs)
+    time_axis, batch_axis = map(spec.layout.index, "TN")
+    steps, batch = inputs.shape[time_axis], inputs.shape[batch_axis]
+
+    def padded(array: Any, axis: int, fill: int = 0) -> Any:
+        shape = list(array.shape)
+        shape[axis] = padded_size(shape[axis]) - shape[axis]
+        if not shape[axis]:
+            return array
+        return ops.join([array, ops.full(tuple(shape), fill, array.dtype, ctx)], axis)
+
+    def cut(array: Any, axis: int, size: int) -> Any:
+        return array if array.shape[axis] == size else ops.slice_axis(array, axis, 0, size)
+
+    given = ops.full((batch,), steps, "float32", ctx)
+    if lengths:
+        given = lengths[0].astype("float32").clip(0, steps)  # none may reach into the padding
+    output, finals = run(
+        padded(padded(inputs, time_axis), batch_axis),
+        [padded(state, 1) for state in states],
+        padded(given, 0, fill=1),
+    )
+    return cut(cut(output, time_axis, steps), batch_axis, batch), [cut(x, 1, batch) for x in finals]
+
+
+class _Compiled:
+    """A block's graphs. They are no children of it, so that its hooks run once for each call."""
+
+    def __init__(self, block: PackedRNN, is_packed: bool, flags: dict[str, Any]) -> None:
+        self._spec, self._is_packed, self._history = block._spec, is_packed, _ShapeHistory()
+        flags = {"active": block._active, **flags}
+        self._direct = (PackedRNN if is_packed else LayerwiseRNN)(self._spec, block.rnn_param)
+        self._direct.hybridize(**flags)
+        self.padded = LayerwiseRunner(self._spec, block.rnn_param)
+        self.padded.hybridize(
+            **({"static_alloc": True, "static_shape": True} if is_packed else flags)
+        )
+
+    def __call__(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
+        if not _may_pad(self._direct, inputs):
+            return self._direct.run(inputs, states, *lengths)
+        if not self._history.is_steady(inputs.shape):
+            return _run_padded(self.padded, self._spec, inputs, states, *lengths)
+        if not self._is_packed:
+            return self.padded(inputs, states, *lengths)
+        with self._direct.rnn_param.only_read():
+            return self._direct.run(inputs, states)
+
+
+class _Layer(StandIn, PackedRNN):
+    _is_packed: bool
+    _took_lengths = False
+
+    def _alias(self) -> str:
+        """Parameters' names begin with this, and must stay as stored checkpoints have them."""
+        return "packedrnn"
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        return [{"shape": x, "__layout__": "LNC"} for x in self._spec.state_shapes(batch_size)]
+
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+        given = [inputs, None if states is None else as_list(states), sequence_length]
+        while given[-1] is None:
+            given.pop()
+        return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
+
+    def forward(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+        return PackedRNN.__call__(self, inputs, states, sequence_length)
+
+    def run(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
+        if lengths and self._is_packed:
+            raise ValueError("a packed block takes no lengths; rnnbench.gluon.layerwise does")
+        if not self.is_traced(inputs):
+            self._check_shapes(inputs, states, lengths)
+        with CALLS:
+            self._took_lengths = bool(lengths)
+            compiled = self._compiled_for(None, partial(_Compiled, self, self._is_packed))
+            return compiled(inputs, states, *lengths)
+
+    def _check_shapes(self, inputs: Any, states: list[Any], lengths: tuple[Any, ...]) -> None:
+        """Padding would hide a batch that does not match."""
+        spec, shape = self._spec, inputs.shape
+        if len(shape) != 3 or shape[2] != spec.input:
+            raise WrongShape(f"the input is {shape}; expected {spec.layout} with C = {spec.input}")
+        batch = shape[spec.layout.index("N")]
+        if (found := [each.shape for each in states]) != spec.state_shapes(batch):
+            raise WrongShape(f"the states are {found}; expected {spec.state_shapes(batch)}")
+        if lengths and lengths[0].shape != (batch,):
+            raise WrongShape(f"the lengths are {lengths[0].shape}; expected {(batch,)}")
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        """The graph takes the input, each state and, if the last call had them, the lengths."""
+        whole = (PackedRNN if self._is_packed else LayerwiseRNN)(self._spec, self.rnn_param)
+        PackedRNN.hybridize(whole)
+        ops, weights = array_operators(), self.rnn_param.list_data()[0]
+        shapes = [(1, 1, self._spec.input), *self._spec.state_shapes(1)]
+        inputs, *states = (ops.full(x, 0, weights.dtype, context_of(weights)) for x in shapes)
+        lengths = [ops.full((1,), 1, "int32", context_of(weights))] if self._took_lengths else []
+        with mx.autograd.pause():
+            PackedRNN.run(whole, inputs, states, *lengths)
+        return whole.export(*arguments, **options)
+
+
+class PackedLayer(_Layer):
+    _is_packed = True
+
+
+class LayerwiseLayer(_Layer):
+    _is_packed = False

@@ -1,0 +1,82 @@
+"""Compares a saved sampler's draws with MXNet's. No single draw can be compared."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Callable, Iterator
+
+import numpy as np
+
+from ..errors import Mismatch
+from ..network import Network
+from ..nodes import Array, Graph, Node, Program, Run, apply, variable
+from ..operators import is_sampler
+from ..shapes import annotate
+
+DRAWS = 20_000
+_FALSE_ALARM = 1e-9
+# Each sampler is tried with every row at once. A row's first is below its second, as bounds are.
+_PARAMETERS = ((0.2, 0.7), (0.5, 3.0), (4.0, 9.0))
+_COUNTS_AND_CHANCES = ((1.0, 0.7), (3.0, 0.2), (9.0, 0.5))
+_PROBABILITIES = ((0.9, 0.05, 0.05, 0.0), (0.1, 0.2, 0.3, 0.4), (0.0, 0.0, 0.5, 0.5))
+
+
+def check_samplers(graph: Graph, ctx: Any, load: Callable[[Program], Run]) -> int:
+    """Tries each kind of sampler alone, through `load`. Gives the number of kinds."""
+    kinds = {(node.op, *sorted(node.arguments.items())): node for node in _samplers(graph)}
+    for node in kinds.values():
+        program, inputs = _alone(node)
+        wanted, got = Network(program, ctx, False).run(inputs), load(program)(inputs)
+        for right, drawn in zip(wanted, got):
+            if drawn.shape != right.shape:
+                raise Mismatch(f"{node.name} draws shape {drawn.shape}, and should {right.shape}")
+            columns = zip(*(x.reshape(DRAWS, -1).T[:64] for x in (drawn, right)))
+            gap = max(distance(*pair) for pair in columns)
+            # The bound of the two-sample Kolmogorov-Smirnov test.
+            if gap > math.sqrt(math.log(2 / _FALSE_ALARM) / DRAWS):
+                raise Mismatch(f"{node.name} draws from another distribution, by {gap:.0%}")
+    return len(kinds)
+
+
+def distance(a: Array, b: Array) -> float:
+    """The largest gap between two samples' distribution functions."""
+    # Rounded, since a discrete value may differ in its last digit between two runtimes.
+    a, b = (np.sort(np.round(each.astype("float64"), 4)) for each in (a, b))
+    points = np.concatenate([a, b])
+    below_a, below_b = (np.searchsorted(each, points, "right") / each.size for each in (a, b))
+    return float(np.abs(below_a - below_b).max())
+
+
+def _samplers(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes():
+        if is_sampler(node):
+            yield node
+        for body in node.subgraphs:
+            yield from _samplers(Graph.from_json(body))
+
+
+def _alone(node: Node) -> tuple[Program, dict[str, Array]]:
+    """The sampler as a graph that draws many times, and its inputs."""
+    if node.op == "_sample_multinomial":
+        rows = [np.array(_PROBABILITIES)]
+    else:
+        table = _COUNTS_AND_CHANCES if node.op == "_sample_negative_binomial" else _PARAMETERS
+        rows = list(np.array(table).T)
+    inputs = {}
+    for number, (value, row) in enumerate(zip(node.inputs, rows)):
+        inputs[f"data{number}"] = np.stack([row] * DRAWS).astype(value.node.dtype or "float32")
+    if node.op == "_shuffle":
+        inputs["data0"] = np.arange(DRAWS, dtype=inputs["data0"].dtype)
+    sampler = node.copy([variable(name, x.shape, x.dtype.name) for name, x in inputs.items()])
+    if not inputs:
+        # A block needs an input, so the sampler's draws are multiplied by ones.
+        sampler.attrs["shape"], dtype = f"({DRAWS},)", node.dtype or "float32"
+        inputs["data0"] = np.ones(DRAWS, dtype)
+        sampler = Node(
+            "elemwise_mul", "scaled", {}, [sampler.out(), variable("data0", (DRAWS,), dtype)]
+        )
+    elif node.integers("shape"):
+        sampler.attrs["shape"] = str(tuple(min(size, 2) for size in node.integers("shape")))
+    graph = Graph(apply("BlockGrad", sampler.out(x)) for x in range(1 + node.flag("get_prob")))
+    annotate(graph)
+    return Program(graph, {}), inputs

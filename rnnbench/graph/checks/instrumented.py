@@ -1,0 +1,98 @@
+"""A graph that also puts out its inner values, and the tensors on which variants must agree."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any, Callable, Iterator, Mapping, Sequence, Tuple
+from urllib.parse import quote
+
+import numpy as np
+
+from ..network import Network
+from ..nodes import Array, Graph, Program, apply
+from ..readers.loading import Model
+from ..rewrite.fuse import fuse
+from ..rewrite.variants import Rewrite
+from ..shapes import annotate
+from .choices import fix_choices, heads_after_choices
+from .randomness import is_random_node, make_repeatable, stop_operator_dropout
+
+Tensors = Iterator[Tuple[str, Array]]
+DRAWS = 3
+_GRADIENT_FLOOR = 0.01
+
+Runner = Callable[[Mapping[str, Array]], "tuple[Sequence[Array], Mapping[str, Array]]"]
+"""From inputs to outputs, and gradients by weight."""
+
+
+def output_names(graph: Graph) -> list[str]:
+    return [f"output {n + 1} ({_file_safe(x.node.name)})" for n, x in enumerate(graph.heads)]
+
+
+def in_timed_call(
+    graph: Graph, training: bool, outputs: Sequence[Array], gradients: Mapping[str, Array]
+) -> Tensors:
+    """Those of a real call's results that neither chance nor a near-tie can change."""
+    if any(is_random_node(node, training) for node in graph.nodes()):
+        return
+    chosen, names = heads_after_choices(graph), output_names(graph)
+    kept = [index for index in range(len(names)) if index not in chosen]
+    names, outputs = [names[index] for index in kept], [outputs[index] for index in kept]
+    yield from named(names, outputs, {} if chosen else gradients, "in the timed call")
+
+
+def checked_program(model: Model, rewrite: Rewrite, training: bool) -> tuple[Program, list[str]]:
+    """The variant without randomness, and the names of its outputs.
+
+    It also puts out each recurrent part's results, since a softmax or an argmax can hide an error.
+    """
+    graph, names = model.graph.copy(), output_names(model.graph)
+    stop_operator_dropout(graph, training)
+    for number, part in enumerate(fuse(graph, training)[1], 1):
+        for index, values in enumerate(part.outputs):
+            probe = (
+                apply("stack", *values, num_args=len(values), axis=0) if values[1:] else values[0]
+            )
+            graph.heads.append(apply("BlockGrad", probe))
+            names.append(f"result {index + 1} of recurrent part {number} ({_file_safe(part.name)})")
+    for node, scores in fix_choices(graph).items():
+        graph.heads.append(apply("BlockGrad", scores))
+        names.append(f"the scores for choice {len(names) + 1} ({_file_safe(node.name)})")
+    annotate(graph)
+    program = rewrite(Program(graph, model.weights), training)
+    make_repeatable(program.graph, training)
+    return program, names
+
+
+def mxnet_runner(program: Program, ctx: Any, training: bool, static: bool = False) -> Runner:
+    network = Network(program, ctx, training, static)
+
+    def run(inputs: Mapping[str, Array]) -> tuple[Sequence[Array], Mapping[str, Array]]:
+        return network.run(inputs), network.gradients()
+
+    return run
+
+
+def on_each_draw(model: Model, run: Runner, names: Sequence[str]) -> Tensors:
+    for draw in range(DRAWS):
+        outputs, gradients = run(model.inputs(draw))
+        yield from named(names, outputs, gradients, f"on input {draw + 1}")
+
+
+def named(
+    names: Sequence[str], outputs: Sequence[Array], gradients: Mapping[str, Array], when: str
+) -> Tensors:
+    yield from ((f"{name} {when}", array) for name, array in zip(names, outputs))
+    # Some gradients are zero but for rounding, such as that of a shift before a softmax. An
+    # added element gives each a scale that its errors are measured against.
+    sizes = (np.abs(each[np.isfinite(each)]).max(initial=0) for each in gradients.values())
+    floor = _GRADIENT_FLOOR * max(sizes, default=0)
+    for name, gradient in gradients.items():
+        scaled = np.append(gradient, np.array(floor, gradient.dtype))
+        yield f"gradient of {_file_safe(name)} {when}", scaled
+
+
+def _file_safe(name: str) -> str:
+    """A tensor's name becomes a file's, and a graph's names may hold anything."""
+    safe = quote(name, safe="")
+    return safe if len(safe) <= 120 else f"{safe[:110]}-{zlib.crc32(name.encode()):x}"

@@ -1,0 +1,225 @@
+"""Shows that what is handed over computes what the original does, or raises `Mismatch`."""
+
+from __future__ import annotations
+
+import itertools
+from functools import partial
+from typing import Any, Callable, Collection, Container, Dict, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from .. import seeded
+from ..errors import Mismatch, ModelError, summarize
+from ..network import Network
+from ..nodes import Array, Axis, Graph, Program, Run, inherited
+from ..operators import is_sampler
+from ..readers.loading import Model
+from ..rewrite import variants
+from ..rewrite.guards import new_sizes
+from ..rewrite.length_constants import length_constant
+from ..sizes import Sizes, shapes_text
+from . import instrumented
+from .choices import heads_after_choices
+from .compare import TOLERANCES, difference
+from .randomness import is_random_node
+from .trials import Trial, trials
+
+Results = Dict[str, Array]
+_Side = Callable[[Mapping[str, Array]], Results]
+
+_NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
+"""A relative change that is about what rounding does."""
+_NOISE_MARGIN = 10
+
+
+class _Reference(NamedTuple):
+    program: Program
+    names: Sequence[str]
+    """Of its outputs."""
+    training: bool
+    drawn: Container[str] = ()
+    """The outputs that are random."""
+    chosen: Container[str] = ()
+    """The outputs that follow from a choice such as an argmax."""
+
+
+class _Excess(NamedTuple):
+    gap: float
+    limit: float
+
+
+class Proof:
+    def __init__(self, model: Model, ctx: Any, example_only: bool = False) -> None:
+        self._model, self._ctx = model, ctx
+        self.sizes = Sizes(model.graph)
+        self.trials = list(itertools.islice(trials(model, self.sizes), 1 if example_only else None))
+        self.passed: dict[str, None] = {}
+        """The names of the trials on which something was compared."""
+
+    def keep_to(self, names: Container[str], free: Container[Axis]) -> None:
+        """Leaves out the trials at which a file with only these inputs and free axes is refused."""
+
+        def fits(trial: Trial) -> bool:
+            return all(
+                name not in names or (name, axis) in free or size == self.sizes.size((name, axis))
+                for name, shape in trial.shapes.items()
+                for axis, size in enumerate(shape)
+            )
+
+        self.trials = list(filter(fits, self.trials))
+
+    def check_rewrite(
+        self, for_training: bool, training: bool, load: Callable[[Program], Run] | None = None
+    ) -> None:
+        """Compares inner values too, with fixed functions in the place of samplers and choices.
+
+        `for_training` is how the graph is rewritten, and `training` the mode in which it runs.
+        `load` runs the rewritten graph in another runtime.
+        """
+        sides = []
+        for rewrite in (variants.fused, variants.original):
+            chosen = partial(_rewritten, rewrite, for_training)
+            program, names = instrumented.checked_program(self._model, chosen, training)
+            sides.append(program)
+        fused, original = (_Reference(program, names, training) for program in sides)
+        candidate = partial(_named, names, load(fused.program)) if load else self._side(fused)
+        self._compare(candidate, self._side(original), original, self.trials)
+
+    def check_result(
+        self,
+        run: Run,
+        original: Run | None = None,
+        training: bool = False,
+        example_only: bool = False,
+    ) -> None:
+        """Compares the outputs of the very thing that is handed over.
+
+        `original` is the user's own block, where there is one. Of an output that is random, only
+        the shape and type can be compared.
+        """
+        graph, names = self._model.graph, instrumented.output_names(self._model.graph)
+        marks = {node: 1 for node in graph.nodes() if is_random_node(node, training)}
+        random = inherited(graph.nodes(), marks)
+        reference = _Reference(
+            Program(graph, self._model.weights),
+            names,
+            training,
+            drawn={name for name, head in zip(names, graph.heads) if random[head.node]},
+            chosen={names[index] for index in heads_after_choices(graph)},
+        )
+        # A sampler may never return from a parameter that is not finite.
+        samples = any(is_sampler(node) or node.subgraphs for node in marks)
+        tried = [x for x in self.trials if not (x.is_awkward and samples)]
+        self._compare(
+            partial(_named, names, run),
+            partial(_named, names, original) if original else self._side(reference),
+            reference,
+            tried[:1] if example_only else tried,
+        )
+
+    def check_new_sizes(self, fused: Graph) -> None:
+        """Where the original refuses a size there is nothing to compare with, only the graph."""
+        for group, longer in new_sizes(fused, self.sizes):
+            if name := length_constant(longer):
+                where = "axis {1} of {0}".format(*group[0])
+                raise Mismatch(
+                    f"it takes any size on {where}, though {name} may hold the example's"
+                )
+
+    def check_refusals(self, run: Run, fused: Sizes, free: Collection[Axis]) -> None:
+        """Another runtime may take what MXNet refuses. ONNX cuts a slice short, for one."""
+        for group in (each for each in fused.groups if set(each) <= set(free)):
+            size = fused.size(group[0])
+            for shapes in (fused.resized(group, x) for x in (1, size - 1, size + 1) if x):
+                if fused.accepts(shapes):
+                    continue
+                try:
+                    run({k: np.resize(self.trials[0].inputs[k], x) for k, x in shapes.items()})
+                except Exception:  # a runtime's errors need have no common type
+                    continue
+                raise Mismatch(f"it takes {shapes_text(shapes)}, which the original refuses")
+
+    def _side(self, side: _Reference) -> _Side:
+        network = Network(side.program, self._ctx, side.training, static=True)
+        return partial(_all_results, network, side.names)
+
+    def _compare(
+        self, candidate: _Side, original: _Side, reference: _Reference, tried: Sequence[Trial]
+    ) -> None:
+        scales: dict[str, float] = {}
+        for trial in tried:
+            when = f"on {trial.name}" + (", in training" if reference.training else "")
+            try:
+                wanted = original(trial.inputs)
+            except Exception as error:  # the user's own block may raise anything
+                if trial is tried[0]:
+                    raise ModelError(f"the original fails {when}: {summarize(error)}") from error
+                continue  # the original does not take this input, so nothing is promised
+            try:
+                got = candidate(trial.inputs)
+            except Exception as error:  # as may another runtime
+                raise Mismatch(f"it fails {when}: {summarize(error)}") from error
+            excesses: dict[str, _Excess] = {}
+            for name, right in wanted.items():
+                if name not in got or _form(got[name]) != _form(right):
+                    found = _form(got[name]) if name in got else "missing"
+                    raise Mismatch(f"{name} is {found} {when}, and should be {_form(right)}")
+                gap, scale = difference(got[name], right, finite_only=True)
+                # An output that saturates to nearly 0 is judged by its size on the example.
+                limit = TOLERANCES[self._model.dtype] * max(scale, scales.setdefault(name, scale))
+                if gap > limit and name not in reference.drawn:
+                    excesses[name] = _Excess(gap, limit)
+            # On the user's own example, only a flipped choice is put down to rounding.
+            if trial is not tried[0] or all(name in reference.chosen for name in excesses):
+                excesses = self._beyond_rounding(excesses, reference, trial)
+            for name, (gap, limit) in excesses.items():
+                raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
+            self.passed[trial.name] = None
+
+    def _beyond_rounding(
+        self, excesses: dict[str, _Excess], reference: _Reference, trial: Trial
+    ) -> dict[str, _Excess]:
+        """Without those that the original shows too when its weights change in their last digits.
+
+        Awkward values can magnify rounding, and rounding can flip a choice between near-ties.
+        """
+        graph, weights = reference.program
+        plain = self._side(reference)(trial.inputs) if excesses else {}
+        for seed, sign in itertools.product(range(2), (1, -1)):
+            if not excesses:
+                break
+            nudge = sign * _NUDGES[self._model.dtype]
+            nudged = Program(graph, {k: _nudged(k, x, seed, nudge) for k, x in weights.items()})
+            moved = self._side(reference._replace(program=nudged))(trial.inputs)
+            for name, (gap, limit) in list(excesses.items()):
+                noise = difference(moved[name], plain[name], finite_only=True).gap
+                if gap <= _NOISE_MARGIN * noise or (name in reference.chosen and noise > limit):
+                    del excesses[name]
+        return excesses
+
+
+def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
+    if np.array_equal(weight, weight.round()):
+        return weight  # it may hold indices
+    factors = 1 + nudge * seeded.uniform(seed, name, weight.shape, "float64", -2, 2)
+    return (weight * factors).astype(weight.dtype)
+
+
+def _rewritten(rewrite: variants.Rewrite, for_training: bool, program: Program, _: bool) -> Program:
+    return rewrite(program, for_training)
+
+
+def _form(array: Array) -> str:
+    return f"{array.dtype.name} of shape {array.shape}"
+
+
+def _named(names: Sequence[str], run: Run, inputs: Mapping[str, Array]) -> Results:
+    return dict(zip(names, run(inputs)))
+
+
+def _all_results(network: Network, names: Sequence[str], inputs: Mapping[str, Array]) -> Results:
+    """In training, with the gradients of weights and inputs, and the running statistics."""
+    outputs = network.run(inputs)
+    gradients = {**network.gradients(), **network.input_gradients()}
+    found = {name.rstrip(): x for name, x in instrumented.named(names, outputs, gradients, "")}
+    return {**found, **{f"the statistic {name}": x for name, x in network.statistics().items()}}

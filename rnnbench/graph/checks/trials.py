@@ -1,0 +1,182 @@
+"""The inputs on which a model is checked before it is handed over."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator, NamedTuple
+
+import numpy as np
+
+from .. import inputs, seeded
+from ..mxnet_api import mx
+from ..network import Network
+from ..nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
+from ..operators import lengths_of
+from ..readers.loading import Model
+from ..sizes import Shapes, Sizes, set_shapes, shapes_text
+from .randomness import make_repeatable
+
+EXAMPLE = "the example"
+# MXNet does not check these operators' positions, so a made-up one could write anywhere.
+_UNCHECKED = ("scatter_nd", "gather_nd", "_contrib_index_copy", "ROIPooling", "_contrib_ROIAlign")
+_LARGE = {"float16": 30.0}
+
+
+class Trial(NamedTuple):
+    name: str
+    inputs: dict[str, Array]
+    is_awkward: bool = False
+
+    @property
+    def shapes(self) -> Shapes:
+        return {name: array.shape for name, array in self.inputs.items()}
+
+
+def other_shapes(sizes: Sizes) -> Iterator[Shapes]:
+    """A smaller and a larger size for each free group, as far as the graph takes them."""
+    for group in sizes.groups:
+        size = sizes.size(group[0])
+        for wanted in ((1, 2, size // 2, size - 1), (size + 2, size + 1, 2 * size)):
+            candidates = (sizes.resized(group, x) for x in wanted if 0 < x != size)
+            if found := next(filter(sizes.accepts, candidates), None):
+                yield found
+                spread = [axis for axis, its in sizes.broadcast.items() if its is group]
+                if spread:
+                    yield sizes.resized(spread, sizes.size(group[0], found), found)
+
+
+def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
+    """The example, other sizes, and awkward values."""
+    yield Trial(EXAMPLE, model.inputs())
+    values = _Values(model, model.graph)
+    yield from values.trial("made-up values", values.usual)
+    seen = [sizes.example]
+    for shapes in other_shapes(sizes):
+        if shapes not in seen and sizes.accepts(shapes):
+            seen.append(shapes)
+            resized = _Values(model, set_shapes(model.graph.copy(), shapes))
+            changed = {name: x for name, x in shapes.items() if x != sizes.example[name]}
+            yield from resized.trial(shapes_text(changed, 1), resized.usual)
+    awkward = {
+        "negative values": values.signed,
+        "zeros": values.zeros,
+        "large values": values.large,
+        "ids of -1 and past the vocabulary": values.stray_ids,
+        "lengths of 1 and full": values.extreme_lengths,
+        "a length of 0": values.no_length,
+    }
+    for name, make in awkward.items():
+        yield from values.trial(name, make, is_awkward=True)
+
+
+class _Values:
+    """Each method gives one input's values, or None where it has no special ones for that input."""
+
+    def __init__(self, model: Model, graph: Graph) -> None:
+        self._model, self._graph, self._example = model, graph, model.inputs()
+        self._valid, self._states = inputs.valid_ranges(graph), inputs.state_names(graph)
+        self._inputs = [graph.variables()[name] for name in graph.input_names()]
+        self._readers = list(filter(lengths_of, graph.nodes()))
+        positions = _variables([x for node in graph.nodes() for x in _positions(node)])
+        lengths = _variables([node.inputs[-1] for node in self._readers])
+        whole = {node.name for node in self._inputs if not node.dtype.startswith("float")}
+        self._kept = positions | ((lengths | whole) - set(self._valid))
+        """Inputs whose valid values are not known. They only ever get the example's."""
+        # For a length of 0, SequenceLast reads stray memory.
+        self._shortest = int(any(node.op == "SequenceLast" for node in self._readers))
+
+    def trial(
+        self, name: str, make: Callable[[Node], Array | None], is_awkward: bool = False
+    ) -> Iterator[Trial]:
+        """Nothing, if it has nothing special or if MXNet could not safely run it."""
+        special = {x.name: make(x) for x in self._inputs if x.name not in self._kept}
+        if is_awkward and all(each is None for each in special.values()):
+            return
+        found = {}
+        for node in self._inputs:
+            array = special.get(node.name)
+            found[node.name] = (self.usual(node) if array is None else array).astype(node.dtype)
+        if self._lengths_are_valid(found):
+            yield Trial(name, found, is_awkward)
+
+    def _lengths_are_valid(self, given: dict[str, Array]) -> bool:
+        # One at a time, since a length may itself be computed with an earlier one.
+        for value, steps in dict.fromkeys(
+            (x.inputs[-1], inputs.steps_of(x)) for x in self._readers
+        ):
+            graph = Graph([value]).copy()
+            make_repeatable(graph, False)
+            if not graph.input_names():
+                continue
+            if value.op == VARIABLE:
+                lengths = given[value.node.name]
+            else:
+                lengths = Network(Program(graph, self._model.weights), mx.cpu(), False).run(given)[
+                    0
+                ]
+            if not self._shortest <= lengths.min() <= lengths.max() < steps + 1:
+                return False
+        return True
+
+    def _random(self, node: Node) -> np.random.RandomState:
+        return seeded.stream(self._model.seed, node.name)
+
+    def usual(self, node: Node) -> Array:
+        if node.name not in self._kept:
+            valid, is_state = self._valid.get(node.name), node.name in self._states
+            return inputs.made_up(node, valid, is_state, self._model.seed, 1)
+        array = self._example[node.name]
+        for axis, size in enumerate(node.out().shape):
+            array = array.take(range(size), axis, mode="wrap")
+        return array
+
+    def signed(self, node: Node) -> Array | None:
+        return None if node.name in self._valid else self._random(node).randn(*node.out().shape)
+
+    def zeros(self, node: Node) -> Array | None:
+        return None if self._is_length(node) else np.zeros(node.out().shape)
+
+    def large(self, node: Node) -> Array | None:
+        values = self.signed(node)
+        return None if values is None else values * _LARGE.get(self._model.dtype, 1000.0)
+
+    def stray_ids(self, node: Node) -> Array | None:
+        if node.name not in self._valid or self._is_length(node):
+            return None
+        low, high, _ = self._valid[node.name]
+        return self._starting_with(node, [low - 1, high + 1, low - 2, 2 * high + 3])
+
+    def extreme_lengths(self, node: Node) -> Array | None:
+        if not self._is_length(node):
+            return None
+        low, high, _ = self._valid[node.name]
+        return np.resize([low, high], node.out().shape)
+
+    def no_length(self, node: Node) -> Array | None:
+        if not self._is_length(node):
+            return None
+        return self._starting_with(node, [self._valid[node.name].low - 1])
+
+    def _is_length(self, node: Node) -> bool:
+        return node.name in self._valid and self._valid[node.name].meaning == inputs.LENGTHS
+
+    def _starting_with(self, node: Node, first: list[int]) -> Array:
+        array = self.usual(node)
+        array.flat[: len(first)] = first[: array.size]
+        return array
+
+
+def _positions(node: Node) -> list[Value]:
+    """The inputs that MXNet takes on trust as places in an array."""
+    if node.op in _UNCHECKED:
+        return node.inputs[1:2]
+    if node.op != "_foreach":
+        return node.inputs if node.subgraphs else []
+    loop = Loop(node)
+    readers = loop.body.nodes()
+    inner = [x for each in readers for x in (*_positions(each), lengths_of(each)) if x]
+    names = _variables(inner)
+    return [outer for each, outer in loop.bound.items() if each.name in names]
+
+
+def _variables(values: list[Value]) -> set[str]:
+    return {node.name for node in upstream(values) if node.op == VARIABLE}

@@ -1,0 +1,27 @@
+"""Imports MXNet under any NumPy 1, and hides the differences between 1.9 and 2.0."""
+
+from typing import Any
+
+import numpy
+
+from .nodes import Array
+
+vars(numpy).setdefault("bool", bool)  # MXNet reads np.bool, which NumPy 1.24 removed
+mx: Any = __import__("mxnet")
+IS_V2 = int(mx.__version__.split(".")[0]) >= 2
+
+
+def context(name: str) -> Any:
+    kind, _, index = name.partition(":")
+    return getattr(mx, kind)(int(index or 0))
+
+
+def context_of(array: Any) -> Any:
+    return array.device if IS_V2 and isinstance(array, mx.np.ndarray) else array.context
+
+
+def gluon_array(values: Array, ctx: Any) -> Any:
+    """An array of the kind that this version's Gluon takes."""
+    if IS_V2:
+        return mx.np.array(values, dtype=values.dtype, device=ctx)
+    return mx.nd.array(values, dtype=values.dtype, ctx=ctx)

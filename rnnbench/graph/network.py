@@ -1,0 +1,114 @@
+"""Runs a graph as a user's `SymbolBlock` does."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from . import seeded
+from .mxnet_api import gluon_array, mx
+from .nodes import Array, Graph, Program, upstream
+from .operators import lengths_of
+from .shapes import symbol_of
+
+_NORMS = ("BatchNorm", "InstanceNorm")
+
+
+def load_into(block: Any, weights: Mapping[str, Array], ctx: Any, training: bool) -> None:
+    parameters = block.collect_params()
+    arrays = {name: gluon_array(weights[name], mx.cpu()) for name in parameters}
+    if not training:
+        parameters.setattr("grad_req", "null")
+    parameters.load_dict(arrays, ctx, cast_dtype=True, dtype_source="saved")
+
+
+class Network:
+    def __init__(self, program: Program, ctx: Any, training: bool, static: bool = False) -> None:
+        self._ctx, self._training = ctx, training
+        self._names = program.graph.input_names()
+        variables, nodes = program.graph.variables(), program.graph.nodes()
+        inputs = [mx.sym.var(name, dtype=variables[name].dtype) for name in self._names]
+        for node in (each for each in nodes if each.flag("sparse_grad")):
+            node.attrs["sparse_grad"] = "False"  # a SymbolBlock's own gradients are dense
+        symbol = symbol_of(program.graph)
+        self.block = mx.gluon.SymbolBlock(symbol, inputs)
+        updated = symbol.list_auxiliary_states() if training else []
+        self._statistics = {name: program.weights[name] for name in updated}
+        load_into(self.block, program.weights, ctx, training)
+        self.block.hybridize(static_alloc=static, static_shape=static)
+        # MXNet leaves the gradient of a length unwritten, and may refuse that of an id.
+        whole = [*map(lengths_of, nodes), *(x.inputs[0] for x in nodes if x.op == "Embedding")]
+        self._without_gradient = {x.name for x in upstream(filter(None, whole))}
+        self._cancelled = _cancelled_biases(program.graph)
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self._head_gradients: list[Any] = []
+        self._pristine: list[Any] = []
+
+    def feed(self, inputs: Mapping[str, Array]) -> None:
+        self.inputs = [gluon_array(inputs[name], self._ctx) for name in self._names]
+
+    def seed_head_gradients(self, seed: int) -> None:
+        """Takes a forward step, to learn the outputs' shapes."""
+        self._pristine = [
+            mx.nd.array(
+                seeded.uniform(seed, f"head {n}", x.shape, "float32", -1, 1), self._ctx, x.dtype
+            )
+            for n, x in enumerate(self._forward())
+        ]
+        self._head_gradients = [each.copy() for each in self._pristine]
+
+    def restore(self) -> None:
+        # The native RNN kernel's backward pass overwrites its head gradient.
+        self.outputs = []
+        for pristine, gradient in zip(self._pristine, self._head_gradients):
+            pristine.copyto(gradient)
+        mx.nd.waitall()
+
+    def _forward(self) -> Sequence[Any]:
+        with mx.autograd.record() if self._training else mx.autograd.pause():
+            outputs = self.block(*self.inputs)
+        return outputs if isinstance(outputs, (list, tuple)) else [outputs]
+
+    def step(self) -> None:
+        self.outputs = list(self._forward())
+        if self._training:
+            mx.autograd.backward(self.outputs, self._head_gradients)
+        mx.nd.waitall()
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """One call for a check. In training it starts from the saved running statistics."""
+        self.feed(inputs)
+        if self._training:
+            for name, array in zip(self._names, self.inputs):
+                if np.dtype(array.dtype).kind == "f" and name not in self._without_gradient:
+                    array.attach_grad()
+            self.seed_head_gradients(0)
+            for name, array in self._statistics.items():
+                self.block.params[name].set_data(gluon_array(array, self._ctx))
+        self.step()
+        return [each.asnumpy() for each in self.outputs]
+
+    def statistics(self) -> dict[str, Array]:
+        return {name: self.block.params[name].data().asnumpy() for name in self._statistics}
+
+    def input_gradients(self) -> dict[str, Array]:
+        return {k: x.grad.asnumpy() for k, x in zip(self._names, self.inputs) if x.grad is not None}
+
+    def gradients(self) -> dict[str, Array]:
+        return {
+            name: parameter.grad().asnumpy()
+            for name, parameter in self.block.collect_params().items()
+            if parameter.grad_req != "null" and name not in self._cancelled
+        }
+
+
+def _cancelled_biases(graph: Graph) -> set[str]:
+    """A norm takes away the bias before it, whose gradient is then nothing but rounding."""
+    return {
+        layer.inputs[2].node.name
+        for layer, readers in graph.readers().items()
+        if layer.op in ("Convolution", "Deconvolution", "FullyConnected") and layer.inputs[2:]
+        if all(x.op in _NORMS and not x.flag("use_global_stats") for x in readers)
+    }

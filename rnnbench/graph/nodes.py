@@ -1,0 +1,276 @@
+"""MXNet's symbol graph as plain objects. Nothing here recurses, since graphs can be very deep."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import math
+import re
+from typing import (
+    Any,
+    Callable,
+    Container,
+    Iterable,
+    Iterator,
+    Mapping,
+    NamedTuple,
+    Sequence,
+    Tuple,
+)
+
+from .normal_form import normal_attributes
+
+Array = Any
+Shape = Tuple[int, ...]
+Axis = Tuple[str, int]
+"""An input's name, and one of its axes."""
+Run = Callable[[Mapping[str, Array]], Sequence[Array]]
+"""From inputs by name to outputs."""
+VARIABLE = "null"
+_CURRENT_VERSION = ["int", 10901]
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Nodes form no cycles, and looking for some would double the time of a large graph."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Node:
+    def __init__(self, op: str, name: str, attrs: dict[str, str], inputs: list[Value]) -> None:
+        self.op, self.name, self.attrs, self.inputs = op, name, attrs, inputs
+        self.subgraphs: list[Any] = []
+        """The bodies of a loop or a condition, as JSON."""
+        self.shapes: dict[int, Shape] = {}
+        """By output. 0 stands for a dimension that is not known."""
+        self.dtype = ""
+        """Of the first output, where it is known."""
+        self.is_weight = False
+        self.origin: Node | None = None
+        """The node that this one is a copy of."""
+
+    def out(self, slot: int = 0) -> Value:
+        return Value(self, slot)
+
+    def integers(self, name: str) -> list[int]:
+        return [int(each) for each in re.findall(r"-?\d+", self.attrs.get(name, ""))]
+
+    def integer(self, name: str, default: int = 0) -> int:
+        return next(iter(self.integers(name)), default)
+
+    def number(self, name: str, default: float = 0.0) -> float:
+        text = self.attrs.get(name, "None")
+        return default if text == "None" else float(text)
+
+    def flag(self, name: str) -> bool:
+        return self.attrs.get(name, "").lower() in ("true", "1")
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        """The attributes that the operator reads, without those that only annotate it."""
+        return {key: text for key, text in self.attrs.items() if not key.startswith("__")}
+
+    def copy(self, inputs: list[Value]) -> Node:
+        node = Node(self.op, self.name, dict(self.attrs), inputs)
+        node.subgraphs, node.shapes, node.dtype = self.subgraphs, dict(self.shapes), self.dtype
+        node.is_weight, node.origin = self.is_weight, self
+        return node
+
+
+class Value(NamedTuple):
+    """One output of a node."""
+
+    node: Node
+    slot: int
+
+    @property
+    def op(self) -> str:
+        return self.node.op
+
+    @property
+    def inputs(self) -> list[Value]:
+        return self.node.inputs
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shapes.get(self.slot, ())
+
+    @property
+    def has_shape(self) -> bool:
+        return bool(self.shape) and all(self.shape)
+
+
+def apply(op: str, *inputs: Value, name: str = "", **attrs: Any) -> Value:
+    """A new node's first output."""
+    return Node(op, name or op.strip("_").lower(), normal_attributes(op, attrs), list(inputs)).out()
+
+
+def variable(name: str, shape: Shape, dtype: str, is_weight: bool = False) -> Value:
+    node = Node(VARIABLE, name, {}, [])
+    node.shapes, node.dtype, node.is_weight = {0: shape}, dtype, is_weight
+    return node.out()
+
+
+def resolved(value: Value, replacements: Mapping[Value, Value]) -> Value:
+    while value in replacements:
+        value = replacements[value]
+    return value
+
+
+def upstream(values: Iterable[Value], stop: Container[Value] = ()) -> list[Node]:
+    """The nodes that compute `values` from `stop`, each after its inputs, in MXNet's own order."""
+    found: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Any]] = [(None, iter(values))]
+    while stack:
+        node, pending = stack[-1]
+        for value in pending:
+            if value.node not in seen and value not in stop:
+                seen.add(value.node)
+                stack.append((value.node, iter(value.node.inputs)))
+                break
+        else:
+            stack.pop()
+            if node is not None:
+                found.append(node)
+    return found
+
+
+def inherited(nodes: Iterable[Node], marks: Mapping[Node, int]) -> dict[Node, int]:
+    """For each node, its own mark and those of all that it depends on, as bits of one number."""
+    found: dict[Node, int] = {}
+    for node in nodes:
+        bits = marks.get(node, 0)
+        for value in node.inputs:
+            more = found[value.node]
+            bits = bits | more if bits and more and bits is not more else bits or more
+        found[node] = bits
+    return found
+
+
+class Graph:
+    def __init__(self, heads: Iterable[Value]) -> None:
+        self.heads = list(heads)
+        self._ordered: tuple[list[Value], list[Node]] = [], []
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Graph:
+        nodes: list[Node] = []
+        variables: dict[str, Node] = {}
+
+        def values(entries: Iterable[Any]) -> list[Value]:
+            if any(not isinstance(each[1], int) or min(each[:2]) < 0 for each in entries):
+                raise IndexError("an entry is not a node and one of its outputs")
+            return [nodes[entry[0]].out(entry[1]) for entry in entries]
+
+        for entry in document["nodes"]:
+            # Older versions of MXNet stored the attributes under other keys.
+            attrs = {**entry.get("param", {}), **entry.get("attr", {}), **entry.get("attrs", {})}
+            op, inputs = str(entry["op"]), values(entry["inputs"])
+            node = Node(op, str(entry["name"]), normal_attributes(op, attrs), inputs)
+            node.subgraphs = entry.get("subgraphs", [])
+            # MXNet binds variables by name, so two of one name are the same.
+            nodes.append(variables.setdefault(node.name, node) if node.op == VARIABLE else node)
+        return cls(values(document["heads"]))
+
+    def to_json(self, version: Any = None) -> dict[str, Any]:
+        nodes = self.nodes()
+        index = {node: position for position, node in enumerate(nodes)}
+
+        def entries(values: list[Value]) -> list[list[int]]:
+            return [[index[value.node], value.slot, 0] for value in values]
+
+        def entry(x: Node) -> dict[str, Any]:
+            plain = {"op": x.op, "name": x.name, "attrs": x.attrs, "inputs": entries(x.inputs)}
+            return {**plain, "subgraphs": x.subgraphs} if x.subgraphs else plain
+
+        return {
+            "nodes": list(map(entry, nodes)),
+            "arg_nodes": [index[node] for node in nodes if node.op == VARIABLE],
+            "heads": entries(self.heads),
+            "attrs": {"mxnet_version": version or _CURRENT_VERSION},
+        }
+
+    def nodes(self) -> list[Node]:
+        """Kept until the heads change or `replace` is called."""
+        if self._ordered[0] != self.heads:
+            self._ordered = list(self.heads), upstream(self.heads)
+        return self._ordered[1]
+
+    def variables(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes() if node.op == VARIABLE}
+
+    def input_names(self) -> list[str]:
+        """`data` first, and Gluon's numbered inputs as its block took them."""
+
+        def position(name: str) -> float:
+            numbered = re.fullmatch(r"data(\d{0,9})", name)
+            return int(numbered[1] or 0) if numbered else math.inf
+
+        return sorted(
+            (k for k, node in self.variables().items() if not node.is_weight), key=position
+        )
+
+    def readers(self) -> dict[Value, list[Node]]:
+        found: dict[Value, list[Node]] = {}
+        for node in self.nodes():
+            for value in node.inputs:
+                found.setdefault(value, []).append(node)
+        return found
+
+    def copy(self, bound: Mapping[Node, Value] | None = None) -> Graph:
+        """`bound` gives values to stand in for some of the variables."""
+        copies: dict[Node, Node] = {}
+
+        def copied(values: list[Value]) -> list[Value]:
+            return [(bound or {}).get(x.node) or copies[x.node].out(x.slot) for x in values]
+
+        for node in self.nodes():
+            copies[node] = node.copy(copied(node.inputs))
+        return Graph(copied(self.heads))
+
+    def replace(self, replacements: Mapping[Value, Value]) -> None:
+        """In place. What is put in may itself read values that are replaced."""
+        if not replacements:
+            return
+        self._ordered = [], []
+        self.heads = [resolved(value, replacements) for value in self.heads]
+        pending, seen = list(self.heads), set()
+        while pending:
+            node = pending.pop().node
+            if node not in seen:
+                seen.add(node)
+                node.inputs = [resolved(value, replacements) for value in node.inputs]
+                pending += node.inputs
+
+
+class Program(NamedTuple):
+    graph: Graph
+    weights: dict[str, Array]
+
+
+class Loop:
+    """A `_foreach` node, with its body's variables matched to the node's inputs."""
+
+    def __init__(self, node: Node) -> None:
+        self.body = Graph.from_json(node.subgraphs[0])
+        self.outputs = node.integer("num_out_data")
+        """The body's first heads are stacked over time; the rest are the next states."""
+        variables, inputs = list(self.body.variables().values()), iter(node.inputs)
+
+        def take(attribute: str) -> dict[Node, Value]:
+            return {variables[position]: next(inputs) for position in node.integers(attribute)}
+
+        self.data = take("in_data_locs")
+        self.states = take("in_state_locs")
+        self.shared = take("remain_locs")
+        self.bound = {**self.data, **self.states, **self.shared}
+        for inner, outer in self.bound.items():
+            inner.shapes[0] = outer.shape[1:] if inner in self.data else outer.shape
+            inner.dtype, inner.is_weight = outer.node.dtype, outer.node.is_weight

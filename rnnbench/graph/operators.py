@@ -1,0 +1,73 @@
+"""What rewrites and checks need to know about MXNet's operators, under their canonical names."""
+
+from __future__ import annotations
+
+import re
+
+from .nodes import VARIABLE, Graph, Node, Value, inherited
+
+ADD = ("elemwise_add", "broadcast_add", "add_n")
+SUBTRACT = ("elemwise_sub", "broadcast_sub")
+MULTIPLY = ("elemwise_mul", "broadcast_mul")
+REARRANGING = (
+    *("Reshape", "Flatten", "SwapAxis", "transpose", "expand_dims", "squeeze", "reverse", "Cast"),
+    *("SliceChannel", "slice", "slice_axis", "Concat", "stack", "repeat", "tile", "_copy"),
+)
+"""These only move their inputs' elements about."""
+SAME_SHAPE = (
+    *("Cast", "amp_cast", "BlockGrad", "_copy", "floor", "ceil", "round", "fix", "relu", "abs"),
+    *("clip", "_maximum_scalar", "_minimum_scalar"),
+    *("_plus_scalar", "_minus_scalar", "_mul_scalar", "_div_scalar"),
+)
+"""What a model commonly does to lengths or ids before it uses them."""
+SEQUENCE_OPS = ("SequenceMask", "SequenceLast", "SequenceReverse")
+
+_SAMPLER = re.compile(r"_random_(?!pdf_).*|_sample_.*|_shuffle")
+
+
+def is_sampler(node: Node) -> bool:
+    return bool(_SAMPLER.fullmatch(node.op))
+
+
+def activation(value: Value) -> str:
+    """Such as `tanh`, in either spelling; empty for any other operator."""
+    if value.op in ("Activation", "LeakyReLU"):
+        return value.node.attrs["act_type"]
+    return value.op if value.op in ("sigmoid", "tanh", "relu", "softsign", "hard_sigmoid") else ""
+
+
+def axis_of(node: Node) -> int:
+    """Counted from the front of the node's first input."""
+    axis = node.integer("dim" if node.op == "Concat" else "axis")
+    return axis + len(node.inputs[0].shape) if axis < 0 else axis
+
+
+def constant_nodes(graph: Graph) -> set[Node]:
+    """Those that follow from the weights alone."""
+    nodes = graph.nodes()
+    varying = {
+        node: 1
+        for node in nodes
+        if (node.op == VARIABLE and not node.is_weight)
+        or is_sampler(node)
+        or node.op == "Dropout"
+        # Zeros with an open dimension take it from the batch.
+        or (not node.inputs and 0 in node.integers("shape"))
+    }
+    return {node for node, varies in inherited(nodes, varying).items() if not varies}
+
+
+def lengths_of(node: Node) -> Value | None:
+    """The input that gives each sequence's length, if the operator has one."""
+    if node.op in (*SEQUENCE_OPS, "RNN"):
+        return node.inputs[-1] if node.flag("use_sequence_length") else None
+    return node.inputs[1] if node.op == "softmax" and node.inputs[1:] else None
+
+
+def shared_statistics(graph: Graph) -> list[Node]:
+    """The batch norms that update the same running statistics as another does."""
+    by_mean: dict[Value, list[Node]] = {}
+    for node in graph.nodes():
+        if "BatchNorm" in node.op and not node.flag("use_global_stats"):
+            by_mean.setdefault(node.inputs[3], []).append(node)
+    return [node for norms in by_mean.values() if norms[1:] for node in norms]

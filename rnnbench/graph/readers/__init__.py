@@ -1,0 +1,1 @@
+"""From saved files or a live block to an annotated graph with its weights."""

@@ -1,0 +1,170 @@
+"""Brings a graph, its weights and the user's inputs together."""
+
+from __future__ import annotations
+
+import io
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from .. import inputs
+from ..errors import ModelError, Unsupported, summarize
+from ..mxnet_api import IS_V2, mx
+from ..nodes import VARIABLE, Array, Graph, collector_paused
+from ..operators import REARRANGING
+from ..shapes import annotate, annotate_with_states
+from . import saved
+from .heads import flatten_softmaxes
+from .weights import likely_weights, match_weights, seeded_weights
+
+
+class MissingShapes(ModelError):
+    def __init__(self, message: str, patterns: dict[str, str]) -> None:
+        super().__init__(message)
+        self.patterns = patterns
+        """What the user has to give, by input."""
+
+
+@dataclass
+class Model:
+    graph: Graph
+    """Annotated."""
+    weights: dict[str, Array]
+    arrays: Mapping[str, Array]
+    """The inputs whose values the user gave."""
+    seed: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def dtype(self) -> str:
+        """The coarsest in which it computes."""
+        used = {node.dtype for node in self.graph.nodes()}
+        return next((x for x in ("float16", "float32", "float64") if x in used), "float32")
+
+    def inputs(self, draw: int = 0) -> dict[str, Array]:
+        """Draw 0 is timed. Later ones shift the user's own values about, so they stay valid."""
+        valid, states = inputs.valid_ranges(self.graph), inputs.state_names(self.graph)
+        return {
+            name: np.roll(self.arrays[name], draw).astype(node.dtype)
+            if name in self.arrays
+            else inputs.made_up(node, valid.get(name), name in states, self.seed, draw)
+            for name, node in self.graph.variables().items()
+            if not node.is_weight
+        }
+
+
+def load(spec: Mapping[str, Any], seed: int) -> Model:
+    if IS_V2:
+        raise Unsupported(f"saved graphs run under MXNet 1, and this is {mx.__version__}")
+    content = {path: saved.file_bytes(path, spec["digests"]) for path in spec["digests"]}
+    graph, names, notes = saved.read_graph(content[spec["graph"]], spec["graph"], spec["heads"])
+    weights = None
+    if path := spec["weights"]:
+        weights = match_weights(
+            graph, saved.read_weights(content[path], path), spec["inputs"], path
+        )
+    for name in spec["inputs"]:
+        if name not in names:
+            known = set(weights or likely_weights(graph))
+            listed = ", ".join([each for each in graph.variables() if each not in known][:12])
+            raise ModelError(f"the graph has no input named {name}; its inputs are {listed}")
+    if unused := set(spec["inputs"]) - set(graph.variables()):
+        notes.append(f"The outputs do not need {', '.join(sorted(unused))}.")
+    arrays = {name: np.load(io.BytesIO(content[x])) for name, x in spec["arrays"].items()}
+    stored = inputs.state_names(graph) & set(weights or ())
+    try:
+        model = complete(graph.copy() if stored else graph, weights, spec["inputs"], arrays, seed)
+    except ModelError:
+        if not weights or not stored:
+            raise
+        # A Module that was not told of its states saves them, at the batch it trained with.
+        weights = {name: array for name, array in weights.items() if name not in stored}
+        model = complete(graph, weights, spec["inputs"], arrays, seed)
+        notes.append("The saved initial states are for another batch, so they become inputs.")
+    _check_values(model.graph, arrays)
+    model.notes = notes
+    return model
+
+
+def _check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
+    for name, valid in inputs.valid_ranges(graph).items():
+        # -1 pads a sentence, and MXNet reads it as the first id.
+        low = valid.low if valid.meaning == inputs.LENGTHS else valid.low - 1
+        if name in arrays and not low <= arrays[name].min() <= arrays[name].max() <= valid.high:
+            raise ModelError(
+                f"{name} holds {valid.meaning}, which must be from {valid.low} to {valid.high}, "
+                f"and its values go from {arrays[name].min()} to {arrays[name].max()}"
+            )
+
+
+@collector_paused()
+def complete(
+    graph: Graph,
+    weights: dict[str, Array] | None,
+    shapes: Mapping[str, Sequence[int]],
+    arrays: Mapping[str, Array],
+    seed: int = 0,
+) -> Model:
+    """Infers what was not given. Without weights, seeded ones are made."""
+    variables = graph.variables()
+    for name in likely_weights(graph) - set(shapes) if weights is None else weights:
+        variables[name].is_weight = True
+    for name, array in (weights or {}).items():
+        variables[name].shapes[0], variables[name].dtype = array.shape, array.dtype.name
+    for name in set(shapes) & set(variables):
+        variables[name].shapes[0] = tuple(shapes[name])
+    try:
+        _settle_types(graph, arrays)
+        annotate_with_states(graph)
+        if flatten_softmaxes(graph):
+            annotate(graph)
+    except mx.MXNetError as error:
+        if not shapes:
+            _check_shapes_known(graph)
+        others = "the graph" if weights is None else "the graph and its weights"
+        raise ModelError(f"the inputs do not fit {others}: {summarize(error)}") from None
+    _check_shapes_known(graph)
+    return Model(graph, seeded_weights(graph, seed) if weights is None else weights, arrays, seed)
+
+
+def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
+    """An input has the type that the graph declares, or else that of most weights."""
+    variables, indices = graph.variables().values(), inputs.valid_ranges(graph)
+    for node in variables:
+        declared = mx.nd.ndarray._DTYPE_MX_TO_NP.get(node.integer("__dtype__", -1))
+        node.dtype = node.dtype or (np.dtype(declared).name if declared else "")
+    floats = Counter(node.dtype for node in variables if node.dtype.startswith("float"))
+    usual = floats.most_common(1)[0][0] if floats else "float32"
+    # A softmax takes its lengths only as integers.
+    for reader in (node for node in graph.nodes() if node.op == "softmax" and node.inputs[1:]):
+        source = reader.inputs[1]
+        while source.op in (*REARRANGING, "broadcast_axis", "broadcast_to") and source.op != "Cast":
+            source = source.inputs[0]
+        if source.op == VARIABLE:
+            source.node.dtype = source.node.dtype or "int32"
+    for node in variables:
+        given = arrays[node.name].dtype.name if node.name in arrays else ""
+        is_index = node.name in indices and given in ("int32", "int64")
+        node.dtype = node.dtype or (given if is_index else usual)
+
+
+def _check_shapes_known(graph: Graph) -> None:
+    unknown = [node for node in graph.variables().values() if not node.out().has_shape]
+    if not unknown:
+        return
+    given = map(graph.variables().__getitem__, graph.input_names())
+    unknown = [node for node in given if not node.out().has_shape] or unknown
+    states, valid, readers = inputs.state_names(graph), inputs.valid_ranges(graph), graph.readers()
+    wanted = [node for node in unknown if node.name not in states] or unknown
+    patterns = {x.name: ",".join(inputs.shape_pattern(x.out(), readers)) for x in wanted}
+    listed = [
+        f"{name} ({pattern}"
+        + (f"; {valid[name].meaning} up to {valid[name].high})" if name in valid else ")")
+        for name, pattern in patterns.items()
+    ]
+    message = f"give the shape of {', '.join(listed[:12])}"
+    if following := [node.name for node in unknown if node not in wanted]:
+        message += f"; the states ({', '.join(following[:12])}) follow from that"
+    raise MissingShapes(message, patterns)

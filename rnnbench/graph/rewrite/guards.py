@@ -1,0 +1,88 @@
+"""Makes a rewritten graph refuse the sizes at which it is not known to be right.
+
+Unrolled cells take one length, and the RNN operator takes any. So a guard stands wherever a split
+into steps was removed. It is dropped only where nothing else in the graph depends on the length.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ..nodes import Graph, Node, Value, apply
+from ..sizes import Group, Sizes, set_shapes
+from .length_constants import length_constant
+from .patterns import rewrite
+
+_MARK = "__guard__"
+
+
+def guarded(value: Value, axis: int) -> Value:
+    """The same values. MXNet refuses any other size along `axis`, and names the node."""
+    size, rank = value.shape[axis], len(value.shape)
+    before, after = (0,) * axis, (0,) * (rank - axis - 1)
+    name = f"{value.node.name}_must_have_size_{size}_on_axis_{axis}"
+    # Of Reshape's forms, only a split of one axis in two (code -4) is checked.
+    split = apply("Reshape", value, name=name, shape=(*before, -4, size, 1, *after))
+    guard = apply("Reshape", split, name=f"{name}_done", shape=(*before, -3, *after))
+    guard.node.attrs[_MARK], guard.node.shapes[0] = str(axis), value.shape
+    return guard
+
+
+def _guards(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes() if _MARK in node.attrs]
+
+
+def _remove(graph: Graph, guards: list[Node]) -> None:
+    graph.replace({guard.out(): guard.inputs[0].inputs[0] for guard in guards})
+
+
+def new_sizes(graph: Graph, original: Sizes) -> Iterator[tuple[Group, Graph]]:
+    """Each group that the graph can change and the original cannot, with a copy at another size."""
+    sizes = Sizes(graph)
+    for group in sizes.groups:
+        shapes = sizes.resized(group, sizes.size(group[0], sizes.distinct))
+        if not original.accepts(shapes):
+            yield group, set_shapes(graph.copy(), shapes)
+
+
+@rewrite("guard sizes")
+def settle_guards(graph: Graph, original: Sizes) -> None:
+    """In place. The graph must be annotated at the example's shapes."""
+    guards, unguarded = _guards(graph), graph.copy()
+    _remove(unguarded, _guards(unguarded))
+    needless: set[Node] = set()
+    needed: set[Node] = set()
+    axes = [axis for axis in original.unchecked if axis[0] in graph.variables()]
+    for group, longer in new_sizes(unguarded, original):
+        acting = _acting(guards, longer)
+        if not length_constant(longer):
+            needless.update(acting)
+        elif acting:
+            needed.update(acting)
+        else:
+            axes.append(group[0])
+    _remove(graph, list(needless - needed))
+    for guard in guards:
+        del guard.attrs[_MARK]
+    for name, axis in dict.fromkeys(axes):
+        _guard_input(graph, graph.variables()[name], axis)
+
+
+def _acting(guards: list[Node], longer: Graph) -> list[Node]:
+    """The guards that would refuse the shapes of `longer`, a copy of a copy of their graph."""
+    resized = {node.origin.origin: node for node in longer.nodes() if node.origin}
+    found = []
+    for guard in guards:
+        value, axis = guard.inputs[0].inputs[0], guard.integer(_MARK)
+        while _MARK in value.node.attrs:
+            value = value.inputs[0].inputs[0]
+        if resized[value.node].out(value.slot).shape[axis] != value.shape[axis]:
+            found.append(guard)
+    return found
+
+
+def _guard_input(graph: Graph, variable: Node, axis: int) -> None:
+    # On a copy, since `replace` would also replace the guard's own input.
+    guard = guarded(variable.copy([]).out(), axis)
+    del guard.node.attrs[_MARK]
+    graph.replace({variable.out(): guard})

@@ -1,0 +1,162 @@
+"""Finds the shape and type of every value in a graph, with MXNet's own inference."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from .mxnet_api import mx
+from .nodes import VARIABLE, Graph, Loop, Node, Shape, Value, inherited
+from .operators import ADD, REARRANGING, SAME_SHAPE, SEQUENCE_OPS, axis_of, lengths_of
+
+_SPREADING = ("expand_dims", "broadcast_axis", "broadcast_to", "broadcast_like")
+"""These give each sequence's length to all of its rows."""
+
+
+def symbol_of(graph: Graph) -> Any:
+    return mx.sym.load_json(json.dumps(graph.to_json(), ensure_ascii=False))
+
+
+def with_keywords(nodes: list[Node], document: dict[str, Any]) -> tuple[Any, dict[str, Value]]:
+    """The nodes' JSON as a symbol, and its arguments by the keywords that inference takes.
+
+    Variables are renamed, since their own names may be anything, even `self`.
+    """
+    given: dict[str, Value] = {}
+    for node, entry in zip(nodes, document["nodes"]):
+        if entry["op"] == VARIABLE:
+            entry["name"] = f"_{len(given)}_{node.name}"
+            given[entry["name"]] = node.out()
+    symbol = mx.sym.load_json(json.dumps(document, ensure_ascii=False))
+    return symbol, {name: given[name] for name in symbol.list_arguments()}
+
+
+def annotate(graph: Graph) -> None:
+    """Fills in all that follows from the variables' shapes and types. Raises MXNetError."""
+    values = list(dict.fromkeys([*graph.readers(), *graph.heads]))
+    widened = Graph(values)
+    document = widened.to_json()
+    nodes = widened.nodes()
+    waiting = inherited(nodes, {node: 1 for node in nodes if _is_open_input(node.out())})
+    for node, entry in zip(nodes, document["nodes"]):
+        if waiting[node]:
+            entry.update(_without_open_inputs(node, entry))
+    symbol, given = with_keywords(nodes, document)
+    shapes = symbol.infer_shape_partial(**{k: x.shape for k, x in given.items() if x.shape})[1]
+    for value, shape in zip(values, shapes):
+        value.node.shapes[value.slot] = tuple(shape or ())
+    if all(value.node.dtype for value in given.values()):
+        dtypes = symbol.infer_type_partial(**{k: x.node.dtype for k, x in given.items()})[1]
+        for value, dtype in zip(values, dtypes):
+            if dtype is not None and not value.slot:
+                value.node.dtype = np.dtype(dtype).name
+
+
+def _without_open_inputs(node: Node, entry: dict[str, Any]) -> dict[str, Any]:
+    """What stands for a node that MXNet misreads while an input's shape is not known."""
+    # Concat would count that input as empty, and the others refuse it.
+    if node.op in ("Concat", "SequenceLast"):
+        return {"op": VARIABLE, "inputs": [], "attrs": {}}
+    if node.op == "RNN" and lengths_of(node):
+        attrs = {**node.attrs, "use_sequence_length": "False"}
+        return {"inputs": entry["inputs"][:-1], "attrs": attrs}
+    if node.op in SEQUENCE_OPS or lengths_of(node):
+        return {"op": "_copy", "inputs": entry["inputs"][:1], "attrs": {}}
+    return {}
+
+
+def _is_open_input(value: Value) -> bool:
+    return value.op == VARIABLE and not value.node.is_weight and not value.has_shape
+
+
+def annotate_with_states(graph: Graph) -> None:
+    """Also finds the shapes of initial states, which MXNet cannot infer from a product's result."""
+    for node in graph.nodes():
+        # MXNet misreads a loop whose inputs are not all known, so each is completed first.
+        if node.op == "_foreach":
+            _annotate_until_settled(Graph(node.inputs))
+            loop = Loop(node)
+            if not all(each.has_shape for each in loop.data.values()):
+                return
+            annotate_with_states(loop.body)
+            for inner, outer in {**loop.states, **loop.shared}.items():
+                _fill(_sources(outer, inner.out().shape))
+    _annotate_until_settled(graph)
+
+
+def _annotate_until_settled(graph: Graph) -> None:
+    readers = graph.readers()
+    products = [node for node in graph.nodes() if node.op in ("FullyConnected", "dot")]
+    by_length = list(filter(lengths_of, graph.nodes()))
+    inputs = [node.out() for node in graph.variables().values()]
+    while True:
+        unknown = sum(map(_is_open_input, inputs))
+        annotate(graph)
+        _fill({k: v for x in products for k, v in _product_state(x, readers).items()})
+        for reader in by_length:
+            _fill(_lengths_shape(reader))
+        if sum(map(_is_open_input, inputs)) == unknown:
+            return
+
+
+def _fill(found: dict[Node, Shape]) -> None:
+    for node, shape in found.items():
+        if node.op == VARIABLE and not node.out().has_shape and shape and all(shape):
+            node.shapes[0] = shape
+
+
+def _lengths_shape(reader: Node) -> dict[Node, Shape]:
+    """One length for each sequence of the batch, or for each row of a softmax."""
+    data = reader.inputs[0].shape
+    if reader.op == "softmax":
+        axis = axis_of(reader)
+        return _sources(reader.inputs[-1], data[:axis] + data[axis + 1 :])
+    batch_axis = 1 - reader.integer("axis")
+    return _sources(reader.inputs[-1], data[batch_axis : batch_axis + 1])
+
+
+def _sources(value: Value, shape: Shape) -> dict[Node, Shape]:
+    """The shape that an input needs so that `value`, which is made from it, has this one."""
+    while value.op in SAME_SHAPE or value.op in ("Reshape", "squeeze", *_SPREADING):
+        node, value = value.node, value.inputs[0]
+        if node.op == "squeeze" and len(node.integers("axis")) == 1:
+            axis = node.integer("axis") % (len(shape) + 1)
+            shape = (*shape[:axis], 1, *shape[axis:])
+        elif node.op in _SPREADING:
+            shape = shape[:1]
+    return {value.node: shape}
+
+
+def _product_state(product: Node, readers: dict[Value, list[Node]]) -> dict[Node, Shape]:
+    """A state has the batch of what its product is added to, and the width of its weight."""
+    operand, weight = product.inputs[:2]
+    pieces = operand.inputs if operand.op == "Concat" else [operand]
+    unknown = [each for each in pieces if not each.has_shape]
+    if len(unknown) != 1:
+        return {}
+    known = [each for each in pieces if each.has_shape]
+    meeting, gates = _followed(product.out(), readers)
+    batch = next((each.shape[0] for each in known + meeting if len(each.shape) == 2), 0)
+    if weight.has_shape:
+        across = product.op == "FullyConnected" or product.flag("transpose_b")
+        width = weight.shape[-1 if across else 0] - sum(each.shape[-1] for each in known)
+    else:
+        width = product.integer("num_hidden") // gates
+    return {unknown[0].node: (batch, max(width, 0))}
+
+
+def _followed(value: Value, readers: dict[Value, list[Node]]) -> tuple[list[Value], int]:
+    """What a product is added to, and into how many gates it is cut."""
+    meeting: list[Value] = []
+    gates = 1
+    while value in readers and (node := readers[value][0]).op in (*ADD, *REARRANGING):
+        if node.op == "SliceChannel":
+            gates = node.integer("num_outputs")
+        elif node.op in ("slice", "slice_axis"):
+            gates = len(readers[value])
+        elif node.op in ADD:
+            meeting += [x for x in node.inputs if x.has_shape and x.op != VARIABLE]
+        value = node.out()
+    return meeting, gates

@@ -1,0 +1,192 @@
+"""Finds which sizes of a graph's inputs are free, by inferring shapes at other sizes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Container, Dict, Iterator, List, Mapping, Sequence
+
+from .mxnet_api import mx
+from .nodes import Axis, Graph, Loop, Shape
+from .shapes import annotate, with_keywords
+
+Group = List[Axis]
+"""Axes that change together, such as the batch of the data and of each state."""
+Shapes = Dict[str, Shape]
+
+_MOST_TRIES = 256
+_FEW_INPUTS = 4
+_UNCHECKED_RESHAPE = "a Reshape would change the number of elements"
+
+
+def input_shapes(graph: Graph) -> Shapes:
+    variables = graph.variables()
+    return {name: variables[name].out().shape for name in graph.input_names()}
+
+
+def set_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
+    """Gives the inputs these shapes and annotates the graph, in place."""
+    for name, node in graph.variables().items():
+        if name in shapes:
+            node.shapes[0] = shapes[name]
+    annotate(graph)
+    return graph
+
+
+class _Inference:
+    """Tells whether a graph takes given shapes. It builds one symbol for all questions."""
+
+    def __init__(self, graph: Graph) -> None:
+        nodes = graph.nodes()
+        reshapes = [node for node in nodes if node.op == "Reshape"]
+        self._reshapes = [(node.inputs[0], node.out()) for node in reshapes]
+        loops = [Loop(node) for node in nodes if node.op == "_foreach"]
+        self._loops = [(loop, _Inference(loop.body)) for loop in loops]
+        watched = [*graph.heads, *itertools.chain(*self._reshapes)]
+        watched += [value for loop in loops for value in loop.bound.values()]
+        self._watched = list(dict.fromkeys(watched))
+        widened = Graph(self._watched)
+        self._symbol, arguments = with_keywords(widened.nodes(), widened.to_json())
+        self._arguments = {key: (x.node.name, x.shape) for key, x in arguments.items()}
+
+    def problem(self, shapes: Mapping[str, Shape]) -> str:
+        given = {key: shapes.get(name, usual) for key, (name, usual) in self._arguments.items()}
+        given = {key: shape for key, shape in given.items() if shape}
+        try:
+            found = dict(zip(self._watched, self._symbol.infer_shape_partial(**given)[1]))
+        except mx.MXNetError as error:
+            return str(error)
+        # MXNet does not check this, and would write past its arrays.
+        for pair in self._reshapes:
+            before, after = (found[value] for value in pair)
+            if before and after and min(before + after) and math.prod(before) != math.prod(after):
+                return _UNCHECKED_RESHAPE
+        for loop, body in self._loops:
+            inner = {x.name: (found[y] or ())[x in loop.data :] for x, y in loop.bound.items()}
+            if problem := body.problem(inner):
+                return problem
+        return ""
+
+
+class Sizes:
+    """The free and the fixed sizes of an annotated graph's inputs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.example = input_shapes(graph)
+        self.distinct = dict(self.example)
+        """Shapes at which no free size equals another size by chance."""
+        self.groups: list[Group] = []
+        self.broadcast: dict[Axis, Group] = {}
+        """Axes of size 1 that may also have the size of a group."""
+        self.unchecked: list[Axis] = []
+        """Fixed axes at which MXNet would not notice another size."""
+        self._inference = _Inference(graph)
+        seen = {size for node in graph.nodes() for shape in node.shapes.values() for size in shape}
+        self._factors = _new_primes(seen - {0})
+        for axes in self._ungrouped():
+            if axes in self._ungrouped():
+                self._find_group(axes)
+        for axes in self._ungrouped():
+            if self.size(axes[0]) == 1:
+                self._find_broadcast(axes)
+        self.unchecked = [axis for axis in self.unchecked if axis not in self.free_axes()]
+
+    def accepts(self, shapes: Mapping[str, Shape]) -> bool:
+        return not self._inference.problem(shapes)
+
+    def size(self, axis: Axis, shapes: Shapes | None = None) -> int:
+        return (shapes or self.example)[axis[0]][axis[1]]
+
+    def free_axes(self) -> list[Axis]:
+        return [*itertools.chain(*self.groups), *self.broadcast]
+
+    def describe(self, free: Container[Axis] | None = None) -> str:
+        """Such as `data (any,10,3)`. `free` narrows which axes count as free."""
+
+        def word(axis: Axis) -> object:
+            if axis not in (self.free_axes() if free is None else free):
+                return self.size(axis)
+            is_limited = abs(self.size(axis, self.distinct) - self.size(axis)) == 1
+            return f"near {self.size(axis)}" if is_limited else "any"
+
+        axes = {name: range(len(shape)) for name, shape in self.example.items()}
+        return shapes_text({name: [word((name, n)) for n in each] for name, each in axes.items()})
+
+    def resized(self, group: Group, size: int, shapes: Shapes | None = None) -> Shapes:
+        """With the group's first axis at `size`, and its others in proportion."""
+        found = {name: list(shape) for name, shape in (shapes or self.example).items()}
+        for axis in group:
+            found[axis[0]][axis[1]] = self.size(axis) * size // self.size(group[0])
+        return {name: tuple(shape) for name, shape in found.items()}
+
+    def _ungrouped(self) -> list[Group]:
+        """Each axis alone. Among many inputs, those of one shape are taken to be alike."""
+        alike: dict[object, Group] = {}
+        many = len(self.example) > _FEW_INPUTS
+        for name, shape in self.example.items():
+            for axis in range(len(shape)):
+                alike.setdefault((shape if many else name, axis), []).append((name, axis))
+        grouped = {axis for group in self.groups for axis in group}
+        return [axes for axes in alike.values() if axes[0] not in grouped]
+
+    def _find_group(self, axes: Group) -> None:
+        size = self.size(axes[0])
+        # A graph may take other sizes only up to a limit, as with a table of positions.
+        for other in filter(None, (size * self._factors[0], size + 1, size - 1)):
+            for partners in itertools.islice(self._partners(axes), _MOST_TRIES):
+                if not self._takes([axes, *partners], other):
+                    continue
+                for partner in partners:
+                    fewer = [each for each in partners if each is not partner]
+                    if self._takes([axes, *fewer], other):
+                        partners = fewer
+                self.groups.append(list(itertools.chain(axes, *partners)))
+                self.distinct = self.resized(self.groups[-1], other, self.distinct)
+                self._factors = self._factors[1:] + self._factors[:1]
+                return
+
+    def _takes(self, members: Sequence[Group], size: int) -> bool:
+        group = list(itertools.chain(*members))
+        problem = self._inference.problem(self.resized(group, size, self.distinct))
+        if problem == _UNCHECKED_RESHAPE and group[0] not in self.unchecked:
+            self.unchecked.append(group[0])
+        return not problem
+
+    def _partners(self, axes: Group) -> Iterator[list[Group]]:
+        """Sets of other axes that may have to change with these, the likeliest first."""
+        size, others = self.size(axes[0]), [each for each in self._ungrouped() if each != axes]
+        equal = [each for each in others if self.size(each[0]) == size]
+        yield []
+        yield from _one_for_each_input([each for each in equal if each[0][0] != axes[0][0]])
+        for count in range(1, len(equal) + 1):
+            yield from map(list, itertools.combinations(equal, count))
+        # Such as labels, with a row for each step of each sequence.
+        multiples = [x for x in others if self.size(x[0]) % size == 0 and x[0][0] != axes[0][0]]
+        if not self.groups and any(each not in equal for each in multiples):
+            yield from _one_for_each_input(multiples)
+
+    def _find_broadcast(self, axes: Group) -> None:
+        for group in self.groups:
+            size = self.size(group[0], self.distinct)
+            if self.accepts(self.resized(axes, size, self.distinct)):
+                self.broadcast.update(dict.fromkeys(axes, group))
+                return
+
+
+def _one_for_each_input(candidates: list[Group]) -> Iterator[list[Group]]:
+    by_input: dict[str, list[Group]] = {}
+    for axes in candidates:
+        by_input.setdefault(axes[0][0], []).append(axes)
+    return map(list, itertools.product(*by_input.values())) if by_input else iter(())
+
+
+def _new_primes(sizes: set[int]) -> list[int]:
+    """A multiple of one of these is none of the sizes."""
+    primes = (n for n in itertools.count(5) if all(n % each for each in range(2, n)))
+    return list(itertools.islice((n for n in primes if all(size % n for size in sizes)), 8))
+
+
+def shapes_text(shapes: Mapping[str, Sequence[object]], most: int = 4) -> str:
+    """Such as `data (2,10,3), state (2,8)`."""
+    listed = [f"{name} ({','.join(map(str, shape))})" for name, shape in shapes.items()]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

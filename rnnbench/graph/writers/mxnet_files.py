@@ -1,0 +1,65 @@
+"""The `mxnet` format: a graph and its weights, as `SymbolBlock.imports` and a Module load them."""
+
+from __future__ import annotations
+
+import struct
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from ..mxnet_api import gluon_array, mx
+from ..network import Network
+from ..nodes import Array, Axis, Program, Run
+from ..readers.saved import PARAMS_MAGIC
+from ..shapes import symbol_of
+from . import FORMATS, literal
+
+GRAPH, WEIGHTS = FORMATS["mxnet"].files
+_RESTORE_BOOL = "import numpy; numpy.bool = bool  # MXNet needs this under NumPy 1.24 and later"
+
+
+class MxnetFiles:
+    runs_in_mxnet = True
+
+    def __init__(self, ctx: Any, swept: list[Axis]) -> None:
+        self._ctx = ctx
+
+    def contents(self, program: Program) -> dict[str, bytes]:
+        symbol = symbol_of(program.graph)
+        auxiliary = set(symbol.list_auxiliary_states())
+        arrays = {
+            ("aux:" if name in auxiliary else "arg:") + name: array
+            for name, array in program.weights.items()
+            if name in program.graph.variables()
+        }
+        return {GRAPH: symbol.tojson().encode(), WEIGHTS: _params_file(arrays)}
+
+    def lines(self, folder: str, names: list[str]) -> list[str]:
+        graph, weights = (literal(str(Path(folder, each))) for each in (GRAPH, WEIGHTS))
+        ctx = "" if self._ctx == mx.cpu() else f", ctx=mx.{self._ctx}"
+        lines = [_RESTORE_BOOL] if np.lib.NumpyVersion(np.__version__) >= "1.24.0" else []
+        return [
+            *lines,
+            "import mxnet as mx",
+            f"net = mx.gluon.SymbolBlock.imports({graph}, {literal(names)}, {weights}{ctx})",
+            "net.hybridize(static_alloc=True, static_shape=True)",
+        ]
+
+    def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
+        outputs = made["net"](*(gluon_array(each, self._ctx) for each in inputs.values()))
+        return [x.asnumpy() for x in (outputs if isinstance(outputs, list) else [outputs])]
+
+    def in_memory(self, program: Program) -> Run:
+        return Network(program, self._ctx, False, static=True).run
+
+    def free_axes(self, free: list[Axis]) -> list[Axis]:
+        return free
+
+
+def _params_file(arrays: Mapping[str, Array]) -> bytes:
+    """What `mx.nd.save` writes. That would not say why a write failed, as on a full disk."""
+    count = struct.pack("<Q", len(arrays))
+    records = [gluon_array(x, mx.cpu()).__getstate__()["handle"] for x in arrays.values()]
+    names = [struct.pack("<Q", len(name)) + name for name in map(str.encode, arrays)]
+    return b"".join([PARAMS_MAGIC, bytes(8), count, *records, count, *names])

@@ -1,0 +1,36 @@
+"""Has the workload hand over its files, once every case is measured."""
+
+import math
+from typing import Any
+
+from rnnbench.errors import UsageError
+from rnnbench.measure.environment.probe import question
+from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.stages.base import Stage
+from rnnbench.results.rows import Row, rows_by_case
+from rnnbench.workloads.abilities import Delivering
+
+
+class Delivery(Stage):
+    def after_cases(self, end: float) -> None:
+        run, workload = self.run, self.context.workload
+        if any(each.pending for each in self.state.cases) or not isinstance(workload, Delivering):
+            return
+        self.state.report("saving")
+        self.context.timing_pool.deadline = math.inf
+        lines, faults, problem = workload.deliver(run, rows_by_case(run), self._ask_as)
+        by_id = {result.case.id: result for result in run.cases}
+        for (case_id, index), reason in faults.items():
+            measurement = by_id[case_id].measurements[index]
+            measurement.problem, measurement.reason = "mismatch", reason
+        if problem:
+            raise UsageError(problem)
+        run.delivered = lines
+        self.state.save()
+
+    def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:
+        pool = self.context.timing_pool
+        pool.stop()
+        session = CaseSession(pool, self.context.config, {row.contender: math.inf})
+        answer = session.call(row.contender, "ask", **question(module, function, arguments))
+        return {"problem": session.faults[row.contender].reason} if session.faults else answer

@@ -1,0 +1,1 @@
+"""Estimates the cases that a budget leaves out, from short ones."""

@@ -1,0 +1,1 @@
+"""Finds the best setting of each variant."""

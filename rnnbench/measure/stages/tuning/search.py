@@ -1,0 +1,111 @@
+"""Finds one variant's best setting for one case. None of its samples is reported."""
+
+import dataclasses
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rnnbench.measure.context import Context
+from rnnbench.measure.environment import host
+from rnnbench.measure.execution.passes import run_pass
+from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
+from rnnbench.measure.planning.memory_check import admit
+from rnnbench.measure.stages.tuning.candidates import Change, changed
+from rnnbench.results import stats
+from rnnbench.results.model import Case, CaseResult, Contender, Measurement
+from rnnbench.results.settings import AXES, setting_text
+
+_SCREENING_GAINS = (0.8, 1.0, 1.02)
+"""What a candidate must show, on average, to stay in after each screening pass."""
+_FINALISTS = 3
+_CONFIRMING_PASSES = 6
+_LEAST_GAIN = 1.02
+"""Less than this is not worth a changed deployment."""
+_SAMPLING_SHARE = 0.6
+
+
+class Found(NamedTuple):
+    best: Contender
+    notes: list[str]
+
+
+class _Trial:
+    """Paired passes of some contenders, each held against the first."""
+
+    def __init__(self, context: Context, case: Case, contenders: Sequence[Contender]) -> None:
+        config = dataclasses.replace(context.config, contenders=list(contenders))
+        self._context = dataclasses.replace(context, config=config)
+        self._result = CaseResult(case, [Measurement() for _ in contenders])
+        self._result.sampling_s = _SAMPLING_SHARE * context.workload.sampling_s
+        free = host.available_memory()
+        available = min(free - memory_floor(free), context.timing_pool.max_memory)
+        self._result.measurements, self._result.paired, _ = admit(
+            self._result, context.workload, config, available
+        )
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return self._result.measurements
+
+    def gains(self) -> dict[int, list[float]]:
+        """Takes a pass, and gives the log speedup in each so far of those that are still in."""
+        self._context.timing_pool.stop()
+        settings = replace(self._context.config.settings, precision=None)
+        self._result.measurements = run_pass(self._context, self._result, settings).measurements
+        first, paired = self.measurements[0], self._result.paired
+        return {
+            index: stats.speedup_logs(first.passes, each.passes, paired)
+            for index, each in enumerate(self.measurements)
+            if index and not (first.problem or each.problem or each.skipped)
+        }
+
+
+def search(context: Context, case: Case, default: Contender, changes: Sequence[Change]) -> Found:
+    """Screens the changes one by one, then keeps each promising one that proves itself afresh."""
+    best = default
+    notes: list[str] = []
+    try:
+        finalists, notes = _screen(context, case, default, changes)
+        for change in finalists:
+            if _is_clearly_faster(context, case, best, challenger := changed(best, change)):
+                best = challenger
+    except BudgetSpent:
+        notes.append(f"the budget ended before the search for {default.label} did")
+    context.timing_pool.stop()
+    return Found(best, notes)
+
+
+def _screen(
+    context: Context, case: Case, default: Contender, changes: Sequence[Change]
+) -> tuple[list[Change], list[str]]:
+    by_contender = {changed(default, change): change for change in changes}
+    contenders = [default, *by_contender]
+    trial, means = _Trial(context, case, contenders), dict.fromkeys(range(1, len(contenders)), 0.0)
+    for least in _SCREENING_GAINS:
+        if not means:
+            break
+        means = {index: statistics.fmean(logs) for index, logs in trial.gains().items()}
+        means = {index: mean for index, mean in means.items() if mean >= math.log(least)}
+        for index, measurement in enumerate(trial.measurements[1:], 1):
+            measurement.skipped = index not in means
+    notes = [
+        f"{default.label} with {setting_text(contender, list(AXES)[1:])} is left out: {each.reason}"
+        for contender, each in zip(contenders[1:], trial.measurements[1:], strict=True)
+        if each.problem and not trial.measurements[0].problem
+    ]
+    ranked = sorted(means, key=means.__getitem__, reverse=True)[:_FINALISTS]
+    return [by_contender[contenders[index]] for index in ranked], notes
+
+
+def _is_clearly_faster(context: Context, case: Case, best: Contender, other: Contender) -> bool:
+    """It may give up early, but never accepts early, which would favour luck."""
+    trial, logs = _Trial(context, case, [best, other]), []
+    for done in range(1, _CONFIRMING_PASSES + 1):
+        logs = trial.gains().get(1, [])
+        if not logs or (done > 1 and statistics.fmean(logs) < 0):
+            return False
+    gain = stats.estimate(logs)
+    return gain.verdict == "faster" and gain.value >= _LEAST_GAIN

@@ -1,0 +1,64 @@
+"""`tune`: searches each variant's best setting, then measures it beside the default."""
+
+import math
+import operator
+from functools import partial
+
+from rnnbench.measure.planning.plan import Plan, Planned
+from rnnbench.measure.stages.base import Planner, Stage
+from rnnbench.measure.stages.tuning import candidates, search
+from rnnbench.measure.waves import WORST_OVERESTIMATE, Wanted
+from rnnbench.results.model import CaseResult, Contender, Measurement
+
+_SEARCH_COST = 8
+"""Roughly how many times as long as measuring a case its search takes."""
+
+
+class Tuning(Stage):
+    def preview(self, planner: Planner, wanted: Wanted, seconds: float) -> Plan:
+        scale = 1 + _SEARCH_COST
+        plan = planner(wanted, seconds / scale)
+        chosen, left_out = ([Planned(x, s * scale) for x, s in each] for each in plan[1:3])
+        return Plan(plan.effort, chosen, left_out, plan.seconds * scale)
+
+    def is_ready(self, result: CaseResult) -> bool:
+        return bool(result.chosen)
+
+    def before_passes(self, wanted: Wanted, end: float) -> None:
+        """One case at a time, so that the budget leaves no search without its result."""
+        for result, predicted in self.waves.plan(wanted, math.inf).chosen:
+            seconds = self.state.seconds_left(end)
+            if not result.chosen and seconds > predicted / WORST_OVERESTIMATE:
+                self.state.expected_end = min(self.context.clock() + _SEARCH_COST * predicted, end)
+                # Some time is kept for measuring the defaults and the winners together.
+                self._tune(result, seconds - min(2 * predicted, seconds / 2))
+            if result.chosen:
+                self.waves.measure(partial(operator.is_, result), end)
+
+    def _tune(self, result: CaseResult, seconds: float) -> None:
+        """Adds each variant's best setting to the case, beside its default."""
+        context, tuning, chosen = self.context, self.run.tuning, []
+        assert tuning is not None
+        labels = list(dict.fromkeys(each.label for each in self.run.contenders))
+        end = context.clock() + seconds
+        for index, best in enumerate(self.run.contenders[: len(labels)]):
+            if result.measurements[index].is_timed:
+                self.state.report(f"tuning {best.label} on {result.case.title}")
+                share = (end - context.clock()) / (len(labels) - index)
+                context.timing_pool.deadline = context.clock() + share
+                changes = candidates.candidates(context.config, best, tuning)
+                best, notes = search.search(context, result.case, best, changes)
+                result.notes = result.notes + notes
+            chosen.append(best)
+        result.chosen = list(map(self._index_of, chosen))
+        for index in result.chosen:
+            result.measurements[index].skipped = False
+        self.state.save()
+
+    def _index_of(self, contender: Contender) -> int:
+        if contender not in self.run.contenders:
+            self.run.contenders.append(contender)  # the workers' configuration shares this list
+            for result in self.run.cases:
+                for attempt in filter(None, (result, result.retry)):
+                    attempt.measurements.append(Measurement(skipped=True))
+        return self.run.contenders.index(contender)

@@ -1,1 +1,0 @@
-"""The search for each variant's best setting."""

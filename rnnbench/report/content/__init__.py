@@ -1,0 +1,1 @@
+"""What a report says: sentences, tables and records, in no particular format."""

@@ -1,0 +1,73 @@
+"""The columns that people read, shared by the terminal, Markdown and the page."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rnnbench.report.content.view import View
+from rnnbench.results.rows import Row
+from rnnbench.units import figure, speedup_text
+
+
+class Column(NamedTuple):
+    heading: str
+    text: Callable[[Row], str]
+    number: Callable[[Row], float | None] | None = None
+    """To sort by; None for a column of words."""
+    terse: bool = True
+    """Whether it is worth its width on a terminal."""
+
+
+def _time(row: Row) -> str:
+    if not row.time:
+        return ""
+    value, low, high = row.time
+    if low is None or high is None:
+        return figure(value)
+    return f"{figure(value)} ({figure(low)}-{figure(high)})"
+
+
+def _speedup(row: Row) -> str:
+    return speedup_text(row.speedup) if row.speedup and not row.is_baseline else ""
+
+
+def _setting_speedup(row: Row) -> str:
+    shown = row.setting_speedup and (not row.at_first_setting or row.is_tuned)
+    return speedup_text(row.setting_speedup) if row.setting_speedup and shown else ""
+
+
+def _figures(heading: str, number: Callable[[Row], float | None], terse: bool = True) -> Column:
+    return Column(heading, lambda row: figure(number(row)), number, terse)
+
+
+def _outcome(row: Row) -> str:
+    return (row.verdict or "ok") if row.status == "ok" else row.status
+
+
+def _percentile(percent: int, terse: bool) -> Column:
+    return _figures(f"p{percent} ms", lambda row: row.percentile_ms(percent), terse)
+
+
+def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
+    """Those that some row fills."""
+    alone = len(view.rows) == len(view.cases)
+    candidates = [
+        Column("variant", lambda row: row.label),
+        Column("ms/call (95%)", _time, lambda row: row.time and row.time.value),
+        *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
+        *(_percentile(x, True) for x in (50, 99) if view.networks),
+        _figures("samples/s", lambda row: row.samples_per_s),
+        _figures("GFLOP/s", lambda row: row.gflops),
+        _figures("engine fwd ms", lambda row: row.profiled_ms("forward"), False),
+        _figures("engine bwd ms", lambda row: row.profiled_ms("backward"), False),
+        _figures("MB", lambda row: row.measurement.peak_mb),
+        _figures("first call ms", lambda row: row.measurement.first_step_ms, False),
+        Column("kernel", lambda row: row.measurement.kernel, terse=False),
+        Column("speedup (95%)", _speedup, lambda row: row.speedup and row.speedup.value),
+        Column(
+            "vs default" if any(row.is_tuned for row in rows) else "vs first setting",
+            _setting_speedup,
+            lambda row: row.setting_speedup and row.setting_speedup.value,
+        ),
+        Column("verdict", _outcome),
+    ]
+    return [column for column in candidates if any(map(column.text, rows))]

@@ -1,0 +1,111 @@
+"""What to deploy: the gains of tuning, the row within a latency limit, and how to get a setting."""
+
+import shlex
+
+from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.report.content.view import View
+from rnnbench.results import latency
+from rnnbench.results.rows import Row
+from rnnbench.units import count_text, figure, speedup_text
+from rnnbench.worker.frameworks import FRAMEWORKS
+
+_LISTED = 8
+_HYBRIDIZE = {
+    "static": "net.hybridize(static_alloc=True, static_shape=True)",
+    "dynamic": "net.hybridize(static_alloc=False, static_shape=False)",
+    "off": "net.hybridize(False)",
+}
+
+
+def tuning_gains(view: View) -> list[str]:
+    searched = [rows for rows in view.cases if rows[0].result.chosen and not rows[0].result.pending]
+    if len(searched) > _LISTED:
+        tuned = sum(row.is_tuned for rows in searched for row in rows)
+        return [f"Tuning found a faster setting for {tuned} of {sum(map(len, searched))} rows."]
+    sentences = []
+    for rows in searched:
+        gains = [
+            f"{row.contender.label} gains {speedup_text(row.setting_speedup)} over its default"
+            if row.is_tuned
+            else f"{row.contender.label} keeps its default"
+            for row in rows
+            if row.setting_speedup
+        ]
+        contrasts = [
+            f" {row.contender.label} over {row.run.settings.baseline}: {speedup_text(row.speedup)} "
+            f"best against best, {speedup_text(row.default_speedup)} at the defaults."
+            for row in rows
+            if row.speedup and row.default_speedup and not row.is_baseline
+            if any(each.is_tuned for each in rows)
+        ]
+        if gains:
+            sentences.append(f"Tuned on {rows[0].heading}: {'; '.join(gains)}.{''.join(contrasts)}")
+    return sentences
+
+
+def _latency_text(row: Row) -> str:
+    if row.p99 is None:
+        return f"a typical call of {figure(row.time and row.time.value)} ms"
+    bound = f"at most {figure(row.p99.high)}" if row.p99.high else "with no upper bound"
+    return f"p99 {figure(row.p99.value)} ms ({bound}, from {len(row.measurement.tail):,} calls)"
+
+
+def recommendations(view: View) -> list[str]:
+    sentences = []
+    for name, ranked, limit_s in view.networks:
+        best, limit = latency.recommended(ranked, limit_s), f"{1000 * limit_s:g} ms"
+        ahead = ranked[: next((n for n, row in enumerate(ranked) if row is best), None)]
+        if best:
+            unit = "samples/s" if best.case.samples else "calls/s"
+            sentence = (
+                f"Within {limit}, deploy {best.label} on {best.heading}: "
+                f"{figure(latency.throughput(best))} {unit}, {_latency_text(best)}."
+            )
+        else:
+            sampled = [row for row in ranked if row.p99]
+            nearest = min(sampled or ranked, key=lambda row: (row.p99 or row.time or (0,))[0])
+            sentence = (
+                f"Nothing is shown to have a p99 within {limit} for {name}. Nearest: "
+                f"{nearest.label} on {nearest.heading}, with {_latency_text(nearest)}."
+            )
+        if undecided := sum(latency.is_open(row, limit_s) for row in ahead):
+            sentence += (
+                f" The run ended before {count_text(undecided, 'row')} got a p99; try --resume."
+            )
+        sentences.append(sentence)
+    return sentences
+
+
+def settings_to_paste(view: View) -> list[str]:
+    """For the recommended rows or, without a latency limit, for those that tuning changed."""
+    rows = view.recommended or [row for row in view.rows if row.is_tuned and row.status == "ok"]
+    recipes: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        recipes.setdefault((row.contender.label, *_recipe(view, row)), []).append(row)
+    lines = []
+    for (label, *recipe), alike in list(recipes.items())[:_LISTED]:
+        where = alike[0].heading if len(alike) == 1 else f"{len(alike)} cases"
+        lines += [f"To run {label} as on {where}, in the shell and then in Python:"]
+        lines += [f"  {line}" for line in recipe]
+    if len(recipes) > _LISTED:
+        lines.append("results.csv has the other settings.")
+    return lines
+
+
+def _recipe(view: View, row: Row) -> list[str]:
+    run, contender = row.run, row.contender
+    config = WorkerConfig(run.settings, run.environment, run.contenders, view.workload.variants)
+    if view.workload.variant(contender.variant) is None:
+        return []
+    variant, variables = config.variant(contender), config.variables(contender)
+    lines = ["export " + " ".join(f"{k}={shlex.quote(v)}" for k, v in variables.items())]
+    if variant.hybridizes:
+        lines.append(_HYBRIDIZE.get(contender.hybridize, ""))
+    frameworks = run.environment.interpreters[contender.interpreter].frameworks
+    if line := FRAMEWORKS[variant.framework].set_threads:
+        lines.append(line.format(contender.threads))
+    elif contender.threads > 1 and getattr(
+        frameworks.get(variant.framework), "releases_openmp", False
+    ):
+        lines.append("mx.base._LIB.omp_pause_resource_all(1)  # once, when the weights are loaded")
+    return lines

@@ -1,0 +1,63 @@
+"""A row's profile as shares, a table and sentences."""
+
+from rnnbench.results import profile
+from rnnbench.results.rows import Row
+from rnnbench.units import figure
+from rnnbench.workloads.abilities import Profilable, profile_categories
+from rnnbench.workloads.registry import WORKLOADS
+
+OPERATOR_HEADINGS = ("operator", "kind of work", "count", "ms/call", "share")
+_LISTED = 6
+
+
+def shares(row: Row) -> dict[str, float]:
+    return profile.shares(row, profile_categories(WORKLOADS[row.run.settings.workload]))
+
+
+def roofline(row: Row) -> profile.Roofline | None:
+    workload = WORKLOADS[row.run.settings.workload]
+    if not row.run.peaks or not isinstance(workload, Profilable):
+        return None
+    return profile.roofline(row, workload.traffic(row.case))
+
+
+def operator_lines(row: Row) -> list[list[str]]:
+    explanation = row.measurement.explanation
+    if explanation is None:
+        return []
+    entries = sorted(explanation.operators, key=lambda entry: -entry.ms)
+    lines = [(x.operator, x.category, x.calls, x.ms) for x in entries]
+    if len(rest := lines[_LISTED:]) > 1:
+        total = sum(line[2] for line in rest), sum(line[3] for line in rest)
+        lines[_LISTED:] = [(f"{len(rest)} others", "", *total)]
+    whole = profile.whole_ms(explanation)
+    return [
+        [name, category, f"{calls:,.0f}", f"{ms:,.3f}", f"{ms / whole:.0%}"]
+        for name, category, calls, ms in lines
+    ]
+
+
+def sentences(row: Row) -> list[str]:
+    explanation, found = row.measurement.explanation, []
+    if explanation is None or row.time is None:
+        return []
+    if parts := [f"{name} {share:.0%}" for name, share in shares(row).items() if share >= 0.005]:
+        found.append(f"Under the profiler: {', '.join(parts)}.")
+    if (roof := roofline(row)) and row.gflops:
+        found.append(
+            f"{figure(row.gflops)} GFLOP/s is {row.gflops / roof.limit_gflops:.0%} of the limit "
+            f"here, {figure(roof.limit_gflops)}, set by {roof.bound} ({figure(roof.peak_gflops)} "
+            f"GFLOP/s; {figure(roof.bandwidth)} GB/s for weights of this size)."
+        )
+    if explanation.timeline:
+        found.append(f"For Perfetto: {explanation.timeline}, in the run's folder.")
+    return found
+
+
+def by_row(rows: list[Row]) -> list[str]:
+    return [f"{x.heading}, {x.label}: {' '.join(said)}" for x in rows if (said := sentences(x))]
+
+
+def contrasts(workload: object, rows: list[Row]) -> list[str]:
+    """What the profiles of one case's variants show side by side."""
+    return workload.profile_notes(rows) if isinstance(workload, Profilable) else []

@@ -1,0 +1,65 @@
+"""What a regression gate found, in sentences. The last is its verdict."""
+
+from rnnbench.report.content.view import View, named
+from rnnbench.results.comparison import Change, Comparison
+from rnnbench.results.stats import Estimate
+from rnnbench.units import count_text
+
+_MOST_LISTED = 20
+
+
+def slowdown_text(slowdown: Estimate) -> str:
+    return "{:+.0f}% ({:+.0f} to {:+.0f})".format(*(100 * (x - 1) for x in slowdown if x))
+
+
+def _listed(prefix: str, changes: list[Change]) -> list[str]:
+    lines = [
+        f"{prefix}: {x.new.heading}, {x.new.label}: "
+        + (slowdown_text(x.slowdown) if x.slowdown else x.reason)
+        for x in changes[:_MOST_LISTED]
+    ]
+    if len(changes) > _MOST_LISTED:
+        lines.append(f"{prefix}: {len(changes) - _MOST_LISTED:,} more.")
+    return lines
+
+
+def details(comparison: Comparison) -> list[str]:
+    """What a table of the changes does not show."""
+    without_figure = [each for each in comparison.changes if not each.slowdown]
+    return [
+        *_listed("Broken", [each for each in without_figure if each.outcome == "tripped"]),
+        *_listed("Unchecked", [each for each in without_figure if each.outcome == "unchecked"]),
+        *(
+            f"Slower as a whole: {name} ({count_text(rows, 'row')}), by {slowdown_text(slowdown)}."
+            for name, rows, slowdown in comparison.slow_groups
+        ),
+    ]
+
+
+def verdict(comparison: Comparison) -> str:
+    margin = f"{comparison.margin * 100:g}%"
+    tripped, within = comparison.count("tripped"), comparison.count("within")
+    if comparison.passed:
+        return f"Gate passed: {count_text(within, 'row')}, none slower by more than {margin}."
+    rest = (
+        f"{within:,} within {margin}, {comparison.count('inconclusive'):,} inconclusive, "
+        f"{comparison.count('unchecked'):,} unchecked"
+    )
+    if comparison.missing:
+        rest += f", {comparison.missing:,} missing from the new run"
+    if tripped:
+        rows = count_text(tripped, "row")
+        return f"Gate failed: {rows} broken, or slower by more than {margin}; {rest}."
+    if comparison.strict:
+        return f"Gate failed (--strict): a slowdown of more than {margin} is not ruled out; {rest}."
+    return f"Gate not tripped, but a slowdown of more than {margin} is not ruled out: {rest}."
+
+
+def paired_gate(view: View) -> list[str]:
+    """For runs that were given `--fail-slower`."""
+    sentences = []
+    for source, comparison in view.gates.items():
+        slower = [x for x in comparison.changes if x.slowdown and x.outcome == "tripped"]
+        lines = [*_listed("Slower", slower), *details(comparison), verdict(comparison)]
+        sentences += [named(source, line) for line in lines]
+    return sentences

@@ -1,0 +1,114 @@
+"""What a report opens with: what to do, and every variant's mean over the same cases."""
+
+import statistics
+from typing import NamedTuple
+
+from rnnbench.report.content import deployment, summary
+from rnnbench.report.content.view import View, named
+from rnnbench.results.ranking import fastest
+from rnnbench.results.rows import Row
+from rnnbench.units import count_text, mean_text, speedup_text
+
+Case = dict[str, Row]
+"""The rows that have a speedup, by variant."""
+
+
+class _Mode(NamedTuple):
+    name: str
+    cases: list[Case]
+    """Those that all of `labels` ran, with no other variants."""
+    labels: list[str]
+    rare: list[str]
+    """Variants that ran too few cases to be set beside the others."""
+
+    def speedups(self, label: str) -> list[float]:
+        return [speedup.value for case in self.cases if (speedup := case[label].speedup)]
+
+
+def _modes(view: View) -> list[_Mode]:
+    """At the first setting. Of an overlay's runs, the last is usually the present one."""
+    by_mode: dict[str, list[Case]] = {}
+    for rows in list(view.by_run.values())[-1]:
+        case = {x.role.label: x for x in rows if x.speedup and x.at_first_setting}
+        if len(case) > 1 and not rows[0].case.alias_of:
+            by_mode.setdefault(rows[0].case.mode, []).append(case)
+    return [mode for name in sorted(by_mode) if (mode := _shared(name, by_mode[name])).labels[1:]]
+
+
+def _shared(name: str, cases: list[Case]) -> _Mode:
+    everyone = list(dict.fromkeys(label for case in cases for label in case))
+    kept = cases
+    labels: set[str] = set()
+    for label in sorted(everyone, key=lambda each: -sum(each in case for case in cases)):
+        if 2 * len(common := [case for case in kept if label in case]) >= len(cases):
+            kept, labels = common, labels | {label}
+    shown = [label for label in everyone if label in labels]
+    rare = [label for label in everyone if label not in labels]
+    return _Mode(name, [{x: case[x] for x in shown} for case in kept], shown, rare)
+
+
+def _choice(mode: _Mode) -> str:
+    where = f"In {mode.name}, " if mode.name else "Here, "
+    if len(mode.cases) == 1:
+        best, *close = fastest(list(mode.cases[0].values()))
+        if close:
+            names = " or ".join(row.role.label for row in (best, *close))
+            return f"{where}use {names}: no clear difference."
+        if best.is_baseline or best.speedup is None:
+            return f"{where}keep {best.role.label}: it is the fastest."
+        gain = f"{speedup_text(best.speedup)} the speed of {best.run.settings.baseline}"
+        return f"{where}use {best.role.label}: {gain}."
+    leaders = [[row.role.label for row in fastest(list(x.values()))] for x in mode.cases]
+    label = max(mode.labels, key=lambda each: statistics.geometric_mean(mode.speedups(each)))
+    wins, losses = leaders.count([label]), sum(label not in each for each in leaders)
+    cases = count_text(len(leaders), "case")
+    if losses:
+        return (
+            f"{where}choose by case: {label} is the fastest on average, but is clearly beaten in "
+            f"{losses} of {cases}."
+        )
+    if not wins:
+        return f"{where}no variant is clearly the fastest in any of {cases}."
+    return f"{where}use {label}: it is clearly the fastest in {wins} of {cases}, and never beaten."
+
+
+class Opening(NamedTuple):
+    actions: list[str]
+    """The first is the report's headline."""
+    caption: str
+    headings: list[str]
+    means: list[list[str]]
+    """A line for each variant."""
+
+
+def opening(view: View) -> Opening:
+    modes = _modes(view)
+    return Opening(_actions(view, modes), *_means(view, modes))
+
+
+def _actions(view: View, modes: list[_Mode]) -> list[str]:
+    source = list(view.runs)[-1]
+    choices = [] if view.networks else [named(source, _choice(x)) for x in modes]
+    found = deployment.recommendations(view) + summary.setting_findings(view) + choices
+    return (found or summary.headlines(view)) + summary.advice(view)
+
+
+def _means(view: View, modes: list[_Mode]) -> tuple[str, list[str], list[list[str]]]:
+    source, run = list(view.runs.items())[-1]
+    rows = {label: row for x in modes for label, row in x.cases[0].items() if not row.is_baseline}
+    lines = [
+        [label, *(_cell(mode, label) for mode in modes)]
+        for label in dict.fromkeys([*rows, *(each for mode in modes for each in mode.rare)])
+    ]
+    headings = [f"{x.name or 'speedup'} ({count_text(len(x.cases), 'case')})" for x in modes]
+    caption = f"Speedup over {run.settings.baseline}"
+    if any(mode.cases[1:] for mode in modes):
+        caption += ", as the geometric mean of the cases that a column's variants all ran"
+    return named(source, caption + "."), ["variant", *headings], lines
+
+
+def _cell(mode: _Mode, label: str) -> str:
+    if label not in mode.labels:
+        return "too few cases" if label in mode.rare else "none ran"
+    only = mode.cases[0][label].speedup
+    return speedup_text(only) if only and len(mode.cases) == 1 else mean_text(mode.speedups(label))

@@ -1,0 +1,63 @@
+"""The report to paste into a pull request."""
+
+import re
+
+from rnnbench.report.content import estimates, explanation, gate_text, summary
+from rnnbench.report.content.columns import columns_for
+from rnnbench.report.content.opening import opening
+from rnnbench.report.content.view import View, printable
+from rnnbench.report.formats.tabular import escape_markdown, markdown_table
+
+_FOLDED_ABOVE = 24
+
+
+def _bullets(sentences: list[str]) -> str:
+    return "".join(f"- {escape_markdown(sentence)}\n" for sentence in sentences)
+
+
+def _table(title: str, headings: list[str], lines: list[list[str]]) -> str:
+    if not lines:
+        return ""
+    table = markdown_table(headings, lines)
+    if len(lines) <= _FOLDED_ABOVE:
+        return table
+    return f"<details><summary>{title} ({len(lines)} rows)</summary>\n\n{table}\n</details>\n"
+
+
+def _code(lines: list[str], language: str) -> str:
+    text = "\n".join(map(printable, lines))
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text}\n{fence}\n" if lines else ""
+
+
+def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
+    """`chart` is the title and the file of the main chart."""
+    timed = [row for row in view.rows if row.time]
+    columns = columns_for(view, timed)
+    results = [[row.heading, *(column.text(row) for column in columns)] for row in timed]
+    (headline, *actions), caption, headings, means = opening(view)
+    parts = [
+        "### rnnbench\n",
+        f"**{escape_markdown(headline)}**\n",
+        _bullets(actions + gate_text.paired_gate(view)),
+        _code(summary.instructions(view), "text"),
+        f"{escape_markdown(caption)}\n" if means else "",
+        _table("Speedups", list(map(escape_markdown, headings)), means),
+        f"![{escape_markdown(chart[0])}]({chart[1]})\n" if chart else "",
+        _bullets(summary.overview(view)),
+        _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
+        _table("Results", ["case", *(column.heading for column in columns)], results),
+        _bullets(
+            summary.winners(view)
+            + explanation.by_row(timed)
+            + summary.notes(view)
+            + summary.warnings(view)
+        ),
+        _bullets(estimates.sentences(view)),
+        _table(estimates.TITLE, estimates.HEADINGS, estimates.table(view)),
+        _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),
+        "Intervals are 95% and describe this machine during this run:\n",
+        _bullets(view.machines()),
+        _code(view.commands(), "sh"),
+    ]
+    return "\n".join(filter(None, parts))

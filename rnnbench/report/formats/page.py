@@ -1,0 +1,66 @@
+"""The one-file HTML report, and the table that a notebook shows."""
+
+import base64
+import math
+from collections.abc import Sequence
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rnnbench.report.content import estimates, explanation, gate_text, summary
+from rnnbench.report.content.columns import columns_for
+from rnnbench.report.content.opening import opening
+from rnnbench.report.content.view import View, environment_facts
+from rnnbench.results import stats
+from rnnbench.results.rows import Row
+from rnnbench.units import figure
+
+
+@cache
+def _templates() -> Environment:
+    return Environment(
+        loader=PackageLoader("rnnbench.report.formats"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def _samples(row: Row) -> list[str]:
+    """Each pass's rounds: milliseconds per call, and how many calls stand behind it."""
+    return [
+        ", ".join(
+            figure(math.exp(log)) + (f" (n={len(block)})" if len(block) > 1 else "")
+            for log, block in zip(stats.round_logs(one_pass), one_pass, strict=True)
+        )
+        for one_pass in row.measurement.passes
+    ]
+
+
+def table_html(view: View) -> str:
+    rows = [row for each in view.attempted for row in each]
+    template = _templates().get_template("table.html")
+    return template.render(rows=rows, columns=columns_for(view, rows))
+
+
+def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
+    """`charts` are SVG images with their titles."""
+    rows = [row for row in view.rows if row.time]
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            view=view,
+            rows=rows,
+            columns=columns_for(view, rows),
+            charts=[(title, base64.b64encode(svg).decode()) for title, svg in charts],
+            opening=opening(view),
+            summary=summary,
+            estimates=estimates,
+            gate=gate_text.paired_gate(view),
+            explanation=explanation,
+            samples=_samples,
+            environment_facts=environment_facts,
+        )
+    )

@@ -1,0 +1,52 @@
+"""Records as CSV, JSON or a Markdown table, with users' text kept as text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rnnbench.report.content.view import printable
+
+Record = Mapping[str, Any]
+
+
+def plain(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _csv_cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return plain(value)
+    # A spreadsheet would run these as formulas; the apostrophe is its own mark for text.
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return ("'" if is_formula else "") + printable(value)
+
+
+def csv_text(columns: Sequence[str], records: Iterable[Record]) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(columns)
+    for record in records:
+        # Most cells of a large run are empty, and the writer takes None as it is.
+        writer.writerow(
+            [x if x is None else _csv_cell(x) for x in map(record.__getitem__, columns)]
+        )
+    return output.getvalue()
+
+
+def json_text(content: Any) -> str:
+    return json.dumps(content, indent=1) + "\n"
+
+
+def escape_markdown(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]<>|$&~#]|:(?=//|\w+:)|(?<=www)\.)", r"\\\1", printable(text))
+    return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", escaped)
+
+
+def markdown_table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    rows = [headings, ["---"] * len(headings), *(list(map(escape_markdown, x)) for x in lines)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)

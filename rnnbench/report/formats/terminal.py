@@ -1,0 +1,152 @@
+"""Results on a terminal or down a pipe. Text is passed as text, so rich reads no markup in it."""
+
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rnnbench.report.content import estimates, explanation, summary
+from rnnbench.report.content.columns import Column, columns_for
+from rnnbench.report.content.view import View, printable
+from rnnbench.results.model import FAULTS
+from rnnbench.results.rows import Row
+from rnnbench.workloads.abilities import Profilable
+
+_STYLES = {"faster": "green", "slower": "yellow", **dict.fromkeys(FAULTS, "bold red")}
+_DROPPED_WHEN_NARROW = ("MB", "GFLOP/s", "p50 ms", "samples/s")
+
+
+def console_on(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
+    return Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    """Wrapped on a terminal; one line down a pipe, where it can be searched."""
+    line = Text(printable(text), style)
+    if console.is_terminal:
+        console.print(Padding(line, (0, 0, 0, indent), expand=False))
+    else:
+        console.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def print_grid(
+    console: Console, headings: Sequence[str], lines: Iterable[Sequence[str]], indent: int = 0
+) -> None:
+    """A plain table, with figures to the right."""
+    rows = [list(map(printable, line)) for line in lines]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for index, heading in enumerate(headings):
+        numeric = all(row[index][:1] in "+-0123456789" for row in rows)
+        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
+    width = console.width if console.is_terminal else 10_000
+    options = console.options.update(width=width - indent)
+    for segments in console.render_lines(table, options, pad=False):
+        line = Text.assemble(" " * indent, *((each.text, each.style or "") for each in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+def _importance(column: Column) -> int:
+    order = _DROPPED_WHEN_NARROW
+    return order.index(column.heading) + 1 if column.heading in order else 0
+
+
+class _Layout:
+    """Columns that line up across cases, with each case's heading on a line of its own."""
+
+    def __init__(self, console: Console, columns: list[Column], rows: Sequence[Row]) -> None:
+        self._console = console
+        self._widths = {
+            column: max(cell_len(text) for text in [column.heading, *map(column.text, rows)])
+            for column in columns
+        }
+        for column in sorted(columns, key=_importance):
+            spare = not column.terse or column.heading in _DROPPED_WHEN_NARROW
+            asked_for = column.heading.startswith("engine")
+            if spare and not asked_for and self._width(1) > console.width:
+                del self._widths[column]
+        self.dropped = [column.heading for column in columns if column not in self._widths]
+        self._gap = 2 if self._width(2) <= console.width else 1
+
+    def _width(self, gap: int) -> int:
+        return sum(self._widths.values()) + gap * len(self._widths)
+
+    def print(self, row: Row | None) -> None:
+        line = Text()
+        for column, width in self._widths.items():
+            text = printable(column.text(row)) if row else column.heading
+            cell = Text(text, _STYLES.get(text, "") if row else "bold")
+            cell.align("right" if column.number else "left", width)
+            line.append(" " * self._gap).append(cell)
+        line.rstrip()
+        if self._console.is_terminal and line.cell_len > self._console.width:
+            # The verdict moves down whole, rather than being broken by the terminal.
+            line, verdict = line[: -len(text)], line[-len(text) :]
+            line.rstrip()
+            verdict.align("right", self._console.width)
+            line.append("\n").append(verdict)
+        self._console.print(line, soft_wrap=True)
+
+
+def print_results(console: Console, view: View) -> None:
+    for machine in view.machines():
+        say(console, machine, "dim")
+    shown = view.attempted
+    if shown:
+        rows = [row for each in shown for row in each]
+        layout = _Layout(console, columns_for(view, rows), rows)
+        console.print()
+        layout.print(None)
+        for each in shown:
+            _print_case(console, layout, each, name_fastest=len(shown) > summary.LISTED_SINGLY)
+        if layout.dropped:
+            say(console, f"No room for {', '.join(layout.dropped)}; see results.csv.", "dim")
+    if isinstance(view.workload, Profilable) and view.workload.profile_categories:
+        for each in shown:
+            _print_explanations(console, view.workload, each)
+    if estimated := estimates.table(view):
+        console.print()
+        say(console, f"{estimates.TITLE}:", "cyan")
+        print_grid(console, estimates.HEADINGS, estimated)
+    if means := summary.group_means(view):
+        console.print()
+        print_grid(console, ("group", "variant", "geometric mean", "cases"), means)
+    console.print()
+    for sentence in summary.headlines(view):
+        say(console, sentence, "bold")
+    for sentence in (
+        summary.conclusions(view) + summary.left_to_run(view) + estimates.sentences(view)
+    ):
+        say(console, sentence)
+    for line in summary.instructions(view):
+        console.print(printable(line), soft_wrap=True)  # unwrapped, so that it can be pasted
+
+
+def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest: bool) -> None:
+    winner = summary.fastest_text(rows) if name_fastest else ""
+    say(console, rows[0].heading + (f"  (fastest: {winner})" if winner else ""), "cyan")
+    for row in rows:
+        layout.print(row)
+        if row.reason:
+            say(console, row.reason, indent=4)
+    for note in dict.fromkeys(note for row in rows for note in row.notes):
+        say(console, f"note: {note}", indent=4)
+
+
+def _print_explanations(console: Console, workload: Profilable, rows: list[Row]) -> None:
+    for row in rows:
+        if lines := explanation.operator_lines(row):
+            console.print()
+            say(console, f"{row.heading}: {row.label} (kernel: {row.measurement.kernel})", "cyan")
+            print_grid(console, explanation.OPERATOR_HEADINGS, lines, indent=2)
+            for sentence in explanation.sentences(row):
+                say(console, sentence, indent=2)
+    for sentence in workload.profile_notes(rows):
+        console.print()
+        say(console, sentence, "bold")

@@ -1,0 +1,193 @@
+import math
+import random
+from pathlib import Path
+
+import pytest
+from made_up import empty_run, finished_run, stored, usual_ms
+from running import REAL, cli
+
+import rnnbench
+from rnnbench.outcome import Results
+from rnnbench.report.formats import changes
+from rnnbench.results.block import Block
+
+
+def results(factor=1.0, only=None, **options):
+    def ms(spec, contender):
+        return usual_ms(spec, contender) * (factor if only in (None, contender.variant) else 1)
+
+    return Results(finished_run(ms, **options), Path())
+
+
+@pytest.mark.parametrize(
+    ("factor", "drift", "verdict", "tripped"),
+    [
+        (2.0, None, "slower", True),
+        (0.5, None, "faster", False),
+        (1.15, None, "inconclusive", False),
+        (1.15, "0%", "slower", True),
+        (1.03, "0%", "same", False),
+        (1.0, None, "inconclusive", False),
+    ],
+)
+def test_verdicts_and_the_gate(factor, drift, verdict, tripped):
+    comparison = rnnbench.compare(results(), results(factor), fail_slower="10%", drift=drift)
+    assert ({x["verdict"] for x in comparison.records()}, comparison.tripped) == (
+        {verdict},
+        tripped,
+    )
+    assert comparison.records()[0]["slower_pct"] == pytest.approx(100 * (factor - 1), abs=1e-3)
+
+
+@pytest.mark.parametrize("on", ["time", "speedup"])
+@pytest.mark.parametrize(
+    ("lacking", "rows"), [({"shape": "1..2,4,64"}, 6), ({"variants": ("fused", "unfused")}, 4)]
+)
+def test_rows_that_the_new_run_lacks_make_the_gate_inconclusive(on, lacking, rows):
+    whole = {"shape": "1..8,4,64", "mode": "inference", "variants": ("fused", "unfused", "packed")}
+    old, new = results(**whole), results(**whole | lacking)
+    options = {"on": on, "fail_slower": "10%", "drift": "0%"}
+    comparison = rnnbench.compare(old, new, **options)
+    assert (comparison.passed, comparison.tripped) == (False, False)
+    assert f"{rows} missing from the new run" in last_line(comparison)
+    assert rnnbench.compare(old, new, strict=True, **options).tripped
+    assert rnnbench.compare(new, old, strict=True, **options).passed
+
+
+def test_without_a_margin_there_is_no_gate():
+    assert not rnnbench.compare(results(), results(5)).tripped
+
+
+def test_drift_between_runs_rarely_trips_the_gate_even_with_many_cases():
+    draw = random.Random(0)
+
+    def drifted(seed):
+        return results(math.exp(draw.gauss(0, 0.06)), noise=0.05, seed=seed, shape="1..128,1..4,64")
+
+    trips = [
+        rnnbench.compare(drifted(n), drifted(-n), fail_slower="10%").tripped for n in range(1, 41)
+    ]
+    assert sum(trips) <= 1
+
+
+@pytest.mark.parametrize(("only", "tripped"), [("fused", True), (None, False)])
+def test_on_speedup_sees_only_the_ratio(only, tripped):
+    assert (
+        rnnbench.compare(results(), results(2, only), on="speedup", fail_slower="10%").tripped
+        == tripped
+    )
+
+
+@pytest.mark.parametrize("on", ["time", "speedup"])
+def test_a_case_that_now_fails_trips_the_gate(on):
+    new = results()
+    new._run.cases[0].measurements[1].problem = "mismatch"
+    comparison = rnnbench.compare(results(), new, on=on, fail_slower="10%")
+    assert (comparison.tripped, comparison.records()[-1]["verdict"]) == (True, "ok -> mismatch")
+
+
+def test_threads_are_matched_only_where_a_run_has_several():
+    assert len(rnnbench.compare(results(threads=(1,)), results(threads=(2,))).changes) == 2
+    comparison = rnnbench.compare(results(threads=(1, 2)), results(threads=(2,)))
+    assert [record["threads"] for record in comparison.records()] == [2, 2]
+
+
+def test_the_command_lists_differences_first_and_the_gate_last():
+    stored(results(shape=["1,2,64", "2,2,64"])._run, "old")
+    stored(results(3, shape="1,2,64", settings={"hybridize": "off"})._run, "new")
+    stored(results(shape="9,9,9")._run, "unrelated")
+    done = cli("compare old new --fail-slower 10%", REAL)
+    assert done.returncode == 1
+    assert done.stdout.splitlines()[0] == "Differs: hybridize: static -> off"
+    assert done.stdout.splitlines()[-1].startswith("Gate failed: 4 rows")
+    assert "only in old: lstm-training-b2" in done.stdout
+    blind = cli("compare old new --fail-slower 10% --on speedup --format markdown", REAL)
+    assert (blind.returncode, "slowing together" in blind.stdout) == (0, True)
+    apart = cli("compare old unrelated", REAL)
+    assert (apart.returncode, "in common" in apart.stderr) == (2, True)
+
+
+def trip_rate(cases, slower, trials):
+    """Pairs of runs with the default drift and five passes of 5% noise."""
+    draw, shapes = random.Random(cases), [(1, steps, 8) for steps in range(1, cases + 1)]
+    pair = [Results(empty_run(shape=shapes, mode="inference"), Path()) for _ in range(2)]
+    trips = 0
+    for _ in range(trials):
+        for side, each in enumerate(pair):
+            drift = draw.gauss(0, math.log(1.06))
+            for index, result in enumerate(each._run.cases):
+                result.planned_passes = 5
+                for column, measurement in enumerate(result.measurements):
+                    ns = 1e7 * (slower(2 * index + column) if side else 1)
+                    times = (ns * math.exp(drift + draw.gauss(0, 0.05)) for _ in range(5))
+                    measurement.passes = [[Block([round(each)])] for each in times]
+        trips += rnnbench.compare(*pair, fail_slower="10%").tripped
+    return trips / trials
+
+
+@pytest.mark.parametrize(("rows", "trials"), [(4, 600), (354, 100)])
+def test_the_gates_error_rates(rows, trials):
+    assert trip_rate(rows // 2, lambda row: 1, trials) <= 0.05
+    assert trip_rate(rows // 2, lambda row: 1.45, trials) >= 0.85
+
+
+def test_one_slow_row_among_many_trips_the_gate():
+    assert trip_rate(177, lambda row: 3 if row == 100 else 1, 40) >= 0.95
+
+
+def test_one_slow_variant_trips_the_gate_though_no_row_alone_would():
+    options = {"shape": "1..128,1..128,64", "noise": 0.15}
+    comparison = rnnbench.compare(
+        results(**options), results(1.45, "fused", seed=1, **options), fail_slower="10%"
+    )
+    assert comparison.slow_groups[0].name == "fused"
+    assert {x.new.label for x in comparison.changes if x.trips} == {"fused"}
+
+
+def last_line(comparison):
+    return changes.summary(comparison)[-1]
+
+
+@pytest.mark.parametrize("passes", [4, 2, 1])
+def test_an_unfinished_case_is_judged_by_the_passes_that_it_has(passes):
+    new = results(10)
+    for measurement in new._run.cases[0].measurements:
+        del measurement.passes[passes:]
+    assert rnnbench.compare(results(), new, fail_slower="10%").tripped
+
+
+def refused(index):
+    new = results()
+    measurement = new._run.cases[0].measurements[index]
+    measurement.problem, measurement.reason, measurement.passes = "not-run", "needs 9 GB", []
+    return new
+
+
+def test_a_row_that_no_longer_fits_in_memory_trips_the_gate():
+    comparison = rnnbench.compare(results(), refused(0), fail_slower="10%")
+    assert comparison.tripped
+    assert "Broken: lstm inference 16,25,512, fused: needs 9 GB" in changes.summary(comparison)
+
+
+@pytest.mark.parametrize(
+    ("new", "on", "reason"),
+    [
+        (refused(1), "speedup", "its baseline has no samples"),
+        (Results(empty_run(), Path()), "time", "not reached"),
+    ],
+)
+def test_a_row_without_samples_is_unchecked_and_fails_only_a_strict_gate(new, on, reason):
+    lax, strict = (
+        rnnbench.compare(results(), new, on=on, fail_slower="10%", strict=x) for x in (False, True)
+    )
+    assert (lax.tripped, strict.tripped) == (False, True)
+    assert reason in lax.records()[0]["reason"]
+    assert f"{len(lax.changes)} unchecked" in last_line(lax)
+    assert "passed" not in " ".join(changes.summary(lax))
+
+
+@pytest.mark.parametrize(("drift", "words"), [("6%", "2 inconclusive"), ("0%", "Gate passed")])
+def test_passed_is_said_only_of_what_the_data_shows(drift, words):
+    comparison = rnnbench.compare(results(), results(), fail_slower="10%", drift=drift, strict=True)
+    assert words in last_line(comparison)
+    assert comparison.tripped == (drift == "6%")
