@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rnnbench.measure.stages.precision import DEFAULT_AIM
 from rnnbench.measure.state import ProgressCallback
 from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Measurement, Run
@@ -21,7 +22,7 @@ def with_twins(run: Run) -> Run:
     """Every contender a second time, in a worker of its own."""
     both = run.contenders + [replace(x, label=f"{x.label} again") for x in run.contenders]
     cases = [CaseResult(each.case, [Measurement() for _ in both]) for each in run.cases]
-    return replace(run, contenders=both, cases=cases)
+    return replace(run, contenders=both, cases=cases, aim=DEFAULT_AIM)
 
 
 def twin_request(options: Mapping[str, Any], output: PathLike) -> Request:

@@ -1,12 +1,13 @@
 """Measures rnnbench itself, against its targets and the loop that a person would write.
 
-    .venv/bin/python scripts/instrument.py [ROW...] [--deepbench DIR]
+    .venv/bin/python scripts/instrument.py [ROW...] [--deepbench DIR] [--beside DIR]
 
-All rows take about an hour on 2 cores. Run nothing else meanwhile.
+All rows take about two hours on 2 cores. Run nothing else meanwhile.
 """
 
 import argparse
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -25,11 +26,11 @@ import numpy as np
 
 import rnnbench
 from rnnbench.measure.environment import host
+from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.state import Progress
 from rnnbench.noise import twin_request
 from rnnbench.results import stats, store
-from rnnbench.results.block import Block
 from rnnbench.results.model import Contender, Pass
 from rnnbench.results.rows import rows_by_case
 from rnnbench.runner import Request
@@ -40,6 +41,8 @@ Line = tuple[str, str, str, bool]
 RNNBENCH = [sys.executable, "-m", "rnnbench"]
 USUAL = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
 RNN = partial(Request.new, "rnn")
+MISSION = ["--cell=lstm", "--shape=64,50,500"]
+TRIALS = 1500
 VARIANTS = ("fused", "unfused")
 STEADY = {"cell": "lstm", "shape": "16,25,512", "mode": "inference"}
 ON_AND_OFF = """
@@ -56,9 +59,11 @@ def environment() -> dict[str, str]:
     return os.environ | {"OMP_NUM_THREADS": str(host.default_threads())}
 
 
-def timed(command: list[str]) -> tuple[float, str]:
+def timed(command: list[str], cwd: str | None = None) -> tuple[float, str]:
     start = time.perf_counter()
-    done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        command, cwd=cwd, env=environment(), capture_output=True, text=True, check=True
+    )
     return time.perf_counter() - start, done.stdout
 
 
@@ -141,7 +146,9 @@ def accuracy(_: argparse.Namespace) -> Iterator[Line]:
     ):
         shadow = Shadow(case, warmup)
         with shadow.following():
-            runs = [ours(tell=shadow.begin_pass, **case)._run for _ in range(repeats)]
+            runs = [
+                ours(tell=shadow.begin_pass, precision="none", **case)._run for _ in range(repeats)
+            ]
         for index, variant in enumerate(VARIANTS):
             passes = [each for run in runs for each in run.cases[0].measurements[index].passes]
             loops = [each[variant] for each in shadow.passes]
@@ -158,7 +165,7 @@ def accuracy(_: argparse.Namespace) -> Iterator[Line]:
 
 def _command_seconds() -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return timed([*RNNBENCH, "--cell=lstm", "--shape=64,50,500", f"--output={folder}"])[0]
+        return timed([*RNNBENCH, *MISSION, "--precision=none", f"--output={folder}"])[0]
 
 
 def wall(_: argparse.Namespace) -> Iterator[Line]:
@@ -169,7 +176,69 @@ def wall(_: argparse.Namespace) -> Iterator[Line]:
         own.append(_command_seconds())
     mine, theirs = statistics.fmean(own), statistics.fmean(loops)
     figure = f"{mine / theirs:.2f} ({mine:.0f} s of {theirs:.0f} s)"
-    yield "Wall time for LSTM 64,50,500", "0.25 or less", figure, mine / theirs <= 0.25
+    yield "Wall time with --precision none", "0.25 or less", figure, mine / theirs <= 0.25
+
+
+def _first_command(source: str | None) -> tuple[float, float, list[float]]:
+    """Its seconds, the share of them in timed calls, and each speedup's half-width."""
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = timed([*RNNBENCH, *MISSION, f"--output={folder}/run"], source)[0]
+        rows = [row for each in rows_by_case(store.load(f"{folder}/run")) for row in each]
+    calls = sum(sum(block) for x in rows for each in x.measurement.passes for block in each)
+    widths = [
+        (x.speedup.high - x.speedup.low) / 2 / x.speedup.value for x in rows if not x.is_baseline
+    ]
+    return seconds, calls / 1e9 / seconds, widths
+
+
+def sharp(options: argparse.Namespace, when: str = "") -> Iterator[Line]:
+    """The first command, in turns with that of another checkout if `--beside` names one."""
+    runs: dict[str | None, list] = {None: [], options.beside: []}
+    for _ in range(options.repeats):
+        for source, found in runs.items():
+            found.append(_first_command(source))
+    for source, found in runs.items():
+        seconds, shares, widths = zip(*found, strict=True)
+        widths, of = (
+            list(itertools.chain(*widths)),
+            when + (", the other checkout" if source else ""),
+        )
+        for what, figure, limit, form in (
+            ("Median half-width", statistics.median(widths), 0.1, ".1%"),
+            ("Widest half-width", max(widths), 0.2, ".1%"),
+            ("Median seconds", statistics.median(seconds), 60, ".0f"),
+        ):
+            yield what + of, f"{limit:{form}} or less", f"{figure:{form}}", figure <= limit
+        share = statistics.median(shares)
+        yield f"Time in timed calls{of}", "55% or more", f"{share:.0%}", share >= 0.55
+
+
+@contextlib.contextmanager
+def _busy_neighbour() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", ON_AND_OFF]) as disturbance:
+        try:
+            yield
+        finally:
+            disturbance.kill()
+
+
+def sharp_busy(options: argparse.Namespace) -> Iterator[Line]:
+    with _busy_neighbour():
+        yield from sharp(options, ", with a busy process")
+
+
+def noise(_: argparse.Namespace) -> Iterator[Line]:
+    """Splits the speedup's variance into that between rounds and that between workers."""
+    for shape in ("1,10,128", "4,25,256", "16,25,512", "64,25,500"):
+        with mock.patch.object(schedule, "PASSES", 8):
+            case = {"shape": shape, "mode": "inference", "precision": "none"}
+            sides = ours(**case)._run.cases[0].measurements
+        passes = list(map(stats.round_speedup_logs, *(each.passes for each in sides)))
+        within = statistics.fmean(map(stats.variance, passes))
+        of_means = stats.variance(list(map(statistics.fmean, passes)))
+        between = max(of_means - within / statistics.harmonic_mean(map(len, passes)), 0)
+        figure = f"rounds {math.sqrt(within):.1%}, workers {math.sqrt(between):.1%}"
+        yield f"Where the noise is: LSTM {shape} inference", "", figure, True
 
 
 def _scatter(what: str, target: float) -> Iterator[Line]:
@@ -187,11 +256,8 @@ def quiet(_: argparse.Namespace) -> Iterator[Line]:
 
 
 def busy(_: argparse.Namespace) -> Iterator[Line]:
-    with subprocess.Popen([sys.executable, "-c", ON_AND_OFF]) as disturbance:
-        try:
-            yield from _scatter("The same with a busy process on and off", 0.5)
-        finally:
-            disturbance.kill()
+    with _busy_neighbour():
+        yield from _scatter("The same with a busy process on and off", 0.5)
 
 
 def itself(_: argparse.Namespace) -> Iterator[Line]:
@@ -202,31 +268,33 @@ def itself(_: argparse.Namespace) -> Iterator[Line]:
     yield "A variant against itself: intervals with 1", "36 of 40", figure, held >= 36
 
 
-def _simulated_pass(random: np.random.Generator, rounds: int, speedup: float) -> list[list]:
-    """Both variants' rounds in one pass: an offset per process, drift, jitter and spikes."""
-    offsets, slope = random.normal(0, 0.04, 2), random.normal(0, 0.01)
-    sides: list[list] = [[], []]
-    first = random.integers(2)
-    for turn in range(2 * rounds):
-        side = ((turn + 1) // 2 + first) % 2
-        spike = random.exponential(0.5) * (random.random() < 0.05)
-        noise = offsets[side] + slope * turn + random.normal(0, 0.03) + spike
-        sides[side].append(Block([int(1e7 * math.exp(noise) / (speedup if side else 1))]))
-    return sides
-
-
 def coverage(_: argparse.Namespace) -> Iterator[Line]:
+    """The real engine, on the tests' made-up workers and clock."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
+    from made_up import World, measured, unverified_run
+
     random = np.random.default_rng(0)
-    for passes, rounds in ((5, 10), (5, 2), (3, 2)):
+    kinds = {
+        "normal noise": lambda: random.normal(0, 0.08),
+        "heavy tails": lambda: 0.05 * random.standard_t(2),
+        "stalls": lambda: (
+            random.normal(0, 0.03) + random.exponential(0.5) * (random.random() < 0.1)
+        ),
+    }
+    for (name, draw), workers, aim in itertools.product(kinds.items(), (0.01, 0.05), (None, 0.1)):
         held = 0
-        for _trial in range(4000):
-            base, other = zip(
-                *(_simulated_pass(random, rounds, 2) for _ in range(passes)), strict=True
-            )
-            _, low, high = stats.estimate(stats.speedup_logs(base, other, paired=True))
+
+        def ms(spec: dict, who: Contender, draw: Callable = draw) -> float:
+            return (200 if who.variant == "fused" else 400) * math.exp(np.clip(draw(), -2, 2))
+
+        for seed in range(TRIALS):
+            run = unverified_run()
+            run.aim = aim
+            with mock.patch.object(store.RunFolder, "save"):
+                _, low, high = measured(run, World(ms, workers, seed))[0][0].speedup
             held += low <= 2 <= high
-        what = f"Coverage in simulation, {passes} passes of {rounds} rounds"
-        yield what, "93% to 97%", f"{held / 4000:.1%}", 0.93 <= held / 4000 <= 0.97
+        what = f"Coverage in simulation: {name}, workers {workers:.0%}, aim {aim}"
+        yield what, "93% to 97%", f"{held / TRIALS:.1%}", 0.93 <= held / TRIALS <= 0.97
 
 
 def deepbench(options: argparse.Namespace) -> Iterator[Line]:
@@ -251,13 +319,28 @@ def startup(_: argparse.Namespace) -> Iterator[Line]:
 
 
 ROWS = {
-    row.__name__: row for row in (accuracy, wall, quiet, busy, itself, coverage, deepbench, startup)
+    row.__name__: row
+    for row in (
+        sharp,
+        sharp_busy,
+        noise,
+        accuracy,
+        wall,
+        quiet,
+        busy,
+        itself,
+        coverage,
+        deepbench,
+        startup,
+    )
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--deepbench", metavar="DIR", help="a default run to read, not to repeat")
+    parser.add_argument("--beside", metavar="DIR", help="another checkout, for the `sharp` rows")
+    parser.add_argument("--repeats", type=int, default=10, help="runs for the `sharp` rows")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no row {min(unknown)}")

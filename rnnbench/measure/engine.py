@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rnnbench.measure.environment import host
+from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.passes import run_pass
 from rnnbench.measure.execution.pool import memory_floor
 from rnnbench.measure.planning.memory_check import admit
@@ -25,7 +26,7 @@ _CALIBRATION_SHARE = 0.1
 class Engine:
     def __init__(self, state: RunState) -> None:
         self._state, self.save = state, state.save
-        self._waves = Waves(state, self._after_pass)
+        self._waves = Waves(state, self._take_pass)
         self._stages = [
             x(state, self._waves) for x in stages_for(state.run, state.context.workload)
         ]
@@ -66,9 +67,22 @@ class Engine:
             with state.until(end):
                 stage.after_cases(end)
 
-    def _after_pass(self, result: CaseResult, end: float) -> None:
+    def _take_pass(self, result: CaseResult, end: float) -> None:
+        state, context, first = self._state, self._state.context, not result.begun
+        state.report(f"{result.case.title}, pass {result.passes_done + 1}/{result.planned_passes}")
+        if first and context.workload.fresh_first_pass:
+            context.timing_pool.stop()
+        longer = next(filter(None, (x.lengthening(result, end) for x in self._stages)), None)
+        result.measurements, notes, seconds = run_pass(context, result, state.run.settings, longer)
+        result.notes, result.spent_s = result.notes + notes, result.spent_s + seconds
+        context.costs.learn(result)
+        if first:
+            round_s = context.costs.round_seconds(result)
+            result.planned_passes = schedule.passes_for_round(result.planned_passes, round_s)
         for stage in self._stages:
             stage.after_pass(result, end)
+        state.finished += not result.pending
+        state.save_if_due()
 
     def _cut_short(self, result: CaseResult) -> None:
         """When the budget ends, the passes that a case has are its result, if they are enough."""

@@ -21,6 +21,7 @@ from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import WorkerPool
 from rnnbench.measure.options import RunLimits, RunOptions
 from rnnbench.measure.planning.cost import CostModel
+from rnnbench.measure.stages import precision
 from rnnbench.measure.state import ProgressCallback, RunState
 from rnnbench.results import model, shards
 from rnnbench.results.differences import environment_differences
@@ -60,7 +61,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
             seed=how.seed,
             verify=how.verify,
             profile=isinstance(workload, Profilable) and workload.profiled(what),
-            precision=how.precision,
+            precision=how.precision or None,
             warmup=how.warmup,
             runs=how.runs,
         ),
@@ -79,6 +80,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         notes=listed.notes + notes,
         cases=[_unmeasured(case, contenders) for case in cases],
     )
+    run.aim = _default_aim(run, how)
     if how.strict and not run.gate:
         raise UsageError("--strict needs a margin; try --fail-slower 5% --strict")
     if run.gate and all(role.first is None for role in roles(run)):
@@ -87,6 +89,14 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
             "--python, --threads or --hybridize"
         )
     return run
+
+
+def _default_aim(run: model.Run, how: RunOptions) -> float | None:
+    """For a few cases that the user spelled out, with no option that sizes the run otherwise."""
+    if how.precision is not None or how.runs or run.tuning or run.latency_limit_s:
+        return None
+    is_small = len(run.cases) <= precision.MOST_CASES_WITH_AIM and len(run.contenders) > 1
+    return precision.DEFAULT_AIM if is_small and all(x.case.named for x in run.cases) else None
 
 
 def _tuning(how: RunOptions) -> tuple[model.Tuning, RunOptions]:

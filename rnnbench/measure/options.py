@@ -43,6 +43,9 @@ def _shard(text: str, flag: str) -> tuple[int, int]:
 
 
 def _precision(value: str, flag: str) -> float:
+    """0 stands for none."""
+    if str(value).strip().lower() == "none":
+        return 0.0
     precision = units.parse_percent(value, flag)
     if not 0 < precision < 1:
         raise UsageError(f"{flag} must be between 0% and 100%; try {flag} 2%")
@@ -207,7 +210,11 @@ class RunOptions(RunLimits, MachineOptions):
     )
     tune: bool = option(False, values.boolean, form="api")
     precision: float | None = option(
-        None, _precision, "PERCENT", "Size the run for intervals this narrow.", "2%"
+        None,
+        _precision,
+        "PERCENT",
+        "Aim for intervals this narrow, or none. Default 10% for a few shapes.",
+        "2%",
     )
     warmup: int | None = option(
         None,

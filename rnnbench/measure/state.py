@@ -44,7 +44,7 @@ class RunState:
         self.finished, self.expected_end = 0, began
         self.kept_s = 0.0
         """What a stage will still need after `expected_end`."""
-        self._began, self._elapsed_before, self._next_save = began, run.elapsed_s, 0.0
+        self.began, self._elapsed_before, self._next_save = began, run.elapsed_s, 0.0
 
     def is_exempt(self, result: CaseResult) -> bool:
         """The default budget does not cut a case that the user spelled out."""
@@ -72,7 +72,7 @@ class RunState:
         for index, result in enumerate(self.run.cases):
             if result.retry and not result.retry.pending:
                 self.run.cases[index] = _better(result, result.retry)
-        self.run.elapsed_s = self._elapsed_before + began - self._began
+        self.run.elapsed_s = self._elapsed_before + began - self.began
         self.context.folder.save(self.run)
         self._next_save = began + (self.context.clock() - began) / _SAVING_SHARE
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 from rnnbench.measure.execution import schedule
-from rnnbench.measure.execution.passes import run_pass
 from rnnbench.measure.planning.cost import Effort
 from rnnbench.measure.planning.plan import (
     Plan,
@@ -26,12 +25,10 @@ Wanted = Callable[[CaseResult], bool]
 
 
 class Waves:
-    def __init__(self, state: RunState, after_pass: Callable[[CaseResult, float], None]) -> None:
-        self._state, self._context, self._after_pass = state, state.context, after_pass
+    def __init__(self, state: RunState, take_pass: Callable[[CaseResult, float], None]) -> None:
+        self._state, self._context, self._take_pass = state, state.context, take_pass
         self._wave_s = wave_seconds(state.budget_s)
-        # Precision is cheaper to buy with rounds than with fresh workers.
-        sampling_s = state.context.workload.sampling_s * (2 if state.run.settings.precision else 1)
-        self._thorough = Effort(schedule.PASSES, sampling_s)
+        self._thorough = Effort(schedule.PASSES, state.context.workload.sampling_s)
 
     def measure(self, wanted: Wanted, end: float) -> None:
         with self._state.until(end + self._state.overrun_s):
@@ -121,23 +118,6 @@ class Waves:
         result.planned_passes, result.sampling_s = effort
         result.measurements = self._state.precheck.run(result)
         self._state.finished += not result.pending
-
-    def _take_pass(self, result: CaseResult, end: float) -> None:
-        context, settings, first = self._context, self._state.run.settings, not result.begun
-        self._state.report(
-            f"{result.case.title}, pass {result.passes_done + 1}/{result.planned_passes}"
-        )
-        if first and context.workload.fresh_first_pass:
-            context.timing_pool.stop()
-        result.measurements, notes, seconds = run_pass(context, result, settings)
-        result.notes, result.spent_s = result.notes + notes, result.spent_s + seconds
-        context.costs.learn(result)
-        if first:
-            round_s = context.costs.round_seconds(result)
-            result.planned_passes = schedule.passes_for_round(result.planned_passes, round_s)
-        self._after_pass(result, end)
-        self._state.finished += not result.pending
-        self._state.save_if_due()
 
 
 def both(first: Wanted, second: Wanted) -> Wanted:

@@ -87,7 +87,7 @@ class Measurement(Struct):
     reason: str = ""
     passes: list[Pass] = []
     pilot: list[Pass] = []
-    """The passes that sized the run for a precision. They are no part of the estimate."""
+    """Only in runs of 0.2.0 and earlier: passes that sized the run, and are not in the estimate."""
     kernel: str = ""
     devices: list[str] = []
     max_error: Amount | None = None
@@ -104,6 +104,8 @@ class Measurement(Struct):
     """The contender is in the run for another case's sake."""
     note: str = ""
     """What a reader of this row alone should know."""
+    operators: Count | None = None
+    """In the forward graph, where there is one and it has no loop."""
 
     @property
     def is_timed(self) -> bool:
@@ -125,6 +127,8 @@ class CaseResult(Struct):
     """After tuning, each variant's best contender. The run's first ones are their defaults."""
     retry: "CaseResult | None" = None
     """A second attempt under raised limits. It replaces this one only once it has finished."""
+    pilot_passes: Count = 0
+    """The scatter of this many first passes decided how many followed."""
 
     @property
     def begun(self) -> bool:
@@ -132,7 +136,7 @@ class CaseResult(Struct):
 
     @property
     def is_piloted(self) -> bool:
-        return any(each.pilot for each in self.measurements)
+        return bool(self.pilot_passes) or any(each.pilot for each in self.measurements)
 
     @property
     def passes_done(self) -> int:
@@ -265,6 +269,8 @@ class Run(Struct, kw_only=True):
     timeout_s: Amount | None = None
     max_memory_mb: Amount | None = None
     elapsed_s: Amount = 0.0
+    aim: Amount | None = None
+    """The precision that a small run tries for, briefly, where the user asked for none."""
     shard: Shard | None = None
     gate: Gate | None = None
     tuning: Tuning | None = None

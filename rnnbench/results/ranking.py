@@ -12,7 +12,9 @@ def versus(row: Row, other: Row) -> Estimate:
     """How many times as fast `row` is as `other`. Both must be `ok`."""
     passes = other.measurement.passes, row.measurement.passes
     if row.run is other.run:
-        return stats.estimate(stats.speedup_logs(*passes, row.result.paired))
+        return stats.estimate(
+            stats.speedup_logs(*passes, row.result.paired), row.result.pilot_passes
+        )
     # Rows of two runs shared no rounds, so the drift between runs counts.
     slower, faster = map(stats.time_logs, passes)
     shift = Shift.between(faster, slower)

@@ -148,7 +148,7 @@ def _ratios(
         if other is not None and other != index and other in sound:
             passes = (result.measurements[each].passes for each in (other, index))
             logs = stats.speedup_logs(next(passes), next(passes), result.paired)
-            found[index] = stats.estimate(logs), logs
+            found[index] = stats.estimate(logs, result.pilot_passes), logs
             # Only here, so that a baseline with nothing to stand against gets no 1x of its own.
             found.setdefault(other, (_ITSELF, []))
     return found
@@ -175,7 +175,9 @@ def _case_rows(
                 role=places[index],
                 status=statuses[index][0],
                 reason=statuses[index][1],
-                time=stats.estimate(stats.time_logs(passes)) if passes else None,
+                time=stats.estimate(stats.time_logs(passes), result.pilot_passes)
+                if passes
+                else None,
                 speedup=speedup,
                 speedup_logs=logs,
                 setting_speedup=by_setting[index][0] if index in by_setting else None,

@@ -49,12 +49,16 @@ def half_width(sd: float, passes: int) -> float:
     return t_quantile(passes - 1, (1 + CONFIDENCE) / 2) * sd / math.sqrt(passes)
 
 
-def estimate(logs: Sequence[float]) -> Estimate:
-    """From one log value per pass."""
+def estimate(logs: Sequence[float], pilot: int = 0) -> Estimate:
+    """From one log value per pass. The scatter of the first `pilot` decided how many there are."""
     mean = statistics.fmean(logs)
     if len(logs) < MIN_PASSES:
         return Estimate(math.exp(mean))
     reach = half_width(math.sqrt(variance(logs)), len(logs))
+    if MIN_PASSES <= pilot < len(logs):
+        # Stein's interval. The usual one is kept where it is wider, as when the noise has grown.
+        of_pilot = half_width(math.sqrt(variance(logs[:pilot])), pilot)
+        reach = max(reach, of_pilot * math.sqrt(pilot / len(logs)))
     return Estimate(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach))
 
 
@@ -71,10 +75,11 @@ def speedup_logs(baseline: Sequence[Pass], other: Sequence[Pass], paired: bool) 
     """Per pass, the log of the baseline's time over the other's."""
     if not paired:
         return [a - b for a, b in zip(time_logs(baseline), time_logs(other), strict=False)]
-    return [
-        statistics.median(a - b for a, b in zip(round_logs(x), round_logs(y), strict=False))
-        for x, y in zip(baseline, other, strict=False)
-    ]
+    return list(map(statistics.median, map(round_speedup_logs, baseline, other)))
+
+
+def round_speedup_logs(baseline: Pass, other: Pass) -> list[float]:
+    return [a - b for a, b in zip(round_logs(baseline), round_logs(other), strict=False)]
 
 
 def percentile_ms(passes: Iterable[Pass], percent: int) -> float | None:
@@ -109,10 +114,10 @@ def percentile(steps_ns: Sequence[int], percent: int) -> Estimate:
     return Estimate(steps[math.ceil(len(steps) * percent / 100) - 1] / 1e6, low, high)
 
 
-def passes_for(precision: float, sd: float, fewest: int, most: int) -> int:
-    """The fewest passes whose interval would reach no further than `precision`."""
-    enough = (n for n in range(fewest, most) if half_width(sd, n) <= math.log1p(precision))
-    return next(enough, most)
+def passes_for(precision: float, sd: float, pilot: int, most: int) -> int:
+    """Stein's count: the passes, with the pilot's, whose interval reaches at most `precision`."""
+    needed = pilot * (half_width(sd, pilot) / math.log1p(precision)) ** 2
+    return min(max(math.ceil(needed), pilot), most)
 
 
 def noise(passes: Sequence[Pass]) -> str:

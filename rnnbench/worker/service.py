@@ -81,7 +81,13 @@ class Service:
         return max(duration - round((lazy_operators.seconds_spent - before) * 1e9), 1)
 
     def footprint(self) -> dict[str, Any]:
-        return {"peak_mb": self.task.peak_mb(), "devices": sorted(self.task.devices())}
+        task = self.task
+        peak_mb = task.peak_mb()  # first, since counting operators takes memory too
+        return {
+            "peak_mb": peak_mb,
+            "devices": sorted(task.devices()),
+            "operators": task.operators(),
+        }
 
     def snapshot(self, folder: str | None) -> list[str]:
         """Save the last step's tensors, if given a folder, and name those that are not finite."""

@@ -52,6 +52,10 @@ class Task(ABC):
         """Where the task's arrays are."""
         return set()
 
+    def operators(self) -> int | None:
+        """How many the forward graph has, if a call runs each of them once."""
+        return None
+
     def peak_mb(self) -> float | None:
         """Peak memory where the task computes, or None if the device does not tell."""
         return memory.peak_mb()

@@ -96,6 +96,8 @@ class Checks:
     Variants that share no code need it only to decide between them. Others may share a fault. One
     that runs `if it can` need not have every tensor; the variants then compare the rest.
     """
+    tensors: Sequence[str] = ("outputs",)
+    """What is compared, in words. Training adds gradients."""
     devices: Sequence[str] = ()
     """Where the case's arrays belong, if not all on the run's `--ctx`."""
 

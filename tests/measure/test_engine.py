@@ -1,4 +1,4 @@
-"""Scheduling, budgets and precision, exactly, on fake workers and a fake clock."""
+"""Scheduling and budgets, exactly, on fake workers and a fake clock."""
 
 import copy
 import itertools
@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from made_up import FakePool, World, unverified_run
+from made_up import FakePool, World, measured, steady, unverified_run
 
 import rnnbench
 from rnnbench import noise as self_test
@@ -31,17 +31,8 @@ def plenty_of_memory(monkeypatch):
     monkeypatch.setattr(host, "available_memory", lambda: 2**40)
 
 
-def steady(fused, unfused):
-    return lambda _, contender: {"fused": fused, "unfused": unfused}[contender.variant]
-
-
 def by_flops(spec, contender):
     return 1 + flops(RnnSpec(**spec)) / (5e7 if contender.variant == "fused" else 2e7)
-
-
-def measured(run, world):
-    world.engine(run).measure()
-    return rows_by_case(run)
 
 
 def finished(run):
@@ -73,7 +64,9 @@ def test_each_pass_has_fresh_workers_a_warm_up_and_a_round_in_each_order():
         ("inference", 1, 2 + 24),
         ("inference", 50, 2),
         ("inference", 400, 1),
-        ("training", 400, 2),
+        ("inference", 200, 2),
+        ("training", 200, 2),
+        ("training", 800, 1),
         ("training", 2400, 1),
     ],
 )
@@ -83,6 +76,9 @@ def test_shorter_steps_and_training_steps_get_a_longer_warm_up(mode, ms, warm_up
     last = max(process for process, label, *_ in world.calls if label == "fused")
     taken = sum(steps for process, *_, steps in world.calls if process == last)
     assert taken - sum(map(len, fused.measurement.passes[-1])) == warm_ups
+    # A second step that is timed makes a third round, so that the median sets it aside.
+    assert (len(fused.measurement.passes[-1]) == 3) == (ms == 800)
+    assert (last in world.primed) == (mode == "training")
 
 
 def test_every_variant_goes_first_equally_often():
@@ -229,32 +225,6 @@ def test_the_native_kernels_32_bit_workspace_is_respected():
     assert "workspace has 2,359,296,000 elements" in native.reason
 
 
-def precise(noise, seed=0, budget=None):
-    run = unverified_run({"precision": 0.02})
-    run.budget_s = budget
-    world = World(steady(300, 600), noise, seed)
-    return measured(run, world)[0][0], world
-
-
-def test_precision_is_usually_reached_and_the_interval_stays_honest():
-    rows = [precise(0.04, seed)[0] for seed in range(40)]
-    assert sum(row.speedup.margin <= 0.02 for row in rows) >= 28
-    assert sum(row.speedup.low <= 2 <= row.speedup.high for row in rows) >= 36
-    assert all(len(row.measurement.pilot) == 5 for row in rows)
-
-
-def test_a_quiet_machine_needs_no_more_than_five_passes():
-    assert len(precise(0.001)[0].measurement.passes) == 5
-
-
-def test_precision_says_when_the_budget_cannot_reach_it():
-    row, world = precise(0.1, budget=120)
-    assert row.status == "ok"
-    assert world.now <= 132
-    assert "the budget cannot reach --precision 2%" in row.notes[0]
-    assert "--precision 2% was not reached" in summary.warnings(View({"": row.run}))[-1]
-
-
 @pytest.mark.parametrize("noise", [0.005, 0.05])
 def test_the_self_comparison_recovers_known_noise(noise):
     resolved = []
@@ -312,28 +282,12 @@ def test_a_tight_budget_still_answers_a_latency_limit(budget, ms):
     assert world.now <= budget
 
 
-def test_a_budget_that_ends_after_the_pilot_keeps_all_passes():
-    run = unverified_run({"precision": 0.001})
-    run.budget_s = 100
-    world = World(lambda _, who: 100 if world.now < 25 else 3000, 0.05)
-    [(row, _)] = measured(run, world)
-    assert (row.status, row.measurement.pilot) == ("ok", [])
-    assert len(row.measurement.passes) >= 5
-
-
 def test_time_that_is_left_goes_to_a_case_predicted_not_to_fit():
     run = unverified_run(shape="64,200,2048", mode="inference")
     run.budget_s = 200
     world = World(lambda spec, _: 10 if spec["hidden"] == 2048 else 100)
     assert not world.engine(copy.deepcopy(run)).preview()[1].chosen
     assert measured(run, world)[0][0].status == "ok"
-
-
-def test_a_preview_counts_the_passes_after_the_pilot():
-    plain, precise = (
-        World().engine(unverified_run({"precision": x})).preview()[0].seconds for x in (None, 0.01)
-    )
-    assert precise > 10 * plain
 
 
 def test_a_round_that_spans_a_pause_is_taken_again(monkeypatch):

@@ -82,7 +82,7 @@ def test_the_paired_gate(factor, noise, strict, tripped, words):
 def test_a_summary_has_one_line_for_each_setting_and_one_winner_for_each_case():
     view = View({"": finished_run(slowed(2), envs=("", "A=1", "B=1", "C=1"), shape="16,25,512")})
     assert len(summary.headlines(view)) == 4
-    assert summary.conclusions(view) == ["Fastest on each of 2 cases: fused."]
+    assert list(map(summary.fastest_text, view.cases)) == ["fused", "fused"]
 
 
 @pytest.mark.parametrize("text", ["A", "=1", "A=1 B", "A='1", "A=1 A=2", "", "OMP_NUM_THREADS=2"])

@@ -54,11 +54,43 @@ def test_the_opening_means_cover_the_same_cases():
     ]
 
 
-def test_the_table_has_one_form_of_interval_and_names_the_columns_it_drops():
+def test_the_table_has_one_form_of_interval_and_fits_80_columns_without_apology():
     text = printed(view_of({"fused": 1234.5, "unfused": 2}, noise=0.05), is_terminal=True)
-    assert "±" not in text and "ms/call" in text
-    dropped = re.search(r"No room for (.*); see", " ".join(text.split()))[1].split(", ")
-    assert "kernel" in dropped and not any(each in text.splitlines()[2] for each in dropped)
+    assert "±" not in text and "No room" not in text
+    heading, _, *rows = text.split("\n\n")[1].splitlines()
+    assert heading.split()[:2] == ["variant", "ms/call"] and heading.endswith("verdict")
+    assert [row.split()[-1] for row in rows] == ["slower", "baseline"]
+    assert max(map(len, rows)) <= 80
+
+
+def with_evidence(times, **options):
+    run = view_of(times, **options).runs[""]
+    for result in run.cases:
+        for each, operators, error in zip(
+            result.measurements, (7, 1803), (2.14e-6, 0), strict=True
+        ):
+            each.operators, each.max_error = operators, error
+    return run
+
+
+def test_two_lines_say_what_was_proved_and_why_one_side_is_faster():
+    run = with_evidence({"fused": 1, "unfused": 2}, shape="64,50,500")
+    assert printed(View({"": run})).splitlines()[-2:] == [
+        "Checked: outputs, states and gradients agree within 2.1e-06 (limit 1e-04).",
+        "Why: fused runs 7 operators (onednn), unfused 1,803. See `rnnbench explain`.",
+    ]
+
+
+def test_only_what_was_measured_is_claimed():
+    assert "Why" not in printed(View({"": with_evidence({"fused": 2, "unfused": 1})}))
+    assert "gradients" not in printed(View({"": with_evidence({"fused": 1, "unfused": 2})}))
+    assert "Checked" not in printed(view_of({"fused": 1, "unfused": 2}))
+
+
+def test_many_variants_get_one_sentence_and_not_one_each():
+    text = printed(view_of({"fused": 2, "unfused": 4, "packed": 1, "torch": 3}, noise=0))
+    assert text.split("\n\n")[-1].startswith("In inference, use packed: 4.00x")
+    assert "runs at" not in text and "Fastest" not in text
 
 
 def test_a_report_is_rebased_without_changing_the_run_and_shows_its_chart():

@@ -87,14 +87,17 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
     ],
 )
 def test_conclusions_follow_from_the_measurements(times, fastest, advice):
-    first, *rest = summary.conclusions(view_of(times))
-    assert first.startswith(f"Fastest on lstm inference 16,25,512: {fastest}")
+    view = view_of(times)
+    rest = summary.conclusions(view)
+    assert f"{summary.fastest_text(view.cases[0])}.".startswith(fastest)
     assert [advice in sentence for sentence in rest] == ([True] if advice else [])
 
 
-def test_one_winner_of_every_case_is_named_once():
-    view = view_of({"fused": 1, "unfused": 2}, shape="1..4,25,512")
-    assert summary.winners(view) == ["Fastest on each of 6 cases: fused."]
+def test_winners_are_counted_only_where_the_table_is_too_long_to_show_them():
+    times = {"fused": 1, "unfused": 2, "torch": 3}
+    assert not summary.winners(view_of(times, shape="1..4,25,512"))
+    many = view_of(times, shape="1..16,25,512")
+    assert summary.winners(many) == ["Fastest of 10 cases: fused in 10."]
 
 
 def test_a_mismatch_is_never_named_the_fastest():
@@ -145,7 +148,7 @@ def test_an_overlay_does_not_make_the_slower_run_look_better():
     drawn = dict(frames(view))["speedup"].figure.axes[0].lines[1:]
     assert [line.get_xdata()[0] for line in drawn] == pytest.approx([2**0.5, 2**0.5 / 2, 1 / 4])
     assert summary.headlines(view)[1].startswith("Speed in new, over old: fused 0.50x")
-    assert summary.conclusions(view) == ["Fastest on lstm inference 16,25,512: fused (old)."]
+    assert summary.fastest_text(view.cases[0]) == "fused (old)"
 
 
 @pytest.mark.parametrize("name", ["results.csv", "report.md", "throughput.png", "map.svg"])

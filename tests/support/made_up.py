@@ -8,12 +8,14 @@ from rnnbench.measure.context import Context
 from rnnbench.measure.engine import Engine
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import BudgetSpent
+from rnnbench.measure.execution.schedule import PRIMING_STEPS
 from rnnbench.measure.planning.cost import CostModel
 from rnnbench.measure.state import RunState
 from rnnbench.options import parse
 from rnnbench.outcome import Results
 from rnnbench.results import model
 from rnnbench.results.block import Block
+from rnnbench.results.rows import rows_by_case
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.cases import rnn_cases
@@ -109,6 +111,8 @@ class FakePool:
         if call == "build":
             self._specs[contender] = job["spec"]
             world.now += 0.05
+        elif call == "time" and (self._specs[contender]["batch"], steps) == (3, PRIMING_STEPS):
+            world.primed.append(process)
         elif call == "time":
             seconds = world.ms(self._specs[contender], contender) * offset / 1000
             world.now += seconds * (steps + lead_in)
@@ -129,6 +133,7 @@ class World:
 
     def __init__(self, ms=usual_ms, noise=0.0, seed=0):
         self.now, self.calls, self.ms = 0.0, [], ms
+        self.primed = []
         self._noise, self._draw, self._processes = noise, random.Random(seed), 0
 
     def new_process(self):
@@ -145,3 +150,12 @@ class World:
 
 def unverified_run(settings=None, **options):
     return empty_run(settings={"verify": False, **(settings or {})}, **options)
+
+
+def steady(fused, unfused):
+    return lambda _, contender: {"fused": fused, "unfused": unfused}[contender.variant]
+
+
+def measured(run, world):
+    world.engine(run).measure()
+    return rows_by_case(run)

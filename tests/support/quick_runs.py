@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.stages import precision
 from rnnbench.measure.waves import Waves
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.variant import LAZY_MXNET
@@ -19,6 +20,7 @@ def _importing_lazily(config, contender, real=WorkerConfig.variant):
 def shorten(assign=setattr, fresh_workers=False):
     """Three passes, all on the same workers unless told otherwise, and MXNet's quick import."""
     assign(schedule, "PASSES", 3)
+    assign(precision, "MOST_CASES_WITH_AIM", 0)
     assign(WorkerConfig, "variant", _importing_lazily)
     if not fresh_workers:
         assign(Waves, "_renew_workers", lambda waves: None)

@@ -1,12 +1,14 @@
 """One pass over one case: build, warm up, time in rounds and, the first time, verify."""
 
-from collections.abc import Container
+import itertools
+from collections.abc import Callable, Container, Mapping
 from typing import NamedTuple
 
 from rnnbench.measure.context import Context, in_trouble, record_checks
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
+from rnnbench.measure.execution.warm_up import WarmUp
 from rnnbench.measure.verification import verdicts
 from rnnbench.measure.verification.tensors import Snapshot, discard_snapshots, take_snapshots
 from rnnbench.results.block import Block
@@ -23,13 +25,22 @@ class PassResult(NamedTuple):
     seconds: float
 
 
-def run_pass(context: Context, result: CaseResult, settings: Settings) -> PassResult:
+class Lengthening(NamedTuple):
+    seconds: float
+    """The most that a pass may add to its usual rounds."""
+    is_noisy: Callable[[Mapping[Contender, Pass]], bool]
+    """Whether these rounds scatter too much. It must not depend on where they lie."""
+
+
+def run_pass(
+    context: Context, result: CaseResult, settings: Settings, longer: Lengthening | None = None
+) -> PassResult:
     began = context.clock()
-    attempt = _Attempt(context, result, settings)
+    attempt = _Attempt(context, result, settings, longer)
     # An earlier case may have corrupted the worker's memory, so only a fresh one can be blamed.
     if attempt.reused & in_trouble(attempt.faults, attempt.checks):
         context.timing_pool.stop()
-        attempt = _Attempt(context, result, settings)
+        attempt = _Attempt(context, result, settings, longer)
     context.record_faults(result.case, attempt.measurements, attempt.faults)
     record_checks(attempt.measurements, attempt.checks)
     return PassResult(list(attempt.measurements.values()), attempt.notes, context.clock() - began)
@@ -38,14 +49,16 @@ def run_pass(context: Context, result: CaseResult, settings: Settings) -> PassRe
 class _Attempt:
     """Making one takes the pass."""
 
-    def __init__(self, context: Context, result: CaseResult, settings: Settings) -> None:
+    def __init__(
+        self, context: Context, result: CaseResult, settings: Settings, longer: Lengthening | None
+    ) -> None:
         self.measurements = context.copies(result)
         self.faults: dict[Contender, Fault] = {}
         self.checks: dict[Contender, verdicts.CheckResult] = {}
         self.reused: set[Contender] = set()
         self.notes: list[str] = []
         self._context, self._result, self._case = context, result, result.case
-        self._settings = settings
+        self._settings, self._longer = settings, longer
         self._seed = f"{settings.seed} {result.case.id}"
         self._first = not result.begun
         self._step_s: dict[Contender, float] = {}
@@ -62,8 +75,9 @@ class _Attempt:
             if not result.paired:
                 context.timing_pool.stop()
             session = context.session(context.timing_pool, self._case, group)
-            self._warm_up(session)
-            for contender, rounds in self._time_rounds(session).items():
+            warm_up = WarmUp(context, session, result, self._settings, self.measurements)
+            odd_round, self._step_s = warm_up.run(), warm_up.step_s
+            for contender, rounds in self._time_rounds(session, odd_round).items():
                 measurement = self.measurements[contender]
                 measurement.passes = [*measurement.passes, rounds]
             if self._first:
@@ -80,50 +94,15 @@ class _Attempt:
         """As the run lists them, so that rounds and verdicts do not depend on who started first."""
         return [each for each in self.measurements if each in contenders]
 
-    def _warm_up(self, session: CaseSession) -> None:
-        clock = self._context.clock
-        began = clock()
-        session.build(self._case.spec)
-        building_s = (clock() - began) / max(len(session.members), 1)
-        for contender in session.members:
-            began, pauses = clock(), clock.pauses
-            expected_s = self._context.costs.of(self._case, contender).step
-            durations = self._untimed_steps(session, contender, expected_s)
-            self._step_s[contender] = durations[-1] if durations else expected_s
-            if self._first:
-                measurement = self.measurements[contender]
-                measurement.first_step_ms = (
-                    durations[0] * 1000 if durations and clock.pauses == pauses else None
-                )
-                measurement.setup_s = building_s + clock() - began
-
-    def _untimed_steps(
-        self, session: CaseSession, who: Contender, expected_s: float
-    ) -> list[float]:
-        """The seconds that each warm-up step took."""
-
-        def take(steps: int) -> list[float]:
-            return [each / 1e9 for each in session.call(who, "time", steps=steps) or []]
-
-        if self._settings.warmup == 0:
-            return []
-        first = session.call(who, "first_step")
-        durations, training = [first / 1e9] if first else [], self._case.trains
-        if self._settings.warmup is not None:
-            return durations + take(self._settings.warmup - 1)
-        if durations and schedule.needs_second_warm_up(min(expected_s, *durations), training):
-            durations += take(1)
-        if durations and (steps := schedule.rehearsal_steps(durations[-1])):
-            durations += take(steps)
-        return durations
-
-    def _time_rounds(self, session: CaseSession) -> dict[Contender, Pass]:
+    def _time_rounds(self, session: CaseSession, odd_round: bool) -> dict[Contender, Pass]:
         clock, members = self._context.clock, self._in_order(session.members)
         rounds: dict[Contender, Pass] = {each: [] for each in members}
         end = clock() + self._result.sampling_s * len(members)
-        retakes = 0
-        for pair in range(1 if self._settings.runs else schedule.MOST_PAIRS):
+        retakes, longer, last_end = 0, self._longer, None
+        for pair in range(1) if self._settings.runs else itertools.count():
             orders = schedule.pair_of_rounds(members, self._seed, self._result.passes_done + pair)
+            if odd_round and not pair:
+                orders.insert(0, orders[-1])
             while True:
                 began, pauses = clock(), clock.pauses
                 blocks = self._time_pair(session, orders)
@@ -133,8 +112,11 @@ class _Attempt:
             for contender, block in blocks:
                 rounds[contender].append(block)
                 self._step_s[contender] = block.median / 1e9
-            # The clock alone ends a pass: stopping on the samples would bias them.
-            if 2 * clock() - began > end:
+            next_end = clock() + 2 * (clock() - began) / len(orders)
+            if next_end <= end and pair + 1 < schedule.MOST_PAIRS:
+                continue
+            last_end = last_end or clock() + (longer.seconds if longer else 0)
+            if not (longer and session.members and next_end < last_end and longer.is_noisy(rounds)):
                 break
         return {each: rounds[each] for each in session.members}
 
@@ -160,6 +142,7 @@ class _Attempt:
         for contender, footprint in session.call_all("footprint").items():
             measurement = self.measurements[contender]
             measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
+            measurement.operators = footprint.get("operators")
             if strays := set(measurement.devices) - expected:
                 where = ", ".join(sorted(strays))
                 session.faults[contender] = Fault("failed", f"it has arrays on {where}, not {ctx}")

@@ -11,7 +11,9 @@ PASSES = 5
 FEWEST_PASSES = 3
 SLOW_ROUND_S = 5.0
 MOST_PAIRS = 25
+PRIMING_STEPS = 12
 _SHORT_STEP_S = 0.1
+_MEDIUM_STEP_S = 0.3
 _LONG_STEP_S = 2.0
 _BLOCK_S = 0.02
 _LEAD_IN_BELOW_S = 0.02
@@ -31,13 +33,28 @@ def turn(step_s: float) -> Turn:
     return Turn(steps, math.ceil(steps / 5) if step_s < _LEAD_IN_BELOW_S else 0)
 
 
-def needs_second_warm_up(step_s: float, training: bool) -> bool:
+def needs_second_warm_up(step_s: float, training: bool, hurried: bool = False) -> bool:
     """A first step says little of a short step's length.
 
-    And in training the second step still grows the heap, at a cost of tens of milliseconds that
-    only a long step hides.
+    And the second step still grows the heap, which costs some milliseconds in inference and tens
+    of them in training.
     """
-    return step_s < (_LONG_STEP_S if training else _SHORT_STEP_S)
+    if training:
+        return step_s < _LONG_STEP_S
+    return step_s < (_SHORT_STEP_S if hurried else _MEDIUM_STEP_S)
+
+
+def times_second_step(steps_s: Sequence[float], training: bool) -> bool:
+    """Whether the second steps are timed as a third round, rather than spent on warming up.
+
+    Their page faults are a few percent of such steps, and the median of three sets that aside.
+    """
+    return training and _MEDIUM_STEP_S <= min(steps_s, default=0) < _LONG_STEP_S
+
+
+def needs_priming(step_s: float, training: bool) -> bool:
+    """Shorter steps have a whole block of warm-up, by which the heap has settled."""
+    return training and step_s >= _LEAD_IN_BELOW_S
 
 
 def rehearsal_steps(step_s: float) -> int:

@@ -11,7 +11,7 @@ from rnnbench.workloads.base import Workload
 
 def stages_for(run: Run, workload: Workload) -> list[type[Stage]]:
     wanted = {
-        precision.Precision: run.settings.precision,
+        precision.Precision: run.settings.precision or run.aim,
         profiling.Profiling: run.settings.profile and isinstance(workload, Profilable),
         Tuning: run.tuning,
         Estimating: run.estimate and isinstance(workload, Estimable),

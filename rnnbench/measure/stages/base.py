@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rnnbench.measure.execution.passes import Lengthening
 from rnnbench.measure.planning.plan import Plan
 from rnnbench.measure.state import RunState
 from rnnbench.measure.waves import Wanted, Waves
@@ -29,6 +30,10 @@ class Stage:
     def is_ready(self, result: CaseResult) -> bool:
         """Whether the case may take its passes."""
         return True
+
+    def lengthening(self, result: CaseResult, end: float) -> Lengthening | None:
+        """How the case's next pass may go on past its usual rounds."""
+        return None
 
     def after_pass(self, result: CaseResult, end: float) -> None:
         """It may ask for more passes, by raising the case's `planned_passes`."""

@@ -1,55 +1,148 @@
-"""Sizes a case for a wanted precision from its pilot passes."""
+"""Spends time where the noise is, until each speedup's interval is as narrow as wanted.
 
+Noise between rounds makes passes longer. Noise that is left between passes adds passes, by Stein's
+two-stage procedure. Neither looks at the interval, so neither stops on a lucky one.
+"""
+
+import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from rnnbench.measure.execution import schedule
+from rnnbench.measure.execution.passes import Lengthening
 from rnnbench.measure.planning.plan import Plan, Planned
 from rnnbench.measure.stages.base import Planner, Stage
 from rnnbench.measure.waves import Wanted
 from rnnbench.results import stats
-from rnnbench.results.model import CaseResult
-from rnnbench.results.settings import Role, roles
+from rnnbench.results.model import CaseResult, Contender, Pass
+from rnnbench.results.settings import roles
 from rnnbench.units import duration_text
 
+DEFAULT_AIM = 0.1
+MOST_CASES_WITH_AIM = 4
+AIM_S = 54.0
+"""No time goes to the default aim after this, so that a run ends within about a minute."""
 MOST_PASSES = 500
 TYPICAL_SD = 0.03
 """Between passes, for a plan made before any pilot."""
-# Five passes often understate the scatter, and a run sized on them alone misses half the time.
-_CAUTION = 1.4
+_ROUNDS_SHARE = 0.65
+"""Of the sd between passes that the aim allows, what noisy rounds may cause."""
+_LONGEST_PASS = 4.0
+"""Times the cost of starting one. Past that, new workers add little to the time."""
+_MEDIAN_ERROR = math.sqrt(math.pi / 2)
+"""A median's standard error, over a mean's."""
 
 
 class Precision(Stage):
+    @property
+    def _aim(self) -> float:
+        return self.run.settings.precision or self.run.aim or DEFAULT_AIM
+
+    @property
+    def _pairs(self) -> list[tuple[int, int]]:
+        """The contenders between which a speedup is reported."""
+        pairs = (
+            (x, n) for n, role in enumerate(roles(self.run)) for x in (role.baseline, role.first)
+        )
+        return list(dict.fromkeys((a, b) for a, b in pairs if a is not None and a != b))
+
+    def _series(self, passes: Mapping[int, Sequence[Pass]]) -> list[list[list[float]]]:
+        """For each speedup, its log in each round of each pass. Times stand in if there is none."""
+        found = [
+            list(map(stats.round_speedup_logs, passes[a], passes[b]))
+            for a, b in self._pairs
+            if a in passes and b in passes
+        ]
+        return found or [list(map(stats.round_logs, each)) for each in passes.values()]
+
+    def _spare_seconds(self, end: float) -> float:
+        """Beyond what the passes that are planned will take."""
+        if not self.run.settings.precision:
+            end = min(end, self.state.began + AIM_S)
+        return max(end - max(self.state.expected_end, self.context.clock()), 0)
+
     def preview(self, planner: Planner, wanted: Wanted, seconds: float) -> Plan:
         """Adds the passes that would follow each pilot on a machine of typical noise."""
         plan, pass_seconds = planner(wanted, seconds), self.context.costs.fresh_pass_seconds
-        passes = passes_needed(self.run.settings.precision or 0, TYPICAL_SD)
-        share = max(seconds - plan.seconds, 0) / max(len(plan.chosen), 1)
+        passes = stats.passes_for(self._aim, TYPICAL_SD, schedule.PASSES, MOST_PASSES)
+        more, share = passes - schedule.PASSES, max(seconds - plan.seconds, 0)
         extra = [
-            0 if x.is_piloted else min(passes * pass_seconds(x, plan.effort.sampling_s), share)
+            min(more * pass_seconds(x, plan.effort.sampling_s), share / len(plan.chosen))
             for x, _ in plan.chosen
+            if not x.is_piloted
         ]
-        chosen = [Planned(x, s + more) for (x, s), more in zip(plan.chosen, extra, strict=True)]
+        added = iter(extra)
+        chosen = [Planned(x, s if x.is_piloted else s + next(added)) for x, s in plan.chosen]
         return plan._replace(chosen=chosen, seconds=plan.seconds + sum(extra))
 
+    def lengthening(self, result: CaseResult, end: float) -> Lengthening | None:
+        if self.run.settings.runs or not result.paired:
+            return None
+        costs, contenders = self.context.costs, self.run.contenders
+        starting_s = costs.fresh_pass_seconds(result, 0) - 2 * costs.round_seconds(result)
+        longest_s = _LONGEST_PASS * max(starting_s, costs.startup_s)
+        seconds = min(self._spare_seconds(end) * self._share(result), longest_s)
+        allowed_sd = _ROUNDS_SHARE * math.log1p(self._aim) / stats.half_width(1, schedule.PASSES)
+
+        def is_noisy(rounds: Mapping[Contender, Pass]) -> bool:
+            passes = {
+                index: [*each.passes, rounds[contenders[index]]]
+                for index, each in enumerate(result.measurements)
+                if not each.problem and rounds.get(contenders[index])
+            }
+            return any(
+                _MEDIAN_ERROR * _round_sd(each) > allowed_sd * math.sqrt(len(each[-1]))
+                for each in self._series(passes)
+            )
+
+        return Lengthening(seconds, is_noisy)
+
+    def _share(self, result: CaseResult) -> float:
+        """One pass's share of the spare time. A case with long rounds gets fewer of them."""
+
+        def weight(each: CaseResult) -> float:
+            return math.sqrt(self.context.costs.round_seconds(each))
+
+        own, pending = weight(result), (each for each in self.state.cases if each.pending)
+        return own / sum(
+            weight(x) * (x.planned_passes - x.passes_done)
+            if x.planned_passes
+            else own * schedule.PASSES
+            for x in pending
+        )
+
     def after_pass(self, result: CaseResult, end: float) -> None:
-        if result.pending or result.is_piloted or not result.passes_done:
+        """Once the pilot is whole, its scatter alone fixes how many passes the case has."""
+        pilot, state = result.passes_done, self.state
+        if result.pending or result.is_piloted or pilot < schedule.FEWEST_PASSES:
             return
-        state, wanted = self.state, self.run.settings.precision or 0
-        share = state.seconds_left(end) / (len(state.cases) - state.finished)
-        pass_s = self.context.costs.fresh_pass_seconds(result, result.sampling_s)
-        passes, notes = size_from_pilot(result, roles(self.run), wanted, pass_s, share)
-        result.notes = result.notes + notes
-        if passes:
-            result.measurements = [
-                replace(x, pilot=x.passes, passes=[]) for x in result.measurements
+        sound = {
+            n: x.passes for n, x in enumerate(result.measurements) if x.passes and not x.problem
+        }
+        logs = [
+            stats.speedup_logs(sound[a], sound[b], result.paired)
+            for a, b in self._pairs
+            if a in sound and b in sound
+        ] or list(map(stats.time_logs, sound.values()))
+        sd = math.sqrt(max(map(stats.variance, logs), default=0))
+        needed = stats.passes_for(self._aim, sd, pilot, MOST_PASSES)
+        pass_s = result.spent_s / pilot + self.context.costs.startup_s
+        waiting = sum(each.pending and not each.is_piloted for each in state.cases)
+        more = int(min(needed - pilot, self._spare_seconds(end) / (1 + waiting) / pass_s))
+        result.pilot_passes, result.planned_passes = pilot, pilot + more
+        state.expected_end += more * pass_s
+        if result.planned_passes < needed and self.run.settings.precision:
+            result.notes = [
+                *result.notes,
+                f"the budget cannot reach --precision {self._aim * 100:g}%: that takes about "
+                f"{needed} passes ({duration_text(needed * pass_s)})",
             ]
-            result.planned_passes = passes
 
     def cut_short(self, result: CaseResult) -> None:
-        if result.is_piloted:
+        """A run that rnnbench 0.2.0 began holds its pilot apart."""
+        if any(each.pilot for each in result.measurements):
             result.measurements = [
                 replace(x, passes=x.pilot + x.passes, pilot=[]) for x in result.measurements
             ]
@@ -59,39 +152,13 @@ class Precision(Stage):
             ]
 
 
-class Sizing(NamedTuple):
-    passes: int
-    """To take after the pilot; 0 if the pilot is the best that the time allows."""
-    notes: list[str]
+def _round_sd(passes: Sequence[Sequence[float]]) -> float:
+    """A cautious figure for the sd between a pass's rounds. It says nothing of the pass's value.
 
-
-def _pilot_sd(result: CaseResult, roles: list[Role]) -> float:
-    """Of the noisiest speedup; of the noisiest time where there is no speedup."""
-    sound = {i: each.passes for i, each in enumerate(result.measurements) if not each.problem}
-    speedups = [
-        stats.speedup_logs(sound[other], passes, result.paired)
-        for index, passes in sound.items()
-        for other in (roles[index].baseline, roles[index].first)
-        if other != index and other in sound
-    ]
-    series = speedups or [stats.time_logs(passes) for passes in sound.values()]
-    return math.sqrt(max(map(stats.variance, series), default=0.0))
-
-
-def passes_needed(precision: float, sd: float) -> int:
-    return stats.passes_for(precision, _CAUTION * sd, schedule.PASSES, MOST_PASSES)
-
-
-def size_from_pilot(
-    result: CaseResult, roles: list[Role], precision: float, pass_s: float, seconds: float
-) -> Sizing:
-    """Fixes the passes to come beforehand, so that none is taken because of its result."""
-    needed = passes_needed(precision, _pilot_sd(result, roles))
-    passes = int(min(needed, seconds / pass_s))
-    if passes == needed:
-        return Sizing(passes, [])
-    note = (
-        f"the budget cannot reach --precision {precision * 100:g}%: that takes about {needed} "
-        f"passes ({duration_text(needed * pass_s)})"
-    )
-    return Sizing(passes if passes > result.passes_done else 0, [note])
+    It comes from the gaps between neighbouring rounds, which one stall does not inflate much.
+    """
+    gaps = [abs(a - b) for rounds in passes for a, b in itertools.pairwise(rounds)]
+    if not gaps:
+        return 0.0
+    sd = sum(gaps) / len(gaps) * math.sqrt(math.pi) / 2
+    return sd * stats.t_quantile(len(gaps), 0.9) / stats.t_quantile(math.inf, 0.9)

@@ -112,3 +112,11 @@ def _cell(mode: _Mode, label: str) -> str:
         return "too few cases" if label in mode.rare else "none ran"
     only = mode.cases[0][label].speedup
     return speedup_text(only) if only and len(mode.cases) == 1 else mean_text(mode.speedups(label))
+
+
+def closing(view: View) -> list[str]:
+    """Under a table. With many variants, a sentence for each would only repeat it."""
+    modes = _modes(view)
+    if len(view.runs) > 1 or view.networks or all(len(x.labels + x.rare) < 3 for x in modes):
+        return summary.headlines(view)
+    return list(map(_choice, modes)) + summary.setting_findings(view)

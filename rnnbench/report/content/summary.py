@@ -3,24 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from rnnbench.report.content import deployment
+from rnnbench.report.content import deployment, evidence
 from rnnbench.report.content.view import View, named
+from rnnbench.results.model import Run
 from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 from rnnbench.units import count_text, duration_text, figure, mean_text, speedup_text
 
 LISTED_SINGLY = 8
-"""Up to this many cases are each given a sentence; more are counted."""
+"""Up to this many cases can be taken in at a glance; more are also counted."""
 
 
 def fastest_text(rows: Sequence[Row]) -> str:
-    return _leaders_text(fastest(rows))
-
-
-def _leaders_text(leaders: Sequence[Row]) -> str:
     """One winner, and how many it does not clearly beat."""
-    winner, *close = [row.label for row in leaders] or [""]
+    winner, *close = [row.label for row in fastest(rows)] or [""]
     if not close:
         return winner
     return (
@@ -129,21 +126,15 @@ def group_means(view: View) -> list[list[str]]:
 
 
 def conclusions(view: View) -> list[str]:
-    return winners(view) + advice(view)
+    return winners(view) + evidence.lines(view) + advice(view)
 
 
 def winners(view: View) -> list[str]:
+    """A count, where there are too many cases to read it off the table."""
     contested = [rows for rows in view.attempted if sum(x.status == "ok" for x in rows) > 1]
-    leaders = list(map(fastest, contested))
-    texts = list(map(_leaders_text, leaders))
-    if len(contested) > 1 and len(set(texts)) == 1:
-        return [f"Fastest on each of {len(contested)} cases: {texts[0]}."]
-    if len(contested) <= LISTED_SINGLY:
-        return [
-            f"Fastest on {rows[0].heading}: {text}."
-            for rows, text in zip(contested, texts, strict=True)
-        ]
-    counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in leaders)
+    if len(contested) <= LISTED_SINGLY or all(len(rows) == 2 for rows in contested):
+        return []
+    counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
     tally = ", ".join(f"{winner} in {count}" for winner, count in counts.most_common())
     return [f"Fastest of {len(contested)} cases: {tally}."]
 
@@ -171,7 +162,8 @@ def warnings(view: View) -> list[str]:
         found = list(run.notes)
         if not run.settings.verify:
             found.append("Not verified (--no-verify): the variants may compute different things.")
-        found += _noise_warnings(rows)
+        # Where a run aims at a precision, noise matters only if that was missed.
+        found += _missed_aim(rows, run) if run.aim else _noise_warnings(rows)
         if precision := run.settings.precision:
             found += _precision_warnings(rows, precision)
         sentences += [named(source, sentence) for sentence in found]
@@ -192,13 +184,24 @@ def _noise_warnings(rows: list[Row]) -> list[str]:
     return sentences
 
 
-def _precision_warnings(rows: list[Row], precision: float) -> list[str]:
+def _missed_aim(rows: list[Row], run: Run) -> list[str]:
+    widest, aim = max(_margins(rows), default=0), f"{run.aim or 0:.0%}"
+    if round(widest, 2) <= (run.aim or 0):
+        return []
+    option = f"--precision {aim}" + (" and a larger --budget" if run.budget_s else "")
+    return [f"The noise left ±{widest:.0%}, short of ±{aim}. To get there, run with {option}."]
+
+
+def _margins(rows: list[Row]) -> list[float]:
     estimates = [
         (x.speedup, x.setting_speedup) if x.speedup or x.setting_speedup else (x.time,)
         for x in rows
     ]
-    margins = [max((x.margin or 0 for x in each if x), default=0) for each in estimates]
-    missed = [margin for margin in margins if margin > precision]
+    return [max((x.margin or 0 for x in each if x), default=0) for each in estimates]
+
+
+def _precision_warnings(rows: list[Row], precision: float) -> list[str]:
+    missed = [margin for margin in _margins(rows) if margin > precision]
     if not missed:
         return []
     return [

@@ -2,7 +2,7 @@
 
 import re
 
-from rnnbench.report.content import estimates, explanation, gate_text, summary
+from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.columns import columns_for
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View, printable
@@ -49,6 +49,7 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
         _table("Results", ["case", *(column.heading for column in columns)], results),
         _bullets(
             summary.winners(view)
+            + evidence.lines(view)
             + explanation.by_row(timed)
             + summary.notes(view)
             + summary.warnings(view)

@@ -7,7 +7,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rnnbench.report.content import estimates, explanation, gate_text, summary
+from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.columns import columns_for
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View, environment_facts
@@ -58,6 +58,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             opening=opening(view),
             summary=summary,
             estimates=estimates,
+            evidence=evidence.lines(view),
             gate=gate_text.paired_gate(view),
             explanation=explanation,
             samples=_samples,

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rnnbench.report.content import estimates, explanation, summary
+from rnnbench.report.content import estimates, explanation, opening, summary
 from rnnbench.report.content.columns import Column, columns_for
 from rnnbench.report.content.view import View, printable
 from rnnbench.results.model import FAULTS
@@ -71,7 +71,6 @@ class _Layout:
             asked_for = column.heading.startswith("engine")
             if spare and not asked_for and self._width(1) > console.width:
                 del self._widths[column]
-        self.dropped = [column.heading for column in columns if column not in self._widths]
         self._gap = 2 if self._width(2) <= console.width else 1
 
     def _width(self, gap: int) -> int:
@@ -105,8 +104,6 @@ def print_results(console: Console, view: View) -> None:
         layout.print(None)
         for each in shown:
             _print_case(console, layout, each, name_fastest=len(shown) > summary.LISTED_SINGLY)
-        if layout.dropped:
-            say(console, f"No room for {', '.join(layout.dropped)}; see results.csv.", "dim")
     if isinstance(view.workload, Profilable) and view.workload.profile_categories:
         for each in shown:
             _print_explanations(console, view.workload, each)
@@ -118,7 +115,7 @@ def print_results(console: Console, view: View) -> None:
         console.print()
         print_grid(console, ("group", "variant", "geometric mean", "cases"), means)
     console.print()
-    for sentence in summary.headlines(view):
+    for sentence in opening.closing(view):
         say(console, sentence, "bold")
     for sentence in (
         summary.conclusions(view) + summary.left_to_run(view) + estimates.sentences(view)

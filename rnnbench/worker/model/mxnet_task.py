@@ -14,7 +14,7 @@ from rnnbench.graph.readers.loading import load
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.variants import Rewrite
 
-from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, operator_count
 from ..protocol import Job, Unsupported
 from ..task import OperatorTime, Tensors
 from . import recurrent_share
@@ -56,6 +56,9 @@ class ModelTask(MxnetTask):
         program, names = instrumented.checked_program(model, self._rewrite, training)
         run = instrumented.mxnet_runner(program, self.ctx, training, self._static)
         yield from instrumented.on_each_draw(model, run, names)
+
+    def operators(self) -> int | None:
+        return operator_count(self._network.block)
 
     def devices(self) -> set[str]:
         weights = [each.data() for each in self._network.block.collect_params().values()]

@@ -182,7 +182,9 @@ class RnnWorkload(Workload, Estimable, Profilable):
         tolerance = _TOLERANCES[spec.dtype]
         if spec.cell == "rnn-relu" or spec.full_step:
             tolerance = max(tolerance, _ROUNDED_ONCE)
-        return Checks(tolerance, exact.as_dict(), small.as_dict(), effects)
+        return Checks(
+            tolerance, exact.as_dict(), small.as_dict(), effects, tensors=("outputs", "states")
+        )
 
     def notes(self, case: Case) -> list[str]:
         spec = _spec(case)

@@ -1,0 +1,50 @@
+"""What a run proved, and what it saw of why one side is the faster. A line for each."""
+
+from rnnbench.report.content.view import View
+from rnnbench.results.rows import Row
+from rnnbench.workloads.abilities import Profilable
+
+
+def lines(view: View) -> list[str]:
+    sound = [row for rows in list(view.by_run.values())[-1] for row in rows if row.status == "ok"]
+    return _proof(view, sound) + _reason(view, sound)
+
+
+def _proof(view: View, sound: list[Row]) -> list[str]:
+    """Gives the error that comes nearest to its limit, which depends on the dtype."""
+    checked = [row for row in sound if row.measurement.max_error is not None]
+    if not checked:
+        return []
+    checks = {
+        key: view.workload.checks(case)
+        for key, case in {x.case.id: x.case for x in checked}.items()
+    }
+    errors = [(x.measurement.max_error or 0, checks[x.case.id].tolerance) for x in checked]
+    error, limit = max(errors, key=lambda each: each[0] and each[0] / each[1])
+    names = list(checks[checked[0].case.id].tensors)
+    if any(row.case.trains for row in checked):
+        names.append("gradients")
+    what = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    is_all = not any(row.status == "mismatch" for row in view.rows)
+    lead = "Checked:" if is_all else "But for the mismatches,"
+    amount = f"within {error:.1e}" if error else "exactly"
+    return [f"{lead} {what} agree {amount} (limit {limit:.0e})."]
+
+
+def _reason(view: View, sound: list[Row]) -> list[str]:
+    """Of the largest gain that comes with fewer operators. A loss has other causes."""
+    gains = []
+    for row in (each for each in sound if each.verdict == "faster" and each.speedup):
+        assert row.role.baseline is not None
+        own, other = row.measurement.operators, row.result.measurements[row.role.baseline].operators
+        if own and other and own < other:
+            gains.append((row.speedup, row, own, other))
+    if not gains or any(row.measurement.explanation for row in sound):
+        return []
+    _, row, own, other = max(gains, key=lambda each: each[0] or ())
+    is_same = len({x[2:] for x in gains if x[1].label == row.label}) == 1
+    where = "" if is_same else f" on {row.heading}"
+    command = view.workload.profile_command if isinstance(view.workload, Profilable) else ""
+    more = f"See `rnnbench {command}`." if command else "See `--explain`."
+    ours = f"{row.label} runs {own:,} operators ({row.measurement.kernel})"
+    return [f"Why{where}: {ours}, {row.run.settings.baseline} {other:,}. {more}"]
