@@ -27,6 +27,7 @@ AIM_S = 54.0
 MOST_PASSES = 500
 TYPICAL_SD = 0.03
 """Between passes, for a plan made before any pilot."""
+_USUAL_ROUND_SD = 0.1
 _ROUNDS_SHARE = 0.65
 """Of the sd between passes that the aim allows, what noisy rounds may cause."""
 _LONGEST_PASS = 4.0
@@ -59,6 +60,9 @@ class Precision(Stage):
 
     def _spare_seconds(self, end: float) -> float:
         """Beyond what the passes that are planned will take."""
+        # Under a budget, a case that is not yet measured may need far more than was predicted.
+        if end < math.inf and any(each.pending and not each.begun for each in self.state.cases):
+            return 0.0
         if not self.run.settings.precision:
             end = min(end, self.state.began + AIM_S)
         return max(end - max(self.state.expected_end, self.context.clock()), 0)
@@ -100,10 +104,12 @@ class Precision(Stage):
         return Lengthening(seconds, is_noisy)
 
     def _share(self, result: CaseResult) -> float:
-        """One pass's share of the spare time. A case with long rounds gets fewer of them."""
+        """One pass's share of the spare time. Noisy cases get more rounds, costly ones fewer."""
 
         def weight(each: CaseResult) -> float:
-            return math.sqrt(self.context.costs.round_seconds(each))
+            timed = {n: x.passes for n, x in enumerate(each.measurements) if x.passes}
+            sd = max(map(_round_sd, self._series(timed)), default=_USUAL_ROUND_SD)
+            return max(sd, _USUAL_ROUND_SD / 10) * math.sqrt(self.context.costs.round_seconds(each))
 
         own, pending = weight(result), (each for each in self.state.cases if each.pending)
         return own / sum(
