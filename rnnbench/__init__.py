@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rnnbench.api import (
         compare,
+        convert,
         load,
         merge,
         plot,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         run_ops,
         tune,
     )
+    from rnnbench.conversion import Conversion, ConversionError
     from rnnbench.errors import UsageError
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
@@ -27,10 +29,13 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "Comparison",
+    "Conversion",
+    "ConversionError",
     "Interrupted",
     "Results",
     "UsageError",
     "compare",
+    "convert",
     "load",
     "merge",
     "plot",

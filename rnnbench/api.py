@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rnnbench import units, values
+from rnnbench import conversion, units, values
+from rnnbench.conversion import Conversion, ConversionError
 from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import baseline_label
 from rnnbench.measure.state import ProgressCallback
@@ -22,7 +23,7 @@ from rnnbench.runner import PathLike, Request
 from rnnbench.workloads.model.from_python import as_files
 from rnnbench.workloads.registry import WORKLOADS, load_run
 
-__all__ = ["Comparison", "Interrupted", "Results", "UsageError"]
+__all__ = ["Comparison", "Conversion", "ConversionError", "Interrupted", "Results", "UsageError"]
 
 
 def run(
@@ -58,6 +59,15 @@ def run_model(
     with tempfile.TemporaryDirectory() as folder:
         given = as_files(model, inputs, options.get("mode"), Path(folder))
         return Request.new("model", given | options, output).execute(progress)
+
+
+def convert(model: Any, inputs: Any = None, **options: Any) -> Conversion:
+    """Write a saved model or a HybridBlock in other formats. Options are those of the command."""
+    with tempfile.TemporaryDirectory() as folder:
+        done = conversion.convert(as_files(model, inputs, None, Path(folder)) | options)
+    if not done.ok:
+        raise ConversionError(done)
+    return done
 
 
 def tune(model: Any = None, inputs: Any = None, **options: Any) -> Results:

@@ -20,7 +20,17 @@ FRAMEWORKS = {"mxnet", "torch", "onnx", "onnxruntime"}
 # Each may import only what stands before it.
 LAYERS = [
     *("errors", "units", "text", "values", "options", "graph", "gluon", "worker", "results"),
-    *("workloads", "measure", "report", "outcome", "runner", "noise", "api", "pytest_plugin"),
+    *(
+        "workloads",
+        "measure",
+        "report",
+        "outcome",
+        "runner",
+        "noise",
+        "conversion",
+        "api",
+        "pytest_plugin",
+    ),
     *("core_suite", "cli", "__main__"),
 ]
 BESIDE_A_FRAMEWORK = ("graph", "gluon", "worker")

@@ -12,7 +12,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rnnbench import __version__, values
-from rnnbench.cli import compare, doctor, merge, metrics, model, ops, report, run, shapes, tune
+from rnnbench.cli import (
+    compare,
+    convert,
+    doctor,
+    merge,
+    metrics,
+    model,
+    ops,
+    report,
+    run,
+    shapes,
+    tune,
+)
 from rnnbench.errors import UsageError
 
 if TYPE_CHECKING:
@@ -24,6 +36,7 @@ Examples:
   rnnbench --preset quick                    a win and a loss, in a minute
   rnnbench --preset deepbench --budget 1h    DeepBench, measured or estimated
   rnnbench model net-symbol.json --input data=1,50,128 --save faster
+  rnnbench convert net-symbol.json --input data=1,50,128 --output out
   rnnbench tune --shape 1..64,25,256 --mode inference --latency-limit 20ms
   rnnbench explain --shape 1,25,512 --variants all
   rnnbench ops FullyConnected 'broadcast_*'
@@ -66,6 +79,7 @@ class _RunByDefault(click.Group):
         run.run,
         run.explain,
         model.model,
+        convert.convert,
         tune.tune,
         ops.ops,
         metrics.metrics,

@@ -2,6 +2,11 @@
 
 import re
 
+QUANTIZED = re.compile(r"quantize|^_sg_(mkldnn|onednn)")
+IS_QUANTIZED = (
+    "the graph is quantized or was rewritten for oneDNN; use the float model that it came from"
+)
+
 
 class ModelError(ValueError):
     """The model cannot be used as it was given; the message says why."""
@@ -13,6 +18,28 @@ class Mismatch(ModelError):
 
 class Unsupported(Exception):
     """This variant or format cannot compute this; the message says why."""
+
+
+class CannotWrite(Unsupported):
+    """Lists all that a format lacks at once. Each problem is an operator, a node and a reason."""
+
+    def __init__(self, title: str, problems: "list[tuple[str, str, str]]") -> None:
+        self.nodes = {name for _, name, _ in problems}
+        by_kind: dict[tuple[str, str], list[str]] = {}
+        for op, name, why in problems:
+            by_kind.setdefault((op, why), []).append(name)
+        listed = [
+            f"{op} (node {names[0]}"
+            + (f" and {len(names) - 1} more" if names[1:] else "")
+            + (f": {why})" if why else ")")
+            for (op, why), names in by_kind.items()
+        ]
+        is_quantized = any(QUANTIZED.search(op) for op, _ in by_kind)
+        super().__init__(
+            IS_QUANTIZED if is_quantized else f"{title} cannot hold {'; '.join(listed)}"
+        )
+        if is_quantized:
+            self.nodes = set()
 
 
 def summarize(error: Exception) -> str:

@@ -49,11 +49,20 @@ class Node:
         """The bodies of a loop or a condition, as JSON."""
         self.shapes: dict[int, Shape] = {}
         """By output. 0 stands for a dimension that is not known."""
-        self.dtype = ""
-        """Of the first output, where it is known."""
+        self.dtypes: dict[int, str] = {}
+        """By output, where they are known."""
         self.is_weight = False
         self.origin: Node | None = None
         """The node that this one is a copy of."""
+
+    @property
+    def dtype(self) -> str:
+        """Of the first output."""
+        return self.dtypes.get(0, "")
+
+    @dtype.setter
+    def dtype(self, name: str) -> None:
+        self.dtypes[0] = name
 
     def out(self, slot: int = 0) -> Value:
         return Value(self, slot)
@@ -63,6 +72,13 @@ class Node:
 
     def integer(self, name: str, default: int = 0) -> int:
         return next(iter(self.integers(name)), default)
+
+    def optionals(self, name: str) -> list[int | None]:
+        found = re.findall(r"None|-?\d+", self.attrs.get(name, ""))
+        return [None if each == "None" else int(each) for each in found]
+
+    def optional(self, name: str) -> int | None:
+        return next(iter(self.integers(name)), None)
 
     def number(self, name: str, default: float = 0.0) -> float:
         text = self.attrs.get(name, "None")
@@ -78,8 +94,8 @@ class Node:
 
     def copy(self, inputs: list[Value]) -> Node:
         node = Node(self.op, self.name, dict(self.attrs), inputs)
-        node.subgraphs, node.shapes, node.dtype = self.subgraphs, dict(self.shapes), self.dtype
-        node.is_weight, node.origin = self.is_weight, self
+        node.shapes, node.dtypes = dict(self.shapes), dict(self.dtypes)
+        node.subgraphs, node.is_weight, node.origin = self.subgraphs, self.is_weight, self
         return node
 
 
@@ -100,6 +116,10 @@ class Value(NamedTuple):
     @property
     def shape(self) -> Shape:
         return self.node.shapes.get(self.slot, ())
+
+    @property
+    def dtype(self) -> str:
+        return self.node.dtypes.get(self.slot, "")
 
     @property
     def has_shape(self) -> bool:
@@ -273,4 +293,4 @@ class Loop:
         self.bound = {**self.data, **self.states, **self.shared}
         for inner, outer in self.bound.items():
             inner.shapes[0] = outer.shape[1:] if inner in self.data else outer.shape
-            inner.dtype, inner.is_weight = outer.node.dtype, outer.node.is_weight
+            inner.dtype, inner.is_weight = outer.dtype, outer.node.is_weight

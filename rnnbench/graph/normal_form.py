@@ -8,18 +8,32 @@ from __future__ import annotations
 import re
 from typing import Any, Mapping
 
+_BATCH_NORMS = ("BatchNorm", "BatchNorm_v1")
+_CONVOLUTIONS = ("Convolution", "Convolution_v1", "Deconvolution")
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    **{op: {"axis": -1} for op in ("softmax", "log_softmax", "pick")},
-    **{op: {"axis": 0} for op in ("stack", "take", "SequenceMask", "SequenceLast")},
+    **{op: {"axis": -1} for op in ("softmax", "log_softmax", "softmin")},
+    **{op: {"axis": 0} for op in ("stack", "SequenceMask", "SequenceLast")},
     **{op: {"axis": 1} for op in ("SliceChannel", "_split_v2")},
-    "Concat": {"dim": 1},
-    "FullyConnected": {"flatten": True},
-    "BatchNorm": {"fix_gamma": True},
+    **{op: {"dim": 1} for op in ("Concat", "_rnn_param_concat")},
+    **{op: {"fix_gamma": True, "eps": 1e-3} for op in _BATCH_NORMS},
+    **{op: {"num_group": 1} for op in _CONVOLUTIONS},
+    **{op: {"axis": -1, "is_ascend": True} for op in ("sort", "argsort")},
+    **{op: {"step": 1, "repeat": 1} for op in ("_arange", "_contrib_arange_like")},
     "Dropout": {"p": 0.5, "mode": "training"},
-    "LeakyReLU": {"act_type": "leaky"},
-    "LRN": {"knorm": 2},
+    "FullyConnected": {"flatten": True},
+    "hard_sigmoid": {"alpha": 0.2, "beta": 0.5},
+    "InstanceNorm": {"eps": 1e-3},
+    "L2Normalization": {"eps": 1e-10, "mode": "instance"},
+    "LayerNorm": {"axis": -1, "eps": 1e-5},
+    "LeakyReLU": {"act_type": "leaky", "slope": 0.25},
+    "LRN": {"alpha": 1e-4, "beta": 0.75, "knorm": 2},
+    "norm": {"ord": 2},
     "one_hot": {"on_value": 1},
-    "topk": {"ret_typ": "indices"},
+    "pick": {"axis": -1, "mode": "clip"},
+    "Pooling": {"pool_type": "max"},
+    "SoftmaxActivation": {"mode": "instance"},
+    "take": {"axis": 0, "mode": "clip"},
+    "topk": {"axis": -1, "k": 1, "ret_typ": "indices"},
 }
 """MXNet's, for each attribute that this library reads and whose default is not 0 or false."""
 _PYTHON_2_LONG = re.compile(r"(?<=\d)L\b")

@@ -50,8 +50,8 @@ def annotate(graph: Graph) -> None:
     if all(value.node.dtype for value in given.values()):
         dtypes = symbol.infer_type_partial(**{k: x.node.dtype for k, x in given.items()})[1]
         for value, dtype in zip(values, dtypes):
-            if dtype is not None and not value.slot:
-                value.node.dtype = np.dtype(dtype).name
+            if dtype is not None:
+                value.node.dtypes[value.slot] = np.dtype(dtype).name
 
 
 def _without_open_inputs(node: Node, entry: dict[str, Any]) -> dict[str, Any]:

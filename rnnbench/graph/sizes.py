@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Container, Dict, Iterator, List, Mapping, Sequence
+from typing import Dict, Iterator, List, Mapping, Sequence
 
 from .mxnet_api import mx
 from .nodes import Axis, Graph, Loop, Shape
@@ -100,14 +100,26 @@ class Sizes:
     def free_axes(self) -> list[Axis]:
         return [*itertools.chain(*self.groups), *self.broadcast]
 
-    def describe(self, free: Container[Axis] | None = None) -> str:
-        """Such as `data (any,10,3)`. `free` narrows which axes count as free."""
+    def is_free_at(self, shapes: Mapping[str, Shape]) -> bool:
+        """Whether these shapes differ from the example's only on free axes."""
+        free = self.free_axes()
+        return all(
+            (name, axis) in free or size == shapes[name][axis]
+            for name, shape in self.example.items()
+            for axis, size in enumerate(shape)
+        )
+
+    def is_limited(self, axis: Axis) -> bool:
+        """Whether a free size could not be made several times as large."""
+        return abs(self.size(axis, self.distinct) - self.size(axis)) == 1
+
+    def describe(self) -> str:
+        """Such as `data (any,10,3)`."""
 
         def word(axis: Axis) -> object:
-            if axis not in (self.free_axes() if free is None else free):
+            if axis not in self.free_axes():
                 return self.size(axis)
-            is_limited = abs(self.size(axis, self.distinct) - self.size(axis)) == 1
-            return f"near {self.size(axis)}" if is_limited else "any"
+            return f"near {self.size(axis)}" if self.is_limited(axis) else "any"
 
         axes = {name: range(len(shape)) for name, shape in self.example.items()}
         return shapes_text({name: [word((name, n)) for n in each] for name, each in axes.items()})

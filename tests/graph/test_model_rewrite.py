@@ -296,10 +296,9 @@ def test_deep_bidirectional_layers_are_exported(kind):
 
 def assert_exported_exactly(model):
     needs.packages("onnx", "onnxruntime")
-    from rnnbench.graph.writers.onnx_file import export, runner
-    from rnnbench.worker.frameworks.onnxruntime_adapter import open_session
+    from rnnbench.graph.writers.onnx_file import OnnxFile
 
     program, names = instrumented.checked_program(model, variants.fused, False)
-    run = runner(open_session(export(program), 1))
+    run = OnnxFile(None).in_memory(program)
     got = instrumented.on_each_draw(model, lambda inputs: (run(inputs), {}), names)
     graphs.assert_same(dict(got), graphs.tensors(model, "original"))

@@ -1,57 +1,91 @@
-"""Operators whose usual ONNX form differs from MXNet's on some values or attributes."""
+"""Each operator's translation to ONNX, against MXNet itself."""
+
+import json
+import os
+import random
+import re
 
 import graphs
 import needs
 import numpy as np
 import pytest
 from graphs import S, mx
+from operator_cases import CASES, A, shapes
 
 from rnnbench.graph.checks.distributions import check_samplers
+from rnnbench.graph.errors import Unsupported
+from rnnbench.graph.nodes import Graph, Program
+from rnnbench.graph.readers import loading
 
-A, N = S.var("a"), S.var("n")
-BY_LENGTH = {"sequence_length": N, "use_sequence_length": True}
-RESHAPES = [(-3, -2), (0, -3), (-4, 2, -1, -2), (0, -4, -1, 3, 0), (-1, 0), (-2, 1), (2, -1, 0)]
-OPERATORS = {
-    "Embedding": S.Embedding(A, input_dim=4, output_dim=2),
-    "one_hot": S.one_hot(A, 4, on_value=3, off_value=-1),
-    "take": S.take(A, A, axis=1),
-    "dense without flatten": S.FullyConnected(A, num_hidden=3),
-    "exclude": S.sum(A, axis=-2, exclude=True) + S.max(A, axis=1, exclude=True),
-    "LRN": S.LRN(S.expand_dims(A, 0), nsize=3),
-    "softmax": S.softmax(A, axis=1, temperature=2.5),
-    "softmax by length": S.softmax(S.sum(A, axis=2), S.cast(N, "int32"), axis=0, use_length=True),
-    "SequenceMask": S.SequenceMask(A, value=-2, **BY_LENGTH),
-    "SequenceReverse": S.SequenceReverse(A, **BY_LENGTH),
-    "reverse reshape": S.reshape(A, (-1, 0), reverse=True),
-    **{f"reshape {codes}": S.reshape(A, codes) for codes in RESHAPES},
-}
+DRAWS = int(os.environ.get("DRAWS", 5))
 
 
 def in_onnx(program):
     needs.packages("onnx", "onnxruntime")
-    from rnnbench.graph.writers.onnx_file import export, runner
-    from rnnbench.worker.frameworks.onnxruntime_adapter import open_session
+    from rnnbench.graph.writers.onnx_file import OnnxFile
 
-    return runner(open_session(export(program), 1))
+    return OnnxFile(mx.cpu()).in_memory(program)
 
 
-@pytest.mark.parametrize("name", OPERATORS)
-@pytest.mark.parametrize("shape", [(4, 3, 5), (2, 6, 1)])
-def test_the_export_gives_mxnets_result_on_awkward_values(name, shape):
-    symbol, random = OPERATORS[name], np.random.RandomState(0)
-    model = graphs.model_of(symbol, a=shape, n=shape[1:2])
-    run = in_onnx(graphs.rewritten(model))
-    for values in (
-        random.randint(-6, 7, shape),
-        3 * random.randn(*shape),
-        1e3 * random.randn(*shape),
-    ):
-        inputs = {"a": values, "n": np.resize([0, 1, shape[0]], shape[1])}
-        given = {k: x.astype("float32") for k, x in (inputs | model.weights).items()}
-        [wanted] = symbol.eval(**{k: mx.nd.array(given[k]) for k in symbol.list_arguments()})
-        [got] = run(given)
-        assert got.shape == wanted.shape
-        np.testing.assert_allclose(got, wanted.asnumpy(), rtol=1e-4, atol=1e-4)
+def program_of(symbol, n):
+    """Not rewritten, so that the operator itself is translated."""
+    graph = Graph.from_json(json.loads(symbol.tojson()))
+    for name in shapes(n).keys() & graph.variables().keys():
+        graph.variables()[name].dtype = "float32"
+    model = loading.complete(graph, None, shapes(n), {})
+    return Program(model.graph, model.weights)
+
+
+def in_mxnet(symbol, given):
+    arrays = {name: mx.nd.array(x, dtype=x.dtype) for name, x in given.items()}
+    sides = symbol.list_arguments(), symbol.list_auxiliary_states()
+    arguments, states = ({name: arrays[name] for name in side} for side in sides)
+    return [x.asnumpy() for x in symbol.bind(mx.cpu(), arguments, aux_states=states).forward()]
+
+
+@pytest.mark.parametrize("op", CASES)
+def test_a_translation_gives_mxnets_result_at_the_exported_shape_and_another(op):
+    draw, values = random.Random(op), np.random.RandomState(0)
+    symbols = [make(draw) for make in CASES[op] for _ in range(DRAWS)]
+    described = {re.sub(r'"name": ".*"', "", each.tojson()): each for each in symbols}
+    for text, symbol in described.items():
+        assert f'"op": "{op}"' in text
+        program = program_of(symbol, 2)
+        run = in_onnx(program)
+        # Halves show how an operator rounds and breaks ties, and whole ones are stray ids.
+        for n, scale, halves in ((2, 0.5, False), (5, 3, False), (1, 3, True)):
+            inputs = {name: scale * values.randn(*shape) for name, shape in shapes(n).items()}
+            inputs = {k: np.round(2 * x) / 2 + 0.0 if halves else x for k, x in inputs.items()}
+            inputs["lengths"] = np.resize([1, 4, 2], n)
+            given = {k: x.astype("float32") for k, x in inputs.items()} | program.weights
+            for got, wanted in zip(run(given), in_mxnet(symbol, given), strict=True):
+                assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), symbol.attr_dict()
+                finite = np.isfinite(wanted)
+                np.testing.assert_allclose(
+                    got[finite], wanted[finite], 1e-4, 1e-4, err_msg=str(symbol.attr_dict())
+                )
+
+
+def test_every_translation_is_tested():
+    needs.packages("onnx", "onnxruntime")
+    from rnnbench.graph.writers.onnx_ops import TRANSLATIONS, operators_by_group
+
+    assert set(TRANSLATIONS) == {*CASES, *operators_by_group()["Samplers"]}
+
+
+@pytest.mark.parametrize(
+    ("symbol", "reason"),
+    [
+        (S.squeeze(A), "it names no axis"),
+        (S.Pooling(A, kernel=(2,), pool_type="lp", p_value=3), "lp pooling"),
+        (S.Dropout(A, mode="always"), "also drops in inference"),
+        (S.take(A, A, mode="raise"), "its mode is raise"),
+        (S.BatchNorm(A, output_mean_var=True)[1], "optional outputs"),
+    ],
+)
+def test_what_onnx_would_compute_differently_is_refused(symbol, reason):
+    with pytest.raises(Unsupported, match=reason):
+        in_onnx(program_of(symbol, 1))
 
 
 @pytest.mark.parametrize("draws", [(), (3,), (2, 2)])
@@ -68,7 +102,16 @@ def test_a_multinomial_has_mxnets_shape_and_log_probabilities(rows, draws):
     np.testing.assert_allclose(logs, np.log(np.where(chosen, 0.75, 0.25)), rtol=1e-6)
 
 
-def test_the_other_samplers_that_are_exported_have_mxnets_distributions():
-    noise = S.random.normal(2, 3, shape=(4,)) + S.random.uniform(-1, 5, shape=(4,))
-    graph = graphs.model_of(A + noise + S.random.uniform_like(A, low=2, high=3), a=(4,)).graph
-    assert check_samplers(graph, mx.cpu(), in_onnx) == 3
+def test_the_other_samplers_have_mxnets_distributions():
+    R, positive = S.random, S.exp(A)
+    drawn = [
+        *(R.normal(2, 3, shape=(4,)), R.uniform(-1, 5, shape=(4,)), R.exponential(3, shape=(4,))),
+        *(R.uniform_like(A, low=2, high=3), R.normal_like(A), R.exponential_like(A, lam=2)),
+        *(
+            R.normal(A, positive),
+            S.sum(R.uniform(A, A + 1, shape=(2,)), 1),
+            R.exponential(positive),
+        ),
+    ]
+    graph = graphs.model_of(S.add_n(*drawn), a=(4,)).graph
+    assert check_samplers(graph, mx.cpu(), in_onnx) == 9

@@ -91,15 +91,17 @@ def saved(symbol, *shapes, as_onnx=True):
     spec = {"graph": paths[0], "weights": paths[1], "heads": [], "arrays": {}, "digests": digests}
     os.makedirs("out", exist_ok=True)
     specs = [spec | {"inputs": {"data": shape}} for shape in shapes]
-    return saving.save(specs, "onnx" if as_onnx else "mxnet", "out", "out", "cpu", 0)
+    name = "onnx" if as_onnx else "mxnet"
+    answer = saving.save(specs, [name], "out", "out", "cpu", 0)
+    return {"mismatch": "", "takes": answer["takes"], **answer["formats"][name]}
 
 
 @pytest.fixture
 def translations():
     needs.packages("onnx", "onnxruntime")
-    from rnnbench.graph.writers.onnx_operators import OWN_TRANSLATIONS
+    from rnnbench.graph.writers.onnx_ops import TRANSLATIONS
 
-    return OWN_TRANSLATIONS
+    return TRANSLATIONS
 
 
 def last_state(steps=None):
@@ -110,14 +112,15 @@ def test_ids_that_are_not_clipped_are_caught(translations, monkeypatch):
     embedded = S.Embedding(S.var("data"), input_dim=9, output_dim=4)
     symbol = last_state(list(S.split(embedded, 3, axis=0, squeeze_axis=True)))
     assert "ids of -1 and past the vocabulary" in saved(symbol, (3, 2))["checked"]
-    monkeypatch.delitem(translations, "Embedding")
+    plain = translations["Embedding"]._replace(write=lambda b, _, ids, x: b.Gather(x, b.whole(ids)))
+    monkeypatch.setitem(translations, "Embedding", plain)
     assert "on ids of -1" in saved(symbol, (3, 2))["mismatch"]
 
 
 @pytest.mark.parametrize("get_prob", [False, True])
 def test_a_sampler_with_another_distribution_is_caught(translations, monkeypatch, get_prob):
-    def wrong(writer, node, inputs, right=translations["_sample_multinomial"]):
-        return right(writer, node, [writer.one("Softmax", inputs[0])])
+    right = translations["_sample_multinomial"]
+    wrong = right._replace(write=lambda b, node, x: right.write(b, node, b.Softmax(x)))
 
     symbol = S.sample_multinomial(S.softmax(last_state()), get_prob=get_prob)
     assert "its samplers' distributions" in saved(symbol, (3, 2, 4))["checked"]
@@ -156,11 +159,11 @@ def test_what_is_said_of_a_saved_graph_names_its_trials_and_fixed_sizes():
     ]
 
 
-def test_an_open_axis_may_not_take_what_the_original_refuses(translations):
-    steps = [S.squeeze(S.slice_axis(S.var("data"), 0, t, t + 1), 0) for t in range(3)]
-    assert (
-        "which the original refuses" in saved(last_state(steps), (3, 2, 4), (6, 2, 4))["mismatch"]
-    )
+def test_a_file_that_takes_what_the_original_refuses_is_caught(translations, monkeypatch):
+    symbol = S.sum(S.slice_axis(S.var("data"), 0, 0, 3), 0)
+    assert not saved(symbol, (3, 2, 4), (6, 2, 4))["mismatch"]
+    monkeypatch.setattr("rnnbench.graph.writers.onnx_file.size_limits", lambda sizes: [])
+    assert "which the original refuses" in saved(symbol, (3, 2, 4))["mismatch"]
 
 
 def test_a_near_tie_under_an_argmax_is_no_mismatch():

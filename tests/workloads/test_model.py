@@ -18,6 +18,7 @@ from rnnbench.graph.rewrite import variants
 
 pytestmark = pytest.mark.usefixtures("few_passes")
 
+PROOF = ["check.md", "check.npz", "check.py"]
 QUICK = ["--runs", "2", "--output", "out"]
 ODD = "<b>=a/../é"
 # Runs the printed lines where nothing but one framework can be imported.
@@ -47,7 +48,12 @@ def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
     assert f"{ODD}_h2h_weight: LSTM, 3 steps, 4 inputs, 4 hidden, unrolled; fused" in done.stdout
     assert "<b>=" not in Path("out/report.html").read_text()
     assert Path("out/curve-size.png") in rnnbench.plot("out")
-    assert sorted(os.listdir('it"s')) == ["fused-0000.params", "fused-symbol.json", "model.onnx"]
+    assert sorted(os.listdir('it"s')) == [
+        *PROOF,
+        "fused-0000.params",
+        "fused-symbol.json",
+        "model.onnx",
+    ]
     assert {x: Path(x).read_bytes() for x in before} == before
 
     np.savez("inputs", **net.inputs())
@@ -93,15 +99,15 @@ def test_a_full_disk_keeps_the_measurement_and_resuming_saves():
     before = by_variant()["fused"]
     assert (before["status"], bool(before["speedup"])) == ("ok", True)
     assert cli("--resume out").returncode == 0
-    assert sorted(os.listdir("faster")) == ["fused-0000.params", "fused-symbol.json"]
+    assert sorted(os.listdir("faster")) == [*PROOF, "fused-0000.params", "fused-symbol.json"]
     assert by_variant()["fused"]["speedup"] == before["speedup"]
 
 
-def test_an_operator_that_the_exporter_lacks_is_named():
+def test_an_operator_that_has_no_translation_is_named():
     needs.packages("onnx", "onnxruntime")
     from rnnbench.graph.writers.onnx_file import Unsupported, export
 
-    with pytest.raises(Unsupported, match="has no gammaln"):
+    with pytest.raises(Unsupported, match="cannot hold gammaln"):
         export(graphs.rewritten(graphs.model_of(S.gammaln(S.var("data")), data=(2,))))
 
 

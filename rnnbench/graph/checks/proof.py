@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from functools import partial
-from typing import Any, Callable, Collection, Container, Dict, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from .. import seeded
 from ..errors import Mismatch, ModelError, summarize
 from ..network import Network
-from ..nodes import Array, Axis, Graph, Program, Run, inherited
+from ..nodes import Array, Graph, Program, Run, inherited
 from ..operators import is_sampler
 from ..readers.loading import Model
 from ..rewrite import variants
@@ -48,6 +48,16 @@ class _Excess(NamedTuple):
     limit: float
 
 
+class Record(NamedTuple):
+    """One trial of the very thing that is handed over, for repeating it elsewhere."""
+
+    trial: Trial
+    wanted: list[Array]
+    gaps: list[float]
+    limits: list[float | None]
+    """By output. None where chance or a near-tie decides the values."""
+
+
 class Proof:
     def __init__(self, model: Model, ctx: Any, example_only: bool = False) -> None:
         self._model, self._ctx = model, ctx
@@ -55,18 +65,12 @@ class Proof:
         self.trials = list(itertools.islice(trials(model, self.sizes), 1 if example_only else None))
         self.passed: dict[str, None] = {}
         """The names of the trials on which something was compared."""
+        self.records: list[Record] = []
+        """Of the last comparison."""
 
-    def keep_to(self, names: Container[str], free: Container[Axis]) -> None:
-        """Leaves out the trials at which a file with only these inputs and free axes is refused."""
-
-        def fits(trial: Trial) -> bool:
-            return all(
-                name not in names or (name, axis) in free or size == self.sizes.size((name, axis))
-                for name, shape in trial.shapes.items()
-                for axis, size in enumerate(shape)
-            )
-
-        self.trials = list(filter(fits, self.trials))
+    def keep_to(self, sizes: Sizes) -> None:
+        """Leaves out the trials that a file refuses, if only these sizes are free in it."""
+        self.trials = [trial for trial in self.trials if sizes.is_free_at(trial.shapes)]
 
     def check_rewrite(
         self, for_training: bool, training: bool, load: Callable[[Program], Run] | None = None
@@ -126,9 +130,9 @@ class Proof:
                     f"it takes any size on {where}, though {name} may hold the example's"
                 )
 
-    def check_refusals(self, run: Run, fused: Sizes, free: Collection[Axis]) -> None:
+    def check_refusals(self, run: Run, fused: Sizes) -> None:
         """Another runtime may take what MXNet refuses. ONNX cuts a slice short, for one."""
-        for group in (each for each in fused.groups if set(each) <= set(free)):
+        for group in fused.groups:
             size = fused.size(group[0])
             for shapes in (fused.resized(group, x) for x in (1, size - 1, size + 1) if x):
                 if fused.accepts(shapes):
@@ -147,6 +151,7 @@ class Proof:
         self, candidate: _Side, original: _Side, reference: _Reference, tried: Sequence[Trial]
     ) -> None:
         scales: dict[str, float] = {}
+        self.records = []
         for trial in tried:
             when = f"on {trial.name}" + (", in training" if reference.training else "")
             try:
@@ -159,7 +164,7 @@ class Proof:
                 got = candidate(trial.inputs)
             except Exception as error:  # as may another runtime
                 raise Mismatch(f"it fails {when}: {summarize(error)}") from error
-            excesses: dict[str, _Excess] = {}
+            gaps: dict[str, _Excess] = {}
             for name, right in wanted.items():
                 if name not in got or _form(got[name]) != _form(right):
                     found = _form(got[name]) if name in got else "missing"
@@ -167,14 +172,17 @@ class Proof:
                 gap, scale = difference(got[name], right, finite_only=True)
                 # An output that saturates to nearly 0 is judged by its size on the example.
                 limit = TOLERANCES[self._model.dtype] * max(scale, scales.setdefault(name, scale))
-                if gap > limit and name not in reference.drawn:
-                    excesses[name] = _Excess(gap, limit)
+                gaps[name] = _Excess(gap, limit)
+            excesses = {
+                k: x for k, x in gaps.items() if x.gap > x.limit and k not in reference.drawn
+            }
             # On the user's own example, only a flipped choice is put down to rounding.
             if trial is not tried[0] or all(name in reference.chosen for name in excesses):
                 excesses = self._beyond_rounding(excesses, reference, trial)
             for name, (gap, limit) in excesses.items():
                 raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
             self.passed[trial.name] = None
+            self.records.append(_record(trial, wanted, gaps, reference))
 
     def _beyond_rounding(
         self, excesses: dict[str, _Excess], reference: _Reference, trial: Trial
@@ -196,6 +204,19 @@ class Proof:
                 if gap <= _NOISE_MARGIN * noise or (name in reference.chosen and noise > limit):
                     del excesses[name]
         return excesses
+
+
+def _record(
+    trial: Trial, wanted: Results, gaps: dict[str, _Excess], reference: _Reference
+) -> Record:
+    limits = [
+        None
+        if name in reference.drawn or (name in reference.chosen and gap > limit)
+        # Another CPU rounds differently, which matters where this trial magnifies rounding.
+        else max(limit, _NOISE_MARGIN * gap)
+        for name, (gap, limit) in gaps.items()
+    ]
+    return Record(trial, list(wanted.values()), [each.gap for each in gaps.values()], limits)
 
 
 def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
 from .. import inputs, seeded
+from ..errors import ModelError
 from ..mxnet_api import mx
 from ..network import Network
 from ..nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
 from ..operators import lengths_of
-from ..readers.loading import Model
+from ..readers import real_data
+from ..readers.loading import Model, check_values
 from ..sizes import Shapes, Sizes, set_shapes, shapes_text
 from .randomness import make_repeatable
 
@@ -32,10 +35,13 @@ class Trial(NamedTuple):
 
 
 def other_shapes(sizes: Sizes) -> Iterator[Shapes]:
-    """A smaller and a larger size for each free group, as far as the graph takes them."""
+    """Two other sizes for each free group, as far as the graph takes them."""
     for group in sizes.groups:
         size = sizes.size(group[0])
-        for wanted in ((1, 2, size // 2, size - 1), (size + 2, size + 1, 2 * size)):
+        for wanted in (
+            (1, 2, size // 2, size - 1) if size > 1 else (2,),
+            (size + 2, size + 1, 2 * size),
+        ):
             candidates = (sizes.resized(group, x) for x in wanted if 0 < x != size)
             if found := next(filter(sizes.accepts, candidates), None):
                 yield found
@@ -49,6 +55,7 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     yield Trial(EXAMPLE, model.inputs())
     values = _Values(model, model.graph)
     yield from values.trial("made-up values", values.usual)
+    yield from _real_trials(model, sizes)
     seen = [sizes.example]
     for shapes in other_shapes(sizes):
         if shapes not in seen and sizes.accepts(shapes):
@@ -66,6 +73,22 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     }
     for name, make in awkward.items():
         yield from values.trial(name, make, is_awkward=True)
+
+
+def _real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
+    """The user's own data, with made-up values for any input that it lacks."""
+    for piece in real_data.pieces(model.data, sizes.example):
+        shapes = dict(sizes.example)
+        for group in sizes.groups:
+            for name, axis in (x for x in group if x[0] in piece):
+                size = piece[name].shape[axis] * sizes.size(group[0]) // sizes.size((name, axis))
+                shapes = sizes.resized(group, size, shapes)
+        shapes.update({name: array.shape for name, array in piece.items()})
+        if not sizes.accepts(shapes):
+            raise ModelError(f"the model does not take the shapes in --data: {shapes_text(shapes)}")
+        graph = set_shapes(model.graph.copy(), shapes)
+        check_values(graph, piece)
+        yield Trial("your data", replace(model, graph=graph, arrays=piece).inputs())
 
 
 class _Values:

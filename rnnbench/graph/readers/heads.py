@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import re
-from typing import Sequence
+from collections import Counter
+from typing import Container, Sequence
 
 from ..errors import ModelError
 from ..nodes import VARIABLE, Graph, Node, Value, apply, inherited, upstream
@@ -35,6 +36,17 @@ def choose_heads(graph: Graph, names: Sequence[str]) -> Graph:
             raise ModelError(f"--head {name} names {len(nodes)} nodes; try one that is named once")
         heads.append(nodes[0].out(int(output[2] or 0) if output else 0))
     return Graph(heads)
+
+
+def head_before(graph: Graph, names: Container[str]) -> str:
+    """The node that computes the most without any of these. Empty if there is none."""
+    nodes = graph.nodes()
+    blocked = inherited(nodes, {node: 1 for node in nodes if node.name in names})
+    counts = Counter(node.name for node in nodes)
+    edge = {x.node for node in nodes if blocked[node] for x in node.inputs if not blocked[x.node]}
+    named = [x for x in nodes if x in edge and x.op != VARIABLE and counts[x.name] == 1]
+    best = max(named[-64:], key=lambda node: len(upstream([node.out()])), default=None)
+    return best.name if best else ""
 
 
 def drop_losses(graph: Graph) -> list[str]:

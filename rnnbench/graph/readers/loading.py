@@ -5,17 +5,18 @@ from __future__ import annotations
 import io
 from collections import Counter
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from .. import inputs
-from ..errors import ModelError, Unsupported, summarize
+from ..errors import IS_QUANTIZED, QUANTIZED, ModelError, Unsupported, summarize
 from ..mxnet_api import IS_V2, mx
 from ..nodes import VARIABLE, Array, Graph, collector_paused
 from ..operators import REARRANGING
 from ..shapes import annotate, annotate_with_states
-from . import saved
+from . import real_data, saved
 from .heads import flatten_softmaxes
 from .weights import likely_weights, match_weights, seeded_weights
 
@@ -36,6 +37,8 @@ class Model:
     """The inputs whose values the user gave."""
     seed: int = 0
     notes: list[str] = field(default_factory=list)
+    data: Mapping[str, Array] = field(default_factory=dict)
+    """Real inputs for the checks, at any sizes."""
 
     @property
     def dtype(self) -> str:
@@ -60,35 +63,66 @@ def load(spec: Mapping[str, Any], seed: int) -> Model:
         raise Unsupported(f"saved graphs run under MXNet 1, and this is {mx.__version__}")
     content = {path: saved.file_bytes(path, spec["digests"]) for path in spec["digests"]}
     graph, names, notes = saved.read_graph(content[spec["graph"]], spec["graph"], spec["heads"])
+    try:
+        return _model(graph, names, notes, spec, content, seed)
+    except ModelError:
+        if any(QUANTIZED.search(node.op) for node in graph.nodes()):
+            raise ModelError(IS_QUANTIZED) from None
+        raise
+
+
+def _by_input(graph: Graph, names: set[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A key that is no name in the graph is a glob, which a plain name overrides."""
+    weights, shapes = likely_weights(graph), {}
+    candidates = [each for each in graph.variables() if each not in weights]
+    for pattern in (each for each in given if each not in names):
+        matching = [each for each in candidates if fnmatchcase(each, pattern)]
+        if not matching:
+            listed = ", ".join(candidates[:12])
+            raise ModelError(f"the graph has no input named {pattern}; its inputs are {listed}")
+        shapes.update(dict.fromkeys(matching, pattern))
+    shapes.update({name: name for name in given if name in names})
+    return {name: given[pattern] for name, pattern in shapes.items()}
+
+
+def _model(
+    graph: Graph,
+    names: set[str],
+    notes: list[str],
+    spec: Mapping[str, Any],
+    content: Mapping[str, bytes],
+    seed: int,
+) -> Model:
+    path = spec.get("data")
+    data = real_data.read(content[path], path) if path else {}
+    own = {name: array.shape for name, array in data.items()}
+    shapes = {**_by_input(graph, names, own), **_by_input(graph, names, spec["inputs"])}
     weights = None
     if path := spec["weights"]:
-        weights = match_weights(
-            graph, saved.read_weights(content[path], path), spec["inputs"], path
-        )
-    for name in spec["inputs"]:
-        if name not in names:
-            known = set(weights or likely_weights(graph))
-            listed = ", ".join([each for each in graph.variables() if each not in known][:12])
-            raise ModelError(f"the graph has no input named {name}; its inputs are {listed}")
-    if unused := set(spec["inputs"]) - set(graph.variables()):
+        weights = match_weights(graph, saved.read_weights(content[path], path), shapes, path)
+    if unused := set(shapes) - set(graph.variables()):
         notes.append(f"The outputs do not need {', '.join(sorted(unused))}.")
-    arrays = {name: np.load(io.BytesIO(content[x])) for name, x in spec["arrays"].items()}
+    data = {name: array for name, array in data.items() if name in graph.variables()}
+    given = {name: np.load(io.BytesIO(content[x])) for name, x in spec["arrays"].items()}
+    first = next(real_data.pieces(data, shapes), {})
+    arrays = {name: x for name, x in first.items() if x.shape == tuple(shapes[name])}
+    arrays.update(_by_input(graph, names, given))
     stored = inputs.state_names(graph) & set(weights or ())
     try:
-        model = complete(graph.copy() if stored else graph, weights, spec["inputs"], arrays, seed)
+        model = complete(graph.copy() if stored else graph, weights, shapes, arrays, seed)
     except ModelError:
         if not weights or not stored:
             raise
         # A Module that was not told of its states saves them, at the batch it trained with.
         weights = {name: array for name, array in weights.items() if name not in stored}
-        model = complete(graph, weights, spec["inputs"], arrays, seed)
+        model = complete(graph, weights, shapes, arrays, seed)
         notes.append("The saved initial states are for another batch, so they become inputs.")
-    _check_values(model.graph, arrays)
-    model.notes = notes
+    check_values(model.graph, arrays)
+    model.notes, model.data = notes, data
     return model
 
 
-def _check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
+def check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
     for name, valid in inputs.valid_ranges(graph).items():
         # -1 pads a sentence, and MXNet reads it as the first id.
         low = valid.low if valid.meaning == inputs.LENGTHS else valid.low - 1

@@ -7,7 +7,7 @@ import json
 import struct
 from typing import Any, Mapping, Sequence
 
-from ..errors import ModelError, summarize
+from ..errors import IS_QUANTIZED, QUANTIZED, ModelError, summarize
 from ..mxnet_api import mx
 from ..nodes import VARIABLE, Array, Graph, collector_paused
 from .heads import choose_heads, drop_losses
@@ -79,6 +79,8 @@ def _check_operators(graph: Graph, path: str) -> None:
     while graphs:
         for node in graphs.pop().nodes():
             graphs += map(Graph.from_json, node.subgraphs)
+            if node.op not in known and QUANTIZED.search(node.op):
+                raise ModelError(IS_QUANTIZED)
             if node.op in _CALLBACKS or node.op not in known:
                 why = f"MXNet {mx.__version__} does not have"
                 why = "needs code from outside the graph" if node.op in _CALLBACKS else why

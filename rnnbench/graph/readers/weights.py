@@ -47,13 +47,59 @@ def match_weights(
         [name for name in graph.variables() if name not in inputs],
         likely_weights(graph),
     )
+    if needed and not needed & set(saved):
+        saved = {**saved, **_by_attribute_names(graph, saved, [x for x in names if x in needed])}
     if missing := [name for name in names if name in needed and name not in saved]:
         has = f"it has {next(iter(saved))}, for one" if saved else "it is empty"
         raise ModelError(
             f"{path} does not go with this graph: it lacks {len(missing)} of the weights, such as "
-            f"{missing[0]} ({has}). Gluon's `export` writes a graph and weights that match"
+            f"{missing[0]} ({has}). Where names and shapes leave a doubt, load the weights into "
+            "the block, call it once hybridized, and use the two files of net.export('model')"
         )
     return {name: saved[name] for name in names if name in saved}
+
+
+def _by_attribute_names(
+    graph: Graph, saved: dict[str, Array], names: list[str]
+) -> dict[str, Array]:
+    """Matches what `save_parameters` wrote, such as `encoder.weight`, to `net0_dense0_weight`.
+
+    Order is no evidence, since blocks are numbered as they are made and saved as they are attached.
+    """
+
+    def fits(name: str, key: str) -> bool:
+        declared, shape = graph.variables()[name].integers("__shape__"), saved[key].shape
+        is_alike = len(declared) == len(shape) and all(
+            a in (0, -1, b) for a, b in zip(declared, shape)
+        )
+        return is_alike and f"_{name}".endswith(f"_{key.rpartition('.')[2]}")
+
+    def is_spelled_out(name: str, key: str) -> bool:
+        # An attribute such as `dense1` need not be the block that Gluon named so.
+        return f"_{name}".endswith(f"_{key.replace('.', '_')}") and not re.search(
+            r"\d\.[^.]*$", key
+        )
+
+    options = {name: [key for key in saved if fits(name, key)] for name in names}
+    options = {k: [x for x in keys if is_spelled_out(k, x)] or keys for k, keys in options.items()}
+    found: dict[str, Array] = {}
+    while True:
+        # A shared weight is saved once for each block that holds it.
+        settled = {
+            k: x
+            for k, x in options.items()
+            if x and all(np.array_equal(saved[x[0]], saved[y]) for y in x[1:])
+        }
+        taken = [key for keys in settled.values() for key in keys]
+        # Blocks that were initialized alike may share all their candidates; others must not.
+        if not settled or any(
+            len(x) < sum(y == x for y in settled.values()) for x in settled.values()
+        ):
+            return found
+        found.update({name: saved[keys[0]] for name, keys in settled.items()})
+        options = {
+            k: [x for x in keys if x not in taken] for k, keys in options.items() if k not in found
+        }
 
 
 def _repacked(graph: Graph, saved: dict[str, Array]) -> dict[str, Array]:

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import importlib
 import json
-from typing import Any, NamedTuple, Protocol, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Sequence
 
-from ..nodes import Array, Axis, Program, Run
+from ..nodes import Array, Program, Run
+
+if TYPE_CHECKING:
+    from ..sizes import Sizes
+
+
+class Interface(NamedTuple):
+    """What every format takes and gives."""
+
+    inputs: list[str]
+    outputs: list[str]
+    sizes: Sizes
 
 
 class Writer(Protocol):
-    """Is made from MXNet's context, and the axes along which the user swept the inputs."""
+    """Is made from MXNet's context."""
 
     runs_in_mxnet: bool
     """If so, it refuses the shapes that the graph refuses, and that needs no check."""
 
-    def contents(self, program: Program) -> dict[str, bytes]:
+    def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
         """By file name."""
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
@@ -27,14 +38,14 @@ class Writer(Protocol):
     def in_memory(self, program: Program) -> Run:
         """Runs another graph in this format, without files."""
 
-    def free_axes(self, free: list[Axis]) -> list[Axis]:
-        """Those that the files leave free, given those that the graph does."""
-
 
 class Format(NamedTuple):
     module: str
     writer: str
     files: tuple[str, ...]
+    """All that it may write."""
+    framework: str
+    """What it needs beside MXNet, as `worker.frameworks` names it."""
 
     def load(self) -> Any:
         """The writer's class. Its framework is imported only now."""
@@ -42,9 +53,12 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "mxnet": Format(".mxnet_files", "MxnetFiles", ("fused-symbol.json", "fused-0000.params")),
-    "onnx": Format(".onnx_file", "OnnxFile", ("model.onnx",)),
+    "mxnet": Format(
+        ".mxnet_files", "MxnetFiles", ("fused-symbol.json", "fused-0000.params"), "mxnet"
+    ),
+    "onnx": Format(".onnx_file", "OnnxFile", ("model.onnx", "model.onnx.data"), "onnxruntime"),
 }
+PROOF_FILES = ("check.md", "check.npz", "check.py")
 
 
 def literal(value: Any) -> str:

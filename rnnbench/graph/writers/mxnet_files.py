@@ -10,10 +10,10 @@ import numpy as np
 
 from ..mxnet_api import gluon_array, mx
 from ..network import Network
-from ..nodes import Array, Axis, Program, Run
+from ..nodes import Array, Program, Run
 from ..readers.saved import PARAMS_MAGIC
 from ..shapes import symbol_of
-from . import FORMATS, literal
+from . import FORMATS, Interface, literal
 
 GRAPH, WEIGHTS = FORMATS["mxnet"].files
 _RESTORE_BOOL = "import numpy; numpy.bool = bool  # MXNet needs this under NumPy 1.24 and later"
@@ -22,10 +22,10 @@ _RESTORE_BOOL = "import numpy; numpy.bool = bool  # MXNet needs this under NumPy
 class MxnetFiles:
     runs_in_mxnet = True
 
-    def __init__(self, ctx: Any, swept: list[Axis]) -> None:
+    def __init__(self, ctx: Any) -> None:
         self._ctx = ctx
 
-    def contents(self, program: Program) -> dict[str, bytes]:
+    def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
         symbol = symbol_of(program.graph)
         auxiliary = set(symbol.list_auxiliary_states())
         arrays = {
@@ -52,9 +52,6 @@ class MxnetFiles:
 
     def in_memory(self, program: Program) -> Run:
         return Network(program, self._ctx, False, static=True).run
-
-    def free_axes(self, free: list[Axis]) -> list[Axis]:
-        return free
 
 
 def _params_file(arrays: Mapping[str, Array]) -> bytes:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from typing import Any, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -12,9 +14,11 @@ from ..errors import Unsupported
 from ..layout import Layout
 from ..nodes import Array
 
-OPSET = 13
-"""MXNet's translations are written for it, and any ONNX Runtime runs it."""
-_IR_VERSION = 8
+OPSET = 21
+_IR_VERSION = 10
+LARGEST_INSIDE = 2**31 - 2**26
+"""Bytes of weights. Protobuf holds 2 GB, and the nodes need room too."""
+_FAR = 2**62
 _GATE_ORDER = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}
 """For each of ONNX's gates, its place among MXNet's."""
 
@@ -23,7 +27,7 @@ Types = Mapping[str, "tuple[Any, Sequence[Any] | None]"]
 
 
 def check_size(weight_bytes: int) -> None:
-    if weight_bytes >= 2**31:
+    if weight_bytes > LARGEST_INSIDE:
         raise Unsupported("the weights are past an ONNX model's limit of 2 GB")
 
 
@@ -32,27 +36,83 @@ def type_code(dtype: Any) -> int:
 
 
 class Builder:
+    """`builder.Add(x, y)` adds a node and gives its output's name, and so for any operator."""
+
     def __init__(self, prefix: str) -> None:
         self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self._names = (f"{prefix}_value{number}" for number in itertools.count())
+        self.constants: dict[str, Array] = {}
+        self._names = (f"{prefix}_{number}" for number in itertools.count())
+        self._small: dict[tuple[str, str], str] = {}
+
+    def __getattr__(self, op: str) -> Callable[..., str]:
+        if not op[0].isupper():
+            raise AttributeError(op)
+        return partial(self.one, op)
+
+    def new_names(self, count: int) -> list[str]:
+        return list(itertools.islice(self._names, count))
 
     def constant(self, array: Array) -> str:
-        self.constants.append(numpy_helper.from_array(array, next(self._names)))
-        return str(self.constants[-1].name)
+        name = next(self._names)
+        self.constants[name] = array
+        return name
+
+    def scalar(self, value: Any, dtype: str) -> str:
+        """Or a short list. Equal ones are stored once."""
+        if (key := (repr(value), dtype)) not in self._small:
+            with np.errstate(all="ignore"):
+                self._small[key] = self.constant(np.array(value).astype(dtype))
+        return self._small[key]
 
     def integers(self, *values: int) -> str:
-        return self.constant(np.array(values, "int64"))
+        return self.scalar(values, "int64")
 
-    def scalar(self, value: float, dtype: str) -> str:
-        return self.constant(np.array(value, dtype))
+    def cast(self, name: str, dtype: str) -> str:
+        return self.Cast(name, to=type_code(dtype))
 
     def whole(self, name: str) -> str:
         """Cut to an integer, as MXNet reads an index that is held as a float."""
-        return self.one("Cast", name, to=TensorProto.INT64)
+        return self.cast(name, "int64")
+
+    def size(self, name: str, axis: int) -> str:
+        """As a list of one integer."""
+        return self.Shape(name, start=axis, **({} if axis == -1 else {"end": axis + 1}))
+
+    def joined(self, sizes: Iterable[int | str]) -> str:
+        """A shape, from numbers and from the names of sizes that are known only as it runs."""
+        listed: list[Any] = list(sizes)
+        if not any(isinstance(each, str) for each in listed):
+            return self.integers(*listed)
+        return self.Concat(*(x if isinstance(x, str) else self.integers(x) for x in listed), axis=0)
+
+    def reshaped(self, name: str, *sizes: int | str) -> str:
+        return self.Reshape(name, self.joined(sizes))
+
+    def filled(self, shape: str, value: float, dtype: str) -> str:
+        return self.ConstantOfShape(shape, value=numpy_helper.from_array(np.full(1, value, dtype)))
+
+    def counting(self, size: str) -> str:
+        """0, 1, 2 and so on, up to before `size`."""
+        return self.Range(self.scalar(0, "int64"), self.Squeeze(size), self.scalar(1, "int64"))
+
+    def sliced(
+        self, name: str, axis: int, begin: int | None, end: int | None, step: int = 1
+    ) -> str:
+        first, last = (0, _FAR) if step > 0 else (-1, -_FAR)
+        bounds = first if begin is None else begin, last if end is None else end, axis, step
+        return self.Slice(name, *map(self.integers, bounds))
+
+    @contextlib.contextmanager
+    def subgraph(self) -> Iterator[list[Any]]:
+        """Collects the nodes of a loop's body apart. They may read any outer value."""
+        outer, self.nodes = self.nodes, []
+        try:
+            yield self.nodes
+        finally:
+            self.nodes = outer
 
     def several(self, op: str, inputs: list[str], count: int, **attributes: Any) -> list[str]:
-        outputs = list(itertools.islice(self._names, count))
+        outputs = self.new_names(count)
         self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
         return outputs
 
@@ -86,21 +146,51 @@ class Builder:
             **options,
         )
         if not layer.bidirectional:
-            return [self.one("Squeeze", output, self.integers(1)), *finals]
-        by_batch = self.one("Transpose", output, perm=[0, 2, 1, 3])
-        return [self.one("Reshape", by_batch, self.integers(0, 0, -1)), *finals]
+            return [self.Squeeze(output, self.integers(1)), *finals]
+        return [self.reshaped(self.Transpose(output, perm=[0, 2, 1, 3]), 0, 0, -1), *finals]
 
-    def serialized(self, inputs: Types, outputs: Types) -> bytes:
+    def graph(self, nodes: list[Any], inputs: Types, outputs: Types) -> Any:
         described = (
             [
-                helper.make_tensor_value_info(k, type_code(x), shape)
-                for k, (x, shape) in side.items()
+                helper.make_tensor_value_info(k, type_code(x), sizes)
+                for k, (x, sizes) in side.items()
             ]
             for side in (inputs, outputs)
         )
-        used = {name for node in self.nodes for name in node.input}
-        constants = [each for each in self.constants if each.name in used]
-        graph = helper.make_graph(self.nodes, "model", *described, constants)
+        return helper.make_graph(nodes, next(self._names), *described)
+
+    def model(self, inputs: Types, outputs: Types, data_file: str = "") -> tuple[Any, bytearray]:
+        """Also the content of `data_file`, which takes the weights if the model cannot."""
+        graph, used, data = (
+            self.graph(self.nodes, inputs, outputs),
+            _read_by(self.nodes),
+            bytearray(),
+        )
+        arrays = {name: array for name, array in self.constants.items() if name in used}
+        is_outside = data_file and sum(x.nbytes for x in arrays.values()) > LARGEST_INSIDE
+        for name, array in arrays.items():
+            if not is_outside or array.dtype.kind != "f" or array.ndim < 2:
+                graph.initializer.append(numpy_helper.from_array(array, name))
+                continue
+            tensor = graph.initializer.add(
+                name=name, data_type=type_code(array.dtype), dims=array.shape
+            )
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, value in {
+                "location": data_file,
+                "offset": len(data),
+                "length": array.nbytes,
+            }.items():
+                tensor.external_data.add(key=key, value=str(value))
+            data += array.tobytes()
         opsets = [helper.make_opsetid("", OPSET)]
-        model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets)
-        return bytes(model.SerializeToString())
+        return helper.make_model(
+            graph, ir_version=_IR_VERSION, opset_imports=opsets, producer_name="rnnbench"
+        ), data
+
+
+def _read_by(nodes: Iterable[Any]) -> set[str]:
+    found: set[str] = set()
+    for node in nodes:
+        found.update(node.input, *(_read_by(each.g.node) for each in node.attribute))
+    return found

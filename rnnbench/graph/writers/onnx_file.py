@@ -1,174 +1,121 @@
-"""The `onnx` format. MXNet's exporter translates the operators that `onnx_operators` does not."""
+"""The `onnx` format. `onnx_ops` holds each operator's translation."""
 
 from __future__ import annotations
 
-import importlib
-import sys
-import types
+import tempfile
 from pathlib import Path
-from typing import Any, Container, NamedTuple, Sequence
+from typing import Any, Mapping, Sequence
 
-import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from ..errors import Unsupported, summarize
-from ..nodes import VARIABLE, Array, Axis, Graph, Node, Program, Run, Value
+from ..axes import axis_names, size_limits
+from ..errors import CannotWrite, Unsupported, summarize
+from ..nodes import Array, Program, Run, Value
 from ..shapes import annotate
-from . import FORMATS, literal
-from .onnx_builder import OPSET, Builder, check_size, type_code
-from .onnx_operators import OWN_TRANSLATIONS, for_mxnets_exporter, recurrent
+from ..sizes import Sizes
+from . import FORMATS, Interface, literal
+from .onnx_ops.translator import Translator
 
-[_FILE] = FORMATS["onnx"].files
+MODEL, DATA = FORMATS["onnx"].files
 _PROVIDERS = ["CPUExecutionProvider"]
 
 
-class _Output(NamedTuple):
-    """A node's output, in the form in which MXNet's translations look it up."""
-
-    name: str
-    dtype: Any
-
-
-def _exporter() -> Any:
-    """MXNet's exporter. It imports two tables that `onnx` no longer has, so they are put back."""
-    if not hasattr(onnx, "mapping"):
-        names = ("bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64")
-        codes = {np.dtype(x): helper.np_dtype_to_tensor_dtype(np.dtype(x)) for x in names}
-        tables = types.ModuleType("onnx.mapping")
-        vars(tables).update(
-            NP_TYPE_TO_TENSOR_TYPE=codes, TENSOR_TYPE_TO_NP_TYPE={v: k for k, v in codes.items()}
-        )
-        onnx.mapping = sys.modules["onnx.mapping"] = tables
-    return importlib.import_module("mxnet.onnx.mx2onnx._export_onnx").MXNetGraph
-
-
-def check_exportable(graph: Graph) -> None:
-    translated = {
-        x for opset, table in _exporter().registry_.items() for x in table if opset <= OPSET
-    }
-    lacking = {node.op for node in graph.nodes()} - translated - set(OWN_TRANSLATIONS)
-    if lacking:
-        raise Unsupported(f"MXNet's ONNX exporter has no {', '.join(sorted(lacking))}")
-
-
-def export(program: Program, open_axes: Container[Axis] = ()) -> bytes:
-    """`open_axes` are those that may have any size."""
+def export(program: Program, interface: Interface | None = None) -> dict[str, bytes]:
+    """The files by name. Every size that is free in the graph is free in them."""
     graph = program.graph
-    check_exportable(graph)
-    check_size(sum(each.nbytes for each in program.weights.values()))
     annotate(graph)
-    translation, inputs, outputs = _Translation(graph, program.weights), {}, {}
-    for name in graph.input_names():
-        node = translation.variables[name]
-        sizes = enumerate(node.out().shape)
-        inputs[name] = (
-            node.dtype,
-            [f"{name}_{n}" if (name, n) in open_axes else x for n, x in sizes],
+    variables, sizes = graph.variables(), interface.sizes if interface else Sizes(graph)
+    prefix = "value"
+    while any(
+        x.startswith(prefix) for x in (*variables, *(interface.outputs if interface else ()))
+    ):
+        prefix = f"_{prefix}"
+    b = Translator(graph, program.weights, sizes, prefix)
+    b.constants.update({k: program.weights[k] for k, x in variables.items() if x.is_weight})
+    guarded = _guarded(b)
+    results = b.translate(
+        graph, {node: guarded.get(name, name) for name, node in variables.items()}
+    )
+    if b.problems:
+        raise CannotWrite("ONNX", [(node.op, node.name, why) for node, why in b.problems])
+    names = interface.outputs if interface else b.new_names(len(results))
+    b.nodes += [helper.make_node("Identity", [x], [name]) for x, name in zip(results, names)]
+    axes = axis_names(graph, sizes)
+    inputs = {
+        name: (
+            variables[name].dtype,
+            [axes.get((name, n), x) for n, x in enumerate(sizes.example[name])],
         )
-    for index, head in enumerate(graph.heads):
-        name, (source, dtype) = f"output{index}", translation.output(head)
-        name = f"{translation.prefix}{name}" if name in translation.variables else name
-        dtype = dtype if head.slot else head.node.dtype or dtype
-        cast = helper.make_node("Cast", [source], [name], to=type_code(dtype))
-        translation.builder.nodes.append(cast)
-        outputs[name] = dtype, [None] * len(head.shape)
-    return translation.builder.serialized(inputs, outputs)
+        for name in (interface.inputs if interface else graph.input_names())
+    }
+    by_sizes = {(sizes.size(x), sizes.size(x, sizes.distinct)): name for x, name in axes.items()}
+
+    def described(head: Value) -> list[Any]:
+        pairs = zip(head.shape, b.twin(head).shape)
+        return [size if size == other else by_sizes.get((size, other)) for size, other in pairs]
+
+    outputs = {name: (x.dtype, described(x)) for name, x in zip(names, graph.heads)}
+    model, data = b.model(inputs, outputs, DATA)
+    if not data:  # the checker would look for the file
+        onnx.checker.check_model(model)
+    return {MODEL: model.SerializeToString(), **({DATA: data} if data else {})}
 
 
-class _Translation:
-    """Calls the translations itself, since MXNet's own loop loses outputs and their order."""
+def _guarded(b: Translator) -> dict[str, str]:
+    """The inputs again, behind a check that refuses a size too small or large for the original.
 
-    def __init__(self, graph: Graph, weights: dict[str, Array]) -> None:
-        self.variables = graph.variables()
-        self.prefix = "node"
-        while any(name.startswith(self.prefix) for name in self.variables):
-            self.prefix = f"_{self.prefix}"
-        self.builder = Builder(self.prefix)
-        self._weights = weights
-        nodes, self._entries = graph.nodes(), graph.to_json()["nodes"]
-        self._index = {node: index for index, node in enumerate(nodes)}
-        self._outputs: list[list[_Output]] = []
-        for index, node in enumerate(nodes):
-            self._outputs.append(self._translate(node, index))
+    ONNX would cut a slice short, and ONNX Runtime may crash on an empty window. There is no
+    operator that asserts, but Gather refuses an index out of range.
+    """
+    found: dict[str, str] = {}
+    for group, low, high in size_limits(b.sizes):
+        (name, axis), [zero] = group[0], b.new_names(1)
+        size, bounds = b.size(name, axis), (b.scalar(x, "int64") for x in (low, high or 2**62))
+        outside = b.Abs(b.Sub(b.Clip(size, *bounds), size))
+        allowed = f"from_{low}_to_{high}" if high else f"of_at_least_{low}"
+        title = f"{name}_must_have_a_size_{allowed}_on_axis_{axis}"
+        b.nodes.append(helper.make_node("Gather", [b.integers(0), outside], [zero], title))
+        for each, _ in group:
+            found[each] = b.Sub(found.get(each, each), b.CastLike(zero, each))
+    return found
 
-    def output(self, value: Value) -> _Output:
-        return self._outputs[self._index[value.node]][value.slot]
 
-    def _translate(self, node: Node, index: int) -> list[_Output]:
-        builder, dtype = self.builder, np.dtype(node.dtype or "float32")
-        if node.op == VARIABLE:
-            if node.is_weight:
-                builder.constants.append(
-                    numpy_helper.from_array(self._weights[node.name], node.name)
-                )
-            return [_Output(node.name, dtype)]
-        if node.op == "BatchNorm" and node.flag("fix_gamma"):
-            # MXNet ignores gamma then, but its exporter would use it.
-            ones = builder.constant(np.ones(node.inputs[1].shape, node.inputs[1].node.dtype))
-            self._outputs[self._entries[index]["inputs"][1][0]].append(_Output(ones, dtype))
-            self._entries[index]["inputs"][1][1] = -1
-        names = [self.output(value).name for value in node.inputs]
-        if node.op == "RNN":
-            flat = self._weights[names[1]] if node.inputs[1].node.is_weight else None
-            return [_Output(name, dtype) for name in recurrent(builder, node, names, flat)]
-        if node.op in OWN_TRANSLATIONS:
-            results = OWN_TRANSLATIONS[node.op](builder, node, names)
-            if node.op == "_sample_multinomial":  # its log probability has its input's type
-                return list(map(_Output, results, (dtype, self.output(node.inputs[0]).dtype)))
-            return [_Output(name, dtype) for name in results]
-        return self._by_mxnet(node, index)
-
-    def _by_mxnet(self, node: Node, index: int) -> list[_Output]:
-        name = self._entries[index]["name"] = f"{self.prefix}{index}_"
-        self._entries[index]["attrs"] = for_mxnets_exporter(node)
-        try:
-            made, dtypes = _exporter().convert_layer(
-                self._entries[index],
-                is_input=False,
-                mx_graph=self._entries,
-                weights=self._weights,
-                proc_nodes=self.builder.nodes,
-                initializer=self.builder.constants,
-                outputs_lookup=self._outputs,
-                idx=index,
-                opset_version=OPSET,
-            )
-        except (NotImplementedError, AttributeError, AssertionError, KeyError, ValueError) as error:
-            problem = summarize(error)
-            raise Unsupported(
-                f"MXNet's ONNX exporter cannot write this {node.op}: {problem}"
-            ) from None
-        self.builder.nodes += [each for each in made if isinstance(each, onnx.NodeProto)]
-        results = [x for each in made for x in getattr(each, "output", ())]
-        own = [x for x in results if x == name or x[len(name) :].isdigit()] or results[-1:]
-        inherited = self.output(node.inputs[0]).dtype if node.inputs else node.dtype
-        return [_Output(x, np.dtype(dtypes[n] if dtypes else inherited)) for n, x in enumerate(own)]
+def open_files(files: Mapping[str, bytes], options: Any = None) -> Any:
+    options = options or onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # a refusal is raised too
+    try:
+        if DATA not in files:
+            return onnxruntime.InferenceSession(files[MODEL], options, _PROVIDERS)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            return onnxruntime.InferenceSession(str(Path(folder, MODEL)), options, _PROVIDERS)
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime"):
+            raise
+        raise Unsupported(f"ONNX Runtime cannot run it: {summarize(error)}") from None
 
 
 class OnnxFile:
     runs_in_mxnet = False
 
-    def __init__(self, ctx: Any, swept: list[Axis]) -> None:
-        self._swept = swept
+    def __init__(self, ctx: Any) -> None:
+        """It runs on the CPU."""
 
-    def contents(self, program: Program) -> dict[str, bytes]:
-        return {_FILE: export(program, self._swept)}
+    def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
+        return export(program, interface)
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
-        arguments = f"{literal(str(Path(folder, _FILE)))}, providers={literal(_PROVIDERS)}"
+        arguments = f"{literal(str(Path(folder, MODEL)))}, providers={literal(_PROVIDERS)}"
         return ["import onnxruntime", f"session = onnxruntime.InferenceSession({arguments})"]
 
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
         return runner(made["session"])(inputs)
 
     def in_memory(self, program: Program) -> Run:
-        exported = export(program, self._swept)
-        return runner(onnxruntime.InferenceSession(exported, providers=_PROVIDERS))
-
-    def free_axes(self, free: list[Axis]) -> list[Axis]:
-        return self._swept
+        return runner(open_files(export(program)))
 
 
 def runner(session: Any) -> Run:

@@ -1,9 +1,11 @@
 """Asks the interpreters what they have."""
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -42,9 +44,11 @@ def describe(paths: Mapping[str, str | None]) -> tuple[Environment, Installed]:
 
 
 @contextlib.contextmanager
-def _query_worker(environment: Environment, name: str) -> Iterator[tuple[WorkerPool, Contender]]:
-    worker = Contender(_QUERY.name, _QUERY.name, name, 1)
-    pool = WorkerPool(WorkerConfig(Settings("", ""), environment, [worker], [_QUERY]))
+def _query_worker(
+    environment: Environment, name: str, variant: Variant = _QUERY, threads: int = 1
+) -> Iterator[tuple[WorkerPool, Contender]]:
+    worker = Contender(variant.name, variant.name, name, threads)
+    pool = WorkerPool(WorkerConfig(Settings("", ""), environment, [worker], [variant]))
     try:
         yield pool, worker
     finally:
@@ -76,6 +80,17 @@ def ask_mxnet(
                 got = pool.call("ask", {worker: question(module, function, arguments)})[worker]
                 answers[-1].append({"problem": got.reason} if isinstance(got, Fault) else got)
     return answers
+
+
+def work(environment: Environment, framework: str, asked: dict[str, Any]) -> Any:
+    """A long `question`, beside MXNet and `framework` in the first interpreter. It has no timeout."""
+    variant, name = replace(_QUERY, framework=framework), next(iter(environment.interpreters))
+    with _query_worker(environment, name, variant, host.default_threads()) as (pool, worker):
+        for fault in pool.start([worker]).values():
+            raise UsageError(fault.reason)
+        pool.allow({worker: math.inf})
+        got = pool.call("ask", {worker: asked})[worker]
+    return {"problem": got.reason} if isinstance(got, Fault) else got
 
 
 def load_frameworks(pool: WorkerPool, config: WorkerConfig) -> None:

@@ -83,6 +83,10 @@ def crowds_out(
     seconds -= sum(costs.remaining_seconds(each, thorough) for each in wave if each.begun)
     passes = max((each.planned_passes - each.passes_done for each in wave), default=0)
     seconds -= passes * costs.startup_s
+    in_wave = {each.case.id for each in wave}
+    for each in (x for x in waiting if x.begun and x.case.id not in in_wave):
+        missing = schedule.FEWEST_PASSES - each.passes_done
+        seconds -= missing * costs.fresh_pass_seconds(each, each.sampling_s)
     # An unmeasured case may cost twice its prediction.
     unmeasured = [each for each in waiting if not each.begun]
     return bool(waiting) and (

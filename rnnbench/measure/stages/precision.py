@@ -60,9 +60,6 @@ class Precision(Stage):
 
     def _spare_seconds(self, end: float) -> float:
         """Beyond what the passes that are planned will take."""
-        # Under a budget, a case that is not yet measured may need far more than was predicted.
-        if end < math.inf and any(each.pending and not each.begun for each in self.state.cases):
-            return 0.0
         if not self.run.settings.precision:
             end = min(end, self.state.began + AIM_S)
         return max(end - max(self.state.expected_end, self.context.clock()), 0)
@@ -83,6 +80,9 @@ class Precision(Stage):
 
     def lengthening(self, result: CaseResult, end: float) -> Lengthening | None:
         if self.run.settings.runs or not result.paired:
+            return None
+        # Under a budget, a case that is not yet measured may need far more than was predicted.
+        if end < math.inf and any(each.pending and not each.begun for each in self.state.cases):
             return None
         costs, contenders = self.context.costs, self.run.contenders
         starting_s = costs.fresh_pass_seconds(result, 0) - 2 * costs.round_seconds(result)
@@ -136,7 +136,10 @@ class Precision(Stage):
         needed = stats.passes_for(self._aim, sd, pilot, MOST_PASSES)
         pass_s = result.spent_s / pilot + self.context.costs.startup_s
         waiting = sum(each.pending and not each.is_piloted for each in state.cases)
-        more = int(min(needed - pilot, self._spare_seconds(end) / (1 + waiting) / pass_s))
+        seconds = (
+            state.seconds_left(end) if self.run.settings.precision else self._spare_seconds(end)
+        )
+        more = int(min(needed - pilot, max(seconds, 0) / (1 + waiting) / pass_s))
         result.pilot_passes, result.planned_passes = pilot, pilot + more
         state.expected_end += more * pass_s
         if result.planned_passes < needed and self.run.settings.precision:

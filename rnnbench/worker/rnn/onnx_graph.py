@@ -38,7 +38,8 @@ class OnnxRnn(OnnxTask):
             finals.append(final)
         outputs = [swapped(sequence), *(name for kind in zip(*finals) for name in kind)]
         inputs = {name: (feed.dtype, feed.shape) for name, feed in self.feeds.items()}
-        return builder.serialized(inputs, dict.fromkeys(outputs, ("float32", None)))
+        model = builder.model(inputs, dict.fromkeys(outputs, ("float32", None)))[0]
+        return bytes(model.SerializeToString())
 
     def tensors(self) -> Tensors:
         yield "output", self.results[0]

@@ -6,6 +6,7 @@ import json
 import math
 import shlex
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from rnnbench.errors import UsageError
@@ -14,16 +15,39 @@ from rnnbench.units import count_text
 from rnnbench.values import check_count, stored_path
 from rnnbench.workloads.base import CaseList, Spec, Surroundings
 from rnnbench.workloads.model import files, saving
-from rnnbench.workloads.model.options import Input, ModelOptions
+from rnnbench.workloads.model.options import Input, ModelOptions, SourceOptions
 
 _LISTED = 16
 
 
 def model_cases(options: ModelOptions, surroundings: Surroundings) -> CaseList:
-    if options.model is None:
-        raise UsageError("name a model; try rnnbench model net-symbol.json --input data=1,50,128")
-    found, modes = files.find_files(options.model, options.params), options.mode or ("inference",)
+    found, modes = find_model(options, "model"), options.mode or ("inference",)
     delivery = saving.request(options.save, found, modes, surroundings)
+    given = options.inputs or {}
+    specs = [{**spec, "mode": mode} for mode in modes for spec in specs_for(options, found)]
+    answers = surroundings.ask(".model.overview", "describe", [{"spec": x} for x in specs])
+    for answer in itertools.chain(*answers):
+        if "problem" in answer:
+            raise UsageError(f"{found.graph} could not be read: {answer['problem']}")
+        if "refusal" in answer:
+            raise UsageError(answer["refusal"] + command_to_copy("model", options, answer))
+    return CaseList(
+        [_case(found.name, _telling(given), *each) for each in zip(specs, answers[0], strict=True)],
+        overview=_overview(found, specs, answers[0]),
+        delivery=delivery,
+    )
+
+
+def find_model(options: SourceOptions, command: str) -> files.ModelFiles:
+    if options.model is None:
+        raise UsageError(
+            f"name a model; try rnnbench {command} net-symbol.json --input data=1,50,128"
+        )
+    return files.find_files(options.model, options.params)
+
+
+def specs_for(options: SourceOptions, found: files.ModelFiles) -> list[Spec]:
+    """What a worker needs to load the model, at each point of a sweep."""
     given = options.inputs or {}
     arrays = {name: stored_path(x) for name, x in given.items() if isinstance(x, str)}
     common: Spec = {
@@ -31,26 +55,12 @@ def model_cases(options: ModelOptions, surroundings: Surroundings) -> CaseList:
         "weights": found.weights and stored_path(found.weights),
         "heads": list(options.head),
         "arrays": arrays,
+        **({"data": stored_path(options.data)} if options.data else {}),
     }
-    paths = filter(None, (common["graph"], common["weights"], *arrays.values()))
+    paths = filter(None, (*map(common.get, ("graph", "weights", "data")), *arrays.values()))
     common["digests"] = {path: files.digest(path) for path in paths}
-    points = list(_points({**given, **arrays}))
-    specs = [
-        {**common, "inputs": shapes, "swept": swept, "mode": mode}
-        for mode in modes
-        for shapes, swept in points
-    ]
-    answers = surroundings.ask(".model.overview", "describe", [{"spec": x} for x in specs])
-    for answer in itertools.chain(*answers):
-        if "problem" in answer:
-            raise UsageError(f"{found.graph} could not be read: {answer['problem']}")
-        if "refusal" in answer:
-            raise UsageError(answer["refusal"] + _command_to_copy(options, answer.get("patterns")))
-    return CaseList(
-        [_case(found.name, _telling(given), *each) for each in zip(specs, answers[0], strict=True)],
-        overview=_overview(found, specs, answers[0]),
-        delivery=delivery,
-    )
+    points = _points({**given, **arrays})
+    return [{**common, "inputs": shapes, "swept": swept} for shapes, swept in points]
 
 
 def _points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], list[int]]]:
@@ -66,10 +76,11 @@ def _points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], 
         yield {k: [now.get(tuple(x), x[0]) for x in each] for k, each in axes.items()}, list(sizes)
 
 
-def _command_to_copy(options: ModelOptions, patterns: dict[str, str] | None) -> str:
-    if not patterns:
+def command_to_copy(command: str, options: SourceOptions, answer: Mapping[str, Any]) -> str:
+    """For an answer that names the inputs whose shapes are missing."""
+    if not (patterns := answer.get("patterns")):
         return ""
-    words = ["rnnbench", "model", str(options.model)]
+    words = ["rnnbench", command, str(options.model)]
     words += ["--params", options.params] if options.params else []
     words += [word for head in options.head for word in ("--head", head)]
     known = {
@@ -125,7 +136,13 @@ def _overview(found: files.ModelFiles, specs: list[Spec], answers: list[Any]) ->
         lines += [f"  in training, {part}" for part in other[:_LISTED]]
     if not first["parts"]:
         lines.append(f"Its {nodes:,} nodes hold nothing to fuse, so fused is the same graph.")
-    if inferred := {k: v for k, v in first["inputs"].items() if k not in specs[0]["inputs"]}:
+    given = specs[0]["inputs"]
+    inferred = {
+        k: v
+        for k, v in first["inputs"].items()
+        if k not in given and not any(fnmatchcase(k, x) for x in given)
+    }
+    if inferred and "data" not in specs[0]:
         lines.append(f"Inferred from the graph: {_shapes_text(inferred, 4)}.")
     notes = dict.fromkeys(note for answer in answers for note in answer["notes"])
     return [x.encode(errors="replace").decode() for x in (*lines, *found.notes, *notes)]

@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from rnnbench import values
 from rnnbench.errors import UsageError
+from rnnbench.graph.writers import FORMATS
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
 from rnnbench.workloads.shared_options import mode_option
@@ -35,7 +37,9 @@ def _inputs(given: Any, flag: str) -> dict[str, Input]:
 
 
 def _pair(text: object) -> tuple[str, str]:
-    name, _, value = str(text).partition("=")
+    # A name may hold "=", and so may a path.
+    is_shape = re.search(r"=[\d\s.,]+$", str(text))
+    name, _, value = str(text).rpartition("=") if is_shape else str(text).partition("=")
     if not name or not value:
         raise UsageError(f"--input {quoted(text)} is not {_FORM}")
     return name, value
@@ -46,7 +50,9 @@ def _nodes(value: Any, flag: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class ModelOptions:
+class SourceOptions:
+    """What `model` and `convert` both take."""
+
     model: str | None = option(None, values.path, "SYMBOL.json", form="argument")
     params: str | None = option(
         None, values.path, "FILE", "The weights. Default: the last epoch beside the graph."
@@ -55,7 +61,7 @@ class ModelOptions:
         None,
         _inputs,
         "NAME=SHAPE",
-        "An input's shape, where 1..64 doubles, or its values in a .npy file. Repeatable.",
+        "An input's shape, where 1..64 doubles, or a .npy file. NAME may be a glob. Repeatable.",
         "data=1,50,128",
         repeatable=True,
         flag="--input",
@@ -63,8 +69,28 @@ class ModelOptions:
     head: Sequence[str] = option(
         (), _nodes, "NODE", "Put out this node instead. Repeatable.", repeatable=True
     )
+    data: str | None = option(
+        None, values.path, "FILE", "Your real inputs, by name in an .npz file, for every check."
+    )
+
+
+@dataclass(frozen=True)
+class ModelOptions(SourceOptions):
     mode: tuple[str, ...] = mode_option("inference (default), training or both.")
     save: str | None = option(
         None, values.path, "DIR", "Write the variants that passed there, ready to load."
     )
     explain: bool = switch("Show where the time goes, and the recurrent parts' share.")
+
+
+@dataclass(frozen=True)
+class ConvertOptions(SourceOptions):
+    to: Sequence[str] = option(
+        ("onnx",),
+        partial(values.choices, allowed=tuple(FORMATS)),
+        "LIST",
+        f"The formats: {', '.join(FORMATS)}. Default onnx.",
+        offers=tuple(FORMATS),
+        repeatable=True,
+    )
+    output: str | None = option(None, values.path, "DIR", "Where to write. Nothing is overwritten.")

@@ -1,24 +1,19 @@
 """`--save`: hands the user the variants that passed."""
 
-import contextlib
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rnnbench.errors import UsageError
-from rnnbench.graph.writers import FORMATS
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
-from rnnbench.results.store import writing
-from rnnbench.values import stored_path
 from rnnbench.workloads.abilities import AskAs, Delivery
 from rnnbench.workloads.base import Surroundings
+from rnnbench.workloads.model import handover
 from rnnbench.workloads.model.files import ModelFiles
 
 _FORMATS = {"fused": "mxnet", "onnxruntime": "onnx"}
-_FILES = {variant: FORMATS[name].files for variant, name in _FORMATS.items()}
+"""By variant. A later one's worker can also write the earlier ones."""
 
 
 def request(
@@ -31,62 +26,43 @@ def request(
         "the model's weights, and none were found; try --params FILE": found.weights is None,
         "verification; leave out --no-verify": not surroundings.verify,
         "inference, which the files are for; try --mode both": "inference" not in modes,
-        "fused or onnxruntime among --variants": not set(_FILES) & set(surroundings.variants),
+        "fused or onnxruntime among --variants": not set(_FORMATS) & set(surroundings.variants),
     }
     for obstacle in (text for text, present in obstacles.items() if present):
         raise UsageError(f"--save needs {obstacle}")
-    path = Path(stored_path(folder))
-    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UsageError(f"--save cannot write in {nearest}")
-    _check_free(path, [name for names in _FILES.values() for name in names])
+    path = handover.checked_folder(folder, _FORMATS.values(), "--save")
     return {"folder": str(path), "shown": os.path.expanduser(folder)}
 
 
-def _check_free(folder: Path, names: Sequence[str]) -> None:
-    for path in (folder / name for name in names if os.path.lexists(folder / name)):
-        raise UsageError(f"--save would overwrite {path}; move it, or name another folder")
-
-
 def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Delivery:
-    """What is said of each variant is kept in `wanted`, so that resuming saves only the rest."""
-    mismatches: dict[tuple[str, int], str] = {}
-    problem = ""
-    cases = [rows for rows in cases if rows[0].case.spec["mode"] == "inference"]
-    for variant in (each for each in _FILES if each not in wanted):
+    cases = [rows for rows in cases if rows[0].case.mode == "inference"]
+    lines, passed = [], {}
+    for variant in _FORMATS:
         rows = [row for each in cases for row in each if row.contender.variant == variant]
         # A setting that cannot run says nothing against the files. Any other fault does.
         ran = [row for row in rows if row.status != "unsupported"] or rows
         if failing := [row for row in ran if row.status != "ok"]:
-            wanted[variant] = f"{variant} is not saved: its status is {failing[0].status}."
+            lines.append(f"{variant} is not saved: its status is {failing[0].status}.")
         elif ran:
-            try:
-                answer = _save(wanted, ran, ask)
-            except UsageError as error:
-                problem = problem or f"{variant} is not saved yet: {error}"
-                continue
-            if answer["mismatch"]:
-                reason = f"its saved files differ from the original: {answer['mismatch']}"
+            passed[variant] = ran
+    try:
+        answer = _save(wanted, passed, ask) if passed else {}
+    except UsageError as error:
+        return Delivery(lines, {}, f"{' and '.join(passed)} is not saved yet: {error}")
+    mismatches: dict[tuple[str, int], str] = {}
+    for variant, ran in passed.items():
+        outcome = answer.get("formats", {}).get(_FORMATS[variant], answer)
+        if reason := handover.failure(outcome):
+            lines.append(f"{variant} is not saved: {reason}.")
+            if "mismatch" in outcome:
                 mismatches |= {(row.case.id, row.index): reason for row in ran}
-                wanted[variant] = f"{variant} is not saved: {reason}."
-            else:
-                is_faster = any(_is_faster(row, cases) for row in ran)
-                wanted[variant] = "\n".join(_saved_lines(variant, answer, is_faster))
-    lines = [
-        line for variant in _FILES if variant in wanted for line in wanted[variant].split("\n")
-    ]
-    return Delivery(lines, mismatches, problem)
-
-
-def _saved_lines(variant: str, answer: dict[str, Any], is_faster: bool) -> list[str]:
-    lines = [
-        f"Saved {variant}, which takes {answer['takes']}. A size given as a number is fixed.",
-        f"Loaded it again and checked it on {'; '.join(answer['checked'])}. To load it:",
-        *answer["lines"],
-    ]
-    if not is_faster:
-        lines.append(f"{variant} was not shown to be faster than the original.")
-    return lines
+            continue
+        lines += handover.success(variant, answer, outcome)
+        if not any(_is_faster(row, cases) for row in ran):
+            lines.append(f"{variant} was not shown to be faster than the original.")
+    if handover.files_of(answer):
+        lines.append(handover.proof_line(wanted["shown"]))
+    return Delivery(lines, mismatches)
 
 
 def _is_faster(row: Row, cases: list[list[Row]]) -> bool:
@@ -97,40 +73,22 @@ def _is_faster(row: Row, cases: list[list[Row]]) -> bool:
     return original is not None and versus(row, original).verdict == "faster"
 
 
-def _save(wanted: dict[str, str], rows: list[Row], ask: AskAs) -> dict[str, Any]:
-    """The worker's answer. Raises UsageError for a fault that says nothing against the model."""
-    folder, first = Path(wanted["folder"]), rows[0]
-    variant, specs = first.contender.variant, list({x.case.id: x.case.spec for x in rows}.values())
-    is_onnx, made_here = variant == "onnxruntime", not folder.exists()
-    settings = first.run.settings
-    common = {
-        "to": _FORMATS[variant],
+def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> handover.Answer:
+    """Raises UsageError for a fault that says nothing against the model."""
+    *_, rows = passed.values()
+    settings, folder = rows[0].run.settings, Path(wanted["folder"])
+    arguments = {
+        "specs": list({row.case.id: row.case.spec for row in rows}.values()),
+        "formats": [_FORMATS[variant] for variant in passed],
         "shown": wanted["shown"],
         "seed": settings.seed,
         "ctx": settings.ctx,
     }
 
-    def attempt(scratch: str, specs: list[Any]) -> dict[str, Any]:
-        arguments = common | {"folder": scratch, "specs": specs}
-        answer: dict[str, Any] = ask(first, "rnnbench.graph.saving", "save", arguments)
-        if "problem" in answer:
-            raise UsageError(f"saving in {folder} failed: {answer['problem']}")
-        return answer
+    def save(scratch: str) -> handover.Answer:
+        return dict(ask(rows[0], "rnnbench.graph.saving", "save", arguments | {"folder": scratch}))
 
-    try:
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".rnnbench-", dir=folder) as scratch:
-                answer = attempt(scratch, specs)
-                if answer["mismatch"] and is_onnx and specs[1:]:
-                    # The export may have fixed a size that was swept; it then holds for one shape.
-                    answer = attempt(scratch, specs[:1])
-                if not answer["mismatch"]:
-                    _check_free(folder, _FILES[variant])
-                    for name in _FILES[variant]:
-                        Path(scratch, name).rename(folder / name)
-    finally:
-        if made_here:
-            with contextlib.suppress(OSError):  # only an empty folder is removed
-                folder.rmdir()
+    answer = handover.write(folder, "--save", save)
+    if "problem" in answer:
+        raise UsageError(f"saving in {folder} failed: {answer['problem']}")
     return answer

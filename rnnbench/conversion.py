@@ -1,0 +1,97 @@
+"""`convert`: writes a model in other formats, with the proof. It times nothing."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rnnbench import options
+from rnnbench.errors import UsageError
+from rnnbench.graph.writers import FORMATS
+from rnnbench.measure.environment import advice, probe
+from rnnbench.measure.options import MachineOptions
+from rnnbench.workloads.model import cases, handover
+from rnnbench.workloads.model.options import ConvertOptions
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What `convert` wrote."""
+
+    folder: Path
+    files: list[Path]
+    failures: dict[str, str]
+    """Why each format that is missing was not written."""
+    lines: list[str]
+    """What the command prints."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __str__(self) -> str:
+        return "\n".join([*self.lines, *self.problems])
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{name} is not written: {reason}" for name, reason in self.failures.items()]
+
+
+class ConversionError(UsageError):
+    """A format could not be written or proved. `conversion` holds those that were."""
+
+    def __init__(self, conversion: Conversion) -> None:
+        super().__init__("; ".join(conversion.problems))
+        self.conversion = conversion
+
+
+def convert(given: Mapping[str, Any]) -> Conversion:
+    given = options.given(given, ConvertOptions, MachineOptions)
+    what, interpreters = (
+        options.parse(ConvertOptions, given),
+        options.parse(MachineOptions, given).interpreters,
+    )
+    if unknown := given.keys() & {"ctx", "threads"}:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    found = cases.find_model(what, "convert")
+    if what.output is None:
+        raise UsageError("name a folder for the files; try --output converted")
+    if found.weights is None:
+        raise UsageError(f"no weights were found beside {found.graph}; try --params FILE")
+    if len(interpreters) > 1:
+        raise UsageError("convert takes one --python")
+    folder, shown = (
+        handover.checked_folder(what.output, what.to, "--output"),
+        os.path.expanduser(what.output),
+    )
+    arguments = {"specs": cases.specs_for(what, found), "shown": shown, "ctx": "cpu", "seed": 0}
+    environment, installed = probe.describe(interpreters)
+    frameworks = dict.fromkeys(["mxnet", *(FORMATS[name].framework for name in what.to)])
+    for name in (each for each in frameworks if each not in next(iter(installed.values()))):
+        where = next(iter(interpreters.values())) or "this environment"
+        raise UsageError(f"{name} is not installed in {where}; {advice.how_to_install(name)}")
+
+    def save(scratch: str) -> handover.Answer:
+        asked = arguments | {"formats": list(what.to), "folder": scratch}
+        question = probe.question("rnnbench.graph.saving", "save", asked)
+        return dict(probe.work(environment, list(frameworks)[-1], question))
+
+    answer = handover.write(folder, "--output", save)
+    if "refusal" in answer:
+        hint = cases.command_to_copy("convert", what, answer)
+        raise UsageError(answer["refusal"] + (hint and f"{hint} {_destination(what)}"))
+    outcomes = answer.get("formats") or {name: {"refusal": answer["problem"]} for name in what.to}
+    failures = {name: reason for name, x in outcomes.items() if (reason := handover.failure(x))}
+    files = [folder / name for name in handover.files_of(answer)]
+    lines = [*found.notes, *answer["notes"]] if files else []
+    for name in (each for each in outcomes if each not in failures):
+        lines += handover.success(name, answer, outcomes[name])
+    if files:
+        lines.append(handover.proof_line(shown))
+    return Conversion(folder, files, failures, lines)
+
+
+def _destination(what: ConvertOptions) -> str:
+    return shlex.join(["--to", ",".join(what.to), "--output", str(what.output)])

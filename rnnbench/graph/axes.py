@@ -1,0 +1,69 @@
+"""Names the free sizes of a graph's inputs, and finds their limits."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from .nodes import Axis, Graph, Loop
+from .sizes import Group, Sizes, set_shapes
+
+BATCH, STEPS = "batch", "steps"
+_MOST_TRIES = 64
+_LARGEST = 2**20
+
+
+def axis_names(graph: Graph, sizes: Sizes) -> dict[Axis, str]:
+    """Axes that must be equal share a name. The recurrent parts show which are batch and steps."""
+    roles: dict[str, list[tuple[int, int]]] = {BATCH: [], STEPS: []}
+    for node, twin in zip(graph.nodes(), set_shapes(graph.copy(), sizes.distinct).nodes()):
+        if node.op in ("RNN", "_foreach"):
+            pairs = list(zip(node.inputs[0].shape, twin.inputs[0].shape))
+            roles[STEPS] += pairs[:1]
+            if node.op == "RNN" or Loop(node).states:
+                roles[BATCH] += pairs[1:2]
+    titles: dict[int, str] = {}
+    for role, pairs in roles.items():
+        for index, (first, *_) in enumerate(sizes.groups):
+            size, other = sizes.size(first), sizes.size(first, sizes.distinct)
+            # A convolution may shorten the steps, so they need only grow in step with the input.
+            slack = 2 * other if role == STEPS else 0
+            fits = any(a != b and abs(a * other - b * size) <= slack for a, b in pairs)
+            if fits and role not in titles.values():
+                titles.setdefault(index, role)
+    if sizes.groups and not roles[BATCH]:
+        titles.setdefault(0, BATCH)
+    names = {axis: f"{axis[0]}_{axis[1]}" for axis in sizes.free_axes()}
+    for index, group in enumerate(sizes.groups):
+        equal = [axis for axis in group if sizes.size(axis) == sizes.size(group[0])]
+        names.update(dict.fromkeys(equal, titles.get(index, names[group[0]])))
+    return names
+
+
+def size_limits(sizes: Sizes) -> Iterator[tuple[Group, int, int | None]]:
+    """The smallest and largest size of each group that the graph does not take at all sizes."""
+    for group in sizes.groups:
+        size = sizes.size(group[0])
+        tried = range(1, min(size, _MOST_TRIES) + 1)
+        low = next((n for n in tried if _may_take(sizes, group, n)), tried[-1])
+        high = _largest(sizes, group) if sizes.is_limited(group[0]) else None
+        if low > 1 or high:
+            yield group, low, high
+
+
+def _may_take(sizes: Sizes, group: Group, size: int) -> bool:
+    """What one size may be can depend on another, so this tries the others at several sizes."""
+    others = [sizes.example, sizes.distinct]
+    equal = [x for x in sizes.groups if x is not group and sizes.size(x[0]) == sizes.size(group[0])]
+    others += [sizes.resized(each, size) for each in equal]
+    return any(sizes.accepts(sizes.resized(group, size, each)) for each in others)
+
+
+def _largest(sizes: Sizes, group: Group) -> int | None:
+    taken, refused = sizes.size(group[0]), _LARGEST
+    while refused - taken > 1:
+        middle = min(2 * taken, (taken + refused) // 2)
+        if _may_take(sizes, group, middle):
+            taken = middle
+        else:
+            refused = middle
+    return taken if refused < _LARGEST else None

@@ -1,0 +1,141 @@
+"""The proof that goes with a converted model: `check.md`, `check.npz` and `check.py`."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from ..mxnet_api import mx
+from ..writers import FORMATS, PROOF_FILES
+from .proof import Record
+
+_MOST_BYTES = 2**26
+_LISTED = 12
+_SOFTMAXES = ("softmax", "SoftmaxActivation")
+
+Records = Mapping[str, Sequence[Record]]
+"""By format."""
+
+
+class Summary(NamedTuple):
+    original: str
+    inputs: dict[str, tuple[str, list[Any]]]
+    """Each one's type, and its sizes as numbers or names."""
+    outputs: dict[str, str]
+    """The operator that computes each."""
+    checked: dict[str, list[str]]
+    """By format."""
+    notes: list[str]
+
+
+def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes]:
+    script = Path(__file__).with_name("check_script.py").read_bytes()
+    page = _page(summary, records).encode(errors="replace")
+    return dict(zip(PROOF_FILES, (page, _archive(summary, records, folder), script)))
+
+
+def largest_error(records: Sequence[Record]) -> float:
+    """Relative to the output's largest element, on the inputs that are not meant to be awkward."""
+    errors = [
+        gap / max(float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)), gap)
+        for record in records
+        for wanted, gap, limit in zip(record.wanted, record.gaps, record.limits)
+        if gap and limit is not None and not record.trial.is_awkward
+    ]
+    return max(errors, default=0.0)
+
+
+def _archive(summary: Summary, records: Records, folder: str) -> bytes:
+    """Arrays go by number and names by JSON, since a name may hold anything."""
+    arrays: dict[str, Any] = {}
+    trials: list[dict[str, Any]] = []
+    for same in zip(*records.values()):
+        given = [same[0].trial.inputs[name] for name in summary.inputs]
+        if (
+            trials
+            and sum(x.nbytes for x in (*arrays.values(), *given, *same[0].wanted)) > _MOST_BYTES
+        ):
+            continue
+        for kind, listed in (("input", given), ("output", same[0].wanted)):
+            arrays.update({f"trial{len(trials)}_{kind}{n}": x for n, x in enumerate(listed)})
+        limits = [None if None in each else max(each) for each in zip(*(x.limits for x in same))]
+        trials.append(
+            {"name": same[0].trial.name, "limits": limits, "usual": not same[0].trial.is_awkward}
+        )
+    paths = {name: [Path(folder, x) for x in FORMATS[name].files] for name in records}
+    manifest = {
+        "inputs": list(summary.inputs),
+        "outputs": list(summary.outputs),
+        "probabilities": [op in _SOFTMAXES for op in summary.outputs.values()],
+        "formats": {
+            name: {x.name: hashlib.sha256(x.read_bytes()).hexdigest() for x in each if x.exists()}
+            for name, each in paths.items()
+        },
+        "trials": trials,
+    }
+    file = io.BytesIO()
+    np.savez_compressed(file, manifest=np.array(json.dumps(manifest)), **arrays)
+    return file.getvalue()
+
+
+def _text(value: object) -> str:
+    """A graph's names stay text in Markdown."""
+    line = "".join(c if c.isprintable() else " " for c in str(value))
+    return re.sub(r"([\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//))", r"\\\1", line)
+
+
+def _page(summary: Summary, records: Records) -> str:
+    inputs = [
+        f"| {_text(name)} | {dtype} | {_text(', '.join(map(str, sizes)))} |"
+        for name, (dtype, sizes) in summary.inputs.items()
+    ]
+    if inputs[_LISTED:]:
+        inputs[_LISTED:] = [f"| and {len(inputs) - _LISTED} more | | |"]
+    lines = [
+        f"# {_text(summary.original)}, converted and checked",
+        "",
+        "| Input | Type | Shape |",
+        "|---|---|---|",
+        *inputs,
+        "",
+        "A size given as a number is fixed, and one with a name is free. The outputs are "
+        f"{_text(', '.join(summary.outputs))}.",
+        "",
+        *(f"- {_text(note)}" for note in summary.notes),
+        *([""] if summary.notes else []),
+        "## What was compared",
+        "",
+        f"The outputs, and the results of each recurrent part, against the original in MXNet {mx.__version__}. "
+        "An error is a tensor's largest difference over its largest element. The limit is 1e-4 in "
+        "float32; on awkward values, it is what rounding moves the original by, if that is more.",
+        "",
+        "| Format | Compared on | Largest error on usual values |",
+        "|---|---|---|",
+        *(
+            f"| {name} | {_text('; '.join(summary.checked[name]))} | {largest_error(each):.1e} |"
+            for name, each in records.items()
+        ),
+        "",
+    ]
+    if not any(x.trial.name == "your data" for each in records.values() for x in each):
+        lines += ["`--data FILE.npz` adds your real inputs to these.", ""]
+    if any(None in each[0].limits for each in records.values()):
+        lines += [
+            "Some outputs are random, or follow a near-tie. The network was compared with fixed "
+            "functions in the place of those steps. For such an output, `check.py` checks its shape, "
+            "and that the files are the ones that were proved.",
+            "",
+        ]
+    lines += [
+        "## To check again",
+        "",
+        "`python check.py` compares the outputs with those stored in `check.npz`, and exits with 1 if "
+        "they differ. It needs only NumPy and the format's runtime.",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,191 @@
+"""Operators that work element by element."""
+
+from __future__ import annotations
+
+import math
+from typing import Callable
+
+from ...errors import Unsupported
+from ...nodes import Node
+from .translator import Translator, translates
+
+Number = Callable[[float], str]
+"""Makes a constant of the input's type."""
+
+_SAME = "Abs Exp Log Sqrt Reciprocal Sign Floor Ceil Sin Cos Tan Sinh Cosh Tanh Erf Relu Softsign"
+_NAMED = {
+    **{name.lower(): name for name in _SAME.split()},
+    **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "negative": "Neg",
+    "sigmoid": "Sigmoid",
+}
+
+
+def _round(b: Translator, x: str, number: Number) -> str:
+    """Halves go away from zero, where ONNX's go to the even neighbour."""
+    size = b.Abs(x)
+    is_up = b.GreaterOrEqual(b.Sub(size, b.Floor(size)), number(0.5))
+    return b.Mul(b.Sign(x), b.Where(is_up, b.Ceil(size), b.Floor(size)))
+
+
+def _rint(b: Translator, x: str, number: Number) -> str:
+    """Halves go down."""
+    return b.Where(b.LessOrEqual(b.Sub(x, b.Floor(x)), number(0.5)), b.Floor(x), b.Ceil(x))
+
+
+def _truncate(b: Translator, x: str, number: Number) -> str:
+    return b.Mul(b.Sign(x), b.Floor(b.Abs(x)))
+
+
+def _log1p(b: Translator, x: str, number: Number) -> str:
+    """The last factor undoes the rounding of 1 + x, which would lose a small x."""
+    total = b.Add(x, number(1))
+    kept = b.Sub(total, number(1))
+    return b.Where(b.Equal(kept, number(0)), x, b.Mul(b.Log(total), b.Div(x, kept)))
+
+
+def _expm1(b: Translator, x: str, number: Number) -> str:
+    series = b.Mul(x, b.Add(b.Mul(x, b.Add(b.Div(x, number(6)), number(0.5))), number(1)))
+    return b.Where(b.Less(b.Abs(x), number(0.01)), series, b.Sub(b.Exp(x), number(1)))
+
+
+_FORMULAS: dict[str, Callable[[Translator, str, Number], str]] = {
+    "rsqrt": lambda b, x, _: b.Reciprocal(b.Sqrt(x)),
+    "square": lambda b, x, _: b.Mul(x, x),
+    "log2": lambda b, x, number: b.Div(b.Log(x), number(math.log(2))),
+    "log10": lambda b, x, number: b.Div(b.Log(x), number(math.log(10))),
+    "logical_not": lambda b, x, number: b.CastLike(b.Equal(x, number(0)), x),
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "round": _round,
+    "rint": _rint,
+    "fix": _truncate,
+    "trunc": _truncate,
+}
+
+
+def _number(b: Translator, node: Node) -> Number:
+    return lambda value: b.scalar(value, node.inputs[0].dtype)
+
+
+@translates(*_NAMED, *_FORMULAS, "Activation")
+def _unary(b: Translator, node: Node, x: str) -> str:
+    name = node.attrs["act_type"] if node.op == "Activation" else node.op
+    if name in _FORMULAS:
+        return _FORMULAS[name](b, x, _number(b, node))
+    if name not in (*_NAMED, "softrelu"):
+        raise Unsupported(f"its activation is {name}")
+    return b.one(_NAMED.get(name, "Softplus"), x)
+
+
+@translates("LeakyReLU")
+def _leaky(b: Translator, node: Node, x: str, gamma: str = "") -> str:
+    kind, slope = node.attrs["act_type"], node.number("slope")
+    if kind == "prelu":
+        # One slope for each channel, unless the slopes have the data's own rank.
+        later = len(node.inputs[0].shape) - 2 if len(node.inputs[1].shape) == 1 else 0
+        return b.PRelu(x, b.reshaped(gamma, -1, *[1] * later) if later > 0 else gamma)
+    if kind in ("selu", "gelu"):
+        return b.one(kind.title(), x)
+    if kind == "rrelu":
+        raise Unsupported("rrelu's slope is not defined outside training")
+    return b.one("Elu" if kind == "elu" else "LeakyRelu", x, alpha=slope)
+
+
+@translates("hard_sigmoid")
+def _hard_sigmoid(b: Translator, node: Node, x: str) -> str:
+    return b.HardSigmoid(x, alpha=node.number("alpha"), beta=node.number("beta"))
+
+
+@translates("clip")
+def _clip(b: Translator, node: Node, x: str) -> str:
+    return b.Clip(x, *map(_number(b, node), (node.number("a_min"), node.number("a_max"))))
+
+
+@translates("_copy", "BlockGrad", "make_loss", "MakeLoss")
+def _identity(b: Translator, node: Node, x: str) -> str:
+    return x
+
+
+@translates("Cast", "amp_cast")
+def _cast(b: Translator, node: Node, x: str) -> str:
+    return b.cast(x, node.dtype)
+
+
+@translates("_contrib_div_sqrt_dim")
+def _div_sqrt_dim(b: Translator, node: Node, x: str) -> str:
+    return b.Div(x, b.Sqrt(b.cast(b.size(x, -1), node.dtype)))
+
+
+def _compared(op: str, negated: bool = False) -> Callable[..., str]:
+    """MXNet answers with 0 or 1 in the operands' own type."""
+
+    def write(b: Translator, x: str, y: str) -> str:
+        if op in ("And", "Or", "Xor"):
+            answer = b.one(op, b.cast(x, "bool"), b.cast(y, "bool"))
+        else:
+            answer = b.one(op, x, y)
+        return b.CastLike(b.Not(answer) if negated else answer, x)
+
+    return write
+
+
+def _modulo(b: Translator, x: str, y: str) -> str:
+    """With the divisor's sign, and 0 for a divisor of 0."""
+    zero = b.CastLike(b.scalar(0, "float32"), x)
+    by_zero = b.Equal(y, zero)
+    rest = b.Mod(x, b.Add(y, b.CastLike(by_zero, y)), fmod=1)
+    is_opposed = b.Less(b.Mul(b.Sign(rest), b.Sign(y)), zero)
+    return b.Where(by_zero, zero, b.Where(is_opposed, b.Add(rest, y), rest))
+
+
+_BINARY: dict[str, str | Callable[..., str]] = {
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "div": "Div",
+    "power": "Pow",
+    "maximum": "Max",
+    "minimum": "Min",
+    "mod": _modulo,
+    "hypot": lambda b, x, y: b.Sqrt(b.Add(b.Mul(x, x), b.Mul(y, y))),
+    "equal": _compared("Equal"),
+    "not_equal": _compared("Equal", negated=True),
+    "greater": _compared("Greater"),
+    "greater_equal": _compared("GreaterOrEqual"),
+    "lesser": _compared("Less"),
+    "lesser_equal": _compared("LessOrEqual"),
+    **{f"logical_{name.lower()}": _compared(name) for name in ("And", "Or", "Xor")},
+}
+_BASIC = ("add", "sub", "mul", "div")
+_IN_SCALAR_NAMES = {**{name: name for name in _BINARY}, "add": "plus", "sub": "minus"}
+_OF_ARRAYS = {
+    **{f"broadcast_{name}": name for name in _BINARY},
+    **{f"{'elemwise' if name in _BASIC else ''}_{name}": name for name in _BINARY},
+}
+_SCALAR_LAST = {f"_{spelled}_scalar": name for name, spelled in _IN_SCALAR_NAMES.items()}
+_SCALAR_FIRST = {f"_r{_IN_SCALAR_NAMES[x]}_scalar": x for x in ("sub", "div", "power", "mod")}
+
+
+@translates(*_OF_ARRAYS, *_SCALAR_LAST, *_SCALAR_FIRST)
+def _binary(b: Translator, node: Node, x: str, y: str = "") -> str:
+    if not y:
+        y = b.scalar(node.number("scalar"), node.inputs[0].dtype)
+        x, y = (y, x) if node.op in _SCALAR_FIRST else (x, y)
+    how = _BINARY[{**_OF_ARRAYS, **_SCALAR_LAST, **_SCALAR_FIRST}[node.op]]
+    return b.one(how, x, y) if isinstance(how, str) else how(b, x, y)
+
+
+@translates("add_n")
+def _add_n(b: Translator, node: Node, total: str, *others: str) -> str:
+    for other in others:
+        total = b.Add(total, other)
+    return total
+
+
+@translates("where")
+def _where(b: Translator, node: Node, condition: str, x: str, y: str) -> str:
+    # A condition with one axis chooses whole rows.
+    extra = len(node.inputs[1].shape) - len(node.inputs[0].shape)
+    condition = b.reshaped(condition, -1, *[1] * extra) if extra else condition
+    return b.Where(b.cast(condition, "bool"), x, y)

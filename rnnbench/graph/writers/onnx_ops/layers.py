@@ -1,0 +1,175 @@
+"""Dense and convolutional layers, pooling, norms and softmaxes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import Unsupported
+from ...nodes import Node
+from ...operators import axis_of
+from .translator import Translator, translates
+
+
+@translates("FullyConnected")
+def _dense(b: Translator, node: Node, x: str, weight: str, bias: str = "") -> str:
+    rank = len(node.inputs[0].shape)
+    if rank == 2 or node.flag("flatten"):
+        rows = x if rank == 2 else b.Flatten(x, axis=1)
+        bias = b.reshaped(bias, -1) if bias and node.inputs[2].shape[1:] else bias
+        return b.Gemm(rows, weight, *filter(None, [bias]), transB=1)
+    product = b.MatMul(x, b.Transpose(weight))
+    return b.Add(product, bias) if bias else product
+
+
+def _swapped(b: Translator, x: str, rank: int, is_wanted: bool) -> str:
+    return b.Transpose(x, perm=[*range(rank - 2), rank - 1, rank - 2]) if is_wanted else x
+
+
+@translates("batch_dot", "_linalg_gemm2")
+def _batch_dot(b: Translator, node: Node, x: str, y: str) -> str:
+    rank, scale = len(node.inputs[0].shape), node.number("alpha", 1)
+    if node.integer("axis", -2) % rank != rank - 2:
+        raise Unsupported("its matrices' rows are not the last axis but one")
+    x, y = (_swapped(b, z, rank, node.flag(f"transpose_{n}")) for z, n in ((x, "a"), (y, "b")))
+    return b.MatMul(x, y) if scale == 1 else b.Mul(b.MatMul(x, y), b.scalar(scale, node.dtype))
+
+
+@translates("dot")
+def _dot(b: Translator, node: Node, x: str, y: str) -> str:
+    """Sums over the last axis of the first array and the first axis of the second."""
+    left, right = (len(each.shape) for each in node.inputs)
+    if node.flag("transpose_a"):
+        x = b.Transpose(x, perm=[*range(1, left), 0])
+    if node.flag("transpose_b"):
+        y = b.Transpose(y, perm=[right - 1, *range(right - 1)])
+    if right <= 2:
+        return b.MatMul(x, y) if left + right > 2 else b.reshaped(b.MatMul(x, y), 1)
+    product = b.MatMul(x, b.Flatten(y, axis=1))
+    return b.reshaped(product, *[0] * (left - 1), *(b.size(y, n) for n in range(1, right)))
+
+
+def _window(node: Node) -> dict[str, Any]:
+    if node.attrs.get("layout", "None")[:2] not in ("No", "NC"):
+        raise Unsupported(f"its layout is {node.attrs['layout']}")
+    axes = len(node.inputs[0].shape) - 2
+    return {
+        "kernel_shape": node.integers("kernel"),
+        "strides": node.integers("stride") or [1] * axes,
+        "pads": (node.integers("pad") or [0] * axes) * 2,
+    }
+
+
+@translates("Convolution", "Convolution_v1", "Deconvolution")
+def _convolution(b: Translator, node: Node, *inputs: str) -> str:
+    options = {**_window(node), "group": node.integer("num_group")}
+    options["dilations"] = node.integers("dilate") or [1] * len(options["strides"])
+    if node.op != "Deconvolution":
+        return b.Conv(*inputs, **options)
+    if any(node.integers("target_shape")):
+        raise Unsupported("it has a target_shape")
+    extra = node.integers("adj") or [0] * len(options["strides"])
+    return b.ConvTranspose(*inputs, output_padding=extra, **options)
+
+
+@translates("Pooling")
+def _pooling(b: Translator, node: Node, x: str) -> str:
+    kind, window, source = node.attrs["pool_type"], _window(node), node.inputs[0]
+    convention, axes = node.attrs.get("pooling_convention", "valid"), range(2, len(source.shape))
+    if kind == "lp" or convention == "same":
+        raise Unsupported("ONNX defines lp pooling and the `same` convention differently")
+    if node.flag("global_pool"):
+        op = {"max": "ReduceMax", "avg": "ReduceMean", "sum": "ReduceSum"}[kind]
+        return b.one(op, x, b.integers(*axes))
+    for axis, kernel, stride, pad in zip(axes, *window.values()):
+        # The `full` convention adds a last window, which may reach past the padding.
+        over = -(source.shape[axis] + 2 * pad - kernel) % stride
+        over = over if b.is_fixed(source, axis) else stride - 1
+        if convention == "full" and over:
+            window = {**window, "ceil_mode": 1}
+            if over + pad >= kernel:
+                raise Unsupported("under the `full` convention, its last window may hold no data")
+            if kind != "max":
+                raise Unsupported(
+                    "under the `full` convention, MXNet's kernels average differently"
+                )
+    if kind == "max":
+        return b.MaxPool(x, **window)
+    counts_padding = kind == "sum" or node.attrs.get("count_include_pad", "None") == "None"
+    mean = b.AveragePool(
+        x, count_include_pad=int(counts_padding or node.flag("count_include_pad")), **window
+    )
+    return (
+        b.Mul(mean, b.scalar(np.prod(window["kernel_shape"]), node.dtype))
+        if kind == "sum"
+        else mean
+    )
+
+
+@translates("BatchNorm", "BatchNorm_v1")
+def _batch_norm(b: Translator, node: Node, x: str, gamma: str, *rest: str) -> str:
+    order = range(len(node.inputs[0].shape))
+    axis = order[node.integer("axis", 1)]
+    if node.flag("fix_gamma"):
+        gamma = b.constant(np.ones(node.inputs[1].shape, node.inputs[1].dtype))
+    if axis == 1:
+        return b.BatchNormalization(x, gamma, *rest, epsilon=node.number("eps"))
+    gamma, beta, mean, variance = (
+        b.reshaped(z, -1, *[1] * len(order[axis + 1 :])) for z in (gamma, *rest)
+    )
+    scale = b.Div(gamma, b.Sqrt(b.Add(variance, b.scalar(node.number("eps"), node.dtype))))
+    return b.Add(b.Mul(b.Sub(x, mean), scale), beta)
+
+
+@translates("LayerNorm", "InstanceNorm")
+def _layer_norm(b: Translator, node: Node, x: str, gamma: str, beta: str) -> str:
+    rank, epsilon = len(node.inputs[0].shape), node.number("eps")
+    if node.op == "InstanceNorm":
+        return b.InstanceNormalization(x, gamma, beta, epsilon=epsilon)
+    axis, order = axis_of(node), list(range(rank))
+    if axis == rank - 1:
+        return b.LayerNormalization(x, gamma, beta, epsilon=epsilon)
+    order[axis], order[-1] = rank - 1, axis
+    normed = b.LayerNormalization(b.Transpose(x, perm=order), gamma, beta, epsilon=epsilon)
+    return b.Transpose(normed, perm=order)
+
+
+@translates("L2Normalization")
+def _l2_norm(b: Translator, node: Node, x: str) -> str:
+    later = list(range(1, len(node.inputs[0].shape)))
+    axes = {"instance": later, "channel": later[:1], "spatial": later[1:]}[node.attrs["mode"]]
+    squares = b.ReduceSumSquare(x, b.integers(*axes))
+    return b.Div(x, b.Sqrt(b.Add(squares, b.scalar(node.number("eps"), node.dtype))))
+
+
+@translates("LRN")
+def _local_response(b: Translator, node: Node, x: str) -> str:
+    alpha, beta, bias = map(node.number, ("alpha", "beta", "knorm"))
+    return b.LRN(x, size=node.integer("nsize"), alpha=alpha, beta=beta, bias=bias)
+
+
+@translates("softmax", "log_softmax", "softmin")
+def _softmax(b: Translator, node: Node, x: str, lengths: str = "") -> str:
+    axis, source = axis_of(node), node.inputs[0]
+    x = x if source.dtype == node.dtype else b.cast(x, node.dtype)
+    if (scale := node.number("temperature", 1) * (-1 if node.op == "softmin" else 1)) != 1:
+        x = b.Div(x, b.scalar(scale, node.dtype))
+    if not lengths:
+        return b.one("LogSoftmax" if node.op == "log_softmax" else "Softmax", x, axis=axis)
+    places = b.reshaped(b.counting(b.size(x, axis)), -1, *[1] * len(source.shape[axis + 1 :]))
+    is_real = b.Less(places, b.Unsqueeze(b.whole(lengths), b.integers(axis)))
+    masked = b.Where(is_real, x, b.scalar(float(np.finfo(node.dtype).min), node.dtype))
+    return b.Where(is_real, b.Softmax(masked, axis=axis), b.scalar(0, node.dtype))
+
+
+@translates("SoftmaxActivation")
+def _softmax_activation(b: Translator, node: Node, x: str) -> str:
+    return b.Softmax(x, axis=1 if node.attrs["mode"] == "channel" else -1)
+
+
+@translates("Dropout")
+def _dropout(b: Translator, node: Node, x: str) -> str:
+    if node.attrs["mode"] == "always" and node.number("p"):
+        raise Unsupported("it also drops in inference")
+    return x

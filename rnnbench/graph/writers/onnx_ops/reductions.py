@@ -1,0 +1,61 @@
+"""Sums, extremes and ranks along axes. Where ONNX gives a scalar, MXNet gives one element."""
+
+from __future__ import annotations
+
+from ...errors import Unsupported
+from ...nodes import Node
+from ...operators import axis_of
+from .translator import Translator, translates
+
+_REDUCTIONS = {name: f"Reduce{name.title()}" for name in ("sum", "mean", "max", "min", "prod")}
+
+
+@translates(*_REDUCTIONS, "norm")
+def _reduce(b: Translator, node: Node, x: str) -> str:
+    rank = len(node.inputs[0].shape)
+    axes = {axis % rank for axis in node.integers("axis")}
+    axes = set(range(rank)) - axes if node.flag("exclude") or not axes else axes
+    if not axes:
+        return x
+    op, keeps = _REDUCTIONS.get(node.op) or f"ReduceL{node.integer('ord')}", node.flag("keepdims")
+    if op == "ReduceL2" and len(node.integers("axis")) > 2:
+        raise Unsupported("it has more than two axes")
+    result = b.one(op, x, b.integers(*sorted(axes)), keepdims=int(keeps))
+    if node.dtype != node.inputs[0].dtype:
+        result = b.cast(result, node.dtype)
+    return b.reshaped(result, 1) if len(axes) == rank and not keeps else result
+
+
+@translates("argmax", "argmin", "argmax_channel")
+def _extreme_place(b: Translator, node: Node, x: str) -> str:
+    rank, keeps = len(node.inputs[0].shape), node.flag("keepdims")
+    axis = 1 if node.op == "argmax_channel" else axis_of(node)
+    op = "ArgMin" if node.op == "argmin" else "ArgMax"
+    place = b.one(op, x, axis=min(axis, rank - 1), keepdims=int(keeps or rank == 1))
+    return b.cast(place, node.dtype)
+
+
+@translates("topk", "sort", "argsort")
+def _ranked(b: Translator, node: Node, x: str) -> list[str]:
+    kind = {"sort": "value", "argsort": "indices"}.get(node.op) or node.attrs["ret_typ"]
+    if not node.integers("axis"):
+        raise Unsupported("its axis is None")
+    axis, count = axis_of(node), node.integer("k")
+    values, places = b.several(
+        "TopK",
+        [x, b.integers(count) if count > 0 else b.size(x, axis)],
+        2,
+        axis=axis,
+        largest=int(not node.flag("is_ascend")),
+    )
+    if kind == "mask":
+        ones = b.filled(b.Shape(places), 1, node.dtype)
+        return [b.ScatterElements(b.filled(b.Shape(x), 0, node.dtype), places, ones, axis=axis)]
+    indices = b.cast(places, node.attrs.get("dtype", "float32"))
+    return {"value": [values], "indices": [indices], "both": [values, indices]}[kind]
+
+
+@translates("_np_cumsum")
+def _cumsum(b: Translator, node: Node, x: str) -> str:
+    x = b.cast(x if node.integers("axis") else b.reshaped(x, -1), node.dtype)
+    return b.CumSum(x, b.scalar(node.integer("axis"), "int64"))

@@ -1,0 +1,209 @@
+"""Operators that rearrange a whole array, or make one."""
+
+from __future__ import annotations
+
+from typing import Tuple, Union
+
+import numpy as np
+
+from ...errors import Unsupported
+from ...nodes import Node
+from ...operators import axis_of
+from .translator import Translator, translates
+
+_Size = Union[int, Tuple[int, ...]]
+"""A size, or the input's axes to multiply, or one axis and minus what to divide it by."""
+
+
+@translates("Reshape")
+def _reshape(b: Translator, node: Node, x: str) -> str:
+    codes, rank = node.integers("shape"), len(node.inputs[0].shape)
+    order = -1 if node.flag("reverse") else 1
+    sizes = _target_sizes(codes[::order], list(range(rank))[::order])[::order]
+
+    def computed(place: int, size: _Size) -> int | str:
+        if isinstance(size, int):
+            return size
+        if size == (place,):
+            return 0  # ONNX's code for the size at the same place
+        if size[-1] < 0:
+            return b.Div(b.size(x, size[0]), b.integers(-size[-1]))
+        return b.Mul(*(b.size(x, axis) for axis in size)) if size[1:] else b.size(x, size[0])
+
+    return b.reshaped(x, *(computed(*each) for each in enumerate(sizes)))
+
+
+def _target_sizes(codes: list[int], axes: list[int]) -> list[_Size]:
+    sizes: list[_Size] = []
+    remaining, source = iter(codes), iter(axes)
+    for code in remaining:
+        if code == -2:
+            sizes += [(axis,) for axis in source]
+        elif code == -3:
+            sizes.append((next(source), next(source)))
+        elif code == -4:
+            axis, first, second = next(source), next(remaining), next(remaining)
+            sizes.append((axis, -second) if first == -1 else first)
+            sizes.append((axis, -first) if second == -1 else second)
+        else:
+            axis = next(source, 0)
+            sizes.append(code or (axis,))
+    return sizes
+
+
+@translates("reshape_like")
+def _reshape_like(b: Translator, node: Node, x: str, like: str) -> str:
+    def span(side: str, rank: int) -> range:
+        return range(rank)[slice(*(node.optional(f"{side}_{end}") for end in ("begin", "end")))]
+
+    rank, other_rank = (len(each.shape) for each in node.inputs)
+    own, taken = span("lhs", rank), span("rhs", other_rank)
+    before, after = (
+        [b.size(x, n) for n in axes] for axes in (range(own.start), range(own.stop, rank))
+    )
+    return b.reshaped(x, *before, *(b.size(like, n) for n in taken), *after)
+
+
+@translates("Flatten")
+def _flatten(b: Translator, node: Node, x: str) -> str:
+    return b.Flatten(x, axis=1)
+
+
+@translates("transpose", "SwapAxis")
+def _transpose(b: Translator, node: Node, x: str) -> str:
+    axes = list(range(len(node.inputs[0].shape)))
+    if node.op == "transpose":
+        return b.Transpose(x, perm=[axes[n] for n in node.integers("axes")] or axes[::-1])
+    first, second = node.integer("dim1"), node.integer("dim2")
+    axes[first], axes[second] = axes[second], axes[first]
+    return b.Transpose(x, perm=axes)
+
+
+@translates("expand_dims")
+def _expand_dims(b: Translator, node: Node, x: str) -> str:
+    return b.Unsqueeze(x, b.integers(node.integer("axis")))
+
+
+@translates("squeeze")
+def _squeeze(b: Translator, node: Node, x: str) -> str:
+    source, axes = node.inputs[0], node.integers("axis")
+    if not axes:
+        if not all(b.is_fixed(source, n) for n in range(len(source.shape))):
+            raise Unsupported("it names no axis, so its rank would change with a free size of 1")
+        axes = [n for n, size in enumerate(source.shape) if size == 1]
+    if len(axes) == len(source.shape):
+        return b.reshaped(x, 1)
+    return b.Squeeze(x, b.integers(*axes)) if axes else x
+
+
+@translates("Concat", "_rnn_param_concat")
+def _concat(b: Translator, node: Node, *inputs: str) -> str:
+    return b.Concat(*inputs, axis=node.integer("dim"))
+
+
+@translates("stack")
+def _stack(b: Translator, node: Node, *inputs: str) -> str:
+    axis = node.integer("axis")
+    return b.Concat(*(b.Unsqueeze(x, b.integers(axis)) for x in inputs), axis=axis)
+
+
+@translates("SliceChannel", "_split_v2")
+def _split(b: Translator, node: Node, x: str) -> list[str]:
+    axis, count = axis_of(node), node.integer("num_outputs") or node.integer("sections")
+    if count:
+        # With the sizes spelled out, ONNX refuses an axis that does not divide, as MXNet does.
+        if b.is_fixed(node.inputs[0], axis):
+            sizes = b.integers(*[node.inputs[0].shape[axis] // count] * count)
+        else:
+            sizes = b.Div(b.size(x, axis), b.integers(*[count] * count))
+        pieces = b.several("Split", [x, sizes], count, axis=axis)
+    else:
+        starts = node.integers("indices")
+        pieces = [b.sliced(x, axis, *each) for each in zip(starts, [*starts[1:], None])]
+    return [b.Squeeze(x, b.integers(axis)) for x in pieces] if node.flag("squeeze_axis") else pieces
+
+
+@translates("reverse")
+def _reverse(b: Translator, node: Node, x: str) -> str:
+    for axis in node.integers("axis"):
+        x = b.sliced(x, axis, None, None, -1)
+    return x
+
+
+@translates("tile")
+def _tile(b: Translator, node: Node, x: str) -> str:
+    repeats, rank = node.integers("reps"), len(node.inputs[0].shape)
+    if len(repeats) > rank:
+        x = b.Unsqueeze(x, b.integers(*range(len(repeats) - rank)))
+    return b.Tile(x, b.integers(*[1] * (rank - len(repeats)), *repeats))
+
+
+def _repeated(b: Translator, x: str, rank: int, axis: int, times: int) -> str:
+    spread = b.Expand(
+        b.Unsqueeze(x, b.integers(axis + 1)), b.integers(times, *[1] * (rank - axis - 1))
+    )
+    return b.reshaped(spread, *[0] * axis, -1, *(b.size(x, n) for n in range(axis + 1, rank)))
+
+
+@translates("repeat")
+def _repeat(b: Translator, node: Node, x: str) -> str:
+    if not node.integers("axis"):
+        return _repeated(b, b.reshaped(x, -1), 1, 0, node.integer("repeats"))
+    return _repeated(b, x, len(node.inputs[0].shape), axis_of(node), node.integer("repeats"))
+
+
+@translates("UpSampling")
+def _up_sampling(b: Translator, node: Node, x: str, *others: str) -> str:
+    if others:
+        raise Unsupported("it is bilinear, or has several inputs")
+    return _repeated(b, _repeated(b, x, 4, 2, node.integer("scale")), 4, 3, node.integer("scale"))
+
+
+@translates("broadcast_axis", "broadcast_to", "broadcast_like")
+def _broadcast(b: Translator, node: Node, x: str, like: str = "") -> str:
+    rank = len(node.inputs[0].shape)
+    sizes: list[int | str] = [size or 1 for size in node.integers("shape") or [1] * rank]
+    for axis, size in zip(node.integers("axis"), node.integers("size")):
+        sizes[axis] = size
+    if like:
+        for axis, other in zip(
+            *(node.integers(f"{x}_axes") or range(rank) for x in ("lhs", "rhs"))
+        ):
+            sizes[axis] = b.size(like, other)
+    return b.Expand(x, b.joined(sizes))
+
+
+@translates("Pad")
+def _pad(b: Translator, node: Node, x: str) -> str:
+    widths, value = node.integers("pad_width"), b.scalar(node.number("constant_value"), node.dtype)
+    return b.Pad(x, b.integers(*widths[::2], *widths[1::2]), value, mode=node.attrs["mode"])
+
+
+@translates("_zeros", "_ones", "_full", "zeros_like", "ones_like")
+def _filled(b: Translator, node: Node, like: str = "") -> str:
+    shape = b.Shape(like) if like else b.inferred_shape(node)
+    return b.filled(shape, node.number("value", "ones" in node.op), node.dtype)
+
+
+@translates("_arange", "_contrib_arange_like")
+def _arange(b: Translator, node: Node, like: str = "") -> str:
+    if not like:
+        shape = b.inferred_shape(node)
+    else:
+        shape = b.size(like, axis_of(node)) if node.integers("axis") else b.Shape(like)
+    places = b.Div(b.counting(b.ReduceProd(shape)), b.integers(node.integer("repeat")))
+    start, step = (b.scalar(node.number(x), node.dtype) for x in ("start", "step"))
+    if not like and node.attrs.get("stop", "None") == "None":
+        start = b.scalar(0, node.dtype)  # as in Python's range, one number is the end
+    return b.Reshape(b.Add(b.Mul(b.cast(places, node.dtype), step), start), shape)
+
+
+@translates("_eye")
+def _eye(b: Translator, node: Node) -> str:
+    rows, columns = node.out().shape
+    return b.constant(np.eye(rows, columns, node.integer("k"), node.dtype))
+
+
+@translates("shape_array", "size_array")
+def _shape_array(b: Translator, node: Node, x: str) -> str:
+    return b.Shape(x) if node.op == "shape_array" else b.ReduceProd(b.Shape(x))

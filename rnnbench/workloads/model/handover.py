@@ -1,0 +1,86 @@
+"""Puts a converted model's files in the user's folder: whole, proved, and over nothing."""
+
+import contextlib
+import os
+import shlex
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rnnbench.errors import UsageError
+from rnnbench.graph.writers import FORMATS, PROOF_FILES
+from rnnbench.results.store import writing
+from rnnbench.values import stored_path
+
+Answer = dict[str, Any]
+"""What `graph.saving.save` gives."""
+
+
+def checked_folder(folder: str, formats: Iterable[str], flag: str) -> Path:
+    """Raises UsageError, before any work is done, if the files could not go there."""
+    path = Path(stored_path(folder))
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UsageError(f"{flag} cannot write in {nearest}")
+    _check_free(path, [*(x for name in formats for x in FORMATS[name].files), *PROOF_FILES], flag)
+    return path
+
+
+def _check_free(folder: Path, names: Sequence[str], flag: str) -> None:
+    for path in (folder / name for name in names if os.path.lexists(folder / name)):
+        raise UsageError(f"{flag} would overwrite {path}; move it, or name another folder")
+
+
+def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
+    """`save` writes into a folder of ours. Only the formats that it proved are moved out of that."""
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    moved: list[Path] = []
+    try:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".rnnbench-", dir=folder) as scratch:
+                answer = save(scratch)
+                names = files_of(answer)
+                _check_free(folder, names, flag)
+                for name in names:
+                    moved.append(folder / name)
+                    Path(scratch, name).rename(folder / name)
+                moved = []
+    finally:
+        for path in moved:
+            path.unlink(missing_ok=True)
+        for path in made:
+            with contextlib.suppress(OSError):  # only an empty folder is removed
+                path.rmdir()
+    return answer
+
+
+def files_of(answer: Answer) -> list[str]:
+    names = [name for each in answer.get("formats", {}).values() for name in each.get("files", ())]
+    return [*names, *PROOF_FILES] if names else []
+
+
+def failure(outcome: Answer) -> str:
+    """Why one format was not written; empty if it was."""
+    if "mismatch" in outcome:
+        return f"its saved files differ from the original: {outcome['mismatch']}"
+    head = (
+        f"; to stop before that, try --head {shlex.quote(outcome['head'])}"
+        if outcome.get("head")
+        else ""
+    )
+    return str(outcome.get("refusal", "")) + head
+
+
+def success(name: str, answer: Answer, outcome: Answer) -> list[str]:
+    return [
+        f"Saved {name}, which takes {answer['takes']}. A size given as a number is fixed.",
+        f"Loaded it again and checked it on {'; '.join(outcome['checked'])}. To load it:",
+        *outcome["lines"],
+    ]
+
+
+def proof_line(shown: str) -> str:
+    page, _, script = (shlex.quote(os.path.join(shown, name)) for name in PROOF_FILES)
+    return f"The proof is in {page}; to repeat it, run: python {script}"
