@@ -138,12 +138,19 @@ def _over(passes: list[Pass], loops: list[list[float]], average: Callable) -> st
 
 
 def accuracy(_: argparse.Namespace) -> Iterator[Line]:
-    for case, warmup, repeats in (
+    yield from _against_the_loop(
         ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 20, 6),
         ({"cell": "lstm", "shape": "1,10,128", "mode": "inference"}, 20, 6),
         (STEADY, 20, 6),
-        ({"cell": "lstm", "shape": "64,50,500", "mode": "training"}, 2, 4),
-    ):
+    )
+
+
+def training(_: argparse.Namespace) -> Iterator[Line]:
+    yield from _against_the_loop(({"cell": "lstm", "shape": "64,20,500", "mode": "training"}, 4, 4))
+
+
+def _against_the_loop(*cases: tuple[dict[str, str], int, int]) -> Iterator[Line]:
+    for case, warmup, repeats in cases:
         shadow = Shadow(case, warmup)
         with shadow.following():
             runs = [
@@ -168,10 +175,10 @@ def _command_seconds() -> float:
         return timed([*RNNBENCH, *MISSION, "--precision=none", f"--output={folder}"])[0]
 
 
-def wall(_: argparse.Namespace) -> Iterator[Line]:
+def wall(options: argparse.Namespace) -> Iterator[Line]:
     """rnnbench runs before and after each of the loop's runs, so that drift strikes both alike."""
     own, loops = [_command_seconds()], []
-    for _repeat in range(2):
+    for _repeat in range(min(options.repeats, 2)):
         loops.append(timed([*USUAL, "--shape=64,50,500"])[0])
         own.append(_command_seconds())
     mine, theirs = statistics.fmean(own), statistics.fmean(loops)
@@ -325,6 +332,7 @@ ROWS = {
         sharp_busy,
         noise,
         accuracy,
+        training,
         wall,
         quiet,
         busy,
@@ -340,7 +348,7 @@ if __name__ == "__main__":
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--deepbench", metavar="DIR", help="a default run to read, not to repeat")
     parser.add_argument("--beside", metavar="DIR", help="another checkout, for the `sharp` rows")
-    parser.add_argument("--repeats", type=int, default=10, help="runs for the `sharp` rows")
+    parser.add_argument("--repeats", type=int, default=10, help="fewer shorten `sharp` and `wall`")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no row {min(unknown)}")

@@ -168,10 +168,10 @@ def gluonts_model(name: str) -> Model:
             "series": (n, STEPS, 1)
         }
     block = LSTNetPredict(
-        num_series=5, channels=8, kernel_size=3, rnn_cell_type="gru", rnn_num_layers=1, rnn_num_cells=8,
-        skip_rnn_cell_type=name, skip_rnn_num_layers=1, skip_rnn_num_cells=4, skip_size=4, ar_window=6,
-        context_length=24, lead_time=0, prediction_length=2, dropout_rate=0.1, output_activation="tanh",
-        scaling=True, dtype=np.float32,
+        num_series=5, channels=8, kernel_size=3, rnn_cell_type="gru", rnn_num_layers=1,
+        rnn_num_cells=8, skip_rnn_cell_type=name, skip_rnn_num_layers=1, skip_rnn_num_cells=4,
+        skip_size=4, ar_window=6, context_length=24, lead_time=0, prediction_length=2,
+        dropout_rate=0.1, output_activation="tanh", scaling=True, dtype=np.float32,
     )  # fmt: skip
     shapes = lambda n: dict.fromkeys(("series", "observed"), (n, 5, 24))  # noqa: E731
     return traced(block, S.var("series"), S.var("observed")), shapes

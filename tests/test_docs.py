@@ -5,6 +5,7 @@ import runpy
 import shlex
 import sys
 
+import needs
 import pytest
 from needs import ROOT
 from running import cli
@@ -61,3 +62,10 @@ def test_the_findings_account_for_every_deepbench_case():
     (*_, measured), (*_, estimated) = script["summary"](), script["estimated"]()
     assert (measured[0], estimated[0]) == ("all", "all")
     assert int(measured[2]) + int(estimated[2]) == 177
+
+
+def test_the_list_of_operators_is_the_onnx_writers():
+    needs.packages("onnx", "onnxruntime")
+    page = (ROOT / "docs/convert.md").read_text()
+    assert "`SequenceLast`" in page.partition("<!-- operators -->")[2]
+    assert runpy.run_path(str(ROOT / "scripts/operators_page.py"))["with_operators"](page) == page

@@ -15,6 +15,7 @@ from .network import Network
 from .nodes import Array, Graph, Node, Program, apply
 from .operators import constant_nodes
 from .readers.loading import Model
+from .rewrite.guards import guard_input
 from .shapes import annotate
 from .sizes import Group, Sizes, input_shapes
 
@@ -34,6 +35,10 @@ def with_free_batch(model: Model, batch: int, ctx: Any) -> tuple[Model, str] | N
         for group in (x for x in sizes.groups if x[0] not in known):
             is_batch = all(sizes.size(axis) == batch for axis in group)
             if is_batch and _same_for_each_sample(model, freed, group, ctx):
+                # An open size would also take up a change of any other, as if it were more samples.
+                for name, axis in (x for x in sizes.free_axes() if x not in (*known, *group)):
+                    guard_input(graph, graph.variables()[name], axis)
+                annotate(graph)
                 more = f" and {len(changed) - 1} more" if changed[1:] else ""
                 return freed, (
                     f"The graph fixed its batch at {batch} in {changed[0]}{more}. It is now free, "

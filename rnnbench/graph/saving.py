@@ -7,6 +7,7 @@ from typing import Any, Mapping, Sequence
 
 from .axes import BATCH, axis_names
 from .checks import proof_files
+from .checks.compare import TOLERANCES
 from .checks.distributions import check_samplers
 from .checks.kernel_options import ignored_options
 from .checks.proof import Proof, Record
@@ -141,7 +142,6 @@ class _Conversion:
             "files": list(contents),
             "lines": writer.lines(shown, names),
             "checked": checked,
-            "error": proof_files.largest_error(proof.records),
         }
 
     def summary(self, spec: Mapping[str, Any]) -> proof_files.Summary:
@@ -158,4 +158,5 @@ class _Conversion:
             outputs=dict(zip(outputs, (head.op for head in self._given.heads))),
             checked=self._checked,
             notes=notes,
+            tolerance=TOLERANCES[self._model.dtype],
         )

@@ -59,7 +59,7 @@ class _Inference:
         # MXNet does not check this, and would write past its arrays.
         for pair in self._reshapes:
             before, after = (found[value] for value in pair)
-            if before and after and min(before + after) and math.prod(before) != math.prod(after):
+            if before and after and min(before) and math.prod(before) != math.prod(after):
                 return _UNCHECKED_RESHAPE
         for loop, body in self._loops:
             inner = {x.name: (found[y] or ())[x in loop.data :] for x, y in loop.bound.items()}

@@ -160,7 +160,7 @@ def test_what_is_said_of_a_saved_graph_names_its_trials_and_fixed_sizes():
 
 
 def test_a_file_that_takes_what_the_original_refuses_is_caught(translations, monkeypatch):
-    symbol = S.sum(S.slice_axis(S.var("data"), 0, 0, 3), 0)
+    symbol = S.FullyConnected(S.sum(S.slice_axis(S.var("data"), 0, 0, 3), 0), num_hidden=2)
     assert not saved(symbol, (3, 2, 4), (6, 2, 4))["mismatch"]
     monkeypatch.setattr("rnnbench.graph.writers.onnx_file.size_limits", lambda sizes: [])
     assert "which the original refuses" in saved(symbol, (3, 2, 4))["mismatch"]

@@ -1,6 +1,6 @@
 """For each operator, a call with random attributes. An optional one is left out half the time.
 
-`a` has shape (n, 4, 6), as has `b`; `image` is (n, 4, 7, 8 + n); `ids` is (n, 4); `lengths` is (n,).
+`shapes` gives the inputs' shapes.
 """
 
 from graphs import S
@@ -47,7 +47,8 @@ def _recurrent(mode, projection=0, dtype="float32", num_layers=1, bidirectional=
     ]
     # Cast first: ONNX Runtime 1.32 crashes on a transpose, a cast and a product in that order.
     data, states = S.swapaxes(S.cast(A, dtype), 0, 1), [S.cast(each, dtype) for each in states]
-    more |= {"projection_size": projection} if projection else {}
+    # Without its states as outputs, MXNet crashes on a projection.
+    more |= {"projection_size": projection, "state_outputs": True} if projection else {}
     flat = S.var("rnn_parameters", dtype=dtype)
     return S.RNN(
         data,
@@ -87,15 +88,15 @@ def _masked_softmax(axis, **more):
 
 
 _UNARY = (
-    "abs exp log sqrt reciprocal sign floor ceil sin cos tan sinh cosh tanh erf relu softsign arcsin "
-    "arccos arctan arcsinh arccosh arctanh negative sigmoid rsqrt square log2 log10 logical_not log1p "
-    "expm1 round rint fix trunc _copy BlockGrad make_loss MakeLoss "
+    "abs exp log sqrt reciprocal sign floor ceil sin cos tan sinh cosh tanh erf relu softsign "
+    "arcsin arccos arctan arcsinh arccosh arctanh negative sigmoid rsqrt square log2 log10 "
+    "logical_not log1p expm1 round rint fix trunc _copy BlockGrad make_loss MakeLoss "
     "zeros_like ones_like Flatten shape_array size_array argmax_channel"
 )
 _BINARY = (
-    "power maximum minimum mod hypot equal not_equal greater greater_equal lesser lesser_equal "
-    "logical_and logical_or logical_xor"
-).split()
+    *("power", "maximum", "minimum", "mod", "hypot", "equal", "not_equal", "greater"),
+    *("greater_equal", "lesser", "lesser_equal", "logical_and", "logical_or", "logical_xor"),
+)
 _BASIC = ("add", "sub", "mul", "div")
 _WITH_SCALAR = (*_BINARY, "plus", "minus", "mul", "div", "rminus", "rdiv", "rpower", "rmod")
 _REDUCING = {"axis": SOME_AXES, "keepdims": ANY_FLAG}

@@ -16,7 +16,11 @@ import rnnbench
 
 ODD = 'in/put "1"=é\n'
 PROOF = ["check.md", "check.npz", "check.py"]
-WITHOUT = "import runpy, sys; sys.modules.update(dict.fromkeys({!r})); runpy.run_path('out/check.py', run_name='__main__')"
+WITHOUT = """
+import runpy, sys
+sys.modules.update(dict.fromkeys({!r}))
+runpy.run_path("out/check.py", run_name="__main__")
+"""
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,7 @@ class Summary(NamedTuple):
     checked: dict[str, list[str]]
     """By format."""
     notes: list[str]
+    tolerance: float
 
 
 def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes]:
@@ -40,7 +41,7 @@ def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes
     return dict(zip(PROOF_FILES, (page, _archive(summary, records, folder), script)))
 
 
-def largest_error(records: Sequence[Record]) -> float:
+def _largest_error(records: Sequence[Record]) -> float:
     """Relative to the output's largest element, on the inputs that are not meant to be awkward."""
     errors = [
         gap / max(float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)), gap)
@@ -111,14 +112,15 @@ def _page(summary: Summary, records: Records) -> str:
         *([""] if summary.notes else []),
         "## What was compared",
         "",
-        f"The outputs, and the results of each recurrent part, against the original in MXNet {mx.__version__}. "
-        "An error is a tensor's largest difference over its largest element. The limit is 1e-4 in "
-        "float32; on awkward values, it is what rounding moves the original by, if that is more.",
+        "The outputs, and the results of each recurrent part, against the original in MXNet "
+        f"{mx.__version__}. An error is a tensor's largest difference over its largest element. "
+        f"The limit is {summary.tolerance:.0e}, or on awkward values ten times what rounding moves "
+        "the original by.",
         "",
         "| Format | Compared on | Largest error on usual values |",
         "|---|---|---|",
         *(
-            f"| {name} | {_text('; '.join(summary.checked[name]))} | {largest_error(each):.1e} |"
+            f"| {name} | {_text('; '.join(summary.checked[name]))} | {_largest_error(each):.1e} |"
             for name, each in records.items()
         ),
         "",
@@ -128,14 +130,14 @@ def _page(summary: Summary, records: Records) -> str:
     if any(None in each[0].limits for each in records.values()):
         lines += [
             "Some outputs are random, or follow a near-tie. The network was compared with fixed "
-            "functions in the place of those steps. For such an output, `check.py` checks its shape, "
-            "and that the files are the ones that were proved.",
+            "functions in the place of those steps. For such an output, `check.py` checks its "
+            "shape, and that the files are the ones that were proved.",
             "",
         ]
     lines += [
         "## To check again",
         "",
-        "`python check.py` compares the outputs with those stored in `check.npz`, and exits with 1 if "
-        "they differ. It needs only NumPy and the format's runtime.",
+        "`python check.py` compares the outputs with those stored in `check.npz`, and exits with "
+        "1 if they differ. It needs only NumPy and the format's runtime.",
     ]
     return "\n".join(lines) + "\n"

@@ -65,7 +65,7 @@ def settle_guards(graph: Graph, original: Sizes) -> None:
     for guard in guards:
         del guard.attrs[_MARK]
     for name, axis in dict.fromkeys(axes):
-        _guard_input(graph, graph.variables()[name], axis)
+        guard_input(graph, graph.variables()[name], axis)
 
 
 def _acting(guards: list[Node], longer: Graph) -> list[Node]:
@@ -81,7 +81,7 @@ def _acting(guards: list[Node], longer: Graph) -> list[Node]:
     return found
 
 
-def _guard_input(graph: Graph, variable: Node, axis: int) -> None:
+def guard_input(graph: Graph, variable: Node, axis: int) -> None:
     # On a copy, since `replace` would also replace the guard's own input.
     guard = guarded(variable.copy([]).out(), axis)
     del guard.node.attrs[_MARK]

@@ -83,7 +83,7 @@ def ask_mxnet(
 
 
 def work(environment: Environment, framework: str, asked: dict[str, Any]) -> Any:
-    """A long `question`, beside MXNet and `framework` in the first interpreter. It has no timeout."""
+    """Answers a `question` with no timeout, beside `framework` in the first interpreter."""
     variant, name = replace(_QUERY, framework=framework), next(iter(environment.interpreters))
     with _query_worker(environment, name, variant, host.default_threads()) as (pool, worker):
         for fault in pool.start([worker]).values():

@@ -33,7 +33,7 @@ def _check_free(folder: Path, names: Sequence[str], flag: str) -> None:
 
 
 def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
-    """`save` writes into a folder of ours. Only the formats that it proved are moved out of that."""
+    """`save` writes into a folder of ours. Only the formats that it proved are moved out."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     moved: list[Path] = []
     try:
