@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
@@ -14,7 +15,7 @@ from .checks.proof import Proof, Record
 from .errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
 from .free_batch import with_free_batch
 from .mxnet_api import context
-from .nodes import Array, Program
+from .nodes import Array, Program, Run
 from .readers.heads import head_before
 from .readers.loading import Model, load
 from .rewrite import variants
@@ -137,12 +138,23 @@ class _Conversion:
             checked.append("its samplers' distributions")
         if not writer.runs_in_mxnet:
             proof.check_refusals(run, sizes)
+            checked += self._against_the_fused_graph(run, proof.sizes)
         self.records[name], self._checked[name] = proof.records, checked
         return {
             "files": list(contents),
             "lines": writer.lines(shown, names),
             "checked": checked,
         }
+
+    def _against_the_fused_graph(self, run: Run, original: Sizes) -> list[str]:
+        """At the lengths that only the fused graph takes, it is what another runtime must match."""
+        graph, weights = self._program
+        if all(axis in original.free_axes() for axis in self.interface.sizes.free_axes()):
+            return []
+        proof = Proof(replace(self._model, graph=graph, weights=weights, data={}), self._ctx)
+        proof.trials[1:] = [each for each in proof.trials if not original.accepts(each.shapes)]
+        proof.check_result(run)
+        return ["other lengths, against the fused graph"] if proof.trials[1:] else []
 
     def summary(self, spec: Mapping[str, Any]) -> proof_files.Summary:
         graph, (inputs, outputs, sizes) = self._program.graph, self.interface

@@ -14,8 +14,9 @@ from ..errors import Unsupported
 from ..layout import Layout
 from ..nodes import Array
 
-OPSET = 21
-_IR_VERSION = 10
+OPSET = 18
+"""From 19 on, ONNX Runtime's AveragePool takes five times as long."""
+_IR_VERSION = 8
 LARGEST_INSIDE = 2**31 - 2**26
 """Bytes of weights. Protobuf holds 2 GB, and the nodes need room too."""
 _FAR = 2**62

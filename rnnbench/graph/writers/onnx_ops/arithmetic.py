@@ -85,8 +85,11 @@ def _leaky(b: Translator, node: Node, x: str, gamma: str = "") -> str:
         # One slope for each channel, unless the slopes have the data's own rank.
         later = len(node.inputs[0].shape) - 2 if len(node.inputs[1].shape) == 1 else 0
         return b.PRelu(x, b.reshaped(gamma, -1, *[1] * later) if later > 0 else gamma)
-    if kind in ("selu", "gelu"):
-        return b.one(kind.title(), x)
+    if kind == "selu":
+        return b.Selu(x)
+    if kind == "gelu":
+        root, one, half = map(_number(b, node), (math.sqrt(2), 1, 0.5))
+        return b.Mul(b.Mul(x, b.Add(b.Erf(b.Div(x, root)), one)), half)
     if kind == "rrelu":
         raise Unsupported("rrelu's slope is not defined outside training")
     return b.one("Elu" if kind == "elu" else "LeakyRelu", x, alpha=slope)
