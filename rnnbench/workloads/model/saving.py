@@ -61,6 +61,7 @@ def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Deliv
         if not any(_is_faster(row, cases) for row in ran):
             lines.append(f"{variant} was not shown to be faster than the original.")
     if handover.files_of(answer):
+        lines += [note for note in answer["notes"] if note not in cases[0][0].run.overview]
         lines.append(handover.proof_line(wanted["shown"]))
     return Delivery(lines, mismatches)
 
