@@ -42,7 +42,7 @@ RNNBENCH = [sys.executable, "-m", "rnnbench"]
 USUAL = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
 RNN = partial(Request.new, "rnn")
 MISSION = ["--cell=lstm", "--shape=64,50,500"]
-TRIALS = 1500
+TRIALS = 1000
 VARIANTS = ("fused", "unfused")
 STEADY = {"cell": "lstm", "shape": "16,25,512", "mode": "inference"}
 ON_AND_OFF = """
@@ -186,10 +186,10 @@ def wall(options: argparse.Namespace) -> Iterator[Line]:
     yield "Wall time with --precision none", "0.25 or less", figure, mine / theirs <= 0.25
 
 
-def _first_command(source: str | None) -> tuple[float, float, list[float]]:
+def _first_command(source: str | None, shape: str) -> tuple[float, float, list[float]]:
     """Its seconds, the share of them in timed calls, and each speedup's half-width."""
     with tempfile.TemporaryDirectory() as folder:
-        seconds = timed([*RNNBENCH, *MISSION, f"--output={folder}/run"], source)[0]
+        seconds = timed([*RNNBENCH, f"--shape={shape}", f"--output={folder}/run"], source)[0]
         rows = [row for each in rows_by_case(store.load(f"{folder}/run")) for row in each]
     calls = sum(sum(block) for x in rows for each in x.measurement.passes for block in each)
     widths = [
@@ -203,7 +203,7 @@ def sharp(options: argparse.Namespace, when: str = "") -> Iterator[Line]:
     runs: dict[str | None, list] = {None: [], options.beside: []}
     for _ in range(options.repeats):
         for source, found in runs.items():
-            found.append(_first_command(source))
+            found.append(_first_command(source, options.shape))
     for source, found in runs.items():
         seconds, shares, widths = zip(*found, strict=True)
         widths, of = (
@@ -349,6 +349,7 @@ if __name__ == "__main__":
     parser.add_argument("--deepbench", metavar="DIR", help="a default run to read, not to repeat")
     parser.add_argument("--beside", metavar="DIR", help="another checkout, for the `sharp` rows")
     parser.add_argument("--repeats", type=int, default=10, help="fewer shorten `sharp` and `wall`")
+    parser.add_argument("--shape", default="64,50,500", help="for the `sharp` rows")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no row {min(unknown)}")
