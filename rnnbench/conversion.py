@@ -63,7 +63,7 @@ def convert(given: Mapping[str, Any]) -> Conversion:
     if len(interpreters) > 1:
         raise UsageError("convert takes one --python")
     folder, shown = (
-        handover.checked_folder(what.output, what.to, "--output"),
+        handover.checked_folder(what.output, what.to, "--output", bool(found.predictor)),
         os.path.expanduser(what.output),
     )
     arguments = {"specs": cases.specs_for(what, found), "shown": shown, "ctx": "cpu", "seed": 0}
@@ -76,7 +76,9 @@ def convert(given: Mapping[str, Any]) -> Conversion:
     def save(scratch: str) -> handover.Answer:
         asked = arguments | {"formats": list(what.to), "folder": scratch}
         question = probe.question("rnnbench.graph.saving", "save", asked)
-        return dict(probe.work(environment, list(frameworks)[-1], question))
+        # A worker hides the `onnx` package unless it is started for it. It can load any other.
+        framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"
+        return dict(probe.work(environment, framework, question))
 
     answer = handover.write(folder, "--output", save)
     if "refusal" in answer:
@@ -87,7 +89,7 @@ def convert(given: Mapping[str, Any]) -> Conversion:
     files = [folder / name for name in handover.files_of(answer)]
     lines = [*found.notes, *answer["notes"]] if files else []
     for name in (each for each in outcomes if each not in failures):
-        lines += handover.success(name, answer, outcomes[name])
+        lines += handover.success(name, outcomes[name])
     if files:
         lines.append(handover.proof_line(shown))
     return Conversion(folder, files, failures, lines)

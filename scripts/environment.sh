@@ -31,8 +31,12 @@ make_venv() {
 # The tests import a small part of these packages, so compiling all of them would be wasted.
 install_for_all_tests() {
   install_once "$root/.venv-mxnet2" mxnet2 --no-compile mxnet==2.0.0b1 numpy setuptools &
+  local mxnet2=$!
+  # GluonTS's MXNet models need their own NumPy, so the pinned versions do not apply.
+  constraints=/dev/null install_once "$root/.venv-gluonts" gluonts --no-compile \
+    --editable "${root}[onnx]" 'gluonts[mxnet]==0.16.3' 'numpy==1.23.5; python_version<"3.12"' &
   install_once "$venv" all --no-compile --editable "${root}[dev,torch,onnx]"
-  wait $!
+  wait $! && wait "$mxnet2"
 }
 
 # install_once ENVIRONMENT NAME PIP_ARGUMENTS...: again only when the requirements have changed.
@@ -46,7 +50,7 @@ install_once() {
   echo "Setting up ${target#"$root"/}; this takes a minute or two, once." >&2
   [ -x "$target/bin/pip" ] && suits_mxnet "$target/bin/python" || make_venv "$target"
   "$target/bin/python" -m pip install --quiet --disable-pip-version-check \
-    --constraint "$root/scripts/constraints.txt" "$@" </dev/null >&2 || {
+    --constraint "${constraints:-$root/scripts/constraints.txt}" "$@" </dev/null >&2 || {
     echo "pip could not install into $target; mend the cause above and run this again." >&2
     exit 2
   }

@@ -1,15 +1,16 @@
-"""Writes the list of operators in docs/convert.md from the ONNX writer's own table."""
+"""Writes the list of operators in docs/convert.md from the writers' own table."""
 
 import re
 from pathlib import Path
 
-from rnnbench.graph.writers.onnx_ops import operators_by_group
+from rnnbench.graph.writers.operator_table import GROUPS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "convert.md"
 
 
 def with_operators(page: str) -> str:
-    rows = [f"| {title} | `{'` `'.join(ops)}` |\n" for title, ops in operators_by_group().items()]
+    listed = {title: "` `".join(sorted(ops, key=str.lower)) for title, ops in GROUPS.items()}
+    rows = [f"| {title} | `{ops}` |\n" for title, ops in listed.items()]
     table = "".join(["| Kind | Operators |\n|---|---|\n", *rows])
     return re.sub(r"(?<=<!-- operators -->\n)(\|.*\n)*", table, page, count=1)
 

@@ -1,10 +1,10 @@
 """Builds real recurrent graphs from public packages, with random weights, and converts each.
 
-    python -m venv real && real/bin/pip install '.[onnx]' numpy==1.23.5 'gluonts[mxnet]==0.16.3' \
-        cython wheel pillow pyyaml portalocker sacrebleu sacremoses
+    python -m venv real && real/bin/pip install '.[onnx,torch]' numpy==1.23.5 \
+        'gluonts[mxnet]==0.16.3' cython wheel pillow pyyaml portalocker sacrebleu sacremoses
     real/bin/pip install --no-deps --no-build-isolation gluonnlp==0.10.0 cnocr==1.2.3 \
         gluoncv==0.10.5.post0 sockeye==1.18.106
-    real/bin/python scripts/real_models.py [NAME...] [--keep DIR]
+    real/bin/python scripts/real_models.py [NAME...] [--to torch] [--keep DIR]
 
 Beside `convert`'s own proof, each file is compared here with the original, run by MXNet's executor
 at three batch sizes. That comparison shares no code with rnnbench.
@@ -13,6 +13,7 @@ at three batch sizes. That comparison shares no code with rnnbench.
 import argparse
 import collections
 import collections.abc
+import runpy
 import sys
 import tempfile
 import time
@@ -274,7 +275,24 @@ def in_mxnet(symbol: S.Symbol, weights: dict, inputs: dict) -> list:
     return [x.asnumpy() for x in symbol.bind(mx.cpu(), arguments, aux_states=states).forward()]
 
 
-def trial(name: str, folder: Path) -> str:
+def converted(to: str, folder: Path) -> Callable[[dict], list]:
+    if to == "onnx":
+        session = onnxruntime.InferenceSession(folder / "model.onnx")
+        return lambda given: session.run(
+            None, {x.name: given[x.name] for x in session.get_inputs()}
+        )
+    import torch
+
+    model = runpy.run_path(str(folder / "model.py"))["load"]().requires_grad_(False)
+
+    def run(given: dict) -> list:
+        outputs = model(**{name: torch.tensor(x) for name, x in given.items()})
+        return [x.numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    return run
+
+
+def trial(name: str, to: str, folder: Path) -> str:
     random, (symbol, all_shapes) = np.random.RandomState(0), MODELS[name]()
 
     def shapes(batch: int) -> dict:
@@ -285,12 +303,12 @@ def trial(name: str, folder: Path) -> str:
     symbol.save(str(folder / "net-symbol.json"))
     mx.nd.save(str(folder / "net-0000.params"), weights)
     began = time.perf_counter()
-    rnnbench.convert(folder, shapes(BATCH), to="onnx", output=folder / "out")
+    rnnbench.convert(folder, shapes(BATCH), to=to, output=folder / "out")
     seconds, error = time.perf_counter() - began, 0.0
-    session = onnxruntime.InferenceSession(folder / "out/model.onnx")
+    run = converted(to, folder / "out")
     for batch in (1, BATCH, 7):
         inputs = values(shapes(batch), random)
-        got = session.run(None, {x.name: inputs[x.name] for x in session.get_inputs()})
+        got = run(inputs)
         if name.endswith("fixed-batch"):  # the original takes one sample as a whole batch of it
             rows = ({"ids": np.tile(row, (BATCH, 1))} for row in inputs["ids"])
             wanted = [np.stack([in_mxnet(symbol, weights, x)[0][:, 0] for x in rows], axis=1)]
@@ -306,13 +324,14 @@ def trial(name: str, folder: Path) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
+    parser.add_argument("--to", choices=["onnx", "torch"], default="onnx")
     parser.add_argument("--keep", metavar="DIR", help="leave the files there")
     options, failures = parser.parse_args(), 0
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         for each in options.names or MODELS:
             try:
-                outcome = trial(each, Path(options.keep or scratch, each))
+                outcome = trial(each, options.to, Path(options.keep or scratch, each))
             except Exception as problem:
                 outcome, failures = f"FAILED: {type(problem).__name__}: {problem}", failures + 1
             print(f"| {each} | {outcome} |", flush=True)

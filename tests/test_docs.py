@@ -5,7 +5,6 @@ import runpy
 import shlex
 import sys
 
-import needs
 import pytest
 from needs import ROOT
 from running import cli
@@ -64,8 +63,7 @@ def test_the_findings_account_for_every_deepbench_case():
     assert int(measured[2]) + int(estimated[2]) == 177
 
 
-def test_the_list_of_operators_is_the_onnx_writers():
-    needs.packages("onnx", "onnxruntime")
+def test_the_list_of_operators_is_the_writers():
     page = (ROOT / "docs/convert.md").read_text()
     assert "`SequenceLast`" in page.partition("<!-- operators -->")[2]
     assert runpy.run_path(str(ROOT / "scripts/operators_page.py"))["with_operators"](page) == page

@@ -16,7 +16,7 @@ from running import cli
 from rnnbench.workloads.registry import WORKLOADS
 
 PACKAGE = ROOT / "rnnbench"
-FRAMEWORKS = {"mxnet", "torch", "onnx", "onnxruntime"}
+FRAMEWORKS = {"mxnet", "torch", "safetensors", "gluonts", "onnx", "onnxruntime"}
 # Each may import only what stands before it.
 LAYERS = [
     *("errors", "units", "text", "values", "options", "graph", "gluon", "worker", "results"),

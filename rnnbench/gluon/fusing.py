@@ -12,7 +12,7 @@ from rnnbench.graph.checks.proof import Proof
 from rnnbench.graph.errors import Mismatch, ModelError, summarize
 from rnnbench.graph.mxnet_api import gluon_array, mx
 from rnnbench.graph.network import load_into
-from rnnbench.graph.nodes import Array, Program, Run
+from rnnbench.graph.nodes import Array, Program, Run, input_names
 from rnnbench.graph.operators import shared_statistics
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
@@ -66,7 +66,7 @@ class _Fusing:
         arrays = list(live.leaves(examples))
         self._block, self._training, self._ctx = block, training, arrays[0].context
         self._values = {
-            name: each.asnumpy() for name, each in zip(live.input_names(len(arrays)), arrays)
+            name: each.asnumpy() for name, each in zip(input_names(len(arrays)), arrays)
         }
         unused = iter(self._values)
         self._names = live.mapped(lambda _: next(unused), examples)

@@ -42,9 +42,7 @@ def axis_names(graph: Graph, sizes: Sizes) -> dict[Axis, str]:
 def size_limits(sizes: Sizes) -> Iterator[tuple[Group, int, int | None]]:
     """The smallest and largest size of each group that the graph does not take at all sizes."""
     for group in sizes.groups:
-        size = sizes.size(group[0])
-        tried = range(1, min(size, _MOST_TRIES) + 1)
-        low = next((n for n in tried if _may_take(sizes, group, n)), tried[-1])
+        low = _smallest(sizes, group)
         high = _largest(sizes, group) if sizes.is_limited(group[0]) else None
         if low > 1 or high:
             yield group, low, high
@@ -56,6 +54,21 @@ def _may_take(sizes: Sizes, group: Group, size: int) -> bool:
     equal = [x for x in sizes.groups if x is not group and sizes.size(x[0]) == sizes.size(group[0])]
     others += [sizes.resized(each, size) for each in equal]
     return any(sizes.accepts(sizes.resized(group, size, each)) for each in others)
+
+
+def _smallest(sizes: Sizes, group: Group) -> int:
+    """Small sizes are tried one by one, since a graph may take only multiples."""
+    taken = sizes.size(group[0])
+    tried = range(1, min(taken, _MOST_TRIES) + 1)
+    if found := next((n for n in tried if _may_take(sizes, group, n)), 0):
+        return found
+    refused = tried[-1]
+    if taken > refused and not _may_take(sizes, group, taken + 1):
+        return refused  # with gaps between the sizes that it takes, halving could skip one
+    while taken - refused > 1:
+        middle = (taken + refused) // 2
+        refused, taken = (refused, middle) if _may_take(sizes, group, middle) else (middle, taken)
+    return taken
 
 
 def _largest(sizes: Sizes, group: Group) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, Protocol, Sequence
 
 import numpy as np
 
@@ -23,6 +23,29 @@ def load_into(block: Any, weights: Mapping[str, Array], ctx: Any, training: bool
     parameters.load_dict(arrays, ctx, cast_dtype=True, dtype_source="saved")
 
 
+class Trainer(Protocol):
+    """A forward and a backward pass, with the results under the original's names."""
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]: ...
+
+    def gradients(self) -> dict[str, Array]: ...
+
+    def input_gradients(self) -> dict[str, Array]: ...
+
+    def statistics(self) -> dict[str, Array]: ...
+
+
+def head_gradient(seed: int, number: int, shape: Sequence[int]) -> Array:
+    return seeded.uniform(seed, f"head {number}", tuple(shape), "float32", -1, 1)
+
+
+def without_gradient(graph: Graph) -> set[str]:
+    """MXNet leaves the gradient of a length unwritten, and may refuse that of an id."""
+    nodes = graph.nodes()
+    whole = [*map(lengths_of, nodes), *(x.inputs[0] for x in nodes if x.op == "Embedding")]
+    return {x.name for x in upstream(filter(None, whole))}
+
+
 class Network:
     def __init__(self, program: Program, ctx: Any, training: bool, static: bool = False) -> None:
         self._ctx, self._training = ctx, training
@@ -37,10 +60,8 @@ class Network:
         self._statistics = {name: program.weights[name] for name in updated}
         load_into(self.block, program.weights, ctx, training)
         self.block.hybridize(static_alloc=static, static_shape=static)
-        # MXNet leaves the gradient of a length unwritten, and may refuse that of an id.
-        whole = [*map(lengths_of, nodes), *(x.inputs[0] for x in nodes if x.op == "Embedding")]
-        self._without_gradient = {x.name for x in upstream(filter(None, whole))}
-        self._cancelled = _cancelled_biases(program.graph)
+        self._without_gradient = without_gradient(program.graph)
+        self._cancelled = cancelled_biases(program.graph)
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
         self._head_gradients: list[Any] = []
@@ -52,9 +73,7 @@ class Network:
     def seed_head_gradients(self, seed: int) -> None:
         """Takes a forward step, to learn the outputs' shapes."""
         self._pristine = [
-            mx.nd.array(
-                seeded.uniform(seed, f"head {n}", x.shape, "float32", -1, 1), self._ctx, x.dtype
-            )
+            mx.nd.array(head_gradient(seed, n, x.shape), self._ctx, x.dtype)
             for n, x in enumerate(self._forward())
         ]
         self._head_gradients = [each.copy() for each in self._pristine]
@@ -104,7 +123,7 @@ class Network:
         }
 
 
-def _cancelled_biases(graph: Graph) -> set[str]:
+def cancelled_biases(graph: Graph) -> set[str]:
     """A norm takes away the bias before it, whose gradient is then nothing but rounding."""
     return {
         layer.inputs[2].node.name

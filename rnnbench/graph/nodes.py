@@ -137,6 +137,11 @@ def variable(name: str, shape: Shape, dtype: str, is_weight: bool = False) -> Va
     return node.out()
 
 
+def input_names(count: int) -> list[str]:
+    """As Gluon's `export` names a block's arguments."""
+    return ["data"] if count == 1 else [f"data{index}" for index in range(count)]
+
+
 def resolved(value: Value, replacements: Mapping[Value, Value]) -> Value:
     while value in replacements:
         value = replacements[value]
@@ -223,6 +228,10 @@ class Graph:
             self._ordered = list(self.heads), upstream(self.heads)
         return self._ordered[1]
 
+    def forget_order(self) -> None:
+        """For whoever has changed a node's inputs."""
+        self._ordered = [], []
+
     def variables(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes() if node.op == VARIABLE}
 
@@ -259,7 +268,7 @@ class Graph:
         """In place. What is put in may itself read values that are replaced."""
         if not replacements:
             return
-        self._ordered = [], []
+        self.forget_order()
         self.heads = [resolved(value, replacements) for value in self.heads]
         pending, seen = list(self.heads), set()
         while pending:

@@ -15,7 +15,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     **{op: {"axis": 0} for op in ("stack", "SequenceMask", "SequenceLast")},
     **{op: {"axis": 1} for op in ("SliceChannel", "_split_v2")},
     **{op: {"dim": 1} for op in ("Concat", "_rnn_param_concat")},
-    **{op: {"fix_gamma": True, "eps": 1e-3} for op in _BATCH_NORMS},
+    **{op: {"fix_gamma": True, "eps": 1e-3, "momentum": 0.9} for op in _BATCH_NORMS},
     **{op: {"num_group": 1} for op in _CONVOLUTIONS},
     **{op: {"axis": -1, "is_ascend": True} for op in ("sort", "argsort")},
     **{op: {"step": 1, "repeat": 1} for op in ("_arange", "_contrib_arange_like")},

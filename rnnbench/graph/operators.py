@@ -64,6 +64,10 @@ def lengths_of(node: Node) -> Value | None:
     return node.inputs[1] if node.op == "softmax" and node.inputs[1:] else None
 
 
+def running_statistics(graph: Graph) -> list[Node]:
+    return [x.node for node in graph.nodes() if "BatchNorm" in node.op for x in node.inputs[3:]]
+
+
 def shared_statistics(graph: Graph) -> list[Node]:
     """The batch norms that update the same running statistics as another does."""
     by_mean: dict[Value, list[Node]] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence, cast
 
 from .axes import BATCH, axis_names
 from .checks import proof_files
@@ -15,14 +15,14 @@ from .checks.proof import Proof, Record
 from .errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
 from .free_batch import with_free_batch
 from .mxnet_api import context
-from .nodes import Array, Program, Run
-from .readers.heads import head_before
+from .nodes import Array, Axis, Program, Run
+from .readers.heads import head_before, replaced_losses
 from .readers.loading import Model, load
 from .rewrite import variants
 from .rewrite.fuse import fuse
 from .shapes import annotate, symbol_of
 from .sizes import Sizes, input_shapes
-from .writers import FORMATS, Interface, Writer
+from .writers import FORMATS, Interface, TrainingWriter, Writer, predictor_files
 
 
 def save(
@@ -35,17 +35,13 @@ def save(
     try:
         conversion = _Conversion([load(spec, seed) for spec in specs], context(ctx))
         answers = {name: conversion.attempt(name, folder, shown) for name in formats}
-        if conversion.records:
-            contents = proof_files.contents(
-                conversion.summary(specs[0]), conversion.records, folder
-            )
-            _write(contents, folder)
+        shared = conversion.shared_files(specs[0], folder)
+        _write(shared, folder)
     except _CannotStore as error:
         return {"problem": str(error)}
     except (ModelError, Unsupported) as error:
         return {"refusal": str(error), "patterns": getattr(error, "patterns", None)}
-    takes = conversion.interface.sizes.describe()
-    return {"formats": answers, "takes": takes, "notes": conversion.notes}
+    return {"formats": answers, "files": list(shared), "notes": conversion.notes}
 
 
 class _CannotStore(Exception):
@@ -55,44 +51,57 @@ class _CannotStore(Exception):
 def _write(contents: Mapping[str, bytes], folder: str) -> None:
     for name, content in contents.items():
         try:
+            Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         except OSError as error:
             raise _CannotStore(f"cannot write {name}: {error.strerror}") from None
 
 
+class _Form(NamedTuple):
+    """The fused graph for one mode, and what it takes."""
+
+    program: Program
+    interface: Interface
+    axes: dict[Axis, str]
+
+
 class _Conversion:
     def __init__(self, models: list[Model], ctx: Any) -> None:
-        model, *self._swept = models
-        self._ctx, self._given = ctx, model.graph
-        self.notes = [*model.notes, *ignored_options(model.graph, False, ctx)]
+        self._model, *self._swept = models
+        self._ctx, self._given = ctx, self._model.graph
+        self.notes = [*self._model.notes, *ignored_options(self._given, False, ctx)]
         self.records: dict[str, list[Record]] = {}
         self._checked: dict[str, list[str]] = {}
-        if not model.graph.input_names():
+        self._forms: dict[str, _Form] = {}
+        """Of the formats that were proved."""
+        if not self._given.input_names():
             raise ModelError("the graph's outputs depend on no input")
-        self._adopt(model)
-        if BATCH not in self._axes.values():
+        self._inference = self._form(False)
+        if BATCH not in self._inference.axes.values():
             self._free_the_batch()
 
-    def _adopt(self, model: Model) -> None:
-        self._model = model
-        self._program = variants.fused(Program(model.graph, model.weights), False)
-        graph = self._program.graph
+    def _form(self, for_training: bool) -> _Form:
+        program = variants.fused(Program(self._model.graph, self._model.weights), for_training)
+        graph = program.graph
         annotate(graph)
-        inputs = sorted(graph.input_names(), key=self._given.input_names().index)
+        order = [*(self._model.predictor.fields if self._model.predictor else ())]
+        inputs = sorted(graph.input_names(), key=[*order, *self._given.input_names()].index)
         taken, outputs = {*graph.variables()}, []
         for name in symbol_of(self._given).list_outputs():
             while name in taken:
                 name += "_"
             taken.add(name)
             outputs.append(name)
-        self.interface = Interface(inputs, outputs, Sizes(graph))
-        self._axes = axis_names(graph, self.interface.sizes)
+        interface = Interface(inputs, outputs, Sizes(graph), replaced_losses(self._model.notes))
+        return _Form(program, interface, axis_names(graph, interface.sizes))
 
     def _free_the_batch(self) -> None:
+        inputs, _, sizes, _ = self._inference.interface
         batches = (part.batch for part in fuse(self._given, False)[1] if part.batch)
-        batch = next(batches, self.interface.sizes.example[self.interface.inputs[0]][0])
+        batch = next(batches, sizes.example[inputs[0]][0])
         if freed := with_free_batch(self._model, batch, self._ctx):
-            self._adopt(freed[0])
+            self._model = freed[0]
+            self._inference = self._form(False)
         self.notes.append(freed[1] if freed else "The graph fixes its batch, and so do the files.")
 
     def attempt(self, name: str, folder: str, shown: str) -> dict[str, Any]:
@@ -106,11 +115,23 @@ class _Conversion:
             return {"refusal": str(error), "head": head}
         except Unsupported as error:
             return {"refusal": str(error)}
+        except (_CannotStore, ModelError):
+            raise
+        except Exception as error:  # a fault of ours, or of a runtime
+            return {"refusal": summarize(error)}
 
     def _proved(self, name: str, folder: str, shown: str) -> dict[str, Any]:
         writer: Writer = FORMATS[name].load()(self._ctx)
-        graph, (names, _, sizes), ctx = self._program.graph, self.interface, self._ctx
-        contents = writer.contents(self._program, self.interface)
+        form = self._form(True) if writer.trains else self._inference
+        names = form.interface.inputs
+        if extra := set(names) - set(self._inference.interface.inputs):
+            raise Unsupported(f"only training reads its input {min(extra)}")
+        predictor = self._model.predictor
+        if predictor and not writer.runs_in_mxnet:
+            predictor_files.check_leaves_mxnet(predictor)
+        contents = writer.contents(form.program, form.interface)
+        if predictor and writer.runs_in_mxnet:
+            contents.update(predictor_files.for_mxnet(predictor, form.program, names))
         _write(contents, folder)
         made: dict[str, Any] = {}
         try:
@@ -121,10 +142,24 @@ class _Conversion:
         def run(inputs: Mapping[str, Array]) -> Sequence[Array]:
             return writer.call(made, {each: inputs[each] for each in names})
 
+        self.records[name], self._checked[name] = self._check(writer, form, run)
+        self._forms[name] = form
+        return {
+            "files": list(dict.fromkeys(Path(each).parts[0] for each in contents)),
+            "lines": predictor_files.lines(shown, name)
+            if predictor
+            else writer.lines(shown, names),
+            "checked": self._checked[name],
+            "takes": form.interface.sizes.describe(),
+        }
+
+    def _check(self, writer: Writer, form: _Form, run: Run) -> tuple[list[Record], list[str]]:
+        """Gives the trials of `run`, and the name of everything that was compared."""
+        graph, sizes, ctx = form.program.graph, form.interface.sizes, self._ctx
         proof = Proof(self._model, ctx)
         proof.keep_to(sizes)
         proof.check_new_sizes(graph)
-        proof.check_rewrite(False, False, writer.in_memory)
+        proof.check_rewrite(writer.trains, False, writer.in_memory)
         proof.check_result(run)
         swept = [
             x
@@ -133,37 +168,71 @@ class _Conversion:
         ]
         for model in swept:
             Proof(model, ctx, example_only=True).check_result(run)
-        checked = [*proof.passed, *(["the swept sizes"] if swept else [])]
+        records, checked = proof.records, [*proof.passed, *(["the swept sizes"] if swept else [])]
         if check_samplers(graph, ctx, writer.in_memory):
             checked.append("its samplers' distributions")
         if not writer.runs_in_mxnet:
             proof.check_refusals(run, sizes)
-            checked += self._against_the_fused_graph(run, proof.sizes)
-        self.records[name], self._checked[name] = proof.records, checked
-        return {
-            "files": list(contents),
-            "lines": writer.lines(shown, names),
-            "checked": checked,
-        }
+            checked += self._against_the_fused_graph(form, run, proof.sizes)
+        if writer.trains:
+            checked += self._in_training(proof, cast(TrainingWriter, writer))
+        return records, checked
 
-    def _against_the_fused_graph(self, run: Run, original: Sizes) -> list[str]:
+    def _in_training(self, proof: Proof, writer: TrainingWriter) -> list[str]:
+        try:
+            proof.check_training(writer.trainer)
+        except Mismatch:
+            raise
+        except ModelError as error:
+            self.notes.append(f"Gradients were not compared, since {error}.")
+            return []
+        if ignored := set(ignored_options(self._given, True, self._ctx)) - set(self.notes):
+            self.notes += [
+                f"{x.partition(', in the original')[0]}. PyTorch does not." for x in ignored
+            ]
+        if not proof.records:
+            self.notes.append("Gradients were not compared: a batch norm had one value to average.")
+        return ["gradients in training"] if proof.records else []
+
+    def _against_the_fused_graph(self, form: _Form, run: Run, original: Sizes) -> list[str]:
         """At the lengths that only the fused graph takes, it is what another runtime must match."""
-        graph, weights = self._program
-        if all(axis in original.free_axes() for axis in self.interface.sizes.free_axes()):
+        graph, weights = form.program
+        if original.accepts(form.interface.sizes.distinct):
             return []
         proof = Proof(replace(self._model, graph=graph, weights=weights, data={}), self._ctx)
         proof.trials[1:] = [each for each in proof.trials if not original.accepts(each.shapes)]
         proof.check_result(run)
         return ["other lengths, against the fused graph"] if proof.trials[1:] else []
 
-    def summary(self, spec: Mapping[str, Any]) -> proof_files.Summary:
-        graph, (inputs, outputs, sizes) = self._program.graph, self.interface
+    def shared_files(self, spec: Mapping[str, Any], folder: str) -> dict[str, bytes]:
+        """Those that go with all the formats that were proved."""
+        if not self.records:
+            return {}
+        found = proof_files.contents(self._summary(spec), self.records, folder)
+        (graph, _), interface, _ = self._inference
+        if self._model.predictor and (formats := list(self.records.keys() - {"mxnet"})):
+            around = self._model.predictor, graph, interface.inputs, formats
+            found.update(predictor_files.without_mxnet(*around))
+        return found
+
+    def _summary(self, spec: Mapping[str, Any]) -> proof_files.Summary:
+        graph, (inputs, outputs, sizes, _) = (
+            self._inference.program.graph,
+            self._inference.interface,
+        )
         notes = list(self.notes)
         if any(x.op == "Dropout" or (x.op == "RNN" and x.number("p")) for x in self._given.nodes()):
-            notes.append("The files are for inference, where dropout does nothing.")
-        shapes = {
-            k: [self._axes.get((k, n), x) for n, x in enumerate(sizes.example[k])] for k in inputs
-        }
+            fixed = [name for name, form in self._forms.items() if form is self._inference]
+            notes += [
+                f"The {x} files are for inference, where dropout does nothing." for x in fixed
+            ]
+
+        def size(axis: Axis) -> object:
+            """Free only if it is in every format."""
+            is_free = all(axis in form.axes for form in self._forms.values())
+            return self._inference.axes.get(axis, sizes.size(axis)) if is_free else sizes.size(axis)
+
+        shapes = {k: [size((k, n)) for n, _ in enumerate(sizes.example[k])] for k in inputs}
         return proof_files.Summary(
             original=Path(spec["graph"]).name,
             inputs={name: (graph.variables()[name].dtype, shapes[name]) for name in inputs},

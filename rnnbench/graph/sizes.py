@@ -33,7 +33,7 @@ def set_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> Graph:
     return graph
 
 
-class _Inference:
+class Inference:
     """Tells whether a graph takes given shapes. It builds one symbol for all questions."""
 
     def __init__(self, graph: Graph) -> None:
@@ -41,7 +41,7 @@ class _Inference:
         reshapes = [node for node in nodes if node.op == "Reshape"]
         self._reshapes = [(node.inputs[0], node.out()) for node in reshapes]
         loops = [Loop(node) for node in nodes if node.op == "_foreach"]
-        self._loops = [(loop, _Inference(loop.body)) for loop in loops]
+        self._loops = [(loop, Inference(loop.body)) for loop in loops]
         watched = [*graph.heads, *itertools.chain(*self._reshapes)]
         watched += [value for loop in loops for value in loop.bound.values()]
         self._watched = list(dict.fromkeys(watched))
@@ -80,7 +80,7 @@ class Sizes:
         """Axes of size 1 that may also have the size of a group."""
         self.unchecked: list[Axis] = []
         """Fixed axes at which MXNet would not notice another size."""
-        self._inference = _Inference(graph)
+        self._inference = Inference(graph)
         seen = {size for node in graph.nodes() for shape in node.shapes.values() for size in shape}
         self._factors = _new_primes(seen - {0})
         for axes in self._ungrouped():

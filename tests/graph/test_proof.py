@@ -93,7 +93,7 @@ def saved(symbol, *shapes, as_onnx=True):
     specs = [spec | {"inputs": {"data": shape}} for shape in shapes]
     name = "onnx" if as_onnx else "mxnet"
     answer = saving.save(specs, [name], "out", "out", "cpu", 0)
-    return {"mismatch": "", "takes": answer["takes"], **answer["formats"][name]}
+    return {"mismatch": "", **answer["formats"][name]}
 
 
 @pytest.fixture
@@ -112,15 +112,16 @@ def test_ids_that_are_not_clipped_are_caught(translations, monkeypatch):
     embedded = S.Embedding(S.var("data"), input_dim=9, output_dim=4)
     symbol = last_state(list(S.split(embedded, 3, axis=0, squeeze_axis=True)))
     assert "ids of -1 and past the vocabulary" in saved(symbol, (3, 2))["checked"]
-    plain = translations["Embedding"]._replace(write=lambda b, _, ids, x: b.Gather(x, b.whole(ids)))
-    monkeypatch.setitem(translations, "Embedding", plain)
+    monkeypatch.setitem(translations, "Embedding", lambda b, _, ids, x: b.Gather(x, b.whole(ids)))
     assert "on ids of -1" in saved(symbol, (3, 2))["mismatch"]
 
 
 @pytest.mark.parametrize("get_prob", [False, True])
 def test_a_sampler_with_another_distribution_is_caught(translations, monkeypatch, get_prob):
     right = translations["_sample_multinomial"]
-    wrong = right._replace(write=lambda b, node, x: right.write(b, node, b.Softmax(x)))
+
+    def wrong(b, node, x):
+        return right(b, node, b.Softmax(x))
 
     symbol = S.sample_multinomial(S.softmax(last_state()), get_prob=get_prob)
     assert "its samplers' distributions" in saved(symbol, (3, 2, 4))["checked"]

@@ -28,5 +28,11 @@ def mxnet2():
     return str(python)
 
 
+def gluonts():
+    python = ROOT / ".venv-gluonts/bin/python"
+    _require(python.exists(), "GluonTS")
+    return str(python)
+
+
 def chromium():
     return _require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")

@@ -11,6 +11,7 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import json
+import runpy
 import sys
 from pathlib import Path
 from typing import Any, Callable, Iterator, List
@@ -46,7 +47,23 @@ def load_mxnet(names: list[str]) -> Run:
     return run
 
 
-RUNTIMES = {"onnx": ("onnxruntime", load_onnx), "mxnet": ("mxnet", load_mxnet)}
+def load_torch(names: list[str]) -> Run:
+    import torch
+
+    model = runpy.run_path(str(HERE / "model.py"))["load"]().requires_grad_(False)
+
+    def run(inputs: list[Any]) -> list[Any]:
+        outputs = model(*map(torch.tensor, inputs))
+        return [each.numpy() for each in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    return run
+
+
+RUNTIMES = {
+    "onnx": ("onnxruntime", load_onnx),
+    "mxnet": ("mxnet", load_mxnet),
+    "torch": ("torch", load_torch),
+}
 
 
 def gap(got: Any, wanted: Any) -> float:

@@ -15,9 +15,15 @@ from ..shapes import annotate
 
 DRAWS = 20_000
 _FALSE_ALARM = 1e-9
+_TAIL_LIMIT = 8
+"""In standard deviations. It is that high since every point of every row is a test."""
 # Each sampler is tried with every row at once. A row's first is below its second, as bounds are.
-_PARAMETERS = ((0.2, 0.7), (0.5, 3.0), (4.0, 9.0))
-_COUNTS_AND_CHANCES = ((1.0, 0.7), (3.0, 0.2), (9.0, 0.5))
+_PARAMETERS = ((0.2, 0.7), (0.5, 3.0), (4.0, 9.0), (0.05, 1e3), (1.0, 2.0), (11.0, 12.0))
+_WIDE = {
+    "_sample_gamma": ((1.001, 1e-3), (60.0, 0.1), (3e3, 5.0), (1e5, 1e-5)),
+    "_sample_poisson": ((0.003, 0.0), (9.9, 0.0), (10.0, 0.0), (150.0, 0.0), (5e3, 0.0)),
+}
+_COUNTS_AND_CHANCES = ((1.0, 0.7), (3.0, 0.2), (9.0, 0.5), (40.0, 0.05))
 _PROBABILITIES = ((0.9, 0.05, 0.05, 0.0), (0.1, 0.2, 0.3, 0.4), (0.0, 0.0, 0.5, 0.5))
 
 
@@ -31,20 +37,29 @@ def check_samplers(graph: Graph, ctx: Any, load: Callable[[Program], Run]) -> in
             if drawn.shape != right.shape:
                 raise Mismatch(f"{node.name} draws shape {drawn.shape}, and should {right.shape}")
             columns = zip(*(x.reshape(DRAWS, -1).T[:64] for x in (drawn, right)))
-            gap = max(distance(*pair) for pair in columns)
+            gap, surprise = map(max, zip(*(distances(*pair) for pair in columns)))
             # The bound of the two-sample Kolmogorov-Smirnov test.
             if gap > math.sqrt(math.log(2 / _FALSE_ALARM) / DRAWS):
                 raise Mismatch(f"{node.name} draws from another distribution, by {gap:.0%}")
+            if surprise > _TAIL_LIMIT:
+                raise Mismatch(f"{node.name} draws from another distribution, in a tail")
     return len(kinds)
 
 
-def distance(a: Array, b: Array) -> float:
-    """The largest gap between two samples' distribution functions."""
-    # Rounded, since a discrete value may differ in its last digit between two runtimes.
-    a, b = (np.sort(np.round(each.astype("float64"), 4)) for each in (a, b))
-    points = np.concatenate([a, b])
-    below_a, below_b = (np.searchsorted(each, points, "right") / each.size for each in (a, b))
-    return float(np.abs(below_a - below_b).max())
+def distances(a: Array, b: Array) -> tuple[float, float]:
+    """The largest gap between two samples' distribution functions, and the least likely one.
+
+    The second is in standard deviations, which are small in the tails.
+    """
+    # To 16 bits, since a discrete value may differ in its last digit between two runtimes.
+    mantissas, exponents = np.frexp(np.stack([a, b]).astype("float64"))
+    rounded = np.ldexp(np.round(mantissas * 2**16), exponents - 16)
+    # Kernels differ in whether they flush a value that is this small to zero.
+    a, b = np.sort(np.where(np.abs(rounded) < 1e-30, 0, rounded))
+    below_a, below_b = (np.searchsorted(each, np.concatenate([a, b]), "right") for each in (a, b))
+    gaps, both = np.abs(below_a - below_b), below_a + below_b
+    rarer = np.maximum(np.minimum(both, 2 * a.size - both), 1)
+    return float(gaps.max() / a.size), float((gaps / np.sqrt(rarer)).max())
 
 
 def _samplers(graph: Graph) -> Iterator[Node]:
@@ -61,7 +76,7 @@ def _alone(node: Node) -> tuple[Program, dict[str, Array]]:
         rows = [np.array(_PROBABILITIES)]
     else:
         table = _COUNTS_AND_CHANCES if node.op == "_sample_negative_binomial" else _PARAMETERS
-        rows = list(np.array(table).T)
+        rows = list(np.array([*table, *_WIDE.get(node.op, ())]).T)
     inputs = {}
     for number, (value, row) in enumerate(zip(node.inputs, rows)):
         inputs[f"data{number}"] = np.stack([row] * DRAWS).astype(value.node.dtype or "float32")

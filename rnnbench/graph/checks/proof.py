@@ -9,10 +9,10 @@ from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from .. import seeded
-from ..errors import Mismatch, ModelError, summarize
-from ..network import Network
+from ..errors import InputRefused, Mismatch, ModelError, summarize
+from ..network import Network, Trainer
 from ..nodes import Array, Graph, Program, Run, inherited
-from ..operators import is_sampler
+from ..operators import is_sampler, running_statistics
 from ..readers.loading import Model
 from ..rewrite import variants
 from ..rewrite.guards import new_sizes
@@ -21,7 +21,7 @@ from ..sizes import Sizes, shapes_text
 from . import instrumented
 from .choices import heads_after_choices
 from .compare import TOLERANCES, difference
-from .randomness import is_random_node
+from .randomness import is_random_node, make_repeatable, stop_operator_dropout
 from .trials import Trial, trials
 
 Results = Dict[str, Array]
@@ -30,6 +30,8 @@ _Side = Callable[[Mapping[str, Array]], Results]
 _NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
 """A relative change that is about what rounding does."""
 _NOISE_MARGIN = 10
+GRADIENT_TOLERANCE = 5e-3
+"""Between two frameworks. A ReLU whose input rounds to the other side of 0 changes a gradient."""
 
 
 class _Reference(NamedTuple):
@@ -121,6 +123,30 @@ class Proof:
             tried[:1] if example_only else tried,
         )
 
+    def check_training(self, trainer: Callable[[Program | None], Trainer]) -> None:
+        """Compares another framework's outputs and gradients in training, on the usual values.
+
+        At a tie, as between zeros, two frameworks may pass a gradient on differently.
+        """
+        graph, names = self._model.graph.copy(), instrumented.output_names(self._model.graph)
+        stop_operator_dropout(graph, True)
+        fixed, rewritten = graph.copy(), None
+        make_repeatable(fixed, True)
+        original = Program(fixed, self._model.weights)
+        if heads_after_choices(graph) or any(is_random_node(x, False) for x in graph.nodes()):
+            original, names = instrumented.checked_program(self._model, variants.original, True)
+            rewritten = instrumented.checked_program(self._model, variants.fused, True)[0]
+        usual = [each for each in self.trials if not each.is_awkward]
+        # MXNet's CPU kernels keep the biased variance, and PyTorch, like cuDNN, the unbiased.
+        variances = {f"the statistic {x.name}" for x in running_statistics(graph)[1::2]}
+        self._compare(
+            partial(_all_results, trainer(rewritten), names),
+            self._side(reference := _Reference(original, names, True, drawn=variances)),
+            reference,
+            [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
+            across_frameworks=True,
+        )
+
     def check_new_sizes(self, fused: Graph) -> None:
         """Where the original refuses a size there is nothing to compare with, only the graph."""
         for group, longer in new_sizes(fused, self.sizes):
@@ -148,8 +174,15 @@ class Proof:
         return partial(_all_results, network, side.names)
 
     def _compare(
-        self, candidate: _Side, original: _Side, reference: _Reference, tried: Sequence[Trial]
+        self,
+        candidate: _Side,
+        original: _Side,
+        reference: _Reference,
+        tried: Sequence[Trial],
+        across_frameworks: bool = False,
     ) -> None:
+        """`across_frameworks` is for gradients, whose rounding a deep network can magnify."""
+        tolerance = max(TOLERANCES[self._model.dtype], GRADIENT_TOLERANCE * across_frameworks)
         scales: dict[str, float] = {}
         self.records = []
         for trial in tried:
@@ -162,6 +195,8 @@ class Proof:
                 continue  # the original does not take this input, so nothing is promised
             try:
                 got = candidate(trial.inputs)
+            except InputRefused:
+                continue
             except Exception as error:  # as may another runtime
                 raise Mismatch(f"it fails {when}: {summarize(error)}") from error
             gaps: dict[str, _Excess] = {}
@@ -171,13 +206,14 @@ class Proof:
                     raise Mismatch(f"{name} is {found} {when}, and should be {_form(right)}")
                 gap, scale = difference(got[name], right, finite_only=True)
                 # An output that saturates to nearly 0 is judged by its size on the example.
-                limit = TOLERANCES[self._model.dtype] * max(scale, scales.setdefault(name, scale))
+                limit = tolerance * max(scale, scales.setdefault(name, scale))
                 gaps[name] = _Excess(gap, limit)
             excesses = {
                 k: x for k, x in gaps.items() if x.gap > x.limit and k not in reference.drawn
             }
             # On the user's own example, only a flipped choice is put down to rounding.
-            if trial is not tried[0] or all(name in reference.chosen for name in excesses):
+            is_strict = trial is tried[0] and not across_frameworks
+            if not is_strict or all(name in reference.chosen for name in excesses):
                 excesses = self._beyond_rounding(excesses, reference, trial)
             for name, (gap, limit) in excesses.items():
                 raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
@@ -238,7 +274,7 @@ def _named(names: Sequence[str], run: Run, inputs: Mapping[str, Array]) -> Resul
     return dict(zip(names, run(inputs)))
 
 
-def _all_results(network: Network, names: Sequence[str], inputs: Mapping[str, Array]) -> Results:
+def _all_results(network: Trainer, names: Sequence[str], inputs: Mapping[str, Array]) -> Results:
     """In training, with the gradients of weights and inputs, and the running statistics."""
     outputs = network.run(inputs)
     gradients = {**network.gradients(), **network.input_gradients()}

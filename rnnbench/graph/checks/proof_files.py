@@ -13,7 +13,7 @@ import numpy as np
 
 from ..mxnet_api import mx
 from ..writers import FORMATS, PROOF_FILES
-from .proof import Record
+from .proof import GRADIENT_TOLERANCE, Record
 
 _MOST_BYTES = 2**26
 _LISTED = 12
@@ -52,11 +52,18 @@ def _largest_error(records: Sequence[Record]) -> float:
     return max(errors, default=0.0)
 
 
+def _key(record: Record, earlier: Sequence[Record]) -> tuple[str, int]:
+    return record.trial.name, sum(x.trial.name == record.trial.name for x in earlier)
+
+
 def _archive(summary: Summary, records: Records, folder: str) -> bytes:
     """Arrays go by number and names by JSON, since a name may hold anything."""
     arrays: dict[str, Any] = {}
     trials: list[dict[str, Any]] = []
-    for same in zip(*records.values()):
+    # A format may refuse a size that another takes, so only the trials of all are stored.
+    by_key = [{_key(x, each[:n]): x for n, x in enumerate(each)} for each in records.values()]
+    for key in (x for x in by_key[0] if all(x in each for each in by_key)):
+        same = [each[key] for each in by_key]
         given = [same[0].trial.inputs[name] for name in summary.inputs]
         if (
             trials
@@ -125,6 +132,13 @@ def _page(summary: Summary, records: Records) -> str:
         ),
         "",
     ]
+    if any("gradients in training" in each for each in summary.checked.values()):
+        lines += [
+            "In training, the outputs, the running means and each gradient were compared under "
+            f"the original's names, within {GRADIENT_TOLERANCE:.0e}, with a fixed factor in the "
+            "place of each dropout.",
+            "",
+        ]
     if not any(x.trial.name == "your data" for each in records.values() for x in each):
         lines += ["`--data FILE.npz` adds your real inputs to these.", ""]
     if any(None in each[0].limits for each in records.values()):

@@ -61,10 +61,18 @@ def drop_losses(graph: Graph) -> list[str]:
     if losses:
         # If the graph has other outputs, take those for its prediction.
         rest = [head for head in graph.heads if head not in losses]
+        # Their BlockGrad only kept them out of the loss, and would now stop all training.
+        rest = [head.inputs[0] if head.op == "BlockGrad" else head for head in rest]
         graph.heads = rest or list(dict.fromkeys(x for loss in losses for x in _scored(loss)))
         names = ", ".join(head.node.name for head in graph.heads[:4])
-        notes[""] = f"Replaced the {losses[0].op} loss with {names}; --head picks other outputs."
+        kind = next((x.op for x in upstream(losses) if x.op in _WITH_LABELS), losses[0].op)
+        notes[""] = f"Replaced the {kind} loss with {names}; --head picks other outputs."
     return list(notes.values())
+
+
+def replaced_losses(notes: Sequence[str]) -> tuple[str, ...]:
+    """The operators that the notes of `drop_losses` name."""
+    return tuple(x for note in notes for x in re.findall(r"^Replaced the (\w+) loss", note))
 
 
 def _prediction(node: Node) -> tuple[Value, str] | None:

@@ -71,11 +71,6 @@ def mapped(function: Callable[[Any], Any], nested: Any) -> Any:
     return None if nested is None else function(nested)
 
 
-def input_names(count: int) -> list[str]:
-    """As `export` names them."""
-    return ["data"] if count == 1 else [f"data{index}" for index in range(count)]
-
-
 def blocks(block: Any) -> Iterator[Any]:
     """The block, and all below it down to those that are hybridized."""
     yield block
@@ -152,13 +147,17 @@ def trace(block: Any, names: Sequence[Any], mode: Mode = INFERENCE) -> Traced:
     return Traced(graph, inputs, outputs, weights)
 
 
-def export(block: Any, names: Sequence[Any], prefix: str, modes: Container[str]) -> None:
+def export(block: Any, names: Sequence[Any], prefix: str, modes: Container[str]) -> Traced:
     """To a path of our own."""
     wanted = {"inference": INFERENCE, "training": TRAINING}
     traced, *others = (trace(block, names, mode) for name, mode in wanted.items() if name in modes)
     if any(each.structure != traced.structure for each in others):
         raise ModelError("the block has another graph in training; measure one mode at a time")
+    for name, parameter in block.collect_params().items():
+        if parameter.grad_req == "null" and name in traced.graph.variables():
+            traced.graph.variables()[name].attrs["__lr_mult__"] = "0"  # a graph's way to freeze
     with open(f"{prefix}-symbol.json", "w", encoding="utf-8") as file:
         json.dump(traced.graph.to_json(), file)
     arrays = {name: mx.nd.array(x, mx.cpu(), x.dtype) for name, x in traced.weights.items()}
     mx.nd.save(f"{prefix}-0000.params", arrays)
+    return traced

@@ -16,7 +16,8 @@ from ..mxnet_api import IS_V2, mx
 from ..nodes import VARIABLE, Array, Graph, collector_paused
 from ..operators import REARRANGING
 from ..shapes import annotate, annotate_with_states
-from . import real_data, saved
+from . import predictor as predictors
+from . import predictor_shapes, real_data, saved
 from .heads import flatten_softmaxes
 from .weights import likely_weights, match_weights, seeded_weights
 
@@ -39,6 +40,8 @@ class Model:
     notes: list[str] = field(default_factory=list)
     data: Mapping[str, Array] = field(default_factory=dict)
     """Real inputs for the checks, at any sizes."""
+    predictor: predictors.Predictor | None = None
+    """The GluonTS predictor whose network this is."""
 
     @property
     def dtype(self) -> str:
@@ -96,10 +99,15 @@ def _model(
     path = spec.get("data")
     data = real_data.read(content[path], path) if path else {}
     own = {name: array.shape for name, array in data.items()}
+    around = predictors.read(spec["predictor"], content) if spec.get("predictor") else None
+    if around:
+        names = predictors.name_inputs(around, graph, names, [*own, *spec["inputs"]])
     shapes = {**_by_input(graph, names, own), **_by_input(graph, names, spec["inputs"])}
     weights = None
     if path := spec["weights"]:
         weights = match_weights(graph, saved.read_weights(content[path], path), shapes, path)
+    if around:
+        shapes.update(_predictor_shapes(around, graph, weights or {}, shapes))
     if unused := set(shapes) - set(graph.variables()):
         notes.append(f"The outputs do not need {', '.join(sorted(unused))}.")
     data = {name: array for name, array in data.items() if name in graph.variables()}
@@ -118,8 +126,29 @@ def _model(
         model = complete(graph, weights, shapes, arrays, seed)
         notes.append("The saved initial states are for another batch, so they become inputs.")
     check_values(model.graph, arrays)
-    model.notes, model.data = notes, data
+    model.notes, model.data, model.predictor = notes, data, around
     return model
+
+
+def _predictor_shapes(
+    around: predictors.Predictor,
+    graph: Graph,
+    weights: Mapping[str, Array],
+    given: Mapping[str, Any],
+) -> dict[str, list[int]]:
+    batch = next((shape[0] for shape in given.values()), around.parameters["batch_size"])
+    transformation, known = (
+        around.documents[predictors.TRANSFORMATION],
+        {k: tuple(x) for k, x in given.items()},
+    )
+    found = predictor_shapes.input_shapes(
+        transformation, around.fields, graph, weights, known, batch
+    )
+    patterns = {k: ",".join(str(n or "FEATURES") for n in x) for k, x in found.items() if 0 in x}
+    if patterns:
+        listed = ", ".join(f"{name} ({pattern})" for name, pattern in patterns.items())
+        raise MissingShapes(f"only your dataset knows the shape of {listed}", patterns)
+    return found
 
 
 def check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:

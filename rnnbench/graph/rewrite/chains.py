@@ -68,7 +68,7 @@ def find_chains(graph: Graph, steps: list[Step]) -> list[Chain]:
     readers, heads = graph.readers(), set(graph.heads)
     for chain in chains:
         chain.padding = find_padding(chain.steps, readers, heads)
-        chain.reason = chain.reason or _inner_read(chain, readers, heads)
+        chain.reason = chain.reason or inner_read(chain, readers, heads)
     _break_cycles(graph, [each for each in chains if not each.reason])
     return chains + _lone_steps([each.steps[0] for each in linked if len(each.steps) == 1], steps)
 
@@ -127,7 +127,7 @@ def _cut_at_feedback(graph: Graph, chains: list[Chain]) -> Iterator[Chain]:
             yield replace(chain, steps=chain.steps[cut:], reason=_FEEDS_ITSELF)
 
 
-def _inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]) -> str:
+def inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]) -> str:
     """The operator gives each step's output and the last cell state, and nothing else."""
     own = {node for step in chain.steps for node in step.nodes}
     for step in chain.steps:

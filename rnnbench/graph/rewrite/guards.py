@@ -36,6 +36,20 @@ def _remove(graph: Graph, guards: list[Node]) -> None:
     graph.replace({guard.out(): guard.inputs[0].inputs[0] for guard in guards})
 
 
+def without_guards(graph: Graph) -> Graph:
+    """A copy, for a format that checks its inputs' sizes in another way."""
+    copy = graph.copy()
+    reshapes = (node for node in copy.nodes() if node.op == "Reshape")
+    _remove(copy, [x for x in reshapes if _is_guard(x)])
+    return copy
+
+
+def _is_guard(node: Node) -> bool:
+    split = node.inputs[0].node
+    is_named = "_must_have_size_" in split.name and node.name == f"{split.name}_done"
+    return is_named and split.op == "Reshape" and split.inputs[0].shape == node.out().shape
+
+
 def new_sizes(graph: Graph, original: Sizes) -> Iterator[tuple[Group, Graph]]:
     """Each group that the graph can change and the original cannot, with a copy at another size."""
     sizes = Sizes(graph)

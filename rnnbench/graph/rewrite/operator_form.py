@@ -17,12 +17,12 @@ def fuse_chain(chain: Chain) -> dict[Value, Value]:
     """What replaces each step's output, and the last cell state."""
     first, last = chain.steps[0], chain.steps[-1]
     over_time = zip(*map(chain.inputs, chain.steps))
-    sequences = [apply("stack", *map(_flat, x), num_args=len(x), axis=0) for x in over_time]
+    sequences = [apply("stack", *map(as_rows, x), num_args=len(x), axis=0) for x in over_time]
     sequence = join(sequences, 2)
     operator = apply(
         "RNN",
         _with_padding_marked(sequence, chain.padding.lengths) if chain.padding else sequence,
-        _parameters(chain),
+        flat_parameters(chain),
         *(apply("expand_dims", state, axis=0) for state in chain.initial_states),
         name=f"{first.output.node.name}_fused",
         mode=first.mode,
@@ -56,11 +56,11 @@ def join(values: Sequence[Value], axis: int) -> Value:
     return apply("Concat", *values, num_args=len(values), dim=axis) if values[1:] else values[0]
 
 
-def _flat(value: Value) -> Value:
+def as_rows(value: Value) -> Value:
     return value if len(value.shape) == 2 else apply("Flatten", value)
 
 
-def _parameters(chain: Chain) -> Value:
+def flat_parameters(chain: Chain) -> Value:
     """The operator's flat vector: the input's weights, the state's, then the two biases."""
     step, state = chain.steps[0], chain.initial_states[0]
     hidden, dtype = step.output.shape[1], step.output.node.dtype or "float32"

@@ -109,6 +109,23 @@ _RESET = _times(_gate("reset"), "product")
 _VANILLA = any_of(_tanh("sum"), activated("relu", "sum"))
 
 
+def gate_names(output: Value) -> dict[Value, str]:
+    """If `output` is an LSTM's or a GRU's, what its values are usually called."""
+    names = {
+        "admit": "input_gate",
+        "forget": "forget_gate",
+        "emit": "output_gate",
+        "keep": "update_gate",
+        "candidate": "candidate",
+        "new": "candidate",
+        "after": "c",
+    }
+    for found in (x for pattern in (_LSTM, _GRU) for x in matches(pattern, output)):
+        values = {key: x if isinstance(x, Value) else x[0] for key, x in found.items()}
+        return {output: "h", **{values[key]: name for key, name in names.items() if key in values}}
+    return {}
+
+
 def _readings(output: Value, constants: Container[Node]) -> Iterator[Step]:
     """The ways to read `output` as the result of one step."""
 

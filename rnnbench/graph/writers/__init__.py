@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Sequence
 from ..nodes import Array, Program, Run
 
 if TYPE_CHECKING:
+    from ..network import Trainer
     from ..sizes import Sizes
 
 
@@ -18,6 +19,8 @@ class Interface(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     sizes: Sizes
+    losses: tuple[str, ...] = ()
+    """The operators of the original's loss, which the files do not have."""
 
 
 class Writer(Protocol):
@@ -25,6 +28,9 @@ class Writer(Protocol):
 
     runs_in_mxnet: bool
     """If so, it refuses the shapes that the graph refuses, and that needs no check."""
+
+    trains: bool
+    """If so, it is given the graph as training needs it, and is a `TrainingWriter`."""
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
         """By file name."""
@@ -37,6 +43,11 @@ class Writer(Protocol):
 
     def in_memory(self, program: Program) -> Run:
         """Runs another graph in this format, without files."""
+
+
+class TrainingWriter(Writer, Protocol):
+    def trainer(self, program: Program | None) -> Trainer:
+        """Of the model that was written, with a fixed factor for each dropout, or of `program`."""
 
 
 class Format(NamedTuple):
@@ -57,8 +68,11 @@ FORMATS = {
         ".mxnet_files", "MxnetFiles", ("fused-symbol.json", "fused-0000.params"), "mxnet"
     ),
     "onnx": Format(".onnx_file", "OnnxFile", ("model.onnx", "model.onnx.data"), "onnxruntime"),
+    "torch": Format(".torch_files", "TorchFiles", ("model.py", "model.safetensors"), "torch"),
 }
 PROOF_FILES = ("check.md", "check.npz", "check.py")
+PREDICTOR_FOLDER, PREDICTOR_FILES = "predictor", ("predictor.py", "predictor.json")
+"""For a GluonTS predictor: beside the `mxnet` format, and beside any other."""
 
 
 def literal(value: Any) -> str:

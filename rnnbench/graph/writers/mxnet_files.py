@@ -20,20 +20,13 @@ _RESTORE_BOOL = "import numpy; numpy.bool = bool  # MXNet needs this under NumPy
 
 
 class MxnetFiles:
-    runs_in_mxnet = True
+    runs_in_mxnet, trains = True, False
 
     def __init__(self, ctx: Any) -> None:
         self._ctx = ctx
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
-        symbol = symbol_of(program.graph)
-        auxiliary = set(symbol.list_auxiliary_states())
-        arrays = {
-            ("aux:" if name in auxiliary else "arg:") + name: array
-            for name, array in program.weights.items()
-            if name in program.graph.variables()
-        }
-        return {GRAPH: symbol.tojson().encode(), WEIGHTS: _params_file(arrays)}
+        return dict(zip((GRAPH, WEIGHTS), graph_and_weights(program)))
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
         graph, weights = (literal(str(Path(folder, each))) for each in (GRAPH, WEIGHTS))
@@ -52,6 +45,17 @@ class MxnetFiles:
 
     def in_memory(self, program: Program) -> Run:
         return Network(program, self._ctx, False, static=True).run
+
+
+def graph_and_weights(program: Program) -> tuple[bytes, bytes]:
+    symbol, variables = symbol_of(program.graph), program.graph.variables()
+    auxiliary = set(symbol.list_auxiliary_states())
+    arrays = {
+        ("aux:" if name in auxiliary else "arg:") + name: array
+        for name, array in program.weights.items()
+        if name in variables
+    }
+    return symbol.tojson().encode(), _params_file(arrays)
 
 
 def _params_file(arrays: Mapping[str, Array]) -> bytes:

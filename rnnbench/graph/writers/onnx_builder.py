@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
 from functools import partial
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
@@ -43,7 +44,7 @@ class Builder:
         self.nodes: list[Any] = []
         self.constants: dict[str, Array] = {}
         self._names = (f"{prefix}_{number}" for number in itertools.count())
-        self._small: dict[tuple[str, str], str] = {}
+        self._stored: dict[Any, str] = {}
 
     def __getattr__(self, op: str) -> Callable[..., str]:
         if not op[0].isupper():
@@ -54,16 +55,17 @@ class Builder:
         return list(itertools.islice(self._names, count))
 
     def constant(self, array: Array) -> str:
-        name = next(self._names)
-        self.constants[name] = array
-        return name
+        """Equal ones are stored once, as a decoder's steps have the same weights."""
+        key = hashlib.sha256(array.tobytes()).digest(), array.shape, array.dtype
+        if key not in self._stored:
+            self._stored[key] = next(self._names)
+            self.constants[self._stored[key]] = array
+        return self._stored[key]
 
     def scalar(self, value: Any, dtype: str) -> str:
-        """Or a short list. Equal ones are stored once."""
-        if (key := (repr(value), dtype)) not in self._small:
-            with np.errstate(all="ignore"):
-                self._small[key] = self.constant(np.array(value).astype(dtype))
-        return self._small[key]
+        """Or a short list."""
+        with np.errstate(all="ignore"):
+            return self.constant(np.array(value).astype(dtype))
 
     def integers(self, *values: int) -> str:
         return self.scalar(values, "int64")

@@ -13,6 +13,9 @@ from onnx import helper
 from ..axes import axis_names, size_limits
 from ..errors import CannotWrite, Unsupported, summarize
 from ..nodes import Array, Program, Run, Value
+from ..rewrite.fold import fold_weights
+from ..rewrite.lags import shorten_lags
+from ..rewrite.single_steps import with_step_operators
 from ..shapes import annotate
 from ..sizes import Sizes
 from . import FORMATS, Interface, literal
@@ -24,16 +27,18 @@ _PROVIDERS = ["CPUExecutionProvider"]
 
 def export(program: Program, interface: Interface | None = None) -> dict[str, bytes]:
     """The files by name. Every size that is free in the graph is free in them."""
-    graph = program.graph
-    annotate(graph)
-    variables, sizes = graph.variables(), interface.sizes if interface else Sizes(graph)
+    given = program.graph
+    annotate(given)
+    sizes = interface.sizes if interface else Sizes(given)
+    graph, weights = _tuned(program, sizes)
+    variables = {**given.variables(), **graph.variables()}
     prefix = "value"
     while any(
         x.startswith(prefix) for x in (*variables, *(interface.outputs if interface else ()))
     ):
         prefix = f"_{prefix}"
-    b = Translator(graph, program.weights, sizes, prefix)
-    b.constants.update({k: program.weights[k] for k, x in variables.items() if x.is_weight})
+    b = Translator(graph, weights, sizes, prefix)
+    b.constants.update(weights)
     guarded = _guarded(b)
     results = b.translate(
         graph, {node: guarded.get(name, name) for name, node in variables.items()}
@@ -42,13 +47,13 @@ def export(program: Program, interface: Interface | None = None) -> dict[str, by
         raise CannotWrite("ONNX", [(node.op, node.name, why) for node, why in b.problems])
     names = interface.outputs if interface else b.new_names(len(results))
     b.nodes += [helper.make_node("Identity", [x], [name]) for x, name in zip(results, names)]
-    axes = axis_names(graph, sizes)
+    axes = axis_names(given, sizes)
     inputs = {
         name: (
             variables[name].dtype,
             [axes.get((name, n), x) for n, x in enumerate(sizes.example[name])],
         )
-        for name in (interface.inputs if interface else graph.input_names())
+        for name in (interface.inputs if interface else given.input_names())
     }
     by_sizes = {(sizes.size(x), sizes.size(x, sizes.distinct)): name for x, name in axes.items()}
 
@@ -61,6 +66,16 @@ def export(program: Program, interface: Interface | None = None) -> dict[str, by
     if not data:  # the checker would look for the file
         onnx.checker.check_model(model)
     return {MODEL: model.SerializeToString(), **({DATA: data} if data else {})}
+
+
+def _tuned(program: Program, sizes: Sizes) -> Program:
+    """With the rewrites that pay in ONNX Runtime, and not in MXNet."""
+    graph = shorten_lags(program.graph, sizes)
+    if all(x.dtype == "float32" for x in program.weights.values()):
+        graph = with_step_operators(graph, sizes)
+    weights = fold_weights(graph, program.weights)
+    annotate(graph)
+    return Program(graph, weights)
 
 
 def _guarded(b: Translator) -> dict[str, str]:
@@ -99,7 +114,7 @@ def open_files(files: Mapping[str, bytes], options: Any = None) -> Any:
 
 
 class OnnxFile:
-    runs_in_mxnet = False
+    runs_in_mxnet = trains = False
 
     def __init__(self, ctx: Any) -> None:
         """It runs on the CPU."""

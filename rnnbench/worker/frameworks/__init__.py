@@ -29,7 +29,9 @@ FRAMEWORKS = {
         ("MXNET_ENGINE_TYPE=NaiveEngine",),
     ),
     "numpy": Needs(("numpy",), "run `pip install 'numpy<2'` there"),
-    "torch": Needs(("torch",), "run `pip install torch` there", ("OMP_PROC_BIND=true",), (), True),
+    "torch": Needs(
+        ("torch",), "run `pip install torch safetensors` there", ("OMP_PROC_BIND=true",), (), True
+    ),
     "onnxruntime": Needs(
         ("onnxruntime", "onnx"),
         "run `pip install onnxruntime onnx` there",

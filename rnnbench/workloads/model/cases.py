@@ -57,7 +57,10 @@ def specs_for(options: SourceOptions, found: files.ModelFiles) -> list[Spec]:
         "arrays": arrays,
         **({"data": stored_path(options.data)} if options.data else {}),
     }
-    paths = filter(None, (*map(common.get, ("graph", "weights", "data")), *arrays.values()))
+    if found.predictor:
+        common["predictor"] = {path.name: stored_path(path) for path in found.predictor}
+    others = *arrays.values(), *common.get("predictor", {}).values()
+    paths = filter(None, (*map(common.get, ("graph", "weights", "data")), *others))
     common["digests"] = {path: files.digest(path) for path in paths}
     points = _points({**given, **arrays})
     return [{**common, "inputs": shapes, "swept": swept} for shapes, swept in points]

@@ -9,15 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from rnnbench.errors import UsageError
+from rnnbench.graph.readers.predictor import CONFIG, NESTING, PARAMETERS, PREFIX, TRANSFORMATION
+from rnnbench.graph.writers import literal
 
 _SUFFIX = "-symbol.json"
 _LARGEST_GRAPH_BYTES = 2**28
+_PREDICTOR_GRAPH = f"{PREFIX}{_SUFFIX}"
+_PREDICTOR_FILES = [PARAMETERS, TRANSFORMATION, NESTING, CONFIG]
 
 
 class ModelFiles(NamedTuple):
     graph: Path
     weights: Path | None
     notes: list[str]
+    predictor: tuple[Path, ...] = ()
+    """The other files of a GluonTS predictor."""
 
     @property
     def name(self) -> str:
@@ -33,6 +39,8 @@ def find_files(given: str, params: str | None) -> ModelFiles:
     path = Path(os.path.expanduser(given))
     if path.suffix == ".params" and path.is_file():
         params, path = params or str(path), path.with_name(re.sub(r"-\d+$", "", path.stem))
+    if predictor := _predictor_files(path):
+        return find_files(str(path / _PREDICTOR_GRAPH), params)._replace(predictor=predictor)
     graph = _find_graph(path)
     if graph.stat().st_size > _LARGEST_GRAPH_BYTES:
         raise UsageError(f"{graph} is larger than {_LARGEST_GRAPH_BYTES >> 20} MB, the limit")
@@ -41,6 +49,23 @@ def find_files(given: str, params: str | None) -> ModelFiles:
     if not os.path.isfile(os.path.expanduser(params)):
         raise UsageError(f"--params {params} is not a file")
     return ModelFiles(graph, Path(os.path.expanduser(params)), [])
+
+
+def _predictor_files(folder: Path) -> tuple[Path, ...]:
+    """Empty unless the folder is one that `predictor.serialize` wrote."""
+    found = tuple(filter(os.path.isfile, (folder / name for name in _PREDICTOR_FILES)))
+    has_graph = os.path.isfile(folder / _PREDICTOR_GRAPH)
+    if not has_graph and os.path.isfile(folder / "prediction_net-network.json"):
+        raise UsageError(
+            f"{folder} is a GluonTS predictor that names its classes and holds no graph, so "
+            "loading it would run them. If you trust it, run this in Python, with your dataset:\n"
+            "from pathlib import Path\n"
+            "from gluonts.model.predictor import Predictor\n"
+            "import rnnbench\n"
+            f"predictor = Predictor.deserialize(Path({literal(str(folder))}))\n"
+            'rnnbench.convert(predictor, dataset, to="onnx", output="out")'
+        )
+    return found if has_graph and [x.name for x in found[:2]] == _PREDICTOR_FILES[:2] else ()
 
 
 def _listed(folder: Path, suffix: str) -> list[Path]:

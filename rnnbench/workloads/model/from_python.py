@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnnbench.errors import UsageError
+from rnnbench.graph.nodes import input_names
 from rnnbench.options import parse
 from rnnbench.values import is_whole
 from rnnbench.workloads.model.options import ModelOptions
@@ -18,8 +19,13 @@ from rnnbench.workloads.model.options import ModelOptions
 def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]:
     """The options `model` and `inputs`, with anything new written into `folder`."""
     is_path = isinstance(model, str | os.PathLike)
+    if hasattr(getattr(model, "prediction_net", None), "collect_params"):
+        return _predictor_files(model, inputs, folder)
     if not is_path and not hasattr(model, "collect_params"):
-        raise UsageError(f"a model is a path or a HybridBlock, not a {type(model).__name__}")
+        raise UsageError(
+            "a model is a path, a HybridBlock or a GluonTS predictor with an MXNet network, not a "
+            f"{type(model).__name__}"
+        )
     if not is_path:
         # This loads MXNet, which whoever holds a block has loaded already.
         live = importlib.import_module("rnnbench.graph.readers.live")
@@ -34,6 +40,17 @@ def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]
     if isinstance(inputs, Mapping):
         inputs = {k: _stored(v, folder / f"{n}.npy") for n, (k, v) in enumerate(inputs.items())}
     return {"model": model, "inputs": inputs}
+
+
+def _predictor_files(predictor: Any, dataset: Any, folder: Path) -> dict[str, Any]:
+    # This loads GluonTS, which whoever holds a predictor has loaded already.
+    reader = importlib.import_module("rnnbench.graph.readers.live_predictor")
+    try:
+        shapes, batches = reader.export(predictor, dataset, folder)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    np.savez(folder / "batches.npz", **batches)
+    return {"model": folder, "inputs": shapes, "data": folder / "batches.npz"}
 
 
 def _named(inputs: Any, live: Any) -> tuple[list[Any], Mapping[str, Any]]:
@@ -54,7 +71,7 @@ def _named(inputs: Any, live: Any) -> tuple[list[Any], Mapping[str, Any]]:
         return len(given) - 1
 
     positions = numbered([inputs] if is_one(inputs) else inputs)
-    names = live.input_names(len(given))
+    names = input_names(len(given))
     return live.mapped(names.__getitem__, positions), dict(zip(names, given, strict=True))
 
 

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import shlex
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from rnnbench.errors import UsageError
-from rnnbench.graph.writers import FORMATS, PROOF_FILES
+from rnnbench.graph.writers import FORMATS, PREDICTOR_FILES, PREDICTOR_FOLDER, PROOF_FILES
 from rnnbench.results.store import writing
 from rnnbench.values import stored_path
 
@@ -17,13 +18,17 @@ Answer = dict[str, Any]
 """What `graph.saving.save` gives."""
 
 
-def checked_folder(folder: str, formats: Iterable[str], flag: str) -> Path:
+def checked_folder(folder: str, formats: Iterable[str], flag: str, is_predictor: bool) -> Path:
     """Raises UsageError, before any work is done, if the files could not go there."""
     path = Path(stored_path(folder))
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise UsageError(f"{flag} cannot write in {nearest}")
-    _check_free(path, [*(x for name in formats for x in FORMATS[name].files), *PROOF_FILES], flag)
+    names = [*PROOF_FILES]
+    for name in formats:
+        around = [PREDICTOR_FOLDER] if name == "mxnet" else PREDICTOR_FILES
+        names += [*FORMATS[name].files, *(around if is_predictor else ())]
+    _check_free(path, names, flag)
     return path
 
 
@@ -49,7 +54,7 @@ def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
                 moved = []
     finally:
         for path in moved:
-            path.unlink(missing_ok=True)
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         for path in made:
             with contextlib.suppress(OSError):  # only an empty folder is removed
                 path.rmdir()
@@ -58,7 +63,7 @@ def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
 
 def files_of(answer: Answer) -> list[str]:
     names = [name for each in answer.get("formats", {}).values() for name in each.get("files", ())]
-    return [*names, *PROOF_FILES] if names else []
+    return [*names, *answer.get("files", ())]
 
 
 def failure(outcome: Answer) -> str:
@@ -73,9 +78,9 @@ def failure(outcome: Answer) -> str:
     return str(outcome.get("refusal", "")) + head
 
 
-def success(name: str, answer: Answer, outcome: Answer) -> list[str]:
+def success(name: str, outcome: Answer) -> list[str]:
     return [
-        f"Saved {name}, which takes {answer['takes']}. A size given as a number is fixed.",
+        f"Saved {name}, which takes {outcome['takes']}. A size given as a number is fixed.",
         f"Loaded it again and checked it on {'; '.join(outcome['checked'])}. To load it:",
         *outcome["lines"],
     ]

@@ -12,7 +12,7 @@ from rnnbench.workloads.base import Surroundings
 from rnnbench.workloads.model import handover
 from rnnbench.workloads.model.files import ModelFiles
 
-_FORMATS = {"fused": "mxnet", "onnxruntime": "onnx"}
+_FORMATS = {"fused": "mxnet", "torch": "torch", "onnxruntime": "onnx"}
 """By variant. A later one's worker can also write the earlier ones."""
 
 
@@ -22,15 +22,16 @@ def request(
     """Checks, before anything is measured, that there will be something to save and room for it."""
     if folder is None:
         return {}
+    formats = [name for variant, name in _FORMATS.items() if variant in surroundings.variants]
     obstacles = {
         "the model's weights, and none were found; try --params FILE": found.weights is None,
         "verification; leave out --no-verify": not surroundings.verify,
         "inference, which the files are for; try --mode both": "inference" not in modes,
-        "fused or onnxruntime among --variants": not set(_FORMATS) & set(surroundings.variants),
+        "fused, onnxruntime or torch among --variants": not formats,
     }
     for obstacle in (text for text, present in obstacles.items() if present):
         raise UsageError(f"--save needs {obstacle}")
-    path = handover.checked_folder(folder, _FORMATS.values(), "--save")
+    path = handover.checked_folder(folder, formats, "--save", bool(found.predictor))
     return {"folder": str(path), "shown": os.path.expanduser(folder)}
 
 
@@ -57,7 +58,7 @@ def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Deliv
             if "mismatch" in outcome:
                 mismatches |= {(row.case.id, row.index): reason for row in ran}
             continue
-        lines += handover.success(variant, answer, outcome)
+        lines += handover.success(variant, outcome)
         if not any(_is_faster(row, cases) for row in ran):
             lines.append(f"{variant} was not shown to be faster than the original.")
     if handover.files_of(answer):

@@ -17,5 +17,12 @@ VARIANTS = [
     _mxnet("original", module=".model.mxnet_task:original", stepwise=True),
     _mxnet("unfused", module=".model.mxnet_task:unfused", stepwise=True),
     Variant("onnxruntime", "onnxruntime", ".model.onnx_task:OnnxModel", preload=LAZY_MXNET),
+    Variant(
+        "torch",
+        "torch",
+        ".model.torch_task:TorchModel",
+        frozenset({"training"}),
+        preload=LAZY_MXNET,
+    ),
 ]
 REFERENCE = _mxnet("reference", module=".model.mxnet_task:reference", stepwise=True)

@@ -3,22 +3,13 @@
 from . import arithmetic, indexing, layers, recurrent, reductions, samplers, shapes
 from .translator import TRANSLATIONS
 
-GROUPS = {
-    "Recurrent": recurrent,
-    "Layers": layers,
-    "Arithmetic": arithmetic,
-    "Reductions": reductions,
-    "Shapes": shapes,
-    "Indexing": indexing,
-    "Samplers": samplers,
-}
-
-
-def operators_by_group() -> "dict[str, list[str]]":
-    """For the manual."""
-    return {
-        title: sorted(
-            (k for k, x in TRANSLATIONS.items() if x.module == module.__name__), key=str.lower
-        )
-        for title, module in GROUPS.items()
-    }
+__all__ = [
+    "TRANSLATIONS",
+    "arithmetic",
+    "indexing",
+    "layers",
+    "recurrent",
+    "reductions",
+    "samplers",
+    "shapes",
+]

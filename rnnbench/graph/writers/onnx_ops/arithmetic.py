@@ -7,6 +7,7 @@ from typing import Callable
 
 from ...errors import Unsupported
 from ...nodes import Node
+from ..operator_table import BINARY, IDENTITIES, SCALAR_FIRST, UNARY
 from .translator import Translator, translates
 
 Number = Callable[[float], str]
@@ -37,7 +38,7 @@ def _truncate(b: Translator, x: str, number: Number) -> str:
     return b.Mul(b.Sign(x), b.Floor(b.Abs(x)))
 
 
-def _log1p(b: Translator, x: str, number: Number) -> str:
+def log1p(b: Translator, x: str, number: Number) -> str:
     """The last factor undoes the rounding of 1 + x, which would lose a small x."""
     total = b.Add(x, number(1))
     kept = b.Sub(total, number(1))
@@ -55,7 +56,7 @@ _FORMULAS: dict[str, Callable[[Translator, str, Number], str]] = {
     "log2": lambda b, x, number: b.Div(b.Log(x), number(math.log(2))),
     "log10": lambda b, x, number: b.Div(b.Log(x), number(math.log(10))),
     "logical_not": lambda b, x, number: b.CastLike(b.Equal(x, number(0)), x),
-    "log1p": _log1p,
+    "log1p": log1p,
     "expm1": _expm1,
     "round": _round,
     "rint": _rint,
@@ -68,7 +69,7 @@ def _number(b: Translator, node: Node) -> Number:
     return lambda value: b.scalar(value, node.inputs[0].dtype)
 
 
-@translates(*_NAMED, *_FORMULAS, "Activation")
+@translates(*UNARY)
 def _unary(b: Translator, node: Node, x: str) -> str:
     name = node.attrs["act_type"] if node.op == "Activation" else node.op
     if name in _FORMULAS:
@@ -105,7 +106,7 @@ def _clip(b: Translator, node: Node, x: str) -> str:
     return b.Clip(x, *map(_number(b, node), (node.number("a_min"), node.number("a_max"))))
 
 
-@translates("_copy", "BlockGrad", "make_loss", "MakeLoss")
+@translates(*IDENTITIES)
 def _identity(b: Translator, node: Node, x: str) -> str:
     return x
 
@@ -160,22 +161,14 @@ _BINARY: dict[str, str | Callable[..., str]] = {
     "lesser_equal": _compared("LessOrEqual"),
     **{f"logical_{name.lower()}": _compared(name) for name in ("And", "Or", "Xor")},
 }
-_BASIC = ("add", "sub", "mul", "div")
-_IN_SCALAR_NAMES = {**{name: name for name in _BINARY}, "add": "plus", "sub": "minus"}
-_OF_ARRAYS = {
-    **{f"broadcast_{name}": name for name in _BINARY},
-    **{f"{'elemwise' if name in _BASIC else ''}_{name}": name for name in _BINARY},
-}
-_SCALAR_LAST = {f"_{spelled}_scalar": name for name, spelled in _IN_SCALAR_NAMES.items()}
-_SCALAR_FIRST = {f"_r{_IN_SCALAR_NAMES[x]}_scalar": x for x in ("sub", "div", "power", "mod")}
 
 
-@translates(*_OF_ARRAYS, *_SCALAR_LAST, *_SCALAR_FIRST)
+@translates(*BINARY)
 def _binary(b: Translator, node: Node, x: str, y: str = "") -> str:
     if not y:
         y = b.scalar(node.number("scalar"), node.inputs[0].dtype)
-        x, y = (y, x) if node.op in _SCALAR_FIRST else (x, y)
-    how = _BINARY[{**_OF_ARRAYS, **_SCALAR_LAST, **_SCALAR_FIRST}[node.op]]
+        x, y = (y, x) if node.op in SCALAR_FIRST else (x, y)
+    how = _BINARY[BINARY[node.op]]
     return b.one(how, x, y) if isinstance(how, str) else how(b, x, y)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...errors import Unsupported
 from ...nodes import Node
 from ...operators import axis_of
+from .. import attributes
 from .translator import Translator, translates
 
 
@@ -30,8 +31,7 @@ def _swapped(b: Translator, x: str, rank: int, is_wanted: bool) -> str:
 @translates("batch_dot", "_linalg_gemm2")
 def _batch_dot(b: Translator, node: Node, x: str, y: str) -> str:
     rank, scale = len(node.inputs[0].shape), node.number("alpha", 1)
-    if node.integer("axis", -2) % rank != rank - 2:
-        raise Unsupported("its matrices' rows are not the last axis but one")
+    attributes.check_matrices_last(node)
     x, y = (_swapped(b, z, rank, node.flag(f"transpose_{n}")) for z, n in ((x, "a"), (y, "b")))
     return b.MatMul(x, y) if scale == 1 else b.Mul(b.MatMul(x, y), b.scalar(scale, node.dtype))
 
@@ -51,60 +51,33 @@ def _dot(b: Translator, node: Node, x: str, y: str) -> str:
 
 
 def _window(node: Node) -> dict[str, Any]:
-    if node.attrs.get("layout", "None")[:2] not in ("No", "NC"):
-        raise Unsupported(f"its layout is {node.attrs['layout']}")
-    axes = len(node.inputs[0].shape) - 2
-    return {
-        "kernel_shape": node.integers("kernel"),
-        "strides": node.integers("stride") or [1] * axes,
-        "pads": (node.integers("pad") or [0] * axes) * 2,
-    }
+    kernel, stride, pad, _ = attributes.window(node)
+    return {"kernel_shape": kernel, "strides": stride, "pads": pad * 2}
 
 
 @translates("Convolution", "Convolution_v1", "Deconvolution")
 def _convolution(b: Translator, node: Node, *inputs: str) -> str:
     options = {**_window(node), "group": node.integer("num_group")}
-    options["dilations"] = node.integers("dilate") or [1] * len(options["strides"])
+    options["dilations"] = attributes.window(node).dilate
     if node.op != "Deconvolution":
         return b.Conv(*inputs, **options)
-    if any(node.integers("target_shape")):
-        raise Unsupported("it has a target_shape")
     extra = node.integers("adj") or [0] * len(options["strides"])
     return b.ConvTranspose(*inputs, output_padding=extra, **options)
 
 
 @translates("Pooling")
 def _pooling(b: Translator, node: Node, x: str) -> str:
-    kind, window, source = node.attrs["pool_type"], _window(node), node.inputs[0]
-    convention, axes = node.attrs.get("pooling_convention", "valid"), range(2, len(source.shape))
-    if kind == "lp" or convention == "same":
-        raise Unsupported("ONNX defines lp pooling and the `same` convention differently")
+    kind, window = node.attrs["pool_type"], _window(node)
     if node.flag("global_pool"):
         op = {"max": "ReduceMax", "avg": "ReduceMean", "sum": "ReduceSum"}[kind]
-        return b.one(op, x, b.integers(*axes))
-    for axis, kernel, stride, pad in zip(axes, *window.values()):
-        # The `full` convention adds a last window, which may reach past the padding.
-        over = -(source.shape[axis] + 2 * pad - kernel) % stride
-        over = over if b.is_fixed(source, axis) else stride - 1
-        if convention == "full" and over:
-            window = {**window, "ceil_mode": 1}
-            if over + pad >= kernel:
-                raise Unsupported("under the `full` convention, its last window may hold no data")
-            if kind != "max":
-                raise Unsupported(
-                    "under the `full` convention, MXNet's kernels average differently"
-                )
+        return b.one(op, x, b.integers(*range(2, len(node.inputs[0].shape))))
+    if attributes.rounds_up(node, b.is_fixed):
+        window["ceil_mode"] = 1
     if kind == "max":
         return b.MaxPool(x, **window)
-    counts_padding = kind == "sum" or node.attrs.get("count_include_pad", "None") == "None"
-    mean = b.AveragePool(
-        x, count_include_pad=int(counts_padding or node.flag("count_include_pad")), **window
-    )
-    return (
-        b.Mul(mean, b.scalar(np.prod(window["kernel_shape"]), node.dtype))
-        if kind == "sum"
-        else mean
-    )
+    mean = b.AveragePool(x, count_include_pad=int(attributes.counts_padding(node)), **window)
+    count = b.scalar(np.prod(window["kernel_shape"]), node.dtype)
+    return b.Mul(mean, count) if kind == "sum" else mean
 
 
 @translates("BatchNorm", "BatchNorm_v1")
@@ -137,9 +110,7 @@ def _layer_norm(b: Translator, node: Node, x: str, gamma: str, beta: str) -> str
 
 @translates("L2Normalization")
 def _l2_norm(b: Translator, node: Node, x: str) -> str:
-    later = list(range(1, len(node.inputs[0].shape)))
-    axes = {"instance": later, "channel": later[:1], "spatial": later[1:]}[node.attrs["mode"]]
-    squares = b.ReduceSumSquare(x, b.integers(*axes))
+    squares = b.ReduceSumSquare(x, b.integers(*attributes.l2_axes(node)))
     return b.Div(x, b.Sqrt(b.Add(squares, b.scalar(node.number("eps"), node.dtype))))
 
 

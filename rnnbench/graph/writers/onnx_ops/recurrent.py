@@ -9,15 +9,13 @@ from ... import layout
 from ...errors import Unsupported
 from ...nodes import Array, Loop, Node
 from ...shapes import annotate
+from ..attributes import check_rnn_options
 from .translator import Translator, translates
 
 
 @translates("RNN")
 def _rnn(b: Translator, node: Node, sequence: str, flat: str, *states: str) -> list[str]:
-    if layout.clips_state(node) or node.flag("use_sequence_length"):
-        raise Unsupported(
-            f"it has {layout.unusual_options(node)}, which MXNet's kernels do not all apply"
-        )
+    check_rnn_options(node)
     if flat not in b.weights:
         raise Unsupported("its weights are computed from the inputs")
     layer = layout.layer_of(node, node.inputs[0].shape[2])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...errors import Unsupported
 from ...nodes import Node
 from ...operators import axis_of
+from .. import attributes
 from .translator import Translator, translates
 
 _REDUCTIONS = {name: f"Reduce{name.title()}" for name in ("sum", "mean", "max", "min", "prod")}
@@ -12,15 +12,11 @@ _REDUCTIONS = {name: f"Reduce{name.title()}" for name in ("sum", "mean", "max", 
 
 @translates(*_REDUCTIONS, "norm")
 def _reduce(b: Translator, node: Node, x: str) -> str:
-    rank = len(node.inputs[0].shape)
-    axes = {axis % rank for axis in node.integers("axis")}
-    axes = set(range(rank)) - axes if node.flag("exclude") or not axes else axes
+    rank, axes = len(node.inputs[0].shape), attributes.reduced_axes(node)
     if not axes:
         return x
     op, keeps = _REDUCTIONS.get(node.op) or f"ReduceL{node.integer('ord')}", node.flag("keepdims")
-    if op == "ReduceL2" and len(node.integers("axis")) > 2:
-        raise Unsupported("it has more than two axes")
-    result = b.one(op, x, b.integers(*sorted(axes)), keepdims=int(keeps))
+    result = b.one(op, x, b.integers(*axes), keepdims=int(keeps))
     if node.dtype != node.inputs[0].dtype:
         result = b.cast(result, node.dtype)
     return b.reshaped(result, 1) if len(axes) == rank and not keeps else result
@@ -37,9 +33,7 @@ def _extreme_place(b: Translator, node: Node, x: str) -> str:
 
 @translates("topk", "sort", "argsort")
 def _ranked(b: Translator, node: Node, x: str) -> list[str]:
-    kind = {"sort": "value", "argsort": "indices"}.get(node.op) or node.attrs["ret_typ"]
-    if not node.integers("axis"):
-        raise Unsupported("its axis is None")
+    kind = attributes.ranking_kind(node)
     axis, count = axis_of(node), node.integer("k")
     values, places = b.several(
         "TopK",

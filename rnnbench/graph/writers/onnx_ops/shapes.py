@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Tuple, Union
-
 import numpy as np
 
 from ...errors import Unsupported
 from ...nodes import Node
 from ...operators import axis_of
+from .. import attributes
 from .translator import Translator, translates
-
-_Size = Union[int, Tuple[int, ...]]
-"""A size, or the input's axes to multiply, or one axis and minus what to divide it by."""
 
 
 @translates("Reshape")
 def _reshape(b: Translator, node: Node, x: str) -> str:
-    codes, rank = node.integers("shape"), len(node.inputs[0].shape)
-    order = -1 if node.flag("reverse") else 1
-    sizes = _target_sizes(codes[::order], list(range(rank))[::order])[::order]
-
-    def computed(place: int, size: _Size) -> int | str:
+    def computed(place: int, size: attributes.TargetSize) -> int | str:
         if isinstance(size, int):
             return size
         if size == (place,):
@@ -30,38 +22,13 @@ def _reshape(b: Translator, node: Node, x: str) -> str:
             return b.Div(b.size(x, size[0]), b.integers(-size[-1]))
         return b.Mul(*(b.size(x, axis) for axis in size)) if size[1:] else b.size(x, size[0])
 
-    return b.reshaped(x, *(computed(*each) for each in enumerate(sizes)))
-
-
-def _target_sizes(codes: list[int], axes: list[int]) -> list[_Size]:
-    sizes: list[_Size] = []
-    remaining, source = iter(codes), iter(axes)
-    for code in remaining:
-        if code == -2:
-            sizes += [(axis,) for axis in source]
-        elif code == -3:
-            sizes.append((next(source), next(source)))
-        elif code == -4:
-            axis, first, second = next(source), next(remaining), next(remaining)
-            sizes.append((axis, -second) if first == -1 else first)
-            sizes.append((axis, -first) if second == -1 else second)
-        else:
-            axis = next(source, 0)
-            sizes.append(code or (axis,))
-    return sizes
+    return b.reshaped(x, *(computed(*each) for each in enumerate(attributes.target_sizes(node))))
 
 
 @translates("reshape_like")
-def _reshape_like(b: Translator, node: Node, x: str, like: str) -> str:
-    def span(side: str, rank: int) -> range:
-        return range(rank)[slice(*(node.optional(f"{side}_{end}") for end in ("begin", "end")))]
-
-    rank, other_rank = (len(each.shape) for each in node.inputs)
-    own, taken = span("lhs", rank), span("rhs", other_rank)
-    before, after = (
-        [b.size(x, n) for n in axes] for axes in (range(own.start), range(own.stop, rank))
-    )
-    return b.reshaped(x, *before, *(b.size(like, n) for n in taken), *after)
+def _reshape_like(b: Translator, node: Node, *inputs: str) -> str:
+    sizes = (b.size(inputs[side], axis) for side, axis in attributes.sizes_like(node))
+    return b.reshaped(inputs[0], *sizes)
 
 
 @translates("Flatten")
@@ -71,12 +38,7 @@ def _flatten(b: Translator, node: Node, x: str) -> str:
 
 @translates("transpose", "SwapAxis")
 def _transpose(b: Translator, node: Node, x: str) -> str:
-    axes = list(range(len(node.inputs[0].shape)))
-    if node.op == "transpose":
-        return b.Transpose(x, perm=[axes[n] for n in node.integers("axes")] or axes[::-1])
-    first, second = node.integer("dim1"), node.integer("dim2")
-    axes[first], axes[second] = axes[second], axes[first]
-    return b.Transpose(x, perm=axes)
+    return b.Transpose(x, perm=attributes.permutation(node))
 
 
 @translates("expand_dims")
@@ -86,12 +48,8 @@ def _expand_dims(b: Translator, node: Node, x: str) -> str:
 
 @translates("squeeze")
 def _squeeze(b: Translator, node: Node, x: str) -> str:
-    source, axes = node.inputs[0], node.integers("axis")
-    if not axes:
-        if not all(b.is_fixed(source, n) for n in range(len(source.shape))):
-            raise Unsupported("it names no axis, so its rank would change with a free size of 1")
-        axes = [n for n, size in enumerate(source.shape) if size == 1]
-    if len(axes) == len(source.shape):
+    axes = attributes.squeezed_axes(node, b.is_fixed)
+    if len(axes) == len(node.inputs[0].shape):
         return b.reshaped(x, 1)
     return b.Squeeze(x, b.integers(*axes)) if axes else x
 
@@ -161,16 +119,7 @@ def _up_sampling(b: Translator, node: Node, x: str, *others: str) -> str:
 
 @translates("broadcast_axis", "broadcast_to", "broadcast_like")
 def _broadcast(b: Translator, node: Node, x: str, like: str = "") -> str:
-    rank = len(node.inputs[0].shape)
-    sizes: list[int | str] = [size or 1 for size in node.integers("shape") or [1] * rank]
-    for axis, size in zip(node.integers("axis"), node.integers("size")):
-        sizes[axis] = size
-    if like:
-        for axis, other in zip(
-            *(node.integers(f"{x}_axes") or range(rank) for x in ("lhs", "rhs"))
-        ):
-            sizes[axis] = b.size(like, other)
-    return b.Expand(x, b.joined(sizes))
+    return b.Expand(x, b.joined(attributes.broadcast_sizes(node, lambda n: b.size(like, n))))
 
 
 @translates("Pad")

@@ -3,33 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from fractions import Fraction
-from math import prod
-from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence, TypeVar
+from typing import Mapping, Sequence
 
 from ...errors import Unsupported
 from ...nodes import VARIABLE, Array, Graph, Node, Value
 from ...sizes import Sizes, set_shapes
+from ..attributes import growth
 from ..onnx_builder import Builder
+from ..operator_table import OPERATORS, Translations
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Translation(NamedTuple):
-    write: Callable[..., Any]
-    """From the translator, the node and its inputs' names, to the name of each output."""
-    module: str
-
-
-TRANSLATIONS: dict[str, Translation] = {}
-
-
-def translates(*ops: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        TRANSLATIONS.update(dict.fromkeys(ops, Translation(function, function.__module__)))
-        return function
-
-    return register
+TRANSLATIONS = Translations()
+"""From the translator, the node and its inputs' names, to the name of each output."""
+translates = TRANSLATIONS.register
 
 
 class Translator(Builder):
@@ -42,6 +27,8 @@ class Translator(Builder):
         self.weights, self.sizes = weights, sizes
         self.problems: list[tuple[Node, str]] = []
         """The nodes that could not be written, each with the reason."""
+        self.draws = itertools.count()
+        """Numbers the random nodes."""
         resized = set_shapes(graph.copy(), sizes.distinct)
         self.twins = dict(zip(graph.nodes(), resized.nodes()))
         """Each node at other sizes, which shows which of its own sizes are fixed."""
@@ -61,13 +48,13 @@ class Translator(Builder):
         return [names.get(head, "") for head in graph.heads]
 
     def _write(self, node: Node, names: Mapping[Value, str]) -> Sequence[str]:
-        if node.op not in TRANSLATIONS:
+        if node.op not in OPERATORS:
             raise Unsupported("")
         if not all(each.has_shape for each in node.inputs):
             if self.problems:
                 return []
             raise Unsupported("the shape of its input is not known")
-        made = TRANSLATIONS[node.op].write(self, node, *(names.get(x, "") for x in node.inputs))
+        made = TRANSLATIONS[node.op](self, node, *(names.get(x, "") for x in node.inputs))
         outputs: list[str] = [made] if isinstance(made, str) else made
         if any(node.out(slot) in self._read for slot in node.shapes if slot >= len(outputs)):
             raise Unsupported("one of its optional outputs is used")
@@ -84,24 +71,13 @@ class Translator(Builder):
         pairs = zip(node.out().shape, self.twin(node.out()).shape)
         if not node.out().has_shape:
             raise Unsupported("its shape is not known")
-        return self.joined(self._scaled(size, Fraction(other, size)) for size, other in pairs)
+        return self.joined(self._scaled(*each) for each in pairs)
 
-    def _scaled(self, size: int, growth: Fraction) -> int | str:
-        """A size that grows as some of the inputs' free sizes do together."""
-        sizes = self.sizes
-        axes = [group[0] for group in sizes.groups]
-        growths = {x: Fraction(sizes.size(x, sizes.distinct), sizes.size(x)) for x in axes}
-        for chosen in _subsets(axes):
-            if prod(map(growths.__getitem__, chosen)) != growth:
-                continue
-            if not chosen:
-                return size
-            product = self.integers(size)
-            for name, axis in chosen:
-                product = self.Mul(product, self.size(name, axis))
-            return self.Div(product, self.integers(prod(map(sizes.size, chosen))))
-        raise Unsupported("its shape does not follow from the inputs' sizes")
-
-
-def _subsets(items: Sequence[Any]) -> Iterable[Sequence[Any]]:
-    return (each for count in range(4) for each in itertools.combinations(items, count))
+    def _scaled(self, size: int, other: int) -> int | str:
+        factor, axes = growth(self.sizes, size, other)
+        if not axes:
+            return size
+        product = self.integers(factor.numerator)
+        for name, axis in axes:
+            product = self.Mul(product, self.size(name, axis))
+        return self.Div(product, self.integers(factor.denominator))

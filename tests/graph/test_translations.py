@@ -1,5 +1,6 @@
-"""Each operator's translation to ONNX, against MXNet itself."""
+"""Each operator's translation to ONNX and to PyTorch, against MXNet itself."""
 
+import importlib
 import json
 import os
 import random
@@ -16,15 +17,17 @@ from rnnbench.graph.checks.distributions import check_samplers
 from rnnbench.graph.errors import Unsupported
 from rnnbench.graph.nodes import Graph, Program
 from rnnbench.graph.readers import loading
+from rnnbench.graph.writers import FORMATS
+from rnnbench.graph.writers.operator_table import GROUPS, OPERATORS
 
 DRAWS = int(os.environ.get("DRAWS", 5))
 
 
-def in_onnx(program):
-    needs.packages("onnx", "onnxruntime")
-    from rnnbench.graph.writers.onnx_file import OnnxFile
-
-    return OnnxFile(mx.cpu()).in_memory(program)
+@pytest.fixture(params=["onnx", "torch"])
+def converted(request):
+    """Makes a function of a program, in one of the formats."""
+    needs.packages(request.param, FORMATS[request.param].framework)
+    return FORMATS[request.param].load()(mx.cpu()).in_memory
 
 
 def program_of(symbol, n):
@@ -44,14 +47,14 @@ def in_mxnet(symbol, given):
 
 
 @pytest.mark.parametrize("op", CASES)
-def test_a_translation_gives_mxnets_result_at_the_exported_shape_and_another(op):
+def test_a_translation_gives_mxnets_result_at_the_exported_shape_and_another(converted, op):
     draw, values = random.Random(op), np.random.RandomState(0)
     symbols = [make(draw) for make in CASES[op] for _ in range(DRAWS)]
     described = {re.sub(r'"name": ".*"', "", each.tojson()): each for each in symbols}
     for text, symbol in described.items():
         assert f'"op": "{op}"' in text
         program = program_of(symbol, 2)
-        run = in_onnx(program)
+        run = converted(program)
         # Halves show how an operator rounds and breaks ties, and whole ones are stray ids.
         for n, scale, halves in ((2, 0.5, False), (5, 3, False), (1, 3, True)):
             inputs = {name: scale * values.randn(*shape) for name, shape in shapes(n).items()}
@@ -66,11 +69,14 @@ def test_a_translation_gives_mxnets_result_at_the_exported_shape_and_another(op)
                 )
 
 
-def test_every_translation_is_tested():
-    needs.packages("onnx", "onnxruntime")
-    from rnnbench.graph.writers.onnx_ops import TRANSLATIONS, operators_by_group
-
-    assert set(TRANSLATIONS) == {*CASES, *operators_by_group()["Samplers"]}
+@pytest.mark.parametrize(
+    ("package", "module"), [("onnx", "onnx_ops"), ("torch", "torch_source.ops")]
+)
+def test_each_format_has_every_operator_of_the_table_and_each_is_tested(package, module):
+    needs.packages(package)
+    translations = importlib.import_module(f"rnnbench.graph.writers.{module}").TRANSLATIONS
+    assert set(translations) & set(mx.operator.get_all_registered_operators()) == OPERATORS
+    assert {*CASES, *GROUPS["Samplers"]} == OPERATORS
 
 
 @pytest.mark.parametrize(
@@ -78,22 +84,21 @@ def test_every_translation_is_tested():
     [
         (S.squeeze(A), "it names no axis"),
         (S.Pooling(A, kernel=(2,), pool_type="lp", p_value=3), "lp pooling"),
-        (S.Dropout(A, mode="always"), "also drops in inference"),
         (S.take(A, A, mode="raise"), "its mode is raise"),
         (S.BatchNorm(A, output_mean_var=True)[1], "optional outputs"),
     ],
 )
-def test_what_onnx_would_compute_differently_is_refused(symbol, reason):
+def test_what_would_be_computed_differently_is_refused(converted, symbol, reason):
     with pytest.raises(Unsupported, match=reason):
-        in_onnx(program_of(symbol, 1))
+        converted(program_of(symbol, 1))
 
 
 @pytest.mark.parametrize("draws", [(), (3,), (2, 2)])
 @pytest.mark.parametrize("rows", [(), (5,), (2, 3)])
-def test_a_multinomial_has_mxnets_shape_and_log_probabilities(rows, draws):
+def test_a_multinomial_has_mxnets_shape_and_log_probabilities(converted, rows, draws):
     symbol = S.sample_multinomial(A, shape=draws, get_prob=True)
     chances = np.broadcast_to(np.float32([0.25, 0, 0.75]), (*rows, 3)).copy()
-    chosen, logs = in_onnx(graphs.rewritten(graphs.model_of(symbol, a=chances.shape)))(
+    chosen, logs = converted(graphs.rewritten(graphs.model_of(symbol, a=chances.shape)))(
         {"a": chances}
     )
     wanted = symbol.eval(a=mx.nd.array(chances))
@@ -102,7 +107,7 @@ def test_a_multinomial_has_mxnets_shape_and_log_probabilities(rows, draws):
     np.testing.assert_allclose(logs, np.log(np.where(chosen, 0.75, 0.25)), rtol=1e-6)
 
 
-def test_the_other_samplers_have_mxnets_distributions():
+def test_the_other_samplers_have_mxnets_distributions(converted):
     R, positive = S.random, S.exp(A)
     drawn = [
         *(R.normal(2, 3, shape=(4,)), R.uniform(-1, 5, shape=(4,)), R.exponential(3, shape=(4,))),
@@ -114,4 +119,4 @@ def test_the_other_samplers_have_mxnets_distributions():
         ),
     ]
     graph = graphs.model_of(S.add_n(*drawn), a=(4,)).graph
-    assert check_samplers(graph, mx.cpu(), in_onnx) == 9
+    assert check_samplers(graph, mx.cpu(), converted) == 9

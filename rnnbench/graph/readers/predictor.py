@@ -1,0 +1,62 @@
+"""What a GluonTS predictor's folder holds beside its graph. It is all read as plain JSON."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Iterable, Mapping
+
+from ..errors import ModelError
+from ..nodes import Graph, input_names
+
+PREFIX = "prediction_net"
+PARAMETERS, TRANSFORMATION = "parameters.json", "input_transform.json"
+NESTING, CONFIG = f"{PREFIX}-in_out_format.json", "gluonts-config.json"
+
+
+@dataclass
+class Predictor:
+    documents: dict[str, Any]
+    """By file name."""
+    fields: dict[str, str]
+    """For each input of the graph, the field of a batch that it takes."""
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.documents[PARAMETERS])
+
+
+def read(paths: Mapping[str, str], content: Mapping[str, bytes]) -> Predictor:
+    documents = {}
+    for name, path in paths.items():
+        try:
+            documents[name] = json.loads(content[path])
+        except (ValueError, RecursionError) as error:
+            raise ModelError(f"{path} is cut short or is not JSON ({error})") from None
+    try:
+        fields = list(map(str, documents[PARAMETERS]["input_names"]))
+        if min(documents[PARAMETERS][x] for x in ("batch_size", "prediction_length")) < 1:
+            raise TypeError
+    except (KeyError, TypeError):
+        raise ModelError(f"{paths[PARAMETERS]} does not describe a GluonTS predictor") from None
+    return Predictor(documents, dict(zip(input_names(len(fields)), fields)))
+
+
+def name_inputs(
+    predictor: Predictor, graph: Graph, names: set[str], given: Iterable[str]
+) -> set[str]:
+    """In place: `data0` becomes `past_target`, unless the user calls it `data0`.
+
+    Gives the names of all variables.
+    """
+    by_number = any(
+        x.startswith("data") and fnmatchcase(k, x) for x in given for k in predictor.fields
+    )
+    if by_number or names & set(predictor.fields.values()):
+        return names
+    for name, node in graph.variables().items():
+        node.name = predictor.fields.get(name, name)
+    renamed = {predictor.fields.get(name, name) for name in names} | {*predictor.fields.values()}
+    predictor.fields = {field: field for field in predictor.fields.values()}
+    return renamed

@@ -1,0 +1,140 @@
+"""Runs a generated module as `Network` runs a graph, under the original's names."""
+
+from __future__ import annotations
+
+import types
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+import torch
+
+from ..errors import InputRefused, Unsupported, summarize
+from ..network import cancelled_biases, head_gradient, without_gradient
+from ..nodes import Array, Program
+from ..operators import running_statistics
+from .torch_source.cell_weights import in_sources
+from .torch_source.module import Generated
+
+
+def as_list(outputs: Any) -> list[Any]:
+    return list(outputs) if isinstance(outputs, tuple) else [outputs]
+
+
+def as_array(tensor: Any) -> Array:
+    return tensor.detach().cpu().numpy()
+
+
+class TorchNetwork:
+    def __init__(
+        self,
+        generated: Generated,
+        program: Program,
+        names: Sequence[str],
+        training: bool,
+        device: Any = "cpu",
+    ) -> None:
+        self._generated, self._program, self._names = generated, program, names
+        self._training, self._device = training, device
+        self._globals: dict[str, Any] = {}
+        try:
+            exec(generated.source, self._globals)
+            self.module = self._globals["Model"]().to(device).train(training)
+            self._load()
+        except (ValueError, RuntimeError) as error:
+            raise Unsupported(f"PyTorch cannot build it: {summarize(error)}") from None
+        self._factors: dict[str, float] = {}
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self._head_gradients: list[Any] = []
+
+    def _load(self) -> None:
+        parameters = self._generated.parameters
+        self.module.load_state_dict({k: torch.tensor(x.values) for k, x in parameters.items()})
+
+    def unfreeze(self) -> None:
+        """MXNet computes a frozen weight's gradient too, and only leaves out the update."""
+        for key, tensor in self.module.named_parameters():
+            tensor.requires_grad_(bool(self._generated.parameters[key].sources))
+
+    def fix_dropout(self) -> None:
+        """Each dropout becomes the factor that `make_repeatable` puts in its place."""
+
+        def dropout(x: Any, rate: float, training: bool) -> Any:
+            return x * (1 - rate / 2) if training else x
+
+        self._globals["F"] = types.SimpleNamespace(
+            **{**vars(torch.nn.functional), "dropout": dropout}
+        )
+        for name, layer in self.module.named_children():
+            if isinstance(layer, torch.nn.RNNBase):
+                # A factor on a layer's input is one on its weights.
+                factor = 1 - layer.dropout / 2 if name in self._generated.dropping_as_cells else 1
+                upper = (k for k, _ in layer.named_parameters() if k.startswith("weight_ih"))
+                keys = [f"{name}.{k}" for k in upper if not k.startswith("weight_ih_l0")]
+                self._factors.update(dict.fromkeys(keys, factor))
+                layer.dropout = 0.0
+
+    def feed(self, inputs: Mapping[str, Array]) -> None:
+        self.inputs = [torch.tensor(inputs[name], device=self._device) for name in self._names]
+
+    def seed_head_gradients(self, seed: int) -> None:
+        """Takes a forward step, to learn the outputs' shapes."""
+        try:
+            outputs = as_list(self.module(*self.inputs))
+        except ValueError as error:
+            if "more than 1 value per channel" in str(error):
+                raise InputRefused("PyTorch cannot train a batch norm on one value") from None
+            raise
+        self._head_gradients = [
+            torch.from_numpy(head_gradient(seed, n, x.shape)).to(x) for n, x in enumerate(outputs)
+        ]
+
+    def step(self) -> None:
+        with torch.set_grad_enabled(self._training):
+            self.outputs = as_list(self.module(*self.inputs))
+        if self._training:
+            self.module.zero_grad()
+            pairs = [x for x in zip(self.outputs, self._head_gradients) if x[0].requires_grad]
+            torch.autograd.backward([x for x, _ in pairs], [x for _, x in pairs])
+
+    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """One call for a check. In training it starts from the saved running statistics."""
+        self.feed(inputs)
+        if self._training:
+            self._prepare_training()
+        self.step()
+        return list(map(as_array, self.outputs))
+
+    def _prepare_training(self) -> None:
+        whole = without_gradient(self._program.graph)
+        for name, tensor in zip(self._names, self.inputs):
+            tensor.requires_grad_(tensor.is_floating_point() and name not in whole)
+        self.seed_head_gradients(0)
+        self._load()
+        for key, factor in self._factors.items():
+            self.module.get_parameter(key).data *= factor
+
+    def statistics(self) -> dict[str, Array]:
+        statistics = {node.name for node in running_statistics(self._program.graph)}
+        held = {x.sources: key for key, x in self._generated.parameters.items()}
+        state = self.module.state_dict()
+        return {name: as_array(state[held[name,]]) for name in statistics}
+
+    def input_gradients(self) -> dict[str, Array]:
+        pairs = (x for x in zip(self._names, self.inputs) if x[1].requires_grad)
+        return {k: as_array(torch.zeros_like(x) if x.grad is None else x.grad) for k, x in pairs}
+
+    def gradients(self) -> dict[str, Array]:
+        if not self._training:
+            return {}
+        graph, weights = self._program
+        left_out = {*cancelled_biases(graph), *(x.name for x in running_statistics(graph))}
+        names = (k for k, x in graph.variables().items() if x.is_weight and k not in left_out)
+        found = {name: np.zeros_like(weights[name]) for name in names}
+        for key, tensor in self.module.named_parameters():
+            if tensor.grad is not None:
+                gradient = as_array(tensor.grad) * self._factors.get(key, 1)
+                parts = in_sources(self._generated.parameters[key], gradient, weights)
+                for name in parts.keys() & found.keys():
+                    found[name] += parts[name]
+        return found

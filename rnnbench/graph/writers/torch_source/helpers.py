@@ -1,0 +1,85 @@
+"""Functions that a generated file holds if it calls them, for what PyTorch has no one call for."""
+
+_SOURCES = '''
+def run_packed(rnn, x, lengths, state=None):
+    """Runs each sequence up to its own length. The outputs after that are zero."""
+    steps = x.shape[1 if rnn.batch_first else 0]
+    lengths = lengths.long()
+    packed = nn.utils.rnn.pack_padded_sequence(
+        x,
+        lengths.clamp(1, steps).cpu(),
+        rnn.batch_first,
+        enforce_sorted=False,
+    )
+    packed, state = rnn(packed, state)
+    y, _ = nn.utils.rnn.pad_packed_sequence(packed, rnn.batch_first, total_length=steps)
+    is_empty = lengths[:, None] < 1  # PyTorch cannot pack a length of 0
+    return y.masked_fill(is_empty[:, None] if rnn.batch_first else is_empty, 0), state
+
+
+def keep_directions_apart(rnn):
+    """In the original, each direction reads only its own outputs from the layer below.
+
+    The weights on the other direction's outputs are zero, and this keeps them so in
+    training. A copy made by copy.deepcopy needs this call again.
+    """
+    for name, weight in rnn.named_parameters():
+        is_upper = name.startswith("weight_ih") and not name.startswith("weight_ih_l0")
+        if is_upper and weight.requires_grad:
+            mask = torch.zeros_like(weight)
+            mask.chunk(2, 1)[name.endswith("reverse")].fill_(1)
+            weight.register_hook(lambda grad, mask=mask: grad * mask.to(grad))
+
+
+def mask_padding(x, lengths, dim, value=0):
+    """Fills the steps past each sequence's length. Time is on axis `dim`, 0 or 1."""
+    is_padding = torch.arange(x.shape[dim], device=x.device) >= lengths.long()[:, None]
+    is_padding = is_padding if dim else is_padding.T
+    return x.masked_fill(is_padding[(..., *[None] * (x.dim() - 2))], value)
+
+
+def last_step(x, lengths, dim):
+    """Each sequence's last real step. Time is on axis `dim`, 0 or 1."""
+    rows = torch.arange(lengths.shape[0], device=x.device)
+    return x.movedim(dim, 1)[rows, lengths.long() - 1]
+
+
+def reverse_steps(x, lengths, dim):
+    """Reverses each sequence, and leaves its padding. Time is on axis `dim`, 0 or 1."""
+    rows = torch.arange(lengths.shape[0], device=x.device)[:, None]
+    steps = torch.arange(x.shape[dim], device=x.device)
+    mirrored = lengths.long()[:, None] - 1 - steps
+    return x.movedim(dim, 1)[rows, mirrored.where(mirrored >= 0, steps)].movedim(1, dim)
+
+
+def masked_softmax(x, lengths, dim):
+    """A softmax over the first `lengths` places on axis `dim`. The others get zero."""
+    places = torch.arange(x.shape[dim], device=x.device)
+    is_padding = (places >= lengths.long()[..., None]).movedim(-1, dim)
+    x = x.masked_fill(is_padding, torch.finfo(x.dtype).min)
+    return x.softmax(dim).masked_fill(is_padding, 0)
+
+
+def modulo(x, y):
+    """Zero where the divisor is, as in MXNet."""
+    return x.remainder(y + (y == 0)).masked_fill(y == 0, 0)
+
+
+def sample_gamma(shape, scale):
+    """Draws once for each element."""
+    gamma = torch.distributions.Gamma(shape, 1 / scale, validate_args=False)
+    return gamma.sample()
+
+
+def sample_classes(probabilities, *draws):
+    """Draws classes from the last axis. Also gives their log-probabilities."""
+    rows = probabilities.reshape(-1, probabilities.shape[-1])
+    count = torch.Size(draws).numel()
+    chances = torch.rand(rows.shape[0], count, dtype=rows.dtype, device=rows.device)
+    # As in MXNet, the last class takes whatever the others leave.
+    chosen = (rows.cumsum(1)[:, None, :-1] <= chances[..., None]).sum(2)
+    shape = (*probabilities.shape[:-1], *draws) or (1,)
+    return chosen.reshape(shape), rows.gather(1, chosen).log().reshape(shape)
+'''
+
+HELPERS = {each[4 : each.index("(")]: each for each in _SOURCES.strip().split("\n\n\n")}

@@ -1,0 +1,173 @@
+"""Puts the generated file together."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from typing import Callable, Mapping, NamedTuple, Sequence
+
+from ...axes import axis_names
+from ...errors import CannotWrite
+from ...nodes import Graph, Node, Program, Value
+from ...operators import running_statistics
+from ...rewrite.single_steps import with_step_operators
+from ...sizes import Sizes
+from .. import Interface
+from . import docstring
+from .cell_weights import Parameter
+from .cells import make_cells
+from .helpers import HELPERS
+from .layers import Layers
+from .loops import roll_up
+from .merging import merge_modules
+from .names import identifier
+from .ops.recurrent import take_weights_apart
+from .recurrent import Cells, make_modules
+from .sized import MODULE_WEIGHTS, RECURRENT, sized_copy
+from .statements import INDENT, wrapped
+from .translator import Translator, listed
+from .transposes import sink_transposes
+
+WEIGHTS_FILE = "model.safetensors"
+_LOAD = f'''\
+def load(path=None):
+    """The model with its weights, in eval mode."""
+    model = Model()
+    weights = load_file(path or Path(__file__).with_name("{WEIGHTS_FILE}"))
+    model.load_state_dict(weights)
+    return model.eval()'''
+
+
+class SizeCheck(NamedTuple):
+    """The sizes that an input may have on one axis."""
+
+    name: str
+    axis: int
+    low: int
+    high: int | None
+
+
+class Generated(NamedTuple):
+    source: str
+    """It defines `Model`, and imports no more than PyTorch."""
+    parameters: dict[str, Parameter]
+    """By their keys in the `state_dict`."""
+    dropping_as_cells: list[str]
+    """The recurrent layers whose dropout was a node of the original."""
+
+
+def generate(
+    program: Program,
+    interface: Interface,
+    find_checks: Callable[[Generated], Sequence[SizeCheck]] | None = None,
+) -> Generated:
+    """`find_checks` says which sizes a first version takes, and should not."""
+    graph, cells = _with_modules(program, interface.sizes)
+    take_weights_apart(graph)
+    make_cells(graph)
+    roll_up(graph)
+    variables = program.graph.variables()
+    floats = [x.dtype for x in variables.values() if x.dtype.startswith("float")]
+    dtype = max(floats, key=floats.count, default="float32")
+    b = Translator(Layers(program.weights, variables), cells, dtype)
+    arguments: dict[str, str] = {}
+    for name in interface.inputs:
+        arguments[name] = identifier(name, arguments.values(), "input")
+    tokens = {name: b.function.variable(argument) for name, argument in arguments.items()}
+    b.inputs.update(tokens.values())
+    given = {node: tokens[name] for name, node in graph.variables().items() if name in tokens}
+    has_logits = _return(b, graph, given, bool(interface.losses))
+    if b.problems:
+        raise CannotWrite("PyTorch", [(node.op, node.name, why) for node, why in b.problems])
+
+    forward = b.function
+    functions = [forward, *(function for *_, function in b.methods)]
+    b.layers.settle("".join(x.text for each in functions for x in each.statements), dtype)
+    for statement in (x for each in functions for x in each.statements):
+        statement.text = b.layers.resolved(statement.text)
+    init = b.layers.init_lines({x.name for x in running_statistics(program.graph)})
+    options = ["*", "logits=False"] if has_logits else []
+    header = f"def forward({listed(['self', *tokens.values(), *options])}):"
+    body = forward.lines(header, list(tokens.values()))
+    start = next(n for n, line in enumerate(body) if line.endswith("):")) + 1
+    steps = [x.lines(f"def {k}({listed(['self', *each])}):", each) for k, each, x in b.methods]
+    axes = axis_names(program.graph, interface.sizes)
+    about = docstring.describe(program.graph, interface, arguments, axes, has_logits)
+
+    def with_checks(checks: Sequence[SizeCheck]) -> Generated:
+        refusals = [x for each in checks for x in _refusal(arguments[each.name], each)]
+        source = _file(about, init, [[*body[:start], *refusals, *body[start:]], *steps])
+        return Generated(source, b.layers.parameters(), b.layers.dropping_as_cells())
+
+    return with_checks(find_checks(with_checks([])) if find_checks else [])
+
+
+def _with_modules(program: Program, sizes: Sizes) -> tuple[Graph, Cells]:
+    """A cell that is used in several places may fit no one merged module. Then none is merged."""
+    stepped = with_step_operators(program.graph, sizes)
+    for is_merged in (True, False):
+        graph = sized_copy(stepped, sizes, axis_names(program.graph, sizes))
+        sink_transposes(graph, through_rnn=is_merged)
+        cells = make_modules(graph, program.weights)
+        if is_merged:
+            merge_modules(graph)
+        modules = {
+            (*node.integers(MODULE_WEIGHTS), node.flag("batch_first"), node.number("p"))
+            for node in graph.nodes()
+            if node.op == RECURRENT
+        }
+        if sum(len(each) - 2 for each in modules) == len(cells):
+            break
+    return graph, cells
+
+
+def _return(b: Translator, graph: Graph, given: Mapping[Node, str], had_loss: bool) -> bool:
+    """Translates the graph. Tells whether `logits=True` gives the scores that a loss takes."""
+    scores = [_scores(head) if had_loss else head for head in graph.heads]
+    names = b.translate(Graph([*graph.heads, *scores]), given)
+    results, logits = listed(names[: len(scores)]), listed(names[len(scores) :])
+    if logits != results:
+        b.function.block(["if logits:", f"{INDENT}return {logits}"])
+    b.function.block([f"return {results}"])
+    return logits != results
+
+
+def _scores(head: Value) -> Value:
+    if head.op == "reshape_like" and head.inputs[0].op == "softmax":
+        return head.inputs[1]
+    is_last = head.op in ("softmax", "SoftmaxActivation", "sigmoid") and not head.inputs[1:]
+    return head.inputs[0] if is_last and head.node.number("temperature", 1) == 1 else head
+
+
+def _refusal(argument: str, check: SizeCheck) -> list[str]:
+    size, (_, axis, low, high) = f"{argument}.shape[{check.axis}]", check
+    if low == high:
+        test, allowed = f"{size} != {low}", f"size {low}"
+    elif high:
+        test, allowed = f"not {low} <= {size} <= {high}", f"a size from {low} to {high}"
+    else:
+        test, allowed = f"{size} < {low}", f"a size of at least {low}"
+    error = f'{3 * INDENT}raise ValueError("{argument} must have {allowed} on axis {axis}")'
+    return [f"{2 * INDENT}if {test}:", *wrapped(error)]
+
+
+def _file(about: str, init: list[str], methods: list[list[str]]) -> str:
+    made = [x for line in ("super().__init__()", *init) for x in wrapped(2 * INDENT + line)]
+    parts = [
+        textwrap.indent(about, INDENT),
+        *map("\n".join, [[f"{INDENT}def __init__(self):", *made], *methods]),
+    ]
+    model = "class Model(nn.Module):\n" + "\n\n".join(parts)
+    helpers = [text for name, text in HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", model)]
+    code = "\n\n\n".join([model, *helpers])
+    imports = ["import torch"] if re.search(r"(?<![\w.])torch\.\w", code) else []
+    imports += ["import torch.nn.functional as F"] if re.search(r"(?<![\w.])F\.", code) else []
+    return "\n".join([*imports, "from torch import nn", "", "", code])
+
+
+def as_file(source: str) -> str:
+    """With `load`, which reads the weights beside it."""
+    own, other = "from torch import nn", "from safetensors.torch import load_file"
+    source = source.replace(own, f"{other}\n{own}", 1)
+    title = '"""Converted from MXNet by rnnbench. `load()` gives the model with its weights."""'
+    return f"{title}\n\nfrom pathlib import Path\n\n{source}\n\n\n{_LOAD}\n"

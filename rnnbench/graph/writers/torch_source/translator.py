@@ -1,0 +1,163 @@
+"""Walks a graph, and calls each operator's translation to Python."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Iterable, Mapping, Sequence
+
+from ...errors import Unsupported
+from ...nodes import VARIABLE, Graph, Node, Value
+from ...operators import REARRANGING, axis_of
+from ..operator_table import Translations
+from .layers import LIKE, Layers
+from .names import value_roles
+from .recurrent import Cells
+from .sized import ITEMS
+from .statements import TOKEN, Function
+
+TRANSLATIONS = Translations()
+"""From the translator, the node and its inputs' variables, to an expression for each output."""
+translates = TRANSLATIONS.register
+_MOST_UNPACKED = 4
+_NOT_INHERITED = ("batch", "steps", "zeros", "ones", "mask")
+_VARIABLE = re.compile(rf"{TOKEN.pattern}(\[\d+\])?|¶\w+¶")
+
+
+def number(value: float, dtype: str = "float32") -> str:
+    """MXNet gives a constant the type of the array that it meets."""
+    if not math.isfinite(value):
+        return {math.inf: "torch.inf", -math.inf: "-torch.inf"}.get(value, "torch.nan")
+    is_whole = not dtype.startswith("float") or (value == int(value) and abs(value) < 1e6)
+    return str(int(value)) if is_whole else repr(float(value)).replace("e+", "e")
+
+
+def listed(values: Iterable[object]) -> str:
+    return ", ".join(map(str, values))
+
+
+def axes_text(axes: Sequence[int]) -> str:
+    return f"({listed(axes)})" if axes[1:] else str(axes[0])
+
+
+def index(x: str, by_axis: Mapping[int, str]) -> str:
+    """Such as `x[:, 1:]`."""
+    return f"{x}[{listed(by_axis.get(n, ':') for n in range(max(by_axis) + 1))}]" if by_axis else x
+
+
+def is_list(node: Node) -> bool:
+    """Whether its outputs are the items of one Python list, and not variables of their own."""
+    most = 2 if node.flag("squeeze_axis") else _MOST_UNPACKED  # those are steps, and not gates
+    return node.op == ITEMS or node.integer("num_outputs") > most
+
+
+class Translator:
+    def __init__(self, layers: Layers, cells: Cells, dtype: str) -> None:
+        self.layers, self.cells, self.dtype = layers, cells, dtype
+        self.problems: list[tuple[Node, str]] = []
+        """The nodes that could not be written, each with the reason."""
+        self.roles: dict[str, str] = {}
+        self.function = Function(self.roles)
+        self.methods: list[tuple[str, list[str], Function]] = []
+        """Each loop's step, with its name and its parameters."""
+        self.read: set[Value] = set()
+        self.inputs: set[str] = set()
+        self._names: dict[Value, str] = {}
+        self._suggested: dict[Value, str] = {}
+
+    def translate(self, graph: Graph, variables: Mapping[Node, str]) -> list[str]:
+        """Gives the variables of the heads. It goes on past a problem, to list them all."""
+        self.read |= {*graph.readers(), *graph.heads}
+        self._suggested = {**value_roles(graph), **self._suggested}
+        for node in graph.nodes():
+            try:
+                if node.op != VARIABLE:
+                    self._write(node)
+                else:
+                    self._names[node.out()] = variables.get(node) or self.layers.reference(
+                        node.name
+                    )
+            except Unsupported as error:
+                self.problems.append((node, str(error)))
+        return list(map(self.name, graph.heads))
+
+    def name(self, value: Value) -> str:
+        return self._names.get(value, "")
+
+    def _write(self, node: Node) -> None:
+        if node.op not in TRANSLATIONS:
+            raise Unsupported("")
+        if not all(each.has_shape for each in node.inputs):
+            if self.problems:
+                return
+            raise Unsupported("the shape of its input is not known")
+        made = TRANSLATIONS[node.op](self, node, *map(self.name, node.inputs))
+        texts: list[str] = [made] if isinstance(made, str) else made
+        if any(node.out(slot) in self.read for slot in node.shapes if slot >= len(texts)):
+            raise Unsupported("one of its optional outputs is used")
+        for value, text in zip(map(node.out, range(len(texts))), texts):
+            if value in self.read:
+                self._names[value] = self.let(text, self.role(value))
+
+    def role(self, value: Value) -> str:
+        """A name for what the value holds."""
+        if value in self._suggested:
+            return self._suggested[value]
+        tokens = (x for each in value.inputs for x in TOKEN.findall(self.name(each)))
+        known = (self.roles[x] for x in tokens if x not in self.inputs)
+        role = next((x for x in known if x not in _NOT_INHERITED), "x")
+        if value.op == "SliceChannel":
+            return "gate" if role == "gates" else role
+        is_changed = value.op not in (*REARRANGING, "where", "Dropout")
+        return "hidden" if is_changed and re.fullmatch(r"[hc]|.*gates?|candidate", role) else role
+
+    def role_of_variable(self, value: Value) -> str:
+        return self.roles.get(self.name(value), "x")
+
+    def suggest(self, roles: Mapping[Value, str]) -> None:
+        self._suggested.update(roles)
+
+    def let(self, text: str, role: str) -> str:
+        """A variable for the expression, which may then be used anywhere, and more than once."""
+        return text if _VARIABLE.fullmatch(text) else self.function.assign(text, role)[0]
+
+    def type_of(self, dtype: str) -> str:
+        """The model's own type follows its weights, so that `.double()` works."""
+        return f"{LIKE}.dtype" if dtype == self.dtype else f"torch.{dtype}"
+
+    def cast(self, x: str, dtype: str) -> str:
+        short = {"int32": "int", "int64": "long"}
+        return f"{x}.{short[dtype]}()" if dtype in short else f"{x}.to({self.type_of(dtype)})"
+
+    def new(self, kind: str, arguments: str, dtype: str) -> str:
+        """Such as zeros, on the module's device."""
+        option = "" if dtype == self.dtype else f", dtype=torch.{dtype}"
+        return f"{LIKE}.new_{kind}({arguments}{option})"
+
+    def sequence(self, values: Sequence[Value]) -> str:
+        """A list of the values, in which neighbouring items of another list are taken together."""
+        runs: list[list[Value]] = []
+        for value in values:
+            run = runs[-1] if runs else []
+            step = value.slot - run[-1].slot if run and run[-1].node is value.node else 0
+            is_steady = not run[1:] or run[1].slot - run[0].slot == step
+            if abs(step) == 1 and is_steady and is_list(value.node):
+                run.append(value)
+            else:
+                runs.append([value])
+        texts = [self._run(run) if run[1:] else self.name(run[0]) for run in runs]
+        if len(runs) == 1 and values[1:]:
+            return texts[0]
+        return f"[{listed('*' * bool(run[1:]) + text for run, text in zip(runs, texts))}]"
+
+    def _run(self, run: list[Value]) -> str:
+        node, name = run[0].node, self.name(run[0]).rpartition("[")[0]
+        low, high = sorted((run[0].slot, run[-1].slot))
+        is_open = high + 1 == (node.integer("count") or node.integer("num_outputs"))
+        end = "" if is_open and not node.flag("has_more") else high + 1
+        text = f"{name}[{low or ''}:{end}]" if low or end else name
+        return text if low == run[0].slot else f"{text}[::-1]"
+
+    def size(self, x: str, node: Node) -> str:
+        """Of the node's first input, on the node's axis."""
+        return f"{x}.shape[{axis_of(node)}]"
