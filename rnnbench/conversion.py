@@ -74,7 +74,11 @@ def convert(given: Mapping[str, Any]) -> Conversion:
         raise UsageError(f"{name} is not installed in {where}; {advice.how_to_install(name)}")
 
     def save(scratch: str) -> handover.Answer:
-        asked = arguments | {"formats": list(what.to), "folder": scratch}
+        asked = arguments | {
+            "formats": list(what.to),
+            "folder": scratch,
+            "max_error": what.max_error,
+        }
         question = probe.question("rnnbench.graph.saving", "save", asked)
         # A worker hides the `onnx` package unless it is started for it. It can load any other.
         framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"

@@ -51,7 +51,7 @@ def estimators() -> dict:
     common["trainer"] = models.Trainer(epochs=2, num_batches_per_epoch=30, learning_rate=0.01)
     deepar = partial(models.DeepAREstimator, "h", **common)
     features = {f"use_feat_{x}": True for x in ("static_cat", "static_real", "dynamic_real")}
-    lstnet = {"num_series": SERIES, "skip_size": 24, "ar_window": 24, "channels": 32}
+    lstnet = {"num_series": SERIES, "skip_size": 24, "ar_window": 24, "channels": 48}
     return {
         "deepar": (deepar, series),
         "deepar-gru-gaussian": (
@@ -124,8 +124,10 @@ def trial(name: str, formats: list[str], folder: Path) -> None:
     make, make_dataset = estimators()[name]
     dataset = make_dataset()
     original, began = make().train(dataset), time.perf_counter()
+    # A forecast needs its dynamic features to reach past the target.
+    recent = [each | {"target": each["target"][..., :-HORIZON]} for each in dataset]
     try:
-        rnnbench.convert(original, dataset, to=formats, output=folder / "out")
+        rnnbench.convert(original, recent, to=formats, output=folder / "out")
     except rnnbench.UsageError as error:
         return print(f"| {name} | refused: {error} |", flush=True)
     print(f"| {name} | proved in {time.perf_counter() - began:.0f} s |", flush=True)
@@ -150,7 +152,7 @@ def trial(name: str, formats: list[str], folder: Path) -> None:
         print(
             f"| | {each}: loss {loss:.4f}, the seeds' {losses.min():.4f} to {losses.max():.4f}; "
             f"quantiles {max(apart[-1] / usual):.2f} times as far off as a seed's; "
-            f"{speedup(original, converted, dataset)} |",
+            f"{speedup(original, converted, recent)} |",
             flush=True,
         )
         assert abs(loss - losses.mean()) <= 5 * losses.std(ddof=1) + 1e-4 * loss, "the loss differs"

@@ -24,7 +24,7 @@ from rnnbench.workloads.model.options import ConvertOptions
     }
 )
 def convert(**values: Any) -> int:
-    """Write a saved model as ONNX or PyTorch, with its proof.
+    """Write a saved model as ONNX, int8 or PyTorch, with its proof.
 
     SYMBOL.json is the graph, its prefix or its folder.
     """

@@ -22,6 +22,7 @@ _GROUPS = {
         "python",
         "ctx",
         "threads",
+        "instances",
         "hybridize",
         "env",
         "fail_slower",

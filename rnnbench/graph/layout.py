@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Iterator
 
-from .nodes import Node
+from .nodes import Array, Node
 
 GATES = {"lstm": 4, "gru": 3, "rnn-relu": 1, "rnn-tanh": 1}
 PADDING_WEIGHTS = (-30000.0, 30000.0, 0.0, 0.0)
@@ -111,6 +111,14 @@ def layer_of(operator: Node, inputs: int) -> Layer:
     sizes = operator.integer("state_size"), operator.integer("num_layers")
     cell = operator.attrs["mode"].replace("_", "-")
     return Layer(cell, inputs, *sizes, operator.flag("bidirectional"))
+
+
+def marks_padding(layer: Layout, input_weight: Array) -> bool:
+    """Whether the last input of a single LSTM layer has `PADDING_WEIGHTS`."""
+    is_single = (layer.cell, layer.layers, layer.bidirectional) == ("lstm", 1, False)
+    return is_single and input_weight[:, -1].tolist() == [
+        x for x in PADDING_WEIGHTS for _ in range(layer.hidden)
+    ]
 
 
 def clips_state(operator: Node) -> bool:

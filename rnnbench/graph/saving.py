@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Mapping, NamedTuple, Sequence, cast
+from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
 
 from .axes import BATCH, axis_names
 from .checks import proof_files
 from .checks.compare import TOLERANCES
-from .checks.distributions import check_samplers
+from .checks.format_check import FormatCheck
 from .checks.kernel_options import ignored_options
-from .checks.proof import Proof, Record
+from .checks.proof import Record
 from .errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
 from .free_batch import with_free_batch
 from .mxnet_api import context
-from .nodes import Array, Axis, Program, Run
+from .nodes import Array, Axis, Program
 from .readers.heads import head_before, replaced_losses
 from .readers.loading import Model, load
 from .rewrite import variants
 from .rewrite.fuse import fuse
 from .shapes import annotate, symbol_of
-from .sizes import Sizes, input_shapes
-from .writers import FORMATS, Interface, TrainingWriter, Writer, predictor_files
+from .sizes import Sizes
+from .writers import DEFAULT_MAX_ERROR, FORMATS, Interface, Writer, predictor_files
+
+if TYPE_CHECKING:
+    from .checks.int8 import Int8Choice
 
 
 def save(
-    specs: list[dict[str, Any]], formats: list[str], folder: str, shown: str, ctx: str, seed: int
+    specs: list[dict[str, Any]],
+    formats: list[str],
+    folder: str,
+    shown: str,
+    ctx: str,
+    seed: int,
+    max_error: float = DEFAULT_MAX_ERROR,
 ) -> dict[str, Any]:
     """Writes into `folder`, which is ours, and checks at each spec. `shown` is where it will go.
 
     Each format is answered with its `files`, or with a `mismatch` or a `refusal`.
     """
     try:
-        conversion = _Conversion([load(spec, seed) for spec in specs], context(ctx))
+        conversion = _Conversion([load(spec, seed) for spec in specs], context(ctx), max_error)
         answers = {name: conversion.attempt(name, folder, shown) for name in formats}
         shared = conversion.shared_files(specs[0], folder)
         _write(shared, folder)
@@ -66,7 +74,8 @@ class _Form(NamedTuple):
 
 
 class _Conversion:
-    def __init__(self, models: list[Model], ctx: Any) -> None:
+    def __init__(self, models: list[Model], ctx: Any, max_error: float) -> None:
+        self._max_error = max_error
         self._model, *self._swept = models
         self._ctx, self._given = ctx, self._model.graph
         self.notes = [*self._model.notes, *ignored_options(self._given, False, ctx)]
@@ -129,6 +138,7 @@ class _Conversion:
         predictor = self._model.predictor
         if predictor and not writer.runs_in_mxnet:
             predictor_files.check_leaves_mxnet(predictor)
+        choice = self._choose_parts(writer) if FORMATS[name].is_approximate else None
         contents = writer.contents(form.program, form.interface)
         if predictor and writer.runs_in_mxnet:
             contents.update(predictor_files.for_mxnet(predictor, form.program, names))
@@ -142,7 +152,14 @@ class _Conversion:
         def run(inputs: Mapping[str, Array]) -> Sequence[Array]:
             return writer.call(made, {each: inputs[each] for each in names})
 
-        self.records[name], self._checked[name] = self._check(writer, form, run)
+        check = FormatCheck(self._model, self._ctx, writer, form.program, form.interface.sizes, run)
+        if choice:
+            check.approximate(choice.trials, self._max_error)
+            self.notes += choice.sentences()
+        else:
+            check.exact(self._swept)
+        self.records[name], self._checked[name] = check.records, check.checked
+        self.notes += [note for note in check.notes if note not in self.notes]
         self._forms[name] = form
         return {
             "files": list(dict.fromkeys(Path(each).parts[0] for each in contents)),
@@ -153,56 +170,14 @@ class _Conversion:
             "takes": form.interface.sizes.describe(),
         }
 
-    def _check(self, writer: Writer, form: _Form, run: Run) -> tuple[list[Record], list[str]]:
-        """Gives the trials of `run`, and the name of everything that was compared."""
-        graph, sizes, ctx = form.program.graph, form.interface.sizes, self._ctx
-        proof = Proof(self._model, ctx)
-        proof.keep_to(sizes)
-        proof.check_new_sizes(graph)
-        proof.check_rewrite(writer.trains, False, writer.in_memory)
-        proof.check_result(run)
-        swept = [
-            x
-            for x in self._swept
-            if writer.runs_in_mxnet or sizes.is_free_at(input_shapes(x.graph))
-        ]
-        for model in swept:
-            Proof(model, ctx, example_only=True).check_result(run)
-        records, checked = proof.records, [*proof.passed, *(["the swept sizes"] if swept else [])]
-        if check_samplers(graph, ctx, writer.in_memory):
-            checked.append("its samplers' distributions")
-        if not writer.runs_in_mxnet:
-            proof.check_refusals(run, sizes)
-            checked += self._against_the_fused_graph(form, run, proof.sizes)
-        if writer.trains:
-            checked += self._in_training(proof, cast(TrainingWriter, writer))
-        return records, checked
+    def _choose_parts(self, writer: Any) -> Int8Choice:
+        from .checks.int8 import Int8Choice  # it loads ONNX Runtime
 
-    def _in_training(self, proof: Proof, writer: TrainingWriter) -> list[str]:
-        try:
-            proof.check_training(writer.trainer)
-        except Mismatch:
-            raise
-        except ModelError as error:
-            self.notes.append(f"Gradients were not compared, since {error}.")
-            return []
-        if ignored := set(ignored_options(self._given, True, self._ctx)) - set(self.notes):
-            self.notes += [
-                f"{x.partition(', in the original')[0]}. PyTorch does not." for x in ignored
-            ]
-        if not proof.records:
-            self.notes.append("Gradients were not compared: a batch norm had one value to average.")
-        return ["gradients in training"] if proof.records else []
-
-    def _against_the_fused_graph(self, form: _Form, run: Run, original: Sizes) -> list[str]:
-        """At the lengths that only the fused graph takes, it is what another runtime must match."""
-        graph, weights = form.program
-        if original.accepts(form.interface.sizes.distinct):
-            return []
-        proof = Proof(replace(self._model, graph=graph, weights=weights, data={}), self._ctx)
-        proof.trials[1:] = [each for each in proof.trials if not original.accepts(each.shapes)]
-        proof.check_result(run)
-        return ["other lengths, against the fused graph"] if proof.trials[1:] else []
+        choice = Int8Choice(self._model, self._ctx, self._max_error)
+        if problem := choice.problem():
+            raise Mismatch(problem)
+        writer.kept = choice.kept
+        return choice
 
     def shared_files(self, spec: Mapping[str, Any], folder: str) -> dict[str, bytes]:
         """Those that go with all the formats that were proved."""

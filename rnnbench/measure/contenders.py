@@ -21,21 +21,27 @@ def choose_contenders(
     available, notes = _available(workload, options, environment, installed)
     threads = options.threads or [host.default_threads()]
     contenders = [
-        Contender(label, variant.name, interpreter, count, hybridize, env)
-        for env, hybridize, count in itertools.product(
-            ["", *options.env], options.hybridize, threads
+        Contender(
+            label, variant.name, interpreter, count, hybridize, env, instances, variant.approximate
+        )
+        for env, hybridize, instances, count in itertools.product(
+            ["", *options.env], options.hybridize, options.instances or [1], threads
         )
         for label, variant, interpreter in available
         if variant.hybridizes or hybridize == options.hybridize[0]
     ]
-    if len(contenders) > MAX_CONTENDERS:
+    if (workers := sum(each.instances for each in contenders)) > MAX_CONTENDERS:
         raise UsageError(
-            f"those variants and settings need {len(contenders):,} workers, and the limit is "
+            f"those variants and settings need {workers:,} workers, and the limit is "
             f"{MAX_CONTENDERS}; name fewer"
         )
     cores = environment.host.usable_cores
-    if max(threads) > max(cores, 1):
-        notes.append(f"{max(threads)} threads share the {cores:g} cores that this process may use.")
+    instances = max(options.instances or [1])
+    if (most := max(threads) * instances) > max(cores, 1):
+        whose = f" ({instances} instances with {max(threads)} each)" if instances > 1 else ""
+        notes.append(f"{most} threads{whose} share the {cores:g} cores that this process may use.")
+    if not options.verify and (loose := next((x for x in contenders if x.approximate), None)):
+        raise UsageError(f"{loose.variant} is always shown with its error; leave out --no-verify")
     variants = [variant for _, variant, _ in available]
     if list(options.hybridize) != ["static"] and not any(x.hybridizes for x in variants):
         notes.append("--hybridize has no effect on these variants.")
@@ -52,7 +58,8 @@ def _available(
     known = {variant.name: variant for variant in workload.variants}
     asked = options.variants or workload.default_variants
     names = values.choices(asked, "--variants", [*known, "all"])
-    variants = [known[name] for name in (known if "all" in names else names)]
+    exact = [name for name, each in known.items() if not each.approximate or name in names]
+    variants = [known[name] for name in (exact if "all" in names else names)]
     available, notes = [], []
     for name, frameworks in installed.items():
         suffix = f"@{name}" if len(installed) > 1 else ""

@@ -36,6 +36,8 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     """`what` is an instance of the workload's options."""
     if how.latency_limit and not workload.is_deployed:
         raise UsageError("--latency-limit is for networks: try it with run, tune or model")
+    if how.under_load and not how.latency_limit:
+        raise UsageError("--under-load needs a limit; try --latency-limit 20ms --under-load")
     tuning, how = _tuning(how) if how.tune else (None, how)
     environment, installed = probe.describe(how.interpreters)
     contenders, notes = choose_contenders(workload, how, environment, installed)
@@ -64,6 +66,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
             precision=how.precision or None,
             warmup=how.warmup,
             runs=how.runs,
+            max_error=how.max_error if any(each.approximate for each in contenders) else None,
         ),
         environment=environment,
         contenders=contenders,
@@ -74,6 +77,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         gate=None if how.fail_slower is None else model.Gate(how.fail_slower, how.strict),
         tuning=tuning,
         latency_limit_s=how.latency_limit,
+        under_load=how.under_load,
         estimate=how.estimate and not tuning,
         overview=listed.overview,
         delivery=listed.delivery,
@@ -86,7 +90,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     if run.gate and all(role.first is None for role in roles(run)):
         raise UsageError(
             "--fail-slower compares settings, and this run has one; add --env, or a second "
-            "--python, --threads or --hybridize"
+            "--python, --threads, --instances or --hybridize"
         )
     return run
 
@@ -110,8 +114,9 @@ def _tuning(how: RunOptions) -> tuple[model.Tuning, RunOptions]:
     for option in (name for name, given in refused.items() if given):
         raise UsageError(f"tune does not take {option}; try it with run")
     modes = list(how.hybridize) if how.hybridize[1:] else []
-    default = dataclasses.replace(how, threads=how.threads[:1], hybridize=how.hybridize[:1], env=())
-    return model.Tuning(list(how.threads), modes, list(how.env)), default
+    firsts = {name: getattr(how, name)[:1] for name in ("threads", "hybridize", "instances")}
+    tuning = model.Tuning(list(how.threads), modes, list(how.env), list(how.instances))
+    return tuning, dataclasses.replace(how, **firsts, env=())
 
 
 def _unmeasured(case: model.Case, contenders: list[model.Contender]) -> model.CaseResult:

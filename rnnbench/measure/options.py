@@ -15,8 +15,9 @@ from rnnbench import units, values
 from rnnbench.errors import UsageError
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
+from rnnbench.workloads.shared_options import max_error_option
 
-MAX_THREADS = 4096
+MAX_THREADS, MAX_INSTANCES = 4096, 256
 SET_PER_WORKER = re.compile(r"(OMP|OPENBLAS|MKL)_NUM_THREADS|(DNNL|MKLDNN|ONEDNN)_VERBOSE")
 _HYBRIDIZE = ("static", "dynamic", "off")
 
@@ -189,6 +190,14 @@ class RunOptions(RunLimits, MachineOptions):
         offers=_HYBRIDIZE,
         repeatable=True,
     )
+    instances: Sequence[int] = option(
+        (),
+        partial(values.wholes, high=MAX_INSTANCES),
+        "N[,N...]",
+        "Run this many workers at once, each with --threads. Default 1.",
+        "1,2",
+        repeatable=True,
+    )
     env: Sequence[str] = option(
         (),
         _environments,
@@ -208,6 +217,8 @@ class RunOptions(RunLimits, MachineOptions):
     latency_limit: float | None = option(
         None, units.parse_latency, "TIME", "Name the most samples/s with a p99 within this.", "20ms"
     )
+    under_load: bool = switch("With --latency-limit, find the highest rate of random requests.")
+    max_error: float = max_error_option()
     tune: bool = option(False, values.boolean, form="api")
     precision: float | None = option(
         None,

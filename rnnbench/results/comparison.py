@@ -46,6 +46,7 @@ class Change:
             "outcome": self.outcome,
             "hybridize": self.new.contender.hybridize,
             "env": self.new.contender.env or None,
+            "instances": self.new.contender.instances,
         }
 
 

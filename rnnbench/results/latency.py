@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from rnnbench.results import stats
+from rnnbench.results import load, stats
 from rnnbench.results.model import Case
 from rnnbench.results.rows import Row
+
+CONFIRMED_SHARE = 0.9
+"""Of the highest rate that a search found. That one kept the limit partly by luck."""
+_BUSIEST = 0.85
+"""The share of its throughput past which no queue is confirmed."""
 
 
 def throughput(row: Row) -> float:
     """Samples per second; calls, where a case has no batch."""
-    return row.samples_per_s or (1000 / row.time.value if row.time else 0.0)
+    return row.samples_per_s or row.calls_per_s or 0.0
 
 
 def by_network(rows: Iterable[Row], network: Callable[[Case], str]) -> dict[str, list[Row]]:
@@ -31,14 +36,33 @@ def steps_allowed_over(planned: int) -> int:
 
 
 def meets(row: Row, limit_s: float) -> bool:
+    if row.run.under_load:
+        return row.requests_per_s is not None
     complete = len(row.measurement.tail) >= row.measurement.tail_planned
     return bool(complete and row.p99 and row.p99.high and row.p99.high <= 1000 * limit_s)
 
 
 def is_open(row: Row, limit_s: float) -> bool:
     """Whether only more steps could tell. A typical step past the limit settles it."""
-    return bool(not row.measurement.tail and row.time and row.time.value <= 1000 * limit_s)
+    is_tried = row.measurement.tail or row.measurement.search
+    return bool(not is_tried and row.time and row.time.value <= 1000 * limit_s)
+
+
+def served(row: Row, requests_per_s: float | None) -> float:
+    """Samples per second, by which rows of different batches compare."""
+    return (requests_per_s or 0) * (row.case.samples or 1)
+
+
+def prospect(row: Row, limit_s: float) -> float:
+    """The most that the row may yet be shown to serve under load."""
+    measurement = row.measurement
+    if measurement.confirmation:
+        return served(row, row.requests_per_s)
+    if measurement.search:
+        return served(row, CONFIRMED_SHARE * load.highest_kept(measurement.search, limit_s))
+    return _BUSIEST * throughput(row) if is_open(row, limit_s) else 0.0
 
 
 def recommended(ranked: Sequence[Row], limit_s: float) -> Row | None:
-    return next((row for row in ranked if meets(row, limit_s)), None)
+    within = [row for row in ranked if meets(row, limit_s)]
+    return max(within, key=lambda row: served(row, row.requests_per_s), default=None)

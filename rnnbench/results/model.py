@@ -61,6 +61,10 @@ class Contender(Struct, frozen=True):
     """Where a stored run has none, that of its `settings`."""
     env: str = ""
     """Environment variables that this setting adds, as shell words."""
+    instances: Positive = 1
+    """How many workers run it at once."""
+    approximate: bool = False
+    """Whether it is held to the settings' `max_error`, and not to the workload's tolerance."""
 
 
 class ProfileEntry(Struct):
@@ -80,12 +84,24 @@ class Explanation(Struct):
     """The profiler's trace, as a path within the run's folder."""
 
 
+class Offered(Struct):
+    """Requests that arrived at random, at one rate."""
+
+    rate: Rate
+    """A second."""
+    latencies: Annotated[list[Positive], Meta(min_length=1)]
+    """Microseconds from when each was due until it was answered, in their order."""
+    planned: Positive
+    """There are fewer where the limit was clearly passed."""
+
+
 class Measurement(Struct):
     """One contender on one case."""
 
     problem: Status | None = None
     reason: str = ""
     passes: list[Pass] = []
+    """With several instances, one time for each round: that per call completed among them all."""
     pilot: list[Pass] = []
     """Only in runs of 0.2.0 and earlier: passes that sized the run, and are not in the estimate."""
     kernel: str = ""
@@ -106,6 +122,10 @@ class Measurement(Struct):
     """What a reader of this row alone should know."""
     operators: Count | None = None
     """In the forward graph, where there is one and it has no loop."""
+    search: list[Offered] = []
+    """Under load: the rates that were tried in the search for the highest."""
+    confirmation: list[Offered] = []
+    """Fresh runs at falling rates, until one kept the limit."""
 
     @property
     def is_timed(self) -> bool:
@@ -180,6 +200,8 @@ class Settings(Struct, frozen=True):
     precision: Amount | None = None
     warmup: Count | None = None
     runs: Positive | None = None
+    max_error: Amount | None = None
+    """Only in a run that has an approximate variant."""
 
 
 class Framework(Struct):
@@ -250,6 +272,7 @@ class Tuning(Struct, frozen=True):
     hybridize: list[str] = []
     env: list[str] = []
     """These come on top of the usual ones."""
+    instances: list[Positive] = []
 
 
 class Run(Struct, kw_only=True):
@@ -275,6 +298,8 @@ class Run(Struct, kw_only=True):
     gate: Gate | None = None
     tuning: Tuning | None = None
     latency_limit_s: Rate | None = None
+    under_load: bool = False
+    """Whether the limit is for requests that arrive at random, and not for one caller."""
     overview: list[str] = []
     """What the workload found in the user's input, said before any figure."""
     delivery: dict[str, str] = {}

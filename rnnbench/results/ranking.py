@@ -25,7 +25,7 @@ def versus(row: Row, other: Row) -> Estimate:
 
 def fastest(rows: Sequence[Row]) -> list[Row]:
     """The quickest verified row, then all that it does not clearly beat."""
-    sound = sorted((row for row in rows if row.status == "ok"), key=lambda row: row.time or (0,))
+    sound = sorted((x for x in rows if x.status == "ok"), key=lambda x: -(x.calls_per_s or 0))
     if len(sound) < 2:
         return []
     return [sound[0], *(row for row in sound[1:] if versus(sound[0], row).verdict != "faster")]

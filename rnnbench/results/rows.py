@@ -1,11 +1,12 @@
 """One row per case and contender, computed from the raw samples. Every output starts here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rnnbench.results import stats
+from rnnbench.results import load, stats
 from rnnbench.results.extrapolation import Estimated, Extrapolation
-from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Run, Status
+from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Pass, Run, Status
 from rnnbench.results.settings import Role, roles, tuned_roles
 from rnnbench.results.stats import Estimate
 from rnnbench.units import count_text, duration_text
@@ -85,7 +86,19 @@ class Row:
         return "baseline" if self.is_baseline else self.speedup.verdict
 
     def _per_second(self, amount: float | None) -> float | None:
-        return amount * 1000 / self.time.value if amount and self.time else None
+        calls = self.calls_per_s
+        return amount * calls if amount and calls else None
+
+    @property
+    def calls_per_s(self) -> float | None:
+        """Of all instances together."""
+        return 1000 * self.contender.instances / self.time.value if self.time else None
+
+    @property
+    def error_text(self) -> str:
+        """What an approximate row loses, to stand beside its speed. Empty for an exact one."""
+        error = self.measurement.max_error
+        return "" if not self.contender.approximate or error is None else f"{error:.1%}"
 
     @property
     def samples_per_s(self) -> float | None:
@@ -96,14 +109,25 @@ class Row:
         return self._per_second(self.case.flops and self.case.flops / 1e9)
 
     def percentile_ms(self, percent: int) -> float | None:
+        if self.time and (offered := self.measurement.confirmation[-1:]):
+            return load.percentile_ms(offered[0], percent)
         if self.measurement.tail and self.time:
             return stats.percentile(self.measurement.tail, percent).value
-        return stats.percentile_ms(self.measurement.passes, percent) if self.time else None
+        has_calls = self.time and self.contender.instances == 1 and not self.run.under_load
+        return stats.percentile_ms(self.measurement.passes, percent) if has_calls else None
 
     @property
     def p99(self) -> Estimate | None:
-        """In milliseconds, where steps were taken for it."""
+        """In milliseconds, where steps were taken for it. Under load, at the last rate tried."""
+        if self.measurement.confirmation:
+            return load.p99(self.measurement.confirmation[-1])
         return stats.percentile(self.measurement.tail, 99) if self.measurement.tail else None
+
+    @property
+    def requests_per_s(self) -> float | None:
+        """The rate at which a fresh run kept the latency limit."""
+        limit_s, offered = self.run.latency_limit_s or 0, self.measurement.confirmation
+        return next((x.rate for x in offered if load.is_proved(x, limit_s)), None)
 
     def profiled_ms(self, category: str) -> float | None:
         """The time in one category of work, by the framework's profiler."""
@@ -122,7 +146,10 @@ def rows_by_case(run: Run, source: str = "") -> list[list[Row]]:
     ]
     estimates = Extrapolation(run).estimates()
     for rows in cases if estimates else ():
-        rows[:] = [replace(x, estimated=estimates.get((x.case.id, x.index))) for x in rows]
+        # An approximation's error, and how instances share the cores, do not follow from length.
+        for n, row in enumerate(rows):
+            if not row.contender.approximate and row.contender.instances == 1:
+                rows[n] = replace(row, estimated=estimates.get((row.case.id, row.index)))
     return cases
 
 
@@ -154,6 +181,12 @@ def _ratios(
     return found
 
 
+def _time(passes: list[Pass], result: CaseResult, instances: int) -> Estimate:
+    """Of one call. The passes hold the time per call among all instances."""
+    logs = [each + math.log(instances) for each in stats.time_logs(passes)]
+    return stats.estimate(logs, result.pilot_passes)
+
+
 def _case_rows(
     run: Run, case: Case, result: CaseResult, places: list[Role], source: str
 ) -> list[Row]:
@@ -175,9 +208,7 @@ def _case_rows(
                 role=places[index],
                 status=statuses[index][0],
                 reason=statuses[index][1],
-                time=stats.estimate(stats.time_logs(passes), result.pilot_passes)
-                if passes
-                else None,
+                time=_time(passes, result, run.contenders[index].instances) if passes else None,
                 speedup=speedup,
                 speedup_logs=logs,
                 setting_speedup=by_setting[index][0] if index in by_setting else None,

@@ -19,6 +19,7 @@ class Axis(NamedTuple):
 AXES = {
     "interpreter": Axis(str, in_label=True),
     "threads": Axis("t={}".format),
+    "instances": Axis("i={}".format),
     "hybridize": Axis("hybridize={}".format),
     "env": Axis(str),
 }

@@ -26,6 +26,8 @@ class Job:
     threads: int
     hybridize: str
     seed: int
+    max_error: float | None = None
+    """For an approximate variant."""
 
     @property
     def on_gpu(self) -> bool:

@@ -9,12 +9,13 @@ import os
 import platform
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, Sequence
 
 from . import memory, onednn
 from .frameworks import FRAMEWORKS, lazy_operators
 from .protocol import Job
 from .task import OperatorTime, Task
+from .team import Team
 
 
 def _module(name: str) -> ModuleType:
@@ -32,6 +33,7 @@ def _per_step(times: list[OperatorTime], steps: int) -> list[OperatorTime]:
 class Service:
     def __init__(self) -> None:
         self._task: Task | None = None
+        self._team = Team()
 
     @property
     def task(self) -> Task:
@@ -49,7 +51,8 @@ class Service:
         """Answer a question that needs the framework, such as which operators it has."""
         return getattr(_module(module), function)(**arguments)
 
-    def load(self, framework: str, preload: str = "") -> Any:
+    def load(self, framework: str, preload: str = "", team: Sequence[int] = ()) -> Any:
+        self._team = Team(*team)
         # Every pass pays for this import, so it goes without the optional packages that MXNet
         # would load, and without the collector, since the objects all stay.
         for package in {"scipy", "onnx"} - set(FRAMEWORKS[framework].packages):
@@ -72,7 +75,10 @@ class Service:
         memory.reset_peak()
 
     def time(self, steps: int, lead_in: int = 0) -> list[int]:
-        return self.task.time(lead_in + steps)[lead_in:]
+        return self._team.time(self.task, steps, lead_in)
+
+    def serve(self, due_ns: list[int], limit_ns: int, most_late: int) -> list[list[int]]:
+        return self._team.serve(self.task, due_ns, limit_ns, most_late)
 
     def first_step(self) -> int:
         """Without the time in which MXNet compiled functions that a plain import would have."""
@@ -87,6 +93,8 @@ class Service:
             "peak_mb": peak_mb,
             "devices": sorted(task.devices()),
             "operators": task.operators(),
+            "note": task.note(),
+            "error": task.error(),
         }
 
     def snapshot(self, folder: str | None) -> list[str]:

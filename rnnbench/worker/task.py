@@ -56,6 +56,14 @@ class Task(ABC):
         """How many the forward graph has, if a call runs each of them once."""
         return None
 
+    def note(self) -> str:
+        """What a reader of this row should know, if that depends on the case's size or weights."""
+        return ""
+
+    def error(self) -> float | None:
+        """Of an approximation, on any inputs that it tried beside those of `tensors`."""
+        return None
+
     def peak_mb(self) -> float | None:
         """Peak memory where the task computes, or None if the device does not tell."""
         return memory.peak_mb()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 COMMON_CHARTS = (
     "trend",
     "latency",
+    "load",
     "speedup",
     "settings",
     "scaling",

@@ -3,7 +3,10 @@
 from typing import Any
 
 from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.graph.writers import DEFAULT_MAX_ERROR
 from rnnbench.options import option
+from rnnbench.units import parse_percent
 
 
 def mode_option(text: str = "inference, training or both.") -> Any:
@@ -20,3 +23,15 @@ def dtype_option(default: tuple[str, ...] = ("float32",)) -> Any:
         offers=values.DTYPES,
         repeatable=True,
     )
+
+
+def max_error_option() -> Any:
+    """For the commands that measure, and for `convert`."""
+    text = f"The most that int8 may differ by. Default {DEFAULT_MAX_ERROR:.0%}."
+    return option(DEFAULT_MAX_ERROR, _max_error, "PERCENT", text, "2%")
+
+
+def _max_error(value: str, flag: str) -> float:
+    if not 0 < (share := parse_percent(value, flag)) < 1:
+        raise UsageError(f"{flag} must be between 0% and 100%; try {flag} 2%")
+    return share

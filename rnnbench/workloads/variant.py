@@ -24,3 +24,5 @@ class Variant:
     hybridizes: bool = False
     preload: str = ""
     """A module to import before the framework's adapter."""
+    approximate: bool = False
+    """It is held to `--max-error`, is shown with its error, and runs only if asked for by name."""

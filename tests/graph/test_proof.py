@@ -1,8 +1,5 @@
 """The check of what is handed over catches each kind of fault, planted anew, and nothing else."""
 
-import hashlib
-import os
-from pathlib import Path
 
 import graphs
 import needs
@@ -12,7 +9,6 @@ from blocks import Net, assert_close, drawn, mx, nn, rnn
 from graphs import Cell, S, steps_of
 
 from rnnbench.gluon import fuse, fusing, layerwise, sequence_block
-from rnnbench.graph import saving
 from rnnbench.graph.readers import live
 from rnnbench.graph.rewrite import fuse as rewrite
 from rnnbench.graph.rewrite import guards, sequences
@@ -85,15 +81,7 @@ def test_a_wrong_state_for_an_empty_sequence_is_caught(monkeypatch):
 
 def saved(symbol, *shapes, as_onnx=True):
     """What saving answers, for a model that was measured at each of these shapes of `data`."""
-    graphs.save(symbol, "net", data=shapes[0])
-    paths = "net-symbol.json", "net-0000.params"
-    digests = {path: hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths}
-    spec = {"graph": paths[0], "weights": paths[1], "heads": [], "arrays": {}, "digests": digests}
-    os.makedirs("out", exist_ok=True)
-    specs = [spec | {"inputs": {"data": shape}} for shape in shapes]
-    name = "onnx" if as_onnx else "mxnet"
-    answer = saving.save(specs, [name], "out", "out", "cpu", 0)
-    return {"mismatch": "", **answer["formats"][name]}
+    return graphs.converted(symbol, "onnx" if as_onnx else "mxnet", *({"data": x} for x in shapes))
 
 
 @pytest.fixture

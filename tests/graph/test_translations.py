@@ -116,7 +116,10 @@ def test_the_other_samplers_have_mxnets_distributions(converted):
             R.normal(A, positive),
             S.sum(R.uniform(A, A + 1, shape=(2,)), 1),
             R.exponential(positive),
+            *(R.gamma(0.5, 2, shape=(4,)), R.poisson_like(A, lam=30), R.gamma(positive, positive)),
+            *(R.negative_binomial(3, 0.4, shape=(4,)), R.poisson(positive)),
+            R.generalized_negative_binomial(positive, positive),
         ),
     ]
     graph = graphs.model_of(S.add_n(*drawn), a=(4,)).graph
-    assert check_samplers(graph, mx.cpu(), converted) == 9
+    assert check_samplers(graph, mx.cpu(), converted) == 15

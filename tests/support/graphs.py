@@ -1,9 +1,12 @@
 """Recurrent graphs as people write them, for the tests of `rnnbench model`."""
 
+import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from rnnbench.graph import saving
 from rnnbench.graph.checks import instrumented
 from rnnbench.graph.mxnet_api import mx
 from rnnbench.graph.readers import loading
@@ -167,3 +170,18 @@ def save(symbol, prefix, epoch=0, **shapes):
     arrays = {f"arg:{name}": mx.nd.array(x) for name, x in model.weights.items()}
     mx.nd.save(f"{prefix}-{epoch:04}.params", arrays)
     return model
+
+
+def converted(symbol, to, *shapes, **options):
+    """What saving one format in `out` answers, for a model measured at each of these shapes."""
+    symbol.save("net-symbol.json")
+    graph = read_graph(symbol.tojson().encode(), "test", ())[0]
+    weights = loading.complete(graph, None, shapes[0], {}).weights
+    mx.nd.save("net-0000.params", {f"arg:{name}": mx.nd.array(x) for name, x in weights.items()})
+    paths = ["net-symbol.json", "net-0000.params", *filter(None, [options.get("data")])]
+    digests = {path: hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths}
+    spec = {"graph": paths[0], "weights": paths[1], "heads": [], "arrays": {}, "digests": digests}
+    specs = [spec | {"inputs": each, "data": options.get("data")} for each in shapes]
+    Path("out").mkdir(exist_ok=True)
+    answer = saving.save(specs, [to], "out", "out", "cpu", 0, options.get("max_error", 0.05))
+    return {"mismatch": "", "notes": answer["notes"], **answer["formats"][to]}

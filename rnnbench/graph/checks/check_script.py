@@ -25,10 +25,10 @@ SMALLEST_PROBABILITY, LOG_LIMIT = 1e-20, 0.01
 Run = Callable[[List[Any]], List[Any]]
 
 
-def load_onnx(names: list[str]) -> Run:
+def load_onnx(names: list[str], file: str = "model.onnx") -> Run:
     import onnxruntime
 
-    path = str(HERE / "model.onnx")
+    path = str(HERE / file)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda inputs: list(session.run(None, dict(zip(names, inputs))))
 
@@ -59,8 +59,9 @@ def load_torch(names: list[str]) -> Run:
     return run
 
 
-RUNTIMES = {
+RUNTIMES: dict[str, tuple[str, Callable[[list[str]], Run]]] = {
     "onnx": ("onnxruntime", load_onnx),
+    "onnx-int8": ("onnxruntime", lambda names: load_onnx(names, "model-int8.onnx")),
     "mxnet": ("mxnet", load_mxnet),
     "torch": ("torch", load_torch),
 }
@@ -72,24 +73,29 @@ def gap(got: Any, wanted: Any) -> float:
     return float(np.nan_to_num(differences, nan=np.inf).max(initial=0))
 
 
+def trials_of(name: str, manifest: dict[str, Any]) -> dict[int, Any]:
+    return {n: trial for n, trial in enumerate(manifest["trials"]) if name in trial["limits"]}
+
+
 def differences(name: str, stored: Any, manifest: dict[str, Any]) -> Iterator[str]:
     run, outputs = RUNTIMES[name][1](manifest["inputs"]), manifest["outputs"]
-    for number, trial in enumerate(manifest["trials"]):
+    trials = trials_of(name, manifest)
+    for number, trial in trials.items():
         results = run([stored[f"trial{number}_input{n}"] for n in range(len(manifest["inputs"]))])
         if len(results) != len(outputs):
             yield f"it has {len(results)} outputs, and should have {len(outputs)}"
-        for n, (output, got, limit) in enumerate(zip(outputs, results, trial["limits"])):
+        for n, (output, got, limit) in enumerate(zip(outputs, results, trial["limits"][name])):
             wanted, where = stored[f"trial{number}_output{n}"], f"{output!r} on {trial['name']!r}"
             if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
                 yield f"{where} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
             elif limit is not None and gap(got, wanted) > limit:
                 yield f"{where} differs by {gap(got, wanted):.2g}; the limit is {limit:.2g}"
-            elif limit is not None and trial["usual"] and manifest["probabilities"][n]:
+            elif limit and trial["usual"] and manifest["probabilities"][n] and "int8" not in name:
                 logs = (np.log(np.maximum(x, SMALLEST_PROBABILITY)) for x in (got, wanted))
                 if (amount := gap(*logs)) > LOG_LIMIT:
                     yield f"{where} differs by {amount:.2g} in a log probability"
     # No value of a random output can be compared, so only the files that were proved pass.
-    if None in manifest["trials"][0]["limits"]:
+    if None in trials[min(trials)]["limits"][name]:
         for file, digest in manifest["formats"][name].items():
             if hashlib.sha256((HERE / file).read_bytes()).hexdigest() != digest:
                 yield f"{file} has changed, and its random outputs cannot be compared"
@@ -110,7 +116,7 @@ def main(wanted: list[str]) -> int:
             problem = next(differences(name, stored, manifest), "")
         except Exception as error:  # a runtime's errors have no common type
             problem = f"it does not run: {error}"
-        count = len(manifest["trials"])
+        count = len(trials_of(name, manifest))
         print(f"{name}: DIFFERS: {problem}" if problem else f"{name}: agrees on {count} inputs")
         passed.append(not problem)
     return 0 if passed and all(passed) else 1

@@ -18,6 +18,11 @@ class Difference(NamedTuple):
     scale: float
     """The largest magnitude that was wanted."""
 
+    @property
+    def error(self) -> float:
+        """The gap relative to the scale, and at most 1 unless it is infinite."""
+        return self.gap / max(self.scale, self.gap) if 0 < self.gap < math.inf else self.gap
+
 
 def difference(got: Array, wanted: Array, finite_only: bool = False) -> Difference:
     """With `finite_only`, places where `wanted` is not finite do not count."""

@@ -41,23 +41,25 @@ def in_timed_call(
     yield from named(names, outputs, {} if chosen else gradients, "in the timed call")
 
 
-def checked_program(model: Model, rewrite: Rewrite, training: bool) -> tuple[Program, list[str]]:
+def checked_program(
+    model: Model, rewrite: Rewrite, training: bool, inner: bool = True
+) -> tuple[Program, list[str]]:
     """The variant without randomness, and the names of its outputs.
 
-    It also puts out each recurrent part's results, since a softmax or an argmax can hide an error.
+    With `inner`, it also puts out each recurrent part's results, in which a softmax hides no error.
     """
     graph, names = model.graph.copy(), output_names(model.graph)
     stop_operator_dropout(graph, training)
-    for number, part in enumerate(fuse(graph, training)[1], 1):
+    for number, part in enumerate(fuse(graph, training)[1] if inner else (), 1):
         for index, values in enumerate(part.outputs):
             probe = (
                 apply("stack", *values, num_args=len(values), axis=0) if values[1:] else values[0]
             )
             graph.heads.append(apply("BlockGrad", probe))
             names.append(f"result {index + 1} of recurrent part {number} ({_file_safe(part.name)})")
-    for node, scores in fix_choices(graph).items():
+    for number, (node, scores) in enumerate(fix_choices(graph).items(), 1):
         graph.heads.append(apply("BlockGrad", scores))
-        names.append(f"the scores for choice {len(names) + 1} ({_file_safe(node.name)})")
+        names.append(f"the scores for choice {number} ({_file_safe(node.name)})")
     annotate(graph)
     program = rewrite(Program(graph, model.weights), training)
     make_repeatable(program.graph, training)

@@ -43,6 +43,8 @@ class _Reference(NamedTuple):
     """The outputs that are random."""
     chosen: Container[str] = ()
     """The outputs that follow from a choice such as an argmax."""
+    exact: bool = True
+    """If not, the limit is one that the user set, and rounding excuses nothing."""
 
 
 class _Excess(NamedTuple):
@@ -104,17 +106,15 @@ class Proof:
         the shape and type can be compared.
         """
         graph, names = self._model.graph, instrumented.output_names(self._model.graph)
-        marks = {node: 1 for node in graph.nodes() if is_random_node(node, training)}
-        random = inherited(graph.nodes(), marks)
+        drawn, samples = self._drawn(training)
         reference = _Reference(
             Program(graph, self._model.weights),
             names,
             training,
-            drawn={name for name, head in zip(names, graph.heads) if random[head.node]},
+            drawn=drawn,
             chosen={names[index] for index in heads_after_choices(graph)},
         )
         # A sampler may never return from a parameter that is not finite.
-        samples = any(is_sampler(node) or node.subgraphs for node in marks)
         tried = [x for x in self.trials if not (x.is_awkward and samples)]
         self._compare(
             partial(_named, names, run),
@@ -122,6 +122,25 @@ class Proof:
             reference,
             tried[:1] if example_only else tried,
         )
+
+    def check_approximation(self, run: Run, judged: Sequence[Trial], limit: float) -> None:
+        """On the other usual inputs it need only run, and give results of the right size."""
+        graph, names = self._model.graph, instrumented.output_names(self._model.graph)
+        loose = {names[n] for n in heads_after_choices(graph)} | self._drawn(False)[0]
+        reference = _Reference(
+            Program(graph, self._model.weights), names, False, loose, exact=False
+        )
+        sides = partial(_named, names, run), self._side(reference)
+        self._compare(*sides, reference, [x for x in self.trials if not x.is_awkward], 1.0)
+        self._compare(*sides, reference, judged, limit)
+
+    def _drawn(self, training: bool) -> tuple[set[str], bool]:
+        """The outputs that are random, and whether a sampler may be among the causes."""
+        graph, names = self._model.graph, instrumented.output_names(self._model.graph)
+        marks = {node: 1 for node in graph.nodes() if is_random_node(node, training)}
+        random = inherited(graph.nodes(), marks)
+        drawn = {name for name, head in zip(names, graph.heads) if random[head.node]}
+        return drawn, any(is_sampler(node) or node.subgraphs for node in marks)
 
     def check_training(self, trainer: Callable[[Program | None], Trainer]) -> None:
         """Compares another framework's outputs and gradients in training, on the usual values.
@@ -144,7 +163,7 @@ class Proof:
             self._side(reference := _Reference(original, names, True, drawn=variances)),
             reference,
             [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
-            across_frameworks=True,
+            GRADIENT_TOLERANCE,
         )
 
     def check_new_sizes(self, fused: Graph) -> None:
@@ -179,10 +198,10 @@ class Proof:
         original: _Side,
         reference: _Reference,
         tried: Sequence[Trial],
-        across_frameworks: bool = False,
+        wider: float = 0.0,
     ) -> None:
-        """`across_frameworks` is for gradients, whose rounding a deep network can magnify."""
-        tolerance = max(TOLERANCES[self._model.dtype], GRADIENT_TOLERANCE * across_frameworks)
+        """A `wider` limit is for an approximation, or for another framework's gradients."""
+        tolerance = max(TOLERANCES[self._model.dtype], wider)
         scales: dict[str, float] = {}
         self.records = []
         for trial in tried:
@@ -212,8 +231,8 @@ class Proof:
                 k: x for k, x in gaps.items() if x.gap > x.limit and k not in reference.drawn
             }
             # On the user's own example, only a flipped choice is put down to rounding.
-            is_strict = trial is tried[0] and not across_frameworks
-            if not is_strict or all(name in reference.chosen for name in excesses):
+            is_strict = trial is tried[0] and not wider
+            if reference.exact and (not is_strict or all(x in reference.chosen for x in excesses)):
                 excesses = self._beyond_rounding(excesses, reference, trial)
             for name, (gap, limit) in excesses.items():
                 raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
@@ -249,7 +268,7 @@ def _record(
         None
         if name in reference.drawn or (name in reference.chosen and gap > limit)
         # Another CPU rounds differently, which matters where this trial magnifies rounding.
-        else max(limit, _NOISE_MARGIN * gap)
+        else max(limit, (_NOISE_MARGIN if reference.exact else 1) * gap)
         for name, (gap, limit) in gaps.items()
     ]
     return Record(trial, list(wanted.values()), [each.gap for each in gaps.values()], limits)

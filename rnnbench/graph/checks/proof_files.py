@@ -52,29 +52,35 @@ def _largest_error(records: Sequence[Record]) -> float:
     return max(errors, default=0.0)
 
 
-def _key(record: Record, earlier: Sequence[Record]) -> tuple[str, int]:
-    return record.trial.name, sum(x.trial.name == record.trial.name for x in earlier)
+def _key(record: Record, earlier: Sequence[Record], name: str) -> Any:
+    """Equal for one trial in several exact formats. An approximate one has trials of its own."""
+    repeats = sum(each.trial.name == record.trial.name for each in earlier)
+    return record.trial.name, repeats, FORMATS[name].is_approximate
 
 
 def _archive(summary: Summary, records: Records, folder: str) -> bytes:
     """Arrays go by number and names by JSON, since a name may hold anything."""
     arrays: dict[str, Any] = {}
     trials: list[dict[str, Any]] = []
-    # A format may refuse a size that another takes, so only the trials of all are stored.
-    by_key = [{_key(x, each[:n]): x for n, x in enumerate(each)} for each in records.values()]
-    for key in (x for x in by_key[0] if all(x in each for each in by_key)):
-        same = [each[key] for each in by_key]
-        given = [same[0].trial.inputs[name] for name in summary.inputs]
-        if (
-            trials
-            and sum(x.nbytes for x in (*arrays.values(), *given, *same[0].wanted)) > _MOST_BYTES
-        ):
+    by_key: dict[Any, dict[str, Record]] = {}
+    for name, each in records.items():
+        for n, record in enumerate(each):
+            by_key.setdefault(_key(record, each[:n], name), {})[name] = record
+    # Each format's first trial is stored, however large.
+    firsts = [each[0] for each in records.values()]
+    for by_format in sorted(
+        by_key.values(), key=lambda x: not any(r is f for r in x.values() for f in firsts)
+    ):
+        record = next(iter(by_format.values()))
+        given = [record.trial.inputs[name] for name in summary.inputs]
+        size = sum(x.nbytes for x in (*arrays.values(), *given, *record.wanted))
+        if size > _MOST_BYTES and not any(record is each for each in firsts):
             continue
-        for kind, listed in (("input", given), ("output", same[0].wanted)):
+        for kind, listed in (("input", given), ("output", record.wanted)):
             arrays.update({f"trial{len(trials)}_{kind}{n}": x for n, x in enumerate(listed)})
-        limits = [None if None in each else max(each) for each in zip(*(x.limits for x in same))]
+        limits = {name: each.limits for name, each in by_format.items()}
         trials.append(
-            {"name": same[0].trial.name, "limits": limits, "usual": not same[0].trial.is_awkward}
+            {"name": record.trial.name, "limits": limits, "usual": not record.trial.is_awkward}
         )
     paths = {name: [Path(folder, x) for x in FORMATS[name].files] for name in records}
     manifest = {
@@ -139,6 +145,8 @@ def _page(summary: Summary, records: Records) -> str:
             "place of each dropout.",
             "",
         ]
+    if any(FORMATS[name].is_approximate for name in records):
+        lines += ["int8 is held to `--max-error` instead, on its outputs and on usual values.", ""]
     if not any(x.trial.name == "your data" for each in records.values() for x in each):
         lines += ["`--data FILE.npz` adds your real inputs to these.", ""]
     if any(None in each[0].limits for each in records.values()):

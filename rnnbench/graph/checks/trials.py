@@ -55,7 +55,7 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     yield Trial(EXAMPLE, model.inputs())
     values = _Values(model, model.graph)
     yield from values.trial("made-up values", values.usual)
-    yield from _real_trials(model, sizes)
+    yield from real_trials(model, sizes)
     seen = [sizes.example]
     for shapes in other_shapes(sizes):
         if shapes not in seen and sizes.accepts(shapes):
@@ -75,7 +75,7 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
         yield from values.trial(name, make, is_awkward=True)
 
 
-def _real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
+def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     """The user's own data, with made-up values for any input that it lacks."""
     for piece in real_data.pieces(model.data, sizes.example):
         shapes = dict(sizes.example)

@@ -57,6 +57,7 @@ class Format(NamedTuple):
     """All that it may write."""
     framework: str
     """What it needs beside MXNet, as `worker.frameworks` names it."""
+    is_approximate: bool = False
 
     def load(self) -> Any:
         """The writer's class. Its framework is imported only now."""
@@ -68,8 +69,17 @@ FORMATS = {
         ".mxnet_files", "MxnetFiles", ("fused-symbol.json", "fused-0000.params"), "mxnet"
     ),
     "onnx": Format(".onnx_file", "OnnxFile", ("model.onnx", "model.onnx.data"), "onnxruntime"),
+    "onnx-int8": Format(
+        ".onnx_file",
+        "OnnxInt8File",
+        ("model-int8.onnx", "model-int8.onnx.data"),
+        "onnxruntime",
+        True,
+    ),
     "torch": Format(".torch_files", "TorchFiles", ("model.py", "model.safetensors"), "torch"),
 }
+DEFAULT_MAX_ERROR = 0.05
+"""For an approximate format or variant."""
 PROOF_FILES = ("check.md", "check.npz", "check.py")
 PREDICTOR_FOLDER, PREDICTOR_FILES = "predictor", ("predictor.py", "predictor.json")
 """For a GluonTS predictor: beside the `mxnet` format, and beside any other."""

@@ -37,6 +37,22 @@ def type_code(dtype: Any) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
+def stacked_weights(layer: Layout, depth: int, weight: Callable[[str], Array]) -> list[Array]:
+    """The input's weights, the state's and the biases, by direction and in ONNX's order."""
+    order = _GATE_ORDER[layer.family]
+
+    def stacked(role: str) -> Array:
+        gates = (np.split(weight(f"{x}{depth}_{role}"), len(order)) for x in layer.directions)
+        return np.stack([np.concatenate([each[n] for n in order]) for each in gates])
+
+    biases = np.concatenate([stacked("i2h_bias"), stacked("h2h_bias")], axis=1)
+    return [stacked("i2h_weight"), stacked("h2h_weight"), biases]
+
+
+def fingerprint(array: Array) -> Any:
+    return hashlib.sha256(array.tobytes()).digest(), array.shape, array.dtype
+
+
 class Builder:
     """`builder.Add(x, y)` adds a node and gives its output's name, and so for any operator."""
 
@@ -44,6 +60,7 @@ class Builder:
         self.nodes: list[Any] = []
         self.constants: dict[str, Array] = {}
         self._names = (f"{prefix}_{number}" for number in itertools.count())
+        self._domains = {""}
         self._stored: dict[Any, str] = {}
 
     def __getattr__(self, op: str) -> Callable[..., str]:
@@ -56,7 +73,7 @@ class Builder:
 
     def constant(self, array: Array) -> str:
         """Equal ones are stored once, as a decoder's steps have the same weights."""
-        key = hashlib.sha256(array.tobytes()).digest(), array.shape, array.dtype
+        key = fingerprint(array)
         if key not in self._stored:
             self._stored[key] = next(self._names)
             self.constants[self._stored[key]] = array
@@ -116,6 +133,7 @@ class Builder:
 
     def several(self, op: str, inputs: list[str], count: int, **attributes: Any) -> list[str]:
         outputs = self.new_names(count)
+        self._domains.add(attributes.get("domain", ""))
         self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
         return outputs
 
@@ -129,20 +147,17 @@ class Builder:
 
         `inputs` are the sequence, the lengths and the initial states; any but the first may be "".
         """
-        order, sides = _GATE_ORDER[layer.family], layer.directions
-
-        def stacked(role: str) -> Array:
-            gates = (np.split(weight(f"{side}{depth}_{role}"), len(order)) for side in sides)
-            return np.stack([np.concatenate([each[n] for n in order]) for each in gates])
-
-        biases = np.concatenate([stacked("i2h_bias"), stacked("h2h_bias")], axis=1)
-        weights = map(self.constant, (stacked("i2h_weight"), stacked("h2h_weight"), biases))
+        weights = map(self.constant, stacked_weights(layer, depth, weight))
         options: dict[str, Any] = {"linear_before_reset": 1} if layer.cell == "gru" else {}
         if layer.activation:
-            options["activations"] = [layer.activation.title()] * len(sides)
+            options["activations"] = [layer.activation.title()] * len(layer.directions)
+        return self.layer_node(layer.family, layer, [inputs[0], *weights, *inputs[1:]], **options)
+
+    def layer_node(self, op: str, layer: Layout, inputs: list[str], **options: Any) -> list[str]:
+        """With its directions' outputs side by side, as MXNet has them."""
         output, *finals = self.several(
-            layer.family,
-            [inputs[0], *weights, *inputs[1:]],
+            op,
+            inputs,
             1 + len(layer.state_names),
             hidden_size=layer.hidden,
             direction="bidirectional" if layer.bidirectional else "forward",
@@ -172,7 +187,7 @@ class Builder:
         arrays = {name: array for name, array in self.constants.items() if name in used}
         is_outside = data_file and sum(x.nbytes for x in arrays.values()) > LARGEST_INSIDE
         for name, array in arrays.items():
-            if not is_outside or array.dtype.kind != "f" or array.ndim < 2:
+            if not is_outside or array.dtype.name == "int64" or array.ndim < 2:
                 graph.initializer.append(numpy_helper.from_array(array, name))
                 continue
             tensor = graph.initializer.add(
@@ -186,7 +201,7 @@ class Builder:
             }.items():
                 tensor.external_data.add(key=key, value=str(value))
             data += array.tobytes()
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [helper.make_opsetid(x, 1 if x else OPSET) for x in sorted(self._domains)]
         return helper.make_model(
             graph, ir_version=_IR_VERSION, opset_imports=opsets, producer_name="rnnbench"
         ), data

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Container, Mapping, Sequence
 
 import onnx
 import onnxruntime
@@ -19,13 +19,14 @@ from ..rewrite.single_steps import with_step_operators
 from ..shapes import annotate
 from ..sizes import Sizes
 from . import FORMATS, Interface, literal
-from .onnx_ops.translator import Translator
+from .onnx_ops.translator import Int8Parts, Translator
 
-MODEL, DATA = FORMATS["onnx"].files
 _PROVIDERS = ["CPUExecutionProvider"]
 
 
-def export(program: Program, interface: Interface | None = None) -> dict[str, bytes]:
+def export(
+    program: Program, interface: Interface | None = None, int8: Int8Parts | None = None
+) -> dict[str, bytes]:
     """The files by name. Every size that is free in the graph is free in them."""
     given = program.graph
     annotate(given)
@@ -37,7 +38,7 @@ def export(program: Program, interface: Interface | None = None) -> dict[str, by
         x.startswith(prefix) for x in (*variables, *(interface.outputs if interface else ()))
     ):
         prefix = f"_{prefix}"
-    b = Translator(graph, weights, sizes, prefix)
+    b = Translator(graph, weights, sizes, prefix, int8)
     b.constants.update(weights)
     guarded = _guarded(b)
     results = b.translate(
@@ -62,10 +63,11 @@ def export(program: Program, interface: Interface | None = None) -> dict[str, by
         return [size if size == other else by_sizes.get((size, other)) for size, other in pairs]
 
     outputs = {name: (x.dtype, described(x)) for name, x in zip(names, graph.heads)}
-    model, data = b.model(inputs, outputs, DATA)
+    files = FORMATS["onnx-int8" if int8 else "onnx"].files
+    model, data = b.model(inputs, outputs, files[1])
     if not data:  # the checker would look for the file
         onnx.checker.check_model(model)
-    return {MODEL: model.SerializeToString(), **({DATA: data} if data else {})}
+    return dict(zip(files, [model.SerializeToString(), *([data] if data else [])]))
 
 
 def _tuned(program: Program, sizes: Sizes) -> Program:
@@ -101,12 +103,13 @@ def open_files(files: Mapping[str, bytes], options: Any = None) -> Any:
     options = options or onnxruntime.SessionOptions()
     options.log_severity_level = 4  # a refusal is raised too
     try:
-        if DATA not in files:
-            return onnxruntime.InferenceSession(files[MODEL], options, _PROVIDERS)
+        model, *data = files
+        if not data:
+            return onnxruntime.InferenceSession(files[model], options, _PROVIDERS)
         with tempfile.TemporaryDirectory() as folder:
             for name, content in files.items():
                 Path(folder, name).write_bytes(content)
-            return onnxruntime.InferenceSession(str(Path(folder, MODEL)), options, _PROVIDERS)
+            return onnxruntime.InferenceSession(str(Path(folder, model)), options, _PROVIDERS)
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime"):
             raise
@@ -115,6 +118,7 @@ def open_files(files: Mapping[str, bytes], options: Any = None) -> Any:
 
 class OnnxFile:
     runs_in_mxnet = trains = False
+    _file = FORMATS["onnx"].files[0]
 
     def __init__(self, ctx: Any) -> None:
         """It runs on the CPU."""
@@ -123,7 +127,7 @@ class OnnxFile:
         return export(program, interface)
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
-        arguments = f"{literal(str(Path(folder, MODEL)))}, providers={literal(_PROVIDERS)}"
+        arguments = f"{literal(str(Path(folder, self._file)))}, providers={literal(_PROVIDERS)}"
         return ["import onnxruntime", f"session = onnxruntime.InferenceSession({arguments})"]
 
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
@@ -131,6 +135,15 @@ class OnnxFile:
 
     def in_memory(self, program: Program) -> Run:
         return runner(open_files(export(program)))
+
+
+class OnnxInt8File(OnnxFile):
+    _file = FORMATS["onnx-int8"].files[0]
+    kept: Container[Any] = ()
+    """The parts that stay in float32."""
+
+    def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
+        return export(program, interface, Int8Parts(self.kept))
 
 
 def runner(session: Any) -> Run:

@@ -16,12 +16,15 @@ from typing import Any, Callable, Iterator, List
 import numpy as np
 from gluonts.core.serde import decode
 from gluonts.dataset.loader import InferenceDataLoader
+from gluonts.model.forecast_generator import to_numpy
 from gluonts.model.predictor import Predictor
 
 HERE = Path(__file__).resolve().parent
 ONNX_FILES = {"onnx": "model.onnx", "onnx-int8": "model-int8.onnx"}
 
 Run = Callable[[List[Any]], List[Any]]
+
+to_numpy.register(np.ndarray, np.asarray)  # GluonTS knows only its frameworks' arrays
 
 
 class ConvertedPredictor(Predictor):

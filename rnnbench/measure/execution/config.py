@@ -75,5 +75,13 @@ class WorkerConfig:
     def job(self, contender: Contender, spec: Spec, module: str = "") -> dict[str, Any]:
         settings, module = self.settings, module or self.variant(contender).module
         hybridize = contender.hybridize or settings.hybridize
-        job = Job(module, spec, settings.ctx, contender.threads, hybridize, settings.seed)
+        job = Job(
+            module,
+            spec,
+            settings.ctx,
+            contender.threads,
+            hybridize,
+            settings.seed,
+            settings.max_error,
+        )
         return {"job": asdict(job)}

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Container, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from rnnbench.measure.context import Context, in_trouble, record_checks
 from rnnbench.measure.execution import schedule
+from rnnbench.measure.execution.instances import per_call_overall
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.execution.warm_up import WarmUp
@@ -63,6 +65,7 @@ class _Attempt:
         self._first = not result.begun
         self._step_s: dict[Contender, float] = {}
         self._snapshots: dict[Contender, Snapshot] = {}
+        self._own_errors: dict[Contender, float] = {}
         self._run()
 
     def _run(self) -> None:
@@ -111,7 +114,7 @@ class _Attempt:
                 retakes += 1
             for contender, block in blocks:
                 rounds[contender].append(block)
-                self._step_s[contender] = block.median / 1e9
+                self._step_s[contender] = block.median * contender.instances / 1e9
             next_end = clock() + 2 * (clock() - began) / len(orders)
             if next_end <= end and pair + 1 < schedule.MOST_PAIRS:
                 continue
@@ -128,13 +131,13 @@ class _Attempt:
             for contender in order:
                 turn = self._turn(contender, half)
                 if turn.steps and (block := session.call(contender, "time", **turn._asdict())):
-                    blocks.append((contender, Block(block)))
+                    blocks.append((contender, Block(per_call_overall(block, contender.instances))))
         return blocks
 
     def _turn(self, contender: Contender, half: int) -> schedule.Turn:
         if runs := self._settings.runs:
             return schedule.Turn((runs + 1 - half) // 2, 0)
-        return schedule.turn(self._step_s[contender])
+        return schedule.turn(self._step_s[contender], contender.instances)
 
     def _read_footprints(self, session: CaseSession) -> None:
         ctx = self._settings.ctx
@@ -143,6 +146,8 @@ class _Attempt:
             measurement = self.measurements[contender]
             measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
             measurement.operators = footprint.get("operators")
+            measurement.note = footprint.get("note") or measurement.note
+            self._own_errors[contender] = footprint.get("error") or 0.0
             if strays := set(measurement.devices) - expected:
                 where = ", ".join(sorted(strays))
                 session.faults[contender] = Fault("failed", f"it has arrays on {where}, not {ctx}")
@@ -163,6 +168,7 @@ class _Attempt:
         checks = context.workload.checks(case)
         unavailable: list[Fault] = []
 
+        @cache
         def reference() -> Snapshot | None:
             if context.workload.fresh_first_pass:
                 context.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
@@ -177,6 +183,8 @@ class _Attempt:
             for each in self._in_order(self._snapshots)
             if not self.measurements[each].problem and each not in self.faults
         ]
+        loose = {each: self._snapshots[each] for each in sound if each.approximate}
+        sound = [each for each in sound if each not in loose]
         sound.sort(key=lambda each: each.label != self._settings.baseline)
         snapshots = {each: self._snapshots[each] for each in sound}
         name = context.workload.reference_name
@@ -198,4 +206,18 @@ class _Attempt:
         else:
             self.checks = verdicts.among_variants(snapshots, checks.tolerance, lambda: None, name)
             self.notes.append(f"no reference: {unavailable[0].reason}")
+        if loose:
+            right = (snapshots[each] for each, check in self.checks.items() if not check.mismatch)
+            self._verify_approximations(loose, next(right, None) or reference())
         discard_snapshots(context.folder.scratch)
+
+    def _verify_approximations(
+        self, got: dict[Contender, Snapshot], truth: Snapshot | None
+    ) -> None:
+        if truth is None:
+            self.faults |= dict.fromkeys(
+                got, Fault("failed", "nothing exact ran to compare it with")
+            )
+        else:
+            limit = self._settings.max_error or 0.0
+            self.checks |= verdicts.approximations(got, truth, limit, self._own_errors)

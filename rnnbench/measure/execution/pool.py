@@ -11,6 +11,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.environment import advice, host
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.instances import WorkerTeam
 from rnnbench.measure.execution.process import WorkerProcess
 from rnnbench.results.model import Contender, Status
 from rnnbench.units import duration_text, size_text
@@ -56,7 +57,7 @@ class WorkerPool:
         """Those whose worker has built a case, and so may have been damaged by it."""
         self._config, self._clock = config, clock or Clock()
         self._variables = _TRACING if tracing else _TIMING
-        self._workers: dict[Contender, WorkerProcess] = {}
+        self._workers: dict[Contender, WorkerProcess | WorkerTeam] = {}
         self._timeouts: dict[Contender, float] = {}
         self._spent: dict[Contender, float] = {}
         self._floor = memory_floor(host.available_memory())
@@ -72,7 +73,11 @@ class WorkerPool:
             python = self._config.python(contender)
             try:
                 variables = self._config.variables(contender) | self._variables
-                self._workers[contender] = WorkerProcess(python, variables)
+                self._workers[contender] = (
+                    WorkerTeam(python, variables, contender.instances)
+                    if contender.instances > 1 and self._variables is _TIMING
+                    else WorkerProcess(python, variables)
+                )
             except OSError as error:
                 faults[contender] = Fault("failed", f"cannot start {python}: {error.strerror}")
                 continue
@@ -136,7 +141,7 @@ class WorkerPool:
                         log = self._workers[contender].log()
                         answers[contender] = Fault(answer.status, answer.reason, log)
                         self.stop([contender])
-        if self._clock() > self.deadline and call in ("time", "first_step"):
+        if self._clock() > self.deadline and call in ("time", "first_step", "serve"):
             raise BudgetSpent
         return {contender: answers[contender] for contender in requests}
 
@@ -190,7 +195,7 @@ class WorkerPool:
             self.used.discard(contender)
 
 
-def _cause_of_exit(worker: WorkerProcess) -> Fault:
+def _cause_of_exit(worker: WorkerProcess | WorkerTeam) -> Fault:
     code = worker.exit_code()
     if code == -signal.SIGKILL:
         return Fault("out-of-memory", "the worker was killed (SIGKILL), most likely for memory")

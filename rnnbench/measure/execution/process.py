@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,10 @@ class WorkerProcess:
     cores from the variant being timed.
     """
 
-    def __init__(self, python: str, environment: dict[str, str]) -> None:
+    def __init__(
+        self, python: str, environment: dict[str, str], shared: Sequence[int] = ()
+    ) -> None:
+        """`shared` are file descriptors that the worker gets too."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._unread = b""
         their_requests, self._requests = os.pipe()
@@ -41,7 +45,7 @@ class WorkerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=(their_requests, their_replies),
+                pass_fds=(their_requests, their_replies, *shared),
                 **_OWN_GROUP,
             )
         except OSError:

@@ -18,6 +18,7 @@ _LONG_STEP_S = 2.0
 _BLOCK_S = 0.02
 _LEAD_IN_BELOW_S = 0.02
 _MOST_STEPS = 60
+_SHARED_TURNS = 4
 
 
 class Turn(NamedTuple):
@@ -28,8 +29,10 @@ class Turn(NamedTuple):
     """Untimed steps that refill the caches, which the previous variant took over."""
 
 
-def turn(step_s: float) -> Turn:
-    steps = min(math.ceil(_BLOCK_S / step_s), _MOST_STEPS)
+def turn(step_s: float, instances: int = 1) -> Turn:
+    """Several instances get longer turns, since the system shares out cores in slices of time."""
+    scale = 1 if instances == 1 else _SHARED_TURNS
+    steps = min(math.ceil(scale * _BLOCK_S / step_s), scale * _MOST_STEPS)
     return Turn(steps, math.ceil(steps / 5) if step_s < _LEAD_IN_BELOW_S else 0)
 
 

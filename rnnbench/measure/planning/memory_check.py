@@ -34,6 +34,7 @@ def admit(
             continue
         # On a GPU the host holds little, and the device reports its own shortage.
         need = _FRAMEWORK_BYTES + (0 if config.on_gpu else workload.memory(case, variant))
+        need *= contender.instances
         reasons = [workload.too_large(case, variant, config.target(contender))]
         if need > available:
             reasons.append(

@@ -1,6 +1,6 @@
 """The stages, in the order in which the engine calls them."""
 
-from rnnbench.measure.stages import delivery, precision, profiling, tails
+from rnnbench.measure.stages import delivery, load, precision, profiling, tails
 from rnnbench.measure.stages.base import Stage
 from rnnbench.measure.stages.estimating.stage import Estimating
 from rnnbench.measure.stages.tuning.stage import Tuning
@@ -15,7 +15,8 @@ def stages_for(run: Run, workload: Workload) -> list[type[Stage]]:
         profiling.Profiling: run.settings.profile and isinstance(workload, Profilable),
         Tuning: run.tuning,
         Estimating: run.estimate and isinstance(workload, Estimable),
-        tails.Tails: run.latency_limit_s,
+        tails.Tails: run.latency_limit_s and not run.under_load,
+        load.Load: run.under_load,
         delivery.Delivery: run.delivery and not run.delivered and isinstance(workload, Delivering),
     }
     return [stage for stage, is_wanted in wanted.items() if is_wanted]

@@ -94,7 +94,9 @@ def _extend(
         # The timeout is for an ordinary pass, which has far fewer steps.
         context.timing_pool.allow({contender: max(60, 20 * limit_s * _BLOCK_STEPS)})
         pauses = context.clock.pauses
-        block = session.call(contender, "time", steps=min(left, _BLOCK_STEPS))
+        block = session.call(
+            contender, "time", steps=math.ceil(min(left, _BLOCK_STEPS) / contender.instances)
+        )
         if session.faults:
             return session.faults[contender]
         # A machine that slept is no stall of the model's.

@@ -41,12 +41,15 @@ def discard_snapshots(scratch: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def largest_difference(got: Snapshot, wanted: Snapshot, partial: bool = False) -> Difference:
+def largest_difference(
+    got: Snapshot, wanted: Snapshot, partial: bool = False, outputs_only: bool = False
+) -> Difference:
     """The worst tensor, by its largest difference relative to its largest element.
 
-    With `partial`, those that only `got` has do not count.
+    With `partial`, those that only `got` has do not count. With `outputs_only`, as for an
+    approximation, those that only `wanted` has do not.
     """
-    sides = (wanted,) if partial else (got, wanted)
+    sides = (wanted,) if partial else (got,) if outputs_only else (got, wanted)
     names = sorted({file.name for each in sides for file in each.folder.iterdir()})
     differences = [
         Difference(_error(got.folder / name, wanted.folder / name), name.removesuffix(".npy"))
@@ -59,5 +62,4 @@ def largest_difference(got: Snapshot, wanted: Snapshot, partial: bool = False) -
 def _error(got_file: Path, wanted_file: Path) -> float:
     if not (got_file.exists() and wanted_file.exists()):
         return math.inf
-    gap, scale = difference(*(np.load(file, mmap_mode="r") for file in (got_file, wanted_file)))
-    return gap / max(scale, gap) if 0 < gap < math.inf else gap
+    return difference(*(np.load(file, mmap_mode="r") for file in (got_file, wanted_file))).error

@@ -48,6 +48,30 @@ def against_reference(
     }
 
 
+def approximations(
+    snapshots: Mapping[Contender, Snapshot],
+    truth: Snapshot,
+    limit: float,
+    known: Mapping[Contender, float],
+) -> dict[Contender, CheckResult]:
+    """`known` holds the errors that workers have measured on further inputs."""
+    results = {}
+    for each, snapshot in snapshots.items():
+        error, tensor = max(
+            largest_difference(snapshot, truth, outputs_only=True),
+            Difference(known.get(each, 0.0), "an output"),
+            key=lambda found: round(found.error, 6),
+        )
+        past = f"{each.label} errs by {error:.1%} in {tensor}, past --max-error {100 * limit:g}%"
+        if snapshot.not_finite:
+            results[each] = _not_finite(each, snapshot)
+        elif error == math.inf:
+            results[each] = CheckResult(None, f"{each.label}'s {tensor} has the wrong shape")
+        else:
+            results[each] = CheckResult(error, past if error > limit else "")
+    return results
+
+
 def against_partial_reference(
     snapshots: Mapping[Contender, Snapshot], reference: Snapshot, tolerance: float, name: str
 ) -> dict[Contender, CheckResult]:

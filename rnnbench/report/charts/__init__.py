@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from rnnbench.report.charts import breakdown, curve, dots, heatmap, latency, time_curves, trend
+from rnnbench.report.charts import (
+    breakdown,
+    curve,
+    dots,
+    heatmap,
+    latency,
+    load,
+    time_curves,
+    trend,
+)
 from rnnbench.report.charts.frame import ChartFrame, house_style
 from rnnbench.report.content.view import View
 from rnnbench.workloads.charts import COMMON_CHARTS, Curve, Heatmap, TimeCurves
@@ -15,6 +24,7 @@ Drawing = Callable[[View], ChartFrame | None]
 _COMMON: dict[str, Drawing] = {
     "trend": trend.draw,
     "latency": latency.draw,
+    "load": load.draw,
     "speedup": dots.speedups,
     "settings": dots.setting_speedups,
     "scaling": curve.scaling,

@@ -78,7 +78,7 @@ def setting_speedups(view: View) -> ChartFrame | None:
 def _throughput(row: Row) -> Estimate | None:
     if row.status != "ok" or not row.time or not (samples := row.case.samples):
         return None
-    value, low, high = (ms and 1000 * samples / ms for ms in row.time)
+    value, low, high = (ms and 1000 * samples * row.contender.instances / ms for ms in row.time)
     return Estimate(value or 0, high, low)
 
 
@@ -175,7 +175,8 @@ def _draw(view: View, quantity: _Quantity, rows: list[Row]) -> ChartFrame | None
     if quantity.is_ratio:
         extent.append(1.0)
     if annotated:
-        extent.append(max(extent) * max(max(extent) / min(extent), 1.5) ** 0.16)
+        room = 0.4 if any(row.error_text for row in rows) else 0.16  # for the dots' text
+        extent.append(max(extent) * max(max(extent) / min(extent), 1.5) ** room)
     for index, column in enumerate(columns):
         top = 0.0
         for panel in column:
@@ -233,9 +234,12 @@ def _plot_series(
             lows = [each.low or each.value for _, each in points]
             width = 0.6 if is_estimate else 1.4
             axes.hlines(ys, lows, highs, color=style["color"], linewidth=width, zorder=1.9)
+        errors = {
+            y: f", error {x.error_text}" for y, x in rows if x.label == label and x.error_text
+        }
         for y, value, high in zip(ys, values, highs, strict=True) if annotated else ():
             axes.annotate(
-                ("~" if is_estimate else "") + quantity.text(value),
+                ("~" if is_estimate else "") + quantity.text(value) + errors.get(y, ""),
                 (high, y),
                 (6, 0),
                 textcoords="offset points",

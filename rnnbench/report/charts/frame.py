@@ -17,6 +17,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator
 
+from rnnbench.report.content import evidence
 from rnnbench.report.content.view import View, printable
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -107,7 +108,7 @@ class ChartFrame:
         titles = wrapped(title, inner / 1.15, FONT_SIZE + 3)
         captions = [
             line
-            for text in (note, *view.machines(briefly=True))
+            for text in (note, *evidence.approximations(view), *view.machines(briefly=True))
             for line in wrapped(text, inner, 8)
         ]
         labels = [str(handle.get_label()) for handle in legend]

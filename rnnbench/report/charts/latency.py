@@ -13,22 +13,22 @@ from rnnbench.report.content.view import View
 from rnnbench.results.latency import throughput
 from rnnbench.results.rows import Row
 
-_MOST_PANELS = 6
-_LIMIT: dict[str, Any] = {"color": "#B22222", "ls": "--", "lw": 1.2}
+MOST_PANELS = 6
+LIMIT: dict[str, Any] = {"color": "#B22222", "ls": "--", "lw": 1.2}
 _FRONTIER: dict[str, Any] = {"color": GREY, "ls": ":", "lw": 1.2}
-_RING: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": "black", "ls": ""}
+RING: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": "black", "ls": ""}
 _NOTE = "Markers are typical calls, by one caller, labelled with their batch on the frontier."
 _P99_NOTE = " Where a p99 was sampled, a line rises to it, and a bar shows its 95% interval."
 
 
 def draw(view: View) -> ChartFrame | None:
-    networks = view.networks[:_MOST_PANELS]
-    if not networks:
+    networks = view.networks[:MOST_PANELS]
+    if not networks or any(run.under_load for run in view.runs.values()):
         return None
     styles, columns = SeriesStyles(view), min(len(networks), 2)
     legend = styles.legend(series_of(row for _, ranked, _ in networks for row in ranked))
-    keys = {"limit": _LIMIT, "frontier": _FRONTIER} | (
-        {"recommended": _RING} if view.recommended else {}
+    keys = {"limit": LIMIT, "frontier": _FRONTIER} | (
+        {"recommended": RING} if view.recommended else {}
     )
     legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]
     size = 7.5 if columns == 1 else 11, 4 * math.ceil(len(networks) / columns)
@@ -57,13 +57,13 @@ def _draw_network(
             axes.vlines(x, p99.low or p99.value, p99.high or p99.value, color=style["color"], lw=3)
             axes.plot(x, p99.value, marker="_", ms=10, color=style["color"])
         if view.is_recommended(row):
-            axes.plot(x, y, **_RING)
+            axes.plot(x, y, **RING)
         if not frontier or y < frontier[-1][1]:
             frontier.append((x, y))
             batch = str(row.case.samples or "")
             axes.annotate(batch, (x, y), (8, -9), textcoords="offset points", size=8, color=GREY)
     axes.plot(*zip(*frontier, strict=True), zorder=0, **_FRONTIER)
-    axes.axhline(limit_ms, **_LIMIT)
+    axes.axhline(limit_ms, **LIMIT)
     log_axis(axes.xaxis, map(throughput, ranked))
     log_axis(axes.yaxis, extent)
     unit = "samples" if ranked[0].case.samples else "calls"

@@ -56,6 +56,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
         *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
         *(_percentile(x, True) for x in (50, 99) if view.networks),
         _figures("samples/s", lambda row: row.samples_per_s),
+        _figures("requests/s", lambda row: row.requests_per_s),
         _figures("GFLOP/s", lambda row: row.gflops),
         _figures("engine fwd ms", lambda row: row.profiled_ms("forward"), False),
         _figures("engine bwd ms", lambda row: row.profiled_ms("backward"), False),
@@ -68,6 +69,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
             _setting_speedup,
             lambda row: row.setting_speedup and row.setting_speedup.value,
         ),
+        Column("error", lambda row: row.error_text, lambda row: row.measurement.max_error),
         Column("verdict", _outcome),
     ]
     return [column for column in candidates if any(map(column.text, rows))]

@@ -3,7 +3,7 @@
 import shlex
 
 from rnnbench.measure.execution.config import WorkerConfig
-from rnnbench.report.content.view import View
+from rnnbench.report.content.view import View, with_error
 from rnnbench.results import latency
 from rnnbench.results.rows import Row
 from rnnbench.units import count_text, figure, speedup_text
@@ -33,7 +33,8 @@ def tuning_gains(view: View) -> list[str]:
         ]
         contrasts = [
             f" {row.contender.label} over {row.run.settings.baseline}: {speedup_text(row.speedup)} "
-            f"best against best, {speedup_text(row.default_speedup)} at the defaults."
+            f"best against best, {speedup_text(row.default_speedup)} at the defaults"
+            f"{with_error([row])}."
             for row in rows
             if row.speedup and row.default_speedup and not row.is_baseline
             if any(each.is_tuned for each in rows)
@@ -47,7 +48,31 @@ def _latency_text(row: Row) -> str:
     if row.p99 is None:
         return f"a typical call of {figure(row.time and row.time.value)} ms"
     bound = f"at most {figure(row.p99.high)}" if row.p99.high else "with no upper bound"
-    return f"p99 {figure(row.p99.value)} ms ({bound}, from {len(row.measurement.tail):,} calls)"
+    offered = row.measurement.confirmation
+    source = (
+        f"{len(offered[-1].latencies):,} requests"
+        if offered
+        else f"{len(row.measurement.tail):,} calls"
+    )
+    return f"p99 {figure(row.p99.value)} ms ({bound}, from {source})"
+
+
+def _under_load(best: Row, limit: str) -> str:
+    contender, batch = best.contender, best.case.samples
+    processes = "1 process" if contender.instances == 1 else f"{contender.instances} processes"
+    return (
+        f"Within {limit}, run {contender.label} in {processes} of "
+        f"{count_text(contender.threads, 'thread')}{f' at batch {batch}' if batch else ''} on "
+        f"{best.heading}{with_error([best])}, and plan for {figure(best.requests_per_s)} "
+        f"requests/s: {_latency_text(best)}, waiting included. A request is one call, with no "
+        "batching by the server."
+    )
+
+
+def _is_undecided(row: Row, limit_s: float) -> bool:
+    if row.run.under_load:
+        return not row.measurement.confirmation and latency.prospect(row, limit_s) > 0
+    return latency.is_open(row, limit_s)
 
 
 def recommendations(view: View) -> list[str]:
@@ -55,20 +80,27 @@ def recommendations(view: View) -> list[str]:
     for name, ranked, limit_s in view.networks:
         best, limit = latency.recommended(ranked, limit_s), f"{1000 * limit_s:g} ms"
         ahead = ranked[: next((n for n, row in enumerate(ranked) if row is best), None)]
-        if best:
+        if best and best.run.under_load:
+            sentence = _under_load(best, limit)
+            ahead = [
+                x for x in ranked if latency.prospect(x, limit_s) > latency.prospect(best, limit_s)
+            ]
+        elif best:
             unit = "samples/s" if best.case.samples else "calls/s"
             sentence = (
                 f"Within {limit}, deploy {best.label} on {best.heading}: "
-                f"{figure(latency.throughput(best))} {unit}, {_latency_text(best)}."
+                f"{figure(latency.throughput(best))} {unit}, {_latency_text(best)}"
+                f"{with_error([best])}."
             )
         else:
+            where = " under load" if ranked[0].run.under_load else ""
             sampled = [row for row in ranked if row.p99]
             nearest = min(sampled or ranked, key=lambda row: (row.p99 or row.time or (0,))[0])
             sentence = (
-                f"Nothing is shown to have a p99 within {limit} for {name}. Nearest: "
+                f"Nothing is shown to have a p99 within {limit}{where} for {name}. Nearest: "
                 f"{nearest.label} on {nearest.heading}, with {_latency_text(nearest)}."
             )
-        if undecided := sum(latency.is_open(row, limit_s) for row in ahead):
+        if undecided := sum(_is_undecided(row, limit_s) for row in ahead):
             sentence += (
                 f" The run ended before {count_text(undecided, 'row')} got a p99; try --resume."
             )
@@ -99,6 +131,8 @@ def _recipe(view: View, row: Row) -> list[str]:
         return []
     variant, variables = config.variant(contender), config.variables(contender)
     lines = ["export " + " ".join(f"{k}={shlex.quote(v)}" for k, v in variables.items())]
+    if contender.instances > 1:
+        lines[0] += f"  # in each of {contender.instances} processes"
     if variant.hybridizes:
         lines.append(_HYBRIDIZE.get(contender.hybridize, ""))
     frameworks = run.environment.interpreters[contender.interpreter].frameworks

@@ -7,12 +7,25 @@ from rnnbench.workloads.abilities import Profilable
 
 def lines(view: View) -> list[str]:
     sound = [row for rows in list(view.by_run.values())[-1] for row in rows if row.status == "ok"]
-    return _proof(view, sound) + _reason(view, sound)
+    return _proof(view, sound) + approximations(view) + _reason(view, sound)
+
+
+def approximations(view: View) -> list[str]:
+    """A sentence for each approximate variant, to go wherever its speed is given."""
+    worst: dict[str, Row] = {}
+    loose = (row for row in view.rows if row.error_text and row.status == "ok")
+    for row in sorted(loose, key=lambda each: each.measurement.max_error or 0):
+        worst[row.contender.label] = row
+    return [
+        f"{label} is approximate: it errs by up to {row.error_text} "
+        f"(limit {100 * (row.run.settings.max_error or 0):g}%)."
+        for label, row in worst.items()
+    ]
 
 
 def _proof(view: View, sound: list[Row]) -> list[str]:
     """Gives the error that comes nearest to its limit, which depends on the dtype."""
-    checked = [row for row in sound if row.measurement.max_error is not None]
+    checked = [row for row in sound if row.measurement.max_error is not None and not row.error_text]
     if not checked:
         return []
     checks = {

@@ -4,7 +4,7 @@ import statistics
 from typing import NamedTuple
 
 from rnnbench.report.content import deployment, summary
-from rnnbench.report.content.view import View, named
+from rnnbench.report.content.view import View, named, with_error
 from rnnbench.results.ranking import fastest
 from rnnbench.results.rows import Row
 from rnnbench.units import count_text, mean_text, speedup_text
@@ -52,16 +52,18 @@ def _choice(mode: _Mode) -> str:
     if len(mode.cases) == 1:
         best, *close = fastest(list(mode.cases[0].values()))
         if close:
-            names = " or ".join(row.role.label for row in (best, *close))
+            names = " or ".join(x.role.label + with_error([x]) for x in (best, *close))
             return f"{where}use {names}: no clear difference."
         if best.is_baseline or best.speedup is None:
-            return f"{where}keep {best.role.label}: it is the fastest."
+            return f"{where}keep {best.role.label}: it is the fastest{with_error([best])}."
         gain = f"{speedup_text(best.speedup)} the speed of {best.run.settings.baseline}"
-        return f"{where}use {best.role.label}: {gain}."
+        return f"{where}use {best.role.label}: {gain}{with_error([best])}."
     leaders = [[row.role.label for row in fastest(list(x.values()))] for x in mode.cases]
     label = max(mode.labels, key=lambda each: statistics.geometric_mean(mode.speedups(each)))
     wins, losses = leaders.count([label]), sum(label not in each for each in leaders)
     cases = count_text(len(leaders), "case")
+    if error := with_error([each[label] for each in mode.cases]):
+        label += f" ({error.removeprefix(', ')})"
     if losses:
         return (
             f"{where}choose by case: {label} is the fastest on average, but is clearly beaten in "
@@ -110,8 +112,9 @@ def _means(view: View, modes: list[_Mode]) -> tuple[str, list[str], list[list[st
 def _cell(mode: _Mode, label: str) -> str:
     if label not in mode.labels:
         return "too few cases" if label in mode.rare else "none ran"
-    only = mode.cases[0][label].speedup
-    return speedup_text(only) if only and len(mode.cases) == 1 else mean_text(mode.speedups(label))
+    only, error = mode.cases[0][label].speedup, with_error([each[label] for each in mode.cases])
+    is_one = only and len(mode.cases) == 1
+    return (speedup_text(only) if only and is_one else mean_text(mode.speedups(label))) + error
 
 
 def closing(view: View) -> list[str]:

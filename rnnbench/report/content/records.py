@@ -18,10 +18,12 @@ _HEADER = (
     "recommended,p99_low_ms,p99_high_ms,"
     "estimated_speedup,estimated_speedup_low,estimated_speedup_high,estimated_time_ms"
 )
+_LAST = ["instances", "requests_per_s"]
+"""These come after a workload's own columns, which were released before them."""
 
 
 def column_names(workload: Workload) -> list[str]:
-    return [*_HEADER.split(","), *workload.extra_columns]
+    return [*_HEADER.split(","), *workload.extra_columns, *_LAST]
 
 
 def records(view: View) -> list[dict[str, Any]]:
@@ -75,4 +77,6 @@ def _values(row: Row, view: View) -> dict[str, Any]:
         "p99_high_ms": row.p99 and row.p99.high,
         **_estimate("estimated_speedup", row.estimated and row.estimated.speedup),
         "estimated_time_ms": row.estimated and row.estimated.time_ms,
+        "instances": contender.instances,
+        "requests_per_s": row.requests_per_s,
     }

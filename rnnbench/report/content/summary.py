@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from rnnbench.report.content import deployment, evidence
-from rnnbench.report.content.view import View, named
+from rnnbench.report.content.view import View, named, with_error
 from rnnbench.results.model import Run
 from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
@@ -17,7 +17,10 @@ LISTED_SINGLY = 8
 
 def fastest_text(rows: Sequence[Row]) -> str:
     """One winner, and how many it does not clearly beat."""
-    winner, *close = [row.label for row in fastest(rows)] or [""]
+    named_rows = (
+        f"{x.label} (error {x.error_text})" if x.error_text else x.label for x in fastest(rows)
+    )
+    winner, *close = list(named_rows) or [""]
     if not close:
         return winner
     return (
@@ -54,12 +57,12 @@ def headlines(view: View) -> list[str]:
         if len(rows) > 1:
             sentences.append(
                 f"{label} runs at {_mean_speedup(rows)} the speed of {baseline} (geometric mean of "
-                f"{len(rows)} cases): {_tally(rows)}."
+                f"{len(rows)} cases){with_error(rows)}: {_tally(rows)}."
             )
         else:
             sentences.append(
                 f"{label} runs at {speedup_text(first.speedup)} the speed of {baseline} on "
-                f"{first.heading}: {first.verdict}."
+                f"{first.heading}{with_error(rows)}: {first.verdict}."
             )
     sentences += setting_findings(view)
     if sentences:

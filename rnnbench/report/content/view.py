@@ -1,7 +1,7 @@
 """One or several runs, with their rows computed once for all outputs."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -126,6 +126,8 @@ def machine_text(run: Run) -> str:
     device = gpus[0] if gpus and settings.ctx.startswith("gpu") else environment.host.cpu
     threads = ",".join(map(str, run.thread_counts))
     parts = [device, settings.ctx, f"{threads} thread{'' if threads == '1' else 's'}"]
+    if (instances := sorted({each.instances for each in run.contenders})) != [1]:
+        parts.append(f"{','.join(map(str, instances))} instances")
     parts += [text for text, _ in loaded]
     if any(variant.hybridizes for variant in WORKLOADS[settings.workload].variants):
         parts.append("hybridize " + ",".join(dict.fromkeys(x.hybridize for x in run.contenders)))
@@ -151,3 +153,13 @@ def environment_facts(run: Run) -> dict[str, str]:
                 + ", ".join(framework.gpus + framework.features)
             )
     return facts | run.environment.variables
+
+
+def with_error(rows: Sequence[Row]) -> str:
+    """What follows the speed of these rows in a sentence, if they are approximate."""
+    worst = max(rows, key=lambda row: row.measurement.max_error or 0)
+    return (
+        f", at an error of {'up to ' if rows[1:] else ''}{worst.error_text}"
+        if worst.error_text
+        else ""
+    )

@@ -1,9 +1,12 @@
-"""`onnxruntime`: one ONNX LSTM, GRU or RNN node per layer, for inference."""
+"""`onnxruntime`, with one LSTM, GRU or RNN node per layer, and its int8 form. For inference."""
 
 from __future__ import annotations
 
+from typing import Sequence
+
 import numpy as np
 
+from rnnbench.graph.writers import onnx_int8
 from rnnbench.graph.writers.onnx_builder import Builder, check_size
 
 from ..frameworks.onnxruntime_adapter import OnnxTask
@@ -25,6 +28,9 @@ class OnnxRnn(OnnxTask):
             feeds["lengths"] = self._data.lengths()
         super().__init__(job, feeds)
 
+    def _layer(self, builder: Builder, depth: int, inputs: Sequence[str]) -> list[str]:
+        return builder.recurrent(self.spec, depth, self._data.weight, *inputs)
+
     def model(self) -> bytes:
         spec, builder, finals = self.spec, Builder("rnn"), []
 
@@ -34,7 +40,7 @@ class OnnxRnn(OnnxTask):
         sequence, lengths = swapped("input"), "lengths" if spec.min_steps else ""
         for depth in range(spec.layers):
             given = sequence, lengths, *(f"{name}{depth}" for name in spec.state_names)
-            sequence, *final = builder.recurrent(spec, depth, self._data.weight, *given)
+            sequence, *final = self._layer(builder, depth, given)
             finals.append(final)
         outputs = [swapped(sequence), *(name for kind in zip(*finals) for name in kind)]
         inputs = {name: (feed.dtype, feed.shape) for name, feed in self.feeds.items()}
@@ -45,3 +51,14 @@ class OnnxRnn(OnnxTask):
         yield "output", self.results[0]
         states = np.split(np.concatenate(self.results[1:]), len(self.spec.state_names))
         yield from zip(self.spec.state_names, states)
+
+
+class Int8Rnn(OnnxRnn):
+    def _layer(self, builder: Builder, depth: int, inputs: Sequence[str]) -> list[str]:
+        if not onnx_int8.layer_gains(self.spec):
+            return super()._layer(builder, depth, inputs)
+        return onnx_int8.recurrent(builder, self.spec, depth, self._data.weight, inputs)
+
+    def note(self) -> str:
+        is_small = not onnx_int8.layer_gains(self.spec)
+        return "too small to gain from int8, so it stays in float32" if is_small else ""

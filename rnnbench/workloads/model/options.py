@@ -12,7 +12,7 @@ from rnnbench.errors import UsageError
 from rnnbench.graph.writers import FORMATS
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
-from rnnbench.workloads.shared_options import mode_option
+from rnnbench.workloads.shared_options import max_error_option, mode_option
 
 Input = list[list[int]] | str
 """The sizes along each axis, or the path of an array."""
@@ -93,4 +93,5 @@ class ConvertOptions(SourceOptions):
         offers=tuple(FORMATS),
         repeatable=True,
     )
+    max_error: float = max_error_option()
     output: str | None = option(None, values.path, "DIR", "Where to write. Nothing is overwritten.")

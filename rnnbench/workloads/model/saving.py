@@ -12,7 +12,12 @@ from rnnbench.workloads.base import Surroundings
 from rnnbench.workloads.model import handover
 from rnnbench.workloads.model.files import ModelFiles
 
-_FORMATS = {"fused": "mxnet", "torch": "torch", "onnxruntime": "onnx"}
+_FORMATS = {
+    "fused": "mxnet",
+    "torch": "torch",
+    "onnxruntime": "onnx",
+    "onnxruntime-int8": "onnx-int8",
+}
 """By variant. A later one's worker can also write the earlier ones."""
 
 
@@ -85,6 +90,7 @@ def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> h
         "shown": wanted["shown"],
         "seed": settings.seed,
         "ctx": settings.ctx,
+        **({"max_error": settings.max_error} if settings.max_error else {}),
     }
 
     def save(scratch: str) -> handover.Answer:

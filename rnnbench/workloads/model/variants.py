@@ -24,5 +24,12 @@ VARIANTS = [
         frozenset({"training"}),
         preload=LAZY_MXNET,
     ),
+    Variant(
+        "onnxruntime-int8",
+        "onnxruntime",
+        ".model.onnx_task:Int8Model",
+        preload=LAZY_MXNET,
+        approximate=True,
+    ),
 ]
 REFERENCE = _mxnet("reference", module=".model.mxnet_task:reference", stepwise=True)

@@ -20,5 +20,12 @@ VARIANTS = [
     Variant("torch-cells", "torch", ".rnn.torch_cells:TorchCells", USUAL, stepwise=True),
     Variant("onnxruntime", "onnxruntime", ".rnn.onnx_graph:OnnxRnn", frozenset({LENGTHS})),
     _gluon("layerwise", "mxnet", ".rnn.flat:Layerwise", _ALL),
+    Variant(
+        "onnxruntime-int8",
+        "onnxruntime",
+        ".rnn.onnx_graph:Int8Rnn",
+        frozenset({LENGTHS}),
+        approximate=True,
+    ),
 ]
 REFERENCE = Variant("reference", "numpy", ".rnn.reference:Reference")

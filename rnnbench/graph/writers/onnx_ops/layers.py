@@ -9,13 +9,19 @@ import numpy as np
 from ...errors import Unsupported
 from ...nodes import Node
 from ...operators import axis_of
-from .. import attributes
+from .. import attributes, onnx_int8
 from .translator import Translator, translates
 
 
 @translates("FullyConnected")
 def _dense(b: Translator, node: Node, x: str, weight: str, bias: str = "") -> str:
-    rank = len(node.inputs[0].shape)
+    rank, (matrix, offsets) = len(node.inputs[0].shape), map(b.weights.get, (weight, bias))
+    is_stored = matrix is not None and (offsets is not None or not bias)
+    if is_stored and b.takes_int8(
+        f"the dense layer {weight}", matrix, onnx_int8.dense_gains(matrix)
+    ):
+        rows = b.Flatten(x, axis=1) if rank != 2 and node.flag("flatten") else x
+        return onnx_int8.product(b, rows, matrix, None if offsets is None else offsets.ravel())
     if rank == 2 or node.flag("flatten"):
         rows = x if rank == 2 else b.Flatten(x, axis=1)
         bias = b.reshaped(bias, -1) if bias and node.inputs[2].shape[1:] else bias

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Callable
+from typing import Callable, cast
 
 from ... import layout
 from ...errors import Unsupported
 from ...nodes import Array, Loop, Node
 from ...shapes import annotate
+from .. import onnx_int8
 from ..attributes import check_rnn_options
+from ..onnx_scan import scanned
 from .translator import Translator, translates
+
+Weight = Callable[[str], Array]
 
 
 @translates("RNN")
@@ -33,77 +37,36 @@ def _rnn(b: Translator, node: Node, sequence: str, flat: str, *states: str) -> l
         ]
         # ONNX's cells have no projection, and ONNX Runtime has them in float32 only.
         if layer.projection or layer.dtype == "float64":
-            sequence, *final = _scanned(b, layer, depth, weight, sequence, initial)
+            sequence, *final = scanned(b, layer, depth, weight, [sequence, "", *initial])
+        elif b.takes_int8(
+            _title(node, layer, depth), weight(f"l{depth}_h2h_weight"), onnx_int8.layer_gains(layer)
+        ):
+            lengths, used = "", cast(Weight, weight)
+            if layout.marks_padding(layer, weight("l0_i2h_weight")):
+                sequence, lengths, used = _unmarked(b, sequence, weight)
+            sequence, *final = onnx_int8.recurrent(
+                b, layer, depth, used, [sequence, lengths, *initial]
+            )
         else:
             sequence, *final = b.recurrent(layer, depth, weight, sequence, "", *initial)
         finals.append(final)
     return [sequence, *(b.Concat(*each, axis=0) for each in zip(*finals))]
 
 
-def _scanned(
-    b: Translator,
-    layer: layout.Layer,
-    depth: int,
-    weight: Callable[[str], Array],
-    sequence: str,
-    initial: list[str],
-) -> list[str]:
-    """One layer as a loop in each direction. Gives its output, then its final states."""
-    results, count = [], len(initial)
-    for backward, side in enumerate(layer.directions):
-
-        def product(x: str, role: str, cell: str = f"{side}{depth}") -> str:
-            result = b.MatMul(x, b.constant(weight(f"{cell}_{role}_weight").T))
-            return (
-                result
-                if role == "h2r"
-                else b.Add(result, b.constant(weight(f"{cell}_{role}_bias")))
-            )
-
-        *states, step = b.new_names(count + 1)
-        with b.subgraph() as nodes:
-            new = _cell(b, layer, step, product(states[0], "h2h"), states)
-            if layer.projection:
-                new[0] = product(new[0], "h2r")
-            outputs = [b.Identity(each) for each in (*new, new[0])]
-        body = b.graph(
-            nodes,
-            *(dict.fromkeys(x, (layer.dtype, [None] * 2)) for x in ([*states, step], outputs)),
-        )
-        given = [b.Gather(each, b.scalar(backward, "int64")) for each in initial]
-        order = {f"scan_{end}_directions": [backward] for end in ("input", "output")}
-        *finals, output = b.several(
-            "Scan",
-            [*given, product(sequence, "i2h")],
-            count + 1,
-            body=body,
-            num_scan_inputs=1,
-            **order,
-        )
-        results.append([output, *(b.Unsqueeze(each, b.integers(0)) for each in finals)])
-    return [b.Concat(*each, axis=0 if n else 2) for n, each in enumerate(zip(*results))]
+def _title(node: Node, layer: layout.Layer, depth: int) -> str:
+    which = f"layer {depth + 1} of " if layer.layers > 1 else ""
+    return f"{which}the {layer.family} at {node.name.replace('_fused', '')}"
 
 
-def _cell(
-    b: Translator, layer: layout.Layer, own: str, fed_back: str, states: list[str]
-) -> list[str]:
-    """The next states, from the input's product and the state's."""
+def _unmarked(b: Translator, sequence: str, weight: Weight) -> tuple[str, str, Weight]:
+    """Lengths in the place of the input that marks padding, whose huge weights int8 cannot hold."""
+    real = b.Sub(b.scalar(1, "float32"), b.sliced(sequence, 2, -1, None))
+    lengths = b.cast(b.ReduceSum(real, b.integers(0, 2), keepdims=0), "int32")
 
-    def gates(x: str) -> list[str]:
-        count = layout.GATES[layer.cell]
-        return b.several("Split", [x], count, axis=1, num_outputs=count)
+    def narrower(name: str) -> Array:
+        return weight(name)[:, :-1] if name == "l0_i2h_weight" else weight(name)
 
-    if layer.activation:
-        return [b.one(layer.activation.title(), b.Add(own, fed_back))]
-    if layer.cell == "lstm":
-        admit, forget, candidate, emit = gates(b.Add(own, fed_back))
-        memory = b.Add(
-            b.Mul(b.Sigmoid(forget), states[1]), b.Mul(b.Sigmoid(admit), b.Tanh(candidate))
-        )
-        return [b.Mul(b.Sigmoid(emit), b.Tanh(memory)), memory]
-    reset, keep, parts = zip(gates(own), gates(fed_back))
-    new = b.Tanh(b.Add(parts[0], b.Mul(b.Sigmoid(b.Add(*reset)), parts[1])))
-    return [b.Add(new, b.Mul(b.Sigmoid(b.Add(*keep)), b.Sub(states[0], new)))]
+    return b.sliced(sequence, 2, 0, -1), lengths, narrower
 
 
 @translates("_foreach")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from typing import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Container, Mapping, Sequence
 
 from ...errors import Unsupported
 from ...nodes import VARIABLE, Array, Graph, Node, Value
 from ...sizes import Sizes, set_shapes
 from ..attributes import growth
-from ..onnx_builder import Builder
+from ..onnx_builder import Builder, fingerprint
 from ..operator_table import OPERATORS, Translations
 
 TRANSLATIONS = Translations()
@@ -17,16 +18,32 @@ TRANSLATIONS = Translations()
 translates = TRANSLATIONS.register
 
 
+@dataclass
+class Int8Parts:
+    """A part is known by its weight, which is the same wherever the graph uses it."""
+
+    kept: Container[Any] = ()
+    """Those that stay in float32."""
+    titles: dict[Any, str] = field(default_factory=dict)
+    """Filled in as the graph is written: all that are large enough to gain."""
+
+
 class Translator(Builder):
     """Sizes are read as the model runs, so that the file takes whatever the graph does."""
 
     def __init__(
-        self, graph: Graph, weights: Mapping[str, Array], sizes: Sizes, prefix: str
+        self,
+        graph: Graph,
+        weights: Mapping[str, Array],
+        sizes: Sizes,
+        prefix: str,
+        int8: Int8Parts | None = None,
     ) -> None:
         super().__init__(prefix)
         self.weights, self.sizes = weights, sizes
         self.problems: list[tuple[Node, str]] = []
         """The nodes that could not be written, each with the reason."""
+        self.int8 = int8
         self.draws = itertools.count()
         """Numbers the random nodes."""
         resized = set_shapes(graph.copy(), sizes.distinct)
@@ -59,6 +76,12 @@ class Translator(Builder):
         if any(node.out(slot) in self._read for slot in node.shapes if slot >= len(outputs)):
             raise Unsupported("one of its optional outputs is used")
         return outputs
+
+    def takes_int8(self, title: str, weight: Array, gains: bool) -> bool:
+        if self.int8 is None or not gains:
+            return False
+        self.int8.titles.setdefault(key := fingerprint(weight), title)
+        return key not in self.int8.kept
 
     def twin(self, value: Value) -> Value:
         return self.twins[value.node].out(value.slot)

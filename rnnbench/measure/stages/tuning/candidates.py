@@ -12,16 +12,23 @@ from rnnbench.results.model import Contender, Tuning
 from rnnbench.worker.frameworks import FRAMEWORKS
 
 Change = tuple[str, Any]
-"""An axis of settings, and a value for it."""
+"""An axis of settings, and a value for it. That for `instances` comes with its threads."""
 
 
-def candidates(config: WorkerConfig, default: Contender, tuning: Tuning) -> list[Change]:
+def candidates(
+    config: WorkerConfig, default: Contender, tuning: Tuning, is_served: bool = False
+) -> list[Change]:
+    """`is_served` also tries the ways to divide the cores among several instances."""
     cores = max(int(config.environment.host.usable_cores), 1)
     threads = tuning.threads or {1, cores // 4, cores // 2, cores} - {0}
     modes = (
         (tuning.hybridize or ["static", "dynamic"]) if config.variant(default).hybridizes else []
     )
     found: list[Change] = [("threads", count) for count in sorted(threads)]
+    counts = tuning.instances or [n for n in (2, 4, cores) if is_served and 1 < n <= cores]
+    found += [
+        ("instances", (n, max(cores // n, 1))) for n in sorted(set(counts) - {default.instances})
+    ]
     found += [("hybridize", mode) for mode in modes]
     found += [("env", words) for words in dict.fromkeys(_variables(config, default) + tuning.env)]
     return [change for change in found if changed(default, change) != default]
@@ -46,6 +53,8 @@ def _variables(config: WorkerConfig, default: Contender) -> list[str]:
 
 def changed(contender: Contender, change: Change) -> Contender:
     axis, value = change
+    if axis == "instances":
+        return replace(contender, instances=value[0], threads=value[1])
     if axis == "env":
         variables = environment_variables(contender.env) | environment_variables(value)
         value = " ".join(f"{name}={shlex.quote(text)}" for name, text in variables.items())

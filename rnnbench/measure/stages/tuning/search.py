@@ -13,10 +13,11 @@ from rnnbench.measure.environment import host
 from rnnbench.measure.execution.passes import run_pass
 from rnnbench.measure.execution.pool import BudgetSpent, memory_floor
 from rnnbench.measure.planning.memory_check import admit
+from rnnbench.measure.stages.tails import Tail, sample_tail
 from rnnbench.measure.stages.tuning.candidates import Change, changed
 from rnnbench.results import stats
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
-from rnnbench.results.settings import AXES, setting_text
+from rnnbench.results.settings import AXES, setting_text, varying
 
 _SCREENING_GAINS = (0.8, 1.0, 1.02)
 """What a candidate must show, on average, to stay in after each screening pass."""
@@ -25,6 +26,7 @@ _CONFIRMING_PASSES = 6
 _LEAST_GAIN = 1.02
 """Less than this is not worth a changed deployment."""
 _SAMPLING_SHARE = 0.6
+_TAIL_S = 6.0
 
 
 class Found(NamedTuple):
@@ -63,19 +65,35 @@ class _Trial:
         }
 
 
-def search(context: Context, case: Case, default: Contender, changes: Sequence[Change]) -> Found:
+def search(
+    context: Context,
+    case: Case,
+    default: Contender,
+    changes: Sequence[Change],
+    limit_s: float | None = None,
+) -> Found:
     """Screens the changes one by one, then keeps each promising one that proves itself afresh."""
     best = default
     notes: list[str] = []
     try:
         finalists, notes = _screen(context, case, default, changes)
         for change in finalists:
-            if _is_clearly_faster(context, case, best, challenger := changed(best, change)):
+            challenger = changed(best, change)
+            is_slower_per_call = limit_s and challenger.instances > best.instances
+            if _is_clearly_faster(context, case, best, challenger) and not (
+                is_slower_per_call and _misses(context, case, challenger, limit_s or 0)
+            ):
                 best = challenger
     except BudgetSpent:
         notes.append(f"the budget ended before the search for {default.label} did")
     context.timing_pool.stop()
     return Found(best, notes)
+
+
+def _misses(context: Context, case: Case, contender: Contender, limit_s: float) -> bool:
+    """More instances serve more, but each call takes longer."""
+    tail = sample_tail(context, case, contender, limit_s, _TAIL_S)
+    return not isinstance(tail, Tail) or stats.percentile(tail.steps, 99).value > 1000 * limit_s
 
 
 def _screen(
@@ -91,8 +109,9 @@ def _screen(
         means = {index: mean for index, mean in means.items() if mean >= math.log(least)}
         for index, measurement in enumerate(trial.measurements[1:], 1):
             measurement.skipped = index not in means
+    axes = [x for x in list(AXES)[1:] if x != "instances" or x in varying(contenders)]
     notes = [
-        f"{default.label} with {setting_text(contender, list(AXES)[1:])} is left out: {each.reason}"
+        f"{default.label} with {setting_text(contender, axes)} is left out: {each.reason}"
         for contender, each in zip(contenders[1:], trial.measurements[1:], strict=True)
         if each.problem and not trial.measurements[0].problem
     ]

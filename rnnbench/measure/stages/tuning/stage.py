@@ -46,8 +46,9 @@ class Tuning(Stage):
                 self.state.report(f"tuning {best.label} on {result.case.title}")
                 share = (end - context.clock()) / (len(labels) - index)
                 context.timing_pool.deadline = context.clock() + share
-                changes = candidates.candidates(context.config, best, tuning)
-                best, notes = search.search(context, result.case, best, changes)
+                limit_s = self.run.latency_limit_s
+                changes = candidates.candidates(context.config, best, tuning, bool(limit_s))
+                best, notes = search.search(context, result.case, best, changes, limit_s)
                 result.notes = result.notes + notes
             chosen.append(best)
         result.chosen = list(map(self._index_of, chosen))

@@ -1,0 +1,91 @@
+"""All the checks of one format's files, and the names of what they compared."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Sequence, cast
+
+from ..errors import Mismatch, ModelError
+from ..nodes import Program, Run
+from ..readers.loading import Model
+from ..sizes import Sizes, input_shapes
+from ..writers import TrainingWriter, Writer
+from .distributions import check_samplers
+from .kernel_options import ignored_options
+from .proof import Proof, Record
+from .trials import Trial
+
+
+class FormatCheck:
+    """`run` calls the files, which were written from `program` and take `sizes`."""
+
+    def __init__(
+        self, model: Model, ctx: Any, writer: Writer, program: Program, sizes: Sizes, run: Run
+    ) -> None:
+        self._model, self._ctx, self._writer = model, ctx, writer
+        self._program, self._sizes, self._run = program, sizes, run
+        self.records: list[Record] = []
+        """The trials of `run`."""
+        self.checked: list[str] = []
+        self.notes: list[str] = []
+        self._proof = Proof(model, ctx)
+        self._proof.keep_to(sizes)
+        self._proof.check_new_sizes(program.graph)
+        self._proof.check_rewrite(writer.trains, False, writer.in_memory)
+
+    def exact(self, swept: Sequence[Model]) -> None:
+        proof, writer = self._proof, self._writer
+        proof.check_result(self._run)
+        swept = [
+            x
+            for x in swept
+            if writer.runs_in_mxnet or self._sizes.is_free_at(input_shapes(x.graph))
+        ]
+        for model in swept:
+            Proof(model, self._ctx, example_only=True).check_result(self._run)
+        self.records = proof.records
+        self.checked = [*proof.passed, *(["the swept sizes"] if swept else [])]
+        self._check_samplers()
+        if not writer.runs_in_mxnet:
+            proof.check_refusals(self._run, self._sizes)
+            self._against_the_fused_graph()
+        if writer.trains:
+            self._in_training(cast(TrainingWriter, writer))
+
+    def approximate(self, judged: Sequence[Trial], limit: float) -> None:
+        """The same graph in float32 has been proved exact. The files must be within `limit`."""
+        self._proof.check_approximation(self._run, judged, limit)
+        self._proof.check_refusals(self._run, self._sizes)
+        self.records = self._proof.records
+        self.checked = [f"{judged[0].name}, within {100 * limit:g}%"]
+        self._check_samplers()
+
+    def _check_samplers(self) -> None:
+        if check_samplers(self._program.graph, self._ctx, self._writer.in_memory):
+            self.checked.append("its samplers' distributions")
+
+    def _against_the_fused_graph(self) -> None:
+        """At the lengths that only the fused graph takes, it is what another runtime must match."""
+        (graph, weights), original = self._program, self._proof.sizes
+        if original.accepts(self._sizes.distinct):
+            return
+        proof = Proof(replace(self._model, graph=graph, weights=weights, data={}), self._ctx)
+        proof.trials[1:] = [each for each in proof.trials if not original.accepts(each.shapes)]
+        proof.check_result(self._run)
+        if proof.trials[1:]:
+            self.checked.append("other lengths, against the fused graph")
+
+    def _in_training(self, writer: TrainingWriter) -> None:
+        try:
+            self._proof.check_training(writer.trainer)
+        except Mismatch:
+            raise
+        except ModelError as error:
+            self.notes.append(f"Gradients were not compared, since {error}.")
+            return
+        if self._proof.records:
+            self.checked.append("gradients in training")
+        else:
+            self.notes.append("Gradients were not compared: a batch norm had one value to average.")
+        for warning in ignored_options(self._model.graph, True, self._ctx):
+            self.notes.append(f"{warning.partition(', in the original')[0]}. PyTorch applies it.")

@@ -1,0 +1,118 @@
+"""Chooses the parts of a model that int8 may take, and measures what that costs."""
+
+from __future__ import annotations
+
+from typing import Any, Container, Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from ..network import Network
+from ..nodes import Array, Value
+from ..readers.loading import Model
+from ..rewrite import variants
+from ..sizes import Sizes
+from ..writers.onnx_file import export, open_files, runner
+from ..writers.onnx_ops.translator import Int8Parts
+from . import instrumented
+from .compare import difference
+from .trials import Trial, real_trials
+
+_SCORES = ("softmax", "log_softmax", "SoftmaxActivation", "FullyConnected")
+_LISTED = 4
+
+
+class Accuracy(NamedTuple):
+    errors: dict[str, float]
+    """By output: the largest difference over the largest element, in the worst call."""
+    changes: dict[str, tuple[int, int]]
+    """For scores: how often the top class changed, and in how many."""
+
+    @property
+    def worst(self) -> float:
+        return max(self.errors.values())
+
+
+class Int8Choice:
+    """Keeps the most sensitive parts in float32 until the error is within the limit.
+
+    If that leaves no part, all are taken, and `accuracy` shows the limit to be missed.
+    """
+
+    def __init__(self, model: Model, ctx: Any, limit: float) -> None:
+        self._limit, self._is_real = limit, bool(model.data or model.arrays)
+        self.trials = [
+            Trial("your data" if self._is_real else "made-up values", model.inputs(n))
+            for n in range(instrumented.DRAWS)
+        ]
+        self.trials += real_trials(model, Sizes(model.graph)) if model.data else []
+        original, _ = instrumented.checked_program(model, variants.original, False, inner=False)
+        self.program, self.names = instrumented.checked_program(
+            model, variants.fused, False, inner=False
+        )
+        self._heads, run = original.graph.heads, Network(original, ctx, False).run
+        self._wanted = [run(trial.inputs) for trial in self.trials]
+        self.titles: dict[Any, str] = {}
+        self.kept: list[Any] = []
+        self.accuracy = self._measure(())
+        if self.accuracy.worst > limit and len(self.titles) > 1:
+            self._keep_the_most_sensitive()
+
+    def _keep_the_most_sensitive(self) -> None:
+        alone = {key: self._measure(self.titles.keys() - {key}).worst for key in self.titles}
+        ranked = sorted(alone, key=alone.__getitem__, reverse=True)
+        for count in range(1, len(ranked)):
+            if (accuracy := self._measure(ranked[:count])).worst <= self._limit:
+                self.kept, self.accuracy = ranked[:count], accuracy
+                return
+
+    def _measure(self, kept: Container[Any]) -> Accuracy:
+        run = runner(open_files(export(self.program, int8=Int8Parts(kept, self.titles))))
+        results = [run(trial.inputs) for trial in self.trials]
+        # The first draws of real data are one batch shifted about, which is no held-out sample.
+        counted = slice(instrumented.DRAWS if self.trials[instrumented.DRAWS :] else 0, None)
+        errors, changes = {}, {}
+        for n, (name, head) in enumerate(zip(self.names, self._heads)):
+            pairs = [(got[n], right[n]) for got, right in zip(results, self._wanted)]
+            errors[name] = max(difference(*pair, finite_only=True).error for pair in pairs)
+            if (axis := _class_axis(head)) is not None:
+                changes[name] = _top_changes(pairs[counted], axis)
+        return Accuracy(errors, changes)
+
+    def problem(self) -> str:
+        name = max(self.accuracy.errors, key=self.accuracy.errors.__getitem__)
+        if self.accuracy.worst <= self._limit:
+            return ""
+        return (
+            f"in int8, {name} errs by {self.accuracy.worst:.1%}, and keeping parts in float32 does "
+            f"not bring that within {100 * self._limit:g}%; --max-error sets the limit"
+        )
+
+    def sentences(self) -> Iterator[str]:
+        if not self.titles:
+            yield "No part is large enough to gain from int8, so all stay in float32."
+            return
+        source = "your data" if self._is_real else "made-up inputs"
+        errors, changes = self.accuracy
+        for name in sorted(errors, key=errors.__getitem__, reverse=True)[:_LISTED]:
+            changed, count = changes.get(name, (0, 0))
+            classes = f", and its top class changes in {changed:,} of {count:,}" if count else ""
+            yield f"In int8, on {source}, {name} errs by up to {errors[name]:.2%}{classes}."
+        if self.kept:
+            titles = ", ".join(self.titles[key] for key in self.kept)
+            yield f"To stay within {100 * self._limit:g}%, these stay in float32: {titles}."
+        if not self._is_real:
+            yield "Real inputs may err more than made-up ones; give them with --data FILE.npz."
+        yield "In int8, a sample's result depends on its batch, by which its values are scaled."
+
+
+def _class_axis(head: Value) -> int | None:
+    """If the value holds scores, the axis of their classes."""
+    while head.op in ("BlockGrad", "_copy"):
+        head = head.inputs[0]
+    axis = 1 if head.node.attrs.get("mode") == "channel" else head.node.integer("axis", -1)
+    return axis if head.op in _SCORES and head.shape[axis] > 1 else None
+
+
+def _top_changes(pairs: Sequence[tuple[Array, Array]], axis: int) -> tuple[int, int]:
+    changed = np.concatenate([(a.argmax(axis) != b.argmax(axis)).ravel() for a, b in pairs])
+    return int(changed.sum()), changed.size

@@ -1,0 +1,130 @@
+"""`--under-load`: finds the highest rate of random requests whose p99 is within the limit."""
+
+import itertools
+import random
+from collections.abc import Callable
+
+from rnnbench.measure.context import Context
+from rnnbench.measure.execution.pool import Fault
+from rnnbench.measure.stages.base import Stage
+from rnnbench.results import latency, load
+from rnnbench.results.model import Offered
+from rnnbench.results.rows import Row, rows_by_case
+
+Offer = Callable[[float, int], Offered]
+"""Sends that many requests at that rate."""
+
+_HALVINGS = 4
+_SEARCH_S, _CONFIRMING_S = 2.5, 12.0
+_FEWEST_SEARCHED, _FEWEST_CONFIRMED, _MOST_REQUESTS = 200, 600, 20_000
+_ATTEMPTS, _STEP_DOWN = 4, 0.8
+_LONGEST_S = 60.0
+"""Of one run. A rate that would need longer is too low to tell."""
+_WARM_UP_STEPS = 10
+
+
+def _count(rate: float, seconds: float, fewest: int) -> int:
+    return min(max(round(rate * seconds), fewest), _MOST_REQUESTS)
+
+
+def search(offer: Offer, capacity: float, limit_s: float) -> list[Offered]:
+    """Halves the range between 0 and the rate of calls back to back."""
+    low, high = 0.0, capacity
+    tried: list[Offered] = []
+    while len(tried) < _HALVINGS and (
+        not tried or (low + high) / 2 > _FEWEST_SEARCHED / _LONGEST_S
+    ):
+        rate = (low + high) / 2
+        tried.append(offer(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
+        low, high = (rate, high) if load.keeps(tried[-1], limit_s) else (low, rate)
+    return tried
+
+
+def confirm(offer: Offer, found: float, limit_s: float) -> list[Offered]:
+    """Longer runs that played no part in the search, at falling rates until one is proof."""
+    tried: list[Offered] = []
+    for attempt in range(_ATTEMPTS):
+        rate = found * latency.CONFIRMED_SHARE * _STEP_DOWN**attempt
+        tried.append(offer(rate, _count(rate, _CONFIRMING_S, _FEWEST_CONFIRMED)))
+        if load.is_proved(tried[-1], limit_s) or _FEWEST_CONFIRMED / rate > _LONGEST_S:
+            break
+    return tried
+
+
+class _Dropped(Exception):
+    """The row's workers failed."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Load(Stage):
+    budget_share = 0.5
+
+    def after_cases(self, end: float) -> None:
+        rows = (row for each in rows_by_case(self.run) for row in each)
+        limit_s = self.run.latency_limit_s or 0
+        bests = []
+        for ranked in latency.by_network(rows, self.context.workload.network).values():
+            # Always the most promising row, until that is one whose rate is confirmed.
+            while ranked := [row for row in ranked if not row.measurement.problem]:
+                best = max(ranked, key=lambda row: latency.prospect(row, limit_s))
+                if best.measurement.confirmation or not latency.prospect(best, limit_s):
+                    bests.append((best, ranked))
+                    break
+                self._advance(best, limit_s)
+        # For the chart: how the winner does at its other settings.
+        for best, ranked in bests:
+            alike = (
+                x
+                for x in ranked
+                if x.case is best.case and x.contender.label == best.contender.label
+            )
+            for row in (each for each in alike if latency.is_open(each, limit_s)):
+                self._advance(row, limit_s)
+
+    def _advance(self, row: Row, limit_s: float) -> None:
+        measurement = row.measurement
+        self.state.report(f"{row.label} on {row.case.title}, under load")
+        try:
+            offer = _offer_to(self.context, row, limit_s)
+            if not measurement.search:
+                measurement.search = search(offer, row.calls_per_s or 0, limit_s)
+            else:
+                found = load.highest_kept(measurement.search, limit_s)
+                measurement.confirmation = confirm(offer, found, limit_s)
+        except _Dropped as error:
+            faults = {row.contender: error.fault}
+            self.context.record_faults(row.case, {row.contender: measurement}, faults)
+        self.state.save()
+
+
+def _offer_to(context: Context, row: Row, limit_s: float) -> Offer:
+    """Starts new workers for the row."""
+    contender, pool = row.contender, context.timing_pool
+    pool.stop()
+    session = context.session(pool, row.case, [contender])
+    session.build(row.case.spec)
+    session.call(contender, "time", steps=_WARM_UP_STEPS)
+
+    def offer(rate: float, count: int) -> Offered:
+        draw = random.Random(f"{context.config.settings.seed} {rate}")
+        due_ns = [
+            round(1e9 * x)
+            for x in itertools.accumulate(draw.expovariate(rate) for _ in range(count))
+        ]
+        while True:
+            pool.allow({contender: 60 + 2 * count / rate})
+            pauses = context.clock.pauses
+            limits = {
+                "limit_ns": round(1e9 * limit_s),
+                "most_late": int(count * 2 * load.LATE_SHARE),
+            }
+            served = session.call(contender, "serve", due_ns=due_ns, **limits)
+            if session.faults:
+                raise _Dropped(session.faults[contender])
+            # A machine that slept is no stall of the model's.
+            if context.clock.pauses == pauses:
+                return Offered(rate, [max(ns // 1000, 1) for _, ns in sorted(served)], count)
+
+    return offer

@@ -1,0 +1,77 @@
+"""How a contender's instances keep in step, and share a queue of requests, through one file."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import time
+from typing import Sequence
+
+from .task import Task
+
+_NEXT_REQUEST, _LATE, _START, _PHASES = range(4)
+"""Places in the file, of eight bytes each. Each instance's phase follows."""
+_POLL_S = 2e-4
+_LEAD_NS = 2_000_000
+
+
+def file_size(instances: int) -> int:
+    return 8 * (_PHASES + instances)
+
+
+class Team:
+    def __init__(self, descriptor: int = -1, index: int = 0, size: int = 1) -> None:
+        """Without a file, it is a team of one."""
+        self._descriptor, self._place, self.size = descriptor, _PHASES + index, size
+        self._shared = memoryview(mmap.mmap(descriptor, file_size(size))).cast("q")
+
+    def _meet(self, task: Task | None = None) -> None:
+        """Returns when all have come this far. Meanwhile it takes untimed steps, or sleeps."""
+        self._shared[self._place] += 1
+        while min(self._shared[_PHASES:]) < self._shared[self._place]:
+            task.time(1) if task else time.sleep(_POLL_S)
+
+    def time(self, task: Task, steps: int, lead_in: int) -> list[int]:
+        """All are busy for as long as any of them is timed."""
+        self._meet()
+        durations = task.time(lead_in + steps)[lead_in:]
+        self._meet(task)
+        return durations
+
+    def serve(
+        self, task: Task, due_ns: Sequence[int], limit_ns: int, most_late: int
+    ) -> list[list[int]]:
+        """Takes the next request whenever it is free. Gives each one's number and latency.
+
+        The arrivals are known beforehand, so nothing needs a core to send them. All stop once more
+        than `most_late` requests have passed the limit.
+        """
+        if self._place == _PHASES:
+            self._shared[_NEXT_REQUEST] = self._shared[_LATE] = 0
+        self._meet()
+        if self._place == _PHASES:
+            self._shared[_START] = time.monotonic_ns() + _LEAD_NS
+        self._meet()
+        served = []
+        while self._shared[_LATE] <= most_late and (number := self._add(_NEXT_REQUEST)) < len(
+            due_ns
+        ):
+            due = self._shared[_START] + due_ns[number]
+            task.restore()
+            if (early := due - time.monotonic_ns()) > 0:
+                time.sleep(early / 1e9)
+            task.step()
+            served.append([number, time.monotonic_ns() - due])
+            if served[-1][1] > limit_ns:
+                self._add(_LATE)
+        return served
+
+    def _add(self, place: int) -> int:
+        """Adds 1, and gives the count from before."""
+        if self.size > 1:
+            os.lockf(self._descriptor, os.F_LOCK, 0)
+        before = self._shared[place]
+        self._shared[place] = before + 1
+        if self.size > 1:
+            os.lockf(self._descriptor, os.F_ULOCK, 0)
+        return before

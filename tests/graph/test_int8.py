@@ -1,0 +1,149 @@
+"""int8: which parts take it, what it loses, and that a fault is never passed off as that loss."""
+
+import os
+import sys
+from pathlib import Path
+
+import graphs
+import needs
+import numpy as np
+import pytest
+from graphs import S, mx
+from made_up import cases_for
+from running import REAL, by_variant, cli, plant
+
+R = mx.gluon.rnn
+LENGTHS, QUICK = S.var("lengths"), ["--runs=2", "--warmup=1", "--output=out"]
+
+
+@pytest.fixture(autouse=True)
+def onnx_int8(monkeypatch):
+    """In this process, small parts count as large."""
+    needs.packages("onnx", "onnxruntime")
+    from rnnbench.graph.writers import onnx_int8
+
+    monkeypatch.setattr(onnx_int8, "_LEAST_HIDDEN", dict.fromkeys(("LSTM", "GRU", "RNN"), 16))
+    monkeypatch.setattr(onnx_int8, "_LEAST_DENSE", 200)
+    return onnx_int8
+
+
+def quantized_nodes():
+    import onnx
+
+    nodes = onnx.load("out/model-int8.onnx").graph.node
+    return [x.op_type.removeprefix("DynamicQuantize") for x in nodes if "Quantize" in x.op_type]
+
+
+def tagger(cell, lengths=None):
+    both = R.BidirectionalCell(cell(16), cell(16))
+    outputs, states = both.unroll(4, S.var("data"), merge_outputs=True, valid_length=lengths)
+    scores = S.FullyConnected(outputs, num_hidden=10, flatten=False, name="large")
+    return S.Group([S.softmax(scores, name="tags"), S.FullyConnected(states[-1], num_hidden=2)])
+
+
+@pytest.mark.parametrize(
+    ("cell", "lengths", "nodes"),
+    [
+        (R.LSTMCell, None, ["LSTM", "LSTM", "MatMul"]),
+        (R.LSTMCell, LENGTHS, ["LSTM", "LSTM", "MatMul"]),
+        (R.GRUCell, LENGTHS, ["MatMul"] * 3),
+        (R.RNNCell, None, ["MatMul"] * 3),
+    ],
+)
+def test_cells_and_large_dense_layers_take_int8(cell, lengths, nodes):
+    answer = graphs.converted(tagger(cell, lengths), "onnx-int8", {"data": (3, 4, 8)})
+    assert answer["checked"] == ["made-up values, within 5%"] and quantized_nodes() == nodes
+    said = " ".join(answer["notes"])
+    assert "(tags) errs by up to" in said and " of 36." in said
+    assert "made-up inputs" in said and "depends on its batch" in said
+
+
+def test_the_most_sensitive_part_stays_in_float32():
+    hidden = S.FullyConnected(S.var("data"), num_hidden=32, name="first")
+    # One large value sets the scale of the second layer's whole input.
+    spiked = S.concat(hidden, S.slice_axis(hidden, 1, 0, 1) * 0 + 60, dim=1)
+    weight = S.var("second_weight", shape=(32, 33))
+    second = S.FullyConnected(spiked, weight, num_hidden=32, no_bias=True)
+    symbol = second - S.FullyConnected(
+        spiked * (spiked == 60), weight * 1, num_hidden=32, no_bias=True
+    )
+    np.savez("real", data=np.random.RandomState(0).randn(40, 8))
+    answer = graphs.converted(symbol, "onnx-int8", {"data": (4, 8)}, data="real.npz")
+    assert "stay in float32: the dense layer second_weight." in " ".join(answer["notes"])
+    assert answer["checked"] == ["your data, within 5%"] and quantized_nodes() == ["MatMul"]
+
+
+def test_a_wrong_scale_or_a_tight_limit_is_a_mismatch(onnx_int8, monkeypatch):
+    symbol, shapes = tagger(R.GRUCell), {"data": (3, 4, 8)}
+    assert (
+        "within 0.01%" in graphs.converted(symbol, "onnx-int8", shapes, max_error=1e-4)["mismatch"]
+    )
+    right = onnx_int8._quantized
+    monkeypatch.setattr(onnx_int8, "_quantized", lambda b, weight: right(b, weight * 2))
+    assert "errs by" in graphs.converted(symbol, "onnx-int8", shapes)["mismatch"]
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn-tanh"])
+def test_stacked_bidirectional_layers_with_lengths_are_near_the_reference(cell):
+    from rnnbench.worker.protocol import Job
+    from rnnbench.worker.rnn import onnx_graph, reference
+
+    options = {"layers": 2, "bidirectional": True, "min_steps": 2, "mode": "inference"}
+    [case] = cases_for(cell=cell, shape="5,6,7,16", **options)
+    tasks = [
+        x(Job("", case.spec, "cpu", 1, "static", 0))
+        for x in (onnx_graph.Int8Rnn, reference.Reference)
+    ]
+    got, wanted = (task.step() or dict(task.tensors()) for task in tasks)
+    errors = [np.abs(got[name] - x).max() / np.abs(x).max() for name, x in wanted.items()]
+    assert min(errors) > 1e-4 and max(errors) < 0.05
+
+
+def test_its_error_stands_wherever_its_speed_does():
+    arguments = (
+        "--shape 1,3,256 --shape 1,3,8 --mode inference --variants onnxruntime,onnxruntime-int8"
+    )
+    done = cli([*arguments.split(), *QUICK])
+    row = by_variant(hidden=256)["onnxruntime-int8"]
+    error = f"{float(row['max_error']):.1%}"
+    assert (done.returncode, row["status"]) == (0, "ok") and 1e-3 < float(row["max_error"]) < 0.05
+    assert done.stdout.count(error) == 3 and "(limit 1e-04)" in done.stdout
+    assert "stays in float32" in by_variant(hidden=8)["onnxruntime-int8"]["notes"]
+    assert f"error {error}" in Path("out/speedup.svg").read_text()
+
+
+def test_a_planted_scale_is_a_mismatch_of_a_layer():
+    wrong = plant("graph.writers.onnx_int8", "(whole, scales,", "(whole, scales * 1.2,")
+    done = cli(
+        ["--shape=1,3,256", "--mode=inference", "--variants=onnxruntime-int8", *QUICK], **wrong
+    )
+    assert (
+        done.returncode == 1 and "past --max-error 5%" in by_variant()["onnxruntime-int8"]["reason"]
+    )
+
+
+def test_it_runs_only_when_named_and_never_unverified():
+    done = cli("--shape 1,1,1 --variants all --dry-run", REAL)
+    assert "onnxruntime" in done.stdout + done.stderr and "int8" not in done.stdout + done.stderr
+    done = cli("--shape 1,1,1 --variants all,onnxruntime-int8 --no-verify", REAL)
+    assert (done.returncode, "leave out --no-verify" in done.stderr) == (2, True)
+
+
+def test_a_model_is_timed_and_saved_in_int8_and_in_torch():
+    needs.packages("torch", "safetensors")
+    hidden = S.FullyConnected(S.var("data"), num_hidden=300)
+    graphs.save(S.softmax(S.FullyConnected(hidden, num_hidden=3)), "net", data=(2, 300))
+    variants = "--variants=original,torch,onnxruntime-int8"
+    done = cli(
+        ["model", "net", "--input=data=2,300", variants, "--mode=both", "--save=kept", *QUICK]
+    )
+    rows = by_variant(mode="inference")
+    assert done.returncode == 0 and by_variant(mode="training")["torch"]["status"] == "ok"
+    assert float(rows["torch"]["max_error"]) < 1e-5 < float(rows["onnxruntime-int8"]["max_error"])
+    assert "top class changes" in rows["onnxruntime-int8"]["notes"]
+    assert {"model-int8.onnx", "model.py", "model.safetensors"} < set(os.listdir("kept"))
+    alone = "import runpy, sys; sys.modules.update(mxnet=None, rnnbench=None); "
+    done = cli(
+        ["-c", alone + "runpy.run_path('kept/check.py', run_name='__main__')"], [sys.executable]
+    )
+    assert done.returncode == 0 and done.stdout.count("agrees") == 2
