@@ -1,6 +1,7 @@
 """Settles who takes part in a run: every variant, at every setting."""
 
 import itertools
+import math
 
 from rnnbench import values
 from rnnbench.errors import UsageError
@@ -19,13 +20,18 @@ def choose_contenders(
 ) -> tuple[list[Contender], list[str]]:
     """With notes on what is left out, or has no effect."""
     available, notes = _available(workload, options, environment, installed)
-    threads = options.threads or [host.default_threads()]
+    # Unless told otherwise, instances divide the cores among them.
+    divisions = [
+        (instances, count)
+        for instances in options.instances or [1]
+        for count in options.threads or [max(host.default_threads() // instances, 1)]
+    ]
     contenders = [
         Contender(
             label, variant.name, interpreter, count, hybridize, env, instances, variant.approximate
         )
-        for env, hybridize, instances, count in itertools.product(
-            ["", *options.env], options.hybridize, options.instances or [1], threads
+        for env, hybridize, (instances, count) in itertools.product(
+            ["", *options.env], options.hybridize, divisions
         )
         for label, variant, interpreter in available
         if variant.hybridizes or hybridize == options.hybridize[0]
@@ -36,9 +42,9 @@ def choose_contenders(
             f"{MAX_CONTENDERS}; name fewer"
         )
     cores = environment.host.usable_cores
-    instances = max(options.instances or [1])
-    if (most := max(threads) * instances) > max(cores, 1):
-        whose = f" ({instances} instances with {max(threads)} each)" if instances > 1 else ""
+    instances, count = max(divisions, key=math.prod)
+    if (most := count * instances) > max(cores, 1):
+        whose = f" ({instances} instances with {count} each)" if instances > 1 else ""
         notes.append(f"{most} threads{whose} share the {cores:g} cores that this process may use.")
     if not options.verify and (loose := next((x for x in contenders if x.approximate), None)):
         raise UsageError(f"{loose.variant} is always shown with its error; leave out --no-verify")

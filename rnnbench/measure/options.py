@@ -194,7 +194,7 @@ class RunOptions(RunLimits, MachineOptions):
         (),
         partial(values.wholes, high=MAX_INSTANCES),
         "N[,N...]",
-        "Run this many workers at once, each with --threads. Default 1.",
+        "Run this many workers at once, each with --threads or a share of the cores.",
         "1,2",
         repeatable=True,
     )

@@ -16,7 +16,7 @@ from rnnbench.measure.planning.plan import (
     wave_seconds,
 )
 from rnnbench.measure.state import RunState
-from rnnbench.results.model import MIN_PASSES, CaseResult
+from rnnbench.results.model import MIN_PASSES, CaseResult, Run
 
 WORST_OVERESTIMATE = 4.0
 """A case predicted to need up to this many times what is left is still worth trying."""
@@ -28,7 +28,7 @@ class Waves:
     def __init__(self, state: RunState, take_pass: Callable[[CaseResult, float], None]) -> None:
         self._state, self._context, self._take_pass = state, state.context, take_pass
         self._wave_s = wave_seconds(state.budget_s)
-        self._thorough = Effort(schedule.PASSES, state.context.workload.sampling_s)
+        self._thorough = Effort(_passes_to_plan(state.run), state.context.workload.sampling_s)
 
     def measure(self, wanted: Wanted, end: float) -> None:
         with self._state.until(end + self._state.overrun_s):
@@ -118,6 +118,12 @@ class Waves:
         result.planned_passes, result.sampling_s = effort
         result.measurements = self._state.precheck.run(result)
         self._state.finished += not result.pending
+
+
+def _passes_to_plan(run: Run) -> int:
+    """Fewer where they only rank the rows, or start many workers and an aim may add more."""
+    has_teams = any(each.instances > 1 for each in run.contenders)
+    return schedule.FEWEST_PASSES if run.under_load or (run.aim and has_teams) else schedule.PASSES
 
 
 def both(first: Wanted, second: Wanted) -> Wanted:

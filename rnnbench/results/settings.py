@@ -37,6 +37,12 @@ def setting_text(contender: Contender, axes: Sequence[str]) -> str:
     return " ".join(filter(None, (AXES[axis].text(getattr(contender, axis)) for axis in axes)))
 
 
+def is_oversubscribed(contender: Contender, run: Run) -> bool:
+    """Whether its instances together have more threads than there are cores."""
+    threads = contender.instances * contender.threads
+    return contender.instances > 1 and threads > run.environment.host.usable_cores
+
+
 class Role(NamedTuple):
     """A contender's place in its run."""
 

@@ -2,15 +2,21 @@
 
 import os
 import sys
-from pathlib import Path
 
 import graphs
 import needs
 import numpy as np
 import pytest
 from graphs import S, mx
-from made_up import cases_for
+from made_up import cases_for, empty_run
+from matplotlib.text import Text
 from running import REAL, by_variant, cli, plant
+
+from rnnbench import api
+from rnnbench.measure.contenders import choose_contenders
+from rnnbench.measure.options import RunOptions
+from rnnbench.report import charts
+from rnnbench.workloads.registry import WORKLOADS
 
 R = mx.gluon.rnn
 LENGTHS, QUICK = S.var("lengths"), ["--runs=2", "--warmup=1", "--output=out"]
@@ -109,7 +115,9 @@ def test_its_error_stands_wherever_its_speed_does():
     assert (done.returncode, row["status"]) == (0, "ok") and 1e-3 < float(row["max_error"]) < 0.05
     assert done.stdout.count(error) == 3 and "(limit 1e-04)" in done.stdout
     assert "stays in float32" in by_variant(hidden=8)["onnxruntime-int8"]["notes"]
-    assert f"error {error}" in Path("out/speedup.svg").read_text()
+    [speedups] = (x for name, x in charts.frames(api.overlay("out")) if name == "speedup")
+    texts = [each.get_text() for each in speedups.figure.findobj(Text)]
+    assert sum(error in each for each in texts) == 2
 
 
 def test_a_planted_scale_is_a_mismatch_of_a_layer():
@@ -123,8 +131,12 @@ def test_a_planted_scale_is_a_mismatch_of_a_layer():
 
 
 def test_it_runs_only_when_named_and_never_unverified():
-    done = cli("--shape 1,1,1 --variants all --dry-run", REAL)
-    assert "onnxruntime" in done.stdout + done.stderr and "int8" not in done.stdout + done.stderr
+    machine = empty_run().environment, {"default": ["onnxruntime"]}
+    for named in ([], ["onnxruntime-int8"]):
+        found = choose_contenders(WORKLOADS["rnn"], RunOptions(variants=["all", *named]), *machine)[
+            0
+        ]
+        assert [each.variant for each in found] == ["onnxruntime", *named]
     done = cli("--shape 1,1,1 --variants all,onnxruntime-int8 --no-verify", REAL)
     assert (done.returncode, "leave out --no-verify" in done.stderr) == (2, True)
 

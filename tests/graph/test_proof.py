@@ -1,6 +1,5 @@
 """The check of what is handed over catches each kind of fault, planted anew, and nothing else."""
 
-
 import graphs
 import needs
 import numpy as np

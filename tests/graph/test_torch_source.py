@@ -181,7 +181,7 @@ def test_batch_norm_frozen_weights_and_the_loss_carry_over(torch):
 
 
 def test_names_never_become_code(torch):
-    names = ["class", '1st"\nimport os;"""', "self", "forward", "F", "é", "§0§¶0¶{0}", "\\", "x"]
+    names = ["class", '1st"\nimport os;"""', "torch", "forward", "F", "é", "§0§¶0¶{0}", "\\", "x"]
     total = S.add_n(*(S.FullyConnected(S.var(x), num_hidden=2, name=f"{x}_") for x in names))
     source, model = converted(S.relu(total, name='"""\nraise'), **dict.fromkeys(names, (2, 3)))
     assert source.isascii() and "import os" not in source and len(list(model.children())) == 9
@@ -222,9 +222,11 @@ def test_folded_arithmetic_keeps_its_order(seed, torch):
     random = np.random.RandomState(seed)
     forms = [*(f"a {x} b" for x in "+-*/"), "-a", "2 - a", "a * -3", "2 / a", "a > b", "S.abs(a)"]
 
+    leaves = list(map(S.var, "pqr"))
+
     def formula(depth):
         if not depth:
-            return S.var(random.choice(list("pqr")))
+            return leaves[random.randint(3)]
         return eval(
             random.choice(forms), {"S": S, "a": formula(depth - 1), "b": formula(depth - 1)}
         )

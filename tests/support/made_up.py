@@ -26,12 +26,20 @@ def cases_for(**options):
     return rnn_cases(parse(RnnOptions, options)).cases
 
 
-def empty_run(variants=("fused", "unfused"), threads=(2,), envs=("",), settings=None, **options):
+def empty_run(
+    variants=("fused", "unfused"),
+    threads=(2,),
+    envs=("",),
+    instances=(1,),
+    settings=None,
+    **options,
+):
     frameworks = {name: model.Framework("1.9.1") for name in ("mxnet", "torch", "onnxruntime")}
     host = model.Host("Made-up CPU", "x86_64", "Linux", 2, 2, 2, 24)
     contenders = [
-        model.Contender(name, name, "default", count, env=env)
+        model.Contender(name, name, "default", count, env=env, instances=n)
         for env in envs
+        for n in instances
         for count in threads
         for name in variants
     ]
@@ -77,6 +85,15 @@ def stored(run, name):
     return Results(run, Path(name))
 
 
+def queued(due_ns, mean_ns, servers, draw):
+    """The latencies in a queue whose service times are exponential."""
+    free = [0.0] * servers
+    for due in due_ns:
+        done = max(min(free), due) + draw.expovariate(1 / mean_ns)
+        free[free.index(min(free))] = done
+        yield round(done - due)
+
+
 class FakePool:
     """Answers at once, moving the clock by what the call would have taken."""
 
@@ -104,7 +121,7 @@ class FakePool:
             raise BudgetSpent
         return {each: self._answer(each, call, **arguments) for each, arguments in requests.items()}
 
-    def _answer(self, contender, call, job=None, steps=0, lead_in=0, timeline=False):
+    def _answer(self, contender, call, job=None, steps=0, lead_in=0, timeline=False, **load):
         world, (process, offset) = self._world, self._workers[contender]
         if call == "first_step":
             return self._answer(contender, "time", steps=1)[0]
@@ -117,7 +134,11 @@ class FakePool:
             seconds = world.ms(self._specs[contender], contender) * offset / 1000
             world.now += seconds * (steps + lead_in)
             world.calls.append((process, contender.label, self._specs[contender], steps))
-            return [round(seconds * 1e9)] * steps
+            return [round(seconds * 1e9)] * steps * contender.instances
+        elif call == "serve":
+            mean_ns = world.ms(self._specs[contender], contender) * offset * 1e6
+            world.now += load["due_ns"][-1] / 1e9
+            return list(enumerate(queued(load["due_ns"], mean_ns, contender.instances, world.draw)))
         elif call == "profile":
             return {"operators": [["RNN", 1.0, 1]], "primitives": [], "step_ms": 1.0}
         return {"footprint": {"peak_mb": 1.0, "devices": []}, "kernel": "fake"}.get(call, True)
@@ -134,11 +155,11 @@ class World:
     def __init__(self, ms=usual_ms, noise=0.0, seed=0):
         self.now, self.calls, self.ms = 0.0, [], ms
         self.primed = []
-        self._noise, self._draw, self._processes = noise, random.Random(seed), 0
+        self._noise, self.draw, self._processes = noise, random.Random(seed), 0
 
     def new_process(self):
         self._processes += 1
-        return self._processes, math.exp(self._draw.gauss(0, self._noise))
+        return self._processes, math.exp(self.draw.gauss(0, self._noise))
 
     def engine(self, run, tell=lambda progress: None):
         workload = WORKLOADS[run.settings.workload]

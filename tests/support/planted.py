@@ -37,6 +37,11 @@ class Planted(Reference):
         elif self.fault == "bad-alloc":
             print("terminate called after throwing an instance of 'std::bad_alloc'", flush=True)
             os.abort()
+        elif self.fault == "one-dies":
+            Path(f"{os.getpid()}.pid").touch()
+            pids = [int(each.stem) for each in Path().glob("*.pid")]
+            if pids[1:] and os.getpid() == max(pids):
+                os.abort()
         elif self.fault == "error":
             raise RuntimeError("the kernel gave up")
         elif self.fault == "hang" and not Path("released").exists():

@@ -13,6 +13,7 @@ IN_NUMPY = ["sound", "twin", "crash", "killed", "error", "hang", "slow-build", "
 for name in [
     *IN_NUMPY,
     "bad-alloc",
+    "one-dies",
     "corrupting",
     "wide-gradient",
     "wrong-weight",

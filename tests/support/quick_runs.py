@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.config import WorkerConfig
-from rnnbench.measure.stages import precision
+from rnnbench.measure.stages import load, precision
 from rnnbench.measure.waves import Waves
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.variant import LAZY_MXNET
@@ -21,6 +21,8 @@ def shorten(assign=setattr, fresh_workers=False):
     """Three passes, all on the same workers unless told otherwise, and MXNet's quick import."""
     assign(schedule, "PASSES", 3)
     assign(precision, "MOST_CASES_WITH_AIM", 0)
+    assign(load, "_SEARCH_S", 0.1)
+    assign(load, "_CONFIRMING_S", 0.1)
     assign(WorkerConfig, "variant", _importing_lazily)
     if not fresh_workers:
         assign(Waves, "_renew_workers", lambda waves: None)

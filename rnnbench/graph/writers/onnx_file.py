@@ -67,7 +67,8 @@ def export(
     model, data = b.model(inputs, outputs, files[1])
     if not data:  # the checker would look for the file
         onnx.checker.check_model(model)
-    return dict(zip(files, [model.SerializeToString(), *([data] if data else [])]))
+    contents: list[Any] = [model.SerializeToString(), data]
+    return dict(zip(files, filter(None, contents)))
 
 
 def _tuned(program: Program, sizes: Sizes) -> Program:

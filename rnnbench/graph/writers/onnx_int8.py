@@ -17,7 +17,7 @@ from .onnx_scan import scanned
 _DOMAIN = "com.microsoft"
 _LARGEST = 63
 """Not 127: without VNNI, a CPU adds two products in 16 bits, which that would overflow."""
-_LEAST_HIDDEN = {"LSTM": 128, "GRU": 512, "RNN": 1024}
+_LEAST_HIDDEN = {"LSTM": 256, "GRU": 640, "RNN": 512}
 """Below these, quantizing the state at every step costs more than it saves."""
 _LEAST_DENSE = 2**16
 

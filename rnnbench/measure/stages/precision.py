@@ -17,7 +17,7 @@ from rnnbench.measure.stages.base import Planner, Stage
 from rnnbench.measure.waves import Wanted
 from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Contender, Pass
-from rnnbench.results.settings import roles
+from rnnbench.results.settings import is_oversubscribed, roles
 from rnnbench.units import duration_text
 
 DEFAULT_AIM = 0.1
@@ -47,7 +47,13 @@ class Precision(Stage):
         pairs = (
             (x, n) for n, role in enumerate(roles(self.run)) for x in (role.baseline, role.first)
         )
-        return list(dict.fromkeys((a, b) for a, b in pairs if a is not None and a != b))
+        # No number of passes would steady the instances that fight over the cores.
+        steady = [
+            n for n, x in enumerate(self.run.contenders) if not is_oversubscribed(x, self.run)
+        ]
+        return list(
+            dict.fromkeys((a, b) for a, b in pairs if a is not None and a != b and b in steady)
+        )
 
     def _series(self, passes: Mapping[int, Sequence[Pass]]) -> list[list[list[float]]]:
         """For each speedup, its log in each round of each pass. Times stand in if there is none."""

@@ -50,9 +50,11 @@ def _percentile(percent: int, terse: bool) -> Column:
 def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     """Those that some row fills."""
     alone = len(view.rows) == len(view.cases)
+    # With several instances, what counts is how much they serve.
+    is_single = not any(row.contender.instances > 1 or row.run.under_load for row in rows)
     candidates = [
         Column("variant", lambda row: row.label),
-        Column("ms/call (95%)", _time, lambda row: row.time and row.time.value),
+        Column("ms/call (95%)", _time, lambda row: row.time and row.time.value, is_single),
         *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
         *(_percentile(x, True) for x in (50, 99) if view.networks),
         _figures("samples/s", lambda row: row.samples_per_s),
@@ -68,6 +70,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
             "vs default" if any(row.is_tuned for row in rows) else "vs first setting",
             _setting_speedup,
             lambda row: row.setting_speedup and row.setting_speedup.value,
+            is_single,
         ),
         Column("error", lambda row: row.error_text, lambda row: row.measurement.max_error),
         Column("verdict", _outcome),

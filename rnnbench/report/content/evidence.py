@@ -47,7 +47,9 @@ def _proof(view: View, sound: list[Row]) -> list[str]:
 def _reason(view: View, sound: list[Row]) -> list[str]:
     """Of the largest gain that comes with fewer operators. A loss has other causes."""
     gains = []
-    for row in (each for each in sound if each.verdict == "faster" and each.speedup):
+    for row in (
+        each for each in sound if each.verdict == "faster" and each.contender.instances == 1
+    ):
         assert row.role.baseline is not None
         own, other = row.measurement.operators, row.result.measurements[row.role.baseline].operators
         if own and other and own < other:

@@ -8,6 +8,7 @@ from rnnbench.report.content.view import View, named, with_error
 from rnnbench.results.model import Run
 from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
+from rnnbench.results.settings import is_oversubscribed
 from rnnbench.results.stats import Estimate
 from rnnbench.units import count_text, duration_text, figure, mean_text, speedup_text
 
@@ -162,6 +163,8 @@ def warnings(view: View) -> list[str]:
     sentences = []
     for source, run in view.runs.items():
         rows = [row for each in view.by_run[source] for row in each if row.status == "ok"]
+        # Instances that fight over the cores scatter by nature, and a note says so already.
+        rows = [row for row in rows if not is_oversubscribed(row.contender, run)]
         found = list(run.notes)
         if not run.settings.verify:
             found.append("Not verified (--no-verify): the variants may compute different things.")
