@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Comparison",
     "Conversion",

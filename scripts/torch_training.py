@@ -110,10 +110,13 @@ def compare(
     name: str, symbol: S.Symbol, batches: Batches, losses: tuple, by_hand: nn.Module, rate: float
 ) -> bool:
     example = mx.nd.array(next(batches)[0])
-    net = mx.gluon.SymbolBlock(symbol, S.var("data"))
-    net.initialize(mx.init.Xavier(magnitude=6))
+    net = mx.gluon.SymbolBlock(symbol, S.var("data", dtype="float32"))
+    net.initialize(mx.init.Uniform(0.15))
     net.hybridize()
     net(example)
+    for name, parameter in net.collect_params().items():
+        if "embedding" in name or name.endswith(("gamma", "_var")):
+            parameter.set_data(mx.nd.random.uniform(0.5, 1.5, parameter.shape) - ("embed" in name))
     with tempfile.TemporaryDirectory() as folder:
         net.export(f"{folder}/net")
         rnnbench.convert(

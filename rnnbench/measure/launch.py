@@ -31,6 +31,9 @@ from rnnbench.workloads.abilities import Delivering, Profilable
 from rnnbench.workloads.base import Surroundings, Workload
 from rnnbench.workloads.registry import WORKLOADS
 
+_TIMED_ALIKE = ("0.2.0",)
+"""Earlier versions that time a call as this one does, so that it can resume their runs."""
+
 
 def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) -> model.Run:
     """`what` is an instance of the workload's options."""
@@ -183,7 +186,9 @@ def engine_for(
         costs = CostModel(workload, config, clock() - loading)
         if workload.needs_ctx:
             probe.check_gpu(config)
-        if differences := environment_differences(stored, here):
+        is_alike = stored.rnnbench in _TIMED_ALIKE
+        begun_in = replace(stored, rnnbench=here.rnnbench) if is_alike else stored
+        if differences := environment_differences(begun_in, here):
             raise UsageError(
                 f"cannot resume: the run was measured elsewhere ({'; '.join(differences)}); "
                 "start a new run"

@@ -27,13 +27,11 @@ def _count(rate: float, seconds: float, fewest: int) -> int:
     return min(max(round(rate * seconds), fewest), _MOST_REQUESTS)
 
 
-def search(offer: Offer, capacity: float, limit_s: float) -> list[Offered]:
-    """Halves the range between 0 and the rate of calls back to back."""
-    low, high = 0.0, capacity
+def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -> list[Offered]:
+    """Halves the range between 0 and the rate of calls back to back. It gives up below `lowest`."""
+    low, high, lowest = 0.0, capacity, max(lowest, _FEWEST_SEARCHED / _LONGEST_S)
     tried: list[Offered] = []
-    while len(tried) < _HALVINGS and (
-        not tried or (low + high) / 2 > _FEWEST_SEARCHED / _LONGEST_S
-    ):
+    while len(tried) < _HALVINGS and (not tried or (low + high) / 2 > lowest):
         rate = (low + high) / 2
         tried.append(offer(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
         low, high = (rate, high) if load.keeps(tried[-1], limit_s) else (low, rate)
@@ -72,7 +70,9 @@ class Load(Stage):
                 if best.measurement.confirmation or not latency.prospect(best, limit_s):
                     bests.append((best, ranked))
                     break
-                self._advance(best, limit_s)
+                searched = (x for x in ranked if x.measurement.search)
+                rival = max((latency.prospect(x, limit_s) for x in searched), default=0)
+                self._advance(best, limit_s, rival)
         # For the chart: how the winner does at its other settings.
         for best, ranked in bests:
             alike = (
@@ -83,13 +83,15 @@ class Load(Stage):
             for row in (each for each in alike if latency.is_open(each, limit_s)):
                 self._advance(row, limit_s)
 
-    def _advance(self, row: Row, limit_s: float) -> None:
+    def _advance(self, row: Row, limit_s: float, rival: float = 0.0) -> None:
+        """`rival` is the most samples per second that another row was found to serve."""
         measurement = row.measurement
         self.state.report(f"{row.label} on {row.case.title}, under load")
         try:
             offer = _offer_to(self.context, row, limit_s)
             if not measurement.search:
-                measurement.search = search(offer, row.calls_per_s or 0, limit_s)
+                lowest = _STEP_DOWN**2 * rival / latency.served(row, 1)
+                measurement.search = search(offer, row.calls_per_s or 0, limit_s, lowest)
             else:
                 found = load.highest_kept(measurement.search, limit_s)
                 measurement.confirmation = confirm(offer, found, limit_s)

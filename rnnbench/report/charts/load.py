@@ -16,7 +16,7 @@ from rnnbench.results.rows import Row
 _NOTE = (
     "Requests arrive at random, and their latency includes waiting. Hollow markers are short runs "
     "of the search; one that clearly passed the limit was ended early. Filled ones are fresh runs, "
-    "with a 95% interval. Rows that could not win were not tried."
+    "with a 95% interval. Slow rows were not tried."
 )
 
 
