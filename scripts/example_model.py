@@ -1,9 +1,9 @@
 """Saves a small tagger as Gluon users write one, to try `rnnbench model` on.
 
-    .venv/bin/python scripts/example_model.py [PREFIX]
+    .venv/bin/python scripts/example_model.py [PREFIX [HIDDEN]]
 
 It has an embedding, two layers of bidirectional LSTM cells over 40 tokens, and a dense head. The
-weights are random.
+weights are random, and the cells have 128 units unless told otherwise.
 """
 
 import sys
@@ -15,12 +15,12 @@ nn, rnn = mx.gluon.nn, mx.gluon.rnn
 
 
 class Tagger(mx.gluon.HybridBlock):
-    def __init__(self):
+    def __init__(self, hidden):
         super().__init__(prefix="")
         self.embedding = nn.Embedding(5000, 128)
         self.cells = rnn.HybridSequentialRNNCell()
         for _ in range(2):
-            self.cells.add(rnn.BidirectionalCell(rnn.LSTMCell(128), rnn.LSTMCell(128)))
+            self.cells.add(rnn.BidirectionalCell(rnn.LSTMCell(hidden), rnn.LSTMCell(hidden)))
         self.head = nn.Dense(20, flatten=False)
 
     def hybrid_forward(self, F, tokens):
@@ -29,7 +29,8 @@ class Tagger(mx.gluon.HybridBlock):
 
 
 if __name__ == "__main__":
-    net, prefix = Tagger(), sys.argv[1] if sys.argv[1:] else "tagger"
+    prefix = sys.argv[1] if sys.argv[1:] else "tagger"
+    net = Tagger(int(sys.argv[2]) if sys.argv[2:] else 128)
     net.initialize(mx.init.Xavier())
     net.hybridize()
     net(mx.nd.zeros((1, TOKENS)))

@@ -66,4 +66,4 @@ if __name__ == "__main__":
                 net, (1, LENGTH), data=data, variants=variants, output=f"{folder}/run"
             )
         )
-    raise SystemExit(accuracies[0] - accuracies[1] > 0.01)
+    raise SystemExit(bool(accuracies[0] - accuracies[1] > 0.01))

@@ -3,16 +3,18 @@
 import re
 from pathlib import Path
 
-from rnnbench.graph.writers.operator_table import GROUPS
+from rnnbench.graph.writers.operator_table import BINARY, GROUPS, SAMPLERS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "convert.md"
 
 
 def with_operators(page: str) -> str:
-    listed = {title: "` `".join(sorted(ops, key=str.lower)) for title, ops in GROUPS.items()}
-    rows = [f"| {title} | `{ops}` |\n" for title, ops in listed.items()]
-    table = "".join(["| Kind | Operators |\n|---|---|\n", *rows])
-    return re.sub(r"(?<=<!-- operators -->\n)(\|.*\n)*", table, page, count=1)
+    """An operator with several spellings is listed once, by what it computes."""
+    rows = ["| Kind | Operators |\n|---|---|\n"]
+    for title, ops in GROUPS.items():
+        names = sorted({(BINARY | SAMPLERS).get(op, op) for op in ops}, key=str.lower)
+        rows.append(f"| {title} | `{'` `'.join(names)}` |\n")
+    return re.sub(r"(?<=<!-- operators -->\n)(\|.*\n)*", "".join(rows), page, count=1)
 
 
 if __name__ == "__main__":

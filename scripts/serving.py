@@ -130,12 +130,13 @@ def load(measure: Callable, model: tuple, limit_ms: float) -> None:
     print(results)
     best = results.record(recommended=True)
     with servers(model, best["instances"], best["threads"]) as queues:
-        for share in (0.9, 1.5):
-            found = [loadgen_p99_ms(*queues, share * best["requests_per_s"], n) for n in range(10)]
+        for share, tries in ((0.9, 10), (1.5, 3)):
+            found = [
+                loadgen_p99_ms(*queues, share * best["requests_per_s"], n) for n in range(tries)
+            ]
             kept = sum(each <= limit_ms for each in found)
-            print(
-                f"| {share:.0%} | {kept} of 10 | {', '.join(f'{x:.3g}' for x in sorted(found))} |"
-            )
+            listed = ", ".join(f"{each:.3g}" for each in sorted(found))
+            print(f"| {share:.0%} | {kept} of {tries} | {listed} |")
 
 
 if __name__ == "__main__":

@@ -125,7 +125,7 @@ def measuring(
     shared = {name: _parameter(name, spec) for name, spec in how.items() if spec.form != "api"} | {
         "dry_run": flag("--dry-run", "Show the plan and its predicted time."),
         "output": option("--output", "DIR", "Default: a new folder under rnnbench-results/."),
-        "resume": option("--resume", "DIR", "Go on with that run; takes new limits only."),
+        "resume": option("--resume", "DIR", "Continue that run. Only its limits may change."),
         "format": format_option(formats),
     }
     groups = [cloup.option_group(x, *map(shared.pop, _GROUPS[x])) for x in _GROUPS]

@@ -133,16 +133,20 @@ class RunLimits:
     """What may change when a run is resumed."""
 
     budget: float | None = option(
-        None, _limit, "TIME", "For the whole run, or none. Default 15m.", "15m"
+        None, _limit, "TIME", "The time for the whole run, or none. Default 15m.", "15m"
     )
     timeout: float | None = option(
-        None, _limit, "TIME", "For one variant in one pass, building included.", "10m"
+        None,
+        _limit,
+        "TIME",
+        "Give up on a variant that takes longer to build and time once.",
+        "10m",
     )
     max_memory: float | None = option(
         None, units.parse_megabytes, "SIZE", "Keep the workers under this, as in 8GB.", "8GB"
     )
     estimate: bool = switch(
-        "Spend none of the budget on estimating the cases that do not fit.",
+        "Only measure; do not estimate the cases that the budget leaves out.",
         default=True,
         flag="--no-estimate",
     )
@@ -167,7 +171,7 @@ class MachineOptions:
         (),
         partial(values.wholes, high=MAX_THREADS),
         "N[,N...]",
-        "Default: OMP_NUM_THREADS, else the physical cores.",
+        "For each worker. Default: OMP_NUM_THREADS, else the physical cores.",
         "1,2",
         repeatable=True,
     )
@@ -215,9 +219,15 @@ class RunOptions(RunLimits, MachineOptions):
     )
     strict: bool = switch("With --fail-slower, also fail on unchecked or inconclusive rows.")
     latency_limit: float | None = option(
-        None, units.parse_latency, "TIME", "Name the most samples/s with a p99 within this.", "20ms"
+        None,
+        units.parse_latency,
+        "TIME",
+        "Advise the row with the most samples/s whose 99th-percentile time is within this.",
+        "20ms",
     )
-    under_load: bool = switch("With --latency-limit, find the highest rate of random requests.")
+    under_load: bool = switch(
+        "Find the most requests/s that keep --latency-limit, with waiting in a queue."
+    )
     max_error: float = max_error_option()
     tune: bool = option(False, values.boolean, form="api")
     precision: float | None = option(
@@ -242,14 +252,14 @@ class RunOptions(RunLimits, MachineOptions):
         "100",
     )
     shard: tuple[int, int] | None = option(
-        None, _shard, "K/N", "Take the Kth of N shares of the cases.", "1/4"
+        None, _shard, "K/N", "Run only part K of N, for several machines.", "1/4"
     )
     label: str = option("", _label, "TEXT", "A name for the run, in reports and trends.", "nightly")
     seed: int = option(
         0,
         partial(values.whole, low=0, high=2**32 - 1),
         "N",
-        "For the data and the order of rounds. Default 0.",
+        "Seeds the data and the order of timing. Default 0.",
         "1",
     )
     verify: bool = switch(

@@ -6,7 +6,7 @@ from rnnbench.results import load, stats
 from rnnbench.results.model import Case
 from rnnbench.results.rows import Row
 
-CONFIRMED_SHARE = 0.9
+CONFIRMED_SHARE = 0.85
 """Of the highest rate that a search found. That one kept the limit partly by luck."""
 _BUSIEST = 0.85
 """The share of its throughput past which no queue is confirmed."""

@@ -27,7 +27,7 @@ def dtype_option(default: tuple[str, ...] = ("float32",)) -> Any:
 
 def max_error_option() -> Any:
     """For the commands that measure, and for `convert`."""
-    text = f"The most that int8 may differ by. Default {DEFAULT_MAX_ERROR:.0%}."
+    text = f"The largest relative error that int8 may have. Default {DEFAULT_MAX_ERROR:.0%}."
     return option(DEFAULT_MAX_ERROR, _max_error, "PERCENT", text, "2%")
 
 

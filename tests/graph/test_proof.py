@@ -159,9 +159,10 @@ def test_a_file_that_is_wrong_only_at_a_length_that_the_original_refuses_is_caug
 ):
     symbol, right = S.stack(*(x[0] for x in Cell().unroll(steps_of(3), 4))), translations["RNN"]
     assert "other lengths, against the fused graph" in saved(symbol, (3, 2, 4))["checked"]
-    wrong = right._replace(
-        write=lambda b, node, x, *more: right.write(b, node, b.sliced(x, 0, 0, 3), *more)
-    )
+
+    def wrong(b, node, x, *more):
+        return right(b, node, b.sliced(x, 0, 0, 3), *more)
+
     monkeypatch.setitem(translations, "RNN", wrong)
     assert "on data (5,2,4)" in saved(symbol, (3, 2, 4))["mismatch"]
 

@@ -49,7 +49,7 @@ def test_a_batch_that_is_fixed_only_in_constants_is_freed(batch):
     symbol = with_fixed_batch(batch)
     answer, session = converted(symbol, data=(batch, 12))
     assert f"fixed its batch at {batch}" in answer["notes"][0]
-    assert answer["takes"] == "data (any,12)"
+    assert answer["formats"]["onnx"]["takes"] == "data (any,12)"
     data, weights = (
         np.random.RandomState(0).randn(5, 12).astype("float32"),
         mx.nd.load("net-0000.params"),
@@ -69,7 +69,7 @@ def test_a_batch_that_is_fixed_only_in_constants_is_freed(batch):
 )
 def test_a_batch_stays_fixed_if_its_samples_affect_each_other(mixing):
     answer, _ = converted(with_fixed_batch(2, mixing), data=(2, 12))
-    assert answer["takes"] == "data (2,12)"
+    assert answer["formats"]["onnx"]["takes"] == "data (2,12)"
     assert answer["notes"] == ["The graph fixes its batch, and so do the files."]
 
 

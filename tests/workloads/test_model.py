@@ -39,12 +39,12 @@ def net():
 
 
 def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
-    needs.packages("onnx", "onnxruntime")
+    needs.packages("onnx", "onnxruntime", "torch", "safetensors")
     before = {x: Path(x).read_bytes() for x in os.listdir()}
     options = ["--input", "data=3,1..2,4", "--variants", "all", "--save", 'it"s', *QUICK]
     done = cli(["model", "net", *options])
     assert done.returncode == 0, done.stdout + done.stderr
-    assert [row["status"] for row in csv_rows()] == ["ok"] * 8
+    assert [row["status"] for row in csv_rows()] == ["ok"] * 10
     assert f"{ODD}_h2h_weight: LSTM, 3 steps, 4 inputs, 4 hidden, unrolled; fused" in done.stdout
     assert "<b>=" not in Path("out/report.html").read_text()
     assert Path("out/curve-size.png") in rnnbench.plot("out")
@@ -52,7 +52,7 @@ def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
         *PROOF,
         "fused-0000.params",
         "fused-symbol.json",
-        "model.onnx",
+        *("model.onnx", "model.py", "model.safetensors"),
     ]
     assert {x: Path(x).read_bytes() for x in before} == before
 

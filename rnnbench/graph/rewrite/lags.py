@@ -25,7 +25,7 @@ def shorten_lags(graph: Graph, sizes: Sizes) -> Graph:
     replacements = {}
     for node in stacks:
         found = [_source(each, twins) for each in node.inputs]
-        if any(source != each.inputs[0] for (source, _), each in zip(found, node.inputs)):
+        if any(x != y.inputs[0] or x.op == "repeat" for (x, _), y in zip(found, node.inputs)):
             replacements[node.out()] = _gathered(node, found)
     graph.replace(replacements)
     return set_shapes(graph, sizes.example)

@@ -61,13 +61,13 @@ class SourceOptions:
         None,
         _inputs,
         "NAME=SHAPE",
-        "An input's shape, where 1..64 doubles, or a .npy file. NAME may be a glob. Repeatable.",
+        "An input's shape or .npy file. 1..64 sweeps by doubling. NAME may be a glob. Repeatable.",
         "data=1,50,128",
         repeatable=True,
         flag="--input",
     )
     head: Sequence[str] = option(
-        (), _nodes, "NODE", "Put out this node instead. Repeatable.", repeatable=True
+        (), _nodes, "NODE", "Use this node as the model's output. Repeatable.", repeatable=True
     )
     data: str | None = option(
         None, values.path, "FILE", "Your real inputs, by name in an .npz file, for every check."

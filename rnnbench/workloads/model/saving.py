@@ -36,7 +36,10 @@ def request(
     }
     for obstacle in (text for text, present in obstacles.items() if present):
         raise UsageError(f"--save needs {obstacle}")
-    path = handover.checked_folder(folder, formats, "--save", bool(found.predictor))
+    # Another model's files are not left beside this one's proof.
+    path = handover.checked_folder(
+        folder, ["mxnet", "onnx", *formats], "--save", bool(found.predictor)
+    )
     return {"folder": str(path), "shown": os.path.expanduser(folder)}
 
 

@@ -66,7 +66,7 @@ class ListOptions:
         (),
         _cells,
         "LIST",
-        ", ".join(_CELLS) + ". Default lstm; filters a list.",
+        ", ".join(_CELLS) + ". Default lstm. It filters a preset that names cells.",
         offers=_CELLS,
         repeatable=True,
     )
@@ -78,7 +78,7 @@ class RnnOptions(ListOptions):
         (),
         partial(values.shapes, lengths=(3, 4), form=_SHAPE_FORM),
         "B,T,[I,]H",
-        "Batch, steps, input and hidden size; 1..128 doubles. Repeatable.",
+        "Batch, steps, input and hidden size; 1..128 sweeps by doubling. Repeatable.",
         "64,50,500",
         repeatable=True,
     )

@@ -1,4 +1,4 @@
-"""The changes to a default setting that are worth trying here. docs/tuning.md lists them."""
+"""The changes to a default setting that are worth trying here. docs/deploy.md lists them."""
 
 import shlex
 from typing import Any
