@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
+from rnnbench.graph.errors import error_text
 from rnnbench.report.formats.tabular import markdown_table
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, mean_text, ratio_text, speedup_text
@@ -53,7 +54,11 @@ def title(record: Record) -> str:
 def speedup(record: Record) -> str:
     if record["status"] != "ok":
         return record["status"]
-    return speedup_text(Estimate(record["speedup"], record["speedup_low"], record["speedup_high"]))
+    text = speedup_text(Estimate(record["speedup"], record["speedup_low"], record["speedup_high"]))
+    if "int8" not in record["variant"]:
+        return text
+    is_float = "all stay in float32" in (record["notes"] or "")
+    return "stays float32" if is_float else f"{text}, error {error_text(record['max_error'])}"
 
 
 def span(values: list[float]) -> str:
@@ -121,13 +126,11 @@ def estimated() -> Table:
 
 
 def two_cpus() -> Table:
-    yield ["mode", "steps", "cases on both", "Zen 4", "Zen 3", "opposite verdicts"]
-    zen3 = measured("zen3")
-    for names, ours in by_length(x for case, x in measured("zen4").items() if case in zen3):
-        theirs = [zen3[record["case_id"]] for record in ours]
-        verdicts = ({a["verdict"], b["verdict"]} for a, b in zip(ours, theirs, strict=True))
-        opposite = sum(pair == {"faster", "slower"} for pair in verdicts)
-        yield [*names, str(len(ours)), mean_speedup(ours), mean_speedup(theirs), str(opposite)]
+    yield ["case", "Zen 5", "Xeon"]
+    zen = measured("deepbench")
+    for case, record in measured("variants").items():
+        if case in zen:
+            yield [title(record), speedup(zen[case]), speedup(record)]
 
 
 def tuned() -> Table:
@@ -169,7 +172,23 @@ def real_use() -> Table:
 
 
 def model() -> Table:
-    return against("original", ("fused", "onnxruntime"), "model")
+    rivals = ("fused", "onnxruntime", "onnxruntime-int8", "torch")
+    return against("original", rivals, "model", "model-wide", "model-ocr")
+
+
+def int8() -> Table:
+    yield ["cell", "hidden", "batches", "cases", "speedup", "largest error"]
+    timed = (x for x in stored("int8") if x["variant"] == "onnxruntime-int8" and x["speedup"])
+
+    def kind(record: Record) -> tuple[str, str, str]:
+        if "float32" in (record["notes"] or ""):
+            return "any", "too small: float32", "all"
+        hidden = "1,024 or more" if record["hidden"] >= 1024 else str(record["hidden"])
+        return record["cell"], hidden, "1 to 4" if record["batch"] <= 4 else "8 or more"
+
+    for names, records in sorted(grouped(timed, kind).items(), reverse=True):
+        error = error_text(max(record["max_error"] for record in records))
+        yield [*names, str(len(records)), span([record["speedup"] for record in records]), error]
 
 
 def operators() -> Table:
@@ -178,7 +197,10 @@ def operators() -> Table:
 
 TABLES = {
     table.__name__: table
-    for table in (summary, estimated, losses, two_cpus, tuned, variants, real_use, model, operators)
+    for table in (
+        *(summary, estimated, losses, two_cpus, tuned, variants),
+        *(real_use, model, int8, operators),
+    )
 }
 
 

@@ -114,9 +114,9 @@ def compare(
     net.initialize(mx.init.Uniform(0.15))
     net.hybridize()
     net(example)
-    for name, parameter in net.collect_params().items():
-        if "embedding" in name or name.endswith(("gamma", "_var")):
-            parameter.set_data(mx.nd.random.uniform(0.5, 1.5, parameter.shape) - ("embed" in name))
+    for key, parameter in net.collect_params().items():
+        if "embedding" in key or key.endswith(("gamma", "_var")):
+            parameter.set_data(mx.nd.random.uniform(0.5, 1.5, parameter.shape) - ("embed" in key))
     with tempfile.TemporaryDirectory() as folder:
         net.export(f"{folder}/net")
         rnnbench.convert(

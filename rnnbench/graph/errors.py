@@ -1,4 +1,4 @@
-"""What the library raises."""
+"""What the library raises, and how it words an error."""
 
 import re
 
@@ -54,3 +54,11 @@ def summarize(error: Exception) -> str:
     text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: ", "", text)
     name = type(error).__name__
     return (text if text.startswith(name) else f"{name}: {text}")[:400]
+
+
+def error_text(share: float) -> str:
+    """An approximation's error. It never reads as 0, which would look exact."""
+    percent = 100 * share
+    if percent < 0.001:
+        return "<0.001%"
+    return f"{percent:.1f}%" if percent >= 1 else f"{percent:.2g}%"

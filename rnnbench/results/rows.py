@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rnnbench.graph.errors import error_text
 from rnnbench.results import load, stats
 from rnnbench.results.extrapolation import Estimated, Extrapolation
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Pass, Run, Status
@@ -98,7 +99,7 @@ class Row:
     def error_text(self) -> str:
         """What an approximate row loses, to stand beside its speed. Empty for an exact one."""
         error = self.measurement.max_error
-        return "" if not self.contender.approximate or error is None else f"{error:.1%}"
+        return "" if not self.contender.approximate or error is None else error_text(error)
 
     @property
     def samples_per_s(self) -> float | None:

@@ -13,6 +13,7 @@ from matplotlib.text import Text
 from running import REAL, by_variant, cli, plant
 
 from rnnbench import api
+from rnnbench.graph.errors import error_text
 from rnnbench.measure.contenders import choose_contenders
 from rnnbench.measure.options import RunOptions
 from rnnbench.report import charts
@@ -111,13 +112,22 @@ def test_its_error_stands_wherever_its_speed_does():
     )
     done = cli([*arguments.split(), *QUICK])
     row = by_variant(hidden=256)["onnxruntime-int8"]
-    error = f"{float(row['max_error']):.1%}"
+    error = error_text(float(row["max_error"]))
     assert (done.returncode, row["status"]) == (0, "ok") and 1e-3 < float(row["max_error"]) < 0.05
     assert done.stdout.count(error) == 3 and "(limit 1e-04)" in done.stdout
     assert "stays in float32" in by_variant(hidden=8)["onnxruntime-int8"]["notes"]
     [speedups] = (x for name, x in charts.frames(api.overlay("out")) if name == "speedup")
     texts = [each.get_text() for each in speedups.figure.findobj(Text)]
     assert sum(error in each for each in texts) == 2
+
+
+def test_an_error_never_reads_as_zero():
+    assert list(map(error_text, (0, 3.1e-5, 0.0093, 0.25))) == [
+        "<0.001%",
+        "0.0031%",
+        "0.93%",
+        "25.0%",
+    ]
 
 
 def test_a_planted_scale_is_a_mismatch_of_a_layer():

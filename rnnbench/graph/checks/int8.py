@@ -6,6 +6,7 @@ from typing import Any, Container, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from ..errors import error_text
 from ..network import Network
 from ..nodes import Array, Value
 from ..readers.loading import Model
@@ -83,8 +84,8 @@ class Int8Choice:
         if self.accuracy.worst <= self._limit:
             return ""
         return (
-            f"in int8, {name} errs by {self.accuracy.worst:.1%}, and keeping parts in float32 does "
-            f"not bring that within {100 * self._limit:g}%; --max-error sets the limit"
+            f"in int8, {name} errs by {error_text(self.accuracy.worst)}, and keeping parts in "
+            f"float32 does not bring that within {100 * self._limit:g}%; see --max-error"
         )
 
     def sentences(self) -> Iterator[str]:
@@ -94,9 +95,10 @@ class Int8Choice:
         source = "your data" if self._is_real else "made-up inputs"
         errors, changes = self.accuracy
         for name in sorted(errors, key=errors.__getitem__, reverse=True)[:_LISTED]:
+            error = error_text(errors[name])
             changed, count = changes.get(name, (0, 0))
             classes = f", and its top class changes in {changed:,} of {count:,}" if count else ""
-            yield f"In int8, on {source}, {name} errs by up to {errors[name]:.2%}{classes}."
+            yield f"In int8, on {source}, {name} errs by up to {error}{classes}."
         if self.kept:
             titles = ", ".join(self.titles[key] for key in self.kept)
             yield f"To stay within {100 * self._limit:g}%, these stay in float32: {titles}."

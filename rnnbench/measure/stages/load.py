@@ -17,7 +17,9 @@ Offer = Callable[[float, int], Offered]
 _HALVINGS = 4
 _SEARCH_S, _CONFIRMING_S = 2.5, 12.0
 _FEWEST_SEARCHED, _FEWEST_CONFIRMED, _MOST_REQUESTS = 200, 600, 20_000
-_ATTEMPTS, _STEP_DOWN = 4, 0.8
+_ATTEMPTS, _STEP_DOWN = 4, 0.875
+_WORTH_SEARCHING = 0.6
+"""Of the best rate so far, which may itself fall when it is confirmed."""
 _LONGEST_S = 60.0
 """Of one run. A rate that would need longer is too low to tell."""
 _WARM_UP_STEPS = 10
@@ -90,7 +92,7 @@ class Load(Stage):
         try:
             offer = _offer_to(self.context, row, limit_s)
             if not measurement.search:
-                lowest = _STEP_DOWN**2 * rival / latency.served(row, 1)
+                lowest = _WORTH_SEARCHING * rival / latency.served(row, 1)
                 measurement.search = search(offer, row.calls_per_s or 0, limit_s, lowest)
             else:
                 found = load.highest_kept(measurement.search, limit_s)

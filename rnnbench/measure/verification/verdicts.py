@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from rnnbench.graph.errors import error_text
 from rnnbench.measure.verification.tensors import Difference, Snapshot, largest_difference
 from rnnbench.results.model import Contender
 
@@ -62,7 +63,8 @@ def approximations(
             Difference(known.get(each, 0.0), "an output"),
             key=lambda found: round(found.error, 6),
         )
-        past = f"{each.label} errs by {error:.1%} in {tensor}, past --max-error {100 * limit:g}%"
+        past = f"{each.label} errs by {error_text(error)} in {tensor}, "
+        past += f"past --max-error {100 * limit:g}%"
         if snapshot.not_finite:
             results[each] = _not_finite(each, snapshot)
         elif error == math.inf:

@@ -1,7 +1,7 @@
 """Latency against throughput, with the limit and the frontier."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -13,7 +13,7 @@ from rnnbench.report.content.view import View
 from rnnbench.results.latency import throughput
 from rnnbench.results.rows import Row
 
-MOST_PANELS = 6
+_MOST_PANELS = 6
 LIMIT: dict[str, Any] = {"color": "#B22222", "ls": "--", "lw": 1.2}
 _FRONTIER: dict[str, Any] = {"color": GREY, "ls": ":", "lw": 1.2}
 RING: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": "black", "ls": ""}
@@ -22,22 +22,32 @@ _P99_NOTE = " Where a p99 was sampled, a line rises to it, and a bar shows its 9
 
 
 def draw(view: View) -> ChartFrame | None:
-    networks = view.networks[:MOST_PANELS]
-    if not networks or any(run.under_load for run in view.runs.values()):
+    if not view.networks or any(run.under_load for run in view.runs.values()):
         return None
+    note = _NOTE + _P99_NOTE * any(row.p99 for _, ranked, _ in view.networks for row in ranked)
+    title, keys = "Latency against throughput", {"frontier": _FRONTIER}
+    return panels(view, view.networks, _draw_network, title, note, keys)
+
+
+def panels(
+    view: View,
+    networks: Sequence[tuple[str, list[Row], float]],
+    draw_one: Callable[[Axes, View, SeriesStyles, Sequence[Row], float], None],
+    title: str,
+    note: str,
+    keys: dict[str, dict[str, Any]],
+) -> ChartFrame:
+    """One for each network. `keys` are further entries of the legend."""
+    networks = networks[:_MOST_PANELS]
     styles, columns = SeriesStyles(view), min(len(networks), 2)
-    legend = styles.legend(series_of(row for _, ranked, _ in networks for row in ranked))
-    keys = {"limit": LIMIT, "frontier": _FRONTIER} | (
-        {"recommended": RING} if view.recommended else {}
-    )
+    legend = styles.legend(series_of(row for _, rows, _ in networks for row in rows))
+    keys = {"limit": LIMIT, **keys} | ({"recommended": RING} if view.recommended else {})
     legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]
     size = 7.5 if columns == 1 else 11, 4 * math.ceil(len(networks) / columns)
-    note = _NOTE + _P99_NOTE * any(row.p99 for _, ranked, _ in networks for row in ranked)
-    frame = ChartFrame(view, "Latency against throughput", *size, legend, note)
-    for axes, (name, ranked, limit_s) in zip(
-        frame.grid(len(networks), columns), networks, strict=True
-    ):
-        _draw_network(axes, view, styles, ranked, 1000 * limit_s)
+    frame = ChartFrame(view, title, *size, legend, note)
+    grid = frame.grid(len(networks), columns)
+    for axes, (name, rows, limit_s) in zip(grid, networks, strict=True):
+        draw_one(axes, view, styles, rows, 1000 * limit_s)
         frame.title_panel(axes, name)
     return frame
 

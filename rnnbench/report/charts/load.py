@@ -1,14 +1,12 @@
 """The p99 of each setting against the rate of requests, with the limit."""
 
-import math
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from rnnbench.report.charts.frame import ChartFrame, log_axis
-from rnnbench.report.charts.latency import LIMIT, MOST_PANELS, RING
-from rnnbench.report.charts.series import HOLLOW, SeriesStyles, series_of
+from rnnbench.report.charts.latency import LIMIT, RING, panels
+from rnnbench.report.charts.series import HOLLOW, SeriesStyles
 from rnnbench.report.content.view import View
 from rnnbench.results import load
 from rnnbench.results.rows import Row
@@ -24,21 +22,10 @@ def draw(view: View) -> ChartFrame | None:
     tried = (
         (name, [x for x in rows if x.measurement.search], s) for name, rows, s in view.networks
     )
-    networks = [each for each in tried if each[1]][:MOST_PANELS]
-    if not networks:
-        return None
-    styles, columns = SeriesStyles(view), min(len(networks), 2)
-    legend = styles.legend(series_of(row for _, rows, _ in networks for row in rows))
-    keys = {"limit": LIMIT} | ({"recommended": RING} if view.recommended else {})
-    legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]
-    size = 7.5 if columns == 1 else 11, 4 * math.ceil(len(networks) / columns)
-    frame = ChartFrame(view, "Latency under load", *size, legend, _NOTE)
-    for axes, (name, rows, limit_s) in zip(
-        frame.grid(len(networks), columns), networks, strict=True
-    ):
-        _draw_network(axes, view, styles, rows, 1000 * limit_s)
-        frame.title_panel(axes, name)
-    return frame
+    networks = [each for each in tried if each[1]]
+    return (
+        panels(view, networks, _draw_network, "Latency under load", _NOTE, {}) if networks else None
+    )
 
 
 def _draw_network(

@@ -62,8 +62,7 @@ def _choice(mode: _Mode) -> str:
     label = max(mode.labels, key=lambda each: statistics.geometric_mean(mode.speedups(each)))
     wins, losses = leaders.count([label]), sum(label not in each for each in leaders)
     cases = count_text(len(leaders), "case")
-    if error := with_error([each[label] for each in mode.cases]):
-        label += f" ({error.removeprefix(', ')})"
+    label += with_error([each[label] for each in mode.cases])
     if losses:
         return (
             f"{where}choose by case: {label} is the fastest on average, but is clearly beaten in "

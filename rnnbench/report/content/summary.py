@@ -18,10 +18,7 @@ LISTED_SINGLY = 8
 
 def fastest_text(rows: Sequence[Row]) -> str:
     """One winner, and how many it does not clearly beat."""
-    named_rows = (
-        f"{x.label} (error {x.error_text})" if x.error_text else x.label for x in fastest(rows)
-    )
-    winner, *close = list(named_rows) or [""]
+    winner, *close = [row.label + with_error([row]) for row in fastest(rows)] or [""]
     if not close:
         return winner
     return (

@@ -158,8 +158,4 @@ def environment_facts(run: Run) -> dict[str, str]:
 def with_error(rows: Sequence[Row]) -> str:
     """What follows the speed of these rows in a sentence, if they are approximate."""
     worst = max(rows, key=lambda row: row.measurement.max_error or 0)
-    return (
-        f", at an error of {'up to ' if rows[1:] else ''}{worst.error_text}"
-        if worst.error_text
-        else ""
-    )
+    return f" (error {'up to ' if rows[1:] else ''}{worst.error_text})" if worst.error_text else ""
