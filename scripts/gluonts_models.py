@@ -80,7 +80,8 @@ def estimators() -> dict:
 def quantiles_and_loss(predictor: object, dataset: list[dict]) -> tuple[np.ndarray, float]:
     from gluonts.evaluation import make_evaluation_predictions
 
-    forecasts, truths = make_evaluation_predictions(dataset, predictor, num_samples=SAMPLES)
+    samples = SAMPLES if dataset[0]["target"].ndim == 1 else 1  # LSTNet draws nothing
+    forecasts, truths = make_evaluation_predictions(dataset, predictor, num_samples=samples)
     found = np.array([[each.quantile(q) for q in LEVELS] for each in forecasts])
     true = np.array([each.values[-HORIZON:].reshape(found.shape[2:]) for each in truths])[:, None]
     levels = np.reshape(LEVELS, (-1, *[1] * (found.ndim - 2)))

@@ -33,10 +33,16 @@ def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -
     """Halves the range between 0 and the rate of calls back to back. It gives up below `lowest`."""
     low, high, lowest = 0.0, capacity, max(lowest, _FEWEST_SEARCHED / _LONGEST_S)
     tried: list[Offered] = []
-    while len(tried) < _HALVINGS and (not tried or (low + high) / 2 > lowest):
+    for _ in range(_HALVINGS):
         rate = (low + high) / 2
-        tried.append(offer(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
-        low, high = (rate, high) if load.keeps(tried[-1], limit_s) else (low, rate)
+        if tried and rate <= lowest:
+            break
+        # One stall of the machine can spoil a short run, and would rule out all higher rates.
+        for _ in range(2):
+            tried.append(offer(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
+            if is_kept := load.keeps(tried[-1], limit_s):
+                break
+        low, high = (rate, high) if is_kept else (low, rate)
     return tried
 
 
@@ -111,8 +117,10 @@ def _offer_to(context: Context, row: Row, limit_s: float) -> Offer:
     session.build(row.case.spec)
     session.call(contender, "time", steps=_WARM_UP_STEPS)
 
+    # Another stream for the confirming runs than for the search.
+    draw = random.Random(f"{context.config.settings.seed} {len(row.measurement.search)}")
+
     def offer(rate: float, count: int) -> Offered:
-        draw = random.Random(f"{context.config.settings.seed} {rate}")
         due_ns = [
             round(1e9 * x)
             for x in itertools.accumulate(draw.expovariate(rate) for _ in range(count))
