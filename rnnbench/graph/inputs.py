@@ -21,14 +21,19 @@ class Range(NamedTuple):
     meaning: str
 
 
-def valid_ranges(graph: Graph) -> dict[str, Range]:
-    """For the variables that are used as indices or as lengths."""
+def valid_ranges(graph: Graph, anywhere: bool = False) -> dict[str, Range]:
+    """For the variables that are used as indices or as lengths.
+
+    An input's columns may go to tables of different sizes. Its range is valid in all of them, or
+    with `anywhere` in at least one.
+    """
     found: dict[Node, Range] = {}
 
     def narrow(value: Value, to: Range) -> None:
         old = found.get(value.node, to)
         meaning = LENGTHS if to.meaning == LENGTHS else old.meaning
-        found[value.node] = Range(max(old.low, to.low), min(old.high, to.high), meaning)
+        highest = max if anywhere and meaning != LENGTHS else min
+        found[value.node] = Range(max(old.low, to.low), highest(old.high, to.high), meaning)
 
     for node in reversed(graph.nodes()):
         if node in found and node.op in REARRANGING:
@@ -38,7 +43,7 @@ def valid_ranges(graph: Graph) -> dict[str, Range]:
             narrow(node.inputs[0], _before(node, found[node]))
         elif node.op == "_foreach":
             loop = Loop(node)
-            inner = valid_ranges(loop.body)
+            inner = valid_ranges(loop.body, anywhere)
             for each, outer in loop.bound.items():
                 if each.name in inner:
                     narrow(outer, inner[each.name])

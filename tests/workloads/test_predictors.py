@@ -133,3 +133,13 @@ def test_lags_are_read_without_copying_the_history():
     np.testing.assert_allclose(
         *(Network(x, mx.cpu(), False).run(data) for x in (program, shorter)), 1e-6
     )
+
+
+def test_each_category_may_use_all_of_its_own_table():
+    columns = zip(S.split(S.var("data"), 2), (9, 2), strict=True)
+    symbol = S.concat(*(S.Embedding(x, input_dim=size, output_dim=3) for x, size in columns))
+    np.savez("real", data=[[8, 1], [5, 0]])
+    assert (
+        "your data"
+        in graphs.converted(symbol, "mxnet", {"data": (2, 2)}, data="real.npz")["checked"]
+    )

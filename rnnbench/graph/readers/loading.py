@@ -152,7 +152,7 @@ def _predictor_shapes(
 
 
 def check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
-    for name, valid in inputs.valid_ranges(graph).items():
+    for name, valid in inputs.valid_ranges(graph, anywhere=True).items():
         # -1 pads a sentence, and MXNet reads it as the first id.
         low = valid.low if valid.meaning == inputs.LENGTHS else valid.low - 1
         if name in arrays and not low <= arrays[name].min() <= arrays[name].max() <= valid.high:
