@@ -34,7 +34,8 @@ FRAMEWORKS = {
     ),
     "onnxruntime": Needs(
         ("onnxruntime", "onnx"),
-        "run `pip install onnxruntime onnx` there",
+        # Without the limit, pip would bring a NumPy under which MXNet does not load.
+        "run `pip install onnxruntime onnx 'numpy<2'` there (without MXNet, any NumPy will do)",
         set_threads="session_options.intra_op_num_threads = {}",
     ),
 }
