@@ -134,7 +134,7 @@ def test_report_overlays_runs_without_mxnet_and_keeps_their_own_reports(tmp_path
 def test_a_per_call_cost_is_set_against_only_the_variants_whose_profiles_show_one(
     case, cost, others
 ):
-    rows = rnnbench.load(ROOT / "docs/findings/variants")._view.cases[case]
+    rows = rnnbench.load(ROOT / "tests/report/explained")._view.cases[case]
     sentence = per_call_contrast(rows)[0]
     assert sentence.startswith(f"Most of fused's time ({cost}) is a per-call cost")
     assert re.findall(r"(\S+) pays", sentence) == others
