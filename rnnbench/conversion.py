@@ -73,18 +73,14 @@ def convert(given: Mapping[str, Any]) -> Conversion:
         where = next(iter(interpreters.values())) or "this environment"
         raise UsageError(f"{name} is not installed in {where}; {advice.how_to_install(name)}")
 
-    def save(scratch: str) -> handover.Answer:
-        asked = arguments | {
-            "formats": list(what.to),
-            "folder": scratch,
-            "max_error": what.max_error,
-        }
+    def save(formats: list[str], scratch: str) -> handover.Answer:
+        asked = arguments | {"formats": formats, "folder": scratch, "max_error": what.max_error}
         question = probe.question("rnnbench.graph.saving", "save", asked)
         # A worker hides the `onnx` package unless it is started for it. It can load any other.
         framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"
         return dict(probe.work(environment, framework, question))
 
-    answer = handover.write(folder, "--output", save)
+    answer = handover.write(folder, "--output", list(what.to), save)
     if "refusal" in answer:
         hint = cases.command_to_copy("convert", what, answer)
         raise UsageError(answer["refusal"] + (hint and f"{hint} {_destination(what)}"))

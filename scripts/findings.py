@@ -140,7 +140,7 @@ def tuned() -> Table:
         "best setting",
         "gain (95%)",
         "speedup at the defaults",
-        "best against best",
+        "speedup with both tuned",
     ]
     for row in loaded("tuned")._view.rows:
         who, speedups = row.contender, (row.default_speedup, row.speedup)

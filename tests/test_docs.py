@@ -10,7 +10,13 @@ from needs import ROOT
 from running import cli
 
 from rnnbench.cli import main
+from rnnbench.measure.options import RunOptions
+from rnnbench.options import parse
+from rnnbench.workloads.metrics.options import MetricsOptions
+from rnnbench.workloads.ops.options import OpsOptions
+from rnnbench.workloads.rnn.options import RnnOptions
 
+OPTIONS = {"metrics": MetricsOptions, "ops": OpsOptions}
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -25,6 +31,10 @@ def test_the_python_examples_run(page):
     assert done.returncode == 0, done.stderr
 
 
+def all_examples():
+    return "\n".join(x.epilog or "" for x in (main.rnnbench, *main.rnnbench.commands.values()))
+
+
 def test_the_commands_name_only_options_that_exist():
     lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
     commands = [shlex.split(line, comments=True) for line in lines]
@@ -33,6 +43,19 @@ def test_the_commands_name_only_options_that_exist():
     for words in ours:
         name, *arguments = ["run", *words] if words[0].startswith("-") else words
         main.rnnbench.commands[name].make_context(name, arguments)
+
+
+def test_the_helps_examples_on_built_in_cases_are_accepted():
+    """The others name the user's own files."""
+    lines = re.findall(r"^ +rnnbench (.*)", all_examples(), re.M)
+    examples = {re.sub(r"  .*", "", line) for line in lines if not re.search("net|OLD", line)}
+    assert len(examples) > 10
+    for example in examples:
+        name, *arguments = shlex.split(("run " if example[0] == "-" else "") + example)
+        values = main.rnnbench.commands[name].make_context(name, arguments).params
+        given = {key: x for key, x in values.items() if x not in (None, (), False)}
+        for kind in (OPTIONS.get(name, RnnOptions), RunOptions):
+            parse(kind, given)
 
 
 def anchors(page):

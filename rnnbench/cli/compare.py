@@ -8,12 +8,27 @@ from rnnbench.cli import options
 @click.command()
 @click.argument("old", type=click.Path(readable=False))
 @click.argument("new", type=click.Path(readable=False))
-@options.option("--fail-slower", "PERCENT", "Exit 1 for a supported slowdown beyond this.", "10%")
 @options.option(
-    "--on", "NAME", "time (default) or speedup.", offers=("time", "speedup"), default="time"
+    "--fail-slower",
+    "PERCENT",
+    "Exit 1 if the new run is shown to be slower by more than this.",
+    "10%",
 )
-@options.option("--drift", "PERCENT", "The sd between whole runs. Default 6%; 2% on speedup.", "6%")
-@options.flag("--strict", "Also exit 1 for a row that is unchecked or inconclusive.")
+@options.option(
+    "--on",
+    "NAME",
+    "What to compare: time (default) or speedup.",
+    offers=("time", "speedup"),
+    default="time",
+)
+@options.option(
+    "--drift",
+    "PERCENT",
+    "How much identical runs differ on this machine, as a standard deviation. Default 6%, or 2% "
+    "with --on speedup.",
+    "6%",
+)
+@options.flag("--strict", "Also exit 1 if such a slowdown cannot be ruled out.")
 @options.format_option()
 def compare(
     old: str,
@@ -24,7 +39,10 @@ def compare(
     strict: bool,
     format: str,
 ) -> int:
-    """Show what changed between two runs."""
+    """Show what changed between two runs.
+
+    OLD and NEW are the folders of stored runs, or folders that hold several.
+    """
     from rnnbench import api
     from rnnbench.cli import output
     from rnnbench.report.content.changes import preface, summary

@@ -19,14 +19,16 @@ from rnnbench.workloads.model.options import ConvertOptions
     declared(ConvertOptions)
     | {
         "python": replace(
-            declared(MachineOptions)["python"], help="Use that interpreter's frameworks."
+            declared(MachineOptions)["python"],
+            help="Use the MXNet, PyTorch and ONNX Runtime of this Python interpreter.",
         )
     }
 )
 def convert(**values: Any) -> int:
     """Write a saved model as ONNX, int8 or PyTorch, with its proof.
 
-    SYMBOL.json is the graph, its prefix or its folder.
+    SYMBOL.json is the graph that MXNet saved, such as net-symbol.json. Its prefix (net) or its
+    folder will do too.
     """
     from rnnbench import conversion
     from rnnbench.report.content.view import printable

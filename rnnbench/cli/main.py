@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   rnnbench --cell lstm --shape 64,50,500     batch 64, 50 steps, 500 hidden
-  rnnbench --preset quick                    a win and a loss, in a minute
+  rnnbench --preset quick                    five cases; fusion wins and loses
   rnnbench --preset deepbench --budget 1h    DeepBench, measured or estimated
   rnnbench model net-symbol.json --input data=1,50,128 --save faster
   rnnbench convert net-symbol.json --input data=1,50,128 --output out

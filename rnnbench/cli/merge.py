@@ -10,7 +10,7 @@ from rnnbench.cli import options
 @options.option("--output", "DIR", "The new run's folder.", required=True)
 @options.format_option()
 def merge(runs: tuple[str, ...], output: str, format: str) -> None:
-    """Join the shards of a run."""
+    """Join the parts of a run that was divided with --shard."""
     from rnnbench import api
     from rnnbench.cli.output import print_view, tell
 

@@ -7,7 +7,7 @@ from rnnbench.workloads.metrics.options import MetricsOptions
 from rnnbench.workloads.metrics.variants import VARIANTS
 
 
-@options.command("metrics Accuracy F1")
+@options.command("metrics acc f1 --batch 64,256 --classes 1000")
 @options.measuring(MetricsOptions, VARIANTS)
 def metrics(**values: Any) -> int:
     """Benchmark metric updates; by default all."""

@@ -15,7 +15,8 @@ from rnnbench.workloads.model.variants import VARIANTS
 def model(**values: Any) -> int:
     """Fuse your own saved model, and measure the gain.
 
-    SYMBOL.json is the graph, its prefix or its folder.
+    SYMBOL.json is the graph that MXNet saved, such as net-symbol.json. Its prefix (net) or its
+    folder will do too.
     """
     from rnnbench.cli.benchmark import benchmark
 

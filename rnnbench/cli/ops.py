@@ -14,7 +14,7 @@ from rnnbench.workloads.ops.variants import VARIANTS
     "ops FullyConnected 'broadcast_*'",
     "ops argmax --shape 256,1024 --param axis=0 --variants nd,numpy,torch",
 )
-@options.flag("--list", "Show the operators, and whether each is covered.")
+@options.flag("--list", "Show the operators, and whether each can be timed.")
 @options.measuring(OpsOptions, VARIANTS, (*options.FORMATS, "opperf"))
 def ops(**values: Any) -> int:
     """Benchmark operators, by name or glob; by default all."""

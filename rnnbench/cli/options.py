@@ -118,14 +118,26 @@ def measuring(
 ) -> Decorator:
     """The options of a command that measures: the workload's, then those that all share."""
     names, how = [variant.name for variant in variants], declared(RunOptions)
-    listed = replace(how.pop("variants"), help=", ".join([*names, "all."]), offers=[*names, "all"])
+    text = f"The implementations to compare: {', '.join(names)}, or all."
+    listed = replace(how.pop("variants"), help=text, offers=[*names, "all"])
     first = {"variants": listed, "baseline": replace(how.pop("baseline"), offers=names)}
     own = declared(what) | first
     arguments = {name: own.pop(name) for name in list(own) if own[name].form == "argument"}
     shared = {name: _parameter(name, spec) for name, spec in how.items() if spec.form != "api"} | {
-        "dry_run": flag("--dry-run", "Show the plan and its predicted time."),
-        "output": option("--output", "DIR", "Default: a new folder under rnnbench-results/."),
-        "resume": option("--resume", "DIR", "Continue that run. Only its limits may change."),
+        "dry_run": flag(
+            "--dry-run", "Show which cases would run and how long they would take, and stop."
+        ),
+        "output": option(
+            "--output",
+            "DIR",
+            "The folder for results and charts. Default: a new one under rnnbench-results/.",
+        ),
+        "resume": option(
+            "--resume",
+            "DIR",
+            "Continue the run stored there. Only --budget, --timeout, --max-memory and "
+            "--no-estimate may be given with it.",
+        ),
         "format": format_option(formats),
     }
     groups = [cloup.option_group(x, *map(shared.pop, _GROUPS[x])) for x in _GROUPS]

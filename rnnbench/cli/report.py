@@ -7,8 +7,12 @@ from rnnbench.cli import options
 
 @click.command()
 @click.argument("runs", metavar="DIR...", nargs=-1, required=True, type=click.Path(readable=False))
-@options.option("--output", "DIR", "Default: a single run's own folder, else a new one.")
-@options.option("--baseline", "NAME", "Take the speedups over this variant instead.", "fused")
+@options.option(
+    "--output",
+    "DIR",
+    "Where to write. Default: the run's own folder, or a new one for several runs.",
+)
+@options.option("--baseline", "NAME", "Compare the variants with this one instead.", "fused")
 @options.format_option()
 def report(runs: tuple[str, ...], output: str | None, baseline: str | None, format: str) -> None:
     """Rebuild a run's report, or overlay several runs."""

@@ -16,7 +16,7 @@ _LATER = ("application", "min_steps", "projection")
 @options.from_declared(declared(ListOptions))
 @options.format_option()
 def shapes(**values: Any) -> None:
-    """List the catalog, a preset or a shapes file."""
+    """List the shapes of a preset or file; by default DeepBench's."""
     from rnnbench.cli import output
     from rnnbench.workloads.rnn.cases import listed_shapes
 

@@ -20,9 +20,10 @@ _VARIANTS = {each.name: each for each in (*rnn_variants.VARIANTS, *model_variant
 )
 @options.measuring(_EITHER, list(_VARIANTS.values()))
 def tune(**values: Any) -> int:
-    """Find each variant's best setting, for layers or a model.
+    """Find the fastest threads and settings for layers or a model.
 
-    Give SYMBOL.json for a model, or else the cases of `run`.
+    A setting is a thread count, a hybridize mode and environment variables. Give a saved graph
+    as SYMBOL.json, or else layers with --shape, --shapes or --preset.
     """
     from rnnbench.cli.benchmark import benchmark
 

@@ -40,7 +40,7 @@ class CannotWrite(Unsupported):
         ]
         is_quantized = any(QUANTIZED.search(op) for op, _ in by_kind)
         super().__init__(
-            IS_QUANTIZED if is_quantized else f"{title} cannot hold {'; '.join(listed)}"
+            IS_QUANTIZED if is_quantized else f"{title} has no translation for {'; '.join(listed)}"
         )
         if is_quantized:
             self.nodes = set()

@@ -11,6 +11,14 @@ from typing import Iterator
 from .nodes import Array, Node
 
 GATES = {"lstm": 4, "gru": 3, "rnn-relu": 1, "rnn-tanh": 1}
+TORCH_ROLES = {
+    "i2h_weight": "weight_ih",
+    "h2h_weight": "weight_hh",
+    "i2h_bias": "bias_ih",
+    "h2h_bias": "bias_hh",
+    "h2r_weight": "weight_hr",
+}
+"""PyTorch's name for each of a cell's weights, in PyTorch's order."""
 PADDING_WEIGHTS = (-30000.0, 30000.0, 0.0, 0.0)
 """By an LSTM's gate, for one more input that is 1 on padding and 0 elsewhere.
 

@@ -15,13 +15,13 @@ from .errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
 from .free_batch import with_free_batch
 from .mxnet_api import context
 from .nodes import Array, Axis, Program
-from .readers.heads import head_before, replaced_losses
+from .readers.heads import head_before
 from .readers.loading import Model, load
 from .rewrite import variants
 from .rewrite.fuse import fuse
 from .shapes import annotate, symbol_of
 from .sizes import Sizes
-from .writers import DEFAULT_MAX_ERROR, FORMATS, Interface, Writer, predictor_files
+from .writers import DEFAULT_MAX_ERROR, FORMATS, IN_PROGRESS, Interface, Writer, predictor_files
 
 if TYPE_CHECKING:
     from .checks.int8 import Int8Choice
@@ -101,7 +101,7 @@ class _Conversion:
                 name += "_"
             taken.add(name)
             outputs.append(name)
-        interface = Interface(inputs, outputs, Sizes(graph), replaced_losses(self._model.notes))
+        interface = Interface(inputs, outputs, Sizes(graph), self._model.losses)
         return _Form(program, interface, axis_names(graph, interface.sizes))
 
     def _free_the_batch(self) -> None:
@@ -116,6 +116,7 @@ class _Conversion:
     def attempt(self, name: str, folder: str, shown: str) -> dict[str, Any]:
         """One format's failure leaves the others."""
         try:
+            _write({IN_PROGRESS: name.encode()}, folder)
             return self._proved(name, folder, shown)
         except Mismatch as error:
             return {"mismatch": str(error)}
@@ -128,6 +129,8 @@ class _Conversion:
             raise
         except Exception as error:  # a fault of ours, or of a runtime
             return {"refusal": summarize(error)}
+        finally:
+            Path(folder, IN_PROGRESS).unlink(missing_ok=True)
 
     def _proved(self, name: str, folder: str, shown: str) -> dict[str, Any]:
         writer: Writer = FORMATS[name].load()(self._ctx)

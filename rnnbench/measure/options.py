@@ -133,17 +133,26 @@ class RunLimits:
     """What may change when a run is resumed."""
 
     budget: float | None = option(
-        None, _limit, "TIME", "The time for the whole run, or none. Default 15m.", "15m"
+        None,
+        _limit,
+        "TIME",
+        "A time limit for the whole run, such as 1h, or `none`. Default 15m, and no limit for "
+        "shapes given with --shape.",
+        "15m",
     )
     timeout: float | None = option(
         None,
         _limit,
         "TIME",
-        "Give up on a variant that takes longer to build and time once.",
+        "Give up on a variant if one pass of it takes longer than this.",
         "10m",
     )
     max_memory: float | None = option(
-        None, units.parse_megabytes, "SIZE", "Keep the workers under this, as in 8GB.", "8GB"
+        None,
+        units.parse_megabytes,
+        "SIZE",
+        "Skip cases that would need more memory than this, such as 8GB.",
+        "8GB",
     )
     estimate: bool = switch(
         "Only measure; do not estimate the cases that the budget leaves out.",
@@ -160,18 +169,18 @@ class MachineOptions:
         None,
         _interpreters,
         "[NAME=]PATH",
-        "Measure that interpreter's frameworks. Repeatable.",
+        "Use the MXNet, PyTorch or ONNX Runtime of this Python interpreter. Repeatable.",
         "ENV/bin/python",
         repeatable=True,
     )
     ctx: str | None = option(
-        None, _ctx, "CTX", "cpu (default), cpu:N, gpu or gpu:N.", offers=("cpu", "gpu")
+        None, _ctx, "CTX", "The device: cpu (default), cpu:N, gpu or gpu:N.", offers=("cpu", "gpu")
     )
     threads: Sequence[int] = option(
         (),
         partial(values.wholes, high=MAX_THREADS),
         "N[,N...]",
-        "For each worker. Default: OMP_NUM_THREADS, else the physical cores.",
+        "Threads in each process. Default: OMP_NUM_THREADS, else one for each physical core.",
         "1,2",
         repeatable=True,
     )
@@ -185,12 +194,15 @@ class MachineOptions:
 @dataclass(frozen=True)
 class RunOptions(RunLimits, MachineOptions):
     variants: Sequence[str] = option((), _names, "LIST", repeatable=True)
-    baseline: str | None = option(None, _text, "NAME", "The variant that speedups are taken over.")
+    baseline: str | None = option(
+        None, _text, "NAME", "The variant that the others are compared with."
+    )
     hybridize: Sequence[str] = option(
         ("static",),
         partial(values.choices, allowed=_HYBRIDIZE),
         "LIST",
-        "static (default), dynamic or off.",
+        "How Gluon runs the graph: static (default; with static_alloc and static_shape), dynamic "
+        "(without them) or off.",
         offers=_HYBRIDIZE,
         repeatable=True,
     )
@@ -198,7 +210,8 @@ class RunOptions(RunLimits, MachineOptions):
         (),
         partial(values.wholes, high=MAX_INSTANCES),
         "N[,N...]",
-        "Run this many workers at once, each with --threads or a share of the cores.",
+        "Run this many processes at once, as a server does. Without --threads, they divide the "
+        "cores.",
         "1,2",
         repeatable=True,
     )
@@ -217,16 +230,18 @@ class RunOptions(RunLimits, MachineOptions):
         "Exit 1 if a later setting is slower than the first by more than this.",
         "5%",
     )
-    strict: bool = switch("With --fail-slower, also fail on unchecked or inconclusive rows.")
+    strict: bool = switch("With --fail-slower, also exit 1 if such a slowdown cannot be ruled out.")
     latency_limit: float | None = option(
         None,
         units.parse_latency,
         "TIME",
-        "Advise the row with the most samples/s whose 99th-percentile time is within this.",
+        "Recommend the batch, variant and setting with the most samples/s among those where 99% of "
+        "calls take at most this long.",
         "20ms",
     )
     under_load: bool = switch(
-        "Find the most requests/s that keep --latency-limit, with waiting in a queue."
+        "Let requests arrive at random and queue, and find the highest rate that keeps within "
+        "--latency-limit."
     )
     max_error: float = max_error_option()
     tune: bool = option(False, values.boolean, form="api")
@@ -234,14 +249,16 @@ class RunOptions(RunLimits, MachineOptions):
         None,
         _precision,
         "PERCENT",
-        "Aim for intervals this narrow, or none. Default 10% for a few shapes.",
+        "Measure until the 95% intervals are about this narrow on each side. Default 10% for up to "
+        "four cases; `none` takes five passes.",
         "2%",
     )
     warmup: int | None = option(
         None,
         partial(values.whole, low=0, high=10**6),
         "N",
-        "Exactly this many warm-up calls in each pass.",
+        "Exactly this many warm-up calls in each pass. A pass measures a case once, in new "
+        "processes.",
         "25",
     )
     runs: int | None = option(
@@ -252,7 +269,7 @@ class RunOptions(RunLimits, MachineOptions):
         "100",
     )
     shard: tuple[int, int] | None = option(
-        None, _shard, "K/N", "Run only part K of N, for several machines.", "1/4"
+        None, _shard, "K/N", "Run only share K of N of the cases; `merge` joins the shares.", "1/4"
     )
     label: str = option("", _label, "TEXT", "A name for the run, in reports and trends.", "nightly")
     seed: int = option(

@@ -50,7 +50,10 @@ def merge(runs: Sequence[tuple[str, Run]]) -> Run:
             raise UsageError(f"cannot merge {name} with {one_name}: " + "; ".join(differences))
     splits = {(run.shard.count, run.shard.digest) for _, run in runs if run.shard}
     if len(splits) > 1:
-        raise UsageError("cannot merge: the shards were cut from different cases or counts")
+        raise UsageError(
+            "cannot merge: the shards come from different lists of cases, or different N in "
+            "--shard K/N"
+        )
     cases: dict[str, CaseResult] = {}
     for _, run in runs:
         for result in run.cases:

@@ -9,7 +9,9 @@ from rnnbench.options import option
 from rnnbench.units import parse_percent
 
 
-def mode_option(text: str = "inference, training or both.") -> Any:
+def mode_option(
+    text: str = "inference, training or both. Default: both, unless a preset or file says.",
+) -> Any:
     """Empty where it is not given."""
     return option((), values.modes, "NAME", text, offers=(*values.MODES, "both"), repeatable=True)
 
@@ -27,7 +29,10 @@ def dtype_option(default: tuple[str, ...] = ("float32",)) -> Any:
 
 def max_error_option() -> Any:
     """For the commands that measure, and for `convert`."""
-    text = f"The largest relative error that int8 may have. Default {DEFAULT_MAX_ERROR:.0%}."
+    text = (
+        "Reject int8 if an output differs by more than this share of its largest value. "
+        f"Default {DEFAULT_MAX_ERROR:.0%}."
+    )
     return option(DEFAULT_MAX_ERROR, _max_error, "PERCENT", text, "2%")
 
 

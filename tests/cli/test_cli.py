@@ -81,7 +81,7 @@ def test_explain_finds_the_weight_preparation_that_packed_avoids():
     assert packed["RNN: oneDNN recurrence"] == ("matrix products", 1)
     assert "_rnn_param_concat" not in packed
     assert unfused["FullyConnected"] == ("matrix products", 4)
-    assert done.stdout.count("of the limit here") == 3
+    assert done.stdout.count("of this machine's limit") == 3
     # MXNet's profiler deletes its output path, by default a profile.json in the user's folder.
     assert (Path("profile.json").read_text(), Path(os.devnull).is_char_device()) == ("mine", True)
 

@@ -62,7 +62,7 @@ def test_cells_and_large_dense_layers_take_int8(cell, lengths, nodes):
     assert answer["checked"] == ["made-up values, within 5%"] and quantized_nodes() == nodes
     said = " ".join(answer["notes"])
     assert "(tags) errs by up to" in said and " of 36." in said
-    assert "made-up inputs" in said and "depends on its batch" in said
+    assert "made-up inputs" in said and "depends on the others" in said
 
 
 def test_the_most_sensitive_part_stays_in_float32():

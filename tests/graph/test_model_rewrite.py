@@ -172,7 +172,7 @@ def test_a_last_cell_state_beside_unmasked_outputs_is_left():
     outputs, states = zip(*Cell().unroll(steps_of(3), 4), strict=True)
     last = S.SequenceLast(S.stack(*states), S.var("lengths"), use_sequence_length=True)
     model = model_of(S.Group([S.stack(*outputs), last]), data=(3, 2, 4), lengths=(2,))
-    assert "inner cell state" in reasons(model)[0]
+    assert "also uses a cell state" in reasons(model)[0]
 
 
 def looped(body, states):
@@ -208,7 +208,7 @@ def test_a_loop_that_also_counts_is_left():
         return output, [*new, states[1] + output]
 
     model = looped(body, "ab")
-    assert "loop does more" in reasons(model)[0]
+    assert "loop holds more than a cell" in reasons(model)[0]
     assert count(rewritten(model), "_foreach") == 1
 
 
@@ -224,7 +224,7 @@ def test_a_loop_that_also_counts_is_left():
         ("gru", "reset first", "before the product"),
         ("lstm", "unshared", "do not share"),
         ("gru", "unshared", "do not share"),
-        ("lstm", "state read", "inner cell state"),
+        ("lstm", "state read", "also uses a cell state"),
     ],
 )
 def test_a_near_miss_is_left_with_its_reason_and_the_rest_is_fused(kind, flaw, reason):

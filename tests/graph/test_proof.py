@@ -40,7 +40,7 @@ def test_reading_past_the_first_steps_is_caught(monkeypatch):
 def test_a_missing_guard_on_the_length_is_caught(monkeypatch):
     monkeypatch.setattr(guards, "length_constant", lambda graph: "")
     net = Net(lambda net, F, x: F.sum(net.whole(x), axis=1) / 4, cell=rnn.GRUCell(5))
-    with pytest.raises(ValueError, match=r"any size on axis 1 of data, though .*div.* may hold"):
+    with pytest.raises(ValueError, match=r"any size on axis 1 of data, but .*div.* may depend"):
         fuse(net, drawn(2, 4, 3))
 
 

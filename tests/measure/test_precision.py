@@ -87,7 +87,7 @@ def test_an_aim_out_of_reach_ends_in_a_minute_and_names_the_option_that_would_re
     row, world = aimed(0.4, 0.2, shape="64,50,500")
     assert 0.8 * AIM_S < world.now <= 60
     [line] = summary.warnings(View({"": row.run}))[1:]
-    assert line.endswith("short of ±10%. To get there, run with --precision 10%.")
+    assert line.endswith("since times were noisy. For ±10%, run with --precision 10%.")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,10 @@ def test_the_best_setting_is_found_and_reported_beside_the_defaults():
     assert (fused["threads"], fused["env"], fused["setting_speedup"]) == (2, None, 1)
     assert (cells["threads"], cells["env"]) == (1, "MXNET_USE_OPERATOR_TUNING=0")
     assert (cells["setting_speedup"], fused["speedup"]) == pytest.approx((1.5, 2))
-    assert "2.00x (2.00-2.00) best against best, 3.00x" in summary.headlines(results._view)[-1]
+    assert (
+        "2.00x (2.00-2.00) with each at its best setting, 3.00x"
+        in summary.headlines(results._view)[-1]
+    )
     assert "OMP_NUM_THREADS=1" in (lines := summary.instructions(results._view))[1]
     assert lines[1].endswith(" MXNET_USE_OPERATOR_TUNING=0")
 

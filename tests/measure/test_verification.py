@@ -103,7 +103,7 @@ def test_the_error_is_relative_to_each_tensors_largest_element(tensors, expected
 def test_without_a_reference_a_dispute_blames_both_sides():
     snapshots = {Contender(x, x, "", 1): snapshot(x, out=[n]) for n, x in enumerate("ab", 1)}
     findings = among_variants(snapshots, 1e-4, lambda: None)
-    assert all("no reference to say which" in each.mismatch for each in findings.values())
+    assert all("no reference could run" in each.mismatch for each in findings.values())
     assert len(findings) == 2
 
 

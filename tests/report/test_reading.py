@@ -77,7 +77,8 @@ def test_two_lines_say_what_was_proved_and_why_one_side_is_faster():
     run = with_evidence({"fused": 1, "unfused": 2}, shape="64,50,500")
     assert printed(View({"": run})).splitlines()[-2:] == [
         "Checked: outputs, states and gradients agree within 2.1e-06 (limit 1e-04).",
-        "Why: fused runs 7 operators (onednn), unfused 1,803. See `rnnbench explain`.",
+        "Why: fused runs 7 operators per call (kernel: onednn), and unfused runs 1,803. "
+        "See `rnnbench explain`.",
     ]
 
 

@@ -83,7 +83,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
         ({"fused": 2, "unfused": 1}, "unfused.", "Try --variants fused,unfused,packed"),
         ({"fused": 3, "unfused": 2, "packed": 1}, "packed.", "pack(net.layer)"),
         ({"fused": 3, "unfused": 1, "packed": 2}, "unfused.", "keep them unrolled"),
-        ({"fused": 1, "unfused": 2, "native": 3}, "fused.", "gain is oneDNN's"),
+        ({"fused": 1, "unfused": 2, "native": 3}, "fused.", "gains only through the oneDNN"),
     ],
 )
 def test_conclusions_follow_from_the_measurements(times, fastest, advice):

@@ -10,7 +10,7 @@ import needs
 import numpy as np
 import pytest
 from graphs import Cell, S, mx, steps_of
-from running import cli, finish, start, wait_until
+from running import cli, finish, plant, start, wait_until
 
 import rnnbench
 
@@ -91,14 +91,26 @@ def test_all_that_cannot_be_written_is_listed_with_a_head_and_the_other_format_i
     done = cli("convert net --input data=3,2,4 --to onnx,mxnet --output out")
     assert done.returncode == 1
     assert done.stderr == (
-        "rnnbench: onnx is not written: ONNX cannot hold gamma (node g1); gammaln (node g2); "
-        "to stop before that, try --head 'last good'\n"
+        "rnnbench: onnx is not written: ONNX has no translation for gamma (node g1); "
+        "gammaln (node g2); to stop before that, try --head 'last good'\n"
     )
     assert sorted(os.listdir("out")) == [*PROOF, "fused-0000.params", "fused-symbol.json"]
     assert rnnbench.convert("net", {"data": (3, 2, 4)}, head="last good", output="cut").ok
     with pytest.raises(rnnbench.ConversionError, match="gammaln") as raised:
         rnnbench.convert("net", {"data": (3, 2, 4)}, output="a/b")
     assert not raised.value.conversion.files and not Path("a").exists()
+
+
+def test_a_runtime_that_crashes_costs_only_its_own_format():
+    graphs.save(tagger(), "net", data=(3, 2, 4))
+    crash = plant(
+        "graph.writers.onnx_file", "return export(program, interface)", "__import__('os').abort()"
+    )
+    done = cli("convert net --input data=3,2,4 --to mxnet,onnx --output out", **crash)
+    assert done.returncode == 1 and "Saved mxnet" in done.stdout
+    assert done.stderr.startswith("rnnbench: onnx is not written: the worker crashed")
+    assert sorted(os.listdir("out")) == [*PROOF, "fused-0000.params", "fused-symbol.json"]
+    assert check().stdout.startswith("mxnet: agrees")
 
 
 def test_a_live_block_is_converted_and_checked_on_real_data():

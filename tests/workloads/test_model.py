@@ -107,7 +107,7 @@ def test_an_operator_that_has_no_translation_is_named():
     needs.packages("onnx", "onnxruntime")
     from rnnbench.graph.writers.onnx_file import Unsupported, export
 
-    with pytest.raises(Unsupported, match="cannot hold gammaln"):
+    with pytest.raises(Unsupported, match="no translation for gammaln"):
         export(graphs.rewritten(graphs.model_of(S.gammaln(S.var("data")), data=(2,))))
 
 

@@ -1,5 +1,6 @@
 """GluonTS predictors. Only the first test needs GluonTS; the others write its folders."""
 
+import ast
 import json
 import re
 from pathlib import Path
@@ -54,8 +55,10 @@ def test_the_manuals_page_takes_a_predictor_to_a_service_without_mxnet():
         assert samples.shape == wanted.shape
         # Each of 2,000 draws on both sides, so a share's sd is at most 0.016.
         assert np.abs((samples < bounds).mean(2).T - [0.1, 0.5, 0.9]).max() < 0.08
-    with pytest.raises(rnnbench.UsageError, match=r'holds no graph[^$]*Path\("classes"\)'):
-        rnnbench.convert("classes", output="never")
+    refused = cli("convert classes --output never")
+    assert refused.returncode == 2 and "holds no graph" in refused.stderr
+    pasted = ast.parse(refused.stderr.partition("with your dataset: ")[2])
+    assert "deserialize(pathlib.Path('classes'))" in ast.unparse(pasted)
 
 
 def step(name, **arguments):

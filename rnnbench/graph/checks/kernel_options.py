@@ -28,10 +28,10 @@ def ignored_options(graph: Graph, training: bool, ctx: Any) -> list[str]:
         if ignored:
             warning = (
                 f"On {where}, MXNet ignores the {' and '.join(ignored)} of {node.name}, in the "
-                "original and in fused alike."
+                "original and in the fused model."
             )
             if "state clipping" not in ignored:
-                warning += " rnnbench.gluon.layerwise(layer) makes a layer that does not."
+                warning += " rnnbench.gluon.layerwise(layer) makes a layer that applies it."
             found.append(warning)
     return found
 

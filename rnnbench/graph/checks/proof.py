@@ -172,7 +172,7 @@ class Proof:
             if name := length_constant(longer):
                 where = "axis {1} of {0}".format(*group[0])
                 raise Mismatch(
-                    f"it takes any size on {where}, though {name} may hold the example's"
+                    f"it takes any size on {where}, but {name} may depend on the example's size"
                 )
 
     def check_refusals(self, run: Run, fused: Sizes) -> None:

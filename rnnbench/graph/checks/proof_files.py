@@ -127,8 +127,9 @@ def _page(summary: Summary, records: Records) -> str:
         "",
         "The outputs, and the results of each recurrent part, against the original in MXNet "
         f"{mx.__version__}. An error is a tensor's largest difference over its largest element. "
-        f"The limit is {summary.tolerance:.0e}, or on awkward values ten times what rounding moves "
-        "the original by.",
+        f"The limit is {summary.tolerance:.0e}. Extreme inputs magnify rounding, so except on the "
+        "example, a difference also passes if it is within ten times what the original itself "
+        "changes when its weights are rounded differently.",
         "",
         "| Format | Compared on | Largest error on usual values |",
         "|---|---|---|",
@@ -146,12 +147,16 @@ def _page(summary: Summary, records: Records) -> str:
             "",
         ]
     if any(FORMATS[name].is_approximate for name in records):
-        lines += ["int8 is held to `--max-error` instead, on its outputs and on usual values.", ""]
+        lines += [
+            "For int8 the limit is `--max-error`, and only the outputs on usual values count.",
+            "",
+        ]
     if not any(x.trial.name == "your data" for each in records.values() for x in each):
         lines += ["`--data FILE.npz` adds your real inputs to these.", ""]
     if any(None in each[0].limits for each in records.values()):
         lines += [
-            "Some outputs are random, or follow a near-tie. The network was compared with fixed "
+            "Some outputs are random, or pick between nearly equal scores. The network was "
+            "compared with fixed "
             "functions in the place of those steps. For such an output, `check.py` checks its "
             "shape, and that the files are the ones that were proved.",
             "",

@@ -49,8 +49,11 @@ def head_before(graph: Graph, names: Container[str]) -> str:
     return best.name if best else ""
 
 
-def drop_losses(graph: Graph) -> list[str]:
-    """Replaces losses in place, and gives notes. MXNet could not even load some of them."""
+def drop_losses(graph: Graph) -> dict[str, str]:
+    """Replaces losses in place, since MXNet could not even load some of them.
+
+    Gives a note for each loss's operator.
+    """
     replacements, notes = {}, {}
     for node in graph.nodes():
         if found := _prediction(node):
@@ -66,13 +69,8 @@ def drop_losses(graph: Graph) -> list[str]:
         graph.heads = rest or list(dict.fromkeys(x for loss in losses for x in _scored(loss)))
         names = ", ".join(head.node.name for head in graph.heads[:4])
         kind = next((x.op for x in upstream(losses) if x.op in _WITH_LABELS), losses[0].op)
-        notes[""] = f"Replaced the {kind} loss with {names}; --head picks other outputs."
-    return list(notes.values())
-
-
-def replaced_losses(notes: Sequence[str]) -> tuple[str, ...]:
-    """The operators that the notes of `drop_losses` name."""
-    return tuple(x for note in notes for x in re.findall(r"^Replaced the (\w+) loss", note))
+        notes[kind] = f"Replaced the {kind} loss with {names}; --head picks other outputs."
+    return notes
 
 
 def _prediction(node: Node) -> tuple[Value, str] | None:

@@ -42,6 +42,8 @@ class Model:
     """Real inputs for the checks, at any sizes."""
     predictor: predictors.Predictor | None = None
     """The GluonTS predictor whose network this is."""
+    losses: tuple[str, ...] = ()
+    """The operators of the losses that were replaced by predictions."""
 
     @property
     def dtype(self) -> str:
@@ -65,13 +67,15 @@ def load(spec: Mapping[str, Any], seed: int) -> Model:
     if IS_V2:
         raise Unsupported(f"saved graphs run under MXNet 1, and this is {mx.__version__}")
     content = {path: saved.file_bytes(path, spec["digests"]) for path in spec["digests"]}
-    graph, names, notes = saved.read_graph(content[spec["graph"]], spec["graph"], spec["heads"])
+    graph, names, losses = saved.read_graph(content[spec["graph"]], spec["graph"], spec["heads"])
     try:
-        return _model(graph, names, notes, spec, content, seed)
+        model = _model(graph, names, list(losses.values()), spec, content, seed)
     except ModelError:
         if any(QUANTIZED.search(node.op) for node in graph.nodes()):
             raise ModelError(IS_QUANTIZED) from None
         raise
+    model.losses = tuple(losses)
+    return model
 
 
 def _by_input(graph: Graph, names: set[str], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,8 +29,8 @@ def file_bytes(path: str, digests: Mapping[str, str]) -> bytes:
 @collector_paused()
 def read_graph(
     content: bytes, path: str, heads: Sequence[str]
-) -> tuple[Graph, set[str], list[str]]:
-    """The graph as inference needs it, the names of all its variables, and notes."""
+) -> tuple[Graph, set[str], dict[str, str]]:
+    """The graph as inference needs it, the names of all its variables, and a note by loss."""
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -49,7 +49,7 @@ def read_graph(
         graph = Graph.from_json(document)
         names = {each["name"] for each in document["nodes"] if each["op"] == VARIABLE}
         graph = choose_heads(graph, heads) if heads else graph
-        notes = drop_losses(graph)
+        losses = drop_losses(graph)
         _check_operators(graph, path)
     except (KeyError, IndexError, TypeError, AttributeError):
         raise ModelError(f"{path} is not an MXNet graph, or is a damaged one") from None
@@ -60,7 +60,7 @@ def read_graph(
     except (mx.MXNetError, ValueError) as error:
         raise ModelError(f"MXNet cannot load {path}: {summarize(error)}") from None
     _check_outputs_exist(document, path)
-    return Graph.from_json(document), names, notes
+    return Graph.from_json(document), names, losses
 
 
 def _check_outputs_exist(document: dict[str, Any], path: str) -> None:

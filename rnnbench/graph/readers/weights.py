@@ -50,10 +50,10 @@ def match_weights(
     if needed and not needed & set(saved):
         saved = {**saved, **_by_attribute_names(graph, saved, [x for x in names if x in needed])}
     if missing := [name for name in names if name in needed and name not in saved]:
-        has = f"it has {next(iter(saved))}, for one" if saved else "it is empty"
+        has = f"the file's first name is {next(iter(saved))}" if saved else "the file is empty"
         raise ModelError(
             f"{path} does not go with this graph: it lacks {len(missing)} of the weights, such as "
-            f"{missing[0]} ({has}). Where names and shapes leave a doubt, load the weights into "
+            f"{missing[0]} ({has}). If the file came from save_parameters, load it into "
             "the block, call it once hybridized, and use the two files of net.export('model')"
         )
     return {name: saved[name] for name in names if name in saved}

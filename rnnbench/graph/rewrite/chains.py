@@ -13,7 +13,7 @@ from .patterns import rewrite
 from .steps import Step
 
 _FEEDS_ITSELF = "each step's input depends on an earlier step's output, as in a decoder"
-_INTERLEAVED = "it and another recurrent part each wait for the other"
+_INTERLEAVED = "it and another recurrent part read each other's outputs from step to step"
 _STATE_CHANGED = (
     "its state is changed between steps, as by a projection or a mask, or by zoneout or dropout "
     "in training"
@@ -141,7 +141,7 @@ def inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]
                 inner.add(node)
                 if value not in allowed and (value in heads or not own >= set(readers[value])):
                     what = "cell state" if value == state else "gate"
-                    return f"an inner {what} ({node.name}) is read elsewhere"
+                    return f"the graph also uses a {what} ({node.name}), which fusing would hide"
     return ""
 
 

@@ -34,7 +34,7 @@ SHARED_STATISTICS = (
     "order"
 )
 _TRIAL_STEPS = 3
-_LOOP_DOES_MORE = "its loop does more than can be done for the whole sequence at once"
+_LOOP_DOES_MORE = "its loop holds more than a cell, and the rest cannot be moved out of the loop"
 
 
 @collector_paused()

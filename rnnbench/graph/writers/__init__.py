@@ -81,6 +81,8 @@ FORMATS = {
 DEFAULT_MAX_ERROR = 0.05
 """For an approximate format or variant."""
 PROOF_FILES = ("check.md", "check.npz", "check.py")
+IN_PROGRESS = ".in-progress"
+"""A file that names the format being written. If a runtime crashes, it shows which was to blame."""
 PREDICTOR_FOLDER, PREDICTOR_FILES = "predictor", ("predictor.py", "predictor.json")
 """For a GluonTS predictor: beside the `mxnet` format, and beside any other."""
 

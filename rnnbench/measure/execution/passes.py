@@ -192,7 +192,9 @@ class _Attempt:
             self.checks = verdicts.among_variants(snapshots, checks.tolerance, reference, name)
             if unavailable and len(sound) == 1:
                 reason = unavailable[0].reason
-                self.notes.append(f"verified at a small shape only; the reference: {reason}")
+                self.notes.append(
+                    f"verified at a small shape only, since the reference failed: {reason}"
+                )
         elif truth := reference():
             judge = (
                 verdicts.against_reference
@@ -205,7 +207,9 @@ class _Attempt:
             self.faults |= dict.fromkeys(sound, Fault("failed", reason, log))
         else:
             self.checks = verdicts.among_variants(snapshots, checks.tolerance, lambda: None, name)
-            self.notes.append(f"no reference: {unavailable[0].reason}")
+            self.notes.append(
+                f"checked only against each other, with no reference: {unavailable[0].reason}"
+            )
         if loose:
             right = (snapshots[each] for each, check in self.checks.items() if not check.mismatch)
             self._verify_approximations(loose, next(right, None) or reference())
@@ -216,7 +220,7 @@ class _Attempt:
     ) -> None:
         if truth is None:
             self.faults |= dict.fromkeys(
-                got, Fault("failed", "nothing exact ran to compare it with")
+                got, Fault("failed", "its error is unknown, since no exact variant ran")
             )
         else:
             limit = self._settings.max_error or 0.0

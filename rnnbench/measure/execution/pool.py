@@ -183,7 +183,11 @@ class WorkerPool:
         if not short and sum(sizes.values()) <= self.max_memory:
             return {}
         largest = max(pending, key=sizes.__getitem__)
-        why = "the machine was about to run out" if short else "the workers passed --max-memory"
+        why = (
+            "the machine was about to run out of memory"
+            if short
+            else "the workers passed --max-memory"
+        )
         return {largest: Fault("out-of-memory", f"stopped at {size_text(sizes[largest])}: {why}")}
 
     def stop(self, contenders: Iterable[Contender] | None = None) -> None:

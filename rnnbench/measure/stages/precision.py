@@ -163,7 +163,7 @@ class Precision(Stage):
             ]
             result.notes = [
                 *result.notes,
-                "the budget ended first, so the pilot's passes count too",
+                "the budget ended early, so the first passes, which only sized the run, count too",
             ]
 
 

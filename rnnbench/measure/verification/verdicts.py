@@ -101,7 +101,7 @@ def among_variants(
     agreeing = [each for each in differences.values() if each.error <= tolerance]
     if (not others or len(agreeing) < len(others)) and (truth := reference()):
         return results | against_reference(finite, truth, tolerance, f"{name} at this shape")
-    blame = "one side is wrong, with no reference to say which"
+    blame = "the variants disagree, and no reference could run to show which is wrong"
     for each, difference in differences.items():
         results[each] = _judged(difference, tolerance, blame, f"{first.label}'s")
     if agreeing or not others:

@@ -40,7 +40,9 @@ def shares(view: View) -> ChartFrame | None:
     fills[OUTSIDE] = "#DDDDDD"
     seen = {k for rows in cases for x in rows for k, v in explanation.shares(x).items() if v}
     legend = [Patch(color=fill, label=name) for name, fill in fills.items() if name in seen]
-    note = "Each bar is the timed call, divided by the shares that the profiler saw." + cut
+    note = (
+        "A bar's length is the measured time of a call. Its parts are the profiler's shares." + cut
+    )
     frame = ChartFrame(
         view, "Where a call's time goes", 8.5 if columns == 1 else 13, height, legend, note
     )
@@ -68,8 +70,8 @@ def rooflines(view: View) -> ChartFrame | None:
     styles, columns = SeriesStyles(view), min(len(cases), 3)
     legend = styles.legend(series_of(row for rows in cases for row in rows))
     note = (
-        "The line is the limit, from the matrix-product rate and the bandwidth measured here for "
-        "weights of this size. Variants of one case must move the same bytes." + cut
+        "The line is the machine's limit, from its measured rate of matrix products and its memory "
+        "bandwidth for weights of this size. All variants of a case count the same bytes." + cut
     )
     height = 3.0 * math.ceil(len(cases) / columns) + 0.6
     frame = ChartFrame(view, "How near the machine's limit", 4.2 * columns, height, legend, note)

@@ -204,7 +204,7 @@ def _label_axes(axes: Axes, panel: _Panel, quantity: _Quantity) -> None:
             axes.axhspan(y - 0.5, y + 0.5, color="#f5f5f5", zorder=0, linewidth=0)
         if not any(map(quantity.drawn, line.rows)):
             statuses = dict.fromkeys(row.status for row in line.rows if row.status != "ok")
-            why = ", ".join(statuses) or "the baseline was not ok"
+            why = ", ".join(statuses) or "the baseline has no valid result"
             where = axes.get_yaxis_transform()
             backing = {"color": "white", "pad": 0}
             axes.text(0.02, y, f"no figure: {why}", transform=where, va="center", bbox=backing)

@@ -17,7 +17,10 @@ _MOST_PANELS = 6
 LIMIT: dict[str, Any] = {"color": "#B22222", "ls": "--", "lw": 1.2}
 _FRONTIER: dict[str, Any] = {"color": GREY, "ls": ":", "lw": 1.2}
 RING: dict[str, Any] = {"marker": "o", "ms": 13, "mfc": "none", "color": "black", "ls": ""}
-_NOTE = "Markers are typical calls, by one caller, labelled with their batch on the frontier."
+_NOTE = (
+    "Each marker is a typical call, with no queue. The dotted line joins those that nothing beats "
+    "in both time and throughput, and their labels give the batch."
+)
 _P99_NOTE = " Where a p99 was sampled, a line rises to it, and a bar shows its 95% interval."
 
 

@@ -12,9 +12,9 @@ from rnnbench.results import load
 from rnnbench.results.rows import Row
 
 _NOTE = (
-    "Requests arrive at random, and their latency includes waiting. Hollow markers are short runs "
-    "of the search; one that clearly passed the limit was ended early. Filled ones are fresh runs, "
-    "with a 95% interval. Slow rows were not tried."
+    "Requests arrive at random, and their latency includes waiting. Hollow markers are short trial "
+    "runs, which end early once clearly over the limit. Filled markers are the longer runs that "
+    "confirm a rate, with a 95% interval. Variants too slow to win were not tried."
 )
 
 

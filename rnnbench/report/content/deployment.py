@@ -33,7 +33,7 @@ def tuning_gains(view: View) -> list[str]:
         ]
         contrasts = [
             f" {row.contender.label} over {row.run.settings.baseline}: {speedup_text(row.speedup)} "
-            f"best against best, {speedup_text(row.default_speedup)} at the defaults"
+            f"with each at its best setting, {speedup_text(row.default_speedup)} at the defaults"
             f"{with_error([row])}."
             for row in rows
             if row.speedup and row.default_speedup and not row.is_baseline
@@ -117,7 +117,10 @@ def settings_to_paste(view: View) -> list[str]:
     lines = []
     for (label, *recipe), alike in list(recipes.items())[:_LISTED]:
         where = alike[0].heading if len(alike) == 1 else f"{len(alike)} cases"
-        lines += [f"To run {label} as on {where}, in the shell and then in Python:"]
+        lines += [
+            f"To run {label} as measured on {where} (the first line is for the shell, the rest for "
+            "Python):"
+        ]
         lines += [f"  {line}" for line in recipe]
     if len(recipes) > _LISTED:
         lines.append("results.csv has the other settings.")

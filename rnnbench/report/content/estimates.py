@@ -65,5 +65,5 @@ def _accuracy_sentence(accuracy: Accuracy) -> str:
         f"a median of {accuracy.median_error:.0%}, and {accuracy.inside} lay in their intervals"
     )
     if accuracy.withheld:
-        return f"{checked}. That is too poor, so no estimate is given."
+        return f"{checked}. That is too inaccurate, so no estimate is given."
     return checked + (f", so {widened}." if accuracy.widening >= 1.05 else ".")

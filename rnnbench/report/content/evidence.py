@@ -39,7 +39,7 @@ def _proof(view: View, sound: list[Row]) -> list[str]:
         names.append("gradients")
     what = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     is_all = not any(row.status == "mismatch" for row in view.rows)
-    lead = "Checked:" if is_all else "But for the mismatches,"
+    lead = "Checked:" if is_all else "Checked: apart from the mismatches,"
     amount = f"within {error:.1e}" if error else "exactly"
     return [f"{lead} {what} agree {amount} (limit {limit:.0e})."]
 
@@ -61,5 +61,5 @@ def _reason(view: View, sound: list[Row]) -> list[str]:
     where = "" if is_same else f" on {row.heading}"
     command = view.workload.profile_command if isinstance(view.workload, Profilable) else ""
     more = f"See `rnnbench {command}`." if command else "See `--explain`."
-    ours = f"{row.label} runs {own:,} operators ({row.measurement.kernel})"
-    return [f"Why{where}: {ours}, {row.run.settings.baseline} {other:,}. {more}"]
+    ours = f"{row.label} runs {own:,} operators per call (kernel: {row.measurement.kernel})"
+    return [f"Why{where}: {ours}, and {row.run.settings.baseline} runs {other:,}. {more}"]

@@ -45,12 +45,14 @@ def sentences(row: Row) -> list[str]:
         found.append(f"Under the profiler: {', '.join(parts)}.")
     if (roof := roofline(row)) and row.gflops:
         found.append(
-            f"{figure(row.gflops)} GFLOP/s is {row.gflops / roof.limit_gflops:.0%} of the limit "
-            f"here, {figure(roof.limit_gflops)}, set by {roof.bound} ({figure(roof.peak_gflops)} "
-            f"GFLOP/s; {figure(roof.bandwidth)} GB/s for weights of this size)."
+            f"{figure(row.gflops)} GFLOP/s is {row.gflops / roof.limit_gflops:.0%} of this "
+            "machine's limit of "
+            f"{figure(roof.limit_gflops)}, which {roof.bound} sets (matrix products reach "
+            f"{figure(roof.peak_gflops)} "
+            f"GFLOP/s, and weights of this size are read at {figure(roof.bandwidth)} GB/s)."
         )
     if explanation.timeline:
-        found.append(f"For Perfetto: {explanation.timeline}, in the run's folder.")
+        found.append(f"Its timeline for Perfetto is {explanation.timeline} in the run's folder.")
     return found
 
 

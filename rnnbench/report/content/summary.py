@@ -192,7 +192,10 @@ def _missed_aim(rows: list[Row], run: Run) -> list[str]:
     if round(widest, 2) <= (run.aim or 0):
         return []
     option = f"--precision {aim}" + (" and a larger --budget" if run.budget_s else "")
-    return [f"The noise left ±{widest:.0%}, short of ±{aim}. To get there, run with {option}."]
+    return [
+        f"The widest interval is ±{widest:.0%}, since times were noisy. For ±{aim}, run with "
+        f"{option}."
+    ]
 
 
 def _margins(rows: list[Row]) -> list[float]:

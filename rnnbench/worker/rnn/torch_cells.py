@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
-from .torch_task import TORCH_NAMES, TorchRnn
+from rnnbench.graph.layout import TORCH_ROLES
+
+from .torch_task import TorchRnn
 
 
 class TorchCells(TorchRnn):
@@ -15,7 +17,8 @@ class TorchCells(TorchRnn):
         return {
             f"{name}_{ours}": getattr(cell, theirs)
             for name, cell in self._cells.items()
-            for ours, theirs in TORCH_NAMES.items()
+            for ours, theirs in TORCH_ROLES.items()
+            if hasattr(cell, theirs)  # a cell has no projection
         }
 
     def forward(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:

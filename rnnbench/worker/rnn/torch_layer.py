@@ -6,14 +6,15 @@ from typing import Any
 
 import torch
 
+from rnnbench.graph.layout import TORCH_ROLES
+
 from ..protocol import Unsupported
-from .torch_task import TORCH_NAMES, TorchRnn
+from .torch_task import TorchRnn
 
 
 def _torch_name(name: str) -> str:
     cell, role = name.split("_", 1)
-    stem = "weight_hr" if role == "h2r_weight" else TORCH_NAMES[role]
-    return f"{stem}_l{cell[1:]}" + ("_reverse" if cell[0] == "r" else "")
+    return f"{TORCH_ROLES[role]}_l{cell[1:]}" + ("_reverse" if cell[0] == "r" else "")
 
 
 class TorchLayer(TorchRnn):

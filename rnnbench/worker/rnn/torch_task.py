@@ -13,13 +13,6 @@ from ..protocol import Job
 from ..task import Array, Tensors
 from .data import RnnData
 
-TORCH_NAMES = {
-    "i2h_weight": "weight_ih",
-    "h2h_weight": "weight_hh",
-    "i2h_bias": "bias_ih",
-    "h2h_bias": "bias_hh",
-}
-
 
 def _numpy(tensor: Any) -> Array:
     return tensor.detach().cpu().numpy()

@@ -33,11 +33,16 @@ class MetricsOptions:
         (16, 64, 256, 1024),
         values.wholes,
         "N[,N...]",
-        "Default 16,64,256,1024.",
+        "Batch sizes. Default 16,64,256,1024.",
         "64",
         repeatable=True,
     )
     classes: Sequence[int] = option(
-        (), values.wholes, "N[,N...]", "Default 128,1024,8192.", "128", repeatable=True
+        (),
+        values.wholes,
+        "N[,N...]",
+        "Numbers of classes. Default 128,1024,8192.",
+        "128",
+        repeatable=True,
     )
     dtype: Sequence[str] = dtype_option()

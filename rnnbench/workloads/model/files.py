@@ -58,11 +58,9 @@ def _predictor_files(folder: Path) -> tuple[Path, ...]:
     if not has_graph and os.path.isfile(folder / "prediction_net-network.json"):
         raise UsageError(
             f"{folder} is a GluonTS predictor that names its classes and holds no graph, so "
-            "loading it would run them. If you trust it, run this in Python, with your dataset:\n"
-            "from pathlib import Path\n"
-            "from gluonts.model.predictor import Predictor\n"
-            "import rnnbench\n"
-            f"predictor = Predictor.deserialize(Path({literal(str(folder))}))\n"
+            "loading it would run them. If you trust it, run this in Python, with your dataset: "
+            "import pathlib, rnnbench; from gluonts.model.predictor import Predictor; "
+            f"predictor = Predictor.deserialize(pathlib.Path({literal(str(folder))})); "
             'rnnbench.convert(predictor, dataset, to="onnx", output="out")'
         )
     return found if has_graph and [x.name for x in found[:2]] == _PREDICTOR_FILES[:2] else ()

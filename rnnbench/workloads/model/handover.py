@@ -10,12 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from rnnbench.errors import UsageError
-from rnnbench.graph.writers import FORMATS, PREDICTOR_FILES, PREDICTOR_FOLDER, PROOF_FILES
+from rnnbench.graph.writers import (
+    FORMATS,
+    IN_PROGRESS,
+    PREDICTOR_FILES,
+    PREDICTOR_FOLDER,
+    PROOF_FILES,
+)
 from rnnbench.results.store import writing
 from rnnbench.values import stored_path
 
 Answer = dict[str, Any]
 """What `graph.saving.save` gives."""
+Save = Callable[[list[str], str], Answer]
+"""Has a new worker write these formats into this folder."""
 
 
 def checked_folder(folder: str, formats: Iterable[str], flag: str, is_predictor: bool) -> Path:
@@ -37,7 +45,7 @@ def _check_free(folder: Path, names: Sequence[str], flag: str) -> None:
         raise UsageError(f"{flag} would overwrite {path}; move it, or name another folder")
 
 
-def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
+def write(folder: Path, flag: str, formats: list[str], save: Save) -> Answer:
     """`save` writes into a folder of ours. Only the formats that it proved are moved out."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     moved: list[Path] = []
@@ -45,7 +53,7 @@ def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".rnnbench-", dir=folder) as scratch:
-                answer = save(scratch)
+                answer = _past_crashes(save, formats, scratch)
                 names = files_of(answer)
                 _check_free(folder, names, flag)
                 for name in names:
@@ -59,6 +67,19 @@ def write(folder: Path, flag: str, save: Callable[[str], Answer]) -> Answer:
             with contextlib.suppress(OSError):  # only an empty folder is removed
                 path.rmdir()
     return answer
+
+
+def _past_crashes(save: Save, formats: list[str], scratch: str) -> Answer:
+    """A runtime can crash on one format and take the worker with it. The others start again."""
+    answer, in_progress = save(formats, scratch), Path(scratch, IN_PROGRESS)
+    crashed = in_progress.read_text() if in_progress.exists() else ""
+    if crashed not in formats or formats == [crashed]:
+        return answer
+    in_progress.unlink()
+    rest = _past_crashes(save, [each for each in formats if each != crashed], scratch)
+    if "formats" in rest:
+        rest["formats"][crashed] = {"refusal": answer["problem"]}
+    return rest
 
 
 def files_of(answer: Answer) -> list[str]:
@@ -80,8 +101,9 @@ def failure(outcome: Answer) -> str:
 
 def success(name: str, outcome: Answer) -> list[str]:
     return [
-        f"Saved {name}, which takes {outcome['takes']}. A size given as a number is fixed.",
-        f"Loaded it again and checked it on {'; '.join(outcome['checked'])}. To load it:",
+        f"Saved {name}, which takes inputs of shape {outcome['takes']}.",
+        f"The saved files were checked against the original on: {'; '.join(outcome['checked'])}. "
+        "To load it:",
         *outcome["lines"],
     ]
 

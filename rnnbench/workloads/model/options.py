@@ -61,7 +61,8 @@ class SourceOptions:
         None,
         _inputs,
         "NAME=SHAPE",
-        "An input's shape or .npy file. 1..64 sweeps by doubling. NAME may be a glob. Repeatable.",
+        "An input's shape, such as data=1,40, or a .npy file with its values. 1..64 means 1, 2, 4 "
+        "and so on. NAME may be a glob. Repeatable.",
         "data=1,50,128",
         repeatable=True,
         flag="--input",
@@ -70,7 +71,11 @@ class SourceOptions:
         (), _nodes, "NODE", "Use this node as the model's output. Repeatable.", repeatable=True
     )
     data: str | None = option(
-        None, values.path, "FILE", "Your real inputs, by name in an .npz file, for every check."
+        None,
+        values.path,
+        "FILE",
+        "Also check the model on your real inputs: an .npz file with an array for each input's "
+        "name.",
     )
 
 
@@ -78,9 +83,14 @@ class SourceOptions:
 class ModelOptions(SourceOptions):
     mode: tuple[str, ...] = mode_option("inference (default), training or both.")
     save: str | None = option(
-        None, values.path, "DIR", "Write the variants that passed there, ready to load."
+        None,
+        values.path,
+        "DIR",
+        "Write the faster model into this folder, if it passes every check.",
     )
-    explain: bool = switch("Show where the time goes, and the recurrent parts' share.")
+    explain: bool = switch(
+        "Show where the time goes, and how much of it the recurrent layers take."
+    )
 
 
 @dataclass(frozen=True)

@@ -89,17 +89,17 @@ def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> h
     settings, folder = rows[0].run.settings, Path(wanted["folder"])
     arguments = {
         "specs": list({row.case.id: row.case.spec for row in rows}.values()),
-        "formats": [_FORMATS[variant] for variant in passed],
         "shown": wanted["shown"],
         "seed": settings.seed,
         "ctx": settings.ctx,
         **({"max_error": settings.max_error} if settings.max_error else {}),
     }
 
-    def save(scratch: str) -> handover.Answer:
-        return dict(ask(rows[0], "rnnbench.graph.saving", "save", arguments | {"folder": scratch}))
+    def save(formats: list[str], scratch: str) -> handover.Answer:
+        asked = arguments | {"formats": formats, "folder": scratch}
+        return dict(ask(rows[0], "rnnbench.graph.saving", "save", asked))
 
-    answer = handover.write(folder, "--save", save)
+    answer = handover.write(folder, "--save", [_FORMATS[variant] for variant in passed], save)
     if "problem" in answer:
         raise UsageError(f"saving in {folder} failed: {answer['problem']}")
     return answer

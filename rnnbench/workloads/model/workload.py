@@ -155,8 +155,9 @@ class ModelWorkload(Workload, Profilable, Delivering):
             return []
         inside = share[_INSIDE] / (share[_INSIDE] + share[_OUTSIDE])
         return [
-            f"The recurrent parts take {inside:.0%} of the time in the original's operators; if "
-            f"they took none, those would run {ratio_text(1 / (1 - inside))}x as fast."
+            f"The recurrent parts take {inside:.0%} of the time that the original spends in "
+            "operators, so "
+            f"speeding them up can shorten that time by {ratio_text(1 / (1 - inside))}x at most."
         ]
 
 

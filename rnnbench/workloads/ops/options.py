@@ -71,7 +71,7 @@ class OpsOptions:
         (),
         _words,
         "LIST",
-        "Such as unary or optimizer; --list shows them.",
+        "Only operators of these kinds, such as unary or optimizer. --list shows each one's kind.",
         "unary",
         repeatable=True,
     )
@@ -86,7 +86,7 @@ class OpsOptions:
         (),
         partial(values.shapes, lengths=range(1, 9), form="a shape; try --shape 1024,1024"),
         "D,D,...",
-        "The data shape. Repeatable.",
+        "The shape of the main input; the others are inferred. Repeatable.",
         "1024,1024",
         repeatable=True,
     )
@@ -94,7 +94,8 @@ class OpsOptions:
         (),
         _params,
         "K=V",
-        "An argument, as a literal. Repeat one for a case with each value.",
+        "An argument of the operator, such as axis=0. Giving a name again adds a case with that "
+        "value.",
         "axis=0",
         repeatable=True,
     )
@@ -106,6 +107,6 @@ class OpsOptions:
         "python",
         partial(values.choice, allowed=_PROFILERS),
         "NAME",
-        "native adds the engine's own times.",
+        "python (default), or native, which also reports the times of MXNet's own profiler.",
         offers=_PROFILERS,
     )

@@ -184,6 +184,6 @@ class OpsWorkload(Workload, Profilable):
             )
             + "."
             if found
-            else f"MXNet is nowhere clearly behind {library}."
+            else f"MXNet is not clearly slower than {library} in any case."
             for library, found in leads.items()
         ]

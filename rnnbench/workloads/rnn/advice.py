@@ -57,7 +57,10 @@ def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
         native = peers.get("native")
         from_onednn = native and fused.measurement.kernel == "onednn"
         if native and from_onednn and versus(native, cells).verdict == "slower":
-            return [f"On {{where}}, {fused.label}'s gain is oneDNN's: without it, fusion loses."]
+            return [
+                f"On {{where}}, {fused.label} gains only through the oneDNN library: without it, "
+                "fusion loses."
+            ]
         return []
     if verdict != "slower":
         return []

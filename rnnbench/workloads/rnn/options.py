@@ -56,17 +56,21 @@ class ListOptions:
         None,
         partial(values.choice, allowed=PRESETS),
         "NAME",
-        ", ".join(PRESETS) + ".",
+        f"A built-in list of shapes: {', '.join(PRESETS)}.",
         offers=PRESETS,
     )
     shapes: str | None = option(
-        None, values.path, "FILE", "A table of shapes; - for standard input."
+        None,
+        values.path,
+        "FILE",
+        "A CSV file with the columns batch, steps and hidden; - reads standard input.",
     )
     cell: Sequence[str] = option(
         (),
         _cells,
         "LIST",
-        ", ".join(_CELLS) + ". Default lstm. It filters a preset that names cells.",
+        ", ".join(_CELLS)
+        + ". Default lstm. If a preset or file names each shape's cell, only these are kept.",
         offers=_CELLS,
         repeatable=True,
     )
@@ -78,27 +82,32 @@ class RnnOptions(ListOptions):
         (),
         partial(values.shapes, lengths=(3, 4), form=_SHAPE_FORM),
         "B,T,[I,]H",
-        "Batch, steps, input and hidden size; 1..128 sweeps by doubling. Repeatable.",
+        "Batch size, time steps, input size (default: the hidden size) and hidden size. 1..128 "
+        "means 1, 2, 4 and so on. Repeatable.",
         "64,50,500",
         repeatable=True,
     )
     mode: tuple[str, ...] = mode_option()
-    layers: int = option(1, partial(values.whole, low=1, high=MAX_LAYERS), "N", "Default 1.", "2")
+    layers: int = option(
+        1, partial(values.whole, low=1, high=MAX_LAYERS), "N", "Stacked layers. Default 1.", "2"
+    )
     bidirectional: bool = switch("Both directions in every layer.")
     layout: Sequence[str] = option(
         ("TNC",),
         partial(values.choices, allowed=_LAYOUTS),
         "LIST",
-        "TNC (default) or NTC.",
+        "The input's axes: TNC (time first, the default) or NTC (batch first).",
         offers=_LAYOUTS,
         repeatable=True,
     )
-    dropout: float = option(0.0, _dropout, "P", "Between layers, in training.", "0.5")
+    dropout: float = option(
+        0.0, _dropout, "P", "The dropout rate between layers, in training.", "0.5"
+    )
     min_steps: int = option(
         0, _size, "N", "A padded batch, with lengths from N to the shape's steps.", "5"
     )
     projection: int = option(0, _size, "N", "Project an LSTM's output to N features.", "128")
     dtype: Sequence[str] = dtype_option()
-    latency: bool = switch("Build and run every shape at batch 1.")
+    latency: bool = switch("Run every shape at batch 1.")
     full_step: bool = switch("Training includes a softmax head and an SGD update.")
     explain: bool = option(False, values.boolean, form="api")

@@ -84,10 +84,7 @@ def _foreach(b: Translator, node: Node, *inputs: str) -> list[str]:
     with b.subgraph() as nodes:
         names = b.translate(loop.body, {**outer, **inner})
         outputs = list(map(b.Identity, names[loop.outputs :] + names[: loop.outputs]))
-    if problems := b.problems[known:]:
-        del b.problems[known:]
-        listed = dict.fromkeys(f"{x.op}: {why}" if why else x.op for x, why in problems)
-        raise Unsupported(f"its body has {'; '.join(listed)}")
+    b.blame_the_loop(known)
     body = b.graph(
         nodes,
         {inner[x]: (x.dtype, [None] * len(x.out().shape)) for x in stepped},

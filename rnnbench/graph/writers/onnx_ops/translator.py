@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, Container, Mapping, Sequence
+from typing import Any, Container, Mapping
 
 from ...errors import Unsupported
-from ...nodes import VARIABLE, Array, Graph, Node, Value
+from ...nodes import Array, Graph, Node, Value
 from ...sizes import Sizes, set_shapes
 from ..attributes import growth
 from ..onnx_builder import Builder, fingerprint
-from ..operator_table import OPERATORS, Translations
+from ..operator_table import Translations
+from ..walk import GraphWalk
 
 TRANSLATIONS = Translations()
 """From the translator, the node and its inputs' names, to the name of each output."""
@@ -28,7 +29,7 @@ class Int8Parts:
     """Filled in as the graph is written: all that are large enough to gain."""
 
 
-class Translator(Builder):
+class Translator(Builder, GraphWalk):
     """Sizes are read as the model runs, so that the file takes whatever the graph does."""
 
     def __init__(
@@ -39,43 +40,18 @@ class Translator(Builder):
         prefix: str,
         int8: Int8Parts | None = None,
     ) -> None:
-        super().__init__(prefix)
+        Builder.__init__(self, prefix)
+        GraphWalk.__init__(self, TRANSLATIONS)
         self.weights, self.sizes = weights, sizes
-        self.problems: list[tuple[Node, str]] = []
-        """The nodes that could not be written, each with the reason."""
         self.int8 = int8
         self.draws = itertools.count()
         """Numbers the random nodes."""
         resized = set_shapes(graph.copy(), sizes.distinct)
         self.twins = dict(zip(graph.nodes(), resized.nodes()))
         """Each node at other sizes, which shows which of its own sizes are fixed."""
-        self._read = {*graph.readers(), *graph.heads}
 
-    def translate(self, graph: Graph, variables: Mapping[Node, str]) -> list[str]:
-        """Gives the names of the heads. It goes on past a problem, to list them all."""
-        names: dict[Value, str] = {}
-        self._read |= {*graph.readers(), *graph.heads}
-        for node in graph.nodes():
-            try:
-                outputs = [variables[node]] if node.op == VARIABLE else self._write(node, names)
-            except Unsupported as error:
-                self.problems.append((node, str(error)))
-            else:
-                names.update((node.out(slot), name) for slot, name in enumerate(outputs))
-        return [names.get(head, "") for head in graph.heads]
-
-    def _write(self, node: Node, names: Mapping[Value, str]) -> Sequence[str]:
-        if node.op not in OPERATORS:
-            raise Unsupported("")
-        if not all(each.has_shape for each in node.inputs):
-            if self.problems:
-                return []
-            raise Unsupported("the shape of its input is not known")
-        made = TRANSLATIONS[node.op](self, node, *(names.get(x, "") for x in node.inputs))
-        outputs: list[str] = [made] if isinstance(made, str) else made
-        if any(node.out(slot) in self._read for slot in node.shapes if slot >= len(outputs)):
-            raise Unsupported("one of its optional outputs is used")
-        return outputs
+    def _names_for(self, node: Node, outputs: list[str]) -> dict[Value, str]:
+        return {node.out(slot): name for slot, name in enumerate(outputs)}
 
     def takes_int8(self, title: str, weight: Array, gains: bool) -> bool:
         if self.int8 is None or not gains:

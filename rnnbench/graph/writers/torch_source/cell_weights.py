@@ -18,14 +18,6 @@ from .sized import made, sliced
 
 _RESHAPING = ("Reshape", "Flatten", "expand_dims", "squeeze")
 _JOINING = ("Concat", "_rnn_param_concat")
-TORCH_ROLES = {
-    "i2h_weight": "weight_ih",
-    "h2h_weight": "weight_hh",
-    "i2h_bias": "bias_ih",
-    "h2h_bias": "bias_hh",
-    "h2r_weight": "weight_hr",
-}
-"""In PyTorch's order."""
 
 
 class Parameter(NamedTuple):

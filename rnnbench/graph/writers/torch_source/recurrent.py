@@ -8,10 +8,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Dict, List, Mapping
 
-from ...layout import PADDING_WEIGHTS, clips_state
+from ...layout import PADDING_WEIGHTS, TORCH_ROLES, clips_state
 from ...nodes import VARIABLE, Array, Graph, Node, Value, upstream
 from ...operators import lengths_of
-from .cell_weights import TORCH_ROLES, Parameter, as_parameters, layer_of, pieces
+from .cell_weights import Parameter, as_parameters, layer_of, pieces
 from .sized import MODULE_WEIGHTS, RECURRENT, made, sliced
 
 Cells = List[Dict[str, Parameter]]

@@ -6,10 +6,10 @@ import math
 import re
 from typing import Iterable, Mapping, Sequence
 
-from ...errors import Unsupported
-from ...nodes import VARIABLE, Graph, Node, Value
+from ...nodes import Graph, Node, Value
 from ...operators import REARRANGING, axis_of
 from ..operator_table import Translations
+from ..walk import GraphWalk
 from .layers import LIKE, Layers
 from .names import value_roles
 from .recurrent import Cells
@@ -51,53 +51,28 @@ def is_list(node: Node) -> bool:
     return node.op == ITEMS or node.integer("num_outputs") > most
 
 
-class Translator:
+class Translator(GraphWalk):
     def __init__(self, layers: Layers, cells: Cells, dtype: str) -> None:
+        super().__init__(TRANSLATIONS)
         self.layers, self.cells, self.dtype = layers, cells, dtype
-        self.problems: list[tuple[Node, str]] = []
-        """The nodes that could not be written, each with the reason."""
         self.roles: dict[str, str] = {}
         self.function = Function(self.roles)
         self.methods: list[tuple[str, list[str], Function]] = []
         """Each loop's step, with its name and its parameters."""
-        self.read: set[Value] = set()
         self.inputs: set[str] = set()
-        self._names: dict[Value, str] = {}
         self._suggested: dict[Value, str] = {}
 
     def translate(self, graph: Graph, variables: Mapping[Node, str]) -> list[str]:
-        """Gives the variables of the heads. It goes on past a problem, to list them all."""
-        self.read |= {*graph.readers(), *graph.heads}
         self._suggested = {**value_roles(graph), **self._suggested}
-        for node in graph.nodes():
-            try:
-                if node.op != VARIABLE:
-                    self._write(node)
-                else:
-                    self._names[node.out()] = variables.get(node) or self.layers.reference(
-                        node.name
-                    )
-            except Unsupported as error:
-                self.problems.append((node, str(error)))
-        return list(map(self.name, graph.heads))
+        return super().translate(graph, variables)
 
-    def name(self, value: Value) -> str:
-        return self._names.get(value, "")
+    def _name_of_variable(self, node: Node) -> str:
+        return self.layers.reference(node.name)
 
-    def _write(self, node: Node) -> None:
-        if node.op not in TRANSLATIONS:
-            raise Unsupported("")
-        if not all(each.has_shape for each in node.inputs):
-            if self.problems:
-                return
-            raise Unsupported("the shape of its input is not known")
-        made = TRANSLATIONS[node.op](self, node, *map(self.name, node.inputs))
-        texts: list[str] = [made] if isinstance(made, str) else made
-        if any(node.out(slot) in self.read for slot in node.shapes if slot >= len(texts)):
-            raise Unsupported("one of its optional outputs is used")
-        for value, text in zip(map(node.out, range(len(texts))), texts):
-            if value in self.read:
-                self._names[value] = self.let(text, self.role(value))
+    def _names_for(self, node: Node, outputs: list[str]) -> dict[Value, str]:
+        """Only an output that is used gets a statement."""
+        texts = {node.out(slot): text for slot, text in enumerate(outputs)}
+        return {x: self.let(text, self.role(x)) for x, text in texts.items() if x in self.read}
 
     def role(self, value: Value) -> str:
         """A name for what the value holds."""

@@ -85,8 +85,6 @@ def _method(b: Translator, body: Body, parameters: dict[Node, str], roles: list[
     b.layers.methods.append(name)
     b.methods.append((name, list(tokens.values()), b.function))
     b.function = outer
-    if not body.steps and (problems := b.problems[known:]):
-        del b.problems[known:]
-        reasons = dict.fromkeys(f"{x.op}: {why}" if why else x.op for x, why in problems)
-        raise Unsupported(f"its body has {'; '.join(reasons)}")
+    if not body.steps:
+        b.blame_the_loop(known)
     return name

@@ -7,13 +7,13 @@ from typing import Sequence
 
 import numpy as np
 
-from ....layout import Layer
+from ....layout import TORCH_ROLES, Layer
 from ....layout import layer_of as layout_of
 from ....nodes import Graph, Node, Value
 from ....rewrite.single_steps import ONE_STEP
 from ...attributes import check_rnn_options
 from .. import layers
-from ..cell_weights import TORCH_ROLES, Parameter, layer_of, pieces
+from ..cell_weights import Parameter, layer_of, pieces
 from ..merging import APART, DROPS_BETWEEN
 from ..names import layer_name
 from ..recurrent import packed_by, states_of
