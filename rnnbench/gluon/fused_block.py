@@ -24,6 +24,7 @@ class Branch:
     original: Any = None
     refusal: str = ""
     warning: str = ""
+    allows_static_shape: bool = True
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
 
     def _compile(self, branch: Branch, flags: dict[str, Any]) -> Any:
         graph = mx.gluon.SymbolBlock(_outputs(branch), self._signature.inputs, self.params)
-        graph.hybridize(**flags)
+        graph.hybridize(**flags if branch.allows_static_shape else {**flags, "static_shape": False})
         if self._callback:
             graph.register_op_hook(self._callback, self._monitor_all)
         return graph

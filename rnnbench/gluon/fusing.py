@@ -13,7 +13,7 @@ from rnnbench.graph.errors import Mismatch, ModelError, summarize
 from rnnbench.graph.mxnet_api import gluon_array, mx
 from rnnbench.graph.network import load_into
 from rnnbench.graph.nodes import Array, Program, Run, input_names
-from rnnbench.graph.operators import shared_statistics
+from rnnbench.graph.operators import allows_static_shape, shared_statistics
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
 from rnnbench.graph.readers.loading import Model, complete
@@ -167,7 +167,10 @@ class _Fusing:
         program = variants.fused(Program(model.graph, model.weights), self._training)
         if mode == INFERENCE:
             self._inference = model, program
-        branch, proof = Branch(_symbols(program, traced)), Proof(model, self._ctx)
+        branch = Branch(
+            _symbols(program, traced), allows_static_shape=allows_static_shape(program.graph)
+        )
+        proof = Proof(model, self._ctx)
         proof.check_new_sizes(program.graph)
         proof.check_rewrite(self._training, mode.training)
         self._proofs[branch] = proof

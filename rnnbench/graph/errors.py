@@ -6,6 +6,7 @@ QUANTIZED = re.compile(r"quantize|^_sg_(mkldnn|onednn)")
 IS_QUANTIZED = (
     "the graph is quantized or was rewritten for oneDNN; use the float model that it came from"
 )
+WITHOUT_STATIC_SHAPE = "a graph with a loop runs without static_shape, which would make it wrong"
 
 
 class ModelError(ValueError):

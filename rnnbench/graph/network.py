@@ -9,7 +9,7 @@ import numpy as np
 from . import seeded
 from .mxnet_api import gluon_array, mx
 from .nodes import Array, Graph, Program, upstream
-from .operators import lengths_of
+from .operators import allows_static_shape, lengths_of
 from .shapes import symbol_of
 
 _NORMS = ("BatchNorm", "InstanceNorm")
@@ -59,7 +59,9 @@ class Network:
         updated = symbol.list_auxiliary_states() if training else []
         self._statistics = {name: program.weights[name] for name in updated}
         load_into(self.block, program.weights, ctx, training)
-        self.block.hybridize(static_alloc=static, static_shape=static)
+        self.block.hybridize(
+            static_alloc=static, static_shape=static and allows_static_shape(program.graph)
+        )
         self._without_gradient = without_gradient(program.graph)
         self._cancelled = cancelled_biases(program.graph)
         self.inputs: list[Any] = []

@@ -64,6 +64,11 @@ def lengths_of(node: Node) -> Value | None:
     return node.inputs[1] if node.op == "softmax" and node.inputs[1:] else None
 
 
+def allows_static_shape(graph: Graph) -> bool:
+    """Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished."""
+    return not any(node.subgraphs for node in graph.nodes())
+
+
 def running_statistics(graph: Graph) -> list[Node]:
     return [x.node for node in graph.nodes() if "BatchNorm" in node.op for x in node.inputs[3:]]
 

@@ -16,7 +16,8 @@ Shapes = Dict[str, Shape]
 
 _MOST_TRIES = 256
 _FEW_INPUTS = 4
-_UNCHECKED_RESHAPE = "a Reshape would change the number of elements"
+_UNCHECKED = "MXNet would not notice, and would read or write past its arrays"
+_SLICES = ("slice", "slice_axis", "_split_v2")
 
 
 def input_shapes(graph: Graph) -> Shapes:
@@ -42,7 +43,9 @@ class Inference:
         self._reshapes = [(node.inputs[0], node.out()) for node in reshapes]
         loops = [Loop(node) for node in nodes if node.op == "_foreach"]
         self._loops = [(loop, Inference(loop.body)) for loop in loops]
-        watched = [*graph.heads, *itertools.chain(*self._reshapes)]
+        values = (*graph.readers(), *graph.heads)
+        self._slices = [x for x in values if x.op in _SLICES and x.has_shape]
+        watched = [*graph.heads, *itertools.chain(*self._reshapes), *self._slices]
         watched += [value for loop in loops for value in loop.bound.values()]
         self._watched = list(dict.fromkeys(watched))
         widened = Graph(self._watched)
@@ -53,14 +56,22 @@ class Inference:
         given = {key: shapes.get(name, usual) for key, (name, usual) in self._arguments.items()}
         given = {key: shape for key, shape in given.items() if shape}
         try:
-            found = dict(zip(self._watched, self._symbol.infer_shape_partial(**given)[1]))
+            needed, results, _ = self._symbol.infer_shape_partial(**given)
         except mx.MXNetError as error:
             return str(error)
-        # MXNet does not check this, and would write past its arrays.
+        found = dict(zip(self._watched, results))
+        # MXNet takes a size of 0 for one that is not known yet, so it accepts an empty slice.
+        if any(0 in (found[value] or ()) for value in self._slices):
+            return "a slice would be empty"
+        # A norm overwrites its weights' shapes with those that it needs.
+        for key, shape in zip(self._arguments, needed):
+            if key in given and all(given[key]) and tuple(shape) != tuple(given[key]):
+                return _UNCHECKED
+        # A Reshape does not count its elements.
         for pair in self._reshapes:
             before, after = (found[value] for value in pair)
             if before and after and min(before) and math.prod(before) != math.prod(after):
-                return _UNCHECKED_RESHAPE
+                return _UNCHECKED
         for loop, body in self._loops:
             inner = {x.name: (found[y] or ())[x in loop.data :] for x, y in loop.bound.items()}
             if problem := body.problem(inner):
@@ -160,7 +171,7 @@ class Sizes:
     def _takes(self, members: Sequence[Group], size: int) -> bool:
         group = list(itertools.chain(*members))
         problem = self._inference.problem(self.resized(group, size, self.distinct))
-        if problem == _UNCHECKED_RESHAPE and group[0] not in self.unchecked:
+        if problem == _UNCHECKED and group[0] not in self.unchecked:
             self.unchecked.append(group[0])
         return not problem
 

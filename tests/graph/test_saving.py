@@ -83,6 +83,25 @@ def test_a_size_that_the_original_refuses_is_refused_by_name():
             session.run(None, {"data": np.ones((size, 4), "float32")})
 
 
+def test_a_length_that_would_leave_a_slice_empty_is_refused_by_name():
+    _, later = S.split_v2(S.var("data"), (2,), axis=1)
+    _, session = converted(S.sum(later, 1), data=(2, 6))
+    assert session.run(None, {"data": np.ones((1, 3), "float32")})[0] == 1
+    with pytest.raises(Exception, match="data_must_have_a_size_of_at_least_3_on_axis_1"):
+        session.run(None, {"data": np.ones((1, 2), "float32")})
+
+
+def test_a_norm_fixes_its_channels_though_mxnet_would_take_others():
+    answer, _ = converted(S.InstanceNorm(S.var("data")), data=(2, 4, 6))
+    assert answer["formats"]["onnx"]["takes"] == "data (any,4,any)"
+
+
+def test_an_instance_norm_in_pytorch_takes_a_single_value():
+    needs.packages("torch", "safetensors")
+    answer = graphs.converted(S.InstanceNorm(S.var("data")), "torch", {"data": (1, 4, 6)})
+    assert not answer["mismatch"] and "data (1,4,1)" in answer["checked"]
+
+
 def test_weights_past_the_limit_go_into_a_file_of_their_own(monkeypatch):
     needs.packages("onnx", "onnxruntime")
     monkeypatch.setattr("rnnbench.graph.writers.onnx_builder.LARGEST_INSIDE", 1000)

@@ -93,6 +93,12 @@ def test_what_would_be_computed_differently_is_refused(converted, symbol, reason
         converted(program_of(symbol, 1))
 
 
+def test_the_sign_of_a_missing_value_is_zero(converted):
+    values = np.resize(np.float32([np.nan, -2, 0, 3]), shapes(2)["a"])
+    [got] = converted(program_of(S.sign(A), 2))({"a": values})
+    np.testing.assert_equal(got, np.resize([0, -1, 0, 1], values.shape))
+
+
 @pytest.mark.parametrize("draws", [(), (3,), (2, 2)])
 @pytest.mark.parametrize("rows", [(), (5,), (2, 3)])
 def test_a_multinomial_has_mxnets_shape_and_log_probabilities(converted, rows, draws):

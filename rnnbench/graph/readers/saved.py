@@ -99,7 +99,7 @@ def read_weights(content: bytes, path: str) -> dict[str, Array]:
         arrays: Any = mx.nd.load_frombuffer(content)
     except (mx.MXNetError, ValueError):
         raise ModelError(f"{path} is cut short or damaged") from None
-    if not isinstance(arrays, dict):
+    if arrays and not isinstance(arrays, dict):
         raise ModelError(f"{path} holds arrays without names")
     prefixed = {name: name[:4] in ("arg:", "aux:") for name in arrays}
-    return {name[4 * prefixed[name] :]: array.asnumpy() for name, array in arrays.items()}
+    return {name[4 * prefixed[name] :]: arrays[name].asnumpy() for name in arrays}

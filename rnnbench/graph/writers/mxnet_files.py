@@ -8,9 +8,11 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
+from ..errors import WITHOUT_STATIC_SHAPE
 from ..mxnet_api import gluon_array, mx
 from ..network import Network
 from ..nodes import Array, Program, Run
+from ..operators import allows_static_shape
 from ..readers.saved import PARAMS_MAGIC
 from ..shapes import symbol_of
 from . import FORMATS, Interface, literal
@@ -26,6 +28,7 @@ class MxnetFiles:
         self._ctx = ctx
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
+        self._static_shape = allows_static_shape(program.graph)
         return dict(zip((GRAPH, WEIGHTS), graph_and_weights(program)))
 
     def lines(self, folder: str, names: list[str]) -> list[str]:
@@ -36,7 +39,9 @@ class MxnetFiles:
             *lines,
             "import mxnet as mx",
             f"net = mx.gluon.SymbolBlock.imports({graph}, {literal(names)}, {weights}{ctx})",
-            "net.hybridize(static_alloc=True, static_shape=True)",
+            "net.hybridize(static_alloc=True, static_shape=True)"
+            if self._static_shape
+            else f"net.hybridize(static_alloc=True)  # {WITHOUT_STATIC_SHAPE}",
         ]
 
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:

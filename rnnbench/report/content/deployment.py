@@ -2,6 +2,7 @@
 
 import shlex
 
+from rnnbench.graph.errors import WITHOUT_STATIC_SHAPE
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.report.content.view import View, with_error
 from rnnbench.results import latency
@@ -136,7 +137,9 @@ def _recipe(view: View, row: Row) -> list[str]:
     lines = ["export " + " ".join(f"{k}={shlex.quote(v)}" for k, v in variables.items())]
     if contender.instances > 1:
         lines[0] += f"  # in each of {contender.instances} processes"
-    if variant.hybridizes:
+    if row.measurement.note == WITHOUT_STATIC_SHAPE:
+        lines.append(f"net.hybridize(static_alloc=True)  # {WITHOUT_STATIC_SHAPE}")
+    elif variant.hybridizes:
         lines.append(_HYBRIDIZE.get(contender.hybridize, ""))
     frameworks = run.environment.interpreters[contender.interpreter].frameworks
     if line := FRAMEWORKS[variant.framework].set_threads:

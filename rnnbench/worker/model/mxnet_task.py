@@ -7,9 +7,11 @@ from functools import partial
 from typing import Callable
 
 from rnnbench.graph.checks import instrumented
+from rnnbench.graph.errors import WITHOUT_STATIC_SHAPE
 from rnnbench.graph.mxnet_api import mx
 from rnnbench.graph.network import Network
 from rnnbench.graph.nodes import Program
+from rnnbench.graph.operators import allows_static_shape
 from rnnbench.graph.readers.loading import load
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.variants import Rewrite
@@ -31,6 +33,7 @@ class ModelTask(MxnetTask):
         model = load(job.spec, job.seed)
         program = rewrite(Program(model.graph, model.weights), self._training)
         self._has_operator = any(node.op == "RNN" for node in program.graph.nodes())
+        self._has_loop = not allows_static_shape(program.graph)
         self._network = self._ready(program, model.inputs())
 
     def _ready(self, program: Program, inputs: dict[str, object]) -> Network:
@@ -40,6 +43,9 @@ class ModelTask(MxnetTask):
             network.seed_head_gradients(self.job.seed)
         mx.nd.waitall()
         return network
+
+    def note(self) -> str:
+        return WITHOUT_STATIC_SHAPE if self._static and self._has_loop else ""
 
     def restore(self) -> None:
         self._network.restore()

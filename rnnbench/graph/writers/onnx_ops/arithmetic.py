@@ -13,7 +13,7 @@ from .translator import Translator, translates
 Number = Callable[[float], str]
 """Makes a constant of the input's type."""
 
-_SAME = "Abs Exp Log Sqrt Reciprocal Sign Floor Ceil Sin Cos Tan Sinh Cosh Tanh Erf Relu Softsign"
+_SAME = "Abs Exp Log Sqrt Reciprocal Floor Ceil Sin Cos Tan Sinh Cosh Tanh Erf Relu Softsign"
 _NAMED = {
     **{name.lower(): name for name in _SAME.split()},
     **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
@@ -56,6 +56,8 @@ _FORMULAS: dict[str, Callable[[Translator, str, Number], str]] = {
     "log2": lambda b, x, number: b.Div(b.Log(x), number(math.log(2))),
     "log10": lambda b, x, number: b.Div(b.Log(x), number(math.log(10))),
     "logical_not": lambda b, x, number: b.CastLike(b.Equal(x, number(0)), x),
+    # ONNX's Sign passes a NaN on, and MXNet's gives 0, with which people mask missing values.
+    "sign": lambda b, x, number: b.Where(b.Equal(x, x), b.Sign(x), number(0)),
     "log1p": log1p,
     "expm1": _expm1,
     "round": _round,

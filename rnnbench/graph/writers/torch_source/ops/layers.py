@@ -147,6 +147,10 @@ def _batch_norm(b: Translator, node: Node, x: str, gamma: str, beta: str, *runni
 def _layer_norm(b: Translator, node: Node, x: str, gamma: str, beta: str) -> str:
     size, options = node.inputs[1].shape[0], _epsilon(node)
     if node.op == "InstanceNorm":
+        source = node.inputs[0]
+        if not any(n > 1 and is_fixed(source, k) for k, n in enumerate(source.shape) if k != 1):
+            # The module refuses a single value for each channel, which MXNet takes.
+            return f"torch.group_norm({listed([x, size, gamma, beta, *options])})"
         layer = b.layers.holding(f"nn.GroupNorm({listed([size, size, *options])})", _weights(node))
         return (
             f"{layer}({x})"
