@@ -115,6 +115,18 @@ def test_sizes_that_only_the_dataset_knows_are_asked_for():
     )
 
 
+@pytest.mark.parametrize(
+    ("file", "name", "size"),
+    [("parameters.json", "batch_size", 2), ("input_transform.json", "past_length", 5)],
+)
+def test_a_size_that_is_not_whole_is_named(file, name, size):
+    folder(TWO_FEATURES)
+    path = Path("net", file)
+    path.write_text(path.read_text().replace(f'"{name}": {size}', f'"{name}": {size}.5'))
+    with pytest.raises(rnnbench.UsageError, match=f"{name} in {file} is {size}.5"):
+        rnnbench.convert("net", to="mxnet", output="out")
+
+
 def test_a_transformation_that_needs_mxnet_cannot_leave_it():
     needs.packages("onnx", "onnxruntime")
     folder(TWO_FEATURES, {"class": "gluonts.mx.model.Splitter"})

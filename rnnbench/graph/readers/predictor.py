@@ -27,6 +27,13 @@ class Predictor:
         return dict(self.documents[PARAMETERS])
 
 
+def whole_size(document: Mapping[str, Any], name: str, file: str) -> int:
+    size = document[name]
+    if not isinstance(size, int) or size < 1:
+        raise ModelError(f"{name} in {file} is {size!r}, and must be a whole number from 1 up")
+    return size
+
+
 def read(paths: Mapping[str, str], content: Mapping[str, bytes]) -> Predictor:
     documents = {}
     for name, path in paths.items():
@@ -36,8 +43,8 @@ def read(paths: Mapping[str, str], content: Mapping[str, bytes]) -> Predictor:
             raise ModelError(f"{path} is cut short or is not JSON ({error})") from None
     try:
         fields = list(map(str, documents[PARAMETERS]["input_names"]))
-        if min(documents[PARAMETERS][x] for x in ("batch_size", "prediction_length")) < 1:
-            raise TypeError
+        for name in ("batch_size", "prediction_length"):
+            whole_size(documents[PARAMETERS], name, PARAMETERS)
     except (KeyError, TypeError):
         raise ModelError(f"{paths[PARAMETERS]} does not describe a GluonTS predictor") from None
     return Predictor(documents, dict(zip(input_names(len(fields)), fields)))

@@ -10,6 +10,7 @@ from typing import Any, Dict, Iterator, Mapping, Tuple
 
 from ..nodes import Array, Graph, Shape, inherited
 from ..sizes import Inference
+from .predictor import TRANSFORMATION, whole_size
 
 _LARGEST = 1024
 _Size = Tuple[Any, ...]
@@ -52,10 +53,11 @@ def _described(transformation: Any) -> _Fields:
 
 
 def _split(fields: _Fields, splitter: Mapping[str, Any]) -> _Fields:
-    found: _Fields = {f"past_{splitter['is_pad_field']}": ((splitter["past_length"],),)}
+    lengths = {x: whole_size(splitter, f"{x}_length", TRANSFORMATION) for x in ("past", "future")}
+    found: _Fields = {f"past_{splitter['is_pad_field']}": ((lengths["past"],),)}
     for name in (splitter["target_field"], *splitter["time_series_fields"]):
-        for side in ("past", "future"):
-            sizes = (*fields[name], (splitter[f"{side}_length"],))
+        for side, length in lengths.items():
+            sizes = (*fields[name], (length,))
             found[f"{side}_{name}"] = sizes[::-1] if splitter.get("output_NTC", True) else sizes
     return found
 
