@@ -137,7 +137,8 @@ def test_real_instances_are_verified_summed_and_share_one_queue():
     one, three = csv_rows()
     assert done.returncode == 0 and (three["instances"], three["status"]) == ("3", "ok")
     assert float(three["peak_mb"]) > 2.5 * float(one["peak_mb"])
-    assert float(three["samples_per_s"]) == pytest.approx(3000 / float(three["time_ms"]))
+    # The CSV holds six digits.
+    assert float(three["samples_per_s"]) == pytest.approx(3000 / float(three["time_ms"]), rel=1e-4)
     assert "3 instances with 1 each" in done.stderr or os.cpu_count() > 2
     for offered in (
         x for each in rnnbench.load("out")._run.cases[0].measurements for x in each.search

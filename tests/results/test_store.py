@@ -149,7 +149,7 @@ def test_merge_refuses_unlike_hardware_settings_and_splits():
     for second, message in (
         ((name, other), "CPU: Made-up CPU -> Other"),
         (shard(2, threads=(1,)), "threads: 2 -> 1"),
-        (shard(2, cell="gru"), "different cases"),
+        (shard(2, cell="gru"), "different lists of cases"),
     ):
         with pytest.raises(UsageError, match=message):
             shards.merge([shard(1), second])
