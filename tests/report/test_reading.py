@@ -21,6 +21,7 @@ from rnnbench.report.charts import frames
 from rnnbench.report.charts.frame import wrapped
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View
+from rnnbench.results.model import Explanation, ProfileEntry
 from rnnbench.workloads.registry import WORKLOADS
 
 
@@ -80,6 +81,22 @@ def test_two_lines_say_what_was_proved_and_why_one_side_is_faster():
         "Why: fused runs 7 operators per call (kernel: onednn), and unfused runs 1,803. "
         "See `rnnbench explain`.",
     ]
+
+
+def test_one_operator_is_singular():
+    run = with_evidence({"fused": 1, "unfused": 2})
+    for result in run.cases:
+        result.measurements[0].operators = 1
+    assert "fused runs 1 operator per call" in printed(View({"": run}))
+
+
+def test_a_loss_points_to_explain_only_if_the_run_was_not_explained():
+    run = with_evidence({"fused": 2, "unfused": 1})
+    assert "`rnnbench explain` for the cause" in " ".join(printed(View({"": run})).split())
+    for each in (each for result in run.cases for each in result.measurements):
+        each.explanation = Explanation([ProfileEntry("RNN", "matrix products", 1, 1)], 1)
+    text = " ".join(printed(View({"": run})).split())
+    assert "Try --variants fused,unfused,packed." in text and "rnnbench explain" not in text
 
 
 def test_only_what_was_measured_is_claimed():

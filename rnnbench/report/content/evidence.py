@@ -2,6 +2,7 @@
 
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
+from rnnbench.units import count_text
 from rnnbench.workloads.abilities import Profilable
 
 
@@ -61,5 +62,6 @@ def _reason(view: View, sound: list[Row]) -> list[str]:
     where = "" if is_same else f" on {row.heading}"
     command = view.workload.profile_command if isinstance(view.workload, Profilable) else ""
     more = f"See `rnnbench {command}`." if command else "See `--explain`."
-    ours = f"{row.label} runs {own:,} operators per call (kernel: {row.measurement.kernel})"
+    operators = count_text(own, "operator")
+    ours = f"{row.label} runs {operators} per call (kernel: {row.measurement.kernel})"
     return [f"Why{where}: {ours}, and {row.run.settings.baseline} runs {other:,}. {more}"]

@@ -66,9 +66,8 @@ def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
         return []
     loses = f"Fusion loses on {{where}} ({fused.label} is slower than {cells.label})"
     if "packed" not in tried:
-        return [
-            f"{loses}. Try --variants fused,unfused,packed, and `rnnbench explain` for the cause."
-        ]
+        cause = "" if fused.measurement.explanation else ", and `rnnbench explain` for the cause"
+        return [f"{loses}. Try --variants fused,unfused,packed{cause}."]
     if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":
         return [f"{loses}, but packed beats both: {_conversion('pack')}"]
     return [f"{loses}, and packed does not clearly beat the cells: keep them unrolled."]
