@@ -4,6 +4,7 @@ import pytest
 from made_up import finished_run
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
+from msgspec.structs import replace
 from needs import ROOT
 
 from rnnbench.report.charts import curve, frames
@@ -66,6 +67,18 @@ def test_the_charts_of_real_runs_are_legible(workload):
     assert drawn
     for name, frame in drawn.items():
         assert_legible(name, frame)
+
+
+def test_scaling_is_over_the_same_variant_at_the_first_thread_count():
+    run = finished_run(noise=0, threads=(2, 1), variants=("fused",))
+    [axes] = curve.scaling(View({"": run})).figure.axes
+    assert list(axes.lines[0].get_ydata()) == pytest.approx([0.5, 1])
+
+
+def test_no_scaling_is_drawn_where_the_instances_change_with_the_threads():
+    run = finished_run(threads=(2, 1))
+    run.contenders = [replace(each, instances=3 - each.threads) for each in run.contenders]
+    assert curve.scaling(View({"": run})) is None
 
 
 def test_a_variant_keeps_its_colour_whoever_else_runs():

@@ -64,15 +64,20 @@ def draw(chart: Curve, view: View) -> ChartFrame | None:
 
 def scaling(view: View) -> ChartFrame | None:
     """Each variant against itself at the first thread count, all else being the same."""
-    firsts: dict[tuple[str, str], Row] = {}
-
-    def over_first(row: Row) -> Estimate | None:
-        first = firsts.setdefault((row.case.id, _series_name(row, THREADS)), row)
-        return versus(row, first) if row.status == first.status == "ok" else None
-
     counts = next(iter(view.runs.values())).thread_counts
     if len(counts) < 2:
         return None
+    firsts = {
+        (row.case.id, _series_name(row, THREADS)): row
+        for row in view.rows
+        if row.contender.threads == counts[0] and row.status == "ok"
+    }
+
+    def over_first(row: Row) -> Estimate | None:
+        # There is none where another setting changed with the threads, as under `tune`.
+        first = firsts.get((row.case.id, _series_name(row, THREADS)))
+        return versus(row, first) if first and row.status == "ok" else None
+
     title = f"Scaling: each variant's speedup over itself at t={counts[0]}"
     return _draw(view, Dimension(THREADS, THREADS), over_first, title, ideal_from=counts[0])
 
