@@ -126,7 +126,7 @@ def estimated() -> Table:
 
 
 def two_cpus() -> Table:
-    yield ["case", "Zen 5", "Xeon"]
+    yield ["case", "Zen 3", "Zen 4"]
     zen = measured("deepbench")
     for case, record in measured("variants").items():
         if case in zen:
