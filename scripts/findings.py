@@ -127,10 +127,10 @@ def estimated() -> Table:
 
 def two_cpus() -> Table:
     yield ["case", "Zen 3", "Zen 4"]
-    zen = measured("deepbench")
-    for case, record in measured("variants").items():
-        if case in zen:
-            yield [title(record), speedup(zen[case]), speedup(record)]
+    zen3, zen4 = measured("deepbench"), measured("variants")
+    for case, record in zen4.items():
+        if case in zen3:
+            yield [title(record), speedup(zen3[case]), speedup(record)]
 
 
 def tuned() -> Table:

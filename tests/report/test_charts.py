@@ -72,7 +72,10 @@ def test_the_charts_of_real_runs_are_legible(workload):
 def test_scaling_is_over_the_same_variant_at_the_first_thread_count():
     run = finished_run(noise=0, threads=(2, 1), variants=("fused",))
     [axes] = curve.scaling(View({"": run})).figure.axes
-    assert list(axes.lines[0].get_ydata()) == pytest.approx([0.5, 1])
+    [measured] = (
+        line for line in axes.lines if line.get_linestyle() == "-" and line.get_marker() != "None"
+    )
+    assert list(measured.get_ydata()) == pytest.approx([0.5, 1])
 
 
 def test_no_scaling_is_drawn_where_the_instances_change_with_the_threads():
