@@ -1,4 +1,5 @@
 import contextlib
+import sys
 
 import pytest
 
@@ -26,6 +27,17 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     # The tests run two at a time, and more threads than cores only spin.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("COLUMNS", "80")
+
+
+@pytest.fixture(autouse=True)
+def the_same_weights_in_any_order():
+    """Made-up weights are seeded by their names, which MXNet numbers across a whole process."""
+    mx = sys.modules.get("mxnet")
+    if mx:
+        mx.random.seed(0)
+        sys.modules["numpy"].random.seed(0)
+    with mx.name.NameManager() if mx else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture

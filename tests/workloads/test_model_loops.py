@@ -71,7 +71,8 @@ def test_the_printed_lines_load_a_right_model(net):
 def test_cells_in_a_loop_are_proved_in_another_runtime(to):
     needs.packages(to, "onnxruntime" if to == "onnx" else "safetensors")
     cell = mx.gluon.rnn.GRUCell(4, input_size=4)
-    outputs, _ = S.contrib.foreach(cell, S.tanh(S.var("data")), [S.var("state")])
+    # A state in the thousands would magnify the rounding of ONNX Runtime's gates past the limit.
+    outputs, _ = S.contrib.foreach(cell, S.tanh(S.var("data")), [S.tanh(S.var("state"))])
     answer = graphs.converted(S.tanh(outputs), to, {"data": SHAPE, "state": (2, 4)})
     assert not answer["mismatch"] and "the example" in answer["checked"]
 
