@@ -35,7 +35,6 @@ def the_same_weights_in_any_order():
     mx = sys.modules.get("mxnet")
     if mx:
         mx.random.seed(0)
-        sys.modules["numpy"].random.seed(0)
     with mx.name.NameManager() if mx else contextlib.nullcontext():
         yield
 

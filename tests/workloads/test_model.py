@@ -132,7 +132,6 @@ class Net(mx.gluon.HybridBlock):
 
 @pytest.fixture
 def example():
-    mx.random.seed(0)
     x, h, c = (mx.nd.random.normal(shape=shape) for shape in ((2, 3, 5), (2, 4), (2, 4)))
     return x, [h, c]
 
