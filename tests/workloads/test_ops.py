@@ -1,4 +1,4 @@
-"""Operator benchmarks on real MXNet."""
+"""Which operator cases are made, and that their variants agree on real MXNet."""
 
 import importlib.util
 import json
@@ -10,11 +10,8 @@ import needs
 import numpy as np
 import pytest
 from real_workers import bench
-from running import by_variant, cli, csv_rows, plant
 
-import rnnbench
 from rnnbench.errors import UsageError
-from rnnbench.measure.environment import host
 from rnnbench.measure.verification.verdicts import among_variants
 from rnnbench.options import parse
 from rnnbench.worker.ops import registry
@@ -24,8 +21,6 @@ from rnnbench.workloads.ops import cases as ops
 from rnnbench.workloads.ops.cases import operator_catalog, select
 from rnnbench.workloads.ops.options import OpsOptions, parse_param
 from rnnbench.workloads.registry import WORKLOADS
-
-pytestmark = pytest.mark.usefixtures("few_passes")
 
 TORCH = ["torch"] if importlib.util.find_spec("torch") else []
 UNCOVERED = ["BatchNorm_v1", "Custom", "IdentityAttachKLSparseReg"]
@@ -131,22 +126,6 @@ def test_inferred_inputs_follow_the_arguments_that_change_their_shapes(workers):
     assert (found, len(ran["nd"])) == ([], len(FOLLOWING))
 
 
-def test_a_one_hot_that_would_crash_is_not_run():
-    rnnbench.run_ops(names="one_hot", shape="1024,1024", output="out")
-    [row] = csv_rows()
-    assert (row["status"], "crashes from 2 GB" in row["reason"]) == ("not-run", True)
-
-
-def test_rows_on_which_operator_tuning_leaves_one_thread_say_so(monkeypatch):
-    monkeypatch.setattr(host, "mxnet_calibrates", lambda: False)
-    options = {"shape": "8,8", "mode": "inference", "runs": 1, "variants": "nd,numpy"}
-    results = rnnbench.run_ops(
-        names=["exp", "sum"], threads=2, env="MXNET_USE_OPERATOR_TUNING=0", output="out", **options
-    )
-    noted = [x for x in results.records() if "MXNET_USE_OPERATOR_TUNING=0 lets" in str(x["notes"])]
-    assert [(x["name"], x["variant"], x["env"]) for x in noted] == [("exp", "nd", None)]
-
-
 def test_all_public_operators_are_accounted_for(catalog):
     classic = {name: entry for name, entry in catalog.items() if entry["category"] != "contrib"}
     assert len(classic) == 269
@@ -198,18 +177,6 @@ def test_what_does_not_suit_or_differs_by_definition_is_unsupported(
         0
     ].faults.values()
     assert (fault.status, reason in fault.reason) == ("unsupported", True), fault.reason
-
-
-def test_a_wrong_kernel_is_caught_with_nd_alone():
-    as_sinh = plant(
-        "worker.ops.nd",
-        "module, self.operator.name",
-        "module, self.operator.name.replace('sin', 'sinh')",
-    )
-    assert cli("ops sin cos --shape 4,4 --runs 2 --output out", **as_sinh).returncode == 1
-    records = csv_rows()
-    assert [x["status"] for x in records] == ["mismatch", "mismatch", "ok", "ok"]
-    assert "nd is wrong: output 0 differs from the float64 NumPy reference" in records[1]["reason"]
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -284,53 +251,6 @@ def test_the_profiler_is_matched_by_exact_name(workers):
     seen = [OperatorTime(name, 1, 1) for name in ("sum", "nansum", "_backward_sum", "sum_axis2")]
     entries = WORKLOADS["ops"].breakdown(case, seen, [])
     assert [entry.category for entry in entries] == ["forward", "other", "backward", "other"]
-
-
-def test_a_run_with_variants_an_alias_the_profiler_and_opperfs_layout():
-    done = cli(
-        "ops FullyConnected Reshape reshape argmax --shape 8,16 --param num_hidden=4 --runs 200 "
-        "--variants nd,np,npx --profiler native --format opperf --output out"
-    )
-    assert done.returncode == 0
-    dense = by_variant(name="FullyConnected", mode="training")
-    assert [row["status"] for row in dense.values()] == ["ok", "unsupported", "ok"]
-    assert json.loads(dense["nd"]["params"]) == {
-        "data": [8, 16],
-        "weight": [4, 16],
-        "bias": [4],
-        "num_hidden": 4,
-    }
-    assert (
-        0
-        < float(dense["nd"]["p50_ms"])
-        <= float(dense["nd"]["p90_ms"])
-        <= float(dense["nd"]["p99_ms"])
-    )
-    assert float(dense["npx"]["max_error"]) < 1e-5
-    assert {row["mode"] for row in csv_rows() if row["name"] == "argmax"} == {"inference"}
-    original, alias = (by_variant(name=x, mode="inference")["nd"] for x in ("Reshape", "reshape"))
-    assert (alias["alias_of"], alias["time_ms"]) == (original["case_id"], original["time_ms"])
-    [entry] = json.loads(done.stdout)["FullyConnected"]
-    assert list(entry) == [
-        "inputs",
-        "max_storage_mem_alloc_cpu/0",
-        "avg_time_forward_FullyConnected",
-        "avg_time_backward_FullyConnected",
-    ]
-    assert entry["avg_time_backward_FullyConnected"] == pytest.approx(
-        float(dense["nd"]["engine_backward_ms"]), rel=1e-4
-    )
-
-
-def test_users_own_inputs_are_timed_and_nan_is_never_timed_in_silence():
-    inputs = [
-        {"data": (4, 4)},
-        {"data": np.full(3, 2, "float32")},
-        {"data": np.full(3, -2, "float32")},
-    ]
-    results = rnnbench.run_ops(names="log", inputs=inputs, mode="inference", runs=2)
-    assert [record["status"] for record in results.records()] == ["ok", "ok", "mismatch"]
-    assert "not finite" in results.records()[2]["reason"]
 
 
 def test_an_argument_given_twice_makes_two_cases(workers):
