@@ -19,7 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
-from instrument import RNNBENCH, ours, timed
+from harness import RNNBENCH, ours, timed
 from msgspec.structs import replace
 
 import rnnbench

@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from instrument import ours
+from harness import ours
 
 from rnnbench.measure.options import environment_variables
 from rnnbench.results import stats

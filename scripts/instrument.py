@@ -10,40 +10,27 @@ import contextlib
 import itertools
 import json
 import math
-import os
-import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from bare_loop_comparison import against_the_loop
+from harness import RNNBENCH, USUAL, Line, ours, timed, usual_command
 
 import rnnbench
-from rnnbench.measure.environment import host
 from rnnbench.measure.execution import schedule
-from rnnbench.measure.execution.session import CaseSession
-from rnnbench.measure.state import Progress
 from rnnbench.noise import twin_request
 from rnnbench.results import stats, store
-from rnnbench.results.model import Contender, Pass
+from rnnbench.results.model import Contender
 from rnnbench.results.rows import rows_by_case
-from rnnbench.runner import Request
 
-Line = tuple[str, str, str, bool]
-"""What, the target, the figure, and whether it meets the target."""
-
-RNNBENCH = [sys.executable, "-m", "rnnbench"]
-USUAL = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
-RNN = partial(Request.new, "rnn")
 MISSION = ["--cell=lstm", "--shape=64,50,500"]
 TRIALS = 1000
-VARIANTS = ("fused", "unfused")
 STEADY = {"cell": "lstm", "shape": "16,25,512", "mode": "inference"}
 ON_AND_OFF = """
 import random, time
@@ -55,90 +42,8 @@ for _ in range(2000):
 """
 
 
-def environment() -> dict[str, str]:
-    return os.environ | {"OMP_NUM_THREADS": str(host.default_threads())}
-
-
-def timed(command: list[str], cwd: str | None = None) -> tuple[float, str]:
-    start = time.perf_counter()
-    done = subprocess.run(
-        command, cwd=cwd, env=environment(), capture_output=True, text=True, check=True
-    )
-    return time.perf_counter() - start, done.stdout
-
-
-def usual_command(case: dict[str, str]) -> list[str]:
-    return USUAL + [f"--{name}={value}" for name, value in case.items()]
-
-
-def ours(make: Callable = RNN, tell: Callable | None = None, **options: object):
-    with tempfile.TemporaryDirectory() as folder:
-        return make(options, folder).execute(tell, charts=False)
-
-
-class Shadow:
-    """Follows each of rnnbench's turns with a bare loop, in a fresh process for every pass.
-
-    A shared machine's speed can change by a third within seconds, so a loop that is run before or
-    after a whole pass cannot show a difference of 3%.
-    """
-
-    def __init__(self, case: dict[str, str], warmup: int) -> None:
-        self.passes: list[dict[str, list[float]]] = []
-        self._command, self._warmup = [*usual_command(case), "--on-request"], warmup
-        self._loop: subprocess.Popen | None = None
-
-    def _steps(self, variant: str, count: int) -> list[float]:
-        self._loop.send_signal(signal.SIGCONT)
-        print(variant, count, file=self._loop.stdin, flush=True)
-        times = json.loads(self._loop.stdout.readline())
-        self._loop.send_signal(signal.SIGSTOP)  # its threads would spin
-        return times
-
-    def _end_pass(self) -> None:
-        if self._loop:
-            self._loop.kill()
-            self._loop.communicate()
-
-    def begin_pass(self, progress: Progress) -> None:
-        if ", pass " in progress.activity:
-            self._end_pass()
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self._loop = subprocess.Popen(self._command, env=environment(), **pipes)
-            self.passes.append({variant: [] for variant in VARIANTS})
-            for variant in VARIANTS:
-                self._steps(variant, self._warmup)
-
-    @contextlib.contextmanager
-    def following(self) -> Iterator[None]:
-        call_worker = CaseSession.call
-
-        def and_loop(
-            session: CaseSession, contender: Contender, call: str, **arguments: int
-        ) -> object:
-            answer = call_worker(session, contender, call, **arguments)
-            if "lead_in" in arguments:
-                # The loop is timed in its steady state, whatever lead-in rnnbench chose.
-                steps = arguments["steps"]
-                times = self._steps(contender.variant, 2 * steps)
-                self.passes[-1][contender.variant] += times[steps:]
-            return answer
-
-        try:
-            with mock.patch.object(CaseSession, "call", and_loop):
-                yield
-        finally:
-            self._end_pass()
-
-
-def _over(passes: list[Pass], loops: list[list[float]], average: Callable) -> stats.Estimate:
-    """rnnbench's step time over the loop's, pass by pass."""
-    pairs = zip(stats.time_logs(passes), loops, strict=True)
-    return stats.estimate([own - math.log(average(loop)) for own, loop in pairs])
-
-
 def accuracy(_: argparse.Namespace) -> Iterator[Line]:
-    yield from _against_the_loop(
+    yield from against_the_loop(
         ({"cell": "gru", "shape": "1,1,512", "mode": "inference"}, 20, 6),
         ({"cell": "lstm", "shape": "1,10,128", "mode": "inference"}, 20, 6),
         (STEADY, 20, 6),
@@ -146,28 +51,7 @@ def accuracy(_: argparse.Namespace) -> Iterator[Line]:
 
 
 def training(_: argparse.Namespace) -> Iterator[Line]:
-    yield from _against_the_loop(({"cell": "lstm", "shape": "64,20,500", "mode": "training"}, 4, 4))
-
-
-def _against_the_loop(*cases: tuple[dict[str, str], int, int]) -> Iterator[Line]:
-    for case, warmup, repeats in cases:
-        shadow = Shadow(case, warmup)
-        with shadow.following():
-            runs = [
-                ours(tell=shadow.begin_pass, precision="none", **case)._run for _ in range(repeats)
-            ]
-        for index, variant in enumerate(VARIANTS):
-            passes = [each for run in runs for each in run.cases[0].measurements[index].passes]
-            loops = [each[variant] for each in shadow.passes]
-            ratio, typical = (
-                _over(passes, loops, x) for x in (statistics.fmean, statistics.median)
-            )
-            step_ms = statistics.geometric_mean(map(statistics.fmean, loops))
-            what = f"Call time against a bare loop: {variant}, {step_ms:.3g} ms"
-            figure = "{:+.1%} ({:+.1%} to {:+.1%}); median {:+.1%}".format(
-                *(each - 1 for each in (*ratio, typical.value))
-            )
-            yield what, "within 3%", figure, abs(ratio.value - 1) <= 0.03
+    yield from against_the_loop(({"cell": "lstm", "shape": "64,20,500", "mode": "training"}, 4, 4))
 
 
 def _command_seconds() -> float:
