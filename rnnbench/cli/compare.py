@@ -11,7 +11,7 @@ from rnnbench.cli import options
 @options.option(
     "--fail-slower",
     "PERCENT",
-    "Exit 1 if the new run is shown to be slower by more than this.",
+    "Exit 1 if the new run is slower by more than this, or lacks a result that the old one has.",
     "10%",
 )
 @options.option(
@@ -58,6 +58,6 @@ def compare(
     else:
         records = comparison.records()
         output.warn(preface(comparison))
-        output.print_records(list(records[0]), records, format)
+        output.print_records(list(records[0]) if records else [], records, format)
         output.warn(summary(comparison))
     return int(comparison.tripped)

@@ -84,7 +84,15 @@ class Comparison:
     @property
     def tripped(self) -> bool:
         """Whether the regression gate failed; never, unless one was asked for."""
-        return any(change.trips for change in self.changes) or (self.strict and not self.passed)
+        if not self.gated:
+            return False
+        if self.count("tripped") or self.missing or self.compared_nothing:
+            return True
+        return self.strict and not self.passed
+
+    @property
+    def compared_nothing(self) -> bool:
+        return not any(change.slowdown for change in self.changes)
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dict per matched case and variant."""
@@ -110,13 +118,14 @@ def compare(
     matched = [(before[key], after[key]) for key in before if key in after]
     # What neither run got to was never part of the benchmark.
     matched = [pair for pair in matched if any(map(_was_tried, pair))]
-    if not matched:
+    # With a gate this is a failure, which the exit status must tell from wrong usage.
+    if not matched and not limit:
         raise UsageError("the runs have no measured case and variant in common")
     runs = {(id(old.run), id(new.run)): (old.run, new.run) for old, new in matched}.values()
     if on == "speedup":
         if any(old.settings.baseline != new.settings.baseline for old, new in runs):
             raise UsageError("--on speedup needs the same baseline in both runs; try --on time")
-        if all(old.is_baseline for old, _ in matched):
+        if matched and all(old.is_baseline for old, _ in matched):
             raise UsageError("the runs have no speedup in common; try --on time")
         matched = [x for x in matched if not x[0].is_baseline or x[1].status in FAULTS]
     pairs = []
@@ -193,7 +202,7 @@ def _logs(row: Row, on: str) -> list[float]:
 def _judge(pairs: list[_Pair], on: str, limit: Gate | None, drift: float) -> Comparison:
     margin = limit.margin if limit else gate.DEFAULT_MARGIN
     shifts = {index: pair.shift for index, pair in enumerate(pairs) if pair.shift}
-    slow = set(gate.slow_rows(shifts, margin, drift))
+    slow = set(gate.slower(shifts, margin, drift, gate.chance_for_rows(len(shifts))))
     wholes: dict[str, list[int]] = {}
     groups: dict[str, list[int]] = {}
     for index in shifts:
@@ -203,14 +212,20 @@ def _judge(pairs: list[_Pair], on: str, limit: Gate | None, drift: float) -> Com
             groups.setdefault(name, []).append(index)
     groups = {name: members for name, members in groups.items() if len(members) > 1}
     slow_groups = []
-    for family, test in ((wholes, gate.slow_runs), (groups, gate.slow_groups)):
+    # Groups first, since "fused is slower" says more than "all rows are".
+    for family, chance in ((groups, gate.GROUPS), (wholes, gate.WHOLE_RUN)):
+        if family is wholes:
+            # A slow group must not put the blame on the other rows too.
+            rests = {name: sorted(set(members) - slow) for name, members in wholes.items()}
+            family = {name: members for name, members in rests.items() if members}
         averages = {name: Shift.average([shifts[x] for x in family[name]]) for name in family}
-        for name in test(averages, margin, drift):
+        for name in gate.slower(averages, margin, drift, chance):
             members = {index for index in family[name] if shifts[index].mean > math.log1p(margin)}
             if members - slow and len(family[name]) > 1:
-                slow_groups.append(
-                    SlowGroup(name, len(family[name]), averages[name].interval(drift))
-                )
+                slowdown = averages[name].interval(drift)
+                is_rest = len(family[name]) < len(wholes.get(name, ()))
+                title = f"the rest of {name}" if is_rest else name
+                slow_groups.append(SlowGroup(title, len(family[name]), slowdown))
             slow |= members
     changes = [_change(pair, index in slow, margin, drift) for index, pair in enumerate(pairs)]
     if limit:
@@ -233,7 +248,13 @@ def _change(pair: _Pair, slow: bool, margin: float, drift: float) -> Change:
     if old.status == new.status == "unsupported":
         return Change(old, new, None, statuses, "not applicable", new.reason, figures)
     verdict = "unchecked" if _usable(old) and _usable(new) else statuses
-    return Change(old, new, None, verdict, "unchecked", _why_unchecked(old, new), figures)
+    # A row that only the old side lacks has been mended, or was reached for the first time.
+    is_lost = figures[1] is None and (_was_tried(old) or _was_tried(new))
+    # A kernel that was wrong before and still is has samples, and has not regressed.
+    if old.status == new.status == "mismatch":
+        is_lost = False
+    outcome = "tripped" if is_lost else "unchecked"
+    return Change(old, new, None, verdict, outcome, _why_unchecked(old, new), figures)
 
 
 def _why_unchecked(old: Row, new: Row) -> str:

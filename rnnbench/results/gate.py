@@ -1,7 +1,7 @@
 """The statistics of a regression gate: which slowdowns the data supports.
 
-Drift moves a whole run at once, so it is allowed for once, however many rows there are. Only the
-rows' own noise is multiplied by the number of tests.
+A slowdown counts when its measured size is past the margin, and a test shows that it is a
+slowdown at all. Asking for proof that it is past the margin would let a doubled time through.
 """
 
 import math
@@ -19,8 +19,11 @@ K = TypeVar("K", bound=Hashable)
 DEFAULT_MARGIN = 0.10
 DEFAULT_DRIFT = {"time": 0.06, "speedup": 0.02}
 """The sd by which a whole run is off on a shared machine, which its own passes cannot show."""
-# The chances of a false alarm when the true slowdown equals the margin. They add up to 5%.
-_WHOLE_RUN, _DRIFT, _ROWS, _GROUPS = 0.02, 0.02, 0.005, 0.005
+# The chances of a false alarm between identical runs. Those for groups and for rows are each
+# divided among their tests. `scripts/gate_rates.py` shows that the whole gate stays under 5%.
+WHOLE_RUN, GROUPS = 0.024, 0.001
+_FEW_ROWS, _MANY_ROWS = 0.018, 0.004
+_FEW = 20
 _MOST_FREEDOM = 1e6
 
 
@@ -80,24 +83,16 @@ def _drift_sd(drift: float) -> float:
     return math.sqrt(2) * math.log1p(drift)
 
 
-def slow_rows(shifts: Mapping[K, Shift], margin: float, drift: float) -> list[K]:
-    return _beyond(shifts, margin, drift, _ROWS)
+def chance_for_rows(count: int) -> float:
+    """Less for many rows. Their tests lie far out in the tail, where Welch's t is too ready."""
+    return _FEW_ROWS if count <= _FEW else _MANY_ROWS
 
 
-def slow_groups(shifts: Mapping[K, Shift], margin: float, drift: float) -> list[K]:
-    """`shifts` are the averages of rows that belong together, such as one variant's."""
-    return _beyond(shifts, margin, drift, _GROUPS)
-
-
-def slow_runs(shifts: Mapping[K, Shift], margin: float, drift: float) -> list[K]:
-    """`shifts` are the averages of all rows: of a run, or of each setting in one."""
+def slower(shifts: Mapping[K, Shift], margin: float, drift: float, chance: float) -> list[K]:
+    """Those that measured past the margin and are shown to be slower. They share `chance`."""
     return [
         key
         for key, shift in shifts.items()
-        if shift.with_drift(drift).quantile(_WHOLE_RUN / len(shifts)) > math.log1p(margin)
+        if shift.mean > math.log1p(margin)
+        and shift.with_drift(drift).quantile(chance / len(shifts)) > 0
     ]
-
-
-def _beyond(shifts: Mapping[K, Shift], margin: float, drift: float, chance: float) -> list[K]:
-    limit = math.log1p(margin) + statistics.NormalDist().inv_cdf(1 - _DRIFT) * _drift_sd(drift)
-    return [key for key, shift in shifts.items() if shift.quantile(chance / len(shifts)) > limit]

@@ -1,9 +1,12 @@
+import itertools
 import math
 import random
+import runpy
 from pathlib import Path
 
 import pytest
 from made_up import empty_run, finished_run, stored, usual_ms
+from needs import ROOT
 from running import REAL, cli
 
 import rnnbench
@@ -25,6 +28,8 @@ def results(factor=1.0, only=None, **options):
         (2.0, None, "slower", True),
         (0.5, None, "faster", False),
         (1.15, None, "inconclusive", False),
+        (1.25, None, "slower", True),
+        (1.09, "0%", "slower", False),
         (1.15, "0%", "slower", True),
         (1.03, "0%", "same", False),
         (1.0, None, "inconclusive", False),
@@ -43,14 +48,13 @@ def test_verdicts_and_the_gate(factor, drift, verdict, tripped):
 @pytest.mark.parametrize(
     ("lacking", "rows"), [({"shape": "1..2,4,64"}, 6), ({"variants": ("fused", "unfused")}, 4)]
 )
-def test_rows_that_the_new_run_lacks_make_the_gate_inconclusive(on, lacking, rows):
+def test_rows_that_the_new_run_lacks_fail_the_gate(on, lacking, rows):
     whole = {"shape": "1..8,4,64", "mode": "inference", "variants": ("fused", "unfused", "packed")}
     old, new = results(**whole), results(**whole | lacking)
     options = {"on": on, "fail_slower": "10%", "drift": "0%"}
     comparison = rnnbench.compare(old, new, **options)
-    assert (comparison.passed, comparison.tripped) == (False, False)
-    assert f"{rows} missing from the new run" in last_line(comparison)
-    assert rnnbench.compare(old, new, strict=True, **options).tripped
+    assert (comparison.passed, comparison.tripped) == (False, True)
+    assert last_line(comparison).startswith(f"Gate failed: {rows} rows missing from the new run")
     assert rnnbench.compare(new, old, strict=True, **options).passed
 
 
@@ -101,38 +105,28 @@ def test_the_command_lists_differences_first_and_the_gate_last():
     assert done.stdout.splitlines()[0] == "Differs: hybridize: static -> off"
     assert done.stdout.splitlines()[-1].startswith("Gate failed: 4 rows")
     assert "only in old: lstm-training-b2" in done.stdout
-    blind = cli("compare old new --fail-slower 10% --on speedup --format markdown", REAL)
+    blind = cli("compare new old --fail-slower 10% --on speedup --format markdown", REAL)
     assert (blind.returncode, "slowing together" in blind.stdout) == (0, True)
     apart = cli("compare old unrelated", REAL)
     assert (apart.returncode, "in common" in apart.stderr) == (2, True)
+    assert cli("compare old unrelated --fail-slower 10% --format csv", REAL).returncode == 1
 
 
-def trip_rate(cases, slower, trials):
-    """Pairs of runs with the default drift and five passes of 5% noise."""
-    draw, shapes = random.Random(cases), [(1, steps, 8) for steps in range(1, cases + 1)]
-    pair = [Results(empty_run(shape=shapes, mode="inference"), Path()) for _ in range(2)]
-    trips = 0
-    for _ in range(trials):
-        for side, each in enumerate(pair):
-            drift = draw.gauss(0, math.log(1.06))
-            for index, result in enumerate(each._run.cases):
-                result.planned_passes = 5
-                for column, measurement in enumerate(result.measurements):
-                    ns = 1e7 * (slower(2 * index + column) if side else 1)
-                    times = (ns * math.exp(drift + draw.gauss(0, 0.05)) for _ in range(5))
-                    measurement.passes = [[Block([round(each)])] for each in times]
-        trips += rnnbench.compare(*pair, fail_slower="10%").tripped
-    return trips / trials
+@pytest.mark.parametrize(("noise_of", "tries"), [("quick", 600), ("deepbench", 100)])
+def test_the_gates_error_rates_at_the_noise_of_real_runs(noise_of, tries):
+    failure_rate = runpy.run_path(str(ROOT / "scripts/gate_rates.py"))["failure_rate"]
+    assert failure_rate(noise_of, lambda row: 1, tries) <= 0.05
+    assert failure_rate(noise_of, lambda row: 1.35, tries) >= 0.9
+    assert failure_rate(noise_of, lambda row: 3 if row == 0 else 1, tries // 4) >= 0.95
 
 
-@pytest.mark.parametrize(("rows", "trials"), [(4, 600), (354, 100)])
-def test_the_gates_error_rates(rows, trials):
-    assert trip_rate(rows // 2, lambda row: 1, trials) <= 0.05
-    assert trip_rate(rows // 2, lambda row: 1.45, trials) >= 0.85
-
-
-def test_one_slow_row_among_many_trips_the_gate():
-    assert trip_rate(177, lambda row: 3 if row == 100 else 1, 40) >= 0.95
+def test_any_doubled_row_of_a_real_run_fails_the_gate():
+    old = rnnbench.load(ROOT / "docs/findings/quick")
+    for case, row in itertools.product(range(5), range(3)):
+        new = rnnbench.load(ROOT / "docs/findings/quick")
+        measurement = new._run.cases[case].measurements[row]
+        measurement.passes = [[Block([round(2 * x.median)]) for x in y] for y in measurement.passes]
+        assert rnnbench.compare(old, new, fail_slower="10%").tripped
 
 
 def test_one_slow_variant_trips_the_gate_though_no_row_alone_would():
@@ -176,14 +170,38 @@ def test_a_row_that_no_longer_fits_in_memory_trips_the_gate():
         (Results(empty_run(), Path()), "time", "not reached"),
     ],
 )
-def test_a_row_without_samples_is_unchecked_and_fails_only_a_strict_gate(new, on, reason):
-    lax, strict = (
-        rnnbench.compare(results(), new, on=on, fail_slower="10%", strict=x) for x in (False, True)
-    )
-    assert (lax.tripped, strict.tripped) == (False, True)
-    assert reason in lax.records()[0]["reason"]
-    assert f"{len(lax.changes)} unchecked" in last_line(lax)
-    assert "passed" not in " ".join(changes.summary(lax))
+def test_a_row_without_samples_fails_the_gate(new, on, reason):
+    comparison = rnnbench.compare(results(), new, on=on, fail_slower="10%")
+    assert comparison.tripped
+    assert reason in comparison.records()[0]["reason"]
+    assert last_line(comparison).startswith("Gate failed")
+
+
+def with_problem(problem):
+    run = results()
+    run._run.cases[0].measurements[0].problem = problem
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "tripped"),
+    [
+        ("failed", "failed", True),
+        ("timeout", None, False),
+        ("mismatch", "mismatch", False),
+        ("unsupported", "unsupported", False),
+        (None, "unsupported", True),
+    ],
+)
+def test_a_row_with_a_problem_fails_unless_it_was_mended_or_never_could_run(old, new, tripped):
+    comparison = rnnbench.compare(with_problem(old), with_problem(new), fail_slower="10%")
+    assert comparison.tripped == tripped
+
+
+@pytest.mark.parametrize("new", [Results(empty_run(), Path()), results()])
+def test_a_gate_that_compared_nothing_fails(new):
+    comparison = rnnbench.compare(Results(empty_run(), Path()), new, fail_slower="10%")
+    assert (comparison.tripped, "no row could be compared" in last_line(comparison)) == (True, True)
 
 
 @pytest.mark.parametrize(("drift", "words"), [("6%", "2 inconclusive"), ("0%", "Gate passed")])

@@ -25,6 +25,8 @@ def _line(change: Change, on: str) -> list[str]:
 
 
 def preface(comparison: Comparison) -> list[str]:
+    if not comparison.changes:
+        return ["The runs have no measured case and variant in common."]
     return [f"Differs: {each}" for each in comparison.differences] or [
         "The settings and environments are the same."
     ]
@@ -34,7 +36,7 @@ def summary(comparison: Comparison) -> list[str]:
     counts = Counter(change.verdict for change in comparison.changes)
     margin = f"{comparison.margin * 100:g}%"
     sentences = [
-        ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+        (", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()) or "No rows")
         + f". `same` means within {margin}; intervals allow for {comparison.drift * 100:g}% "
         "drift between runs (--drift)."
     ]

@@ -45,11 +45,15 @@ def verdict(comparison: Comparison) -> str:
         f"{within:,} within {margin}, {comparison.count('inconclusive'):,} inconclusive, "
         f"{comparison.count('unchecked'):,} unchecked"
     )
-    if comparison.missing:
-        rest += f", {comparison.missing:,} missing from the new run"
+    causes = []
     if tripped:
-        rows = count_text(tripped, "row")
-        return f"Gate failed: {rows} broken, or slower by more than {margin}; {rest}."
+        causes.append(f"{count_text(tripped, 'row')} broken, or slower by more than {margin}")
+    if comparison.missing:
+        causes.append(f"{count_text(comparison.missing, 'row')} missing from the new run")
+    if comparison.compared_nothing:
+        causes.append("no row could be compared")
+    if causes:
+        return f"Gate failed: {'; '.join(causes)}; {rest}."
     if comparison.strict:
         return f"Gate failed (--strict): a slowdown of more than {margin} is not ruled out; {rest}."
     return f"Gate not tripped, but a slowdown of more than {margin} is not ruled out: {rest}."
