@@ -18,10 +18,10 @@ __all__ = ["fuse", "layerwise", "pack"]
 def fuse(block: Any, *example_inputs: Any, training: bool = False) -> Any:
     """A block that is called as `block` is, with its cells replaced by the RNN operator.
 
-    For inference it holds a copy of the weights, prepared once. With `training` it shares the
-    original's parameters, so a `Trainer` and checkpoints go on working. Raises ValueError unless
-    it gives the original's results on `example_inputs`, at other sizes and on awkward values. Its
-    `checked` says what was tried, and which sizes are fixed.
+    For inference it holds a copy of the weights, prepared once, and raises if it is trained. With
+    `training` it shares the original's parameters, so a `Trainer` and checkpoints go on working.
+    Raises ValueError unless it gives the original's results on `example_inputs`, at other sizes
+    and on awkward values. Its `checked` says what was tried, and which sizes are fixed.
     """
     from .fusing import fuse_block  # a timed worker needs only this package's blocks
 
@@ -77,7 +77,8 @@ def _copied(layer: Any, make: Any) -> Any:
     block.initialize(mx.init.Zero(), devices)
     block.rnn_param.set_data(gluon_array(flat, devices[0]))
     block.hybridize()
-    check_layer(block, layer, spec, takes_lengths=make is LayerwiseLayer)
+    with block.rnn_param.only_read():
+        check_layer(block, layer, spec, takes_lengths=make is LayerwiseLayer)
     return block
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Mapping
@@ -14,6 +13,9 @@ from rnnbench.graph.readers.live import INFERENCE, Mode
 
 from .stand_in import CALLS, StandIn, WrongShape
 
+FOR_TRAINING = "; use fuse(..., training=True), or call it under autograd.pause()"
+CANNOT_LEARN = f"this block was fused for inference, so its weights cannot learn{FOR_TRAINING}"
+
 
 @dataclass(eq=False)
 class Branch:
@@ -23,7 +25,6 @@ class Branch:
     """Symbols, nested as the original returns them."""
     original: Any = None
     refusal: str = ""
-    warning: str = ""
     allows_static_shape: bool = True
 
 
@@ -36,8 +37,29 @@ class Signature:
     checked_on: list[str] = field(default_factory=list)
 
 
+class _GuardedParameter(mx.gluon.Parameter):
+    """A weight of a block for inference, which cannot be read in a mode that the block refuses.
+
+    A hybridized parent runs the graph of its first call in every mode, and never calls the block
+    again. But it reads each parameter on every call.
+    """
+
+    refusals: Mapping[Mode, str]
+
+    def data(self, ctx: Any = None) -> Any:
+        mode = live.current_mode()
+        if mode in self.refusals:
+            raise ModelError(self.refusals[mode])
+        if mode.recording and self.grad_req != "null":
+            raise ModelError(CANNOT_LEARN)
+        return super().data(ctx)
+
+
 class FusedBlock(StandIn, mx.gluon.SymbolBlock):
     """Is called as the block that it was made from."""
+
+    _told_static_shape = False
+    """Whether `hybridize` was given that flag, as a parent passes its own on."""
 
     def __init__(
         self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
@@ -62,12 +84,19 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         """`save_parameters` and `load_parameters` use these names."""
         self._reg_params, self._prefix = dict(names), prefix
 
+    def guard_parameters(self) -> None:
+        refusals = {mode: each.refusal for mode, each in self._branches.items() if each.refusal}
+        for parameter in self.params.values():
+            parameter.__class__, parameter.refusals = _GuardedParameter, refusals
+
+    def hybridize(self, active: bool = True, **flags: Any) -> None:
+        self._told_static_shape = bool(active and flags.get("static_shape"))
+        super().hybridize(active, **flags)
+
     def forward(self, *inputs: Any) -> Any:
         branch = self._branches[live.current_mode()]
         if branch.refusal:
             raise ModelError(branch.refusal)
-        if branch.warning:
-            warnings.warn(branch.warning, stacklevel=3)
         if branch.original is not None:
             return branch.original(*inputs)
         given = list(live.leaves(inputs))
@@ -77,6 +106,11 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
             # One for each mode, so that each keeps its memory and its prepared weights.
             graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
             if isinstance(given[0], mx.sym.Symbol):
+                if self._told_static_shape and not branch.allows_static_shape:
+                    raise ModelError(
+                        "MXNet computes this block's loop wrongly under static_shape=True; "
+                        "hybridize its parent without that"
+                    )
                 names = (each.name for each in self._signature.inputs)
                 symbols = dict(zip(names, given))
                 return live.composed(graph._cached_graph[1], symbols, graph._out_format)

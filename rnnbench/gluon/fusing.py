@@ -9,6 +9,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from rnnbench.graph.checks.kernel_options import ignored_options
 from rnnbench.graph.checks.proof import Proof
+from rnnbench.graph.checks.randomness import is_random_node
 from rnnbench.graph.errors import Mismatch, ModelError, summarize
 from rnnbench.graph.mxnet_api import gluon_array, mx
 from rnnbench.graph.network import load_into
@@ -22,16 +23,16 @@ from rnnbench.graph.rewrite.fuse import SHARED_STATISTICS
 from rnnbench.graph.shapes import symbol_of
 from rnnbench.graph.sizes import Sizes
 
-from .fused_block import Branch, FusedBlock, Signature
-
-_FOR_INFERENCE = "; call it under autograd.pause(), or use fuse(..., training=True)"
+from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature
 
 
 def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
     arrays = list(live.leaves(examples))
     if not arrays or not all(isinstance(each, mx.nd.NDArray) for each in arrays):
         raise ModelError("give example inputs, as the NDArrays that the block is called with")
-    fusing = _Fusing(block, examples, training)
+    # Without weights there is nothing to prepare, so one block serves every mode.
+    has_weights = not isinstance(block, mx.gluon.Block) or bool(block.collect_params().keys())
+    fusing = _Fusing(block, examples, training or not has_weights)
     try:
         fused = fusing.proved_block()
     except Mismatch as error:
@@ -148,14 +149,30 @@ class _Fusing:
         traced = traces.get(mode)
         if mode != INFERENCE and not self._training:
             inference = self._branch(INFERENCE, traces)
-            return _beyond_inference(
-                mode, traced is traces[INFERENCE], self._inference[0], inference
-            )
+            refusal = self._refusal(mode, traced is traces[INFERENCE])
+            return Branch(refusal=refusal) if refusal else inference
         assert traced is not None
         key = id(traced), mode.training
         if key not in self._branches:
             self._branches[key] = self._proved_branch(mode, traced)
         return self._branches[key]
+
+    def _refusal(self, mode: Mode, is_same_graph: bool) -> str:
+        """Why a block that was fused for inference would not act as the original in this mode."""
+        if not is_same_graph:
+            return f"the original computes something else in this mode{FOR_TRAINING}"
+        graph, parameters = self._inference[0].graph, self._block.collect_params().values()
+        if mode.recording and any(each.grad_req != "null" for each in parameters):
+            return CANNOT_LEARN
+        if mode.training and shared_statistics(graph):
+            return SHARED_STATISTICS + FOR_TRAINING
+        for node in graph.nodes():
+            # Fusing for inference drops both.
+            drops = is_random_node(node, True) and not is_random_node(node, False)
+            if (mode.training and drops) or (mode.recording and node.op == "BlockGrad"):
+                lost = "dropout" if drops else "BlockGrad"
+                return f"this block was fused for inference, so it has no {lost}{FOR_TRAINING}"
+        return ""
 
     def _proved_branch(self, mode: Mode, traced: Traced) -> Branch:
         model = self._model(traced)
@@ -191,22 +208,10 @@ class _Fusing:
             devices = [x.list_ctx() for x in names.values() if x.name in program.weights]
             load_into(fused, program.weights, devices[0] if devices else self._ctx, False)
             fused.name_parameters(_names_of_copies(fused.params, names), "")
+            fused.guard_parameters()
         fused.replaces = block.__class__
         fused.hybridize()
         return fused
-
-
-def _beyond_inference(mode: Mode, is_same_graph: bool, model: Model, branch: Branch) -> Branch:
-    """What a block that was fused for inference does in another mode."""
-    if not is_same_graph:
-        return Branch(refusal=f"the original computes something else in this mode{_FOR_INFERENCE}")
-    if mode.training and shared_statistics(model.graph):
-        return Branch(refusal=SHARED_STATISTICS + _FOR_INFERENCE)
-    removed = {"Dropout": mode.training, "BlockGrad": mode.recording}
-    if lacking := sorted({node.op for node in model.graph.nodes() if removed.get(node.op)}):
-        text = "This block was fused for inference, and may lack the original's "
-        return replace(branch, warning=f"{text}{' and '.join(lacking)}{_FOR_INFERENCE}.")
-    return branch
 
 
 def _symbols(program: Program, traced: Traced) -> Any:

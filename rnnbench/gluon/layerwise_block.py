@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import OrderedDict
 from typing import Any
 
+import numpy as np
+
 from rnnbench.graph.layout import Layout
 from rnnbench.graph.mxnet_api import context_of, mx
 
@@ -31,6 +33,23 @@ class _Layers(SequenceBlock):
         return run_layers(ops, self._spec, inputs, states, vectors, lengths)
 
 
+class _CellVectors:
+    """Each cell's weights, cut from the flat parameter as it was at one moment."""
+
+    def __init__(self, spec: Layout, parameter: WatchedParameter, flat: Any, padded: bool) -> None:
+        self.vectors = cell_vectors(array_operators(), spec, flat, padded)
+        self._flat, self._writes = flat, parameter.writes
+        self._values = flat.asnumpy() if parameter.is_lent else None
+
+    def are_current(self, parameter: WatchedParameter, flat: Any) -> bool:
+        if flat is not self._flat or parameter.writes != self._writes:
+            return False
+        if not parameter.is_lent:
+            return True
+        # A write into a kept array leaves no other trace. Comparing costs less than preparing.
+        return self._values is not None and np.array_equal(self._values, flat.asnumpy())
+
+
 class LayerwiseRunner:
     """Keeps the cells' vectors, and a graph for each recent shape, while the weights stay."""
 
@@ -38,7 +57,7 @@ class LayerwiseRunner:
         self._spec, self._parameter = spec, parameter
         self._flags: dict[str, Any] = {"active": False}
         self._capacity = min(max(_GRAPH_BYTES // (4 * _COPIES * spec.parameters), 4), 64)
-        self._vectors: dict[Any, tuple[Any, list[Any]]] = {}
+        self._vectors: dict[Any, _CellVectors] = {}
         self._graphs: OrderedDict[Any, Any] = OrderedDict()
         self._training_graphs: dict[Any, Any] = {}
 
@@ -60,21 +79,18 @@ class LayerwiseRunner:
             return graph(inputs, states, [self._parameter.data(ctx)], *lengths)
         with self._parameter.only_read():
             flat = self._parameter.data(ctx)
-        if self._parameter.touched or self._vectors.get((ctx, padded), [flat])[0] is not flat:
-            self._parameter.touched = False
+        kept = self._vectors.get((ctx, padded))
+        if kept and not kept.are_current(self._parameter, flat):
             self._vectors.clear()
             self._graphs.clear()
         if (ctx, padded) not in self._vectors:
-            self._vectors[ctx, padded] = (
-                flat,
-                cell_vectors(array_operators(), self._spec, flat, padded),
-            )
+            self._vectors[ctx, padded] = _CellVectors(self._spec, self._parameter, flat, padded)
         key = ctx, padded, inputs.shape
         graph = self._graph(self._graphs, key)
         self._graphs.move_to_end(key)
         if len(self._graphs) > self._capacity:
             self._graphs.popitem(last=False)
-        return graph(inputs, states, self._vectors[ctx, padded][1], *lengths)
+        return graph(inputs, states, self._vectors[ctx, padded].vectors, *lengths)
 
 
 class LayerwiseRNN(PackedRNN):

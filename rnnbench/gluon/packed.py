@@ -19,18 +19,36 @@ def as_list(states: Any) -> list[Any]:
 class WatchedParameter(mx.gluon.Parameter):
     """Tells whether its values may have changed, since MXNet does not."""
 
-    touched = True
+    writes = 0
+    """How often its values were set."""
+    is_lent = False
+    """Whether other code has been given its array, and so may write into it at any time."""
 
-    def _check_and_get(self, *arguments: Any) -> Any:
-        """`data`, `set_data`, `load_parameters` and a `Trainer` all come through here."""
-        self.touched = True
-        return super()._check_and_get(*arguments)
+    def data(self, *arguments: Any, **options: Any) -> Any:
+        self.is_lent = True
+        return super().data(*arguments, **options)
+
+    def list_data(self) -> Any:
+        self.is_lent = True
+        return super().list_data()
+
+    def set_data(self, data: Any) -> None:
+        self.writes += 1
+        super().set_data(data)
+
+    def _reduce(self) -> Any:
+        """Saving comes through here, and takes a copy."""
+        with self.only_read():
+            return super()._reduce()
 
     @contextlib.contextmanager
     def only_read(self) -> Iterator[None]:
-        before = self.touched
-        yield
-        self.touched = before
+        """For code that neither writes into the array nor keeps it."""
+        before = self.is_lent
+        try:
+            yield
+        finally:
+            self.is_lent = before
 
 
 class PackedRNN(SequenceBlock):

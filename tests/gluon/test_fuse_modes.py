@@ -1,5 +1,6 @@
 """A fused block in training and in inference."""
 
+import copy
 import warnings
 
 import graphs
@@ -45,12 +46,66 @@ def test_a_block_for_inference_refuses_a_mode_that_has_another_branch():
         fused(drawn(2, 4, 2))
 
 
-def test_a_block_for_inference_says_that_it_has_no_dropout():
-    net = Net(lambda net, F, x: F.Dropout(net.whole(x)), cell=rnn.GRUCell(3))
-    fused, x = fuse(net, drawn(2, 4, 2)), drawn(2, 4, 2)
-    with autograd.record(), pytest.warns(UserWarning, match="may lack the original's Dropout"):
-        got = fused(x)
-    assert_close(got, net(x))
+def within(block, parent):
+    """The block alone, or in a parent that has settled on its graph for inference."""
+    if parent == "none":
+        return block
+    outer = nn.HybridSequential()
+    outer.add(block, nn.Activation("tanh"))
+    outer.hybridize(parent == "hybridized")
+    outer(drawn(2, 4, 2))
+    return copy.deepcopy(outer) if parent == "copied" else outer
+
+
+PARENTS = pytest.mark.parametrize("parent", ["none", "plain", "hybridized", "copied"])
+
+
+@PARENTS
+@pytest.mark.parametrize("train_mode", [True, False])
+def test_a_block_for_inference_refuses_to_be_trained(parent, train_mode):
+    net, x = Net(lambda net, F, x: net.whole(x), cell=rnn.LSTMCell(3)), drawn(2, 4, 2)
+    fused = within(fuse(net, x), parent)
+    with autograd.record(train_mode), pytest.raises(ValueError, match="training=True"):
+        fused(x)
+    with autograd.train_mode():
+        assert_close(fused(x), within(net, parent)(x))
+
+
+@PARENTS
+@pytest.mark.parametrize(
+    ("body", "cell"),
+    [
+        (lambda net, F, x: F.Dropout(net.whole(x)), lambda: rnn.GRUCell(3)),
+        (lambda net, F, x: net.whole(x), lambda: rnn.ZoneoutCell(rnn.GRUCell(3), 0.3, 0.3)),
+        (lambda net, F, x: net.cell(x), lambda: rnn.GRU(3, 2, dropout=0.5)),
+    ],
+)
+def test_a_block_for_inference_refuses_a_mode_that_drops(parent, body, cell):
+    fused = within(fuse(Net(body, cell=cell()), drawn(2, 4, 2)), parent)
+    with autograd.train_mode(), pytest.raises(ValueError, match=r"no dropout; .*training=True"):
+        fused(drawn(2, 4, 2))
+
+
+@PARENTS
+def test_a_frozen_original_passes_gradients_on_until_its_weights_should_learn(parent):
+    net, x = Net(lambda net, F, x: net.whole(x), cell=rnn.GRUCell(3)), drawn(2, 4, 2)
+    net.collect_params().setattr("grad_req", "null")
+    fused = within(fuse(net, x), parent)
+    assert_close(trained(fused, net, x), trained(within(net, parent), net, x))
+    fused.collect_params().setattr("grad_req", "write")
+    with autograd.record(), pytest.raises(ValueError, match="cannot learn"):
+        fused(x)
+
+
+def test_in_a_hybridized_parent_a_block_for_training_learns_and_drops():
+    net = Net(lambda net, F, x: F.Dropout(net.whole(x)), cell=rnn.GRUCell(30))
+    x = drawn(2, 4, 2)
+    fused = within(fuse(net, x, training=True), "hybridized")
+    with autograd.record():
+        output = fused(x)
+    output.backward()
+    assert 0.3 < (output == 0).mean() < 0.7
+    assert net.cell.h2h_weight.grad().abs().max() > 0
 
 
 def test_fusing_inside_record_still_takes_the_branch_for_inference():

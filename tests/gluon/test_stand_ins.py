@@ -1,6 +1,7 @@
 """The blocks of `fuse`, `pack` and `layerwise` behave as Gluon's own do."""
 
 import copy
+import itertools
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -25,13 +26,15 @@ def cells():
     return Net(body, cell=rnn.LSTMCell(5))
 
 
-def made(kind):
+def made(kind, frozen=False):
     """The new block, its original, and what both are called with."""
     if kind in ("pack", "layerwise"):
         original = stock()
         block = {"pack": pack, "layerwise": layerwise}[kind](original)
         return block, original, (drawn(4, 2, 3), (drawn(2, 2, 5), drawn(2, 2, 5, seed=1)))
     original, inputs = cells(), (drawn(4, 2, 3), (drawn(2, 5), drawn(2, 5, seed=1)))
+    if frozen:
+        original.collect_params().setattr("grad_req", "null")
     return fuse(original, *inputs, training=kind == "trained"), original, inputs
 
 
@@ -137,7 +140,7 @@ def test_a_wrong_shape_is_refused_and_leaves_the_block_working(kind):
 @KINDS
 def test_gradients_are_right_when_recording_outside_training(kind):
     """A static graph fails at that in about every other build."""
-    block, original, (x, states) = made(kind)
+    block, original, (x, states) = made(kind, frozen=kind == "fuse")
 
     def gradient(net):
         x.attach_grad()
@@ -189,3 +192,27 @@ def test_a_fused_block_returns_a_list_of_one_as_a_list():
     )
     inputs = drawn(2, 4, 3), drawn(1)
     assert isinstance(fuse(net, *inputs)(*inputs), list)
+
+
+@pytest.mark.parametrize("make", [pack, layerwise])
+@pytest.mark.parametrize("kept_before_any_call", [True, False])
+def test_a_write_into_a_kept_view_shows_at_every_shape_and_in_a_copy(make, kept_before_any_call):
+    layer = stock(rnn.GRU, bidirectional=True)
+    block, inputs = make(layer), [drawn(*shape, 3) for shape in [(6, 2), (5, 2), (11, 5)]]
+    blocks = [block, copy.copy(block)]
+    if not kept_before_any_call:
+        arrays([each(x) for each in blocks for x in inputs])
+    # The flat parameter begins with the first layer's input weights.
+    view, its_twin = block.rnn_param.data()[:45], layer.l0_i2h_weight.data()
+    for factor in (1, -2, 0.25):
+        view *= factor
+        its_twin *= factor
+        for each, x in itertools.product(blocks, inputs):
+            assert_close(each(x), layer(x))
+
+
+def test_loading_and_saving_do_not_make_a_block_look_for_writes():
+    block = pack(stock())
+    block.save_parameters("saved")
+    block.load_parameters("saved")
+    assert not block.rnn_param.is_lent

@@ -143,7 +143,8 @@ class GluonRnn(MxnetTask):
     def devices(self) -> set[str]:
         arrays = self._given + self._results
         for parameter in self._parameters.values():
-            arrays += parameter.list_data() + (parameter.list_grad() if self.spec.training else [])
+            # `list_data` would tell a layerwise block to look for writes on every timed call.
+            arrays += parameter._data + (parameter.list_grad() if self.spec.training else [])
         if self.spec.training:
             arrays.append(self._input.grad)
         return set(map(context_name, arrays))
