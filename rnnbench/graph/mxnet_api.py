@@ -1,5 +1,6 @@
 """Imports MXNet under any NumPy 1, and hides the differences between 1.9 and 2.0."""
 
+import importlib.util
 from typing import Any
 
 import numpy
@@ -7,6 +8,11 @@ import numpy
 from .nodes import Array
 
 vars(numpy).setdefault("bool", bool)  # MXNet reads np.bool, which NumPy 1.24 removed
+if not importlib.util.find_spec("mxnet"):
+    raise ModuleNotFoundError(
+        "MXNet is not installed here; run `pip install mxnet==1.9.1 'numpy<2' setuptools`",
+        name="mxnet",
+    )
 mx: Any = __import__("mxnet")
 IS_V2 = int(mx.__version__.split(".")[0]) >= 2
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
+
+import numpy as np
 
 from .axes import BATCH, axis_names
 from .checks import proof_files
@@ -13,6 +16,7 @@ from .checks.kernel_options import ignored_options
 from .checks.proof import Record
 from .errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
 from .free_batch import with_free_batch
+from .memory import bytes_to_convert
 from .mxnet_api import context
 from .nodes import Array, Axis, Program
 from .readers.heads import head_before
@@ -35,13 +39,17 @@ def save(
     ctx: str,
     seed: int,
     max_error: float = DEFAULT_MAX_ERROR,
+    free_bytes: float = math.inf,
 ) -> dict[str, Any]:
     """Writes into `folder`, which is ours, and checks at each spec. `shown` is where it will go.
 
     Each format is answered with its `files`, or with a `mismatch` or a `refusal`.
     """
     try:
-        conversion = _Conversion([load(spec, seed) for spec in specs], context(ctx), max_error)
+        models = [load(spec, seed) for spec in specs]
+        for model in models:
+            _check_memory(model, "torch" in formats, free_bytes)
+        conversion = _Conversion(models, context(ctx), max_error)
         answers = {name: conversion.attempt(name, folder, shown) for name in formats}
         shared = conversion.shared_files(specs[0], folder)
         _write(shared, folder)
@@ -50,6 +58,17 @@ def save(
     except (ModelError, Unsupported) as error:
         return {"refusal": str(error), "patterns": getattr(error, "patterns", None)}
     return {"formats": answers, "files": list(shared), "notes": conversion.notes}
+
+
+def _check_memory(model: Model, training: bool, free_bytes: float) -> None:
+    weights = sum(each.size for each in model.weights.values())
+    needed = bytes_to_convert(model.graph, weights, np.dtype(model.dtype).itemsize, training)
+    if needed > free_bytes:
+        raise ModelError(
+            f"checking the model at these shapes needs about {needed / 2**30:,.1f} GB of memory, "
+            f"and {free_bytes / 2**30:,.1f} GB is free; give smaller inputs, since free sizes stay "
+            "free"
+        )
 
 
 class _CannotStore(Exception):

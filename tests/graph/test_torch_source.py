@@ -91,9 +91,11 @@ def test_directions_that_are_stacks_of_their_own_stay_apart_in_training(torch):
     pairs = zip(stack("f", steps), stack("b", steps[::-1])[::-1], strict=True)
     source, model = converted(S.stack(*(S.concat(*x, dim=1) for x in pairs)), data=(3, 2, 4))
     assert layers(source) == ["LSTM"]
-    model(torch.rand(3, 2, 4), *torch.rand(8, 2, 4)).sum().backward()
-    own, other = model.lstm.weight_ih_l1.grad.chunk(2, 1)
-    assert own.all() and not other.any()
+    for _ in range(2):
+        model(torch.rand(3, 2, 4), *torch.rand(8, 2, 4)).sum().backward()
+        own, other = model.lstm.weight_ih_l1.grad.chunk(2, 1)
+        assert own.all() and not other.any()
+        model = copy.deepcopy(model)
 
 
 @pytest.mark.parametrize(

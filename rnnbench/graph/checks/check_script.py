@@ -95,10 +95,10 @@ def differences(name: str, stored: Any, manifest: dict[str, Any]) -> Iterator[st
                 if (amount := gap(*logs)) > LOG_LIMIT:
                     yield f"{where} differs by {amount:.2g} in a log probability"
     # No value of a random output can be compared, so only the files that were proved pass.
-    if None in trials[min(trials)]["limits"][name]:
+    if not trials or None in trials[min(trials)]["limits"][name]:
         for file, digest in manifest["formats"][name].items():
             if hashlib.sha256((HERE / file).read_bytes()).hexdigest() != digest:
-                yield f"{file} has changed, and its random outputs cannot be compared"
+                yield f"{file} has changed, and its outputs cannot be compared"
 
 
 def main(wanted: list[str]) -> int:
@@ -117,7 +117,8 @@ def main(wanted: list[str]) -> int:
         except Exception as error:  # a runtime's errors have no common type
             problem = f"it does not run: {error}"
         count = len(trials_of(name, manifest))
-        print(f"{name}: DIFFERS: {problem}" if problem else f"{name}: agrees on {count} inputs")
+        verdict = f"agrees on {count} inputs" if count else "unchanged; no inputs could be made up"
+        print(f"{name}: DIFFERS: {problem}" if problem else f"{name}: {verdict}")
         passed.append(not problem)
     return 0 if passed and all(passed) else 1
 

@@ -41,8 +41,9 @@ class Int8Choice:
 
     def __init__(self, model: Model, ctx: Any, limit: float) -> None:
         self._limit, self._is_real = limit, bool(model.data or model.arrays)
+        source = "your data" if self._is_real else "made-up values"
         self.trials = [
-            Trial("your data" if self._is_real else "made-up values", model.inputs(n))
+            Trial(source, model.inputs(n), is_private=self._is_real)
             for n in range(instrumented.DRAWS)
         ]
         self.trials += real_trials(model, Sizes(model.graph)) if model.data else []

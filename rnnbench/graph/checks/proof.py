@@ -132,7 +132,10 @@ class Proof:
         )
         sides = partial(_named, names, run), self._side(reference)
         self._compare(*sides, reference, [x for x in self.trials if not x.is_awkward], 1.0)
+        usual = self.records
         self._compare(*sides, reference, judged, limit)
+        if any(trial.is_private for trial in judged):
+            self.records += [_for_repeating(x, limit) for x in usual if not x.trial.is_private]
 
     def _drawn(self, training: bool) -> tuple[set[str], bool]:
         """The outputs that are random, and whether a sampler may be among the causes."""
@@ -272,6 +275,19 @@ def _record(
         for name, (gap, limit) in gaps.items()
     ]
     return Record(trial, list(wanted.values()), [each.gap for each in gaps.values()], limits)
+
+
+def _for_repeating(record: Record, limit: float) -> Record:
+    """A made-up trial of an approximation, to store in the place of the user's data.
+
+    It was compared at a limit of 100%. It may err more than `limit`, which real data had to meet.
+    """
+    limits = [
+        None if whole is None else max(limit * whole, 1.5 * gap)
+        for whole, gap in zip(record.limits, record.gaps)
+    ]
+    # As an awkward trial, it is left out of the error that is reported.
+    return record._replace(trial=record.trial._replace(is_awkward=True), limits=limits)
 
 
 def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:

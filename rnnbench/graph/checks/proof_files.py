@@ -38,7 +38,9 @@ class Summary(NamedTuple):
 def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes]:
     script = Path(__file__).with_name("check_script.py").read_bytes()
     page = _page(summary, records).encode(errors="replace")
-    return dict(zip(PROOF_FILES, (page, _archive(summary, records, folder), script)))
+    # These files go wherever the model goes.
+    made_up = {name: [x for x in each if not x.trial.is_private] for name, each in records.items()}
+    return dict(zip(PROOF_FILES, (page, _archive(summary, made_up, folder), script)))
 
 
 def _largest_error(records: Sequence[Record]) -> float:
@@ -67,7 +69,7 @@ def _archive(summary: Summary, records: Records, folder: str) -> bytes:
         for n, record in enumerate(each):
             by_key.setdefault(_key(record, each[:n], name), {})[name] = record
     # Each format's first trial is stored, however large.
-    firsts = [each[0] for each in records.values()]
+    firsts = [each[0] for each in records.values() if each]
     for by_format in sorted(
         by_key.values(), key=lambda x: not any(r is f for r in x.values() for f in firsts)
     ):
@@ -165,6 +167,7 @@ def _page(summary: Summary, records: Records) -> str:
         "## To check again",
         "",
         "`python check.py` compares the outputs with those stored in `check.npz`, and exits with "
-        "1 if they differ. It needs only NumPy and the format's runtime.",
+        "1 if they differ. It needs only NumPy and the format's runtime. The inputs in "
+        "`check.npz` are all made up: your own values are not stored.",
     ]
     return "\n".join(lines) + "\n"

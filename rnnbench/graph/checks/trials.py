@@ -28,6 +28,8 @@ class Trial(NamedTuple):
     name: str
     inputs: dict[str, Array]
     is_awkward: bool = False
+    is_private: bool = False
+    """Whether it holds any of the user's own values, which are never stored."""
 
     @property
     def shapes(self) -> Shapes:
@@ -52,9 +54,12 @@ def other_shapes(sizes: Sizes) -> Iterator[Shapes]:
 
 def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     """The example, other sizes, and awkward values."""
-    yield Trial(EXAMPLE, model.inputs())
+    yield Trial(EXAMPLE, model.inputs(), is_private=bool(model.arrays))
     values = _Values(model, model.graph)
     yield from values.trial("made-up values", values.usual)
+    if values.are_private:
+        anonymous = _Values(replace(model, arrays={}), model.graph)
+        yield from anonymous.trial("made-up values in every input", anonymous.usual)
     yield from real_trials(model, sizes)
     seen = [sizes.example]
     for shapes in other_shapes(sizes):
@@ -88,7 +93,9 @@ def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
             raise ModelError(f"the model does not take the shapes in --data: {shapes_text(shapes)}")
         graph = set_shapes(model.graph.copy(), shapes)
         check_values(graph, piece)
-        yield Trial("your data", replace(model, graph=graph, arrays=piece).inputs())
+        yield Trial(
+            "your data", replace(model, graph=graph, arrays=piece).inputs(), is_private=True
+        )
 
 
 class _Values:
@@ -104,6 +111,7 @@ class _Values:
         whole = {node.name for node in self._inputs if not node.dtype.startswith("float")}
         self._kept = positions | ((lengths | whole) - set(self._valid))
         """Inputs whose valid values are not known. They only ever get the example's."""
+        self.are_private = bool(self._kept & set(model.arrays))
         # For a length of 0, SequenceLast reads stray memory.
         self._shortest = int(any(node.op == "SequenceLast" for node in self._readers))
 
@@ -119,7 +127,7 @@ class _Values:
             array = special.get(node.name)
             found[node.name] = (self.usual(node) if array is None else array).astype(node.dtype)
         if self._lengths_are_valid(found):
-            yield Trial(name, found, is_awkward)
+            yield Trial(name, found, is_awkward, self.are_private)
 
     def _lengths_are_valid(self, given: dict[str, Array]) -> bool:
         # One at a time, since a length may itself be computed with an earlier one.

@@ -31,7 +31,9 @@ def choose_heads(graph: Graph, names: Sequence[str]) -> Graph:
         nodes = by_name.get(output[1] if output else name, [])
         if not nodes:
             nearest = difflib.get_close_matches(name, by_name, 1) or [graph.heads[0].node.name]
-            raise ModelError(f"--head {name} is not a node of the graph; try --head {nearest[0]}")
+            raise ModelError(
+                f"--head {name} is not a node of the graph; did you mean {nearest[0]}?"
+            )
         if nodes[1:]:
             raise ModelError(f"--head {name} names {len(nodes)} nodes; try one that is named once")
         heads.append(nodes[0].out(int(output[2] or 0) if output else 0))

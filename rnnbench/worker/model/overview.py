@@ -7,8 +7,9 @@ from typing import Any
 
 from rnnbench.graph.checks.kernel_options import ignored_options
 from rnnbench.graph.errors import ModelError
+from rnnbench.graph.memory import count_values
 from rnnbench.graph.mxnet_api import mx
-from rnnbench.graph.nodes import Graph, Node
+from rnnbench.graph.nodes import Node
 from rnnbench.graph.readers.loading import MissingShapes, load
 from rnnbench.graph.rewrite.fuse import fuse
 from rnnbench.graph.rewrite.parts import LOOP
@@ -37,15 +38,10 @@ def describe(spec: dict[str, Any]) -> dict[str, Any]:
         "size": {
             "nodes": len(graph.nodes()) + 15 * sum(part.steps for part in looped),
             "weights": sum(each.size for each in model.weights.values()),
-            "values": _values(graph),
+            "values": count_values(graph),
             "products": sum(map(_multiplications, graph.nodes())),
         },
     }
-
-
-def _values(graph: Graph) -> int:
-    nodes = (node for node in graph.nodes() if not node.is_weight)
-    return sum(math.prod(shape) for node in nodes for shape in node.shapes.values())
 
 
 def _multiplications(node: Node) -> int:

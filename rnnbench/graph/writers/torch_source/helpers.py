@@ -21,14 +21,20 @@ def keep_directions_apart(rnn):
     """In the original, each direction reads only its own outputs from the layer below.
 
     The weights on the other direction's outputs are zero, and this keeps them so in
-    training. A copy made by copy.deepcopy needs this call again.
+    training. It looks before every call, since a copy of a weight has lost its hook.
     """
-    for name, weight in rnn.named_parameters():
-        is_upper = name.startswith("weight_ih") and not name.startswith("weight_ih_l0")
-        if is_upper and weight.requires_grad:
-            mask = torch.zeros_like(weight)
-            mask.chunk(2, 1)[name.endswith("reverse")].fill_(1)
-            weight.register_hook(lambda grad, mask=mask: grad * mask.to(grad))
+
+    def mask_gradients(rnn, _):
+        for name, weight in rnn.named_parameters():
+            is_upper = name.startswith("weight_ih") and "_l0" not in name
+            is_masked = getattr(weight, "masked", None) == id(weight)
+            if is_upper and weight.requires_grad and not is_masked:
+                mask = torch.zeros_like(weight)
+                mask.chunk(2, 1)[name.endswith("reverse")].fill_(1)
+                weight.register_hook(lambda grad, mask=mask: grad * mask.to(grad))
+                weight.masked = id(weight)
+
+    rnn.register_forward_pre_hook(mask_gradients)
 
 
 def mask_padding(x, lengths, dim, value=0):
