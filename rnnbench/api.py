@@ -11,6 +11,7 @@ from rnnbench import conversion, units, values
 from rnnbench.conversion import Conversion, ConversionError
 from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import baseline_label
+from rnnbench.measure.launch import may_go_on
 from rnnbench.measure.state import ProgressCallback
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
@@ -171,10 +172,13 @@ def merge(*sources: Results | PathLike, output: PathLike) -> Results:
     """Join shards, or other runs with the same settings on like hardware, into a new run."""
     if not sources:
         raise UsageError("name at least one run")
-    merged = shards.merge([(str(each.folder), each._run) for each in map(_loaded, sources)])
+    loaded = list(map(_loaded, sources))
+    merged = shards.merge([(str(each.folder), each._run) for each in loaded])
+    for each in loaded:
+        merged.private |= store.load_private(each.folder)
     with store.claim(Path(values.path(output, "--output")), new=True) as folder:
         files.check_writable(WORKLOADS[merged.settings.workload], folder.path)
-        folder.save(merged)
+        folder.save(merged if may_go_on(merged) else replace(merged, private={}))
         results = Results(merged, folder.path)
         files.write_report(results._view, folder.path)
     return results

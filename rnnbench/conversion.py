@@ -10,7 +10,8 @@ from typing import Any
 from rnnbench import options
 from rnnbench.errors import UsageError
 from rnnbench.graph.writers import FORMATS
-from rnnbench.measure.environment import advice, probe
+from rnnbench.measure.environment import host, probe
+from rnnbench.measure.execution.pool import memory_floor
 from rnnbench.measure.options import MachineOptions
 from rnnbench.workloads.model import cases, handover
 from rnnbench.workloads.model.options import ConvertOptions
@@ -67,14 +68,16 @@ def convert(given: Mapping[str, Any]) -> Conversion:
         os.path.expanduser(what.output),
     )
     arguments = {"specs": cases.specs_for(what, found), "shown": shown, "ctx": "cpu", "seed": 0}
-    environment, installed = probe.describe(interpreters)
     frameworks = dict.fromkeys(["mxnet", *(FORMATS[name].framework for name in what.to)])
-    for name in (each for each in frameworks if each not in next(iter(installed.values()))):
-        where = next(iter(interpreters.values())) or "this environment"
-        raise UsageError(f"{name} is not installed in {where}; {advice.how_to_install(name)}")
+    environment, installed = probe.describe(interpreters, frameworks)
+    [(interpreter, present)] = installed.items()
+    if missing := [each for each in frameworks if each not in present]:
+        raise UsageError(probe.not_installed(environment, interpreter, missing))
 
     def save(formats: list[str], scratch: str) -> handover.Answer:
         asked = arguments | {"formats": formats, "folder": scratch, "max_error": what.max_error}
+        free = host.available_memory()
+        asked["free_bytes"] = free - memory_floor(free)
         question = probe.question("rnnbench.graph.saving", "save", asked)
         # A worker hides the `onnx` package unless it is started for it. It can load any other.
         framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"

@@ -19,13 +19,15 @@ def pytest_generate_tests(metafunc: Any) -> None:
 def test_core(rnnbench: Benchmarker, entry: SuiteEntry, mode: str) -> None:
     from rnnbench.errors import UsageError
 
+    options = {"names": entry.operator, "shape": entry.shape, "param": entry.params, "mode": mode}
     try:
-        results = rnnbench.op(entry.operator, shape=entry.shape, param=entry.params, mode=mode)
+        results = rnnbench.measure("ops", options)
     except UsageError as error:
         if entry.operator != "masked_softmax" or "is not known" not in str(error):
             raise
         pytest.skip("masked_softmax needs MXNet 2.0")
     record = results.record(variant="nd")
-    if record["status"] in ("unsupported", "not-run"):
+    # A case may be too large for this machine, and some operators have no gradient.
+    if record["status"] == "not-run" or record["reason"] == "it has no gradient":
         pytest.skip(record["reason"])
     assert record["status"] == "ok", record["reason"]

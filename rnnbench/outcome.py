@@ -52,10 +52,7 @@ class Results:
     @property
     def complete(self) -> bool:
         """Whether `resume` would find nothing left to measure or to save."""
-        run = self._run
-        if run.delivery and not run.delivered:
-            return False
-        return not any(x.latest.pending or x.is_cut_short for x in run.cases)
+        return self._run.is_complete
 
     @property
     def environment(self) -> dict[str, Any]:

@@ -15,21 +15,25 @@ _RUNS = "_rnnbench_runs"
 
 
 class Benchmarker:
-    """Each method takes the options of its function in the API, and returns the results."""
+    """Each method takes the options of its function in the API, and returns the results.
+
+    It fails the test if a row failed or mismatched, a gate tripped, or nothing was measured.
+    """
 
     def __init__(self, folders: Any, runs: list[Results]) -> None:
         self._folders, self._runs = folders, runs
 
     def rnn(self, **options: Any) -> Results:
-        return self._measure("rnn", options)
+        return _checked(self.measure("rnn", options))
 
     def op(self, name: str | None = None, **options: Any) -> Results:
-        return self._measure("ops", {"names": name, **options})
+        return _checked(self.measure("ops", {"names": name, **options}))
 
     def metric(self, name: str | None = None, **options: Any) -> Results:
-        return self._measure("metrics", {"names": name, **options})
+        return _checked(self.measure("metrics", {"names": name, **options}))
 
-    def _measure(self, workload: str, options: dict[str, Any]) -> Results:
+    def measure(self, workload: str, options: dict[str, Any]) -> Results:
+        """Without judging the results."""
         from rnnbench.runner import Request
 
         output = options.pop("output", None) or self._folders.mktemp("rnnbench")
@@ -37,6 +41,16 @@ class Benchmarker:
         results = Request.new(workload, options, output).execute(progress, charts=False)
         self._runs.append(results)
         return results
+
+
+def _checked(results: Results) -> Results:
+    from rnnbench.report.content import gate_text, summary
+
+    if not results.ok:
+        rows = summary.not_measured(results._view)
+        causes = [f"{case}, {variants}: {status}: {why}" for case, variants, status, why in rows]
+        pytest.fail("\n".join(causes + gate_text.paired_gate(results._view)), pytrace=False)
+    return results
 
 
 @pytest.fixture  # type: ignore[untyped-decorator]

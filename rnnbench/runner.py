@@ -17,7 +17,7 @@ from rnnbench.measure.planning.plan import Plan
 from rnnbench.measure.state import Progress, ProgressCallback
 from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report import files
-from rnnbench.results import store
+from rnnbench.results import privacy, store
 from rnnbench.results.model import Run
 from rnnbench.units import quoted
 from rnnbench.workloads.abilities import Profilable
@@ -53,7 +53,8 @@ class Request:
         given = options.given(given, workload.options, RunOptions)
         what: Any = options.parse(workload.options, given)
         how = options.parse(RunOptions, given)
-        words = options.command_words(given, workload.options, RunOptions)
+        spelled = given | {"env": how.env} if how.env else given
+        words = options.command_words(spelled, workload.options, RunOptions)
         folder = None if output is None else Path(values.path(output, "--output"))
         command = "tune" if how.tune else _command(workload, what)
         run = launch.new_run(workload, what, how, ["rnnbench", command, *words])
@@ -67,7 +68,9 @@ class Request:
             raise UsageError(f"--resume takes a run's folder, and {path} is a file")
 
         def stored() -> Run:
-            return launch.resumed_run(load_run(path), limits)
+            run = load_run(path)
+            run.private |= store.load_private(store.folder_of(path))
+            return launch.resumed_run(run, limits)
 
         # Once now, for its errors; and again under the lock, in case another run just ended.
         stored()
@@ -75,6 +78,8 @@ class Request:
 
     def preview(self, tell: ProgressCallback = _quiet) -> tuple[Run, list[Plan]]:
         run = self.run()
+        if not privacy.is_whole(run):
+            return run, []
         with (
             tempfile.TemporaryDirectory() as scratch,
             store.claim(Path(scratch), new=True) as folder,
@@ -99,8 +104,12 @@ class Request:
         files.check_writable(WORKLOADS[run.settings.workload], folder.path)
         results, engine = Results(run, folder.path), None
         try:
-            with launch.engine_for(run, folder, self.began, tell) as engine:
-                engine.measure()
+            # A finished run has given up its private values, and needs only its report again.
+            if privacy.is_whole(run):
+                with launch.engine_for(run, folder, self.began, tell) as engine:
+                    engine.measure()
+            if not launch.may_go_on(run):
+                folder.forget_private()
             (files.write_report if charts else files.write_tables)(results._view, folder.path)
         except (KeyboardInterrupt, UsageError) as stop:
             if engine is None:

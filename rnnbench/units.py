@@ -31,7 +31,7 @@ def parse_duration(value: str | float, option: str) -> float:
         parts = re.findall(_DURATION_PART, text)
         seconds = sum(float(amount) * _SECONDS[unit[0]] for amount, unit in parts)
     if seconds <= 0:
-        raise UsageError(f"{option} {quoted(value)} is not a time; try {option} 90s, 15m or none")
+        raise UsageError(f"{option} {quoted(value)} is not a time, as in {option} 90s, 15m or none")
     return seconds
 
 
@@ -40,7 +40,9 @@ def parse_latency(value: str, option: str) -> float:
     scales = {"us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0}
     found = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,6}) *(\S+)", str(value).strip().lower())
     if not found or found[2] not in scales or float(found[1]) * scales[found[2]] < 1e-6:
-        raise UsageError(f"{option} {quoted(value)} is not a time with its unit; try {option} 20ms")
+        raise UsageError(
+            f"{option} {quoted(value)} is not a time with its unit, as in {option} 20ms"
+        )
     return float(found[1]) * scales[found[2]]
 
 
@@ -48,14 +50,14 @@ def parse_percent(value: str, option: str) -> float:
     """A fraction from `10%`. The sign is required, since `0.5` could mean either."""
     found = re.fullmatch(r"\s*(\d{1,4}(?:\.\d{1,9})?)\s*%\s*", str(value))
     if not found:
-        raise UsageError(f"{option} {quoted(value)} is not a percentage; try {option} 10%")
+        raise UsageError(f"{option} {quoted(value)} is not a percentage, as in {option} 10%")
     return float(found[1]) / 100
 
 
 def parse_megabytes(value: str, option: str) -> float:
     found = re.fullmatch(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([mgt])i?b?\s*", str(value), re.I)
     if not found or not float(found[1]):
-        raise UsageError(f"{option} {quoted(value)} is not a size; try {option} 8GB")
+        raise UsageError(f"{option} {quoted(value)} is not a size, as in {option} 8GB")
     return float(found[1]) * 1024.0 ** "mgt".index(found[2].lower())
 
 

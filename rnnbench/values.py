@@ -78,9 +78,10 @@ def choice(value: str, option: str, allowed: Sequence[str]) -> str:
     for each in allowed:
         if each.lower() == str(value).strip().lower():
             return each
-    hints = [f"try {option} {near}" for near in closest(str(value), allowed)]
     if len(allowed) <= 12:
-        hints.append(f"the choices are {', '.join(allowed)}")
+        hints = [f"the choices are {', '.join(allowed)}"]
+    else:
+        hints = [f"did you mean {near}?" for near in closest(str(value), allowed)]
     raise UsageError("; ".join([f"{option} {quoted(value)} is not known", *hints]))
 
 
@@ -92,13 +93,11 @@ def closest(typed: str, allowed: Iterable[str]) -> list[str]:
 
 
 def dtypes(value: Words, option: str) -> list[str]:
-    """float16 is never suggested, since it is close to much and runs only on a GPU."""
     for word in words(value) or [""]:
         if word.lower() not in DTYPES:
-            wanted = "float64" if word.lower() == "double" or "64" in word else "float32"
             raise UsageError(
-                f"{option} {quoted(word)} is not supported; try {option} {wanted} (a CPU runs "
-                "float32 and float64, and a GPU float16 too)"
+                f"{option} {quoted(word)} is not supported; a CPU runs float32 and float64, and a "
+                "GPU float16 too"
             )
     return choices(value, option, DTYPES)
 
@@ -115,10 +114,7 @@ def modes(value: Words, option: str) -> tuple[str, ...]:
 def whole(value: int | str, option: str, low: int, high: int) -> int:
     if re.fullmatch(r"\s*[0-9]{1,18}\s*", str(value)) and low <= int(value) <= high:
         return int(value)
-    raise UsageError(
-        f"{option} {quoted(value)} is not a whole number from {low} to {high:,}; "
-        f"try {option} {low + 1}"
-    )
+    raise UsageError(f"{option} {quoted(value)} is not a whole number from {low} to {high:,}")
 
 
 def wholes(value: Numbers, option: str, high: int = MAX_DIMENSION) -> list[int]:
@@ -163,6 +159,6 @@ def axes(text: str, option: str, lengths: Sequence[int], form: str) -> list[list
         return [_doublings(part, option, MAX_DIMENSION) for part in parts]
     except UsageError:
         raise UsageError(
-            f"{option} {quoted(text)} needs sizes up to {MAX_DIMENSION:,} and ranges that rise; "
-            f"try {option} 1..128,25,512"
+            f"{option} {quoted(text)} needs sizes up to {MAX_DIMENSION:,} and ranges that rise, "
+            f"as in {option} 1..128,25,512"
         ) from None

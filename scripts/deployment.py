@@ -15,8 +15,8 @@ from pathlib import Path
 
 from harness import ours
 
-from rnnbench.measure.options import environment_variables
 from rnnbench.results import stats
+from rnnbench.results.variables import environment_variables
 from rnnbench.units import speedup_text
 
 USUAL_LOOP = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]

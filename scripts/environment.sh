@@ -35,7 +35,7 @@ install_for_all_tests() {
   # GluonTS's MXNet models need their own NumPy, so the pinned versions do not apply.
   constraints=/dev/null install_once "$root/.venv-gluonts" gluonts --no-compile \
     --editable "${root}[onnx]" 'gluonts[mxnet]==0.16.3' 'numpy==1.23.5; python_version<"3.12"' &
-  install_once "$venv" all --no-compile --editable "${root}[dev,torch,onnx]"
+  install_once "$venv" all --no-compile --editable "${root}[mxnet,dev,torch,onnx]"
   wait $! && wait "$mxnet2"
 }
 

@@ -53,8 +53,8 @@ def _resumed(workload: str, path: str, typed: dict[str, Any]) -> Request:
         name = flag_of(fixed[0], spec) if spec else f"--{fixed[0]}"
         name = spec.metavar if spec and spec.form == "argument" else name
         raise UsageError(
-            f"--resume keeps the run's own settings, so {name} cannot be given; "
-            f"try --resume {shlex.quote(path)} --budget 15m"
+            f"--resume keeps the run's own settings, so {name} cannot be given; it takes only "
+            "--budget, --timeout, --max-memory and --no-estimate"
         )
     return Request.to_resume(path, typed)
 
@@ -84,8 +84,9 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if stop:
         output.warn(["Interrupted." if isinstance(stop, Interrupted) else f"Stopped: {stop}."])
     output.print_view(results._view, format_name)
-    for line in summary.instructions(results._view) if format_name in ("csv", "json") else ():
-        output.tell(line, format_name)
+    if format_name in ("csv", "json"):
+        for line in summary.instructions(results._view, for_owner=True):
+            output.tell(line, format_name)
     if (results.folder / RESULTS).exists():
         output.tell(f"Saved in {results.folder}", format_name)
         if not results.complete:

@@ -98,16 +98,28 @@ def rnnbench(ctx: click.Context) -> None:
         click.echo(ctx.get_help())
 
 
+def _nearest_option(typed: str, names: list[str]) -> list[str]:
+    """The option that was probably meant. One that says the opposite is never offered."""
+    is_negative = typed.startswith("--no-")
+    alike = [x[2:] for x in names if x.startswith("--") and x.startswith("--no-") == is_negative]
+    word = typed.lstrip("-")
+    # Such as --cell-type for --cell.
+    within = [name for name in alike if word.startswith(f"{name}-")]
+    return [f"--{name}" for name in values.closest(word, alike) or within[:1]]
+
+
 def _usage_line(error: click.UsageError) -> str:
     command = error.ctx.command if error.ctx else run.run
     options = {name: each for each in command.params for name in each.opts if name[0] == "-"}
     message = error.format_message().rstrip(".")
-    if isinstance(error, click.NoSuchOption | click.BadOptionUsage):
-        nearest = values.closest(error.option_name, options)
-        if isinstance(error, click.NoSuchOption):
-            message = f"no option {error.option_name}"
-        if nearest:
-            return f"{message}; try {nearest[0]} {getattr(options[nearest[0]], 'example', '')}"
+    if isinstance(error, click.NoSuchOption):
+        message = f"no option {error.option_name}"
+        if nearest := _nearest_option(error.option_name, list(options)):
+            return f"{message}; did you mean {nearest[0]}?"
+    elif isinstance(error, click.BadOptionUsage):
+        example = getattr(options.get(error.option_name), "example", "")
+        if example:
+            return f"{message}, as in {error.option_name} {example}"
     return f"{message}; see `{error.ctx.command_path if error.ctx else 'rnnbench'} --help`"
 
 

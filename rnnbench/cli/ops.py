@@ -26,7 +26,7 @@ def ops(**values: Any) -> int:
     if not values.pop("list"):
         return benchmark("ops", values)
     typed = options.typed(values)
-    environment, _ = probe.describe(parse(MachineOptions, typed).interpreters)
+    environment, _ = probe.describe(parse(MachineOptions, typed).interpreters, ["mxnet"])
     records = operator_records(parse(OpsOptions, typed), partial(probe.ask_mxnet, environment))
     output.print_records(list(records[0]), records, values["format"])
     for kind, is_contrib in (("operators", False), ("contrib operators", True)):

@@ -9,8 +9,10 @@ import click
 import cloup
 
 from rnnbench import values
+from rnnbench.errors import UsageError
 from rnnbench.measure.options import RunOptions
 from rnnbench.options import Option, declared, flag_of
+from rnnbench.units import quoted
 from rnnbench.workloads.variant import Variant
 
 Command = Callable[..., Any]
@@ -39,6 +41,15 @@ class _Option(click.Option):
         self.example = example
 
 
+def _only_value(flag: str, given: Sequence[str]) -> str | None:
+    """click would keep the last of several values, and drop the others without a word."""
+    distinct = list(dict.fromkeys(given))
+    if len(distinct) > 1:
+        first, second = map(quoted, distinct[:2])
+        raise UsageError(f"{flag} takes one value, and was given both {first} and {second}")
+    return distinct[0] if distinct else None
+
+
 def option(
     flag: str,
     metavar: str,
@@ -46,9 +57,19 @@ def option(
     example: str = "",
     offers: Sequence[str] = (),
     name: str = "",
+    *,
+    repeatable: bool = False,
+    default: str | None = None,
+    check: Callable[[str], str] = str,
     **settings: Any,
 ) -> Decorator:
     """`example` is shown when the option is misused, and `offers` by shell completion."""
+
+    def one_value(_: click.Context, __: click.Parameter, given: Sequence[str]) -> str | None:
+        value = _only_value(flag, given)
+        return default if value is None else check(value)
+
+    settings |= {"multiple": True, "callback": None if repeatable else one_value}
     if metavar in ("DIR", "FILE", "[NAME=]PATH"):
         settings["type"] = click.Path(readable=False, allow_dash=True)
     elif offers:
@@ -82,7 +103,13 @@ def _parameter(name: str, spec: Option) -> Decorator:
         value = not spelled.startswith("--no-")
         return click.option(spelled, name, is_flag=True, flag_value=value, help=spec.help)
     return option(
-        spelled, spec.metavar, spec.help, spec.example, spec.offers, name, multiple=spec.repeatable
+        spelled,
+        spec.metavar,
+        spec.help,
+        spec.example,
+        spec.offers,
+        name,
+        repeatable=spec.repeatable,
     )
 
 
@@ -109,7 +136,7 @@ def format_option(formats: Sequence[str] = FORMATS) -> Decorator:
         f"What goes to stdout: {', '.join(formats)}.",
         offers=formats,
         default="table",
-        callback=lambda _, __, value: check(value),
+        check=check,
     )
 
 

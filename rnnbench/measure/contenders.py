@@ -5,7 +5,7 @@ import math
 
 from rnnbench import values
 from rnnbench.errors import UsageError
-from rnnbench.measure.environment import advice, host
+from rnnbench.measure.environment import host, probe
 from rnnbench.measure.environment.probe import Installed
 from rnnbench.measure.options import RunOptions
 from rnnbench.results.model import Contender, Environment
@@ -57,15 +57,23 @@ def choose_contenders(
     return contenders, notes
 
 
+def wanted_names(workload: Workload, options: RunOptions) -> list[str]:
+    known = [variant.name for variant in workload.variants]
+    asked = options.variants or workload.default_variants
+    return values.choices(asked, "--variants", [*known, "all"])
+
+
+def wanted_variants(workload: Workload, options: RunOptions) -> list[Variant]:
+    known, names = {each.name: each for each in workload.variants}, wanted_names(workload, options)
+    exact = [name for name, each in known.items() if not each.approximate or name in names]
+    return [known[name] for name in (exact if "all" in names else names)]
+
+
 def _available(
     workload: Workload, options: RunOptions, environment: Environment, installed: Installed
 ) -> tuple[list[tuple[str, Variant, str]], list[str]]:
     """The label, variant and interpreter of each wanted variant in each interpreter that has it."""
-    known = {variant.name: variant for variant in workload.variants}
-    asked = options.variants or workload.default_variants
-    names = values.choices(asked, "--variants", [*known, "all"])
-    exact = [name for name, each in known.items() if not each.approximate or name in names]
-    variants = [known[name] for name in (exact if "all" in names else names)]
+    names, variants = wanted_names(workload, options), wanted_variants(workload, options)
     available, notes = [], []
     for name, frameworks in installed.items():
         suffix = f"@{name}" if len(installed) > 1 else ""
@@ -76,9 +84,7 @@ def _available(
             else:
                 missing.setdefault(variant.framework, []).append(variant.name + suffix)
         for framework, labels in missing.items():
-            interpreter = environment.interpreters[name]
-            where = f"{interpreter.path or 'this environment'} (Python {interpreter.python})"
-            problem = f"{framework} is not installed in {where}; {advice.how_to_install(framework)}"
+            problem = probe.not_installed(environment, name, [framework])
             nowhere = not any(framework in each for each in installed.values())
             none_left = sum(map(len, missing.values())) == len(variants)
             if none_left or (nowhere and "all" not in names):

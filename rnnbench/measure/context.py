@@ -12,6 +12,7 @@ from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.planning.cost import CostModel
 from rnnbench.measure.verification.tensors import Snapshot, take_snapshots
 from rnnbench.measure.verification.verdicts import CheckResult
+from rnnbench.results import privacy
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
 from rnnbench.results.store import RunFolder
 from rnnbench.workloads.base import Spec, Workload
@@ -60,10 +61,11 @@ class Context:
 
     def record_faults(self, case: Case, into: Measurements, faults: dict[Contender, Fault]) -> None:
         for contender, fault in faults.items():
-            reason = fault.reason
+            reason = privacy.concealed(fault.reason, self.config.private)
             if fault.status != "unsupported":
                 name = f"{case.id}-{contender.label}"
-                log = fault.log + f"\n{fault.status}: {reason}\n".encode(errors="replace")
+                output = privacy.concealed(fault.log.decode(errors="replace"), self.config.private)
+                log = f"{output}\n{fault.status}: {reason}\n".encode(errors="replace")
                 reason += f" (log: {self.folder.keep('logs', name, '.log', log)})"
             into[contender].problem = fault.status
             into[contender].reason = reason.encode(errors="replace").decode()

@@ -12,7 +12,12 @@ from msgspec.structs import replace
 
 from rnnbench import __version__
 from rnnbench.errors import UsageError
-from rnnbench.measure.contenders import choose_baseline, choose_contenders
+from rnnbench.measure.contenders import (
+    choose_baseline,
+    choose_contenders,
+    wanted_names,
+    wanted_variants,
+)
 from rnnbench.measure.context import SHORTEST_DEFAULT_TIMEOUT_S, Context
 from rnnbench.measure.engine import Engine
 from rnnbench.measure.environment import host, probe
@@ -23,10 +28,10 @@ from rnnbench.measure.options import RunLimits, RunOptions
 from rnnbench.measure.planning.cost import CostModel
 from rnnbench.measure.stages import precision
 from rnnbench.measure.state import ProgressCallback, RunState
-from rnnbench.results import model, shards
+from rnnbench.results import model, privacy, shards
 from rnnbench.results.differences import environment_differences
 from rnnbench.results.settings import roles
-from rnnbench.results.store import RunFolder
+from rnnbench.results.store import PRIVATE, RunFolder
 from rnnbench.workloads.abilities import Delivering, Profilable
 from rnnbench.workloads.base import Surroundings, Workload
 from rnnbench.workloads.registry import WORKLOADS
@@ -42,7 +47,10 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     if how.under_load and not how.latency_limit:
         raise UsageError("--under-load needs a limit; try --latency-limit 20ms --under-load")
     tuning, how = _tuning(how) if how.tune else (None, how)
-    environment, installed = probe.describe(how.interpreters)
+    frameworks = [each.framework for each in wanted_variants(workload, how)]
+    if "all" in wanted_names(workload, how):
+        frameworks = ["mxnet"]  # `all` takes whichever others it finds
+    environment, installed = probe.describe(how.interpreters, [*frameworks, *workload.needs])
     contenders, notes = choose_contenders(workload, how, environment, installed)
     variants = [each.variant for each in contenders]
     surroundings = Surroundings(
@@ -87,6 +95,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         notes=listed.notes + notes,
         cases=[_unmeasured(case, contenders) for case in cases],
     )
+    privacy.make_shareable(run)
     run.aim = _default_aim(run, how)
     if how.strict and not run.gate:
         raise UsageError("--strict needs a margin; try --fail-slower 5% --strict")
@@ -131,8 +140,24 @@ def _second_attempt(result: model.CaseResult) -> model.CaseResult:
     return model.CaseResult(result.case, measurements, chosen=result.chosen)
 
 
+def may_go_on(run: model.Run) -> bool:
+    """Whether resuming, perhaps under raised limits, could measure or save anything more."""
+    problems = {each.problem for result in run.cases for each in result.measurements}
+    if not run.is_complete or problems & {"timeout", "out-of-memory", "not-run"}:
+        return True
+    # The budget may have ended before every row got its p99.
+    return bool(run.latency_limit_s)
+
+
 def resumed_run(stored: model.Run, limits: RunLimits) -> model.Run:
     """The run under its new limits, with a second attempt at each case that hit a raised one."""
+    if not privacy.is_whole(stored):
+        if may_go_on(stored):
+            raise UsageError(
+                f"cannot resume: the run's paths and values are in {PRIVATE}, which its folder "
+                "lacks; resume it where it was measured, or start a new run"
+            )
+        return stored
     if isinstance(workload := WORKLOADS[stored.settings.workload], Delivering):
         workload.before_resuming(stored)
     lifted: list[str] = []
@@ -173,9 +198,10 @@ def engine_for(
     """Loads the frameworks first, so that a wrong environment stops the run before it is stored."""
     workload, stored = WORKLOADS[run.settings.workload], run.environment
     resumed = any(each.frameworks for each in stored.interpreters.values())
-    paths = {name: each.path for name, each in stored.interpreters.items()}
-    here, clock = probe.describe(paths)[0] if resumed else stored, Clock()
-    config = WorkerConfig(run.settings, here, run.contenders, workload.variants, workload.reference)
+    here, clock = probe.describe_again(stored, run.private) if resumed else stored, Clock()
+    config = WorkerConfig(
+        run.settings, here, run.contenders, workload.variants, workload.reference, run.private
+    )
     timing, tracing = WorkerPool(config, clock), WorkerPool(config, clock, tracing=True)
     with contextlib.ExitStack() as stack:
         stack.enter_context(clock.watching())

@@ -14,6 +14,7 @@ from typing import Any
 from rnnbench import units, values
 from rnnbench.errors import UsageError
 from rnnbench.options import option, switch
+from rnnbench.results.variables import shell_words
 from rnnbench.units import quoted
 from rnnbench.workloads.shared_options import max_error_option
 
@@ -31,7 +32,7 @@ def _limit(value: str | float, flag: str) -> float:
 def _ctx(text: str, flag: str) -> str:
     found = re.fullmatch(r"(cpu|gpu)(?::([0-9]{1,3})|\(([0-9]{1,3})\))?", str(text).strip().lower())
     if not found:
-        raise UsageError(f"{flag} {quoted(text)} is not a context; try --ctx cpu or --ctx gpu:0")
+        raise UsageError(f"{flag} {quoted(text)} is not a context: cpu, cpu:N, gpu or gpu:N")
     index = int(found[2] or found[3] or 0)
     return f"{found[1]}:{index}" if index else found[1]
 
@@ -39,7 +40,7 @@ def _ctx(text: str, flag: str) -> str:
 def _shard(text: str, flag: str) -> tuple[int, int]:
     found = re.fullmatch(r"\s*([0-9]{1,5})\s*/\s*([0-9]{1,5})\s*", str(text))
     if not found or not 1 <= int(found[1]) <= int(found[2]) <= values.MAX_SHARDS:
-        raise UsageError(f"{flag} {quoted(text)} is not K/N with K from 1 to N; try --shard 1/4")
+        raise UsageError(f"{flag} {quoted(text)} is not K/N with K from 1 to N, as in --shard 1/4")
     return int(found[1]), int(found[2])
 
 
@@ -49,7 +50,7 @@ def _precision(value: str, flag: str) -> float:
         return 0.0
     precision = units.parse_percent(value, flag)
     if not 0 < precision < 1:
-        raise UsageError(f"{flag} must be between 0% and 100%; try {flag} 2%")
+        raise UsageError(f"{flag} must be between 0% and 100%")
     return precision
 
 
@@ -59,17 +60,12 @@ def _text(value: object, flag: str) -> str:
 
 def _label(value: object, flag: str) -> str:
     if not isinstance(value, str | int) or not str(value).isprintable():
-        raise UsageError(f"{flag} {quoted(value)} is not one line of text; try {flag} nightly")
+        raise UsageError(f"{flag} {quoted(value)} is not one line of text")
     return str(value).strip()
 
 
 def _names(value: values.Words, flag: str) -> list[str]:
     return values.words(value) or [""]
-
-
-def environment_variables(setting: str) -> dict[str, str]:
-    """From the shell words of one `--env`."""
-    return {name: value for name, _, value in (x.partition("=") for x in shlex.split(setting))}
 
 
 def _environments(value: Any, flag: str) -> list[str]:
@@ -87,13 +83,13 @@ def _environment(value: Any, flag: str) -> str:
     variables = {pair[1]: pair[2] for pair in pairs if pair and pair[2].isprintable()}
     if not variables or len(variables) < len(words):
         raise UsageError(
-            f"{flag} {quoted(value)} is not NAME=VALUE, once for each name; "
-            f"try {flag} 'MXNET_USE_OPERATOR_TUNING=0 OMP_PROC_BIND=true'"
+            f"{flag} {quoted(value)} is not NAME=VALUE, once for each name, "
+            f"as in {flag} 'MXNET_USE_OPERATOR_TUNING=0 OMP_PROC_BIND=true'"
         )
     for name in filter(SET_PER_WORKER.fullmatch, variables):
-        instead = "try --threads 1,2" if "THREADS" in name else "`explain` reads oneDNN's trace"
+        instead = "use --threads" if "THREADS" in name else "`explain` reads oneDNN's trace"
         raise UsageError(f"{flag} cannot set {name}, which rnnbench sets itself; {instead}")
-    return " ".join(f"{name}={shlex.quote(text)}" for name, text in variables.items())
+    return shell_words(variables)
 
 
 def _interpreters(given: Any, flag: str) -> dict[str, str]:
@@ -124,7 +120,10 @@ def _executable(text: str) -> str:
 
 
 def _name_for(path: str, taken: Mapping[str, object]) -> str:
-    name = re.sub(r"[^\w.-]", "", Path(path).parent.parent.name).lstrip(".") or "python"
+    environment = Path(path).parent.parent
+    # The home folder is named after its user, and labels go into charts.
+    folder = "" if environment == Path.home() else environment.name
+    name = re.sub(r"[^\w.-]", "", folder).lstrip(".") or "python"
     return name if name not in taken else f"{name}-{len(taken) + 1}"
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from rnnbench.results.model import Environment, Run
 from rnnbench.results.settings import AXES
+from rnnbench.results.variables import is_credential
 
 _ALWAYS_RECORDED = re.compile(
     r"(MXNET|OMP|GOMP|KMP|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|MALLOC)_|LD_PRELOAD"
@@ -59,7 +60,11 @@ def environment_differences(old: Environment, new: Environment) -> list[str]:
     before, after = (
         _facts(each)
         | {k: v for k, v in _optional_facts(each).items() if k in known}
-        | {k: v for k, v in each.variables.items() if complete or _ALWAYS_RECORDED.match(k)}
+        | {
+            name: value
+            for name, value in each.variables.items()
+            if (complete or _ALWAYS_RECORDED.match(name)) and not is_credential(name)
+        }
         for each in (old, new)
     )
     found = _differences(before, after)

@@ -218,6 +218,8 @@ class Interpreter(Struct):
     """None for the one that runs rnnbench."""
     python: str
     frameworks: dict[str, Framework] = {}
+    is_own: bool = False
+    """Whether rnnbench's own environment stands in, since the one that runs it has no MXNet."""
 
 
 class Host(Struct):
@@ -236,7 +238,7 @@ class Environment(Struct):
     host: Host
     interpreters: dict[str, Interpreter]
     variables: dict[str, str] = {}
-    """The user's environment variables that steer a framework."""
+    """The user's environment variables that may steer a framework. Most values are hidden."""
     rnnbench: str = ""
     """The version that measured. Where it is empty, fewer kinds of variable were recorded."""
 
@@ -312,6 +314,8 @@ class Run(Struct, kw_only=True):
     """Whether part of the budget goes to estimating the cases that it cannot cover."""
     families: dict[str, Family] = {}
     cases: list[CaseResult] = field(default_factory=list)
+    private: dict[str, str] = {}
+    """The real values behind the placeholders of `privacy.py`. `results.json` never holds them."""
 
     def __post_init__(self) -> None:
         attempts = [each for result in self.cases for each in (result, result.latest)]
@@ -337,3 +341,9 @@ class Run(Struct, kw_only=True):
     @property
     def thread_counts(self) -> list[int]:
         return list(dict.fromkeys(each.threads for each in self.contenders))
+
+    @property
+    def is_complete(self) -> bool:
+        if self.delivery and not self.delivered:
+            return False
+        return not any(each.latest.pending or each.is_cut_short for each in self.cases)

@@ -68,6 +68,7 @@ def merge(runs: Sequence[tuple[str, Run]]) -> Run:
         command=_without_shard(first.command),
         shard=None,
         delivery={},
+        private={key: real for _, run in runs for key, real in run.private.items()},
         # The fullest record, so that a later merge or resume is checked against all that is known.
         environment=max((run.environment for _, run in runs), key=lambda x: bool(x.rnnbench)),
         peaks=list({(x.threads, x.dtype): x for _, run in runs[::-1] for x in run.peaks}.values()),

@@ -13,13 +13,14 @@ from pathlib import Path
 import msgspec
 
 from rnnbench.errors import UsageError
-from rnnbench.results import block
+from rnnbench.results import block, privacy
 from rnnbench.results.model import FORMAT_VERSION, Run
 from rnnbench.text import decode
 
 RESULTS = "results.json"
 DEFAULT_PARENT = Path("rnnbench-results")
 MAX_RESULTS_BYTES = 2 * 2**30
+PRIVATE = ".resume.json"
 _LOCK = ".lock"
 _TEMPORARY = ".rnnbench-temporary-"
 
@@ -61,9 +62,20 @@ def parse(content: bytes, source: str) -> Run:
                 f"{source} has results format {version}, and this rnnbench reads up to "
                 f"{FORMAT_VERSION}; upgrade rnnbench"
             )
-        return msgspec.json.decode(text, type=Run, dec_hook=block.from_json)
+        run = msgspec.json.decode(text, type=Run, dec_hook=block.from_json)
+        # Runs of 0.3.0 and earlier hold their private values openly.
+        privacy.make_shareable(run)
+        return run
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
+
+
+def load_private(folder: Path) -> dict[str, str]:
+    """What the run there needs in order to go on. Empty if it is gone, as in a shared copy."""
+    try:
+        return msgspec.json.decode((folder / PRIVATE).read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.MsgspecError):
+        return {}
 
 
 @contextlib.contextmanager
@@ -75,12 +87,13 @@ def writing(path: Path) -> Iterator[None]:
         raise UsageError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes, permissions: int = 0o666) -> None:
     """Replace `path` in one move, so that a kill or a full disk leaves the old content."""
     partial = path.with_name(_TEMPORARY + uuid.uuid4().hex)
     with writing(path):
         try:
-            with partial.open("xb") as file:
+            created = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions)
+            with open(created, "wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -105,9 +118,18 @@ class RunFolder:
     def __init__(self, path: Path, scratch: Path | None = None) -> None:
         self.path = path
         self.scratch = scratch or path / _TEMPORARY
+        self._private: dict[str, str] = {}
 
     def save(self, run: Run) -> None:
-        write_file(self.path / RESULTS, msgspec.json.encode(run, enc_hook=block.to_json))
+        if run.private and run.private != self._private:
+            write_file(self.path / PRIVATE, msgspec.json.encode(run.private), 0o600)
+            self._private = dict(run.private)
+        shared = msgspec.structs.replace(run, private={})
+        write_file(self.path / RESULTS, msgspec.json.encode(shared, enc_hook=block.to_json))
+
+    def forget_private(self) -> None:
+        with writing(self.path / PRIVATE):
+            (self.path / PRIVATE).unlink(missing_ok=True)
 
     def keep(self, subfolder: str, name: str, suffix: str, content: bytes) -> str:
         """Store a worker's output under a free name, and give its path within the folder."""

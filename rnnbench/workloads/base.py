@@ -121,6 +121,8 @@ class Workload(ABC):
     """Whether each case's first pass gets workers of its own, for an unspoilt peak memory."""
     needs_ctx = True
     """Whether a missing `--ctx` stops the run, rather than making some cases unsupported."""
+    needs: tuple[str, ...] = ()
+    """Frameworks that it needs whatever the variants, such as to make its cases."""
     is_deployed = False
     """Whether its cases are networks, for which a latency limit makes sense."""
     sampling_s = 0.5

@@ -38,5 +38,5 @@ def max_error_option() -> Any:
 
 def _max_error(value: str, flag: str) -> float:
     if not 0 < (share := parse_percent(value, flag)) < 1:
-        raise UsageError(f"{flag} must be between 0% and 100%; try {flag} 2%")
+        raise UsageError(f"{flag} must be between 0% and 100%")
     return share

@@ -148,17 +148,23 @@ def test_shards_from_a_file_on_standard_input_merge_into_the_whole():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("--shape 64,50", "try --shape 64,50,500"),
-        ("--shap 1,2,3", "no option --shap; try --shape 64,50,500"),
-        ("--shape", "try --shape 64,50,500"),
+        ("--shape 64,50", "as in --shape 64,50,500"),
+        ("--shap 1,2,3", "no option --shap; did you mean --shape?"),
+        ("--shape", "as in --shape 64,50,500"),
         ("--cell lstm", "say what to measure"),
-        ("--shape 1,2,3 --cell lsmt", "try --cell lstm"),
-        ("--shape 1,2,3 --layers 0", "try --layers 2"),
-        ("--shape 1,2,3 --dropout nan", "try --dropout 0.5"),
-        ("--shape 1,2,3 --threads two", "try --threads 2"),
-        ("--shape 1,2,3 --budget soon", "try --budget 90s"),
+        ("--shape 1,2,3 --cell lsmt", "the choices are lstm, gru"),
+        ("--shape 1,2,3 --layers 0", "a whole number from 1 to 1,000"),
+        ("--shape 1,2,3 --dropout nan", "from 0.001 to below 1"),
+        ("--shape 1,2,3 --threads two", "a whole number from 1"),
+        ("--shape 1,2,3 --budget soon", "as in --budget 90s"),
         ("--shape 1,2,3 --baseline packed", "--baseline 'packed' is not known"),
-        ("--shape 1,2,3 --shard 3/2", "try --shard 1/4"),
+        ("--shape 1,2,3 --shard 3/2", "as in --shard 1/4"),
+        ("--shape 1,2,3 --seed 1 --seed 1 --seed=2", "--seed takes one value, and was given both"),
+        ("compare a b --drift 1% --drift 2%", "--drift takes one value"),
+        ("--shape 1,2,3 --layout-order NTC", "did you mean --layout?\n"),
+        ("--shape 1,2,3 --no-bidirectional", "no option --no-bidirectional; see"),
+        ("--shape 1,2,3 --verify", "no option --verify; see"),
+        ("--shape 1,2,3 --unroll", "no option --unroll; see"),
         ("--shape 1,2,3 --python /bin/false", "does not run as Python"),
         ("--shape 1,2,3 --format xml", "the choices are table, csv"),
         ("--shape 1,2,3 --ctx 'gpu(0)'", "mxnet 1.9.1 has no CUDA"),
@@ -173,6 +179,14 @@ def test_a_wrong_option_gets_one_line_before_anything_runs(arguments, words):
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert words in done.stderr
     assert not list(Path().glob("*/*"))
+
+
+def test_each_depth_is_a_case_unless_the_list_fixes_it():
+    Path("deep.csv").write_text("batch,steps,hidden,layers\n2,2,2,7\n")
+    options = "--shape 1,1,1 --shapes deep.csv --mode inference --layers 3 --layers 1,2"
+    plan = json.loads(cli(f"{options} --dry-run --format json", REAL).stdout)
+    depths = sorted(each["case_id"].partition("-h")[2] for each in plan)
+    assert depths == ["1", "1-2layers", "1-3layers", "2-7layers"]
 
 
 def test_no_arguments_prints_short_help_with_examples():

@@ -94,11 +94,7 @@ def test_a_wrong_env_is_refused(text):
 def test_an_env_reaches_its_workers_alone_and_is_verified_against_the_others():
     shape = "--shape 2,3,13 --mode training --variants sound --output out --fail-slower 50%"
     done = cli(f"{shape} --env PLANTED=wide-gradient --env PLANTED=slow")
-    assert [(x["env"], x["status"]) for x in csv_rows()] == [
-        ("", "ok"),
-        ("PLANTED=wide-gradient", "mismatch"),
-        ("PLANTED=slow", "ok"),
-    ]
+    assert [x["status"] for x in csv_rows()] == ["ok", "mismatch", "ok"]
     assert done.returncode == 1
     assert done.stdout.splitlines()[-1].startswith("Gate failed: 2 rows")
 
@@ -130,7 +126,7 @@ def test_what_steers_speed_is_recorded_and_secrets_are_not(monkeypatch):
         "GLIBC_TUNABLES",
     ]
     monkeypatch.setattr(os, "environ", dict.fromkeys([*steering, "NVIDIA_API_KEY", "HOME"], "1"))
-    assert list(host.steering_variables()) == sorted(steering)
+    assert host.steering_variables() == dict.fromkeys(steering, "1") | {"NVIDIA_API_KEY": "hidden"}
 
 
 def test_on_macos_threads_are_said_not_to_reach_mxnet():

@@ -164,7 +164,7 @@ def test_a_hint_is_close_or_absent(typed, hint):
 
 
 def test_a_hint_names_only_what_would_work():
-    with pytest.raises(rnnbench.UsageError, match="try --dtype float32"):
+    with pytest.raises(rnnbench.UsageError, match="a CPU runs float32 and float64"):
         rnnbench.run(shape="1,1,1", dtype="bfloat16")
     with pytest.raises(rnnbench.UsageError, match="not known; see `rnnbench ops --list`"):
         rnnbench.run_ops(names="flash_attention")

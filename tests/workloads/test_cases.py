@@ -55,7 +55,7 @@ def test_spellings_of_one_shape(shape):
     "shape", ["16,25,1,024", "0,1,1", "1,,2,3", "8..2,1,1", "1.5,2,3", "1,2,99999999999"]
 )
 def test_unclear_shapes_are_refused(shape):
-    with pytest.raises(UsageError, match="try --shape"):
+    with pytest.raises(UsageError, match="as in --shape"):
         cases(shape=shape)
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import zipfile
 from pathlib import Path
 
 import graphs
@@ -13,6 +14,7 @@ from graphs import Cell, S, mx, steps_of
 from running import cli, finish, plant, start, wait_until
 
 import rnnbench
+from rnnbench.measure.environment import host
 
 ODD = 'in/put "1"=é\n'
 PROOF = ["check.md", "check.npz", "check.py"]
@@ -119,12 +121,45 @@ def test_a_live_block_is_converted_and_checked_on_real_data():
     np.savez("real", data=np.random.RandomState(0).randn(5, 7, 3))
     done = rnnbench.convert(net, (5, 2, 3), data="real.npz", output="out")
     assert "your data" in str(done) and Path("out/model.onnx").absolute() in done.files
-    # Seven samples make three calls at the example's batch.
-    assert str(np.load("out/check.npz")["manifest"]).count("your data") == 3
     x = mx.nd.random.normal(shape=(9, 4, 3))
     np.testing.assert_allclose(
         session().run(None, {"data": x.asnumpy()})[0], net(x).asnumpy(), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("to", ["onnx", "onnx-int8"])
+def test_no_value_of_the_users_is_stored_and_the_proof_still_repeats(to):
+    """The positions are of a kind whose valid values only the user's example shows."""
+    rows = S.gather_nd(S.var("table", shape=(50, 4)), S.var("places", dtype="int32"))
+    graphs.save(S.FullyConnected(rows * S.var("x"), num_hidden=3), "net", places=(1, 6), x=(6, 4))
+    draw = np.random.RandomState(1)
+    example = {"places": draw.permutation(50)[None, :6], "x": draw.randn(6, 4).astype("float32")}
+    real = {"places": draw.randint(10, 50, (1, 18)), "x": draw.randn(18, 4).astype("float32")}
+    np.savez("real", **real)
+    assert "your data" in str(
+        rnnbench.convert("net", example, data="real.npz", to=to, output="out")
+    )
+    stored = [x for name, x in np.load("out/check.npz").items() if "input" in name]
+    assert stored and not any(x.any() for x in stored if x.dtype.kind == "i")
+    assert not any(np.isin(x, [*example["x"], *real["x"]]).any() for x in stored)
+    assert "agrees on" in check().stdout
+
+
+def test_data_past_the_limit_is_refused_before_it_is_inflated():
+    graphs.save(tagger(), "net", data=(3, 2, 4))
+    with zipfile.ZipFile("real.npz", "w") as archive:
+        archive.writestr("data.npy", "")
+        archive.getinfo("data.npy").file_size = 3 * 2**30
+    with pytest.raises(rnnbench.UsageError, match=r"holds 3(\.0+)? GB, and the limit is 512 MB"):
+        rnnbench.convert("net", {"data": (3, 2, 4)}, data="real.npz", output="out")
+
+
+def test_a_model_that_would_not_fit_is_refused_before_it_is_built(monkeypatch):
+    monkeypatch.setattr(host, "available_memory", lambda: 2**28)
+    graphs.save(tagger(), "net", data=(3, 2, 4))
+    with pytest.raises(rnnbench.UsageError, match=r"needs about .* GB of memory, and 0\.2 GB"):
+        rnnbench.convert("net", {"data": (3, 10**6, 4)}, output="out")
+    assert not Path("out").exists()
 
 
 @pytest.mark.parametrize(

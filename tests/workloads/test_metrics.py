@@ -62,12 +62,16 @@ def test_the_fixture_benchmarks_prints_and_saves(pytester):
 
         def test_accuracy(rnnbench):
             assert rnnbench.metric(names="acc", batch=4, classes=4, runs=2).ok
+
+        def test_nothing_is_measured(rnnbench):
+            rnnbench.op("linalg_inverse", shape=(3, 4), mode="inference", runs=2)
         """
     )
     outcome = pytester.runpytest_subprocess("--rnnbench-save", "saved")
-    outcome.assert_outcomes(passed=3)
+    outcome.assert_outcomes(passed=3, failed=1)
+    outcome.stdout.fnmatch_lines(["linalg_inverse inference 3x4, nd: unsupported: *square matrix*"])
     outcome.stdout.fnmatch_lines(["*= rnnbench =*", "relu inference 4x4", "Saved in *saved/1-ops"])
-    assert len(rnnbench.compare("saved", "saved").changes) == 3
+    assert len(rnnbench.compare("saved", "saved").changes) == 4
 
 
 def test_the_plugin_loads_nothing_where_it_is_not_used(pytester):

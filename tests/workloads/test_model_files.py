@@ -250,7 +250,7 @@ def cut(name):
         (lambda: None, {"inputs": ["data=3,2,9"]}, "do not fit the graph and its weights"),
         (lambda: None, {"inputs": ["date=3,2,4"]}, "no input named date; its inputs are data"),
         (lambda: None, {"inputs": ["3,2,4"]}, "is not NAME=D"),
-        (lambda: None, {"head": "score"}, "try --head scores"),
+        (lambda: None, {"head": "score"}, "did you mean scores"),
         (lambda: None, {"model": "nothing"}, "no model at nothing"),
         (lambda: np.save("x.npy", [{}]), {"inputs": ["data=x.npy"]}, "not a whole .npy file"),
         (lambda: np.save("x.npy", [np.nan]), {"inputs": ["data=x.npy"]}, "not finite"),

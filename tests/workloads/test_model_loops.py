@@ -58,6 +58,13 @@ def test_a_fused_block_is_right_whatever_it_is_asked(net, training):
     assert_right(net, fused)
     fused.hybridize(static_alloc=True, static_shape=True)
     assert_right(net, fused)
+    parent = mx.gluon.nn.HybridSequential()
+    parent.add(fused)
+    parent.hybridize(static_alloc=True)
+    assert_right(net, parent)
+    parent.hybridize(static_alloc=True, static_shape=True)
+    with pytest.raises(ValueError, match="hybridize its parent without that"):
+        parent(mx.nd.ones(SHAPE))
 
 
 def test_the_printed_lines_load_a_right_model(net):
@@ -82,5 +89,5 @@ def test_a_benchmark_verifies_and_does_not_advise_static_shapes(net):
     results = rnnbench.run_model(net, SHAPE, variants="original", runs=2, latency_limit="10s")
     record = results.record(variant="original")
     assert record["status"] == "ok" and "without static_shape" in record["notes"]
-    advised = "\n".join(settings_to_paste(results._view))
+    advised = "\n".join(settings_to_paste(results._view, for_owner=True))
     assert "net.hybridize(static_alloc=True)" in advised and "static_shape=True" not in advised

@@ -228,7 +228,7 @@ def test_selection(catalog, options, names):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"names": "Convolutoin"}, "try ops Convolution"),
+        ({"names": "Convolutoin"}, "did you mean Convolution"),
         ({"names": "relu", "param": "kernel=(3,3)"}, "no selected operator takes 'kernel'"),
     ],
 )

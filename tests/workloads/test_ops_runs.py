@@ -85,3 +85,19 @@ def test_users_own_inputs_are_timed_and_nan_is_never_timed_in_silence():
     results = rnnbench.run_ops(names="log", inputs=inputs, mode="inference", runs=2)
     assert [record["status"] for record in results.records()] == ["ok", "ok", "mismatch"]
     assert "not finite" in results.records()[2]["reason"]
+
+
+BROKEN_DOT = ("worker.ops.nd", "(module, self.operator.name)", "(module, 'dot'), bogus=1")
+
+
+@pytest.mark.parametrize("inputs", ["--shape 5,5", "--shape 2,3,3", "--param transpose_b=True"])
+def test_an_error_of_the_build_is_a_failure_on_any_inputs(inputs):
+    done = cli(f"ops dot {inputs} --mode inference --runs 1 --output out", **plant(*BROKEN_DOT))
+    assert (done.returncode, [x["status"] for x in csv_rows()]) == (1, ["failed"])
+
+
+def test_axes_that_only_the_kernel_refuses_are_unsupported():
+    results = rnnbench.run_ops(
+        names=["InstanceNorm", "relu"], shape="4,6", mode="inference", runs=1
+    )
+    assert (results.ok, results.record(name="InstanceNorm")["status"]) == (True, "unsupported")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import psutil
 
-from rnnbench.measure.environment import advice, host, probe
+from rnnbench.measure.environment import advice, host, own_mxnet, probe
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.options import MachineOptions
 from rnnbench.results.model import Environment
@@ -23,20 +23,22 @@ class Check(NamedTuple):
 
 
 def examine(options: MachineOptions) -> Iterator[Check]:
-    environment, installed = probe.describe(options.interpreters)
+    environment, installed = probe.describe(options.interpreters, ["mxnet"])
     busy = psutil.cpu_percent(interval=0.5) / 100 * environment.host.logical_cores
     for name, interpreter in environment.interpreters.items():
-        where = f"{interpreter.python} at {interpreter.path or sys.executable}"
-        yield Check("Python", "ok", where)
-        packages = probe.ask(environment, name, "ask", probe.question(".packages", "versions", {}))
-        yield from package_checks({} if isinstance(packages, Fault) else packages)
+        path = own_mxnet.python() if interpreter.is_own else interpreter.path or sys.executable
+        yield Check("Python", "ok", f"{interpreter.python} at {path}")
+        packages = probe.package_versions(environment, name)
+        yield from package_checks(packages)
         if "mxnet" in installed[name]:
             yield from _mxnet_checks(probe.ask(environment, name, "load", {"framework": "mxnet"}))
         else:
-            yield Check("MXNet", "problem", f"not installed; {advice.how_to_install('mxnet')}")
+            yield Check("MXNet", "problem", probe.not_installed(environment, name, ["mxnet"]))
         for framework in (each for each in FRAMEWORKS if each not in ("mxnet", "numpy")):
-            absent = f"not installed; for its variants, {advice.how_to_install(framework)}"
-            yield Check(framework, "ok", "installed" if framework in installed[name] else absent)
+            if framework in installed[name]:
+                yield Check(framework, "ok", "installed")
+            else:
+                yield Check(framework, "ok", probe.not_installed(environment, name, [framework]))
     yield from machine_checks(environment, busy)
 
 
@@ -46,7 +48,7 @@ def package_checks(packages: dict[str, str]) -> Iterator[Check]:
         yield Check("NumPy", "ok", numpy)
     else:
         found = f"{numpy} is too new for MXNet" if numpy else "not installed"
-        yield Check("NumPy", "problem", f"{found}; {advice.how_to_install('numpy')}")
+        yield Check("NumPy", "problem", f"{found}; {advice.how_to_install(['numpy'])}")
     wheels = sorted(name for name in packages if name.startswith("mxnet"))
     if len(wheels) > 1:
         yield Check(
@@ -65,7 +67,7 @@ def _mxnet_checks(loaded: Any) -> Iterator[Check]:
     if version.startswith(("1.9.", "2.")):
         yield Check("MXNet", "ok", f"{version}, and its libraries load")
     else:
-        yield Check("MXNet", "warning", f"{version} is untested; {advice.how_to_install('mxnet')}")
+        yield Check("MXNet", "warning", f"{version} is untested; the tested release is 1.9.1")
     switches = ("MXNET_USE_MKLDNN_RNN", "MXNET_USE_ONEDNN_RNN", "MXNET_MKLDNN_ENABLED")
     if off := [name for name in switches if os.environ.get(name) == "0"]:
         yield Check("oneDNN", "warning", f"switched off; unset {' and '.join(off)}")

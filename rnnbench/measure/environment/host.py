@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from rnnbench.results import privacy
 from rnnbench.results.model import Host
 
 _CPUINFO = Path("/proc/cpuinfo")
@@ -19,8 +20,6 @@ _STEERING = re.compile(
     r"|PYTORCH|ATEN)_|LD_PRELOAD|GLIBC_TUNABLES"
 )
 _SET_PER_WORKER = re.compile(r"_(NUM_THREADS|VERBOSE)$")
-# Such as NVIDIA_API_KEY. Results are passed around, and these steer nothing.
-_SECRET = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)(_|$)")
 THREADS_ON_MACOS = "MXNet's macOS wheel has no OpenMP, so --threads does not reach MXNet."
 
 
@@ -128,9 +127,9 @@ def describe_host() -> Host:
 
 def steering_variables() -> dict[str, str]:
     return {
-        name: value.encode(errors="replace").decode()
+        name: privacy.inherited_value(name, value.encode(errors="replace").decode())
         for name, value in sorted(os.environ.items())
-        if _STEERING.match(name) and not _SET_PER_WORKER.search(name) and not _SECRET.search(name)
+        if _STEERING.match(name) and not _SET_PER_WORKER.search(name)
     }
 
 

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +12,10 @@ import msgspec
 
 from rnnbench import __version__
 from rnnbench.errors import UsageError
-from rnnbench.measure.environment import host
+from rnnbench.measure.environment import advice, host, own_mxnet
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import Fault, WorkerPool
+from rnnbench.results import privacy
 from rnnbench.results.model import Contender, Environment, Framework, Interpreter, Settings
 from rnnbench.workloads.variant import LAZY_MXNET, Variant
 
@@ -23,11 +24,50 @@ Installed = dict[str, list[str]]
 _QUERY = Variant("query", "mxnet", "", preload=LAZY_MXNET)
 
 
-def describe(paths: Mapping[str, str | None]) -> tuple[Environment, Installed]:
-    """The environment, with no framework loaded yet, and the frameworks in each interpreter."""
+def describe(
+    paths: Mapping[str, str | None], needed: Collection[str] = ()
+) -> tuple[Environment, Installed]:
+    """The environment, with no framework loaded yet, and the frameworks in each interpreter.
+
+    If MXNet is `needed`, and the user has none and named no interpreter, our own stands in.
+    """
+    interpreters = {name: Interpreter(path, "") for name, path in paths.items()}
+    environment, installed = _described(interpreters)
+    name, first = next(iter(interpreters.items()))
+    if first.path or "mxnet" not in needed or "mxnet" in installed[name]:
+        return environment, installed
+    if set(needed) - {"mxnet", "numpy"}:
+        missing = [each for each in dict.fromkeys(needed) if each not in installed[name]]
+        raise UsageError(not_installed(environment, name, missing))
+    _prepare_own_mxnet()
+    return _described({name: Interpreter(None, "", is_own=True)})
+
+
+def describe_again(stored: Environment, private: privacy.Private) -> Environment:
+    """The interpreters of a stored run, and this machine, as they are now."""
+    interpreters = {
+        name: Interpreter(privacy.revealed(each.path, private), "", is_own=each.is_own)
+        for name, each in stored.interpreters.items()
+    }
+    if any(each.is_own for each in interpreters.values()):
+        _prepare_own_mxnet()
+    return _described(interpreters)[0]
+
+
+def _prepare_own_mxnet() -> None:
+    print("MXNet is not installed here, so rnnbench uses its own copy.", file=sys.stderr)
+    try:
+        own_mxnet.make()
+    except own_mxnet.CannotMake as cause:
+        raise UsageError(
+            f"could not make an environment with MXNet ({cause}); "
+            + advice.how_to_install(["mxnet"])
+        ) from None
+
+
+def _described(interpreters: dict[str, Interpreter]) -> tuple[Environment, Installed]:
     if os.name != "posix":
         raise UsageError("rnnbench measures on Linux and macOS; on Windows, run it under WSL 2")
-    interpreters = {name: Interpreter(path, "") for name, path in paths.items()}
     environment = Environment(
         host.describe_host(), interpreters, host.steering_variables(), __version__
     )
@@ -35,12 +75,34 @@ def describe(paths: Mapping[str, str | None]) -> tuple[Environment, Installed]:
     for name, interpreter in interpreters.items():
         answer = ask(environment, name, "installed", {})
         if isinstance(answer, Fault):
+            if interpreter.is_own:
+                raise UsageError(
+                    f"{own_mxnet.python()} does not run ({answer.reason}); remove "
+                    f"{own_mxnet.folder()}, and rnnbench makes it again"
+                )
             raise UsageError(
                 f"--python {interpreter.path or sys.executable} does not run as Python 3.8 or "
                 f"newer ({answer.reason}); try --python ENV/bin/python"
             )
         interpreter.python, installed[name] = answer["python"], answer["installed"]
     return environment, installed
+
+
+def package_versions(environment: Environment, name: str) -> dict[str, str]:
+    """Of NumPy and of MXNet's wheels, in one interpreter."""
+    answer = ask(environment, name, "ask", question(".packages", "versions", {}))
+    return {} if isinstance(answer, Fault) else answer
+
+
+def not_installed(environment: Environment, name: str, frameworks: Sequence[str]) -> str:
+    """Says which frameworks an interpreter lacks, with the pip line that brings them."""
+    interpreter, packages = environment.interpreters[name], package_versions(environment, name)
+    lacks = f"{' and '.join(frameworks)} {'are' if frameworks[1:] else 'is'} not installed"
+    if interpreter.is_own:
+        fix = advice.how_to_install(["mxnet", *frameworks])
+        return f"{lacks} beside rnnbench's own MXNet; in your own environment, {fix}"
+    where = f"{interpreter.path or 'this environment'} (Python {interpreter.python})"
+    return f"{lacks} in {where}; {advice.how_to_install(frameworks, packages.get('numpy', ''))}"
 
 
 @contextlib.contextmanager

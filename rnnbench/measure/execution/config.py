@@ -3,14 +3,15 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
 from rnnbench.errors import UsageError
-from rnnbench.measure.environment import host
-from rnnbench.measure.options import environment_variables
+from rnnbench.measure.environment import host, own_mxnet
+from rnnbench.results import privacy
 from rnnbench.results.model import Contender, Environment, Framework, Settings
+from rnnbench.results.variables import environment_variables
 from rnnbench.worker.protocol import Job
 from rnnbench.workloads.base import Spec, Target
 from rnnbench.workloads.variant import Variant
@@ -26,6 +27,7 @@ class WorkerConfig:
     contenders: list[Contender]
     variants: Sequence[Variant]
     reference_variant: Variant | None = None
+    private: privacy.Private = field(default_factory=dict)
 
     @property
     def reference(self) -> Contender | None:
@@ -50,15 +52,19 @@ class WorkerConfig:
         return interpreter.frameworks[self.variant(contender).framework]
 
     def python(self, contender: Contender) -> str:
-        return self.environment.interpreters[contender.interpreter].path or sys.executable
+        interpreter = self.environment.interpreters[contender.interpreter]
+        if interpreter.is_own:
+            return own_mxnet.python()
+        return privacy.revealed(interpreter.path, self.private) or sys.executable
 
     def variables(self, contender: Contender) -> dict[str, str]:
         # TF32 keeps 10 bits of a float32, which is another computation.
         exact = {_TF32: "0"} if self.on_gpu and _TF32 not in os.environ else {}
+        added: dict[str, str] = privacy.revealed(environment_variables(contender.env), self.private)
         return (
             exact
             | dict.fromkeys(_THREAD_POOLS, str(contender.threads))
-            | environment_variables(contender.env)
+            | added
             | self.variant(contender).environment
         )
 
@@ -77,7 +83,7 @@ class WorkerConfig:
         hybridize = contender.hybridize or settings.hybridize
         job = Job(
             module,
-            spec,
+            privacy.revealed(spec, self.private),
             settings.ctx,
             contender.threads,
             hybridize,

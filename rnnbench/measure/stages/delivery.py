@@ -7,6 +7,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.environment.probe import question
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.stages.base import Stage
+from rnnbench.results import privacy
 from rnnbench.results.rows import Row, rows_by_case
 from rnnbench.workloads.abilities import Delivering
 
@@ -22,15 +23,19 @@ class Delivery(Stage):
         by_id = {result.case.id: result for result in run.cases}
         for (case_id, index), reason in faults.items():
             measurement = by_id[case_id].measurements[index]
-            measurement.problem, measurement.reason = "mismatch", reason
+            measurement.problem, measurement.reason = (
+                "mismatch",
+                privacy.concealed(reason, run.private),
+            )
         if problem:
             raise UsageError(problem)
-        run.delivered = lines
+        run.delivered = [privacy.concealed(line, run.private) for line in lines]
         self.state.save()
 
     def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:
         pool = self.context.timing_pool
         pool.stop()
         session = CaseSession(pool, self.context.config, {row.contender: math.inf})
+        arguments = privacy.revealed(arguments, self.run.private)
         answer = session.call(row.contender, "ask", **question(module, function, arguments))
         return {"problem": session.faults[row.contender].reason} if session.faults else answer

@@ -109,12 +109,12 @@ def recommendations(view: View) -> list[str]:
     return sentences
 
 
-def settings_to_paste(view: View) -> list[str]:
+def settings_to_paste(view: View, for_owner: bool) -> list[str]:
     """For the recommended rows or, without a latency limit, for those that tuning changed."""
     rows = view.recommended or [row for row in view.rows if row.is_tuned and row.status == "ok"]
     recipes: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
-        recipes.setdefault((row.contender.label, *_recipe(view, row)), []).append(row)
+        recipes.setdefault((row.contender.label, *_recipe(view, row, for_owner)), []).append(row)
     lines = []
     for (label, *recipe), alike in list(recipes.items())[:_LISTED]:
         where = alike[0].heading if len(alike) == 1 else f"{len(alike)} cases"
@@ -128,9 +128,12 @@ def settings_to_paste(view: View) -> list[str]:
     return lines
 
 
-def _recipe(view: View, row: Row) -> list[str]:
+def _recipe(view: View, row: Row, for_owner: bool) -> list[str]:
     run, contender = row.run, row.contender
-    config = WorkerConfig(run.settings, run.environment, run.contenders, view.workload.variants)
+    private = run.private if for_owner else {}
+    config = WorkerConfig(
+        run.settings, run.environment, run.contenders, view.workload.variants, private=private
+    )
     if view.workload.variant(contender.variant) is None:
         return []
     variant, variables = config.variant(contender), config.variables(contender)

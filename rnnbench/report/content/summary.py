@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rnnbench.report.content import deployment, evidence
 from rnnbench.report.content.view import View, named, with_error
+from rnnbench.results import privacy
 from rnnbench.results.model import Run
 from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
@@ -150,10 +151,15 @@ def overview(view: View) -> list[str]:
     return list(dict.fromkeys(line for run in view.runs.values() for line in run.overview))
 
 
-def instructions(view: View) -> list[str]:
-    """Lines to be shown as they are, since some are for pasting."""
-    saved = [line for run in view.runs.values() for line in run.delivered]
-    return deployment.settings_to_paste(view) + saved
+def instructions(view: View, for_owner: bool = False) -> list[str]:
+    """Lines to be shown as they are, since some are for pasting.
+
+    Only `for_owner`, on the user's own terminal, do they hold private paths and values.
+    """
+    lines = deployment.settings_to_paste(view, for_owner)
+    for run in view.runs.values():
+        lines += privacy.revealed(run.delivered, run.private if for_owner else {})
+    return lines
 
 
 def warnings(view: View) -> list[str]:

@@ -121,7 +121,7 @@ def print_results(console: Console, view: View) -> None:
         summary.conclusions(view) + summary.left_to_run(view) + estimates.sentences(view)
     ):
         say(console, sentence)
-    for line in summary.instructions(view):
+    for line in summary.instructions(view, for_owner=True):
         console.print(printable(line), soft_wrap=True)  # unwrapped, so that it can be pasted
 
 

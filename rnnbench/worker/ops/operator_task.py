@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, Callable
 
 import numpy as np
@@ -17,11 +18,8 @@ from . import registry
 from .inputs import Inputs
 from .rules import rule_for
 
-_NO_GRADIENT = re.compile(r"non-differentiable|not differentiable|no gradient", re.I)
-_BROKEN_RULE = re.compile(
-    r"Check failed|only (available|support)|not (supported|implemented)", re.I
-)
 _WRONG_TYPE = re.compile(r"type|float(16|32|64)|not implemented", re.I)
+_NOT_THE_INPUTS = re.compile(r"alloc|out of memory|cuda", re.I)
 
 
 class OperatorTask(SharedWorkerTask):
@@ -83,13 +81,30 @@ class OperatorTask(SharedWorkerTask):
             compute()
             mx.nd.waitall()
         except (mx.MXNetError, TypeError) as error:
-            if self._training and _NO_GRADIENT.search(str(error)):
-                raise Unsupported("it has no gradient") from error
-            if self.job.spec["dtype"] != "float32" and _WRONG_TYPE.search(summarize(error)):
-                raise Unsupported(f"not in {self.job.spec['dtype']}: {summarize(error)}") from error
-            if _BROKEN_RULE.search(str(error)) and "alloc" not in str(error):
-                raise Unsupported(self._rule.misfit(summarize(error))) from error
+            spec, cause = self.job.spec, summarize(error)
+            if spec["dtype"] != "float32" and _WRONG_TYPE.search(cause):
+                raise Unsupported(f"not in {spec['dtype']}: {cause}") from error
+            if spec.get("unusual") and not _NOT_THE_INPUTS.search(str(error)) and self._works():
+                raise Unsupported(self._rule.misfit(cause)) from error
             raise
+
+    def _works(self) -> bool:
+        """Whether the operator runs on the inputs that our rule makes for it.
+
+        Only then can an error be put down to the user's inputs, and not to the build.
+        """
+        spec = self.job.spec
+        usual = {
+            **spec,
+            **registry.plan(spec["operator"], None, {}),
+            "arrays": {},
+            "unusual": False,
+        }
+        try:
+            type(self)(replace(self.job, spec=usual)).step()
+        except (mx.MXNetError, TypeError, Unsupported):
+            return False
+        return True
 
     def step(self) -> None:
         self._run(self._forward_and_backward if self._training else self._forward)

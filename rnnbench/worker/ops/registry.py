@@ -131,6 +131,7 @@ def _plan(
         "inputs": list(inputs),
         "params": {**inputs, **params},
         "outputs": outputs,
+        "usual_axes": len(rule.shape),
     }
 
 

@@ -41,7 +41,7 @@ def metric_cases(options: MetricsOptions, contexts: Sequence[str]) -> CaseList:
     names, batches, dtypes = options.names, options.batch, options.dtype
     classes = options.classes or USUAL_CLASSES
     if min(classes) < 2:
-        raise UsageError("--classes must be at least 2; try --classes 128")
+        raise UsageError("--classes must be at least 2")
     check_count(len(names) * len(batches) * len(classes) * len(dtypes) * len(contexts) ** 2)
     cases = [
         _case(name, *point)

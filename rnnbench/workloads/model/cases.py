@@ -57,6 +57,8 @@ def specs_for(options: SourceOptions, found: files.ModelFiles) -> list[Spec]:
         "arrays": arrays,
         **({"data": stored_path(options.data)} if options.data else {}),
     }
+    if options.data:
+        files.check_data_size(common["data"])
     if found.predictor:
         common["predictor"] = {path.name: stored_path(path) for path in found.predictor}
     others = *arrays.values(), *common.get("predictor", {}).values()

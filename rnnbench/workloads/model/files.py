@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,10 +11,13 @@ import numpy as np
 
 from rnnbench.errors import UsageError
 from rnnbench.graph.readers.predictor import CONFIG, NESTING, PARAMETERS, PREFIX, TRANSFORMATION
+from rnnbench.graph.readers.real_data import MOST_PIECES
 from rnnbench.graph.writers import literal
+from rnnbench.units import size_text
 
 _SUFFIX = "-symbol.json"
 _LARGEST_GRAPH_BYTES = 2**28
+_LARGEST_DATA_BYTES = 2**29
 _PREDICTOR_GRAPH = f"{PREFIX}{_SUFFIX}"
 _PREDICTOR_FILES = [PARAMETERS, TRANSFORMATION, NESTING, CONFIG]
 
@@ -100,6 +104,21 @@ def _with_weights(graph: Path) -> ModelFiles:
         return ModelFiles(graph, beside[0], [f"The weights are taken from {beside[0].name}."])
     seeded = "No weights were found beside the graph, so seeded ones are used; --params names them."
     return ModelFiles(graph, None, [seeded])
+
+
+def check_data_size(path: str) -> None:
+    """From the archive's table of contents, since a small file may inflate to any size."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+    except (OSError, zipfile.BadZipFile, NotImplementedError, ValueError):
+        size = 0  # whoever reads it says what is wrong
+    if os.path.isfile(path) and (size := max(size, os.path.getsize(path))) > _LARGEST_DATA_BYTES:
+        raise UsageError(
+            f"--data {path} holds {size_text(size)}, and the limit is "
+            f"{_LARGEST_DATA_BYTES >> 20} MB; save fewer rows, since at most {MOST_PIECES} calls "
+            "are checked"
+        )
 
 
 def digest(path: str) -> str:

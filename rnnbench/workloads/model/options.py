@@ -17,7 +17,7 @@ from rnnbench.workloads.shared_options import max_error_option, mode_option
 Input = list[list[int]] | str
 """The sizes along each axis, or the path of an array."""
 
-_FORM = "NAME=D,D,... or NAME=FILE.npy; try --input data=1,50,128"
+_FORM = "NAME=D,D,... or NAME=FILE.npy, as in --input data=1,50,128"
 _MOST_AXES = 8
 
 

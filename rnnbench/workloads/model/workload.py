@@ -9,6 +9,8 @@ import msgspec
 
 from rnnbench.errors import UsageError
 from rnnbench.graph.checks.compare import TOLERANCES
+from rnnbench.graph.memory import bytes_to_run
+from rnnbench.results import privacy
 from rnnbench.results.model import Case, ProfileEntry, Run
 from rnnbench.results.profile import shares
 from rnnbench.results.ranking import versus
@@ -61,6 +63,7 @@ class ModelWorkload(Workload, Profilable, Delivering):
     reference = REFERENCE
     reference_name = "the original"
     fresh_first_pass = True
+    needs = ("mxnet",)
     is_deployed = True
     charts = (Curve(_SWEPT), Curve(Dimension("threads", "threads")))
     profile_categories = (_INSIDE, _OUTSIDE)
@@ -84,12 +87,7 @@ class ModelWorkload(Workload, Profilable, Delivering):
         return math.log(1 + case.spec["size"]["values"]), 3.0 * case.trains
 
     def memory(self, case: Case, variant: Variant) -> float:
-        size, training = case.spec["size"], case.trains
-        # Inference reuses the memory of values that are no longer needed.
-        elements = size["weights"] * (10 if training else 6) + size["values"] * (
-            2 if training else 0.5
-        )
-        return float(elements * ITEM_BYTES[case.spec["dtype"]] + size["nodes"] * 1e4)
+        return bytes_to_run(case.spec["size"], ITEM_BYTES[case.spec["dtype"]], case.trains)
 
     def checks(self, case: Case) -> Checks:
         return Checks(TOLERANCES[case.spec["dtype"]], case.spec, reference="always")
@@ -105,12 +103,12 @@ class ModelWorkload(Workload, Profilable, Delivering):
 
     def before_resuming(self, run: Run) -> None:
         digests = {path: x for each in run.cases for path, x in each.case.spec["digests"].items()}
-        for path, digest in digests.items():
+        for path, digest in privacy.revealed(digests, run.private).items():
             if files.digest(path) != digest:
                 raise UsageError(f"cannot resume: {path} has changed since the run began")
 
     def deliver(self, run: Run, cases: list[list[Row]], ask: AskAs) -> Delivery:
-        return saving.deliver(run.delivery, cases, ask)
+        return saving.deliver(privacy.revealed(run.delivery, run.private), cases, ask)
 
     def columns(self, case: Case) -> dict[str, Any]:
         spec = case.spec

@@ -35,6 +35,8 @@ class _Call(NamedTuple):
     given: dict[str, Any]
     arrays: dict[str, str]
     dtypes: Sequence[str]
+    is_ours: bool = False
+    """Whether its shape and arguments are those of a preset."""
 
 
 def operator_catalog(ask: Ask) -> dict[str, Entry]:
@@ -92,7 +94,7 @@ def _named(catalog: Mapping[str, Entry], pattern: str) -> list[str]:
     if found := [name for name in catalog if name.lower() == pattern.strip().lower()]:
         return found[:1]
     near = values.closest(pattern, (name for name in catalog if not catalog[name]["reason"]))
-    hint = f"try ops {near[0]}" if near else "see `rnnbench ops --list`"
+    hint = f"did you mean {near[0]}?" if near else "see `rnnbench ops --list`"
     raise UsageError(f"operator {quoted(pattern)} is not known; {hint}")
 
 
@@ -140,7 +142,7 @@ def _calls(catalog: Mapping[str, Entry], options: OpsOptions) -> list[_Call]:
         if not chosen:
             raise UsageError("none of those operators is in --preset core; try it without names")
         dtypes = options.dtype or ["float32"]
-        return [_Call(each.operator, each.shape, each.params, {}, dtypes) for each in chosen]
+        return [_Call(x.operator, x.shape, x.params, {}, dtypes, is_ours=True) for x in chosen]
     shapes, params, inputs = options.shape or [()], options.param or [{}], options.inputs or [{}]
     check_count(len(names) * len(shapes) * len(params) * len(inputs))
     templates = [
@@ -191,6 +193,8 @@ def _case(
     shape = plan.get("shape") or call.shape
     first = next(iter(plan.get("inputs", [])), None)
     shown = [f"{key}={_text(value)}" for key, value in call.given.items() if key != first]
+    # MXNet checks some arguments, and some numbers of axes, only when the operator runs.
+    is_unusual = not call.is_ours and (shown or call.arrays or len(shape) != plan.get("usual_axes"))
     spec = {
         "operator": call.name,
         "registered": entry.get("registered", call.name),
@@ -201,6 +205,7 @@ def _case(
         "outputs": plan.get("outputs", []),
         **({"signature": entry["signature"]} if entry else {}),
         **({"arrays": call.arrays} if call.arrays else {}),
+        **({"unusual": True} if is_unusual else {}),
         **({"problem": plan["problem"]} if "problem" in plan else {}),
     }
     arguments = [f"{key}={_text(value)}" for key, value in sorted(params.items())]

@@ -38,7 +38,9 @@ def parse_param(text: str) -> tuple[str, Any]:
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             value = ...
     if not name.isidentifier() or not is_plain(value):
-        raise UsageError(f"--param {quoted(text)} is not NAME=LITERAL; try --param 'kernel=(3,3)'")
+        raise UsageError(
+            f"--param {quoted(text)} is not NAME=LITERAL, as in --param 'kernel=(3,3)'"
+        )
     return name, value
 
 
@@ -84,7 +86,7 @@ class OpsOptions:
     )
     shape: Sequence[tuple[int, ...]] = option(
         (),
-        partial(values.shapes, lengths=range(1, 9), form="a shape; try --shape 1024,1024"),
+        partial(values.shapes, lengths=range(1, 9), form="a shape, as in --shape 1024,1024"),
         "D,D,...",
         "The shape of the main input; the others are inferred. Repeatable.",
         "1024,1024",

@@ -80,6 +80,7 @@ class OpsWorkload(Workload, Profilable):
     default_variants = ("nd",)
     baseline = "nd"
     options = OpsOptions
+    needs = ("mxnet",)
     variants = VARIANTS
     reference = REFERENCE
     sampling_s = 0.1

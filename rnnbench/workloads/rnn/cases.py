@@ -67,14 +67,15 @@ def listed_shapes(options: ListOptions) -> tuple[list[Shape], list[str]]:
     cells = options.cell
     kept = [shape for shape in shapes if not cells or shape.cell in (None, *cells)]
     if shapes and not kept:
-        raise UsageError(f"--cell {','.join(cells)} leaves no shape; try --cell {shapes[0].cell}")
+        listed = ", ".join(dict.fromkeys(str(shape.cell) for shape in shapes))
+        raise UsageError(f"--cell {','.join(cells)} leaves no shape; the list has {listed}")
     if options.shapes and len(kept) < len(shapes):
         notes.append(f"--cell leaves out {len(shapes) - len(kept)} of {len(shapes)} listed shapes.")
     return kept, notes
 
 
 def _spec(
-    options: RnnOptions, shape: Shape, cell: str, mode: str, layout: str, dtype: str
+    options: RnnOptions, shape: Shape, cell: str, mode: str, layers: int, layout: str, dtype: str
 ) -> RnnSpec:
     return RnnSpec(
         cell=cell,
@@ -83,7 +84,7 @@ def _spec(
         steps=shape.steps,
         input=shape.input,
         hidden=shape.hidden,
-        layers=shape.layers or options.layers,
+        layers=layers,
         bidirectional=options.bidirectional if shape.bidirectional is None else shape.bidirectional,
         layout=layout,
         dropout=options.dropout,
@@ -105,14 +106,14 @@ def rnn_cases(options: RnnOptions) -> CaseList:
     if short := [shape.steps for shape in shapes if shape.steps < options.min_steps]:
         if len(short) == len(shapes):
             raise UsageError(
-                f"--min-steps {options.min_steps} is more than the shape's {max(short)} steps; "
-                f"try --min-steps {math.ceil(max(short) / 2)}"
+                f"--min-steps {options.min_steps} is more than the shape's {max(short)} steps"
             )
         notes.append(f"Shapes with fewer than {options.min_steps} steps are not padded.")
     grids = [
         (
             [shape.cell] if shape.cell else options.cell or ["lstm"],
             options.mode or shape.modes or MODES,
+            [shape.layers] if shape.layers else options.layers,
             options.layout,
             options.dtype,
         )

@@ -23,7 +23,7 @@ CELL_WORDS = {
 }
 _CELLS = (*GATES, "all")
 _LAYOUTS = ("TNC", "NTC")
-_SHAPE_FORM = "BATCH,STEPS,HIDDEN or BATCH,STEPS,INPUT,HIDDEN; try --shape 64,50,500"
+_SHAPE_FORM = "BATCH,STEPS,HIDDEN or BATCH,STEPS,INPUT,HIDDEN, as in --shape 64,50,500"
 _MIN_DROPOUT = 0.001
 _size = partial(values.whole, low=1, high=values.MAX_DIMENSION)
 
@@ -45,9 +45,7 @@ def _dropout(value: float | str, flag: str) -> float:
             return abs(float(value))
     except (ValueError, TypeError):
         pass
-    raise UsageError(
-        f"{flag} {quoted(value)} is not 0 or from {_MIN_DROPOUT} to below 1; try {flag} 0.5"
-    )
+    raise UsageError(f"{flag} {quoted(value)} is not 0 or from {_MIN_DROPOUT} to below 1")
 
 
 @dataclass(frozen=True)
@@ -88,8 +86,13 @@ class RnnOptions(ListOptions):
         repeatable=True,
     )
     mode: tuple[str, ...] = mode_option()
-    layers: int = option(
-        1, partial(values.whole, low=1, high=MAX_LAYERS), "N", "Stacked layers. Default 1.", "2"
+    layers: Sequence[int] = option(
+        (1,),
+        partial(values.wholes, high=MAX_LAYERS),
+        "N[,N...]",
+        "Stacked layers. Default 1.",
+        "2",
+        repeatable=True,
     )
     bidirectional: bool = switch("Both directions in every layer.")
     layout: Sequence[str] = option(

@@ -1,14 +1,13 @@
 """The changes to a default setting that are worth trying here. docs/deploy.md lists them."""
 
-import shlex
 from typing import Any
 
 from msgspec.structs import replace
 
 from rnnbench.measure.environment import host
 from rnnbench.measure.execution.config import WorkerConfig
-from rnnbench.measure.options import environment_variables
 from rnnbench.results.model import Contender, Tuning
+from rnnbench.results.variables import environment_variables, shell_words
 from rnnbench.worker.frameworks import FRAMEWORKS
 
 Change = tuple[str, Any]
@@ -57,5 +56,5 @@ def changed(contender: Contender, change: Change) -> Contender:
         return replace(contender, instances=value[0], threads=value[1])
     if axis == "env":
         variables = environment_variables(contender.env) | environment_variables(value)
-        value = " ".join(f"{name}={shlex.quote(text)}" for name, text in variables.items())
+        value = shell_words(variables)
     return replace(contender, **{axis: value})

@@ -1,0 +1,102 @@
+"""An environment with MXNet in the user's cache folder, for when their own has none."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO
+
+import platformdirs
+
+from rnnbench.errors import UsageError
+from rnnbench.results.store import writing
+
+# Under Python 3.12, MXNet needs the distutils that setuptools brings.
+_REQUIREMENTS = ("mxnet==1.9.1", "numpy==1.26.4", "setuptools")
+_SUITABLE_PYTHONS = ("3.12", "3.11", "3.10", "3.9")
+_READY = ".ready"
+# Each of these would make pip write somewhere else.
+_REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON")
+
+
+class CannotMake(Exception):
+    """The message is the cause."""
+
+
+def folder() -> Path:
+    return platformdirs.user_cache_path("rnnbench") / "mxnet-1.9.1"
+
+
+def python() -> str:
+    return str(folder() / "bin" / "python")
+
+
+def is_ready() -> bool:
+    """The interpreter is a link, which breaks when the Python that it was made from is removed."""
+    return (folder() / _READY).exists() and os.path.exists(python())
+
+
+def make() -> None:
+    """Does nothing if it is there. The mark of readiness comes last, so no half is ever used."""
+    import fcntl  # not on Windows, where stored results must still open
+
+    if is_ready():
+        return
+    if platform.machine() != "x86_64":
+        raise CannotMake(f"MXNet has no working wheel for {platform.machine()}")
+    try:
+        with writing(folder()):
+            folder().parent.mkdir(parents=True, exist_ok=True)
+            with open(f"{folder()}.lock", "a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                # Another first run may have made it while this one waited.
+                if not is_ready():
+                    _install(lock)
+    except UsageError as error:
+        raise CannotMake(str(error)) from None
+
+
+def _install(lock: IO[str]) -> None:
+    print(f"Installing MXNet in {folder()}; this takes a minute, once.", file=sys.stderr)
+    shutil.rmtree(folder(), ignore_errors=True)
+    try:
+        _create(lock)
+        options = ["--no-user", "--prefix", str(folder()), "--no-input", "--retries", "1"]
+        _run([python(), "-I", "-m", "pip", "install", *options, *_REQUIREMENTS], lock)
+    except BaseException:
+        shutil.rmtree(folder(), ignore_errors=True)
+        raise
+    (folder() / _READY).touch()
+
+
+def _create(lock: IO[str]) -> None:
+    candidates = [shutil.which(f"python{version}") for version in _SUITABLE_PYTHONS]
+    if "{}.{}".format(*sys.version_info) in _SUITABLE_PYTHONS:
+        candidates.insert(0, sys.executable)
+    failures = []
+    for candidate in filter(None, candidates):
+        try:
+            _run([candidate, "-I", "-m", "venv", "--clear", str(folder())], lock)
+            return
+        except CannotMake as failure:
+            failures.append(str(failure))
+    raise CannotMake("; ".join(["no Python 3.9 to 3.12 here can make one", *failures[:1]]))
+
+
+def _run(command: list[str], lock: IO[str]) -> None:
+    # The child holds the lock too. If rnnbench is killed, the next run waits until pip has ended.
+    done = subprocess.run(
+        command,
+        env={name: value for name, value in os.environ.items() if name not in _REDIRECTING},
+        pass_fds=[lock.fileno()],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        lines = (done.stdout + done.stderr).strip().splitlines() or ["no message"]
+        errors = [line for line in lines if line.startswith(("ERROR", "Error"))]
+        raise CannotMake(f"{command[3]} said: {(errors or lines)[-1]}")

@@ -1,0 +1,162 @@
+"""Keeps secrets, folders' names and users' arrays out of the files that people share.
+
+A run holds a placeholder for each, such as `hidden:3f9a`. Equal values get equal placeholders, so
+settings can still be told apart and matched across runs. `Run.private` has the real values. Only
+workers and the user's own terminal get those, and `--resume` finds them in a file of their own.
+"""
+
+import hashlib
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from rnnbench.results import variables
+from rnnbench.results.model import Case, Run
+
+Private = Mapping[str, str]
+"""The real values, by placeholder."""
+
+HIDDEN = "hidden"
+"""Stands for a value that nothing needs, not even to tell it from another."""
+_PLACEHOLDER = re.compile(r"hidden:[0-9a-f]{4}\b")
+_SWITCH = re.compile(r"[0-9]{0,2}|true|false|on|off|yes|no", re.IGNORECASE)
+_SHORTEST_SOUGHT = 6
+"""A shorter value would also be found inside ordinary words."""
+_LONGEST_SOUGHT = 10_000
+
+
+@cache
+def _fingerprint(digest: bytes, attempt: int) -> str:
+    # Slow to compute and only 16 bits long, so that it is of little use for guessing a password.
+    return hashlib.scrypt(digest, salt=b"rnnbench %d" % attempt, n=2**12, r=8, p=1, dklen=2).hex()
+
+
+class _Hider:
+    def __init__(self, private: dict[str, str]) -> None:
+        self._private = private
+
+    def value(self, real: str) -> str:
+        if _PLACEHOLDER.fullmatch(real):
+            return real
+        digest = hashlib.sha256(real.encode(errors="replace")).digest()
+        candidates = (f"hidden:{_fingerprint(digest, attempt)}" for attempt in itertools.count())
+        return next(x for x in candidates if self._private.setdefault(x, real) == real)
+
+    def path(self, text: str) -> str:
+        """Keeps the last name of an absolute path. Any other text stays as it is."""
+        if not text.startswith("/") or "/" not in text[1:]:
+            return text
+        folder, name = os.path.split(text)
+        if not name or text == os.path.expanduser("~"):
+            return self.value(text)
+        return f"{self.value(folder)}/{name}"
+
+    def variable(self, name: str, real: str) -> str:
+        if variables.affects_speed(name):
+            return re.sub(r"(?<![^\s:=,])/[^\s:]*", lambda found: self.path(found[0]), real)
+        return real if _SWITCH.fullmatch(real) else self.value(real)
+
+    def setting(self, words: str) -> str:
+        given = variables.environment_variables(words)
+        hidden = {name: self.variable(name, real) for name, real in given.items()}
+        return words if hidden == given else variables.shell_words(hidden)
+
+    def command_word(self, word: str) -> str:
+        if word.startswith("--env="):
+            setting = word.removeprefix("--env=")
+            # The API of 0.3.0 wrote a dict here as Python does, which cannot be taken apart.
+            return f"--env={self.setting(setting) if _is_setting(setting) else HIDDEN}"
+        return re.sub(r"(?<![^=])/.*", lambda found: self.path(found[0]), word, count=1)
+
+    def case(self, case: Case) -> Case:
+        spec = _mapped(self.path, case.spec)
+        # These are the user's own values, or the paths of files that hold them.
+        if isinstance(case.spec.get("arrays"), dict):
+            spec["arrays"] = _mapped_values(self._array, case.spec["arrays"])
+        return case if spec == case.spec else replace(case, spec=spec)
+
+    def _array(self, text: Any) -> Any:
+        if not isinstance(text, str) or _PLACEHOLDER.match(text):
+            return text
+        return self.path(text) if os.path.isabs(text) else self.value(text)
+
+
+def _is_setting(words: str) -> bool:
+    try:
+        return all(re.match(r"\w+=", word) for word in shlex.split(words))
+    except ValueError:
+        return False
+
+
+def _mapped_values(function: Callable[[Any], Any], mapping: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: function(value) for key, value in mapping.items()}
+
+
+def _mapped(function: Callable[[str], str], value: Any) -> Any:
+    """With every text in plain data passed through `function`."""
+    if isinstance(value, str):
+        return function(value)
+    if isinstance(value, dict):
+        return {_mapped(function, key): _mapped(function, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mapped(function, item) for item in value]
+    return value
+
+
+def inherited_value(name: str, real: str) -> str:
+    """What is recorded of a variable that rnnbench was started with. No resumed run needs it."""
+    return HIDDEN if variables.is_credential(name) else _Hider({}).variable(name, real)
+
+
+def make_shareable(run: Run) -> None:
+    """Moves what is private into `run.private`. Doing it again changes nothing."""
+    hide, environment = _Hider(run.private), run.environment
+    environment.variables = {k: inherited_value(k, x) for k, x in environment.variables.items()}
+    for interpreter in environment.interpreters.values():
+        interpreter.path = interpreter.path and hide.path(interpreter.path)
+    run.command = list(map(hide.command_word, run.command))
+    run.contenders = [replace(each, env=hide.setting(each.env)) for each in run.contenders]
+    if run.tuning:
+        run.tuning = replace(run.tuning, env=list(map(hide.setting, run.tuning.env)))
+    run.delivery = _mapped_values(hide.path, run.delivery)
+    attempts = [each for result in run.cases for each in (result, result.retry) if each]
+    for attempt in attempts:
+        attempt.case = hide.case(attempt.case)
+    for lines in (run.overview, run.notes, run.delivered):
+        lines[:] = [concealed(line, run.private) for line in lines]
+    for measurement in (x for each in attempts for x in each.measurements if x.reason):
+        measurement.reason = concealed(measurement.reason, run.private)
+
+
+def concealed(text: str, private: Private) -> str:
+    """A message or a log, without the private values and the home folder that it may quote."""
+    for placeholder, real in sorted(private.items(), key=lambda item: -len(item[1])):
+        if _SHORTEST_SOUGHT <= len(real) <= _LONGEST_SOUGHT:
+            text = text.replace(real, placeholder)
+    home = os.path.expanduser("~")
+    return text.replace(f"{home}/", "~/") if home != "/" else text
+
+
+def revealed(value: Any, private: Private) -> Any:
+    """Text or plain data, with the real values in the place of their placeholders."""
+    if not private:
+        return value
+    return _mapped(lambda text: _PLACEHOLDER.sub(lambda x: private.get(x[0], x[0]), text), value)
+
+
+def is_whole(run: Run) -> bool:
+    """Whether `run.private` has every value that its workers need."""
+    needed = [
+        [each.path for each in run.environment.interpreters.values()],
+        [each.env for each in run.contenders],
+        run.tuning and run.tuning.env,
+        run.delivery,
+        [result.case.spec for result in run.cases],
+    ]
+    return set(_PLACEHOLDER.findall(repr(needed))) <= run.private.keys()
