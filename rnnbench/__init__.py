@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rnnbench.api import (
+        chart,
         compare,
         convert,
         load,
@@ -34,6 +35,7 @@ __all__ = [
     "Interrupted",
     "Results",
     "UsageError",
+    "chart",
     "compare",
     "convert",
     "load",

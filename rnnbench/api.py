@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -12,21 +13,30 @@ from rnnbench.conversion import Conversion, ConversionError
 from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import baseline_label
 from rnnbench.measure.launch import may_go_on
+from rnnbench.measure.options import RunOptions
 from rnnbench.measure.state import ProgressCallback
+from rnnbench.options import lists_options
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
+from rnnbench.report.content import selection
 from rnnbench.report.content.view import View
+from rnnbench.report.ownership import write_chart
 from rnnbench.results import comparison, shards, store
 from rnnbench.results.comparison import Comparison
 from rnnbench.results.gate import DEFAULT_MARGIN
 from rnnbench.results.model import Gate, Run
 from rnnbench.runner import PathLike, Request
 from rnnbench.workloads.model.from_python import as_files
+from rnnbench.workloads.model.options import ConvertOptions
 from rnnbench.workloads.registry import WORKLOADS, load_run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["Comparison", "Conversion", "ConversionError", "Interrupted", "Results", "UsageError"]
 
 
+@lists_options(WORKLOADS["rnn"].options, RunOptions)
 def run(
     *, output: PathLike | None = None, progress: ProgressCallback | None = None, **options: Any
 ) -> Results:
@@ -34,6 +44,7 @@ def run(
     return Request.new("rnn", options, output).execute(progress)
 
 
+@lists_options(WORKLOADS["ops"].options, RunOptions)
 def run_ops(
     *, output: PathLike | None = None, progress: ProgressCallback | None = None, **options: Any
 ) -> Results:
@@ -41,6 +52,7 @@ def run_ops(
     return Request.new("ops", options, output).execute(progress)
 
 
+@lists_options(WORKLOADS["metrics"].options, RunOptions)
 def run_metrics(
     *, output: PathLike | None = None, progress: ProgressCallback | None = None, **options: Any
 ) -> Results:
@@ -48,6 +60,7 @@ def run_metrics(
     return Request.new("metrics", options, output).execute(progress)
 
 
+@lists_options(WORKLOADS["model"].options, RunOptions)
 def run_model(
     model: Any,
     inputs: Any = None,
@@ -62,6 +75,7 @@ def run_model(
         return Request.new("model", given | options, output).execute(progress)
 
 
+@lists_options(ConvertOptions)
 def convert(model: Any, inputs: Any = None, **options: Any) -> Conversion:
     """Write a saved model or a HybridBlock in other formats. Options are those of the command."""
     with tempfile.TemporaryDirectory() as folder:
@@ -93,14 +107,12 @@ def _loaded(source: Results | PathLike) -> Results:
     return source if isinstance(source, Results) else load(source)
 
 
-def _runs(source: Results | PathLike) -> list[Run]:
+def _each_run(source: Results | PathLike) -> list[Results]:
+    """A folder may hold several, as the pytest fixture saves them."""
     if isinstance(source, Results):
-        return [source._run]
+        return [source]
     source = values.path(source, "the run")
-    return [
-        load_run(each)
-        for each in ([source] if os.path.isfile(source) else store.runs_under(source))
-    ]
+    return list(map(load, [source] if os.path.isfile(source) else store.runs_under(source)))
 
 
 def compare(
@@ -111,6 +123,7 @@ def compare(
     fail_slower: str | None = None,
     drift: str | None = None,
     strict: bool = False,
+    where: Any = None,
 ) -> Comparison:
     """What changed from `old` to `new`. Percentages are written as `"10%"`."""
     on = values.choice(on, "--on", ("time", "speedup"))
@@ -118,7 +131,13 @@ def compare(
     if fail_slower is not None:
         gate = Gate(units.parse_percent(fail_slower, "--fail-slower"), strict)
     allowance = None if drift is None else units.parse_percent(drift, "--drift")
-    return comparison.compare(_runs(old), _runs(new), on, gate, allowance)
+    olds, news = _each_run(old), _each_run(new)
+    chosen = None
+    if wanted := [*selection.conditions(where), *(x for y in olds + news for x in y._where)]:
+        views = [each._view.whole for each in olds + news]
+        chosen = [row for rows in selection.matching_rows(views, wanted) for row in rows]
+    runs = ([each._run for each in side] for side in (olds, news))
+    return comparison.compare(next(runs), next(runs), on, gate, allowance, chosen)
 
 
 def _names(loaded: list[Results]) -> list[str]:
@@ -140,31 +159,74 @@ def _rebased(run: Run, baseline: str | None) -> Run:
     return replace(run, settings=replace(run.settings, baseline=label))
 
 
-def overlay(*sources: Results | PathLike, baseline: str | None = None) -> View:
+def overlay(*sources: Results | PathLike, baseline: str | None = None, where: Any = None) -> View:
     loaded = list(map(_loaded, sources))
     runs = (_rebased(each._run, baseline) for each in loaded)
-    return View(dict(zip(_names(loaded), runs, strict=True)))
+    view = View(dict(zip(_names(loaded), runs, strict=True)))
+    if any(each._where for each in loaded):
+        parts = (view.keeping(chain(*cases)) for cases in view.by_run.values())
+        kept = map(selection.select, parts, (each._where for each in loaded))
+        view = view.keeping(row for part in kept for row in part.rows)
+    return selection.select(view, selection.conditions(where))
+
+
+def chart(
+    *runs: Results | PathLike,
+    where: Any = None,
+    y: str | None = None,
+    x: str | None = None,
+    by: str | None = None,
+    panel: str | None = None,
+    kind: str | None = None,
+    title: str | None = None,
+    size: str | tuple[float, float] | None = None,
+    baseline: str | None = None,
+    output: PathLike | None = None,
+) -> "Figure":
+    """One chart of stored runs, as a matplotlib Figure. Options are those of `rnnbench chart`.
+
+    `where` is a list of texts such as `"batch<=8"`, or a dict of values. A file is written only if
+    `output` names one.
+    """
+    # matplotlib takes most of a second to load.
+    from rnnbench.report.charts.drawing import draw
+    from rnnbench.report.charts.request import users_request
+
+    path = None if output is None else Path(values.path(output, "--output"))
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"--output {units.quoted(path)} must end in .png, .svg or .pdf")
+    view = overlay(*runs, baseline=baseline, where=where)
+    request = users_request(view, y=y, x=x, by=by, panel=panel, kind=kind, title=title, size=size)
+    figure = draw(view, request).figure
+    if path:
+        write_chart(path, figure.file_content(path.suffix.lower()[1:], figure.print_dpi))
+    return figure
 
 
 def plot(
-    *sources: Results | PathLike, output: PathLike | None = None, baseline: str | None = None
+    *sources: Results | PathLike,
+    output: PathLike | None = None,
+    baseline: str | None = None,
+    where: Any = None,
 ) -> list[Path]:
     """Write the charts, tables and page of one run, or of several overlaid, and list the files.
 
-    They go into `output`; by default a single run's own folder, or else a new dated one.
+    They go into `output`; by default a whole single run's own folder, or else a new dated one.
     """
     loaded = list(map(_loaded, sources))
-    return files.write_report(overlay(*loaded, baseline=baseline), report_folder(loaded, output))
+    view = overlay(*loaded, baseline=baseline, where=where)
+    return files.write_report(view, report_folder(loaded, view, output))
 
 
-def report_folder(loaded: list[Results], output: PathLike | None) -> Path:
-    own = loaded[0].folder if len(loaded) == 1 else None
+def report_folder(loaded: list[Results], view: View, output: PathLike | None) -> Path:
+    """A report of some rows never takes the place of the report of all."""
+    is_whole = view is view.whole
+    own = loaded[0].folder if len(loaded) == 1 and is_whole else None
     given = None if output is None else Path(values.path(output, "--output"))
     folder = given or own or store.dated_folder()
     if os.path.exists(folder / store.RESULTS) and not (own and folder.samefile(own)):
-        raise UsageError(
-            f"{folder} holds another run, whose report would be lost; try a new --output"
-        )
+        run = "another run" if is_whole else "a whole run"
+        raise UsageError(f"{folder} holds {run}, whose report would be lost; try a new --output")
     return folder
 
 
@@ -173,6 +235,8 @@ def merge(*sources: Results | PathLike, output: PathLike) -> Results:
     if not sources:
         raise UsageError("name at least one run")
     loaded = list(map(_loaded, sources))
+    if any(each._where for each in loaded):
+        raise UsageError("merge takes whole runs, and not a selection from one")
     merged = shards.merge([(str(each.folder), each._run) for each in loaded])
     for each in loaded:
         merged.private |= store.load_private(each.folder)

@@ -1,5 +1,7 @@
 """Declares options. One field of a dataclass gives the API's keyword, the flag and its help."""
 
+import inspect
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
@@ -7,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from rnnbench import values
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 Parser = Callable[[Any, str], Any]
 """From a value as a user gave it, and the option's name for messages, to a checked value."""
 
@@ -41,6 +44,23 @@ def declared(*classes: type) -> dict[str, Option]:
 
 def flag_of(name: str, spec: Option) -> str:
     return spec.flag or "--" + name.replace("_", "-")
+
+
+def lists_options(*classes: type) -> Callable[[F], F]:
+    """Adds their options to a function's docstring, since `**options` tells `help` nothing."""
+
+    def with_options(function: F) -> F:
+        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Options:"]
+        for name, spec in declared(*classes).items():
+            if spec.help:
+                is_off_switch = flag_of(name, spec).startswith("--no-")
+                value = spec.metavar or ("False" if is_off_switch else "True")
+                entry = f"{name}={value}: {spec.help}"
+                lines += textwrap.wrap(entry, 96, initial_indent="  ", subsequent_indent=" " * 6)
+        function.__doc__ = "\n".join(lines)
+        return function
+
+    return with_options
 
 
 def given(options: Mapping[str, Any], *classes: type) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """What a run gives back to Python."""
 
+import importlib
 import io
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from rnnbench.errors import UsageError
-from rnnbench.report.content.records import records
+from rnnbench.report.content import selection
+from rnnbench.report.content.records import column_names, records
 from rnnbench.report.content.view import View
 from rnnbench.results.comparison import Comparison
 from rnnbench.results.model import FAULTS, Run
@@ -17,17 +21,35 @@ from rnnbench.results.model import FAULTS, Run
 class Results:
     """A run's results. `folder` is where they are stored."""
 
-    def __init__(self, run: Run, folder: Path) -> None:
+    def __init__(self, run: Run, folder: Path, where: Sequence[selection.Condition] = ()) -> None:
         self.folder = folder
-        self._run = run
+        self._run, self._where = run, where
 
     @cached_property
     def _view(self) -> View:
-        return View({"": self._run})
+        return selection.select(View({"": self._run}), self._where)
+
+    def select(self, **columns: Any) -> "Results":
+        """The part with these values, as in `select(cell="lstm", batch=[1, 2])`.
+
+        `chart`, `plot` and `compare` take it. Raises UsageError if no row matches.
+        """
+        wanted = selection.conditions(columns)
+        part = Results(self._run, self.folder, [*self._where, *wanted])
+        part._view = selection.select(self._view, wanted)
+        return part
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dict per case and variant, with the columns of `results.csv`."""
         return records(self._view)
+
+    def to_pandas(self) -> Any:
+        """The records as a data frame."""
+        try:
+            pandas = importlib.import_module("pandas")
+        except ModuleNotFoundError:
+            raise UsageError("to_pandas needs pandas; run `pip install pandas`") from None
+        return pandas.DataFrame(self.records(), columns=column_names(self._view.workload))
 
     def record(self, **columns: Any) -> dict[str, Any]:
         """The one record with these values, as in `record(variant="fused", mode="training")`."""
@@ -69,9 +91,11 @@ class Results:
         return text.getvalue()
 
     def _repr_html_(self) -> str:
-        from rnnbench.report.formats.page import table_html
+        from rnnbench.report.charts import frames
+        from rnnbench.report.formats.page import notebook_html
 
-        return table_html(self._view)
+        first = [(x.title, x.figure.file_content("png")) for _, x in islice(frames(self._view), 1)]
+        return notebook_html(self._view, first)
 
 
 class Interrupted(KeyboardInterrupt):

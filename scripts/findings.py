@@ -6,7 +6,10 @@ It measures nothing. It leaves the page's sentences alone, so read them again af
 """
 
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -224,7 +227,19 @@ def redraw(page: str) -> None:
                 print(shutil.copy(Path(folder, chart), RUNS / run))
 
 
+def redraw_examples(page: Path) -> None:
+    """Each `rnnbench chart` command there is followed by its picture, under `charts/`."""
+    for command in re.findall(r"^rnnbench (chart .*)", page.read_text().replace("\\\n", ""), re.M):
+        *words, output = shlex.split(command)
+        with tempfile.TemporaryDirectory() as folder:
+            picture = Path(folder, output).with_suffix(".png")
+            line = [sys.executable, "-m", "rnnbench", *words, picture]
+            subprocess.run(line, check=True, cwd=page.parents[1], capture_output=True)
+            print(shutil.copy(picture, page.with_suffix("")))
+
+
 if __name__ == "__main__":
     text = with_tables(PAGE.read_text())
     PAGE.write_text(text)
     redraw(text + (PAGE.parents[1] / "README.md").read_text())
+    redraw_examples(PAGE.with_name("charts.md"))

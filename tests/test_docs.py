@@ -36,7 +36,8 @@ def all_examples():
 
 
 def test_the_commands_name_only_options_that_exist():
-    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    text = "".join(block for page in PAGES for block in blocks(page, "sh"))
+    lines = text.replace("\\\n", "").splitlines()
     commands = [shlex.split(line, comments=True) for line in lines]
     ours = [words for program, *words in commands if program in ("rnnbench", "scripts/run")]
     assert len(ours) > 15
@@ -48,7 +49,7 @@ def test_the_commands_name_only_options_that_exist():
 def test_the_helps_examples_on_built_in_cases_are_accepted():
     """The others name the user's own files."""
     lines = re.findall(r"^ +rnnbench (.*)", all_examples(), re.M)
-    examples = {re.sub(r"  .*", "", line) for line in lines if not re.search("net|OLD", line)}
+    examples = {re.sub(r"  .*", "", line) for line in lines if not re.search("net|OLD|chart", line)}
     assert len(examples) > 10
     for example in examples:
         name, *arguments = shlex.split(("run " if example[0] == "-" else "") + example)

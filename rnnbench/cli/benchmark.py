@@ -84,7 +84,7 @@ def _print_outcome(results: Results, format_name: str, stop: BaseException | Non
     if stop:
         output.warn(["Interrupted." if isinstance(stop, Interrupted) else f"Stopped: {stop}."])
     output.print_view(results._view, format_name)
-    if format_name in ("csv", "json"):
+    if format_name in ("csv", "json", "latex"):
         for line in summary.instructions(results._view, for_owner=True):
             output.tell(line, format_name)
     if (results.folder / RESULTS).exists():

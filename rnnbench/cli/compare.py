@@ -29,6 +29,7 @@ from rnnbench.cli import options
     "6%",
 )
 @options.flag("--strict", "Also exit 1 if such a slowdown cannot be ruled out.")
+@options.where_option()
 @options.format_option()
 def compare(
     old: str,
@@ -37,6 +38,7 @@ def compare(
     on: str,
     drift: str | None,
     strict: bool,
+    where: tuple[str, ...],
     format: str,
 ) -> int:
     """Show what changed between two runs.
@@ -45,11 +47,12 @@ def compare(
     """
     from rnnbench import api
     from rnnbench.cli import output
-    from rnnbench.report.content.changes import preface, summary
+    from rnnbench.report.content.changes import headings, lines, preface, summary
     from rnnbench.report.formats import changes, terminal
+    from rnnbench.report.formats.latex import latex_table
 
     comparison = api.compare(
-        old, new, on=on, fail_slower=fail_slower, drift=drift, strict=bool(strict)
+        old, new, on=on, fail_slower=fail_slower, drift=drift, strict=bool(strict), where=where
     )
     if format == "table":
         changes.print_comparison(terminal.console_on(), comparison)
@@ -58,6 +61,9 @@ def compare(
     else:
         records = comparison.records()
         output.warn(preface(comparison))
-        output.print_records(list(records[0]) if records else [], records, format)
+        if format == "latex":
+            click.echo(latex_table(headings(comparison), lines(comparison)), nl=False)
+        else:
+            output.print_records(list(records[0]) if records else [], records, format)
         output.warn(summary(comparison))
     return int(comparison.tripped)

@@ -13,6 +13,7 @@ import click
 
 from rnnbench import __version__, values
 from rnnbench.cli import (
+    chart,
     compare,
     convert,
     doctor,
@@ -40,6 +41,7 @@ Examples:
   rnnbench tune --shape 1..64,25,256 --mode inference --latency-limit 20ms
   rnnbench explain --shape 1,25,512 --variants all
   rnnbench ops FullyConnected 'broadcast_*'
+  rnnbench chart RUN --where mode=inference --x batch --by cell --output a.pdf
   rnnbench compare OLD NEW --fail-slower 10%
 
 `rnnbench run --help` lists the options."""
@@ -85,6 +87,7 @@ class _RunByDefault(click.Group):
         metrics.metrics,
         shapes.shapes,
         doctor.doctor,
+        chart.chart,
         report.report,
         compare.compare,
         merge.merge,

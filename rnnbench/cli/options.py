@@ -17,7 +17,7 @@ from rnnbench.workloads.variant import Variant
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
-FORMATS = ("table", "csv", "json", "markdown")
+FORMATS = ("table", "csv", "json", "markdown", "latex")
 # For the help. A shared option that is not listed goes under "How to measure".
 _GROUPS = {
     "Settings to compare": (
@@ -138,6 +138,18 @@ def format_option(formats: Sequence[str] = FORMATS) -> Decorator:
         default="table",
         check=check,
     )
+
+
+def where_option() -> Decorator:
+    text = (
+        "Only the rows whose column in results.csv has one of these values. Also !=, <, <=, > and "
+        ">=. Repeatable."
+    )
+    return option("--where", "COLUMN=A,B", text, "cell=lstm", repeatable=True)
+
+
+def baseline_option() -> Decorator:
+    return option("--baseline", "NAME", "Compare the variants with this one instead.", "fused")
 
 
 def measuring(

@@ -8,9 +8,11 @@ import click
 from rnnbench.errors import UsageError
 from rnnbench.report import files
 from rnnbench.report.content import summary
+from rnnbench.report.content.records import plain
 from rnnbench.report.content.records import records as view_records
 from rnnbench.report.content.view import View, printable
 from rnnbench.report.formats import tabular, terminal
+from rnnbench.report.formats.latex import latex_report, latex_table
 from rnnbench.report.formats.markdown import markdown_report
 
 
@@ -28,13 +30,15 @@ def tell(line: str, format_name: str) -> None:
 def print_records(
     columns: Sequence[str], records: Sequence[tabular.Record], format_name: str
 ) -> None:
-    lines = [[tabular.plain(record[column]) for column in columns] for record in records]
+    lines = [[plain(record[column]) for column in columns] for record in records]
     if format_name == "table":
         terminal.print_grid(terminal.console_on(), columns, lines)
     elif format_name == "csv":
         click.echo(tabular.csv_text(columns, records), nl=False)
     elif format_name == "markdown":
         click.echo(tabular.markdown_table(columns, lines), nl=False)
+    elif format_name == "latex":
+        click.echo(latex_table(columns, lines), nl=False)
     else:
         click.echo(tabular.json_text(records), nl=False)
 
@@ -47,6 +51,7 @@ def print_view(view: View, format_name: str) -> None:
     writers: dict[str, Callable[[View], str]] = {
         "csv": files.results_csv,
         "markdown": markdown_report,
+        "latex": latex_report,
         "json": lambda view: tabular.json_text(view_records(view)),
     }
     writers |= {name: partial(files.export_json, name=name) for name in view.workload.exports}

@@ -10,18 +10,26 @@ from rnnbench.cli import options
 @options.option(
     "--output",
     "DIR",
-    "Where to write. Default: the run's own folder, or a new one for several runs.",
+    "Where to write. Default: the run's own folder, or a new one for several runs or --where.",
 )
-@options.option("--baseline", "NAME", "Compare the variants with this one instead.", "fused")
+@options.baseline_option()
+@options.where_option()
 @options.format_option()
-def report(runs: tuple[str, ...], output: str | None, baseline: str | None, format: str) -> None:
+def report(
+    runs: tuple[str, ...],
+    output: str | None,
+    baseline: str | None,
+    where: tuple[str, ...],
+    format: str,
+) -> None:
     """Rebuild a run's report, or overlay several runs."""
     from rnnbench import api
     from rnnbench.cli.output import print_view, tell
     from rnnbench.report.files import write_report
 
     loaded = list(map(api.load, runs))
-    view, folder = api.overlay(*loaded, baseline=baseline), api.report_folder(loaded, output)
+    view = api.overlay(*loaded, baseline=baseline, where=where)
+    folder = api.report_folder(loaded, view, output)
     write_report(view, folder)
     print_view(view, format)
     tell(f"Saved in {folder}", format)

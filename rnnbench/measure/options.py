@@ -192,7 +192,9 @@ class MachineOptions:
 
 @dataclass(frozen=True)
 class RunOptions(RunLimits, MachineOptions):
-    variants: Sequence[str] = option((), _names, "LIST", repeatable=True)
+    variants: Sequence[str] = option(
+        (), _names, "LIST", "The implementations to compare, or all.", repeatable=True
+    )
     baseline: str | None = option(
         None, _text, "NAME", "The variant that the others are compared with."
     )

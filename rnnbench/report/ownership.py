@@ -9,6 +9,7 @@ from rnnbench.errors import UsageError
 from rnnbench.results.store import write_file, writing
 
 _MANIFEST = ".rnnbench-files"
+_CHARTS = ".rnnbench-charts"
 _HEAD_BYTES = 4096
 # For a report that has no manifest: what each kind of file holds near its start.
 _SIGNATURES = {
@@ -68,3 +69,22 @@ class ReportFolder:
 
 def _line(name: str, content: bytes) -> str:
     return f"{_digest(content)}  {name}\n"
+
+
+def write_chart(path: Path, content: bytes) -> None:
+    """Replaces a file only if it is an unchanged chart that was written here before."""
+    manifest = path.with_name(_CHARTS)
+    with writing(path):
+        ours = manifest.read_text(errors="replace") if manifest.exists() else ""
+        if os.path.lexists(path) and (
+            path.is_symlink() or not path.is_file() or _digest(path.read_bytes()) not in ours
+        ):
+            raise UsageError(
+                f"the chart would overwrite {path}, which `rnnbench chart` did not write or which "
+                "was changed since; move it, or name another --output"
+            )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if _digest(content) not in ours:
+            with manifest.open("a") as file:
+                file.write(_digest(content) + "\n")
+    write_file(path, content)

@@ -109,12 +109,26 @@ class _Pair(NamedTuple):
 
 
 def compare(
-    olds: Sequence[Run], news: Sequence[Run], on: str, limit: Gate | None, drift: float | None
+    olds: Sequence[Run],
+    news: Sequence[Run],
+    on: str,
+    limit: Gate | None,
+    drift: float | None,
+    chosen: Sequence[Row] | None = None,
 ) -> Comparison:
-    """Each side is one run, or the several that a folder of benchmarks holds."""
+    """Each side is one run, or the several that a folder of benchmarks holds.
+
+    With `chosen`, a row is compared if it is among those on either side. So a selection by status
+    or by a figure cannot hide a row that broke.
+    """
     axes = sorted({axis for run in (*olds, *news) for axis in varying(run.contenders)})
     axes = [axis for axis in axes if axis != "interpreter"]  # labels hold that one
     before, after = _keyed(olds, axes), _keyed(news, axes)
+    if chosen is not None:
+        places = {(id(row.run), row.case.id, row.index) for row in chosen}
+        both = (*before.items(), *after.items())
+        keys = {key for key, row in both if (id(row.run), row.case.id, row.index) in places}
+        before, after = ({k: x for k, x in side.items() if k in keys} for side in (before, after))
     matched = [(before[key], after[key]) for key in before if key in after]
     # What neither run got to was never part of the benchmark.
     matched = [pair for pair in matched if any(map(_was_tried, pair))]

@@ -130,6 +130,14 @@ class Workload(ABC):
 
     extra_columns: tuple[str, ...] = ()
     """CSV columns of its own, after those that all runs have."""
+    kind_columns: tuple[str, ...] = ("name", "mode")
+    """The CSV columns that say what kind of thing a case computes."""
+    shape_traits: tuple[str, ...] = ()
+    """The traits that its `shape` spells out."""
+    usual_traits: Mapping[str, Any] = {"dtype": "float32"}
+    """Values that go without saying."""
+    twin_traits: tuple[tuple[str, str], ...] = ()
+    """Pairs of which the first usually equals the second, and then needs no mention."""
     charts: tuple[Chart, ...] = ()
     title_note = ""
     """How to read its cases' titles, for a chart's caption."""
@@ -196,8 +204,18 @@ class Workload(ABC):
         """All that tells the cases of a group apart; None or False for what goes without saying."""
         return {}
 
+    def traits(self, case: Case) -> dict[str, Any]:
+        """All that tells cases of one kind apart, under the names by which a chart asks for it."""
+        return self.dimensions(case)
+
+    def shape(self, case: Case) -> str:
+        """The case's sizes as its title gives them."""
+        dtype = case.spec.get("dtype")
+        rest = case.title.removeprefix(case.name).split()
+        return " ".join(word for word in rest if word not in (case.mode, dtype))
+
     def describe(self, case: Case, without: Collection[str]) -> str:
-        """The case's dimensions in words, but for those that a chart varies."""
+        """The case's dimensions in words, but for some."""
         shown = {k: v for k, v in self.dimensions(case).items() if v and k not in without}
         return ", ".join(k if v is True else f"{k} {v}" for k, v in shown.items())
 

@@ -1,58 +1,43 @@
 """The charts that every run gets, and the kinds that a workload can add."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 COMMON_CHARTS = (
-    "trend",
-    "latency",
-    "load",
-    "speedup",
-    "settings",
-    "scaling",
-    "throughput",
-    "time",
-    "breakdown",
-    "roofline",
+    *("trend", "latency", "load", "overview", "speedup", "settings", "scaling"),
+    *("throughput", "time", "breakdown", "roofline"),
 )
-
-
-class Dimension(NamedTuple):
-    name: str
-    """A key of `Workload.dimensions`, or `threads`."""
-    label: str
+KINDS = ("bars", "lines", "dots", "map")
+"""What a user can ask for."""
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Speedup along one dimension, with the crossover marked."""
+    """Speedup along one column, with the crossover marked."""
 
-    along: Dimension
+    along: str
 
     @property
     def name(self) -> str:
-        return f"curve-{self.along.name}"
+        return f"curve-{self.along}"
 
 
 @dataclass(frozen=True)
 class Heatmap:
-    """One variant's speedup over two dimensions."""
+    """One variant's speedup over two columns."""
 
     name: str
-    across: Dimension
-    down: Dimension
+    across: str
+    down: str
     subject: str
     """The variant to show, if it ran."""
 
 
 @dataclass(frozen=True)
 class TimeCurves:
-    """Time along one dimension, in a panel for each group of cases."""
+    """Time along one column, in a panel for each kind of case."""
 
     name: str
-    title: str
-    along: Dimension
-    unit: str
+    along: str
 
 
 Chart = Curve | Heatmap | TimeCurves

@@ -1,19 +1,21 @@
-import itertools
+"""The charts that a run makes."""
 
 import pytest
-from made_up import finished_run
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
+from drawn import assert_legible, figures_in
+from made_up import finished_run, usual_ms
 from msgspec.structs import replace
 from needs import ROOT
 
-from rnnbench.report.charts import curve, frames
-from rnnbench.report.charts.frame import house_style
-from rnnbench.report.charts.series import SeriesStyles, colour, marker
+import rnnbench
+from rnnbench import api
+from rnnbench.report.charts import frames
+from rnnbench.report.charts.crossovers import crossovers
+from rnnbench.report.charts.series import colour, marker
 from rnnbench.report.content.view import View
 from rnnbench.results import store
 from rnnbench.results.stats import Estimate
 
+FINDINGS = ROOT / "docs/findings"
 SEVEN = ("fused", "unfused", "packed", "native", "foreach", "torch", "onnxruntime")
 RUNS = {
     "one": ({}, set()),
@@ -24,31 +26,11 @@ RUNS = {
     ),
     "threads": ({"threads": (1, 2)}, {"curve-threads", "scaling", "settings"}),
     "environments": ({"envs": ("", "MXNET_USE_OPERATOR_TUNING=0", "A=1 B=2")}, {"settings"}),
-    "deepbench": ({"preset": "deepbench"}, {"map", "curve-batch", "curve-steps", "curve-hidden"}),
+    "deepbench": (
+        {"preset": "deepbench"},
+        {"overview", "map", "curve-batch", "curve-steps", "curve-hidden"},
+    ),
 }
-
-
-def visible_texts(figure):
-    """The boxes of all that is written, as it is drawn."""
-    with house_style():
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        texts = [x for x in figure.findobj(Text) if x.get_visible() and x.get_text()]
-        return [
-            (x.get_text(), x.get_window_extent(canvas.get_renderer()).padded(-1)) for x in texts
-        ]
-
-
-def assert_legible(name, frame):
-    texts = visible_texts(frame.figure)
-    inside = frame.figure.bbox
-    assert [x for x, box in texts if not all(inside.contains(*p) for p in box.corners())] == [], (
-        name
-    )
-    clashes = [
-        (a, b) for (a, box), (b, other) in itertools.combinations(texts, 2) if box.overlaps(other)
-    ]
-    assert clashes == [], name
 
 
 @pytest.mark.parametrize("kind", RUNS)
@@ -57,7 +39,7 @@ def test_the_supported_charts_are_drawn_with_no_label_overlapping_or_cut_off(kin
     drawn = dict(frames(View({"": finished_run(noise=0.05, **options)})))
     assert set(drawn) == {"speedup", "throughput", *extra}
     for name, frame in drawn.items():
-        assert_legible(name, frame)
+        assert_legible(frame.figure, name)
         assert "Made-up CPU" in frame.figure.texts[1].get_text()
 
 
@@ -66,42 +48,95 @@ def test_the_charts_of_real_runs_are_legible(workload):
     drawn = dict(frames(View({"": store.load(ROOT / f"tests/data/format-1-{workload}")})))
     assert drawn
     for name, frame in drawn.items():
-        assert_legible(name, frame)
+        assert_legible(frame.figure, name)
 
 
 def test_scaling_is_over_the_same_variant_at_the_first_thread_count():
     run = finished_run(noise=0, threads=(2, 1), variants=("fused",))
-    [axes] = curve.scaling(View({"": run})).figure.axes
-    [measured] = (
-        line for line in axes.lines if line.get_linestyle() == "-" and line.get_marker() != "None"
-    )
-    assert list(measured.get_ydata()) == pytest.approx([0.5, 1])
+    scaling = dict(frames(View({"": run})))["scaling"].figure
+    assert figures_in(scaling).measured == pytest.approx([0.5, 1])
 
 
 def test_no_scaling_is_drawn_where_the_instances_change_with_the_threads():
     run = finished_run(threads=(2, 1))
     run.contenders = [replace(each, instances=3 - each.threads) for each in run.contenders]
-    assert curve.scaling(View({"": run})) is None
+    assert "scaling" not in dict(frames(View({"": run})))
+
+
+def lines_of(run, **options):
+    figure = rnnbench.chart(rnnbench.Results(run, ROOT), y="time", **options)
+    return {line.get_label(): line for axes in figure.axes for line in axes.lines}
 
 
 def test_a_variant_keeps_its_colour_whoever_else_runs():
-    pair, seven = (
-        SeriesStyles(View({"": finished_run(variants=x)})) for x in (("torch", "fused"), SEVEN)
-    )
-    assert pair.of("torch")["color"] == seven.of("torch")["color"]
-    assert len({seven.of(name)["color"] for name in SEVEN}) == 7
+    pair, seven = (lines_of(finished_run(variants=x)) for x in (("torch", "fused"), SEVEN))
+    assert pair["torch"].get_color() == seven["torch"].get_color()
+    assert len({seven[name].get_color() for name in SEVEN}) == 7
 
 
 def test_a_crossover_lies_between_a_clear_loss_and_a_clear_win():
     loss, win, unclear = Estimate(0.5, 0.4, 0.6), Estimate(2, 1.8, 2.2), Estimate(1.1, 0.8, 1.5)
-    assert curve.crossovers([(4, loss), (16, win)]) == [(pytest.approx(8), 4, 16)]
-    [vague] = curve.crossovers([(1, loss), (2, loss), (4, unclear), (8, unclear), (16, win)])
+    assert crossovers([(4, loss), (16, win)]) == [(pytest.approx(8), 4, 16)]
+    [vague] = crossovers([(1, loss), (2, loss), (4, unclear), (8, unclear), (16, win)])
     assert str(vague) == "near 3.7 (2 to 16)"
-    assert curve.crossovers([(4, loss), (16, unclear), (64, loss)]) == []
+    assert crossovers([(4, loss), (16, unclear), (64, loss)]) == []
 
 
 def test_any_number_of_variants_and_settings_can_be_told_apart():
     assert len({colour(index) for index in range(40)}) == len(set(map(marker, range(40)))) == 40
-    view = View({"": finished_run(variants=SEVEN, threads=(1, 2, 3), envs=("", *"ABCDE"))})
-    styles = SeriesStyles(view)
-    assert len({tuple(styles.of(row.label).values()) for row in view.rows}) == 7 * 3 * 6
+    run = finished_run(variants=SEVEN, threads=(1, 2, 3), envs=("", "A=1"))
+    assert len({str(line.get_marker()) for line in lines_of(run).values()}) == 7 * 3 * 2
+
+
+def test_a_small_run_opens_with_both_throughputs_beside_the_speedup():
+    run = finished_run(noise=0, shape="32,10,100")
+    name, frame = next(frames(View({"": run})))
+    assert (name, frame.title) == (
+        "speedup",
+        "fused against unfused: 2.00x (2.00-2.00) in inference and 2.00x (2.00-2.00) in training",
+    )
+    rates = [32_000 / usual_ms(run.cases[0].case.spec, each) for each in run.contenders]
+    assert figures_in(frame.figure).measured == pytest.approx(sorted([2, *rates] * 2), rel=1e-5)
+
+
+@pytest.fixture(scope="module")
+def deepbench():
+    return dict(frames(api.overlay(FINDINGS / "deepbench")))
+
+
+def test_a_large_run_opens_with_one_slide_by_cell_and_mode(deepbench):
+    assert list(deepbench)[:2] == ["overview", "speedup"]
+    overview = deepbench["overview"]
+    assert "faster in 75, slower in 9, unclear in 19 of 103 measured" in overview.title
+    assert [axes.get_title("left") for axes in overview.figure.axes] == [
+        f"{cell} {mode}"
+        for mode in ("inference", "training")
+        for cell in ("gru", "lstm", "rnn-relu")
+    ]
+    assert overview.figure.get_size_inches()[1] < 7.5
+    for name, frame in deepbench.items():
+        assert_legible(frame.figure, name)
+
+
+def test_outliers_do_not_flatten_the_list_of_all_cases(deepbench):
+    axes = deepbench["speedup"].figure.axes[0]
+    (lower, _), (higher, _) = axes.transData.transform([(1.2, 0), (2, 0)])
+    assert higher - lower > axes.bbox.width / 8
+    assert axes.get_xlim()[0] < 0.026 and axes.get_xlim()[1] > 32.3
+
+
+@pytest.mark.parametrize("name", ["curve-steps", "curve-batch", "curve-hidden", "map"])
+def test_every_panel_of_a_curve_holds_a_measurement(deepbench, name):
+    panels = [axes for axes in deepbench[name].figure.axes if axes.get_label() != "<colorbar>"]
+    assert panels and all(figures_in(axes).measured for axes in panels if axes.get_title("left"))
+
+
+def test_an_overlay_draws_each_speedup_within_its_run_on_the_shared_cases():
+    view = api.overlay(FINDINGS / "quick", FINDINGS / "deepbench")
+    drawn = dict(frames(view))
+    assert next(iter(drawn)) == "throughput"
+    speedups = figures_in(drawn["speedup"].figure).measured
+    assert (len(speedups), max(speedups)) == (9, pytest.approx(11.0, abs=0.05))
+    caption = drawn["speedup"].figure.texts[1].get_text()
+    assert "quick: AMD EPYC (family 25, model 17)" in caption
+    assert "deepbench: AMD EPYC (family 25, model 1)" in caption

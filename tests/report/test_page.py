@@ -12,11 +12,13 @@ HOSTILE = '<b>x</b><img src=x onerror="console.error(1)"></script>'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
-@pytest.mark.parametrize("width", [390, 1400])
+@pytest.mark.parametrize("width", [390, 1280])
 def test_the_page_sorts_filters_and_needs_nothing_from_outside(width):
     run = finished_run(shape="1..64,25,512", mode="inference")
     run.cases[0].case = replace(run.cases[0].case, name=HOSTILE)
     run.cases[1].measurements[0].problem, run.cases[1].measurements[0].reason = "failed", HOSTILE
+    for measurement in (each for result in run.cases for each in result.measurements):
+        measurement.first_step_ms = 12345.6
     address = rnnbench.plot(stored(run, "out"))[-1].absolute().as_uri()
     requests, errors = [], []
     with sync_playwright() as playwright:
@@ -45,6 +47,10 @@ def test_the_page_sorts_filters_and_needs_nothing_from_outside(width):
             page.get_by_role("button", name="ms/call").click()
             times = [float(text.split()[0]) for text in column(3)]
             assert times == sorted(times, reverse=descending)
+        cut = "x => x.scrollWidth > x.clientWidth"
+        assert not page.locator(".wide:has(.results)").evaluate(cut)
+        assert "`" not in page.inner_text("header")
+        assert page.inner_text("header code") == "rnnbench explain"
         page.fill("#filter", "fused slower")
         assert column(2) == ["fused", "fused"]
         page.locator("summary").first.click()

@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from drawn import assert_legible
 from made_up import finished_run, stored, usual_ms
 from running import REAL, cli
-from test_charts import assert_legible
 from test_report import printed, view_of
 
 import rnnbench
@@ -18,7 +18,7 @@ from rnnbench.measure.environment import host
 from rnnbench.measure.options import RunOptions
 from rnnbench.measure.state import Progress
 from rnnbench.report.charts import frames
-from rnnbench.report.charts.frame import wrapped
+from rnnbench.report.charts.text import wrapped
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View
 from rnnbench.results.model import Explanation, ProfileEntry
@@ -116,7 +116,10 @@ def test_a_report_is_rebased_without_changing_the_run_and_shows_its_chart():
     before = Path("out/results.json").read_bytes()
     done = cli("report out --baseline fused", REAL)
     assert "unfused runs at 0.50x (0.50-0.50) the speed of fused" in done.stdout
-    assert "![Speedup over fused](speedup.png)" in Path("out/report.md").read_text()
+    assert (
+        "![unfused against fused: 0.50x (0.50-0.50) in inference](speedup.png)"
+        in Path("out/report.md").read_text()
+    )
     assert Path("out/results.json").read_bytes() == before
     with pytest.raises(rnnbench.UsageError, match="the choices are unfused, fused"):
         rnnbench.plot("out", baseline="torch")
@@ -137,9 +140,9 @@ def test_three_runs_give_a_trend_in_the_order_of_their_dates():
     ]
     times = axes.lines[0].get_ydata()
     assert list(times / times[0]) == pytest.approx([1, 2, 3])
-    fused, unfused = (line.get_xdata() for line in axes.lines)
-    assert 0.01 < min(abs(fused - unfused)) < 0.2, "side by side, near their run's tick"
-    assert_legible("trend", frame)
+    fused, unfused = (x.get_transform().transform(x.get_xydata())[:, 0] for x in axes.lines)
+    assert 1 < min(abs(fused - unfused)) < 10, "side by side, near their run's tick"
+    assert_legible(frame.figure)
     assert "trend" not in dict(frames(api.overlay("day1", "day2")))
 
 
@@ -152,7 +155,7 @@ def test_the_commit_is_that_of_the_current_folder():
 
 
 def test_a_title_keeps_each_size_with_its_name():
-    assert wrapped("lstm: steps 25, hidden 512", 1.6) == ["lstm: steps 25,", "hidden 512"]
+    assert wrapped("lstm: steps 25, hidden 512", 1.6, 9) == ["lstm: steps 25,", "hidden 512"]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import subprocess
 from pathlib import Path
 
+import needs
 import pytest
 from made_up import finished_run, stored, usual_ms
 from markdown_it import MarkdownIt
@@ -13,6 +15,7 @@ from needs import ROOT
 from running import REAL, cli
 
 import rnnbench
+from rnnbench import api
 from rnnbench.report import files
 from rnnbench.report.charts import frames
 from rnnbench.report.content import summary
@@ -145,8 +148,9 @@ def test_an_overlay_does_not_make_the_slower_run_look_better():
         return usual_ms(spec, who) * (2 if who.variant == "fused" else 4)
 
     view = View({"old": finished_run(noise=0), "new": finished_run(slower, noise=0)})
-    drawn = dict(frames(view))["speedup"].figure.axes[0].lines[1:]
-    assert [line.get_xdata()[0] for line in drawn] == pytest.approx([2**0.5, 2**0.5 / 2, 1 / 4])
+    name, first = next(frames(view))
+    rates = {x.get_label(): x.get_xdata()[0] for x in first.figure.axes[0].lines}
+    assert (name, rates["fused, new"] / rates["fused, old"]) == ("throughput", pytest.approx(0.5))
     assert summary.headlines(view)[1].startswith("Speed in new, over old: fused 0.50x")
     assert summary.fastest_text(view.cases[0]) == "fused (old)"
 
@@ -186,3 +190,45 @@ def test_a_run_leaves_a_users_other_files_alone():
         Path("out", name).write_text("mine")
     assert cli("--shape 1,1,4 --mode inference --variants sound --output out").returncode == 0
     assert [Path("out", name).read_text() for name in names] == ["mine"] * 4
+
+
+def test_an_overlay_counts_only_what_every_run_measured():
+    runs = [ROOT / "docs/findings" / name for name in ("deepbench", "deepbench-15m")]
+    view = api.overlay(*runs)
+    measured = [
+        {x["case_id"] for x in rnnbench.load(y).select(status="ok").records()} for y in runs
+    ]
+    assert summary.winners(view)[0].startswith(f"Fastest of {len(measured[0] & measured[1])} cases")
+    assert [x.split(",")[0] for x in summary.left_to_run(view)] == [
+        "deepbench: 74 cases not run",
+        "deepbench-15m: 115 cases not run",
+    ]
+
+
+def test_markdown_has_a_line_for_each_case_and_its_commands_as_code():
+    view = view_of({"fused": 4, "unfused": 2}, noise=0, shape="1..2,9,8", mode="training")
+    text = markdown.markdown_report(view)
+    assert (
+        "| case | fused ms | unfused ms | fused vs unfused |\n| --- | --- | --- | --- |\n"
+        "| lstm training 1,9,8 | 4.00 (4.00-4.00) | 2.00 (2.00-2.00) | 0.50x (0.50-0.50) |\n"
+        "| lstm training 2,9,8 |"
+    ) in text
+    assert " `rnnbench explain` " in text
+
+
+def test_the_latex_table_compiles_and_shows_each_name_as_text():
+    names = [r"a_b 5% \input{x}", "[0] *#&^~$<|>", "x -- y^^M"]
+    run = finished_run(shape="1..4,9,8", mode="training")
+    run.environment.host.cpu = r"cpu^^M\input{x}"
+    for result, name in zip(run.cases, names, strict=True):
+        result.case = replace(result.case, name=name)
+    stored(run, "out")
+    table = cli("report out --format latex", REAL).stdout
+    assert table.count(r" \\") == 4
+    Path("paper.tex").write_text(
+        "\\documentclass{article}\\begin{document}\\tiny\n" + table + "\\end{document}"
+    )
+    command = [needs.program("pdflatex"), "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    shown = subprocess.check_output([needs.program("pdftotext"), "-layout", "paper.pdf", "-"])
+    assert rb"5% \input{x}: lstm training 1,9,8" in shown and b"[0] *#&" in shown

@@ -36,3 +36,7 @@ def gluonts():
 
 def chromium():
     return _require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+
+
+def program(name):
+    return _require(shutil.which(name), name)

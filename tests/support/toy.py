@@ -30,7 +30,7 @@ def main():
     from rnnbench.options import option
     from rnnbench.results.model import Case
     from rnnbench.workloads import base
-    from rnnbench.workloads.charts import Curve, Dimension
+    from rnnbench.workloads.charts import Curve
     from rnnbench.workloads.registry import WORKLOADS
     from rnnbench.workloads.variant import Variant
 
@@ -46,7 +46,7 @@ def main():
             Variant("quick", "numpy", "toy", environment={"KIND": "quicksort"}),
         )
         extra_columns = ("length",)
-        charts = (Curve(Dimension("length", "elements")),)
+        charts = (Curve("length"),)
 
         def cases(self, options, surroundings):
             cases = [Case(f"n{n}", f"sort {n}", "sort", {"length": n}) for n in options.length]

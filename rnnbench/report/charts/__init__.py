@@ -1,43 +1,20 @@
-"""The charts. Each is drawn only where the data supports it."""
+"""The charts.
 
-import io
+    runs -> rows -> selection -> x, series, panels -> Figure -> a file, the page or a notebook
+
+A user's chart and those of a report take this one way, which begins in `drawing.py`. The few charts
+that are not of rows, such as the roofline, have modules of their own and share the style.
+"""
+
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rnnbench.report.charts import (
-    breakdown,
-    curve,
-    dots,
-    heatmap,
-    latency,
-    load,
-    time_curves,
-    trend,
-)
-from rnnbench.report.charts.frame import ChartFrame, house_style
+from rnnbench.errors import UsageError
+from rnnbench.report.charts import breakdown, latency, load, of_report
+from rnnbench.report.charts.drawing import draw
+from rnnbench.report.charts.frame import ChartFrame
+from rnnbench.report.charts.style import house_style
 from rnnbench.report.content.view import View
-from rnnbench.workloads.charts import COMMON_CHARTS, Curve, Heatmap, TimeCurves
-
-Drawing = Callable[[View], ChartFrame | None]
-
-_COMMON: dict[str, Drawing] = {
-    "trend": trend.draw,
-    "latency": latency.draw,
-    "load": load.draw,
-    "speedup": dots.speedups,
-    "settings": dots.setting_speedups,
-    "scaling": curve.scaling,
-    "throughput": dots.throughput,
-    "time": dots.times,
-    "breakdown": breakdown.shares,
-    "roofline": breakdown.rooflines,
-}
-_BY_KIND: dict[type, Callable[[Any, View], ChartFrame | None]] = {
-    Curve: curve.draw,
-    Heatmap: heatmap.draw,
-    TimeCurves: time_curves.draw,
-}
 
 
 class Rendered(NamedTuple):
@@ -48,20 +25,38 @@ class Rendered(NamedTuple):
 
 
 def frames(view: View) -> Iterator[tuple[str, ChartFrame]]:
-    drawings = {name: _COMMON[name] for name in COMMON_CHARTS}
-    drawings |= {x.name: partial(_BY_KIND[type(x)], x) for x in view.workload.charts}
-    for name, draw in drawings.items():
+    """A report's charts by name, with the most telling first."""
+    # An alias shares another case's measurement, and would only repeat it.
+    view = view.keeping([row for row in view.rows if not row.case.alias_of] or view.rows)
+    yield from _of_rows(of_report.trend(view))
+    yield from _of_their_own(view, {"latency": latency.draw, "load": load.draw})
+    yield from _of_rows(of_report.answers(view))
+    yield from _of_rows(of_report.scaling(view))
+    yield from _of_their_own(view, {"breakdown": breakdown.shares, "roofline": breakdown.rooflines})
+    for chart in view.workload.charts:
+        yield from _of_rows(of_report.of_workload(view, chart))
+
+
+def _of_rows(wanted: of_report.Wanted) -> Iterator[tuple[str, ChartFrame]]:
+    for name, view, request in wanted:
+        try:
+            yield name, draw(view, request)
+        except UsageError:
+            continue  # too crowded to be legible, which must not cost a run its report
+
+
+def _of_their_own(
+    view: View, drawings: dict[str, Callable[[View], ChartFrame | None]]
+) -> Iterator[tuple[str, ChartFrame]]:
+    for name, draw_one in drawings.items():
         with house_style():
-            frame = draw(view)
+            frame = draw_one(view)
         if frame:
             yield name, frame
 
 
 def rendered_charts(view: View) -> Iterator[Rendered]:
     for name, frame in frames(view):
-        png, svg = io.BytesIO(), io.BytesIO()
-        with house_style():
-            frame.figure.savefig(png, format="png")
-            frame.figure.set_layout_engine("none")
-            frame.figure.savefig(svg, format="svg", metadata={"Date": None})
-        yield Rendered(name, frame.title, png.getvalue(), svg.getvalue())
+        png = frame.figure.file_content("png")
+        frame.figure.set_layout_engine("none")  # the first drawing has settled the layout
+        yield Rendered(name, frame.title, png, frame.figure.file_content("svg"))

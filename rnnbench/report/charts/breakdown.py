@@ -6,8 +6,11 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from rnnbench.report.charts.frame import GREY, ChartFrame, case_label, log_axis, shortened
-from rnnbench.report.charts.series import SeriesStyles, series_of
+from rnnbench.report.charts.frame import ChartFrame, Heading
+from rnnbench.report.charts.scales import log_axis
+from rnnbench.report.charts.series import RowStyles
+from rnnbench.report.charts.style import GREY
+from rnnbench.report.charts.text import case_label, shortened
 from rnnbench.report.content import explanation
 from rnnbench.report.content.explanation import roofline
 from rnnbench.report.content.view import View
@@ -43,9 +46,8 @@ def shares(view: View) -> ChartFrame | None:
     note = (
         "A bar's length is the measured time of a call. Its parts are the profiler's shares." + cut
     )
-    frame = ChartFrame(
-        view, "Where a call's time goes", 8.5 if columns == 1 else 13, height, legend, note
-    )
+    heading = Heading("Where a call's time goes", legend, [note])
+    frame = ChartFrame(view, heading, 8.5 if columns == 1 else 13, height)
     for axes, rows in zip(frame.grid(len(cases), columns), cases, strict=True):
         wholes = [row.time.value for row in rows if row.time]
         starts = [0.0] * len(rows)
@@ -67,20 +69,21 @@ def rooflines(view: View) -> ChartFrame | None:
     cases, cut = _first_cases([[row for row in rows if roofline(row)] for rows in view.cases])
     if not cases:
         return None
-    styles, columns = SeriesStyles(view), min(len(cases), 3)
-    legend = styles.legend(series_of(row for rows in cases for row in rows))
+    styles = RowStyles(view, (row for rows in cases for row in rows))
+    columns = min(len(cases), 3)
     note = (
         "The line is the machine's limit, from its measured rate of matrix products and its memory "
         "bandwidth for weights of this size. All variants of a case count the same bytes." + cut
     )
     height = 3.0 * math.ceil(len(cases) / columns) + 0.6
-    frame = ChartFrame(view, "How near the machine's limit", 4.2 * columns, height, legend, note)
+    heading = Heading("How near the machine's limit", styles.legend(), [note])
+    frame = ChartFrame(view, heading, 4.2 * columns, height)
     for axes, rows in zip(frame.grid(len(cases), columns), cases, strict=True):
         roofs = {roof for row in rows if (roof := roofline(row))}
         xs, ys = _plot_roofs(axes, roofs)
         for row in rows:
             if (roof := roofline(row)) and row.gflops:
-                axes.plot(roof.intensity, row.gflops, markersize=7, **styles.of(row.label))
+                axes.plot(roof.intensity, row.gflops, markersize=7, **styles.of(row))
                 ys.append(row.gflops)
         log_axis(axes.xaxis, xs, 6)
         log_axis(axes.yaxis, ys, 6)

@@ -1,122 +1,149 @@
-"""One variant's speedup over two dimensions, in colours that diverge at 1x."""
+"""A figure over two columns, as coloured cells that hold their values."""
 
 import math
+from collections.abc import Sequence
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import NullLocator
 
-from rnnbench.report.charts.frame import FONT_SIZE, ChartFrame
-from rnnbench.report.charts.slices import coordinate, slice_order, slice_title, slices
-from rnnbench.report.content.view import View
-from rnnbench.results.rows import Row
-from rnnbench.results.stats import Estimate
+from rnnbench.report.charts import wording
+from rnnbench.report.charts.arrangement import Arrangement, Key, Point
+from rnnbench.report.charts.frame import ChartFrame, Heading, margin, small_size
+from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, widest
+from rnnbench.report.charts.scales import number_text, spaced
+from rnnbench.report.charts.text import line_inches, shortened, text_inches
+from rnnbench.report.charts.traits import tick_text
 from rnnbench.units import figure, ratio_text
-from rnnbench.workloads.charts import Heatmap
 
-_MOST_PANELS = 12
-_MOST_VALUES = 12
-_COLOURS = "RdBu"
-
-
-def _values(view: View, group: list[Row], axis: str) -> list[int]:
-    return sorted({coordinate(view, row, axis) for row in group})
+_MOST_SIZED_FOR = 12
+"""A denser map keeps its size, and its cells lose their numbers."""
+_STRONGEST = 8
+"""A ratio beyond this gets the colour of the key's end, so that outliers do not pale the rest."""
 
 
-def draw(chart: Heatmap, view: View) -> ChartFrame | None:
-    speedups = {
-        id(x): got for x in view.rows if (got := view.speedup(x) or view.estimated_speedup(x))
-    }
-    rows, names = [x for x in view.rows if id(x) in speedups], (chart.across.name, chart.down.name)
-    variants = [row.contender.variant for row in rows]
-    if not rows:
-        return None
-    subject = chart.subject if chart.subject in variants else variants[0]
-    labels = dict.fromkeys(row.label for row in rows if row.contender.variant == subject)
-    groups = [
-        group
-        for label in labels
-        for group in slices(view, (row for row in rows if row.label == label), names)
-        if all(len(_values(view, group, axis)) > 1 for axis in names)
-    ]
-    shown = sorted(groups, key=len, reverse=True)[:_MOST_PANELS]
-    if not shown:
-        return None
-    shown.sort(key=lambda group: slice_order(view, group[0], names))
-    across, down = (
-        max(min(len(_values(view, x, axis)), _MOST_VALUES) for x in shown) for axis in names
+def draw(chart: Arrangement) -> ChartFrame:
+    size, count = chart.request.size, len(chart.panels)
+    across = [_label(key) for key in chart.places(chart.points)]
+    down = [_label(key) for key in chart.traits.distinct(chart.by)]
+    most_across = max(len({x.x for x in points}) for points in chart.panels.values())
+    most_down = max(len({x.series for x in points}) for points in chart.panels.values())
+    cells = min(most_across, _MOST_SIZED_FOR), min(most_down, _MOST_SIZED_FOR)
+    columns, key_inches = min(count, 2), text_inches("0.125x") + 0.45
+    is_turned = widest(across) > 0.7
+    under = widest(across) if is_turned else line_inches()
+    width = columns * max(0.8 * cells[0] + widest(down) + 0.6, 3.4) + key_inches
+    height = math.ceil(count / columns) * (max(0.42 * cells[1], 1) + 0.75 + under)
+    heading = Heading(wording.title(chart), [], [*_key_notes(chart), *wording.notes(chart)])
+    frame = ChartFrame(chart.view, heading, width, height, size)
+    grid = lay_out(
+        frame,
+        [Panel(chart.panel_title(key), chart.x[0]) for key in chart.panels],
+        chart.by[0],
+        Margins(widest(down), under),
+        columns=None if size else columns,
+        shares_axis=False,
+        kept_right=key_inches,
     )
-    columns = min(len(shown), 2)
-    width = columns * max(0.55 * across + 1.2, 3.6) + 1.2
-    height = max(math.ceil(len(shown) / columns) * (0.36 * down + 1.2), 2.8)
-    drawn = [row for group in shown for row in group]
-    cells = sum(math.prod(len(_values(view, group, x)) for x in names) for group in shown)
-    keys = {
-        "Blue: faster.": any(speedups[id(row)].value > 1 for row in drawn),
-        "Red: slower.": any(speedups[id(row)].value < 1 for row in drawn),
-        "In brackets: no clear difference.": not all(_is_clear(speedups[id(x)]) for x in drawn),
-        "Hollow, with ~: estimated.": any(row.estimated for row in drawn),
-        "Grey: not measured.": cells > len(drawn),
-    }
-    note = " ".join(key for key, applies in keys.items() if applies)
-    if len(shown) < len(groups):
-        note += f" These are the fullest {len(shown)} of {len(groups)} maps."
-    title = f"Speedup of {subject} over {view.baseline_name} by {' and '.join(names)}"
-    frame = ChartFrame(view, title, width, height, [], note)
-    logs = [math.log2(speedups[id(row)].value) for row in drawn]
-    reach = max(math.ceil(max(map(abs, logs))), 1)
-    scale = ScalarMappable(Normalize(-reach, reach), _COLOURS)
-    panels = frame.grid(len(shown), columns)
-    for axes, group in zip(panels, shown, strict=True):
-        heading = slice_title(view, group[0], names) + (
-            f", {group[0].label}" if len(labels) > 1 else ""
-        )
-        frame.title_panel(axes, heading, beside=1.2 / columns)
-        _paint(axes, view, chart, [(row, speedups[id(row)]) for row in group], reach)
-    bar = frame.figure.colorbar(scale, ax=panels, label="speedup (log scale)", aspect=8 * height)
-    powers = sorted(
-        {sign * n for n in range(0, reach + 1, math.ceil(reach / 3)) for sign in (1, -1)}
+    colours = _colours(chart)
+    for axes, points in zip(grid.axes, chart.panels.values(), strict=True):
+        _paint(axes, chart, points, colours, grid, is_turned)
+    length = min(frame.height - 0.5, 3)
+    key = frame.place(
+        frame.width - key_inches + margin() / 2, 0.2, 0.12, length, label="<colorbar>"
     )
-    bar.set_ticks(powers, labels=[f"{2.0**power:.3g}x" for power in powers])
+    _draw_key(key, chart, colours, length)
     return frame
 
 
-def _is_clear(speedup: Estimate) -> bool:
-    return speedup.verdict in ("faster", "slower")
+def _label(key: Key) -> str:
+    return shortened(tick_text(key[0]), 30)
+
+
+def _is_unclear(chart: Arrangement, point: Point) -> bool:
+    verdict = point.figure.verdict if point.figure else ""
+    return chart.measure.is_ratio and verdict not in ("faster", "slower")
+
+
+def _key_notes(chart: Arrangement) -> list[str]:
+    notes = [
+        "Blue: faster. Red: slower." if chart.measure.is_ratio else f"In {chart.measure.axis}."
+    ]
+    if any(_is_unclear(chart, point) for point in chart.points):
+        notes.append("In brackets: no clear difference.")
+    if any(point.figure and point.figure.low for point in chart.points):
+        notes.append("Ranges are 95% intervals, where there is room.")
+    return [*notes, "Grey: no figure."]
+
+
+def _colours(chart: Arrangement) -> ScalarMappable:
+    found = [point.figure.value for point in chart.points if point.figure]
+    if chart.measure.is_ratio:
+        widest_ratio = max(max(found), 1 / min(found), 2)
+        reach = min(2.0 ** math.ceil(math.log2(widest_ratio)), _STRONGEST)
+        return ScalarMappable(LogNorm(1 / reach, reach), matplotlib.colormaps["RdBu"])
+    is_wide = 0 < 20 * min(found) < max(found)
+    norm = LogNorm(min(found), max(found)) if is_wide else Normalize(0, max(found) or 1)
+    return ScalarMappable(norm, matplotlib.colormaps["YlGnBu"])
+
+
+def _draw_key(axes: Axes, chart: Arrangement, colours: ScalarMappable, inches: float) -> None:
+    is_ratio, norm = chart.measure.is_ratio, colours.norm
+    key = axes.figure.colorbar(colours, cax=axes, extend="both" if is_ratio else "neither")
+    ticks = [2.0**power for power in (0, 3, -3, 2, -2, 1, -1)] if is_ratio else key.get_ticks()
+    places = {tick: float(norm(tick)) for tick in ticks}
+    shown = spaced(places, lambda _: 1.5 * line_inches() / inches)
+    key.set_ticks(shown, labels=[number_text(tick) + "x" * is_ratio for tick in shown])
+    axes.yaxis.set_minor_locator(NullLocator())
 
 
 def _paint(
-    axes: Axes, view: View, chart: Heatmap, cells: list[tuple[Row, Estimate]], reach: int
+    axes: Axes,
+    chart: Arrangement,
+    points: Sequence[Point],
+    colours: ScalarMappable,
+    grid: Grid,
+    is_turned: bool,
 ) -> None:
-    """A dense sweep is thinned to evenly spaced values, so that every cell can hold its figure."""
-    names = chart.across.name, chart.down.name
-    columns, lines = (
-        values[:: math.ceil(len(values) / _MOST_VALUES)]
-        for values in (_values(view, [row for row, _ in cells], axis) for axis in names)
-    )
-    grid = [[math.nan] * len(columns) for _ in lines]
-    for row, speedup in cells:
-        across, down = (coordinate(view, row, axis) for axis in names)
-        if across in columns and down in lines:
-            x, y = columns.index(across), lines.index(down)
-            grid[y][x] = math.log2(speedup.value)
-            text = f"~{figure(speedup.value, 2)}" if row.estimated else ratio_text(speedup.value)
-            if row.estimated:
-                axes.add_patch(Rectangle((x - 0.4, y - 0.34), 0.8, 0.68, color="white", zorder=2))
-            axes.text(
-                x,
-                y,
-                text if _is_clear(speedup) else f"({text})",
-                ha="center",
-                va="center",
-                size=FONT_SIZE - 1,
-                color="white" if abs(grid[y][x]) > 0.6 * reach and not row.estimated else "black",
-            )
+    across, present = chart.places(points), {point.series for point in points}
+    down = [key for key in chart.traits.distinct(chart.by) if key in present]
+    room = grid.width / len(across), grid.height / len(down)
+    cells = [[math.nan] * len(across) for _ in down]
+    for point in points:
+        assert point.figure is not None
+        x, y = across.index(point.x), down.index(point.series)
+        cells[y][x] = point.figure.value
+        red, green, blue, _ = colours.cmap(colours.norm(point.figure.value))
+        is_dark = 0.3 * red + 0.59 * green + 0.11 * blue < 0.45 and not point.is_estimate
+        if point.is_estimate:
+            axes.add_patch(Rectangle((x - 0.44, y - 0.4), 0.88, 0.8, color="white", zorder=2))
+        if text := _cell_text(chart, point, *room):
+            shade = "white" if is_dark else "black"
+            axes.text(x, y, text, ha="center", va="center", size=small_size(), color=shade)
     axes.set_facecolor("#cccccc")
-    axes.pcolormesh(
-        range(len(columns)), range(len(lines)), grid, vmin=-reach, vmax=reach, cmap=_COLOURS
-    )
-    axes.set_xticks(range(len(columns)), map(str, columns))
-    axes.set_yticks(range(len(lines)), map(str, lines))
-    axes.set(xlabel=chart.across.label, ylabel=chart.down.label)
+    edges = ([n - 0.5 for n in range(len(keys) + 1)] for keys in (across, down))
+    axes.pcolormesh(*edges, cells, norm=colours.norm, cmap=colours.cmap)
+    widths = line_inches() if is_turned else widest(list(map(_label, across))) + 0.05
+    for axis, keys, gap in ((axes.xaxis, across, widths / room[0]), (axes.yaxis, down, None)):
+        shown = range(0, len(keys), math.ceil(gap or line_inches() / room[1]))
+        axis.set_ticks(shown, [_label(keys[n]) for n in shown])
+    axes.tick_params(axis="x", labelrotation=90 * is_turned)
+
+
+def _cell_text(chart: Arrangement, point: Point, width: float, height: float) -> str:
+    """As much as fits: the value with its interval, the value alone, or nothing."""
+    assert point.figure is not None
+    value, low, high = point.figure
+    written = ratio_text if chart.measure.is_ratio else figure
+    text = "~" * point.is_estimate + written(value)
+    text = f"({text})" if _is_unclear(chart, point) else text
+    choices = [f"{text}\n{figure(low, 2)}-{figure(high, 2)}"] if low and high else []
+    for choice in (*choices, text):
+        lines = 1 + choice.count("\n")
+        is_low_enough = lines * line_inches(small_size()) <= height
+        if is_low_enough and text_inches(choice, small_size()) <= 0.95 * width:
+            return choice
+    return ""

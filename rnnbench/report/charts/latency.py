@@ -7,8 +7,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from rnnbench.report.charts.frame import GREY, ChartFrame, log_axis
-from rnnbench.report.charts.series import SeriesStyles, series_of
+from rnnbench.report.charts.frame import ChartFrame, Heading
+from rnnbench.report.charts.scales import log_axis
+from rnnbench.report.charts.series import RowStyles
+from rnnbench.report.charts.style import GREY
 from rnnbench.report.content.view import View
 from rnnbench.results.latency import throughput
 from rnnbench.results.rows import Row
@@ -35,19 +37,19 @@ def draw(view: View) -> ChartFrame | None:
 def panels(
     view: View,
     networks: Sequence[tuple[str, list[Row], float]],
-    draw_one: Callable[[Axes, View, SeriesStyles, Sequence[Row], float], None],
+    draw_one: Callable[[Axes, View, RowStyles, Sequence[Row], float], None],
     title: str,
     note: str,
     keys: dict[str, dict[str, Any]],
 ) -> ChartFrame:
     """One for each network. `keys` are further entries of the legend."""
     networks = networks[:_MOST_PANELS]
-    styles, columns = SeriesStyles(view), min(len(networks), 2)
-    legend = styles.legend(series_of(row for _, rows, _ in networks for row in rows))
+    styles = RowStyles(view, (row for _, rows, _ in networks for row in rows))
+    legend, columns = styles.legend(), min(len(networks), 2)
     keys = {"limit": LIMIT, **keys} | ({"recommended": RING} if view.recommended else {})
     legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]
     size = 7.5 if columns == 1 else 11, 4 * math.ceil(len(networks) / columns)
-    frame = ChartFrame(view, title, *size, legend, note)
+    frame = ChartFrame(view, Heading(title, legend, [note]), *size)
     grid = frame.grid(len(networks), columns)
     for axes, (name, rows, limit_s) in zip(grid, networks, strict=True):
         draw_one(axes, view, styles, rows, 1000 * limit_s)
@@ -56,13 +58,13 @@ def panels(
 
 
 def _draw_network(
-    axes: Axes, view: View, styles: SeriesStyles, ranked: Sequence[Row], limit_ms: float
+    axes: Axes, view: View, styles: RowStyles, ranked: Sequence[Row], limit_ms: float
 ) -> None:
     frontier: list[tuple[float, float]] = []
     extent = [limit_ms]
     for row in ranked:
         assert row.time is not None
-        x, y, style = throughput(row), row.time.value, styles.of(row.label)
+        x, y, style = throughput(row), row.time.value, styles.of(row)
         axes.plot(x, y, ms=5, **style)
         extent += [y, *filter(None, row.p99 or ())]
         if p99 := row.p99:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from rnnbench.report.charts.frame import ChartFrame, log_axis
+from rnnbench.report.charts.frame import ChartFrame
 from rnnbench.report.charts.latency import LIMIT, RING, panels
-from rnnbench.report.charts.series import HOLLOW, SeriesStyles
+from rnnbench.report.charts.scales import log_axis
+from rnnbench.report.charts.series import HOLLOW, RowStyles
 from rnnbench.report.content.view import View
 from rnnbench.results import load
 from rnnbench.results.rows import Row
@@ -29,11 +30,11 @@ def draw(view: View) -> ChartFrame | None:
 
 
 def _draw_network(
-    axes: Axes, view: View, styles: SeriesStyles, rows: Sequence[Row], limit_ms: float
+    axes: Axes, view: View, styles: RowStyles, rows: Sequence[Row], limit_ms: float
 ) -> None:
     extent = [limit_ms]
     for row in rows:
-        style = styles.of(row.label)
+        style = styles.of(row)
         points = sorted((x.rate, load.percentile_ms(x, 99)) for x in row.measurement.search)
         axes.plot(*zip(*points, strict=True), lw=1, ms=5, **style, **HOLLOW)
         extent += [ms for _, ms in points]

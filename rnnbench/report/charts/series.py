@@ -1,20 +1,24 @@
-"""A colour for each variant and a marker for each setting, the same in every chart and run."""
+"""How series are told apart: by colour, and without it by marker, dashes and hatching."""
 
 import colorsys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.artist import Artist
 from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-from rnnbench.report.charts.frame import shortened
+from rnnbench.report.charts.arrangement import Arrangement, Key
+from rnnbench.report.charts.text import font_size, shortened
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
 _MARKERS = "osD^vPX*<>ph"
+_DASHES = ("-", (0, (4, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (2, 1)), (0, (7, 1.5, 1, 1.5, 1, 1.5)))
+_HATCHES = ("", "////", "....", "xxx", "\\\\\\\\", "|||", "ooo", "---", "+++", "//", "**", "\\\\")
 _GOLDEN_RATIO = 0.618034
 HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
 """How an estimate is told from a measurement."""
@@ -38,28 +42,76 @@ def marker(index: int) -> str | tuple[int, int, int]:
     return points + 3, kind + 1, 30
 
 
-class SeriesStyles:
-    def __init__(self, view: View) -> None:
-        series = {row.label: row for row in view.rows}
-        variants = [variant.name for variant in view.workload.variants]
-        variants += [row.contender.variant for row in series.values()]
-        colours = {name: colour(index) for index, name in enumerate(dict.fromkeys(variants))}
-        settings = dict.fromkeys((row.source, row.role.setting) for row in series.values())
-        markers = {setting: marker(index) for index, setting in enumerate(settings)}
-        self._styles = {
-            label: {
-                "color": colours[row.contender.variant],
-                "marker": markers[row.source, row.role.setting],
-            }
-            for label, row in series.items()
+def variant_colour(view: View, row: Row) -> str:
+    """The same in every chart and run."""
+    names = [variant.name for variant in view.workload.variants]
+    name = row.contender.variant
+    return colour(names.index(name) if name in names else len(names))
+
+
+class Series(NamedTuple):
+    label: str
+    colour: str
+    number: int
+    """Its place among the chart's series, which gives it all that does not need colour."""
+
+    @property
+    def dots(self) -> dict[str, Any]:
+        return {"color": self.colour, "marker": marker(self.number), "ms": font_size() / 2}
+
+    @property
+    def line(self) -> dict[str, Any]:
+        dashes = _DASHES[self.number % len(_DASHES)]
+        return self.dots | {"linestyle": dashes, "linewidth": font_size() / 7}
+
+    def bars(self, hollow: bool = False) -> dict[str, Any]:
+        face, edge = ("white", self.colour) if hollow else (self.colour, "white")
+        hatch = _HATCHES[self.number % len(_HATCHES)]
+        return {"facecolor": face, "edgecolor": edge, "hatch": hatch, "linewidth": 0.8 * hollow}
+
+    def handle(self, kind: str) -> Artist:
+        if kind == "bars":
+            return Patch(label=self.label, **self.bars())
+        style = self.line if kind == "lines" else self.dots | {"linestyle": ""}
+        return Line2D([], [], label=self.label, **style)
+
+
+def series_of(chart: Arrangement) -> dict[Key, Series]:
+    """Colour follows the first column that varies, so that further lines keep to their family."""
+    traits, rows = chart.traits, {point.series: point.row for point in chart.points}
+    leading = next((column for column in chart.by if traits.varies(column)), "variant")
+    order = [key[0] for key in traits.distinct([leading])]
+    found = {}
+    for number, key in enumerate(traits.distinct(chart.by)):
+        if leading != "variant":
+            shade = colour(order.index(traits.value(rows[key], leading)))
+        elif "variant" in chart.by or not traits.varies("variant"):
+            shade = variant_colour(chart.view, rows[key])
+        else:
+            shade = colour(0)
+        label = traits.words(chart.by, key) or ("default" if chart.by else "")
+        found[key] = Series(label or rows[key].contender.label, shade, number)
+    return found
+
+
+def legend_of(chart: Arrangement, series: dict[Key, Series], kind: str) -> list[Artist]:
+    """Without series there is none, unless the title is not ours and so names no variant."""
+    is_needed = chart.by or (chart.request.title and not chart.traits.varies("variant"))
+    return [each.handle(kind) for each in series.values()] if is_needed else []
+
+
+class RowStyles:
+    """For a chart that is not of rows: a series for each variant at each setting."""
+
+    def __init__(self, view: View, rows: Iterable[Row]) -> None:
+        labelled = {row.label: row for row in rows}
+        self._series = {
+            label: Series(shortened(label), variant_colour(view, row), number)
+            for number, (label, row) in enumerate(labelled.items())
         }
 
-    def of(self, label: str) -> dict[str, Any]:
-        return self._styles[label]
+    def of(self, row: Row) -> dict[str, Any]:
+        return {key: x for key, x in self._series[row.label].dots.items() if key != "ms"}
 
-    def legend(self, labels: Iterable[str]) -> list[Artist]:
-        return [Line2D([], [], ls="", label=shortened(x), **self.of(x)) for x in labels]
-
-
-def series_of(rows: Iterable[Row]) -> list[str]:
-    return list(dict.fromkeys(row.label for row in rows))
+    def legend(self) -> list[Artist]:
+        return [each.handle("dots") for each in self._series.values()]

@@ -17,7 +17,7 @@ class Column(NamedTuple):
     """Whether it is worth its width on a terminal."""
 
 
-def _time(row: Row) -> str:
+def time_text(row: Row) -> str:
     if not row.time:
         return ""
     value, low, high = row.time
@@ -54,7 +54,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     is_single = not any(row.contender.instances > 1 or row.run.under_load for row in rows)
     candidates = [
         Column("variant", lambda row: row.label),
-        Column("ms/call (95%)", _time, lambda row: row.time and row.time.value, is_single),
+        Column("ms/call (95%)", time_text, lambda row: row.time and row.time.value, is_single),
         *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
         *(_percentile(x, True) for x in (50, 99) if view.networks),
         _figures("samples/s", lambda row: row.samples_per_s),

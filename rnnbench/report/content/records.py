@@ -1,11 +1,15 @@
 """Rows as plain values: the CSV's columns, and what `Results.records()` gives."""
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 from rnnbench.workloads.base import Workload
+
+Reader = Callable[[Row], Any]
 
 # Programs read these: add at the end, and never rename or remove.
 _HEADER = (
@@ -26,57 +30,73 @@ def column_names(workload: Workload) -> list[str]:
     return [*_HEADER.split(","), *workload.extra_columns, *_LAST]
 
 
+def _with_interval(
+    name: str, of: Callable[[Row], Estimate | None], unit: str = ""
+) -> dict[str, Reader]:
+    def reader(place: int) -> Reader:
+        return lambda row: estimate[place] if (estimate := of(row)) else None
+
+    return {name + end + unit: reader(place) for place, end in enumerate(("", "_low", "_high"))}
+
+
+_OF_ROW: dict[str, Reader] = {
+    "case_id": attrgetter("case.id"),
+    "workload": attrgetter("run.settings.workload"),
+    "name": lambda row: row.case.name or None,
+    "ctx": attrgetter("run.settings.ctx"),
+    "threads": attrgetter("contender.threads"),
+    "env": lambda row: row.contender.env or None,
+    "instances": attrgetter("contender.instances"),
+    "variant": attrgetter("contender.label"),
+    "baseline": attrgetter("run.settings.baseline"),
+    "kernel": lambda row: row.measurement.kernel or None,
+    "status": attrgetter("status"),
+    "reason": lambda row: row.reason or None,
+    **_with_interval("time", attrgetter("time"), "_ms"),
+    **_with_interval("speedup", attrgetter("speedup")),
+    **_with_interval("setting_speedup", attrgetter("setting_speedup")),
+    **_with_interval("estimated_speedup", lambda row: row.estimated and row.estimated.speedup),
+    "estimated_time_ms": lambda row: row.estimated and row.estimated.time_ms,
+    "samples_per_s": attrgetter("samples_per_s"),
+    "requests_per_s": attrgetter("requests_per_s"),
+    "gflops": attrgetter("gflops"),
+    "max_error": attrgetter("measurement.max_error"),
+    "peak_mb": attrgetter("measurement.peak_mb"),
+    "verdict": lambda row: row.verdict or None,
+    "first_step_ms": attrgetter("measurement.first_step_ms"),
+    "p50_ms": lambda row: row.percentile_ms(50),
+    "p90_ms": lambda row: row.percentile_ms(90),
+    "p99_ms": lambda row: row.percentile_ms(99),
+    "p99_low_ms": lambda row: row.p99 and row.p99.low,
+    "p99_high_ms": lambda row: row.p99 and row.p99.high,
+    "passes": lambda row: len(row.measurement.passes),
+    "paired": lambda row: row.result.paired if row.time else None,
+    "noise": lambda row: row.noise or None,
+    "notes": lambda row: "; ".join(row.notes) or None,
+    "alias_of": attrgetter("case.alias_of"),
+    "engine_forward_ms": lambda row: row.profiled_ms("forward"),
+    "engine_backward_ms": lambda row: row.profiled_ms("backward"),
+    "run": lambda row: row.source or None,
+}
+
+
+def reader(view: View, column: str) -> Reader:
+    """Gives one column of any row, without computing the others. None where it does not apply."""
+    if column == "hybridize":
+        takes_it = {variant.name for variant in view.workload.variants if variant.hybridizes}
+        return lambda row: row.contender.hybridize if row.contender.variant in takes_it else None
+    if column == "recommended":
+        return lambda row: view.is_recommended(row) if row.run.latency_limit_s else None
+    return _OF_ROW.get(column) or (lambda row: view.case_columns(row.case).get(column))
+
+
 def records(view: View) -> list[dict[str, Any]]:
-    """None stands where a column does not apply."""
-    names = column_names(view.workload)
-    found = ({**view.workload.columns(x.case), **_values(x, view)} for x in view.rows)
-    return [{name: values.get(name) for name in names} for values in found]
+    readers = {name: reader(view, name) for name in column_names(view.workload)}
+    return [{name: read(row) for name, read in readers.items()} for row in view.rows]
 
 
-def _estimate(name: str, estimate: Estimate | None, unit: str = "") -> dict[str, Any]:
-    names = (name + bound + unit for bound in ("", "_low", "_high"))
-    return dict(zip(names, estimate, strict=True)) if estimate else {}
-
-
-def _values(row: Row, view: View) -> dict[str, Any]:
-    settings, contender, measurement = row.run.settings, row.contender, row.measurement
-    variant = view.workload.variant(contender.variant)
-    return {
-        "case_id": row.case.id,
-        "workload": settings.workload,
-        "name": row.case.name or None,
-        "ctx": settings.ctx,
-        "threads": contender.threads,
-        "hybridize": contender.hybridize if variant and variant.hybridizes else None,
-        "env": contender.env or None,
-        "variant": contender.label,
-        "baseline": settings.baseline,
-        "kernel": measurement.kernel or None,
-        "status": row.status,
-        "reason": row.reason or None,
-        **_estimate("time", row.time, "_ms"),
-        **_estimate("speedup", row.speedup),
-        **_estimate("setting_speedup", row.setting_speedup),
-        "samples_per_s": row.samples_per_s,
-        "gflops": row.gflops,
-        "max_error": measurement.max_error,
-        "peak_mb": measurement.peak_mb,
-        "verdict": row.verdict or None,
-        "first_step_ms": measurement.first_step_ms,
-        **{f"p{percent}_ms": row.percentile_ms(percent) for percent in (50, 90, 99)},
-        "passes": len(measurement.passes),
-        "paired": row.result.paired if row.time else None,
-        "noise": row.noise or None,
-        "notes": "; ".join(row.notes) or None,
-        "alias_of": row.case.alias_of,
-        "engine_forward_ms": row.profiled_ms("forward"),
-        "engine_backward_ms": row.profiled_ms("backward"),
-        "run": row.source or None,
-        "recommended": view.is_recommended(row) if row.run.latency_limit_s else None,
-        "p99_low_ms": row.p99 and row.p99.low,
-        "p99_high_ms": row.p99 and row.p99.high,
-        **_estimate("estimated_speedup", row.estimated and row.estimated.speedup),
-        "estimated_time_ms": row.estimated and row.estimated.time_ms,
-        "instances": contender.instances,
-        "requests_per_s": row.requests_per_s,
-    }
+def plain(value: Any) -> str:
+    """A value as the CSV spells it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

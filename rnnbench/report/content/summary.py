@@ -133,17 +133,23 @@ def conclusions(view: View) -> list[str]:
 
 def winners(view: View) -> list[str]:
     """A count, where there are too many cases to read it off the table."""
-    contested = [rows for rows in view.attempted if sum(x.status == "ok" for x in rows) > 1]
+    sound = ([row for row in rows if row.status == "ok"] for rows in view.attempted)
+    # A run cannot lose a case that it never measured.
+    contested = [x for x in sound if len(x) > 1 and {row.source for row in x} == set(view.runs)]
     if len(contested) <= LISTED_SINGLY or all(len(rows) == 2 for rows in contested):
         return []
     counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
     tally = ", ".join(f"{winner} in {count}" for winner, count in counts.most_common())
-    return [f"Fastest of {len(contested)} cases: {tally}."]
+    shared = " that every run measured" if len(view.runs) > 1 else ""
+    return [f"Fastest of {len(contested)} cases{shared}: {tally}."]
 
 
 def advice(view: View) -> list[str]:
     """Of an overlay's runs the last is usually the present one, so its advice is taken."""
-    source, cases = list(view.by_run.items())[-1]
+    source, selected = list(view.by_run.items())[-1]
+    # Advice weighs all of a case's variants, also those that a selection leaves out.
+    ids = {rows[0].case.id for rows in selected}
+    cases = [rows for rows in view.whole.by_run[source] if rows[0].case.id in ids]
     return [named(source, sentence) for sentence in view.workload.advice(cases)]
 
 
@@ -235,13 +241,17 @@ def not_measured(view: View) -> list[list[str]]:
 
 
 def left_to_run(view: View) -> list[str]:
-    pending = [each for run in view.runs.values() for each in run.cases if each.latest.pending]
-    if not pending:
-        return []
-    sentence = f"{count_text(len(pending), 'case')} not run"
-    if costs := [each.predicted_s for each in pending if each.predicted_s]:
-        sentence += f", predicted to take {duration_text(sum(costs))}"
-    return [sentence + "; results.csv lists them."]
+    sentences = []
+    for source, cases in view.by_run.items():
+        results = (rows[0].result for rows in cases if not rows[0].case.alias_of)
+        pending = [each for each in results if each.latest.pending]
+        if not pending:
+            continue
+        sentence = f"{count_text(len(pending), 'case')} not run"
+        if costs := [each.predicted_s for each in pending if each.predicted_s]:
+            sentence += f", predicted to take {duration_text(sum(costs))}"
+        sentences.append(named(source, sentence + "; results.csv lists them."))
+    return sentences
 
 
 def notes(view: View) -> list[str]:

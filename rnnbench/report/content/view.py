@@ -1,17 +1,18 @@
 """One or several runs, with their rows computed once for all outputs."""
 
+import copy
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 from rnnbench.errors import UsageError
 from rnnbench.results import latency
 from rnnbench.results.comparison import Comparison, compare_settings
-from rnnbench.results.model import Run
-from rnnbench.results.ranking import versus
+from rnnbench.results.model import Case, Run
 from rnnbench.results.rows import Row, rows_by_case
-from rnnbench.results.stats import Estimate
+from rnnbench.units import count_text
 from rnnbench.workloads.registry import WORKLOADS
 
 
@@ -23,13 +24,40 @@ class View:
             raise UsageError(f"{' and '.join(workloads)} runs cannot share a report")
         self.workload = WORKLOADS[workloads[0]]
         self.by_run = {name: rows_by_case(run, name) for name, run in self.runs.items()}
+        self.whole = self
+        """The view that this one is a selection from, or else itself."""
+        self._case_columns: dict[str, dict[str, Any]] = {}
+        self._gather()
+
+    def _gather(self) -> None:
         by_id: dict[str, list[Row]] = {}
         for cases in self.by_run.values():
             for rows in cases:
                 by_id.setdefault(rows[0].case.id, []).extend(rows)
-        self._by_id = by_id
         self.cases = list(by_id.values())
         self.rows = [row for rows in self.cases for row in rows]
+
+    def keeping(self, rows: Iterable[Row]) -> "View":
+        """Some of the rows. Each keeps its figures, and a run that has none of them is left out."""
+        part, kept = copy.copy(self), set(map(id, rows))
+        part.by_run = {}
+        for name, cases in self.by_run.items():
+            its = ([row for row in each if id(row) in kept] for each in cases)
+            if its_cases := list(filter(None, its)):
+                part.by_run[name] = its_cases
+        part.runs = {name: self.runs[name] for name in part.by_run}
+        part._gather()
+        # What to deploy was decided among all the rows of a network.
+        part.networks = [x for x in self.networks if any(id(row) in kept for row in x[1])]
+        return part
+
+    def case_columns(self, case: Case) -> dict[str, Any]:
+        """The CSV's columns that the case decides, with its other traits and its shape."""
+        if case.id not in self._case_columns:
+            workload = self.workload
+            columns = {**workload.traits(case), **workload.columns(case)}
+            self._case_columns[case.id] = columns | {"shape": workload.shape(case)}
+        return self._case_columns[case.id]
 
     @property
     def attempted(self) -> list[list[Row]]:
@@ -60,37 +88,16 @@ class View:
 
     @property
     def baseline_name(self) -> str:
-        source, run = next(iter(self.runs.items()))
-        return run.settings.baseline + (f" ({source})" if source else "")
-
-    def is_yardstick(self, row: Row) -> bool:
-        """Whether the charts' speedups are taken over this row."""
-        return row.is_baseline and row.source == next(iter(self.runs))
-
-    def speedup(self, row: Row) -> Estimate | None:
-        """For charts. In an overlay it is over the first run's baseline, whichever run it is of.
-
-        Over its own baseline, a run whose baseline got slower would look better.
-        """
-        if self.is_yardstick(row) or row.status != "ok":
-            return None
-        if row.source == next(iter(self.runs)):
-            return row.speedup
-        yardsticks = [x for x in self._by_id[row.case.id] if self.is_yardstick(x)]
-        alike = (each for each in yardsticks if each.role.setting == row.role.setting)
-        other = next(alike, yardsticks[0] if yardsticks else None)
-        return versus(row, other) if other and other.status == "ok" else None
-
-    def estimated_speedup(self, row: Row) -> Estimate | None:
-        """For charts. In an overlay, only the first run's are over the charts' baseline."""
-        is_first = row.source == next(iter(self.runs))
-        return row.estimated.speedup if row.estimated and is_first else None
+        names = {run.settings.baseline for run in self.runs.values()}
+        return names.pop() if len(names) == 1 else "its run's baseline"
 
     def machines(self, briefly: bool = False) -> list[str]:
         """Briefly, runs that share a description have it once."""
-        if briefly and len(texts := set(map(machine_text, self.runs.values()))) == 1:
-            return list(texts)
-        return [named(name, machine_text(run)) for name, run in self.runs.items()]
+        remarks = _host_differences(list(self.runs.values()))
+        texts = dict(zip(self.runs, map(machine_text, self.runs.values(), remarks), strict=True))
+        if briefly and len(set(texts.values())) == 1:
+            return list(texts.values())[:1]
+        return [named(name, text) for name, text in texts.items()]
 
     def commands(self) -> list[str]:
         return list(dict.fromkeys(shlex.join(run.command) for run in self.runs.values()))
@@ -114,7 +121,20 @@ def printable(text: str) -> str:
     )
 
 
-def machine_text(run: Run) -> str:
+def _host_differences(runs: Sequence[Run]) -> list[str]:
+    """For each run, what tells its machine from the others'. Unlike CPUs often share a name."""
+    hosts = [run.environment.host for run in runs]
+    facts = [
+        [host.cpu_generation for host in hosts],
+        [count_text(host.physical_cores, "core") for host in hosts],
+        [f"{host.memory_gb:.0f} GB" for host in hosts],
+        [host.system.partition(" ")[0] for host in hosts],
+    ]
+    differing = [each for each in facts if len(set(each)) > 1]
+    return ["; ".join(filter(None, (each[n] for each in differing))) for n in range(len(runs))]
+
+
+def machine_text(run: Run, remark: str = "") -> str:
     environment, settings = run.environment, run.settings
     several = len(environment.interpreters) > 1
     loaded = [
@@ -124,6 +144,7 @@ def machine_text(run: Run) -> str:
     ]
     gpus = [gpu for _, framework in loaded for gpu in framework.gpus]
     device = gpus[0] if gpus and settings.ctx.startswith("gpu") else environment.host.cpu
+    device += f" ({remark})" if remark else ""
     threads = ",".join(map(str, run.thread_counts))
     parts = [device, settings.ctx, f"{threads} thread{'' if threads == '1' else 's'}"]
     if (instances := sorted({each.instances for each in run.contenders})) != [1]:

@@ -3,16 +3,16 @@
 import re
 
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
-from rnnbench.report.content.columns import columns_for
+from rnnbench.report.content.case_table import case_table
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View, printable
-from rnnbench.report.formats.tabular import escape_markdown, markdown_table
+from rnnbench.report.formats.tabular import escape_markdown, markdown_sentence, markdown_table
 
 _FOLDED_ABOVE = 24
 
 
 def _bullets(sentences: list[str]) -> str:
-    return "".join(f"- {escape_markdown(sentence)}\n" for sentence in sentences)
+    return "".join(f"- {markdown_sentence(sentence)}\n" for sentence in sentences)
 
 
 def _table(title: str, headings: list[str], lines: list[list[str]]) -> str:
@@ -33,8 +33,7 @@ def _code(lines: list[str], language: str) -> str:
 def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
     """`chart` is the title and the file of the main chart."""
     timed = [row for row in view.rows if row.time]
-    columns = columns_for(view, timed)
-    results = [[row.heading, *(column.text(row) for column in columns)] for row in timed]
+    columns, results = case_table(view)
     (headline, *actions), caption, headings, means = opening(view)
     parts = [
         "### rnnbench\n",
@@ -46,7 +45,7 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
         f"![{escape_markdown(chart[0])}]({chart[1]})\n" if chart else "",
         _bullets(summary.overview(view)),
         _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
-        _table("Results", ["case", *(column.heading for column in columns)], results),
+        _table("Results", list(map(escape_markdown, columns)), results),
         _bullets(
             summary.winners(view)
             + evidence.lines(view)

@@ -1,4 +1,4 @@
-"""The one-file HTML report, and the table that a notebook shows."""
+"""The one-file HTML report, and what a notebook shows."""
 
 import base64
 import math
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.columns import columns_for
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View, environment_facts
+from rnnbench.report.formats.tabular import around_commands
 from rnnbench.results import stats
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
@@ -18,13 +20,15 @@ from rnnbench.units import figure
 
 @cache
 def _templates() -> Environment:
-    return Environment(
+    templates = Environment(
         loader=PackageLoader("rnnbench.report.formats"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["with_code"] = _with_code
+    return templates
 
 
 def _samples(row: Row) -> list[str]:
@@ -38,10 +42,21 @@ def _samples(row: Row) -> list[str]:
     ]
 
 
-def table_html(view: View) -> str:
+def _with_code(sentence: str) -> Markup:
+    parts = around_commands(sentence)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(x) if n % 2 else x for n, x in enumerate(parts))
+
+
+def _encoded(charts: Sequence[tuple[str, bytes]]) -> list[tuple[str, str]]:
+    return [(title, base64.b64encode(image).decode()) for title, image in charts]
+
+
+def notebook_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
+    """`charts` are PNG images with their titles, since not every viewer of notebooks shows SVG."""
     rows = [row for each in view.attempted for row in each]
-    template = _templates().get_template("table.html")
-    return template.render(rows=rows, columns=columns_for(view, rows))
+    template = _templates().get_template("notebook.html")
+    return template.render(rows=rows, columns=columns_for(view, rows), charts=_encoded(charts))
 
 
 def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
@@ -54,7 +69,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             view=view,
             rows=rows,
             columns=columns_for(view, rows),
-            charts=[(title, base64.b64encode(svg).decode()) for title, svg in charts],
+            charts=_encoded(charts),
             opening=opening(view),
             summary=summary,
             estimates=estimates,

@@ -7,15 +7,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from rnnbench.report.content.records import plain
 from rnnbench.report.content.view import printable
 
 Record = Mapping[str, Any]
-
-
-def plain(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _csv_cell(value: Any) -> str:
@@ -45,6 +40,16 @@ def json_text(content: Any) -> str:
 def escape_markdown(text: str) -> str:
     escaped = re.sub(r"([\\`*_\[\]<>|$&~#]|:(?=//|\w+:)|(?<=www)\.)", r"\\\1", printable(text))
     return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", escaped)
+
+
+def around_commands(sentence: str) -> list[str]:
+    """Its text and the commands that we quote in it, in turn. A user's backticks stay text."""
+    return re.split(r"`((?:rnnbench |pip |--)[^`]*)`", sentence)
+
+
+def markdown_sentence(sentence: str) -> str:
+    parts = around_commands(printable(sentence))
+    return "".join(f"`{x}`" if n % 2 else escape_markdown(x) for n, x in enumerate(parts))
 
 
 def markdown_table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:

@@ -13,13 +13,13 @@ from rnnbench.results.model import Case
 from rnnbench.values import check_count
 from rnnbench.workloads import base
 from rnnbench.workloads.base import CaseList, Checks, Cost, Workload, element_limit
-from rnnbench.workloads.charts import Dimension, TimeCurves
+from rnnbench.workloads.charts import TimeCurves
 from rnnbench.workloads.metrics.options import METRICS, USUAL_CLASSES, MetricsOptions
 from rnnbench.workloads.metrics.variants import REFERENCE, VARIANTS
 from rnnbench.workloads.variant import Variant
 
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
-_BATCH = Dimension("batch", "batch (samples)")
+_USUAL_TRAITS = {"dtype": "float32", "prediction_ctx": "cpu", "label_ctx": "cpu"}
 
 
 class _Sizes(msgspec.Struct):
@@ -84,7 +84,10 @@ class MetricsWorkload(Workload):
     options = MetricsOptions
     variants = VARIANTS
     reference = REFERENCE
-    charts = (TimeCurves("metrics", "Time per metric update", _BATCH, "ms per update"),)
+    kind_columns = ("name",)
+    shape_traits = ("batch", "classes")
+    usual_traits = _USUAL_TRAITS
+    charts = (TimeCurves("metrics", "batch"),)
 
     def cases(self, options: MetricsOptions, surroundings: base.Surroundings) -> CaseList:
         other = surroundings.ctx
@@ -120,12 +123,11 @@ class MetricsWorkload(Workload):
     def columns(self, case: Case) -> dict[str, Any]:
         return {**case.spec, "params": json.dumps(case.spec["params"])}
 
-    def dimensions(self, case: Case) -> dict[str, Any]:
-        params, dtype = case.spec["params"], case.spec["dtype"]
-        return {
-            "batch": params["batch"],
-            "classes": params["classes"],
-            "dtype": dtype != "float32" and dtype,
-            "predictions on": params["prediction_ctx"] != "cpu" and params["prediction_ctx"],
-            "labels on": params["label_ctx"] != "cpu" and params["label_ctx"],
-        }
+    def traits(self, case: Case) -> dict[str, Any]:
+        return {**case.spec["params"], "dtype": case.spec["dtype"]}
+
+    def shape(self, case: Case) -> str:
+        return "{batch}x{classes}".format(**case.spec["params"])
+
+    def sort_key(self, case: Case) -> Sequence[float]:
+        return [case.spec["params"][name] for name in self.shape_traits]

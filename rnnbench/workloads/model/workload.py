@@ -22,7 +22,7 @@ from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.abilities import AskAs, Delivering, Delivery, Profilable
 from rnnbench.workloads.base import Checks, Cost, Workload
-from rnnbench.workloads.charts import Curve, Dimension
+from rnnbench.workloads.charts import Curve
 from rnnbench.workloads.model import files, saving
 from rnnbench.workloads.model.cases import model_cases
 from rnnbench.workloads.model.options import ModelOptions
@@ -30,7 +30,6 @@ from rnnbench.workloads.model.variants import REFERENCE, VARIANTS
 from rnnbench.workloads.variant import Variant
 
 _INSIDE, _OUTSIDE = "recurrent parts", "other operators"
-_SWEPT = Dimension("size", "size of the swept dimension")
 
 
 class _Size(msgspec.Struct):
@@ -65,7 +64,9 @@ class ModelWorkload(Workload, Profilable, Delivering):
     fresh_first_pass = True
     needs = ("mxnet",)
     is_deployed = True
-    charts = (Curve(_SWEPT), Curve(Dimension("threads", "threads")))
+    shape_traits = ("batch", "size", "other sizes")
+    twin_traits = (("size", "batch"),)
+    charts = (Curve("size"), Curve("threads"))
     profile_categories = (_INSIDE, _OUTSIDE)
 
     def cases(self, options: ModelOptions, surroundings: base.Surroundings) -> base.CaseList:
@@ -119,7 +120,11 @@ class ModelWorkload(Workload, Profilable, Delivering):
 
     def dimensions(self, case: Case) -> dict[str, Any]:
         first, *others = case.spec["swept"] or [None]
-        return {_SWEPT.name: first, "other sizes": ",".join(map(str, others)) or None}
+        return {"size": first, "other sizes": ",".join(map(str, others)) or None}
+
+    def traits(self, case: Case) -> dict[str, Any]:
+        """`size` is the first size that was swept."""
+        return {"batch": case.spec["batch"], **self.dimensions(case), "dtype": case.spec["dtype"]}
 
     def sort_key(self, case: Case) -> Sequence[float]:
         return list(case.spec["swept"])

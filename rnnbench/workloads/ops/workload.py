@@ -162,6 +162,9 @@ class OpsWorkload(Workload, Profilable):
     def columns(self, case: Case) -> dict[str, Any]:
         return {**case.spec, "params": json.dumps(case.spec["params"])}
 
+    def traits(self, case: Case) -> dict[str, Any]:
+        return {"shape": self.shape(case), "dtype": case.spec["dtype"]}
+
     def advice(self, cases: list[list[Row]]) -> list[str]:
         leads: dict[str, list[tuple[float, str, str]]] = {}
         for rows in (each for each in cases if not each[0].case.alias_of):

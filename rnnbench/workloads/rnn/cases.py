@@ -25,6 +25,12 @@ def flops(spec: RnnSpec) -> float:
     return 2.0 * weights * spec.batch * steps * (3 if spec.training else 1)
 
 
+def shape_text(spec: RnnSpec) -> str:
+    """As `--shape` takes it."""
+    widths = [spec.hidden] if spec.input == spec.hidden else [spec.input, spec.hidden]
+    return ",".join(map(str, [spec.batch, spec.steps, *widths]))
+
+
 def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
     spec = replace(spec, clear_of_kink=spec.cell == "rnn-relu" and spec.training)
     traits = {
@@ -38,16 +44,10 @@ def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
         spec.dtype: spec.dtype != "float32",
     }
     extras = [trait for trait, present in traits.items() if present]
-    sizes = [
-        spec.batch,
-        spec.steps,
-        *([] if spec.input == spec.hidden else [spec.input]),
-        spec.hidden,
-    ]
     dimensions = f"b{spec.batch}-t{spec.steps}-i{spec.input}-h{spec.hidden}"
     return Case(
         id="-".join([spec.cell, spec.mode, dimensions, *extras]),
-        title=" ".join([spec.cell, spec.mode, ",".join(map(str, sizes)), *extras]),
+        title=" ".join([spec.cell, spec.mode, shape_text(spec), *extras]),
         group=f"{spec.cell} {spec.mode}",
         spec=spec.as_dict(),
         name=name,

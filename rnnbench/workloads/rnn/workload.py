@@ -17,14 +17,23 @@ from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.abilities import Estimable, Profilable
 from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Effect, Workload, element_limit
-from rnnbench.workloads.charts import Curve, Dimension, Heatmap
+from rnnbench.workloads.charts import Curve, Heatmap
 from rnnbench.workloads.rnn import advice, profile
-from rnnbench.workloads.rnn.cases import make_case, rnn_cases
+from rnnbench.workloads.rnn.cases import make_case, rnn_cases, shape_text
 from rnnbench.workloads.rnn.options import MAX_LAYERS, RnnOptions
 from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, VARIANTS
 from rnnbench.workloads.variant import Variant
 
-_BATCH, _HIDDEN = Dimension("batch", "batch (samples)"), Dimension("hidden", "hidden units")
+_USUAL_TRAITS = {
+    "layers": 1,
+    "bidirectional": False,
+    "layout": "TNC",
+    "dropout": 0,
+    "min_steps": 0,
+    "projection": 0,
+    "full_step": False,
+    "dtype": "float32",
+}
 _FIELDS = {each.name for each in fields(RnnSpec)}
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
 # In float64, MXNet's native relu kernel and 2.0's mean still round through float32.
@@ -76,10 +85,13 @@ class RnnWorkload(Workload, Estimable, Profilable):
     reference = REFERENCE
     fresh_first_pass = True
     is_deployed = True
+    kind_columns = ("cell", "mode")
+    shape_traits = ("batch", "steps", "input", "hidden")
+    usual_traits = _USUAL_TRAITS
+    twin_traits = (("input", "hidden"),)
     charts = (
-        Heatmap("map", _BATCH, _HIDDEN, subject="fused"),
-        *map(Curve, (_BATCH, Dimension("steps", "time steps"), _HIDDEN)),
-        Curve(Dimension("threads", "threads")),
+        Heatmap("map", "batch", "hidden", subject="fused"),
+        *map(Curve, ("batch", "steps", "hidden", "threads")),
     )
     title_note = "Shapes are batch,steps[,input],hidden."
     profile_categories = profile.CATEGORIES
@@ -248,6 +260,12 @@ class RnnWorkload(Workload, Estimable, Profilable):
             "full-step": spec.full_step,
             "dtype": spec.dtype != "float32" and spec.dtype,
         }
+
+    def traits(self, case: Case) -> dict[str, Any]:
+        return {name: case.spec.get(name) for name in (*self.shape_traits, *_USUAL_TRAITS)}
+
+    def shape(self, case: Case) -> str:
+        return shape_text(_spec(case))
 
     def sort_key(self, case: Case) -> Sequence[float]:
         return [case.spec[name] for name in ("hidden", "steps", "batch")]

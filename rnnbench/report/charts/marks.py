@@ -1,0 +1,63 @@
+"""Draws one series' figures, with their intervals. The artists hold the figures unchanged."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
+
+from rnnbench.report.charts.series import HOLLOW, Series
+from rnnbench.report.charts.text import font_size
+from rnnbench.results.stats import Estimate
+
+Placed = tuple[float, Estimate, bool]
+"""A place along the axis, the figure there, and whether it is an estimate."""
+
+
+def draw_marks(
+    axes: Axes,
+    placed: Sequence[Placed],
+    series: Series,
+    kind: str,
+    *,
+    is_horizontal: bool = False,
+    thickness: float = 0.8,
+    sidestep: float = 0.0,
+) -> None:
+    """`thickness` is a bar's. `sidestep` moves the marks by some points, off another series'."""
+    moved = ScaledTranslation(sidestep / 72, 0, axes.figure.dpi_scale_trans)
+    transform = axes.transData + moved if sidestep else axes.transData
+    for is_estimate in (False, True):
+        own = sorted(each[:2] for each in placed if each[2] == is_estimate)
+        if not own:
+            continue
+        places, figures = [place for place, _ in own], [figure.value for _, figure in own]
+        label = series.label + (" (estimated)" if is_estimate else "")
+        if kind == "bars":
+            bars = axes.barh if is_horizontal else axes.bar
+            bars(places, figures, thickness, label=label, **series.bars(is_estimate))
+        else:
+            style = _style(series, kind, is_estimate)
+            coordinates = (figures, places) if is_horizontal else (places, figures)
+            axes.plot(*coordinates, label=label, transform=transform, **style)
+        if ends := [(place, x.low, x.high) for place, x in own if x.low and x.high]:
+            whiskers = axes.hlines if is_horizontal else axes.vlines
+            whiskers(
+                *zip(*ends, strict=True),
+                color="black" if kind == "bars" else series.colour,
+                linewidth=font_size() / (16 if is_estimate else 8),
+                zorder=1.9,
+                transform=transform,
+            )
+
+
+def _style(series: Series, kind: str, is_estimate: bool) -> dict[str, Any]:
+    if kind != "lines":
+        return series.dots | {"linestyle": ""} | (HOLLOW if is_estimate else {})
+    return series.line | HOLLOW | {"linestyle": ":"} if is_estimate else series.line
+
+
+def draw_unity(axes: Axes, is_horizontal: bool = False) -> None:
+    """The line on which a ratio is 1."""
+    line = axes.axvline if is_horizontal else axes.axhline
+    line(1, color="black", linewidth=0.8, zorder=1.8)

@@ -1,0 +1,70 @@
+"""The figures that a chart can show, each with its interval."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rnnbench.results.rows import Row
+from rnnbench.results.stats import Estimate
+from rnnbench.units import figure, ratio_text
+
+OfRow = Callable[[Row], Estimate | None]
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    axis: str
+    """Its unit, as an axis is labelled."""
+    measured: OfRow
+    estimated: OfRow = lambda _: None
+    is_ratio: bool = False
+    applies: Callable[[Row], bool] = lambda _: True
+    """A row that it does not apply to is not missed, as a baseline's speedup is not."""
+
+    def of(self, row: Row) -> Estimate | None:
+        """A row that did not verify has no figure to show, whatever its time was."""
+        if not self.applies(row):
+            return None
+        return self.measured(row) if row.status == "ok" else self.estimated(row)
+
+    def text(self, value: float) -> str:
+        return f"{ratio_text(value)}x" if self.is_ratio else figure(value)
+
+
+def _rate(row: Row, rate: float | None) -> Estimate | None:
+    """With the interval that follows from the time's."""
+    if not rate or not row.time:
+        return None
+    time, low, high = row.time
+    return Estimate(rate, high and rate * time / high, low and rate * time / low)
+
+
+def _memory(row: Row) -> Estimate | None:
+    return Estimate(row.measurement.peak_mb) if row.measurement.peak_mb is not None else None
+
+
+SPEEDUP = Measure(
+    "Speedup",
+    "speedup",
+    lambda row: row.speedup,
+    lambda row: row.estimated.speedup if row.estimated else None,
+    is_ratio=True,
+    applies=lambda row: not row.is_baseline,
+)
+THROUGHPUT = Measure("Throughput", "samples/s", lambda row: _rate(row, row.samples_per_s))
+TIME = Measure("Time per call", "ms per call", lambda row: row.time)
+SETTING_SPEEDUP = Measure(
+    "Speedup over the first setting",
+    "speedup over the first setting",
+    lambda row: row.setting_speedup,
+    is_ratio=True,
+    applies=lambda row: not row.at_first_setting or row.is_tuned,
+)
+MEASURES = {
+    "speedup": SPEEDUP,
+    "throughput": THROUGHPUT,
+    "time": TIME,
+    "gflops": Measure("Rate of matrix products", "GFLOP/s", lambda row: _rate(row, row.gflops)),
+    "memory": Measure("Peak memory", "MB", _memory),
+}
+"""By the name that `--y` takes."""

@@ -1,0 +1,76 @@
+"""What a chart is asked to show. A user makes one request, and a report makes a list of them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.report.charts.measures import MEASURES, Measure
+from rnnbench.report.content.selection import check_column, known_columns
+from rnnbench.report.content.view import View
+from rnnbench.units import quoted
+from rnnbench.workloads.charts import KINDS
+
+RANKED = "ranked"
+"""A further kind, for many cases: each group's figures in rising order."""
+_SMALLEST_INCHES, _LARGEST_INCHES = 1.5, 60
+
+
+@dataclass(frozen=True)
+class ChartRequest:
+    """What is left empty is chosen to suit the data."""
+
+    y: Measure | None = None
+    x: str = ""
+    by: tuple[str, ...] = ()
+    panel: tuple[str, ...] = ()
+    kind: str = ""
+    title: str = ""
+    size: tuple[float, float] | None = None
+
+    # Only a report asks for the rest.
+    note: str = ""
+    beside: Measure | None = None
+    """A second figure for the same rows, as dots to the right of the first."""
+    x_labels: Mapping[Any, str] | None = None
+    """The values of x in their order, each with its label."""
+    shares_axis: bool = True
+    marks_crossovers: bool = False
+    ideal_from: int | None = None
+    """Draws the line of a ratio that is 1 at this x, and grows as x does."""
+
+
+def users_request(view: View, **given: Any) -> ChartRequest:
+    """From the options of `rnnbench chart`, of which any may be None."""
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in ("x", "by", "panel"):
+        if name in options:
+            check_column(str(options[name]), f"--{name}", known_columns(view))
+    columns = [options[name] for name in ("x", "by", "panel") if name in options]
+    if len(set(columns)) < len(columns):
+        raise UsageError("--x, --by and --panel must name different columns")
+    return ChartRequest(
+        y=MEASURES[values.choice(options["y"], "--y", list(MEASURES))] if "y" in options else None,
+        x=options.get("x", ""),
+        by=(options["by"],) if "by" in options else (),
+        panel=(options["panel"],) if "panel" in options else (),
+        kind=values.choice(options["kind"], "--kind", KINDS) if "kind" in options else "",
+        title=str(options.get("title", "")),
+        size=_size(options["size"]) if "size" in options else None,
+    )
+
+
+def _size(given: Any) -> tuple[float, float]:
+    number = r"\s*(\d{1,4}(?:\.\d*)?)\s*"
+    text = "x".join(map(str, values.items(given)))
+    found = re.fullmatch(f"{number}[xX,\u00d7]{number}", text)
+    if not found or not all(
+        _SMALLEST_INCHES <= float(each) <= _LARGEST_INCHES for each in found.groups()
+    ):
+        raise UsageError(
+            f"--size {quoted(text)} is not WxH in inches, each from {_SMALLEST_INCHES} to "
+            f"{_LARGEST_INCHES}, as in --size 3.3x2.5"
+        )
+    return float(found[1]), float(found[2])

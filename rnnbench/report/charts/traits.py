@@ -1,0 +1,129 @@
+"""What tells a chart's rows apart, and how that is put in words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rnnbench.report.content import records
+from rnnbench.report.content.records import plain
+from rnnbench.report.content.view import View
+from rnnbench.results.rows import Row
+from rnnbench.results.settings import varying
+from rnnbench.units import figure
+
+GROUP = "group"
+"""No column of the CSV: a case's group, such as `lstm training`."""
+_SETTINGS = ("threads", "instances", "hybridize", "env")
+# Their values speak for themselves. Any other is written after its column's name.
+SELF_EVIDENT = (
+    *("name", "cell", "mode", "shape", "dtype", "layout", "case_id", "params", GROUP),
+    *("variant", "run", "env", "ctx", "verdict", "status", "kernel"),
+)
+
+
+class Traits:
+    """`x` is the chart's axis, which decides which of two equal sizes follows the other."""
+
+    def __init__(self, view: View, rows: Sequence[Row], x: str = "") -> None:
+        self._view, self._workload, self._x = view, view.workload, x
+        self._readers: dict[str, records.Reader] = {GROUP: lambda row: row.case.group}
+        self._places: dict[str, dict[Any, int]] = {}
+        self.rows = sorted(rows, key=lambda row: tuple(view.workload.sort_key(row.case)))
+        self.kinds = list(view.workload.kind_columns)
+        self.of_cases = [*self.kinds, *view.workload.traits(rows[0].case)]
+        # A tuned variant has another setting on each case, and is still one series.
+        runs = [run for run in view.runs.values() if not run.tuning]
+        settings = [x for x in _SETTINGS if any(x in varying(run.contenders) for run in runs)]
+        self.of_contenders = ["variant", *settings, "run"]
+        cases = {row.case.id: row for row in rows}.values()
+        for column in ("shape", "case_id"):
+            if len({self.key(row, self.of_cases) for row in cases}) < len(cases):
+                self.of_cases.append(column)
+
+    def value(self, row: Row, column: str) -> Any:
+        if column not in self._readers:
+            self._readers[column] = records.reader(self._view, column)
+        value = self._readers[column](row)
+        # Where the input is as wide as the hidden state, only one of the two is named.
+        for follower, leader in self._workload.twin_traits:
+            if column == (leader if self._x == follower else follower):
+                columns = self._view.case_columns(row.case)
+                return None if columns.get(follower) == columns.get(leader) else value
+        return value
+
+    def key(self, row: Row, columns: Sequence[str]) -> tuple[Any, ...]:
+        return tuple(self.value(row, column) for column in columns)
+
+    def distinct(self, columns: Sequence[str]) -> list[tuple[Any, ...]]:
+        """The keys that the rows have, in the order to show them."""
+        keys = {self.key(row, columns) for row in self.rows}
+        places = [self._order(column) for column in columns]
+        return sorted(keys, key=lambda key: [x[y] for x, y in zip(places, key, strict=True)])
+
+    def _order(self, column: str) -> dict[Any, int]:
+        if column not in self._places:
+            rows = self.rows
+            if column == "run":
+                rows = sorted(rows, key=lambda row: list(self._view.runs).index(row.source))
+            elif column in self.of_contenders:
+                rows = sorted(rows, key=lambda row: row.index)
+            found = list(dict.fromkeys(self.value(row, column) for row in rows))
+            if column in (*self.kinds, GROUP) or not any(isinstance(x, str) for x in found):
+                found.sort(key=lambda value: (value is not None, value))
+            self._places[column] = {value: place for place, value in enumerate(found)}
+        return self._places[column]
+
+    def varies(self, column: str) -> bool:
+        return len(self._order(column)) > 1
+
+    def is_numeric(self, column: str) -> bool:
+        found = self._order(column)
+        return all(isinstance(x, int | float) and not isinstance(x, bool) for x in found)
+
+    def is_measured(self, column: str) -> bool:
+        """Whether it is an axis such as `time_ms`, which makes a scatter of cases and no sweep."""
+        if column != self._x or column in self.of_cases or not self.is_numeric(column):
+            return False
+        return any(isinstance(value, float) for value in self._order(column))
+
+    def implied_by(self, column: str) -> list[str]:
+        """The traits that need no mention where this column is shown."""
+        if column == "case_id" or self.is_measured(column):
+            return self.of_cases
+        if column in ("shape", "params"):
+            return ["shape", *self._workload.shape_traits]
+        if column == GROUP:
+            return [
+                kind
+                for kind in self.kinds
+                if all(str(self.value(row, kind)) in row.case.group.split() for row in self.rows)
+            ]
+        return [column]
+
+    def is_usual(self, column: str, value: Any) -> bool:
+        return value is None or value == self._workload.usual_traits.get(column)
+
+    def words(self, columns: Sequence[str], key: Sequence[Any], briefly: bool = False) -> str:
+        """Such as `lstm inference, hidden 512`. `briefly` leaves out what goes without saying."""
+        text = ""
+        for column, value in zip(columns, key, strict=True):
+            word = "" if briefly and self.is_usual(column, value) else _word(column, value)
+            # A shape holds commas of its own, and follows its cell and mode as in a case's title.
+            joiner = " " if column in (*self.kinds, "shape") else ", "
+            text += (joiner if text and word else "") + word
+        return text
+
+
+def tick_text(value: Any) -> str:
+    """On an axis that names its column."""
+    if isinstance(value, float) and value != round(value, 3):
+        return figure(value)
+    return "none" if value is None else plain(value)
+
+
+def _word(column: str, value: Any) -> str:
+    name = column.replace("_", " ")
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return name if value else f"not {name}"
+    return tick_text(value) if column in SELF_EVIDENT else f"{name} {tick_text(value)}"

@@ -1,0 +1,193 @@
+"""Charts whose figure is on the vertical axis: lines, and bars or dots over a few short labels."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from rnnbench.report.charts import wording
+from rnnbench.report.charts.arrangement import Arrangement, Key, Point
+from rnnbench.report.charts.crossovers import crossovers
+from rnnbench.report.charts.frame import ChartFrame, Heading, small_size
+from rnnbench.report.charts.marks import draw_marks, draw_unity
+from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, usual_columns, widest
+from rnnbench.report.charts.scales import Scale, log_axis, spaced
+from rnnbench.report.charts.series import Series, legend_of, series_of, variant_colour
+from rnnbench.report.charts.style import GREY
+from rnnbench.report.charts.text import font_size, line_inches, shortened, text_inches
+from rnnbench.report.charts.traits import SELF_EVIDENT, tick_text
+
+_LOG_X_FROM = 6
+"""A sweep whose ends differ by this factor gets a log axis."""
+_MOST_UPRIGHT, _SHORT_LABEL = 10, 12
+
+
+def suits(chart: Arrangement) -> bool:
+    """Bars and dots with many or long labels are listed downwards instead."""
+    if chart.request.kind == "lines" or chart.traits.is_measured(chart.x[0]):
+        return True
+    if chart.request.x in ("", "shape"):
+        return False
+    labels = [_label(chart, key) for key in chart.places(chart.points)]
+    return len(labels) <= _MOST_UPRIGHT and max(map(len, labels)) <= _SHORT_LABEL
+
+
+def _label(chart: Arrangement, key: Key) -> str:
+    labels = chart.request.x_labels
+    return labels[key[0]] if labels else shortened(tick_text(key[0]), 30)
+
+
+def _is_numeric(chart: Arrangement) -> bool:
+    """Whether x is drawn to scale, and not as evenly spaced labels."""
+    column, traits = chart.x[0], chart.traits
+    return traits.is_measured(column) or (
+        chart.request.kind == "lines" and traits.is_numeric(column)
+    )
+
+
+def draw(chart: Arrangement) -> ChartFrame:
+    request, series = chart.request, series_of(chart)
+    count, columns = len(chart.panels), usual_columns(len(chart.panels))
+    x_label = "" if chart.x[0] in SELF_EVIDENT else chart.x[0]
+    panels = [
+        Panel(chart.panel_title(key), "\n".join([x_label, _crossings(chart, points, series)]))
+        for key, points in chart.panels.items()
+    ]
+    notes = wording.notes(chart)
+    if any("crossover" in panel.x_label for panel in panels):
+        notes.append("A ring marks a crossover, between the clear loss and win in brackets.")
+    heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes)
+    labels = [] if _is_numeric(chart) else [_label(chart, x) for x in chart.places(chart.points)]
+    page_width = request.size[0] if request.size else max(7, 3.9 * columns)
+    is_turned = (widest(labels) + 0.1) * len(labels) > page_width / columns - 1
+    under = widest(labels) if is_turned else line_inches() * _most_lines(labels)
+    height = (3.3 if count == 1 else 2.8 * math.ceil(count / columns)) + under * (count / columns)
+    frame = ChartFrame(chart.view, heading, page_width, height, request.size)
+    whole = _scale(chart, chart.drawn)
+    grid = lay_out(
+        frame,
+        panels,
+        whole.label if request.shares_axis else chart.measure.axis,
+        Margins(whole.tick_inches, under),
+        columns=None if request.size else columns,
+        shares_axis=request.shares_axis,
+    )
+    for axes, points in zip(grid.axes, chart.panels.values(), strict=True):
+        # Panels of a user's chart are there to be compared, so they also get the same x.
+        on_axis = points if request.marks_crossovers else chart.points
+        place_of = _set_x_axis(axes, chart, chart.places(on_axis), grid, is_turned)
+        _plot(axes, chart, points, series, place_of, grid)
+        scale = whole if request.shares_axis else _scale(chart, points)
+        scale.apply(axes.yaxis, grid.height)
+        axes.grid(axis="both" if request.kind == "lines" else "y")
+        if chart.measure.is_ratio:
+            draw_unity(axes)
+    return frame
+
+
+def _most_lines(labels: Sequence[str]) -> int:
+    return 1 + max((label.count("\n") for label in labels), default=0)
+
+
+def _scale(chart: Arrangement, points: Sequence[Point]) -> Scale:
+    figures, start = [point.figure for point in points if point.figure], chart.request.ideal_from
+    if start:
+        figures += [figures[0]._replace(value=point.x[0] / start) for point in points]
+    if chart.request.kind == "bars":
+        # Room for the value above the tallest bar.
+        tallest = max(figures, key=lambda figure: figure.high or figure.value)
+        figures.append(tallest._replace(value=1.12 * (tallest.high or tallest.value)))
+    return Scale.to_fit(chart.measure, figures, chart.request.kind == "bars")
+
+
+def _set_x_axis(
+    axes: Axes, chart: Arrangement, keys: list[Key], grid: Grid, is_turned: bool
+) -> Callable[[Key], float]:
+    """Gives the function from a point's x to its place."""
+    labels = {key: _label(chart, key) for key in keys}
+
+    def share(key: Key) -> float:
+        label = labels[key]
+        inches = line_inches() * _most_lines([label]) if is_turned else text_inches(label) + 0.06
+        return inches / grid.width
+
+    if not _is_numeric(chart):
+        places = {key: float(number) for number, key in enumerate(keys)}
+        shares = {key: place / len(keys) for key, place in places.items()}
+        axes.set_xlim(-0.5, len(keys) - 0.5)
+    else:
+        places = {key: key[0] for key in keys}
+        low, high = keys[0][0], keys[-1][0]
+        if chart.traits.is_measured(chart.x[0]) and low > 0:
+            most = max(int(grid.width / 0.6), 2)
+            log_axis(axes.xaxis, (low, high), most, "", lambda _: widest(["0.005"]) / grid.width)
+            return places.__getitem__
+        is_log = low > 0 and high >= _LOG_X_FROM * low
+        scaled, unscaled = (math.log, math.exp) if is_log else (float, float)
+        span = scaled(high) - scaled(low) or 1
+        shares = {key: (scaled(x) - scaled(low)) / (1.14 * span) for key, x in places.items()}
+        axes.set_xscale("log" if is_log else "linear")
+        axes.set_xlim(unscaled(scaled(low) - 0.07 * span), unscaled(scaled(high) + 0.07 * span))
+    ticks = spaced(shares, share)
+    axes.set_xticks([places[x] for x in ticks], [labels[x] for x in ticks], rotation=90 * is_turned)
+    axes.xaxis.set_minor_locator(NullLocator())
+    return places.__getitem__
+
+
+def _plot(
+    axes: Axes,
+    chart: Arrangement,
+    points: Sequence[Point],
+    series: dict[Key, Series],
+    place_of: Callable[[Key], float],
+    grid: Grid,
+) -> None:
+    kind = chart.request.kind
+    present = [key for key in series if any(point.series == key for point in points)]
+    is_slotted = kind != "lines" and not _is_numeric(chart)
+    slot = 0.8 / len(present)
+    for number, key in enumerate(present):
+        from_middle = number - (len(present) - 1) / 2
+        placed = [
+            (place_of(x.x) + is_slotted * slot * from_middle, x.figure, x.is_estimate)
+            for x in points
+            if x.series == key and x.figure
+        ]
+        sidestep = 0 if is_slotted else from_middle * min(font_size() / 4, 12 / len(present))
+        marks = partial(draw_marks, axes, kind=kind, thickness=0.92 * slot, sidestep=sidestep)
+        if is_slotted and chart.x == ("variant",) and not chart.by:
+            # Each variant has the colour that it has in every other chart.
+            for point, one in zip((x for x in points if x.figure), placed, strict=True):
+                marks([one], series[key]._replace(colour=variant_colour(chart.view, point.row)))
+        else:
+            marks(placed, series[key])
+        if chart.request.marks_crossovers:
+            measured = sorted((x, figure) for x, figure, is_estimate in placed if not is_estimate)
+            rings = [each.near for each in crossovers(measured)]
+            axes.plot(rings, [1] * len(rings), "o", ms=11, mfc="none", color=series[key].colour)
+        if kind == "bars":
+            inches = grid.width * slot / len(chart.places(chart.points))
+            for place, figure, is_estimate in placed:
+                text = "~" * is_estimate + chart.measure.text(figure.value)
+                if text_inches(text, small_size()) <= inches:
+                    top = place, figure.high or figure.value
+                    centred: dict[str, Any] = {"ha": "center", "va": "bottom", "size": small_size()}
+                    axes.annotate(text, top, (0, 1.5), textcoords="offset points", **centred)
+    if start := chart.request.ideal_from:
+        xs = sorted({point.x[0] for point in points})
+        axes.plot(xs, [x / start for x in xs], color=GREY, linestyle="--", linewidth=1)
+
+
+def _crossings(chart: Arrangement, points: Sequence[Point], series: dict[Key, Series]) -> str:
+    """The words that go under a panel whose lines pass 1x."""
+    found = []
+    for key, each in series.items() if chart.request.marks_crossovers else ():
+        own = (x for x in points if x.series == key and not x.is_estimate)
+        measured = sorted((x.x[0], x.figure) for x in own if x.figure)
+        name = f"{each.label} " if len(series) > 1 else ""
+        found += [f"{name}{crossover}" for crossover in crossovers(measured)]
+    more = f" and {len(found) - 2} more" if len(found) > 2 else ""
+    return f"crossover: {', '.join(found[:2])}{more}" if found else ""

@@ -1,0 +1,125 @@
+"""A chart's title and the notes under it."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from rnnbench.report.charts.arrangement import Arrangement
+from rnnbench.report.charts.measures import SPEEDUP
+from rnnbench.report.charts.request import RANKED
+from rnnbench.report.content.view import View, with_error
+from rnnbench.results.rows import Row
+from rnnbench.units import count_text, ratio_text, speedup_text
+
+_VERDICTS = {"faster": "faster in", "slower": "slower in"}
+
+
+def title(chart: Arrangement) -> str:
+    """What is shown, and what all its rows have in common."""
+    if chart.request.title:
+        return chart.request.title
+    rows, traits, text = [point.row for point in chart.drawn], chart.traits, chart.measure.title
+    if _opens_with_finding(chart):
+        return finding(chart.view, rows)
+    if not traits.varies("variant"):
+        text += f" of {rows[0].contender.label}"
+    if chart.measure is SPEEDUP:
+        text += f" over {chart.view.baseline_name}"
+    if chart.request.x not in ("", "shape"):
+        axes = [*chart.x, *(chart.by if chart.request.kind == "map" else ())]
+        text += f" by {' and '.join(axes)}"
+    return ": ".join(filter(None, [text, common_traits(chart)]))
+
+
+def _opens_with_finding(chart: Arrangement) -> bool:
+    return chart.request.kind == RANKED and chart.measure is SPEEDUP
+
+
+def common_traits(chart: Arrangement) -> str:
+    traits = chart.traits
+    shown = {x for column in (*chart.x, *chart.by, *chart.panel) for x in traits.implied_by(column)}
+    columns = [*traits.of_cases, *(x for x in traits.of_contenders if x != "variant")]
+    common = [x for x in columns if x not in shown and not traits.varies(x)]
+    return traits.words(common, traits.key(traits.rows[0], common), briefly=True)
+
+
+def tally(rows: Sequence[Row]) -> str:
+    counts = Counter(_VERDICTS.get(row.verdict, "unclear in") for row in rows)
+    order = (*_VERDICTS.values(), "unclear in")
+    return ", ".join(f"{words} {counts[words]:,}" for words in order if counts[words])
+
+
+def finding(view: View, rows: Sequence[Row]) -> str:
+    """What the measured speedups among these rows say, as a title."""
+    by_label: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.speedup and not row.is_baseline and not row.case.alias_of:
+            by_label.setdefault(row.label, []).append(row)
+    baseline = view.baseline_name
+    if not by_label:
+        return f"Speedup over {baseline}"
+    if len(by_label) > 1:
+        return _leader(by_label, baseline)
+    [(label, own)] = by_label.items()
+    speedups = [row.speedup for row in own if row.speedup]
+    if len(own) == len({row.case.mode for row in own}):
+        figures = " and ".join(
+            speedup_text(speedup) + (f" in {row.case.mode}" if row.case.mode else "")
+            for row, speedup in zip(own, speedups, strict=True)
+        )
+        return f"{label} against {baseline}: {figures}{with_error(own)}"
+    low, high = (ratio_text(pick(each.value for each in speedups)) for pick in (min, max))
+    return (
+        f"{label} against {baseline}: {tally(own)} of {len(own):,} measured cases, from {low}x to "
+        f"{high}x{with_error(own)}"
+    )
+
+
+def _leader(by_label: dict[str, list[Row]], baseline: str) -> str:
+    """Means are compared only over the cases that all have."""
+    shared = set.intersection(*({row.case.id for row in own} for own in by_label.values()))
+    if not shared:
+        return f"Speedup over {baseline}"
+    means = {
+        label: statistics.geometric_mean(
+            row.speedup.value for row in own if row.speedup and row.case.id in shared
+        )
+        for label, own in by_label.items()
+    }
+    best, *_, worst = sorted(means, key=means.__getitem__, reverse=True)
+    ends = [f"{ratio_text(means[x])}x for {x}{with_error(by_label[x])}" for x in (worst, best)]
+    span = " and ".join(ends[::-1]) if len(means) == 2 else f"from {' to '.join(ends)}"
+    basis = f" (geometric mean of {len(shared):,} cases)" if len(shared) > 1 else ""
+    return f"Speedup over {baseline}: {span}{basis}"
+
+
+def notes(chart: Arrangement) -> list[str]:
+    drawn, sentences = chart.drawn, []
+    # Our usual title says this.
+    if (chart.request.title or _opens_with_finding(chart)) and (common := common_traits(chart)):
+        sentences.append(f"All: {common}.")
+    if chart.request.kind != "map" and any(point.figure and point.figure.low for point in drawn):
+        sentences.append("Whiskers are 95% intervals.")
+    if any(point.is_estimate for point in drawn):
+        sentences.append("Hollow marks are estimates.")
+    if "shape" in chart.x + chart.by + chart.panel:
+        sentences.append(chart.view.workload.title_note)
+    if any(point.row.run.tuning for point in drawn):
+        sentences.append("Each variant is at its best setting.")
+    if len({point.row.source for point in drawn}) > 1 and chart.measure.is_ratio:
+        sentences.append("Each speedup is within its own run.")
+    return list(filter(None, [*sentences, _left_out(chart), chart.request.note]))
+
+
+def _left_out(chart: Arrangement) -> str:
+    causes = Counter(_cause(chart, row) for row in chart.left_out)
+    listed = [f"{count_text(count, 'row')} {cause}" for cause, count in causes.items()]
+    return f"Not shown: {', '.join(listed)}." if listed else ""
+
+
+def _cause(chart: Arrangement, row: Row) -> str:
+    if chart.measure.of(row):
+        return "of cases that only one run has"
+    if row.status == "ok":
+        return "without this figure"
+    return "not measured" if row.status == "not-run" else f"with status {row.status}"

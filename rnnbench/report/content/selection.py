@@ -1,0 +1,149 @@
+"""`--where`: the rows whose columns have certain values. A condition is never run as code."""
+
+import operator
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.report.content import records
+from rnnbench.report.content.records import plain
+from rnnbench.report.content.view import View
+from rnnbench.results.rows import Row
+from rnnbench.units import quoted
+
+_FORM = re.compile(r"\s*([A-Za-z_][\w ]*?)\s*(!=|<=|>=|==?|<|>)(.*)", re.S)
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_MOST_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    relation: str
+    texts: tuple[str, ...]
+    """The values to look for, or the one bound."""
+    spelled: str
+
+    def holds(self, value: Any) -> bool:
+        if self.relation not in _ORDERS:
+            return any(_is_equal(value, text) for text in self.texts) == (self.relation == "=")
+        if isinstance(value, str):
+            raise UsageError(f"--where {quoted(self.spelled)}: {self.column} holds no numbers")
+        return value is not None and _ORDERS[self.relation](value, float(self.texts[0]))
+
+
+def _is_equal(value: Any, text: str) -> bool:
+    if isinstance(value, bool):
+        return values.BOOLEANS.get(text.lower()) == value
+    if isinstance(value, int | float):
+        # A figure may have been copied from the CSV, which keeps six digits.
+        return _number(text) in (value, float(plain(value)))
+    return plain(value) == text
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def conditions(where: Any) -> list[Condition]:
+    """From one text, a list of texts, or a dict of values."""
+    if where is None:
+        return []
+    if isinstance(where, Mapping):
+        return [_of_values(str(column), wanted) for column, wanted in where.items()]
+    return [_of_text(str(text)) for text in values.items(where)]
+
+
+def _of_values(column: str, wanted: Any) -> Condition:
+    listed = values.items(wanted)
+    if column == "shape":
+        shapes = [listed] if all(map(values.is_whole, listed)) else listed
+        listed = [",".join(values.words(each)) for each in shapes]
+    texts = tuple(repr(float(x)) if isinstance(x, float) else plain(x) for x in listed)
+    spelled = f"{column}={','.join(texts)}"
+    return Condition(column, "=", _with_spellings(column, texts), spelled)
+
+
+def _of_text(text: str) -> Condition:
+    found = _FORM.fullmatch(text)
+    if not found:
+        raise UsageError(
+            f"--where {quoted(text)} is not COLUMN=A,B or a comparison, as in --where 'batch<=8'; "
+            "in a shell, < and > need quotes"
+        )
+    column, relation, wanted = found[1], found[2].replace("==", "="), found[3].strip()
+    if relation in _ORDERS:
+        if _number(wanted) is None:
+            raise UsageError(f"--where {quoted(text)} needs one number after {relation}")
+        return Condition(column, relation, (wanted,), text)
+    # A shape or a name may itself hold commas, so the whole text counts as one value too.
+    texts = (wanted, *values.words(wanted))
+    return Condition(column, relation, _with_spellings(column, texts), text)
+
+
+def _with_spellings(column: str, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """A shape's sizes may be divided by commas or by x."""
+    if column != "shape":
+        return texts
+    return tuple(re.sub(r"(?<=\d)[,x](?=\d)", mark, text) for text in texts for mark in ",x")
+
+
+def known_columns(view: View) -> list[str]:
+    """The CSV's, `shape`, and any other trait of the workload's cases."""
+    of_cases = view.workload.traits(view.rows[0].case) if view.rows else {}
+    return list(dict.fromkeys([*records.column_names(view.workload), "shape", *of_cases]))
+
+
+def check_column(column: str, option: str, known: Sequence[str]) -> None:
+    if column not in known:
+        nearest = values.closest(column, known)
+        hint = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(known)}"
+        raise UsageError(f"{option}: no column is called {quoted(column)}; {hint}")
+
+
+def matching_rows(views: Sequence[View], wanted: Iterable[Condition]) -> list[list[Row]]:
+    """For each view. Raises UsageError, with the values that exist, if none has any."""
+    known = list(dict.fromkeys(name for view in views for name in known_columns(view)))
+    kept = [view.rows for view in views]
+    earlier: list[str] = []
+    for condition in wanted:
+        check_column(condition.column, "--where", known)
+        readers = [records.reader(view, condition.column) for view in views]
+        found = [list(map(read, rows)) for read, rows in zip(readers, kept, strict=True)]
+        kept = [
+            [row for row, value in zip(rows, its, strict=True) if condition.holds(value)]
+            for rows, its in zip(kept, found, strict=True)
+        ]
+        if not any(kept):
+            among = f"where {' and '.join(earlier)}, " if earlier else ""
+            existing = listed_values(value for its in found for value in its)
+            raise UsageError(
+                f"no row has {quoted(condition.spelled)}; {among}{condition.column} is {existing}"
+            )
+        earlier.append(condition.spelled)
+    return kept
+
+
+def select(view: View, wanted: Sequence[Condition]) -> View:
+    return view.keeping(matching_rows([view], wanted)[0]) if wanted else view
+
+
+def listed_values(found: Iterable[Any]) -> str:
+    distinct = [each for each in dict.fromkeys(found) if each is not None]
+    if not distinct:
+        return "empty"
+    if not any(isinstance(each, str) for each in distinct):
+        distinct.sort()
+        if len(distinct) > _MOST_LISTED:
+            return f"from {plain(distinct[0])} to {plain(distinct[-1])}"
+    texts = list(map(plain, distinct[:_MOST_LISTED]))
+    if len(distinct) > _MOST_LISTED:
+        texts.append(f"one of {len(distinct) - _MOST_LISTED:,} more")
+    comma = "; " if any("," in text for text in texts) else ", "
+    return " or ".join(filter(None, [comma.join(texts[:-1]), texts[-1]]))

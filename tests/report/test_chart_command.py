@@ -1,0 +1,302 @@
+"""`rnnbench chart`, and the selections that it shares with the other commands."""
+
+import csv
+import inspect
+import io
+import operator
+import os
+import random
+import re
+import shlex
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import needs
+import pytest
+from drawn import assert_legible, figures_in
+from made_up import finished_run, stored, usual_ms
+from matplotlib.figure import Figure
+from msgspec.structs import replace
+from needs import ROOT
+from running import REAL, cli
+
+import rnnbench
+from rnnbench.cli import main
+from rnnbench.report import files
+
+FINDINGS = ROOT / "docs/findings"
+RUNS = [
+    *(FINDINGS / x for x in ("deepbench", "quick", "variants", "int8", "operators", "tuned")),
+    *(FINDINGS / x for x in ("model", "padded", "lengths")),
+    *(ROOT / f"tests/data/format-1-{x}" for x in ("rnn", "ops", "metrics")),
+]
+COLUMNS = ["cell", "mode", "batch", "steps", "hidden", "variant", "name", "threads", "verdict"]
+FIGURES = {
+    "speedup": "speedup",
+    "throughput": "samples_per_s",
+    "time": "time_ms",
+    "gflops": "gflops",
+    "memory": "peak_mb",
+}
+RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@cache
+def opened(path):
+    results = rnnbench.load(path)
+    return results, list(csv.DictReader(io.StringIO(files.results_csv(results._view))))
+
+
+def random_selection(draw, rows):
+    """As a user types it, and the CSV's rows that it stands for."""
+    where = []
+    for column in draw.sample(COLUMNS, draw.randint(0, 4)):
+        known = sorted({row[column] for row in rows} - {""})
+        if not known:
+            continue
+        chosen = draw.sample(known, min(len(known), draw.randint(1, 2)))
+        relation = draw.choice(["=", "=", "=", "!=", *(RELATIONS if known[0].isdigit() else ())])
+        if relation in RELATIONS:
+            chosen = chosen[:1]
+            kept = [x for x in rows if RELATIONS[relation](float(x[column]), float(chosen[0]))]
+        else:
+            kept = [x for x in rows if (x[column] in chosen) == (relation == "=")]
+        if kept:
+            where, rows = [*where, f"{column}{relation}{','.join(chosen)}"], kept
+    return where, rows
+
+
+def expected(rows, y):
+    """The measured figures, the estimated ones, and the intervals where the CSV has them."""
+    sound = [x for x in rows if x["status"] == "ok" and x[FIGURES[y]]]
+    estimates = [x for x in rows if x["estimated_speedup"]] if y == "speedup" else []
+    if y == "speedup":
+        sound = [x for x in sound if x["variant"] != x["baseline"]]
+    ends = {"speedup": ("speedup_low", "speedup_high"), "time": ("time_low_ms", "time_high_ms")}
+    intervals = [tuple(float(x[end]) for end in ends.get(y, ())) for x in sound]
+    intervals += [tuple(float(x[f"estimated_{end}"]) for end in ends[y]) for x in estimates]
+    return (
+        sorted(float(x[FIGURES[y]]) for x in sound),
+        sorted(float(x["estimated_speedup"]) for x in estimates),
+        intervals,
+    )
+
+
+def check_random_chart(seed):
+    """Whether it was drawn. It may be refused, but only for a reason that holds."""
+    draw = random.Random(seed)
+    results, rows = opened(draw.choice(RUNS[:1] * 3 + RUNS))
+    where, rows = random_selection(draw, rows)
+    axes = draw.sample([*COLUMNS, "shape", "peak_mb"], 3)
+    options = {name: x for name, x in zip(("x", "by", "panel"), axes) if draw.random() < 0.35}  # noqa: B905
+    options["kind"] = draw.choice([None, None, "bars", "lines", "dots", "map"])
+    options["size"] = draw.choice([None, None, None, "3.3x2.5", "6x4", "13.3x7.5"])
+    y = draw.choice(["speedup", *FIGURES])
+    measured, hollow, intervals = expected(rows, y)
+    what = f"seed {seed}: {results.folder.name} {where} {y} {options}"
+    try:
+        figure = rnnbench.chart(results, where=where, y=y, **options)
+    except rnnbench.UsageError as error:
+        is_of_the_request = re.search("--where|only dots", str(error))
+        assert bool(is_of_the_request) == bool(measured or hollow), (what, error)
+        return False
+    found = figures_in(figure)
+    assert found.measured == pytest.approx(measured, rel=1e-5), what
+    assert found.hollow == pytest.approx(hollow, rel=1e-5), what
+    if options["kind"] != "map" and y != "memory":
+        assert len(found.intervals) == len(intervals), what
+        for end in (0, 1) if y in ("speedup", "time") else ():
+            got, wanted = (sorted(x[end] for x in each) for each in (found.intervals, intervals))
+            assert got == pytest.approx(wanted, rel=1e-5), what
+    assert "AMD EPYC" in figure.texts[1].get_text() or "Xeon" in figure.texts[1].get_text(), what
+    assert_legible(figure, what)
+    if options["size"]:
+        assert "{:g}x{:g}".format(*figure.get_size_inches()) == options["size"]
+    return True
+
+
+def test_a_random_chart_holds_exactly_the_csvs_values_and_is_legible():
+    assert sum(map(check_random_chart, range(80))) >= 45
+
+
+def test_that_check_fails_when_a_figure_is_planted(monkeypatch):
+    from rnnbench.report.charts import measures
+
+    of = measures.Measure.of
+    off = lambda self, row: (x := of(self, row)) and x._replace(value=1.001 * x.value)  # noqa: E731
+    monkeypatch.setattr(measures.Measure, "of", off)
+    with pytest.raises(AssertionError):
+        for seed in range(5):
+            check_random_chart(seed)
+
+
+def test_the_manuals_commands_give_its_pictures():
+    page = (ROOT / "docs/charts.md").read_text()
+    commands = re.findall(r"^rnnbench chart (.*)", page.replace("\\\n", ""), re.M)
+    assert len(commands) >= 7
+    os.symlink(FINDINGS.parent, "docs")
+    for command in commands:
+        words = shlex.split(command)
+        main.rnnbench.main(["chart", *words], standalone_mode=False)
+        output = Path(words[words.index("--output") + 1])
+        assert output.stat().st_size > 2000
+        assert f"](charts/{output.stem}.png)" in page
+
+
+def made_up(**options):
+    return rnnbench.Results(finished_run(noise=0.02, **options), Path("run"))
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def test_rows_that_would_share_a_point_become_lines_or_panels_on_one_axis():
+    run = made_up(shape=["1..8,25,64", "1..8,50,64"], cell="lstm,gru")
+    figure = rnnbench.chart(run, x="batch", by="cell")
+    assert legend(figure) == ["gru, steps 25", "gru, steps 50", "lstm, steps 25", "lstm, steps 50"]
+    inference, training = figure.axes
+    assert [x.get_title("left") for x in figure.axes] == ["inference", "training"]
+    assert inference.get_shared_y_axes().joined(inference, training)
+    lines = inference.lines[:4]
+    assert [list(line.get_xdata()) for line in lines] == [[1, 2, 4, 8]] * 4
+    assert len({line.get_marker() for line in lines}) == 4
+
+
+def test_an_input_as_wide_as_the_state_does_not_split_a_sweep_of_widths():
+    figure = rnnbench.chart(made_up(shape=[(4, 9, n) for n in (8, 16, 32)], mode="training"))
+    assert list(figure.axes[0].lines[0].get_xdata()) == [8, 16, 32]
+    assert figure.texts[0].get_text().replace("\n", " ") == (
+        "Speedup of fused over unfused by hidden: lstm training, batch 4, steps 9"
+    )
+
+
+def test_bars_differ_without_colour():
+    figure = rnnbench.chart(made_up(variants=("fused", "unfused", "torch")), kind="bars", y="time")
+    assert len({bar.get_hatch() for bar in figure.axes[0].patches}) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"where": "cell=lsmt"}, "no row has 'cell=lsmt'; cell is "),
+        ({"where": ["cell=gru", "steps=25"]}, "where cell=gru, steps is 1, 187, 375, 750 or 1500"),
+        ({"where": "hiden=512"}, "did you mean hidden?"),
+        ({"where": "batch"}, "is not COLUMN=A,B"),
+        ({"where": "batch<__import__('os')"}, "needs one number"),
+        ({"where": "cell>3"}, "cell holds no numbers"),
+        ({"where": "variant=unfused", "y": "speedup"}, "--y can be throughput, time"),
+        ({"x": "steps"}, r"differ in cell \(gru, lstm or rnn-relu\) and mode .* and batch \(1, 2"),
+        ({"x": "cell", "by": "cell"}, "different columns"),
+        ({"size": "3.3"}, "is not WxH"),
+        ({"size": "3.3x2.5", "kind": "dots"}, "not legible at 3.3x2.5 inches"),
+        ({"output": "chart.jpg"}, "must end in .png, .svg or .pdf"),
+    ],
+)
+def test_a_wrong_request_names_the_cause(options, words):
+    with pytest.raises(rnnbench.UsageError, match=words):
+        rnnbench.chart(opened(RUNS[0])[0], **options)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("where", "count"),
+    [
+        ("shape=1,25,512", 3),
+        ("shape=1x25x512", 3),
+        ({"shape": (32, 25, 256), "variant": ["fused", "packed"]}, 4),
+        (["bidirectional=false", " batch >= 32.0 "], 6),
+        (["name=", "cell!=gru,lstm"], 3),
+        ({"layers": 1, "dropout": 0.0, "cell": "gru"}, 3),
+    ],
+)
+def test_a_selection_takes_values_as_people_write_them(where, count):
+    run = opened(FINDINGS / "quick")[0]
+    assert len(figures_in(rnnbench.chart(run, where=where, y="time")).measured) == count
+
+
+def test_text_stays_text_in_the_files_and_nothing_global_changes():
+    run = finished_run(shape="1..2,9,8", mode="training")
+    run.cases[0].case = replace(run.cases[0].case, name=r"$\frac$ <b>")
+    stored(run, "run")
+    code = """
+import sys, matplotlib, rnnbench
+sys.modules["mxnet"] = None
+matplotlib.use("pdf")
+before = dict(matplotlib.rcParams)
+figure = rnnbench.chart("run", title="from $5 to $x_$", output="a.svg")
+figure.savefig("b.pdf")
+assert dict(matplotlib.rcParams) == before and "matplotlib.pyplot" not in sys.modules
+"""
+    assert cli(["-c", code], [sys.executable]).returncode == 0
+    assert ">from $5 to $x_$</text>" in Path("a.svg").read_text()
+    assert r">$\frac$ &lt;b&gt;: 1,9,8</text>" in Path("a.svg").read_text()
+    assert b"/Type3" not in Path("b.pdf").read_bytes()
+    text = subprocess.check_output([needs.program("pdftotext"), "b.pdf", "-"], text=True)
+    assert "from $5 to $x_$" in text
+
+
+def test_a_chart_replaces_only_an_unchanged_chart():
+    run = made_up()
+    assert isinstance(rnnbench.chart(run), Figure) and not list(Path().iterdir())
+    rnnbench.chart(run, output="out/a.svg")
+    rnnbench.chart(run, y="time", output="out/a.svg")
+    rnnbench.chart(run).savefig("out/mine.png")
+    edited = Path("out/a.svg").read_text().replace("Time", "My time")
+    Path("out/a.svg").write_text(edited)
+    for name in ("out/a.svg", "out/mine.png"):
+        with pytest.raises(rnnbench.UsageError, match=f"would overwrite {name}"):
+            rnnbench.chart(run, output=name)
+    assert Path("out/a.svg").read_text() == edited
+
+
+def test_a_selected_part_keeps_its_speedups_and_never_replaces_the_whole_report():
+    whole = stored(finished_run(noise=0, shape="2..32,9,8"), "run")
+    part = whole.select(mode="training").select(variant="fused", batch=[2, 32])
+    assert list(part.to_pandas()["speedup"]) == pytest.approx([0.5, 2], rel=1e-4)
+    assert figures_in(rnnbench.chart(part)).measured == pytest.approx([0.5, 2], rel=1e-4)
+    assert rnnbench.plot(part)[0].parent != whole.folder
+    for attempt in (rnnbench.plot, rnnbench.merge):
+        with pytest.raises(rnnbench.UsageError, match="whole run"):
+            attempt(part, output="run")
+    done = cli("report run --where mode=training --where batch>=16 --format csv", REAL)
+    assert len(done.stdout.splitlines()) == 5
+
+
+def test_any_selection_can_be_reported():
+    from rnnbench.cli.output import print_view
+    from rnnbench.report.formats.page import page_html
+
+    for seed in range(40):
+        draw = random.Random(seed)
+        results, rows = opened(draw.choice(RUNS[1:]))
+        where, rows = random_selection(draw, rows)
+        view = rnnbench.api.overlay(results, where=where)
+        assert len(view.rows) == len(rows) and "<h1>" in page_html(view, [])
+        for name in ("table", "markdown", "latex", *view.workload.exports):
+            print_view(view, name)
+
+
+def test_compare_gates_the_selected_rows_and_sees_one_that_broke():
+    def slower(spec, who):
+        return usual_ms(spec, who) * (3 if spec["mode"] == "training" else 1)
+
+    stored(finished_run(shape="2,9,8"), "old")
+    new = finished_run(slower, shape="2,9,8")
+    stored(new, "slower")
+    new.cases[0].measurements[0].problem = "failed"
+    stored(new, "broken")
+    gate = "--fail-slower 10% --where mode=inference"
+    assert cli(f"compare old slower {gate}", REAL).returncode == 0
+    assert cli(f"compare old broken {gate} --where status=ok", REAL).returncode == 1
+    assert rnnbench.compare("old", "slower", fail_slower="10%", where="mode=training").tripped
+
+
+def test_a_notebook_shows_charts_and_help_lists_the_options():
+    run = made_up()
+    assert 'src="data:image/png;base64,iVBOR' in run._repr_html_()
+    assert rnnbench.chart(run)._repr_png_().startswith(b"\x89PNG")
+    listed = re.findall(r"^  (\w+)=(\S+):", inspect.getdoc(rnnbench.run), re.M)
+    assert {("verify", "False"), ("budget", "TIME"), ("cell", "LIST")} <= set(listed)
