@@ -78,7 +78,7 @@ def convert(given: Mapping[str, Any]) -> Conversion:
         asked = arguments | {"formats": formats, "folder": scratch, "max_error": what.max_error}
         free = host.available_memory()
         asked["free_bytes"] = free - memory_floor(free)
-        question = probe.question("rnnbench.graph.saving", "save", asked)
+        question = probe.question("rnnbench.graph.convert.saving", "save", asked)
         # A worker hides the `onnx` package unless it is started for it. It can load any other.
         framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"
         return dict(probe.work(environment, framework, question))

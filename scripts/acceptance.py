@@ -165,7 +165,7 @@ def scale() -> Iterator[str]:
 
 def rewriting() -> Iterator[str]:
     """From a saved graph's text to the fused graph, at two lengths, in turn."""
-    from rnnbench.graph.mxnet_api import mx
+    from rnnbench.graph.ir.mxnet_api import mx
     from rnnbench.graph.readers import loading, saved
     from rnnbench.graph.rewrite import variants
 

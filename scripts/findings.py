@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
-from rnnbench.graph.errors import error_text
+from rnnbench.graph.ir.errors import error_text
 from rnnbench.report.formats.tabular import markdown_table
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, mean_text, ratio_text, speedup_text

@@ -76,7 +76,7 @@ def test_the_gluon_functions_load_no_benchmark_code_and_none_of_its_dependencies
     code = """
 import sys
 from rnnbench.gluon import fuse, layerwise, pack
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 layer, x = mx.gluon.rnn.LSTM(4, input_size=3), mx.nd.ones((5, 2, 3))
 layer.initialize()
 for block in (fuse(layer, x), pack(layer), layerwise(layer)):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.layout import Layer
-from rnnbench.graph.mxnet_api import IS_V2, gluon_array, mx
+from rnnbench.graph.ir.layout import Layer
+from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 
 from .layer_check import check_layer
 from .user_blocks import LayerwiseLayer, PackedLayer

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Mapping
 
-from rnnbench.graph.errors import ModelError, summarize
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.errors import ModelError, summarize
+from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, Mode
 

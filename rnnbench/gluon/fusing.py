@@ -10,18 +10,18 @@ from typing import Any, Iterator, Mapping, Sequence
 from rnnbench.graph.checks.kernel_options import ignored_options
 from rnnbench.graph.checks.proof import Proof
 from rnnbench.graph.checks.randomness import is_random_node
-from rnnbench.graph.errors import Mismatch, ModelError, summarize
-from rnnbench.graph.mxnet_api import gluon_array, mx
-from rnnbench.graph.network import load_into
-from rnnbench.graph.nodes import Array, Program, Run, input_names
-from rnnbench.graph.operators import allows_static_shape, shared_statistics
+from rnnbench.graph.ir.errors import Mismatch, ModelError, summarize
+from rnnbench.graph.ir.mxnet_api import gluon_array, mx
+from rnnbench.graph.ir.nodes import Array, Program, Run, input_names
+from rnnbench.graph.ir.operators import allows_static_shape, shared_statistics
+from rnnbench.graph.ir.shapes import symbol_of
+from rnnbench.graph.ir.sizes import Sizes
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
 from rnnbench.graph.readers.loading import Model, complete
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.fuse import SHARED_STATISTICS
-from rnnbench.graph.shapes import symbol_of
-from rnnbench.graph.sizes import Sizes
+from rnnbench.graph.runtime.network import load_into
 
 from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph import seeded
 from rnnbench.graph.checks.compare import TOLERANCES, difference
-from rnnbench.graph.errors import Mismatch
-from rnnbench.graph.layout import Layout
-from rnnbench.graph.mxnet_api import context_of, gluon_array, mx
-from rnnbench.graph.nodes import Array
+from rnnbench.graph.ir import seeded
+from rnnbench.graph.ir.errors import Mismatch
+from rnnbench.graph.ir.layout import Layout
+from rnnbench.graph.ir.mxnet_api import context_of, gluon_array, mx
+from rnnbench.graph.ir.nodes import Array
 
 # Steps and batch. The first runs as it is, and the second is padded.
 _SIZES = ((2, 1), (5, 5))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
-from rnnbench.graph.layout import PADDING_WEIGHTS, Layout
+from rnnbench.graph.ir.layout import PADDING_WEIGHTS, Layout
 
 
 def operator_options(spec: Layout) -> dict[str, Any]:

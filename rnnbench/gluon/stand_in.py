@@ -7,7 +7,7 @@ import threading
 from types import SimpleNamespace
 from typing import Any, Callable
 
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 
 CALLS = threading.RLock()
 """Held while a block chooses and starts its graph. MXNet computes after it is released."""

@@ -11,8 +11,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.layout import Layout
-from rnnbench.graph.mxnet_api import context_of, mx
+from rnnbench.graph.ir.layout import Layout
+from rnnbench.graph.ir.mxnet_api import context_of, mx
 
 from .layerwise_block import LayerwiseRNN, LayerwiseRunner
 from .packed import PackedRNN, as_list

@@ -1,5 +1,7 @@
-"""The model library: reads a graph, rewrites it, proves the result and writes it out.
+"""The model library. Its folders come in this order, and each imports only from earlier ones:
 
-It imports only NumPy and frameworks, and keeps to Python 3.8. The driver shares `errors`, `layout`,
-`checks.compare` and the table in `writers`, so those must load no framework.
+    ir -> runtime -> readers, rewrite -> writers -> checks -> convert
+
+It imports only NumPy and frameworks, and keeps to Python 3.8. The driver shares `ir.errors`,
+`ir.layout`, `checks.compare` and the table in `writers`, so those must load no framework.
 """

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rnnbench.graph.errors import error_text
+from rnnbench.graph.ir.errors import error_text
 from rnnbench.results import load, stats
 from rnnbench.results.extrapolation import Estimated, Extrapolation
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Pass, Run, Status

@@ -11,7 +11,7 @@ from .task import Array, Task, Tensors
 
 
 def _in_mxnet(job: Job, data: Array, weight: Array) -> Callable[[], Any]:
-    from rnnbench.graph.mxnet_api import context, mx
+    from rnnbench.graph.ir.mxnet_api import context, mx
 
     x, w = (mx.nd.array(each, context(job.ctx), each.dtype) for each in (data, weight))
     return lambda: mx.nd.FullyConnected(x, w, no_bias=True, num_hidden=len(weight)).wait_to_read()

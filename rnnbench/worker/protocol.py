@@ -10,8 +10,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from rnnbench.graph.errors import Unsupported as Unsupported
-from rnnbench.graph.errors import summarize as summarize
+from rnnbench.graph.ir.errors import Unsupported as Unsupported
+from rnnbench.graph.ir.errors import summarize as summarize
 
 DISK_FULL = "disk-full"
 

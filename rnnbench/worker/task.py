@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from time import perf_counter_ns
 from typing import Callable, Iterator, NamedTuple, Tuple
 
-from rnnbench.graph.nodes import Array as Array
+from rnnbench.graph.ir.nodes import Array as Array
 
 from . import memory
 from .protocol import Unsupported

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from running import REAL, by_variant, cli, plant
 
 from rnnbench import api
-from rnnbench.graph.errors import error_text
+from rnnbench.graph.ir.errors import error_text
 from rnnbench.measure.contenders import choose_contenders
 from rnnbench.measure.options import RunOptions
 from rnnbench.report import charts

@@ -2,12 +2,12 @@
 
 import pytest
 
-from rnnbench.graph.errors import ModelError
-from rnnbench.graph.nodes import Graph, apply, variable
-from rnnbench.graph.normal_form import normal_attributes
+from rnnbench.graph.ir.errors import ModelError
+from rnnbench.graph.ir.nodes import Graph, apply, variable
+from rnnbench.graph.ir.normal_form import normal_attributes
+from rnnbench.graph.ir.shapes import annotate
 from rnnbench.graph.rewrite import fuse, steps
 from rnnbench.graph.rewrite.patterns import Rule, any_of, matches, named, op, replacement_for
-from rnnbench.graph.shapes import annotate
 
 A, B = (variable(name, (2, 3), "float32") for name in "ab")
 

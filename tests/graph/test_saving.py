@@ -13,8 +13,8 @@ import pytest
 from graphs import Cell, S, mx
 from running import cli
 
-from rnnbench.graph import saving
-from rnnbench.graph.errors import ModelError
+from rnnbench.graph.convert import saving
+from rnnbench.graph.ir.errors import ModelError
 from rnnbench.graph.readers import loading
 
 nn = mx.gluon.nn

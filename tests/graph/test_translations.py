@@ -14,8 +14,8 @@ from graphs import S, mx
 from operator_cases import CASES, A, shapes
 
 from rnnbench.graph.checks.distributions import check_samplers
-from rnnbench.graph.errors import Unsupported
-from rnnbench.graph.nodes import Graph, Program
+from rnnbench.graph.ir.errors import Unsupported
+from rnnbench.graph.ir.nodes import Graph, Program
 from rnnbench.graph.readers import loading
 from rnnbench.graph.writers import FORMATS
 from rnnbench.graph.writers.operator_table import GROUPS, OPERATORS

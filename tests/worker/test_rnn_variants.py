@@ -13,7 +13,7 @@ from real_workers import bench
 from running import cli
 
 from rnnbench.gluon.layers import cell_vectors
-from rnnbench.graph.layout import GATES
+from rnnbench.graph.ir.layout import GATES
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.verification.verdicts import against_reference
 from rnnbench.worker.rnn.spec import RnnSpec

@@ -13,9 +13,9 @@ from graphs import Cell, S, mx
 from running import cli
 
 import rnnbench
-from rnnbench.graph.network import Network
+from rnnbench.graph.ir.sizes import Sizes
 from rnnbench.graph.rewrite.lags import shorten_lags
-from rnnbench.graph.sizes import Sizes
+from rnnbench.graph.runtime.network import Network
 
 FIELDS = ["feat_static_real", "past_time_feat", "past_target", "past_is_pad"]
 AFTERWARDS = """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..nodes import Graph, Node, Value, apply, inherited
+from ..ir.nodes import Graph, Node, Value, apply, inherited
 
 _CHOOSING = ("argmax", "argmin", "argmax_channel", "argsort", "topk")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..nodes import Array
+from ..ir.nodes import Array
 
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 """For a model. Even in float64, some of MXNet's kernels round through float32."""

@@ -7,11 +7,11 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from ..errors import Mismatch
-from ..network import Network
-from ..nodes import Array, Graph, Node, Program, Run, apply, variable
-from ..operators import is_sampler
-from ..shapes import annotate
+from ..ir.errors import Mismatch
+from ..ir.nodes import Array, Graph, Node, Program, Run, apply, variable
+from ..ir.operators import is_sampler
+from ..ir.shapes import annotate
+from ..runtime.network import Network
 
 DRAWS = 20_000
 _FALSE_ALARM = 1e-9

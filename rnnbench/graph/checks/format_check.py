@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Sequence, cast
 
-from ..errors import Mismatch, ModelError
-from ..nodes import Program, Run
+from ..ir.errors import Mismatch, ModelError
+from ..ir.nodes import Program, Run
+from ..ir.sizes import Sizes, input_shapes
 from ..readers.loading import Model
-from ..sizes import Sizes, input_shapes
 from ..writers import TrainingWriter, Writer
 from .distributions import check_samplers
 from .kernel_options import ignored_options

@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ..network import Network
-from ..nodes import Array, Graph, Program, apply
+from ..ir.nodes import Array, Graph, Program, apply
+from ..ir.shapes import annotate
 from ..readers.loading import Model
 from ..rewrite.fuse import fuse
 from ..rewrite.variants import Rewrite
-from ..shapes import annotate
+from ..runtime.network import Network
 from .choices import fix_choices, heads_after_choices
 from .randomness import is_random_node, make_repeatable, stop_operator_dropout
 

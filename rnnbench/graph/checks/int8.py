@@ -6,12 +6,12 @@ from typing import Any, Container, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ..errors import error_text
-from ..network import Network
-from ..nodes import Array, Value
+from ..ir.errors import error_text
+from ..ir.nodes import Array, Value
+from ..ir.sizes import Sizes
 from ..readers.loading import Model
 from ..rewrite import variants
-from ..sizes import Sizes
+from ..runtime.network import Network
 from ..writers.onnx_file import export, open_files, runner
 from ..writers.onnx_ops.translator import Int8Parts
 from . import instrumented

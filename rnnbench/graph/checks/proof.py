@@ -8,16 +8,16 @@ from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from .. import seeded
-from ..errors import InputRefused, Mismatch, ModelError, summarize
-from ..network import Network, Trainer
-from ..nodes import Array, Graph, Program, Run, inherited
-from ..operators import is_sampler, running_statistics
+from ..ir import seeded
+from ..ir.errors import InputRefused, Mismatch, ModelError, summarize
+from ..ir.nodes import Array, Graph, Program, Run, inherited
+from ..ir.operators import is_sampler, running_statistics
+from ..ir.sizes import Sizes, shapes_text
 from ..readers.loading import Model
 from ..rewrite import variants
 from ..rewrite.guards import new_sizes
 from ..rewrite.length_constants import length_constant
-from ..sizes import Sizes, shapes_text
+from ..runtime.network import Network, Trainer
 from . import instrumented
 from .choices import heads_after_choices
 from .compare import TOLERANCES, difference

@@ -11,7 +11,7 @@ from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..mxnet_api import mx
+from ..ir.mxnet_api import mx
 from ..writers import FORMATS, PROOF_FILES
 from .proof import GRADIENT_TOLERANCE, Record
 

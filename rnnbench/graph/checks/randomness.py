@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..nodes import Graph, Node, Value, apply
-from ..operators import is_sampler
+from ..ir.nodes import Graph, Node, Value, apply
+from ..ir.operators import is_sampler
 
 
 def make_repeatable(graph: Graph, training: bool) -> bool:

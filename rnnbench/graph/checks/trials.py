@@ -7,15 +7,15 @@ from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import inputs, seeded
-from ..errors import ModelError
-from ..mxnet_api import mx
-from ..network import Network
-from ..nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
-from ..operators import lengths_of
+from ..ir import inputs, seeded
+from ..ir.errors import ModelError
+from ..ir.mxnet_api import mx
+from ..ir.nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
+from ..ir.operators import lengths_of
+from ..ir.sizes import Shapes, Sizes, set_shapes, shapes_text
 from ..readers import real_data
 from ..readers.loading import Model, check_values
-from ..sizes import Shapes, Sizes, set_shapes, shapes_text
+from ..runtime.network import Network
 from .randomness import make_repeatable
 
 EXAMPLE = "the example"

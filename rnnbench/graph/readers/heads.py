@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from typing import Container, Sequence
 
-from ..errors import ModelError
-from ..nodes import VARIABLE, Graph, Node, Value, apply, inherited, upstream
+from ..ir.errors import ModelError
+from ..ir.nodes import VARIABLE, Graph, Node, Value, apply, inherited, upstream
 
 _FLATTENS = "__flattens__"
 _SOFTMAXES = ("SoftmaxOutput", "Softmax", "WarpCTC")

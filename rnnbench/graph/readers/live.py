@@ -7,9 +7,9 @@ import json
 from functools import partial
 from typing import Any, Callable, Container, Iterator, NamedTuple, Sequence
 
-from ..errors import ModelError, summarize
-from ..mxnet_api import IS_V2, mx
-from ..nodes import VARIABLE, Array, Graph
+from ..ir.errors import ModelError, summarize
+from ..ir.mxnet_api import IS_V2, mx
+from ..ir.nodes import VARIABLE, Array, Graph
 
 
 class NoValues(ModelError):

@@ -10,12 +10,12 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from .. import inputs
-from ..errors import IS_QUANTIZED, QUANTIZED, ModelError, Unsupported, summarize
-from ..mxnet_api import IS_V2, mx
-from ..nodes import VARIABLE, Array, Graph, collector_paused
-from ..operators import REARRANGING
-from ..shapes import annotate, annotate_with_states
+from ..ir import inputs
+from ..ir.errors import IS_QUANTIZED, QUANTIZED, ModelError, Unsupported, summarize
+from ..ir.mxnet_api import IS_V2, mx
+from ..ir.nodes import VARIABLE, Array, Graph, collector_paused
+from ..ir.operators import REARRANGING
+from ..ir.shapes import annotate, annotate_with_states
 from . import predictor as predictors
 from . import predictor_shapes, real_data, saved
 from .heads import flatten_softmaxes

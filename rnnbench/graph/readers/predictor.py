@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Iterable, Mapping
 
-from ..errors import ModelError
-from ..nodes import Graph, input_names
+from ..ir.errors import ModelError
+from ..ir.nodes import Graph, input_names
 
 PREFIX = "prediction_net"
 PARAMETERS, TRANSFORMATION = "parameters.json", "input_transform.json"

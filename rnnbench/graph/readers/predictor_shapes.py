@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Any, Dict, Iterator, Mapping, Tuple
 
-from ..nodes import Array, Graph, Shape, inherited
-from ..sizes import Inference
+from ..ir.nodes import Array, Graph, Shape, inherited
+from ..ir.sizes import Inference
 from .predictor import TRANSFORMATION, whole_size
 
 _LARGEST = 1024

@@ -7,8 +7,8 @@ from typing import Iterator, Mapping
 
 import numpy as np
 
-from ..errors import ModelError
-from ..nodes import Array, Shape
+from ..ir.errors import ModelError
+from ..ir.nodes import Array, Shape
 
 MOST_PIECES = 64
 

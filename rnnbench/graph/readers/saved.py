@@ -7,9 +7,9 @@ import json
 import struct
 from typing import Any, Mapping, Sequence
 
-from ..errors import IS_QUANTIZED, QUANTIZED, ModelError, summarize
-from ..mxnet_api import mx
-from ..nodes import VARIABLE, Array, Graph, collector_paused
+from ..ir.errors import IS_QUANTIZED, QUANTIZED, ModelError, summarize
+from ..ir.mxnet_api import mx
+from ..ir.nodes import VARIABLE, Array, Graph, collector_paused
 from .heads import choose_heads, drop_losses
 
 MAX_NODES = 500_000

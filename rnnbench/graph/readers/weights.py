@@ -8,10 +8,10 @@ from typing import Container
 
 import numpy as np
 
-from .. import layout, seeded
-from ..errors import ModelError
-from ..nodes import VARIABLE, Array, Graph, Loop, Node
-from ..operators import REARRANGING
+from ..ir import layout, seeded
+from ..ir.errors import ModelError
+from ..ir.nodes import VARIABLE, Array, Graph, Loop, Node
+from ..ir.operators import REARRANGING
 
 _NORMS = ("BatchNorm", "BatchNorm_v1", "LayerNorm", "InstanceNorm", "GroupNorm")
 _LAYERS = ("FullyConnected", "Convolution", "Deconvolution", "Embedding", "LeakyReLU", *_NORMS)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Container, NamedTuple, Tuple
 
-from ..nodes import Node, Value
-from ..operators import ADD, SUBTRACT, axis_of
+from ..ir.nodes import Node, Value
+from ..ir.operators import ADD, SUBTRACT, axis_of
 
 Span = Tuple[int, int]
 _MOST_DEPTH = 12

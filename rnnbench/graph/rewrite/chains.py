@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Iterator
 
-from ..nodes import Graph, Node, Value, inherited
-from ..operators import activation
+from ..ir.nodes import Graph, Node, Value, inherited
+from ..ir.operators import activation
 from .lengths import Padding, find_padding
 from .parts import CELL_NAMES, UNROLLED, Part
 from .patterns import rewrite

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 
-from ..mxnet_api import gluon_array, mx
-from ..nodes import VARIABLE, Array, Graph, Value, variable
-from ..operators import constant_nodes
-from ..shapes import symbol_of
+from ..ir.mxnet_api import gluon_array, mx
+from ..ir.nodes import VARIABLE, Array, Graph, Value, variable
+from ..ir.operators import constant_nodes
+from ..ir.shapes import symbol_of
 from .patterns import rewrite
 
 _WEIGHT_INPUTS = {"RNN": slice(1, 2), "FullyConnected": slice(1, 3)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..nodes import (
+from ..ir.nodes import (
     VARIABLE,
     Graph,
     Loop,
@@ -16,9 +16,9 @@ from ..nodes import (
     upstream,
     variable,
 )
-from ..operators import constant_nodes, shared_statistics
-from ..shapes import annotate
-from ..sizes import Sizes, set_shapes
+from ..ir.operators import constant_nodes, shared_statistics
+from ..ir.shapes import annotate
+from ..ir.sizes import Sizes, set_shapes
 from .chains import find_chains
 from .guards import settle_guards
 from .near_misses import find_near_misses

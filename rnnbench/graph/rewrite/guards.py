@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..nodes import Graph, Node, Value, apply
-from ..sizes import Group, Sizes, set_shapes
+from ..ir.nodes import Graph, Node, Value, apply
+from ..ir.sizes import Group, Sizes, set_shapes
 from .length_constants import length_constant
 from .patterns import rewrite
 

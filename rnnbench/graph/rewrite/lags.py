@@ -9,9 +9,9 @@ from __future__ import annotations
 import itertools
 from typing import Any, Sequence
 
-from ..nodes import Graph, Node, Value, apply
-from ..operators import axis_of
-from ..sizes import Sizes, set_shapes
+from ..ir.nodes import Graph, Node, Value, apply
+from ..ir.operators import axis_of
+from ..ir.sizes import Sizes, set_shapes
 from .patterns import rewrite
 
 

@@ -10,8 +10,8 @@ import re
 from collections import Counter
 from typing import Iterable
 
-from ..nodes import Graph, Node, Value, inherited, upstream
-from ..operators import MULTIPLY, SEQUENCE_OPS, axis_of, constant_nodes
+from ..ir.nodes import Graph, Node, Value, inherited, upstream
+from ..ir.operators import MULTIPLY, SEQUENCE_OPS, axis_of, constant_nodes
 
 _SCALARS = ("scalar", "value", "temperature", "a_min", "a_max", "step", "loc", "scale", "alpha")
 _COUNTS = ("repeats", "reps", "size", "shape", "k", "depth", "start", "stop", "output_size")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Container, NamedTuple
 
-from ..nodes import Node, Value
+from ..ir.nodes import Node, Value
 from .steps import Step
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Container
 
-from ..nodes import Graph, Node, Value, inherited
-from ..operators import ADD, MULTIPLY, REARRANGING, SUBTRACT, activation, constant_nodes
+from ..ir.nodes import Graph, Node, Value, inherited
+from ..ir.operators import ADD, MULTIPLY, REARRANGING, SUBTRACT, activation, constant_nodes
 from .parts import UNROLLED, Part
 
 _PRODUCTS = ("FullyConnected", "dot", "Convolution")

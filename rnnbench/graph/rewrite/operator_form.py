@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Sequence
 
-from ..layout import PADDING_WEIGHTS
-from ..nodes import Value, apply
+from ..ir.layout import PADDING_WEIGHTS
+from ..ir.nodes import Value, apply
 from .affine import Block, Span
 from .chains import Chain
 from .patterns import rewrite

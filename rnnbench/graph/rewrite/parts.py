@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..nodes import Node, Value
+from ..ir.nodes import Node, Value
 
 CELL_NAMES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "tanh RNN", "rnn_relu": "relu RNN"}
 UNROLLED, LOOP, OPERATOR = "unrolled", "in a foreach loop", "the RNN operator"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable, Container, Dict, Iterable, Iterator, NamedTuple, Union
 
-from ..errors import ModelError, Unsupported, summarize
-from ..nodes import Value
-from ..operators import activation
+from ..ir.errors import ModelError, Unsupported, summarize
+from ..ir.nodes import Value
+from ..ir.operators import activation
 
 Found = Dict[str, Any]
 Pattern = Union[str, Callable[[Value, Found], Iterator[Found]]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple, Sequence
 
-from ..nodes import Graph, Node, Value, apply, resolved
-from ..operators import axis_of
+from ..ir.nodes import Graph, Node, Value, apply, resolved
+from ..ir.operators import axis_of
 from .guards import guarded
 from .operator_form import split_steps
 from .patterns import Found, Rule, named, op, replacement_for, rewrite

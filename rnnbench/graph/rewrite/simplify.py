@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-from ..nodes import Graph, Node, Value, resolved
-from ..operators import ADD, MULTIPLY, REARRANGING, activation
+from ..ir.nodes import Graph, Node, Value, resolved
+from ..ir.operators import ADD, MULTIPLY, REARRANGING, activation
 from .patterns import Found, Rule, any_of, named, op, replacement_for, rewrite
 
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..nodes import Graph, Value, apply
-from ..operators import constant_nodes
-from ..sizes import Sizes, set_shapes
+from ..ir.nodes import Graph, Value, apply
+from ..ir.operators import constant_nodes
+from ..ir.sizes import Sizes, set_shapes
 from .chains import Chain, inner_read
 from .operator_form import as_rows, flat_parameters, join
 from .patterns import rewrite

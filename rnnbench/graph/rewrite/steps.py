@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Container, Iterator, Sequence
 
-from ..nodes import Graph, Node, Value, upstream
-from ..operators import ADD, MULTIPLY, SUBTRACT, activation, constant_nodes
+from ..ir.nodes import Graph, Node, Value, upstream
+from ..ir.operators import ADD, MULTIPLY, SUBTRACT, activation, constant_nodes
 from .affine import Affine, Block, read_affine
 from .patterns import Pattern, activated, any_of, bind, matches, named, op, rewrite
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Callable
 
-from .. import layout
-from ..errors import Unsupported
-from ..nodes import Graph, Node, Shape, Value, apply
+from ..ir import layout
+from ..ir.errors import Unsupported
+from ..ir.nodes import Graph, Node, Shape, Value, apply
 from .operator_form import join, split_steps
 from .patterns import rewrite
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable
 
-from ..nodes import Array, Graph, Program
+from ..ir.nodes import Array, Graph, Program
 from .fold import fold_weights
 from .fuse import fuse
 from .unfuse import unfuse

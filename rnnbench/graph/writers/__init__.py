@@ -6,11 +6,11 @@ import importlib
 import json
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Sequence
 
-from ..nodes import Array, Program, Run
+from ..ir.nodes import Array, Program, Run
 
 if TYPE_CHECKING:
-    from ..network import Trainer
-    from ..sizes import Sizes
+    from ..ir.sizes import Sizes
+    from ..runtime.network import Trainer
 
 
 class Interface(NamedTuple):

@@ -7,10 +7,10 @@ from fractions import Fraction
 from math import prod
 from typing import Callable, NamedTuple, Sequence, Tuple, Union
 
-from .. import layout
-from ..errors import Unsupported
-from ..nodes import Axis, Node, Value
-from ..sizes import Sizes
+from ..ir import layout
+from ..ir.errors import Unsupported
+from ..ir.nodes import Axis, Node, Value
+from ..ir.sizes import Sizes
 
 TargetSize = Union[int, Tuple[int, ...]]
 """A size, or the input's axes to multiply, or one axis and minus what to divide it by."""

@@ -8,13 +8,13 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..errors import WITHOUT_STATIC_SHAPE
-from ..mxnet_api import gluon_array, mx
-from ..network import Network
-from ..nodes import Array, Program, Run
-from ..operators import allows_static_shape
+from ..ir.errors import WITHOUT_STATIC_SHAPE
+from ..ir.mxnet_api import gluon_array, mx
+from ..ir.nodes import Array, Program, Run
+from ..ir.operators import allows_static_shape
+from ..ir.shapes import symbol_of
 from ..readers.saved import PARAMS_MAGIC
-from ..shapes import symbol_of
+from ..runtime.network import Network
 from . import FORMATS, Interface, literal
 
 GRAPH, WEIGHTS = FORMATS["mxnet"].files

@@ -11,9 +11,9 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from ..errors import Unsupported
-from ..layout import Layout
-from ..nodes import Array
+from ..ir.errors import Unsupported
+from ..ir.layout import Layout
+from ..ir.nodes import Array
 
 OPSET = 18
 """From 19 on, ONNX Runtime's AveragePool takes five times as long."""

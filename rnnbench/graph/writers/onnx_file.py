@@ -10,14 +10,14 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from ..axes import axis_names, size_limits
-from ..errors import CannotWrite, Unsupported, summarize
-from ..nodes import Array, Program, Run, Value
+from ..ir.axes import axis_names, size_limits
+from ..ir.errors import CannotWrite, Unsupported, summarize
+from ..ir.nodes import Array, Program, Run, Value
+from ..ir.shapes import annotate
+from ..ir.sizes import Sizes
 from ..rewrite.fold import fold_weights
 from ..rewrite.lags import shorten_lags
 from ..rewrite.single_steps import with_step_operators
-from ..shapes import annotate
-from ..sizes import Sizes
 from . import FORMATS, Interface, literal
 from .onnx_ops.translator import Int8Parts, Translator
 

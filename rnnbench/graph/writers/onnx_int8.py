@@ -9,8 +9,8 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from ..layout import Layout
-from ..nodes import Array
+from ..ir.layout import Layout
+from ..ir.nodes import Array
 from .onnx_builder import Builder, stacked_weights
 from .onnx_scan import scanned
 

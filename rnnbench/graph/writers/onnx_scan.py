@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Callable, Sequence
 
-from ..layout import GATES, Layout
-from ..nodes import Array
+from ..ir.layout import GATES, Layout
+from ..ir.nodes import Array
 from .onnx_builder import Builder
 
 Product = Callable[[Builder, str, Array, Array], str]

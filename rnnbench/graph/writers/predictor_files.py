@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any, Sequence
 
-from ..errors import Unsupported
-from ..nodes import Graph, Program, input_names
+from ..ir.errors import Unsupported
+from ..ir.nodes import Graph, Program, input_names
 from ..readers.predictor import CONFIG, NESTING, PARAMETERS, PREFIX, TRANSFORMATION, Predictor
 from . import PREDICTOR_FILES, PREDICTOR_FOLDER, literal
 from .mxnet_files import graph_and_weights

@@ -8,11 +8,11 @@ from typing import Any, Iterator, Sequence
 import numpy as np
 import torch
 
-from ..axes import size_limits
-from ..errors import Unsupported
-from ..nodes import Array, Program, Run
-from ..shapes import annotate
-from ..sizes import Shapes, Sizes
+from ..ir.axes import size_limits
+from ..ir.errors import Unsupported
+from ..ir.nodes import Array, Program, Run
+from ..ir.shapes import annotate
+from ..ir.sizes import Shapes, Sizes
 from . import FORMATS, Interface, literal
 from .torch_network import TorchNetwork, as_array, as_list
 from .torch_source.module import Generated, SizeCheck, as_file, generate

@@ -8,10 +8,10 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 import torch
 
-from ..errors import InputRefused, Unsupported, summarize
-from ..network import cancelled_biases, head_gradient, without_gradient
-from ..nodes import Array, Program
-from ..operators import running_statistics
+from ..ir.errors import InputRefused, Unsupported, summarize
+from ..ir.nodes import Array, Program
+from ..ir.operators import running_statistics
+from ..runtime.network import cancelled_biases, head_gradient, without_gradient
 from .torch_source.cell_weights import in_sources
 from .torch_source.module import Generated
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Mapping
 
-from ..errors import Unsupported
-from ..nodes import VARIABLE, Graph, Node, Value
+from ..ir.errors import Unsupported
+from ..ir.nodes import VARIABLE, Graph, Node, Value
 from .operator_table import Translations
 
 

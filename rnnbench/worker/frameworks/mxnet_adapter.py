@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 import numpy
 
-from rnnbench.graph.mxnet_api import IS_V2, context, context_of, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, context, context_of, mx
 
 from .. import memory
 from ..protocol import Job, Unsupported

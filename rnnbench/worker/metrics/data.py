@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rnnbench.graph import seeded
+from rnnbench.graph.ir import seeded
 
 from ..protocol import Job
 from ..task import Array

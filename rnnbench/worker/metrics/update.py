@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rnnbench.graph.mxnet_api import IS_V2, context, gluon_array, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, context, gluon_array, mx
 
 from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, gpu_count
 from ..protocol import Job, Unsupported

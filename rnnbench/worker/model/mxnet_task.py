@@ -7,14 +7,14 @@ from functools import partial
 from typing import Callable
 
 from rnnbench.graph.checks import instrumented
-from rnnbench.graph.errors import WITHOUT_STATIC_SHAPE
-from rnnbench.graph.mxnet_api import mx
-from rnnbench.graph.network import Network
-from rnnbench.graph.nodes import Program
-from rnnbench.graph.operators import allows_static_shape
+from rnnbench.graph.ir.errors import WITHOUT_STATIC_SHAPE
+from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.graph.ir.nodes import Program
+from rnnbench.graph.ir.operators import allows_static_shape
 from rnnbench.graph.readers.loading import load
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.variants import Rewrite
+from rnnbench.graph.runtime.network import Network
 
 from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, operator_count
 from ..protocol import Job, Unsupported

@@ -6,8 +6,8 @@ from typing import Callable
 
 from rnnbench.graph.checks import instrumented
 from rnnbench.graph.checks.int8 import Int8Choice
-from rnnbench.graph.mxnet_api import mx
-from rnnbench.graph.nodes import Program
+from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.graph.ir.nodes import Program
 from rnnbench.graph.readers.loading import Model, load
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.writers import DEFAULT_MAX_ERROR

@@ -6,10 +6,10 @@ recurrent parts are profiled again on their own.
 
 from __future__ import annotations
 
-from rnnbench.graph.nodes import VARIABLE, Graph, Program, Value, variable
+from rnnbench.graph.ir.nodes import VARIABLE, Graph, Program, Value, variable
+from rnnbench.graph.ir.shapes import annotate
 from rnnbench.graph.readers.loading import Model
 from rnnbench.graph.rewrite.fuse import fuse
-from rnnbench.graph.shapes import annotate
 
 from ..task import OperatorTime
 from . import RECURRENT

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Callable, Mapping, Sequence
 
 from rnnbench.graph.checks import instrumented
-from rnnbench.graph.errors import InputRefused
-from rnnbench.graph.nodes import Array, Program
+from rnnbench.graph.ir.errors import InputRefused
+from rnnbench.graph.ir.nodes import Array, Program
 from rnnbench.graph.readers.loading import load
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.writers.torch_files import network_of

@@ -7,7 +7,7 @@ from typing import Callable, NamedTuple, Tuple
 
 import numpy as np
 
-from rnnbench.graph import seeded
+from rnnbench.graph.ir import seeded
 
 from ..task import Array
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph import seeded
+from rnnbench.graph.ir import seeded
 
 from ..protocol import Job, Unsupported, summarize
 from ..task import Array

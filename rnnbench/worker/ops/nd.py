@@ -6,7 +6,7 @@ import re
 from functools import partial
 from typing import Any, Callable
 
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 
 from ..task import Array
 from .operator_task import OperatorTask

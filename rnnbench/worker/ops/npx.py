@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Callable
 
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 
 from ..protocol import Unsupported
 from .names import snake_case

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any, Callable
 
-from rnnbench.graph.mxnet_api import IS_V2, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 
 from ..protocol import Unsupported
 from .names import numpy_name

@@ -9,7 +9,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 
 from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name
 from ..protocol import Job, Unsupported, summarize

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from typing import Any, Sequence
 
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 
 from ..protocol import summarize
 from . import counterparts_numpy, counterparts_torch

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from rnnbench.graph import seeded
+from rnnbench.graph.ir import seeded
 
 from ..protocol import Job
 from ..task import Array

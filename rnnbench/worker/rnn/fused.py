@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rnnbench.graph.mxnet_api import IS_V2, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 
 from ..protocol import Job, Unsupported
 from .gluon_task import FLAT, GluonRnn

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.mxnet_api import IS_V2, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 
 from ..task import Array
 from .gluon_task import GluonRnn

@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.mxnet_api import IS_V2, gluon_array, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 
 from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, array_view, context_name, operator_count
 from ..protocol import Job, Unsupported

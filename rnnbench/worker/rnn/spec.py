@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from typing import Any
 
-from rnnbench.graph.layout import Layout
+from rnnbench.graph.ir.layout import Layout
 
 HEAD_CLASSES = 10
 

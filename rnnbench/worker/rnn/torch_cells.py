@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rnnbench.graph.layout import TORCH_ROLES
+from rnnbench.graph.ir.layout import TORCH_ROLES
 
 from .torch_task import TorchRnn
 

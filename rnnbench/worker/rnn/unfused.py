@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rnnbench.gluon.sequence_block import SequenceBlock
-from rnnbench.graph.mxnet_api import mx
+from rnnbench.graph.ir.mxnet_api import mx
 
 from .gluon_cells import GluonCells
 from .spec import RnnSpec

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rnnbench.errors import UsageError
-from rnnbench.graph.nodes import input_names
+from rnnbench.graph.ir.nodes import input_names
 from rnnbench.options import parse
 from rnnbench.values import is_whole
 from rnnbench.workloads.model.options import ModelOptions

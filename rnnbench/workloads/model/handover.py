@@ -21,7 +21,7 @@ from rnnbench.results.store import writing
 from rnnbench.values import stored_path
 
 Answer = dict[str, Any]
-"""What `graph.saving.save` gives."""
+"""What `graph.convert.saving.save` gives."""
 Save = Callable[[list[str], str], Answer]
 """Has a new worker write these formats into this folder."""
 

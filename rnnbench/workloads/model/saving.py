@@ -97,7 +97,7 @@ def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> h
 
     def save(formats: list[str], scratch: str) -> handover.Answer:
         asked = arguments | {"formats": formats, "folder": scratch}
-        return dict(ask(rows[0], "rnnbench.graph.saving", "save", asked))
+        return dict(ask(rows[0], "rnnbench.graph.convert.saving", "save", asked))
 
     answer = handover.write(folder, "--save", [_FORMATS[variant] for variant in passed], save)
     if "problem" in answer:

@@ -9,7 +9,7 @@ import msgspec
 
 from rnnbench.errors import UsageError
 from rnnbench.graph.checks.compare import TOLERANCES
-from rnnbench.graph.memory import bytes_to_run
+from rnnbench.graph.runtime.memory import bytes_to_run
 from rnnbench.results import privacy
 from rnnbench.results.model import Case, ProfileEntry, Run
 from rnnbench.results.profile import shares

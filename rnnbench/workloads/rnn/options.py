@@ -7,7 +7,7 @@ from functools import partial
 
 from rnnbench import values
 from rnnbench.errors import UsageError
-from rnnbench.graph.layout import GATES
+from rnnbench.graph.ir.layout import GATES
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
 from rnnbench.workloads.shared_options import dtype_option, mode_option

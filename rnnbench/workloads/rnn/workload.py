@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rnnbench.graph.layout import GATES
+from rnnbench.graph.ir.layout import GATES
 from rnnbench.results.model import Case, ProfileEntry
 from rnnbench.results.profile import Traffic
 from rnnbench.results.rows import Row

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Callable
 
-from ...errors import Unsupported
-from ...nodes import Node
+from ...ir.errors import Unsupported
+from ...ir.nodes import Node
 from ..operator_table import BINARY, IDENTITIES, SCALAR_FIRST, UNARY
 from .translator import Translator, translates
 

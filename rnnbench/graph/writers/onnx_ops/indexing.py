@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 
-from ...errors import Unsupported
-from ...nodes import Node
-from ...operators import axis_of
+from ...ir.errors import Unsupported
+from ...ir.nodes import Node
+from ...ir.operators import axis_of
 from .translator import Translator, translates
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import Unsupported
-from ...nodes import Node
-from ...operators import axis_of
+from ...ir.errors import Unsupported
+from ...ir.nodes import Node
+from ...ir.operators import axis_of
 from .. import attributes, onnx_int8
 from .translator import Translator, translates
 

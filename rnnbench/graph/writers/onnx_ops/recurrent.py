@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Callable, cast
 
-from ... import layout
-from ...errors import Unsupported
-from ...nodes import Array, Loop, Node
-from ...shapes import annotate
+from ...ir import layout
+from ...ir.errors import Unsupported
+from ...ir.nodes import Array, Loop, Node
+from ...ir.shapes import annotate
 from .. import onnx_int8
 from ..attributes import check_rnn_options
 from ..onnx_scan import scanned

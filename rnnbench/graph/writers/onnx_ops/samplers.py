@@ -10,7 +10,7 @@ from typing import Callable
 
 import numpy as np
 
-from ...nodes import Node
+from ...ir.nodes import Node
 from ..operator_table import SAMPLER_PARAMETERS, SAMPLERS
 from .arithmetic import log1p
 from .translator import Translator, translates

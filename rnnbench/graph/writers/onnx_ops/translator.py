@@ -6,9 +6,9 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any, Container, Mapping
 
-from ...errors import Unsupported
-from ...nodes import Array, Graph, Node, Value
-from ...sizes import Sizes, set_shapes
+from ...ir.errors import Unsupported
+from ...ir.nodes import Array, Graph, Node, Value
+from ...ir.sizes import Sizes, set_shapes
 from ..attributes import growth
 from ..onnx_builder import Builder, fingerprint
 from ..operator_table import Translations

@@ -11,9 +11,9 @@ from typing import Callable, Mapping, NamedTuple
 
 import numpy as np
 
-from ... import layout
-from ...nodes import VARIABLE, Array, Node, Value, upstream
-from ...operators import axis_of
+from ...ir import layout
+from ...ir.nodes import VARIABLE, Array, Node, Value, upstream
+from ...ir.operators import axis_of
 from .sized import made, sliced
 
 _RESHAPING = ("Reshape", "Flatten", "expand_dims", "squeeze")

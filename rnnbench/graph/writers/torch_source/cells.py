@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ...nodes import Graph, Node
+from ...ir.nodes import Graph, Node
 from ...rewrite.single_steps import ONE_STEP
 from .sized import CELL, MODULE_WEIGHTS, RECURRENT
 

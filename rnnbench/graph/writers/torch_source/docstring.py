@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from typing import Iterator, Mapping
 
-from ...inputs import valid_ranges
-from ...nodes import Axis, Graph
+from ...ir.inputs import valid_ranges
+from ...ir.nodes import Axis, Graph
 from .. import Interface
 from .names import identifier
 from .statements import INDENT, WIDTH

@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ...nodes import VARIABLE, Array, Node, Value
+from ...ir.nodes import VARIABLE, Array, Node, Value
 from .cell_weights import Parameter
 from .names import attribute_names, layer_name
 

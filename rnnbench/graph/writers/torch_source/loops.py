@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Union
 
-from ...nodes import VARIABLE, Graph, Node, Value, inherited
+from ...ir.nodes import VARIABLE, Graph, Node, Value, inherited
 from .repeats import LEAST_STEPS, Repeats
 from .sized import CELL, Body, Free, free, items, split_into_items
 

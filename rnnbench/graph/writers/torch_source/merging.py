@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Iterator, Mapping, Sequence
 
-from ...nodes import Graph, Node, Value, upstream
-from ...operators import axis_of, lengths_of
+from ...ir.nodes import Graph, Node, Value, upstream
+from ...ir.operators import axis_of, lengths_of
 from ...rewrite.single_steps import ONE_STEP
 from .recurrent import packed_by, states_of, time_axis
 from .sized import MODULE_WEIGHTS, RECURRENT, is_fixed, joined, made, resized, rewrite_each, sliced

@@ -6,12 +6,12 @@ import re
 import textwrap
 from typing import Callable, Mapping, NamedTuple, Sequence
 
-from ...axes import axis_names
-from ...errors import CannotWrite
-from ...nodes import Graph, Node, Program, Value
-from ...operators import running_statistics
+from ...ir.axes import axis_names
+from ...ir.errors import CannotWrite
+from ...ir.nodes import Graph, Node, Program, Value
+from ...ir.operators import running_statistics
+from ...ir.sizes import Sizes
 from ...rewrite.single_steps import with_step_operators
-from ...sizes import Sizes
 from .. import Interface
 from . import docstring
 from .cell_weights import Parameter

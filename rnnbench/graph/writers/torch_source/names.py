@@ -8,8 +8,8 @@ import re
 import unicodedata
 from typing import Container, Iterable, Iterator, Mapping
 
-from ...nodes import Graph, Node, Value
-from ...operators import ADD, REARRANGING, activation, is_sampler
+from ...ir.nodes import Graph, Node, Value
+from ...ir.operators import ADD, REARRANGING, activation, is_sampler
 from ...rewrite.steps import gate_names
 from .helpers import HELPERS
 from .recurrent import states_of

@@ -8,9 +8,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Dict, List, Mapping
 
-from ...layout import PADDING_WEIGHTS, TORCH_ROLES, clips_state
-from ...nodes import VARIABLE, Array, Graph, Node, Value, upstream
-from ...operators import lengths_of
+from ...ir.layout import PADDING_WEIGHTS, TORCH_ROLES, clips_state
+from ...ir.nodes import VARIABLE, Array, Graph, Node, Value, upstream
+from ...ir.operators import lengths_of
 from .cell_weights import Parameter, as_parameters, layer_of, pieces
 from .sized import MODULE_WEIGHTS, RECURRENT, made, sliced
 

@@ -10,8 +10,8 @@ import itertools
 from collections import Counter, deque
 from typing import Any, Iterator, Sequence
 
-from ...nodes import VARIABLE, Graph, Node, Value, inherited
-from ...operators import constant_nodes
+from ...ir.nodes import VARIABLE, Graph, Node, Value, inherited
+from ...ir.operators import constant_nodes
 from .sized import CELL, ITEMS, LOOP, RECURRENT, SIZE
 
 LEAST_STEPS = 3

@@ -9,12 +9,12 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
-from ...errors import Unsupported
-from ...nodes import VARIABLE, Axis, Graph, Loop, Node, Value, resolved
-from ...operators import axis_of, is_sampler, lengths_of
+from ...ir.errors import Unsupported
+from ...ir.nodes import VARIABLE, Axis, Graph, Loop, Node, Value, resolved
+from ...ir.operators import axis_of, is_sampler, lengths_of
+from ...ir.shapes import annotate
+from ...ir.sizes import Sizes, set_shapes
 from ...rewrite.guards import without_guards
-from ...shapes import annotate
-from ...sizes import Sizes, set_shapes
 from ..attributes import growth, permutation
 
 SIZE, ITEMS, LOOP, RECURRENT, CELL = "_size", "_items", "_loop", "_recurrent", "_cell"

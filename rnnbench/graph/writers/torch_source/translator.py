@@ -6,8 +6,8 @@ import math
 import re
 from typing import Iterable, Mapping, Sequence
 
-from ...nodes import Graph, Node, Value
-from ...operators import REARRANGING, axis_of
+from ...ir.nodes import Graph, Node, Value
+from ...ir.operators import REARRANGING, axis_of
 from ..operator_table import Translations
 from ..walk import GraphWalk
 from .layers import LIKE, Layers

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ...nodes import Graph, Node, Value
-from ...operators import SEQUENCE_OPS, axis_of
+from ...ir.nodes import Graph, Node, Value
+from ...ir.operators import SEQUENCE_OPS, axis_of
 from ..attributes import permutation
 from ..operator_table import BINARY, UNARY
 from .sized import made, merge_equal, rewrite_each

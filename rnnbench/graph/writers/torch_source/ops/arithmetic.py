@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ....errors import Unsupported
-from ....nodes import Node
+from ....ir.errors import Unsupported
+from ....ir.nodes import Node
 from ...operator_table import BINARY, IDENTITIES, SCALAR_FIRST, UNARY
 from ..translator import Translator, listed, number, translates
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ....errors import Unsupported
-from ....nodes import VARIABLE, Node
+from ....ir.errors import Unsupported
+from ....ir.nodes import VARIABLE, Node
 from ..names import numbered, value_roles
 from ..sized import CELL, LOOP, Body, merge_equal
 from ..statements import INDENT, Function

@@ -7,9 +7,9 @@ from typing import Sequence
 
 import numpy as np
 
-from ....layout import TORCH_ROLES, Layer
-from ....layout import layer_of as layout_of
-from ....nodes import Graph, Node, Value
+from ....ir.layout import TORCH_ROLES, Layer
+from ....ir.layout import layer_of as layout_of
+from ....ir.nodes import Graph, Node, Value
 from ....rewrite.single_steps import ONE_STEP
 from ...attributes import check_rnn_options
 from .. import layers

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ....nodes import Node
-from ....operators import axis_of
+from ....ir.nodes import Node
+from ....ir.operators import axis_of
 from ... import attributes
 from ..translator import Translator, axes_text, translates
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....nodes import Node
+from ....ir.nodes import Node
 from ...operator_table import SAMPLER_PARAMETERS, SAMPLERS
 from ..translator import Translator, listed, number, translates
 from .shapes import shape_of

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ....errors import Unsupported
-from ....nodes import Node
-from ....operators import axis_of
+from ....ir.errors import Unsupported
+from ....ir.nodes import Node
+from ....ir.operators import axis_of
 from ... import attributes
 from ..layers import LIKE
 from ..sized import ITEMS, SIZE, is_fixed

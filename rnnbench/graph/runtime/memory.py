@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Mapping
 
-from .nodes import Graph
+from ..ir.nodes import Graph
 
 _NODE_BYTES = 1e4
 _TRIALS = 16

@@ -8,27 +8,27 @@ from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from .axes import BATCH, axis_names
-from .checks import proof_files
-from .checks.compare import TOLERANCES
-from .checks.format_check import FormatCheck
-from .checks.kernel_options import ignored_options
-from .checks.proof import Record
-from .errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
-from .free_batch import with_free_batch
-from .memory import bytes_to_convert
-from .mxnet_api import context
-from .nodes import Array, Axis, Program
-from .readers.heads import head_before
-from .readers.loading import Model, load
-from .rewrite import variants
-from .rewrite.fuse import fuse
-from .shapes import annotate, symbol_of
-from .sizes import Sizes
-from .writers import DEFAULT_MAX_ERROR, FORMATS, IN_PROGRESS, Interface, Writer, predictor_files
+from ..checks import proof_files
+from ..checks.compare import TOLERANCES
+from ..checks.format_check import FormatCheck
+from ..checks.kernel_options import ignored_options
+from ..checks.proof import Record
+from ..ir.axes import BATCH, axis_names
+from ..ir.errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
+from ..ir.mxnet_api import context
+from ..ir.nodes import Array, Axis, Program
+from ..ir.shapes import annotate, symbol_of
+from ..ir.sizes import Sizes
+from ..readers.heads import head_before
+from ..readers.loading import Model, load
+from ..rewrite import variants
+from ..rewrite.free_batch import with_free_batch
+from ..rewrite.fuse import fuse
+from ..runtime.memory import bytes_to_convert
+from ..writers import DEFAULT_MAX_ERROR, FORMATS, IN_PROGRESS, Interface, Writer, predictor_files
 
 if TYPE_CHECKING:
-    from .checks.int8 import Int8Choice
+    from ..checks.int8 import Int8Choice
 
 
 def save(
@@ -193,7 +193,7 @@ class _Conversion:
         }
 
     def _choose_parts(self, writer: Any) -> Int8Choice:
-        from .checks.int8 import Int8Choice  # it loads ONNX Runtime
+        from ..checks.int8 import Int8Choice  # it loads ONNX Runtime
 
         choice = Int8Choice(self._model, self._ctx, self._max_error)
         if problem := choice.problem():

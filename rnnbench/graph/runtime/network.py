@@ -6,11 +6,11 @@ from typing import Any, Mapping, Protocol, Sequence
 
 import numpy as np
 
-from . import seeded
-from .mxnet_api import gluon_array, mx
-from .nodes import Array, Graph, Program, upstream
-from .operators import allows_static_shape, lengths_of
-from .shapes import symbol_of
+from ..ir import seeded
+from ..ir.mxnet_api import gluon_array, mx
+from ..ir.nodes import Array, Graph, Program, upstream
+from ..ir.operators import allows_static_shape, lengths_of
+from ..ir.shapes import symbol_of
 
 _NORMS = ("BatchNorm", "InstanceNorm")
 

@@ -8,16 +8,16 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
-from .checks.compare import TOLERANCES, difference
-from .checks.randomness import make_repeatable
-from .mxnet_api import mx
-from .network import Network
-from .nodes import Array, Graph, Node, Program, apply
-from .operators import constant_nodes
-from .readers.loading import Model
-from .rewrite.guards import guard_input
-from .shapes import annotate
-from .sizes import Group, Sizes, input_shapes
+from ..checks.compare import TOLERANCES, difference
+from ..checks.randomness import make_repeatable
+from ..ir.mxnet_api import mx
+from ..ir.nodes import Array, Graph, Node, Program, apply
+from ..ir.operators import constant_nodes
+from ..ir.shapes import annotate
+from ..ir.sizes import Group, Sizes, input_shapes
+from ..readers.loading import Model
+from ..runtime.network import Network
+from .guards import guard_input
 
 _MOST_TRIES = 24
 _BATCHES = 3

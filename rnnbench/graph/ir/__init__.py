@@ -1,0 +1,1 @@
+"""A graph as plain objects: its nodes, operators, shapes and sizes."""
