@@ -104,6 +104,9 @@ def load(path: PathLike) -> Results:
 
 
 def _loaded(source: Results | PathLike) -> Results:
+    if not isinstance(source, Results | str | os.PathLike):
+        kind = type(source).__name__
+        raise UsageError(f"give each run as its Results or its path, not as a {kind}")
     return source if isinstance(source, Results) else load(source)
 
 
@@ -149,7 +152,9 @@ def _names(loaded: list[Results]) -> list[str]:
             names = [label or folder for label, folder in zip(labels, folders, strict=True)]
             if len(set(names)) == len(names):
                 return names
-    raise UsageError("name each run once" if loaded else "name at least one run")
+    if not loaded:
+        raise UsageError("name at least one run")
+    raise UsageError("name each run once; to set its parts side by side, draw it by a column")
 
 
 def _rebased(run: Run, baseline: str | None) -> Run:
@@ -165,8 +170,9 @@ def overlay(*sources: Results | PathLike, baseline: str | None = None, where: An
     view = View(dict(zip(_names(loaded), runs, strict=True)))
     if any(each._where for each in loaded):
         parts = (view.keeping(chain(*cases)) for cases in view.by_run.values())
-        kept = map(selection.select, parts, (each._where for each in loaded))
+        kept = list(map(selection.select, parts, (each._where for each in loaded)))
         view = view.keeping(row for part in kept for row in part.rows)
+        view.selection = list(dict.fromkeys(each for part in kept for each in part.selection))
     return selection.select(view, selection.conditions(where))
 
 

@@ -49,7 +49,9 @@ class Results:
             pandas = importlib.import_module("pandas")
         except ModuleNotFoundError:
             raise UsageError("to_pandas needs pandas; run `pip install pandas`") from None
-        return pandas.DataFrame(self.records(), columns=column_names(self._view.workload))
+        frame = pandas.DataFrame(self.records(), columns=column_names(self._view.workload))
+        # A column without any value would hold objects, on which arithmetic fails.
+        return frame.astype({name: float for name in frame if frame[name].isna().all()})
 
     def record(self, **columns: Any) -> dict[str, Any]:
         """The one record with these values, as in `record(variant="fused", mode="training")`."""

@@ -300,3 +300,55 @@ def test_a_notebook_shows_charts_and_help_lists_the_options():
     assert rnnbench.chart(run)._repr_png_().startswith(b"\x89PNG")
     listed = re.findall(r"^  (\w+)=(\S+):", inspect.getdoc(rnnbench.run), re.M)
     assert {("verify", "False"), ("budget", "TIME"), ("cell", "LIST")} <= set(listed)
+
+
+def words_of(figure):
+    return " ".join(text.get_text().replace("\n", " ") for text in figure.texts)
+
+
+def test_a_choice_by_result_is_disclosed():
+    figure = rnnbench.chart(FINDINGS / "deepbench", where=["speedup>2", "cell=lstm"])
+    assert "Only rows where speedup>2." in words_of(figure)
+    for form in ("table", "markdown", "latex"):
+        command = f"report {FINDINGS}/quick --where speedup>2 --format {form} --output {form}"
+        done = cli(command, REAL)
+        assert "Only rows where speedup" in done.stdout + done.stderr
+
+
+def test_each_speedup_names_its_baseline():
+    runs = FINDINGS / "quick", FINDINGS / "int8"
+    figure = rnnbench.chart(*runs, where="shape=1,25,512", x="variant", kind="bars")
+    assert "quick over unfused, int8 over onnxruntime" in words_of(figure)
+    for title in ("Mine", ""):
+        figure = rnnbench.chart(FINDINGS / "lengths", title=title)
+        assert figure.texts[0].get_text() == title
+        assert "Speedups are over unfused." in words_of(figure)
+
+
+@pytest.mark.parametrize("options", [{}, {"x": "variant"}, {"x": "variant", "size": "12x5"}])
+def test_a_variant_has_one_colour_in_every_workload(options):
+    colours = set()
+    for name, where in (("variants", "shape=1,25,512"), ("model-wide", None)):
+        figure = rnnbench.chart(FINDINGS / name, where=where, y="time", kind="bars", **options)
+        [time] = [
+            x["time_ms"]
+            for x in opened(FINDINGS / name)[0].records()
+            if x["variant"] == "onnxruntime" and (name != "variants" or x["batch"] == 1)
+            if x["time_ms"]
+        ][:1]
+        bars = [bar for axes in figure.axes for bar in axes.patches]
+        colours |= {x.get_facecolor() for x in bars if time in (x.get_width(), x.get_height())}
+    assert colours == {(0, 0, 0, 1)}
+
+
+def test_what_is_not_drawn_or_not_approximated_is_named():
+    runs = FINDINGS / "deepbench", FINDINGS / "deepbench-15m"
+    where = {"cell": "lstm", "mode": "training", "hidden": 2048}
+    figure = rnnbench.chart(*runs, where=where, by="run", x="batch", y="time")
+    assert "(all of deepbench-15m) not measured" in words_of(figure)
+    assert "all stay in float32" in words_of(rnnbench.chart(FINDINGS / "model-ocr"))
+
+
+def test_runs_of_different_models_share_one_legend():
+    runs = [FINDINGS / name for name in ("model", "model-wide", "model-ocr")]
+    assert len(legend(rnnbench.chart(*runs))) == 4

@@ -224,11 +224,31 @@ def test_the_latex_table_compiles_and_shows_each_name_as_text():
         result.case = replace(result.case, name=name)
     stored(run, "out")
     table = cli("report out --format latex", REAL).stdout
-    assert table.count(r" \\") == 4
+    assert table.count(" \\\\\n") == 4
     Path("paper.tex").write_text(
         "\\documentclass{article}\\begin{document}\\tiny\n" + table + "\\end{document}"
     )
     command = [needs.program("pdflatex"), "-halt-on-error", "-no-shell-escape", "paper.tex"]
     subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL)
     shown = subprocess.check_output([needs.program("pdftotext"), "-layout", "paper.pdf", "-"])
-    assert rb"5% \input{x}: lstm training 1,9,8" in shown and b"[0] *#&" in shown
+    assert rb"5% \input{x}: lstm" in shown and b"[0] *#&" in shown
+
+
+@pytest.mark.parametrize(
+    ("selection", "shown"),
+    [
+        ("variants", "unsupported"),
+        ("model-wide", "error"),
+        ("operators", "softmax"),
+        ("deepbench --where cell=gru --where mode=training --where hidden=1024", "2.43x"),
+    ],
+)
+def test_a_latex_table_fits_the_width_of_an_article(selection, shown):
+    command = f"report {needs.ROOT}/docs/findings/{selection} --format latex --output out"
+    table = cli(command, REAL).stdout
+    Path("a.tex").write_text(
+        "\\documentclass{article}\\begin{document}" + table + "\\end{document}"
+    )
+    command = [needs.program("pdflatex"), "-halt-on-error", "-no-shell-escape", "a.tex"]
+    log = subprocess.check_output(command, stdin=subprocess.DEVNULL)
+    assert b"Overfull \\hbox" not in log and shown in table

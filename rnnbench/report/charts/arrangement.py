@@ -177,6 +177,12 @@ def _assign(traits: Traits, request: ChartRequest) -> tuple[tuple[str, ...], ...
     if lists_cases:
         kinds = [column for column in left if column in traits.kinds]
         others = [column for column in left if column in traits.of_cases and column not in kinds]
+        # Where each case is of one run, the run belongs to the case's label.
+        if "run" in left and len(traits.distinct(["case_id", "run"])) == len(
+            traits.distinct(["case_id"])
+        ):
+            left.remove("run")
+            others.append("run")
         # In a list every series has a line of its own, so any number can be told apart.
         return (*kinds, *x, *others), (*by, *(x for x in left if x in traits.of_contenders)), panel
     return (x, *_divide(traits, request, left))

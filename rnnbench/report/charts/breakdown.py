@@ -69,7 +69,7 @@ def rooflines(view: View) -> ChartFrame | None:
     cases, cut = _first_cases([[row for row in rows if roofline(row)] for rows in view.cases])
     if not cases:
         return None
-    styles = RowStyles(view, (row for rows in cases for row in rows))
+    styles = RowStyles(row for rows in cases for row in rows)
     columns = min(len(cases), 3)
     note = (
         "The line is the machine's limit, from its measured rate of matrix products and its memory "

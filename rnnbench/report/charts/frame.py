@@ -49,7 +49,7 @@ class ChartFrame:
         self.title = heading.title
         self.width = size[0] if size else max(width, LEAST_WIDTH)
         inner, title_size = self.width - 2 * margin(), 1.2 * font_size()
-        titles = wrapped(heading.title, inner, title_size, "bold")
+        titles = wrapped(heading.title, inner, title_size, "bold") if heading.title else []
         paragraphs = [" ".join(heading.notes), *evidence.approximations(view)]
         paragraphs += view.machines(briefly=True)
         captions = [line for x in paragraphs if x for line in wrapped(x, inner, small_size())]

@@ -138,7 +138,7 @@ def _cell_text(chart: Arrangement, point: Point, width: float, height: float) ->
     assert point.figure is not None
     value, low, high = point.figure
     written = ratio_text if chart.measure.is_ratio else figure
-    text = "~" * point.is_estimate + written(value)
+    text = "≈" * point.is_estimate + written(value)
     text = f"({text})" if _is_unclear(chart, point) else text
     choices = [f"{text}\n{figure(low, 2)}-{figure(high, 2)}"] if low and high else []
     for choice in (*choices, text):

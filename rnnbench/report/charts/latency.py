@@ -44,7 +44,7 @@ def panels(
 ) -> ChartFrame:
     """One for each network. `keys` are further entries of the legend."""
     networks = networks[:_MOST_PANELS]
-    styles = RowStyles(view, (row for _, rows, _ in networks for row in rows))
+    styles = RowStyles(row for _, rows, _ in networks for row in rows)
     legend, columns = styles.legend(), min(len(networks), 2)
     keys = {"limit": LIMIT, **keys} | ({"recommended": RING} if view.recommended else {})
     legend += [Line2D([], [], label=label, **style) for label, style in keys.items()]

@@ -18,10 +18,10 @@ from rnnbench.report.charts.frame import (
     margin,
     small_size,
 )
-from rnnbench.report.charts.marks import draw_marks, draw_unity
+from rnnbench.report.charts.marks import Placed, draw_marks, draw_unity
 from rnnbench.report.charts.measures import Measure
 from rnnbench.report.charts.scales import Scale
-from rnnbench.report.charts.series import legend_of, series_of
+from rnnbench.report.charts.series import Series, coloured, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import line_inches, shortened, text_inches, wrapped
 from rnnbench.report.charts.traits import tick_text
@@ -130,7 +130,7 @@ class _Listing:
         text = speedup_text(figure) if measure.is_ratio and is_full else measure.text(figure.value)
         is_last = measure is list(self._measures)[-1]
         error = f", error {row.error_text}" if row.error_text and is_last else ""
-        return "~" * point.is_estimate + text + error
+        return "≈" * point.is_estimate + text + error
 
     def _value_inches(self, measure: Measure) -> float:
         if self._detail == "none":
@@ -191,9 +191,12 @@ class _Listing:
             for y, line in enumerate(part.lines)
             for number, point in enumerate(line.points)
         ]
-        for key, series in self._series.items():
-            own = [(y, measure.of(x.row), x.is_estimate) for y, x in placed if x.series == key]
-            drawn = [(y, figure, is_estimate) for y, figure, is_estimate in own if figure]
+        by_series: dict[Series, list[Placed]] = {}
+        for y, point in placed:
+            if figure := measure.of(point.row):
+                series = coloured(self._chart, self._series[point.series], point.row)
+                by_series.setdefault(series, []).append((y, figure, point.is_estimate))
+        for series, drawn in by_series.items():
             kind = self._measures[measure]
             draw_marks(axes, drawn, series, kind, is_horizontal=True, thickness=0.9 * slot)
         across = axes.get_yaxis_transform()

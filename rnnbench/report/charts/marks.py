@@ -1,12 +1,11 @@
 """Draws one series' figures, with their intervals. The artists hold the figures unchanged."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
-from rnnbench.report.charts.series import HOLLOW, Series
+from rnnbench.report.charts.series import Series
 from rnnbench.report.charts.text import font_size
 from rnnbench.results.stats import Estimate
 
@@ -27,6 +26,7 @@ def draw_marks(
     """`thickness` is a bar's. `sidestep` moves the marks by some points, off another series'."""
     moved = ScaledTranslation(sidestep / 72, 0, axes.figure.dpi_scale_trans)
     transform = axes.transData + moved if sidestep else axes.transData
+    on_bar = "#999999" if series.colour == "#000000" else "black"
     for is_estimate in (False, True):
         own = sorted(each[:2] for each in placed if each[2] == is_estimate)
         if not own:
@@ -37,24 +37,18 @@ def draw_marks(
             bars = axes.barh if is_horizontal else axes.bar
             bars(places, figures, thickness, label=label, **series.bars(is_estimate))
         else:
-            style = _style(series, kind, is_estimate)
+            style = series.marks(kind, is_estimate)
             coordinates = (figures, places) if is_horizontal else (places, figures)
             axes.plot(*coordinates, label=label, transform=transform, **style)
         if ends := [(place, x.low, x.high) for place, x in own if x.low and x.high]:
             whiskers = axes.hlines if is_horizontal else axes.vlines
             whiskers(
                 *zip(*ends, strict=True),
-                color="black" if kind == "bars" else series.colour,
+                color=on_bar if kind == "bars" else series.colour,
                 linewidth=font_size() / (16 if is_estimate else 8),
                 zorder=1.9,
                 transform=transform,
             )
-
-
-def _style(series: Series, kind: str, is_estimate: bool) -> dict[str, Any]:
-    if kind != "lines":
-        return series.dots | {"linestyle": ""} | (HOLLOW if is_estimate else {})
-    return series.line | HOLLOW | {"linestyle": ":"} if is_estimate else series.line
 
 
 def draw_unity(axes: Axes, is_horizontal: bool = False) -> None:

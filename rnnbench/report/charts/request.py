@@ -27,7 +27,7 @@ class ChartRequest:
     by: tuple[str, ...] = ()
     panel: tuple[str, ...] = ()
     kind: str = ""
-    title: str = ""
+    title: str | None = None
     size: tuple[float, float] | None = None
 
     # Only a report asks for the rest.
@@ -57,7 +57,7 @@ def users_request(view: View, **given: Any) -> ChartRequest:
         by=(options["by"],) if "by" in options else (),
         panel=(options["panel"],) if "panel" in options else (),
         kind=values.choice(options["kind"], "--kind", KINDS) if "kind" in options else "",
-        title=str(options.get("title", "")),
+        title=str(options["title"]) if "title" in options else None,
         size=_size(options["size"]) if "size" in options else None,
     )
 

@@ -84,7 +84,8 @@ class Scale:
         if self.kind == "linear":
             limits = 0.0, 1.04 * self.high
             locator = MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=2)
-            places = {x: x / limits[1] for x in locator.tick_values(*limits)}
+            unity = [1.0] if self.measure.is_ratio else []
+            places = {x: x / limits[1] for x in (*unity, *locator.tick_values(*limits))}
         else:
             getattr(axis.axes, f"set_{name}scale")("function", functions=(_stretch, _unstretch))
             start, end = _stretch(self.low) - 0.15, _stretch(self.high) + 0.15
@@ -109,7 +110,7 @@ def spaced(places: dict[Any, float], share: Callable[[Any], float]) -> list[Any]
 
 def number_text(value: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if value >= size:
+        if value >= max(size, 1e4):
             return f"{value / size:g}{suffix}"
     return f"{value:.6f}".rstrip("0").rstrip(".") or "0"
 

@@ -1,7 +1,9 @@
 """How series are told apart: by colour, and without it by marker, dashes and hatching."""
 
 import colorsys
+import itertools
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from matplotlib.artist import Artist
@@ -10,9 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from rnnbench.report.charts.arrangement import Arrangement, Key
+from rnnbench.report.charts.measures import SPEEDUP
 from rnnbench.report.charts.text import font_size, shortened
-from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
+from rnnbench.workloads.registry import WORKLOADS
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#777777", "#000000")
@@ -42,11 +45,22 @@ def marker(index: int) -> str | tuple[int, int, int]:
     return points + 3, kind + 1, 30
 
 
-def variant_colour(view: View, row: Row) -> str:
-    """The same in every chart and run."""
-    names = [variant.name for variant in view.workload.variants]
-    name = row.contender.variant
-    return colour(names.index(name) if name in names else len(names))
+def variant_colour(row: Row) -> str:
+    """The same in every chart, run and workload."""
+    numbers = _variant_numbers()
+    return colour(numbers.get(row.contender.variant, len(numbers)))
+
+
+@cache
+def _variant_numbers() -> dict[str, int]:
+    """Each takes the first colour that no other variant of its workload has."""
+    numbers: dict[str, int] = {}
+    for workload in WORKLOADS.values():
+        names = [variant.name for variant in workload.variants]
+        for name in (each for each in names if each not in numbers):
+            taken = {numbers.get(each) for each in names}
+            numbers[name] = next(n for n in itertools.count() if n not in taken)
+    return numbers
 
 
 class Series(NamedTuple):
@@ -69,11 +83,16 @@ class Series(NamedTuple):
         hatch = _HATCHES[self.number % len(_HATCHES)]
         return {"facecolor": face, "edgecolor": edge, "hatch": hatch, "linewidth": 0.8 * hollow}
 
-    def handle(self, kind: str) -> Artist:
+    def marks(self, kind: str, hollow: bool = False) -> dict[str, Any]:
+        """For dots or a line."""
+        if kind != "lines":
+            return self.dots | {"linestyle": ""} | (HOLLOW if hollow else {})
+        return self.line | HOLLOW | {"linestyle": ":"} if hollow else self.line
+
+    def handle(self, kind: str, hollow: bool = False) -> Artist:
         if kind == "bars":
-            return Patch(label=self.label, **self.bars())
-        style = self.line if kind == "lines" else self.dots | {"linestyle": ""}
-        return Line2D([], [], label=self.label, **style)
+            return Patch(label=self.label, **self.bars(hollow))
+        return Line2D([], [], label=self.label, **self.marks(kind, hollow))
 
 
 def series_of(chart: Arrangement) -> dict[Key, Series]:
@@ -86,27 +105,37 @@ def series_of(chart: Arrangement) -> dict[Key, Series]:
         if leading != "variant":
             shade = colour(order.index(traits.value(rows[key], leading)))
         elif "variant" in chart.by or not traits.varies("variant"):
-            shade = variant_colour(chart.view, rows[key])
+            shade = variant_colour(rows[key])
         else:
             shade = colour(0)
         label = traits.words(chart.by, key) or ("default" if chart.by else "")
-        found[key] = Series(label or rows[key].contender.label, shade, number)
+        label = label or rows[key].contender.label
+        if "run" in chart.by and chart.measure is SPEEDUP and len(chart.view.baselines) > 1:
+            label += f", over {rows[key].run.settings.baseline}"
+        found[key] = Series(label, shade, number)
     return found
+
+
+def coloured(chart: Arrangement, series: Series, row: Row) -> Series:
+    """Where the variants stand along the axis, each still has its own colour."""
+    is_by_variant = chart.x == ("variant",) and not chart.by
+    return series._replace(colour=variant_colour(row)) if is_by_variant else series
 
 
 def legend_of(chart: Arrangement, series: dict[Key, Series], kind: str) -> list[Artist]:
     """Without series there is none, unless the title is not ours and so names no variant."""
-    is_needed = chart.by or (chart.request.title and not chart.traits.varies("variant"))
-    return [each.handle(kind) for each in series.values()] if is_needed else []
+    is_needed = chart.by or (chart.request.title is not None and not chart.traits.varies("variant"))
+    measured = {point.series for point in chart.points if not point.is_estimate}
+    return [x.handle(kind, key not in measured) for key, x in series.items()] if is_needed else []
 
 
 class RowStyles:
     """For a chart that is not of rows: a series for each variant at each setting."""
 
-    def __init__(self, view: View, rows: Iterable[Row]) -> None:
+    def __init__(self, rows: Iterable[Row]) -> None:
         labelled = {row.label: row for row in rows}
         self._series = {
-            label: Series(shortened(label), variant_colour(view, row), number)
+            label: Series(shortened(label), variant_colour(row), number)
             for number, (label, row) in enumerate(labelled.items())
         }
 

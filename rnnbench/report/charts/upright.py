@@ -15,14 +15,14 @@ from rnnbench.report.charts.frame import ChartFrame, Heading, small_size
 from rnnbench.report.charts.marks import draw_marks, draw_unity
 from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, usual_columns, widest
 from rnnbench.report.charts.scales import Scale, log_axis, spaced
-from rnnbench.report.charts.series import Series, legend_of, series_of, variant_colour
+from rnnbench.report.charts.series import Series, coloured, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import font_size, line_inches, shortened, text_inches
 from rnnbench.report.charts.traits import SELF_EVIDENT, tick_text
 
 _LOG_X_FROM = 6
 """A sweep whose ends differ by this factor gets a log axis."""
-_MOST_UPRIGHT, _SHORT_LABEL = 10, 12
+_MOST_UPRIGHT = 10
 
 
 def suits(chart: Arrangement) -> bool:
@@ -32,7 +32,17 @@ def suits(chart: Arrangement) -> bool:
     if chart.request.x in ("", "shape"):
         return False
     labels = [_label(chart, key) for key in chart.places(chart.points)]
-    return len(labels) <= _MOST_UPRIGHT and max(map(len, labels)) <= _SHORT_LABEL
+    return len(labels) <= _MOST_UPRIGHT and _fit_side_by_side(chart, labels)
+
+
+def _page_width(chart: Arrangement) -> float:
+    size = chart.request.size
+    return size[0] if size else max(7, 3.9 * usual_columns(len(chart.panels)))
+
+
+def _fit_side_by_side(chart: Arrangement, labels: Sequence[str]) -> bool:
+    room = _page_width(chart) / usual_columns(len(chart.panels)) - 1
+    return (widest(labels) + 0.1) * len(labels) <= room
 
 
 def _label(chart: Arrangement, key: Key) -> str:
@@ -61,11 +71,10 @@ def draw(chart: Arrangement) -> ChartFrame:
         notes.append("A ring marks a crossover, between the clear loss and win in brackets.")
     heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes)
     labels = [] if _is_numeric(chart) else [_label(chart, x) for x in chart.places(chart.points)]
-    page_width = request.size[0] if request.size else max(7, 3.9 * columns)
-    is_turned = (widest(labels) + 0.1) * len(labels) > page_width / columns - 1
+    is_turned = not _fit_side_by_side(chart, labels)
     under = widest(labels) if is_turned else line_inches() * _most_lines(labels)
     height = (3.3 if count == 1 else 2.8 * math.ceil(count / columns)) + under * (count / columns)
-    frame = ChartFrame(chart.view, heading, page_width, height, request.size)
+    frame = ChartFrame(chart.view, heading, _page_width(chart), height, request.size)
     whole = _scale(chart, chart.drawn)
     grid = lay_out(
         frame,
@@ -158,10 +167,9 @@ def _plot(
         ]
         sidestep = 0 if is_slotted else from_middle * min(font_size() / 4, 12 / len(present))
         marks = partial(draw_marks, axes, kind=kind, thickness=0.92 * slot, sidestep=sidestep)
-        if is_slotted and chart.x == ("variant",) and not chart.by:
-            # Each variant has the colour that it has in every other chart.
+        if is_slotted and not chart.by:
             for point, one in zip((x for x in points if x.figure), placed, strict=True):
-                marks([one], series[key]._replace(colour=variant_colour(chart.view, point.row)))
+                marks([one], coloured(chart, series[key], point.row))
         else:
             marks(placed, series[key])
         if chart.request.marks_crossovers:
@@ -171,7 +179,7 @@ def _plot(
         if kind == "bars":
             inches = grid.width * slot / len(chart.places(chart.points))
             for place, figure, is_estimate in placed:
-                text = "~" * is_estimate + chart.measure.text(figure.value)
+                text = "≈" * is_estimate + chart.measure.text(figure.value)
                 if text_inches(text, small_size()) <= inches:
                     top = place, figure.high or figure.value
                     centred: dict[str, Any] = {"ha": "center", "va": "bottom", "size": small_size()}

@@ -16,7 +16,7 @@ _VERDICTS = {"faster": "faster in", "slower": "slower in"}
 
 def title(chart: Arrangement) -> str:
     """What is shown, and what all its rows have in common."""
-    if chart.request.title:
+    if chart.request.title is not None:
         return chart.request.title
     rows, traits, text = [point.row for point in chart.drawn], chart.traits, chart.measure.title
     if _opens_with_finding(chart):
@@ -95,9 +95,16 @@ def _leader(by_label: dict[str, list[Row]], baseline: str) -> str:
 
 def notes(chart: Arrangement) -> list[str]:
     drawn, sentences = chart.drawn, []
-    # Our usual title says this.
-    if (chart.request.title or _opens_with_finding(chart)) and (common := common_traits(chart)):
+    view, is_users = chart.view, chart.request.title is not None
+    # Our usual title says these.
+    if (is_users or _opens_with_finding(chart)) and (common := common_traits(chart)):
         sentences.append(f"All: {common}.")
+    if chart.measure is SPEEDUP and view.baseline_name not in title(chart):
+        sentences.append(f"Speedups are over {view.baseline_name}.")
+    # A choice of cases or variants shows in the labels. A choice by result would not.
+    plain = (*chart.traits.of_cases, *chart.traits.of_contenders, "shape")
+    if by_result := [text for column, text in view.selection if column not in plain]:
+        sentences.append(f"Only rows where {' and '.join(by_result)}.")
     if chart.request.kind != "map" and any(point.figure and point.figure.low for point in drawn):
         sentences.append("Whiskers are 95% intervals.")
     if any(point.is_estimate for point in drawn):
@@ -107,14 +114,26 @@ def notes(chart: Arrangement) -> list[str]:
     if any(point.row.run.tuning for point in drawn):
         sentences.append("Each variant is at its best setting.")
     if len({point.row.source for point in drawn}) > 1 and chart.measure.is_ratio:
-        sentences.append("Each speedup is within its own run.")
+        each = [f"{name} over {run.settings.baseline}" for name, run in view.runs.items()]
+        which = f": {', '.join(each)}" if len(view.baselines) > 1 else ""
+        sentences.append(f"Each speedup is within its own run{which}.")
     return list(filter(None, [*sentences, _left_out(chart), chart.request.note]))
 
 
 def _left_out(chart: Arrangement) -> str:
-    causes = Counter(_cause(chart, row) for row in chart.left_out)
-    listed = [f"{count_text(count, 'row')} {cause}" for cause, count in causes.items()]
+    by_cause: dict[str, list[Row]] = {}
+    for row in chart.left_out:
+        by_cause.setdefault(_cause(chart, row), []).append(row)
+    listed = [f"{count_text(len(x), 'row')}{_whose(chart, x)} {y}" for y, x in by_cause.items()]
     return f"Not shown: {', '.join(listed)}." if listed else ""
+
+
+def _whose(chart: Arrangement, rows: Sequence[Row]) -> str:
+    """Names each run or variant among these rows of which nothing at all is drawn."""
+    drawn = {name for x in chart.drawn for name in (x.row.source, x.row.contender.label)}
+    names = dict.fromkeys(name for row in rows for name in (row.source, row.contender.label))
+    absent = [name for name in names if name not in drawn]
+    return f" (all of {', '.join(absent)})" if absent else ""
 
 
 def _cause(chart: Arrangement, row: Row) -> str:

@@ -17,11 +17,16 @@ def approximations(view: View) -> list[str]:
     loose = (row for row in view.rows if row.error_text and row.status == "ok")
     for row in sorted(loose, key=lambda each: each.measurement.max_error or 0):
         worst[row.contender.label] = row
-    return [
-        f"{label} is approximate: it errs by up to {row.error_text} "
-        f"(limit {100 * (row.run.settings.max_error or 0):g}%)."
-        for label, row in worst.items()
-    ]
+    return [_approximation(label, row) for label, row in worst.items()]
+
+
+def _approximation(label: str, row: Row) -> str:
+    if row.error_text.startswith("<"):
+        # So small an error usually means that nothing was approximated, which the note says.
+        note = row.measurement.note.rstrip(".")
+        return f"{label} errs by {row.error_text}" + (f" ({note})." if note else ".")
+    limit = 100 * (row.run.settings.max_error or 0)
+    return f"{label} is approximate: it errs by up to {row.error_text} (limit {limit:g}%)."
 
 
 def _proof(view: View, sound: list[Row]) -> list[str]:

@@ -9,7 +9,7 @@ _MOST_LISTED = 20
 
 
 def slowdown_text(slowdown: Estimate) -> str:
-    return "{:+.0f}% ({:+.0f} to {:+.0f})".format(*(100 * (x - 1) for x in slowdown if x))
+    return "{:+d}% ({:+d} to {:+d})".format(*(round(100 * (x - 1)) for x in slowdown if x))
 
 
 def _listed(prefix: str, changes: list[Change]) -> list[str]:

@@ -17,6 +17,7 @@ from rnnbench.units import quoted
 _FORM = re.compile(r"\s*([A-Za-z_][\w ]*?)\s*(!=|<=|>=|==?|<|>)(.*)", re.S)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MOST_LISTED = 30
+_SYNONYMS = {"length": "steps", "seq_len": "steps", "machine": "run", "runtime": "variant"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def known_columns(view: View) -> list[str]:
 
 def check_column(column: str, option: str, known: Sequence[str]) -> None:
     if column not in known:
-        nearest = values.closest(column, known)
+        nearest = values.closest(_SYNONYMS.get(column, column), known)
         hint = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(known)}"
         raise UsageError(f"{option}: no column is called {quoted(column)}; {hint}")
 
@@ -131,7 +132,11 @@ def matching_rows(views: Sequence[View], wanted: Iterable[Condition]) -> list[li
 
 
 def select(view: View, wanted: Sequence[Condition]) -> View:
-    return view.keeping(matching_rows([view], wanted)[0]) if wanted else view
+    if not wanted:
+        return view
+    part = view.keeping(matching_rows([view], wanted)[0])
+    part.selection = [*view.selection, *((each.column, each.spelled) for each in wanted)]
+    return part
 
 
 def listed_values(found: Iterable[Any]) -> str:

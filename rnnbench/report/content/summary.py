@@ -169,7 +169,7 @@ def instructions(view: View, for_owner: bool = False) -> list[str]:
 
 
 def warnings(view: View) -> list[str]:
-    sentences = []
+    sentences = selected_by(view)
     for source, run in view.runs.items():
         rows = [row for each in view.by_run[source] for row in each if row.status == "ok"]
         # Instances that fight over the cores scatter by nature, and a note says so already.
@@ -238,6 +238,11 @@ def not_measured(view: View) -> list[list[str]]:
                 labels.setdefault((row.status, row.reason), []).append(row.label)
         lines += [[rows[0].heading, ", ".join(who), *why] for why, who in labels.items()]
     return lines
+
+
+def selected_by(view: View) -> list[str]:
+    texts = " and ".join(text for _, text in view.selection)
+    return [f"Only rows where {texts}."] if texts else []
 
 
 def left_to_run(view: View) -> list[str]:

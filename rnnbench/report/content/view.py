@@ -26,6 +26,8 @@ class View:
         self.by_run = {name: rows_by_case(run, name) for name, run in self.runs.items()}
         self.whole = self
         """The view that this one is a selection from, or else itself."""
+        self.selection: list[tuple[str, str]] = []
+        """The column and the text of each condition that the user chose these rows by."""
         self._case_columns: dict[str, dict[str, Any]] = {}
         self._gather()
 
@@ -87,9 +89,12 @@ class View:
         return any(row is each for each in self.recommended)
 
     @property
+    def baselines(self) -> list[str]:
+        return list(dict.fromkeys(run.settings.baseline for run in self.runs.values()))
+
+    @property
     def baseline_name(self) -> str:
-        names = {run.settings.baseline for run in self.runs.values()}
-        return names.pop() if len(names) == 1 else "its run's baseline"
+        return self.baselines[0] if len(self.baselines) == 1 else "its run's baseline"
 
     def machines(self, briefly: bool = False) -> list[str]:
         """Briefly, runs that share a description have it once."""

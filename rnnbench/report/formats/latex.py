@@ -1,12 +1,15 @@
 """A `tabular` for a paper. It needs no package, and users' text stays text."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
-from rnnbench.report.content import summary
+from rnnbench.report.content import estimates, summary
 from rnnbench.report.content.case_table import case_table
 from rnnbench.report.content.view import View, printable
 
+# In points: the text of a plain article, the column of cases, a column's margins, and a letter.
+_PAGE, _CASE, _GAP, _LETTER = 345, 108, 12, 5.2
 _ESCAPES = str.maketrans(
     {
         **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -34,16 +37,59 @@ def latex_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
         "r" if any(re.match(r"[-+]?\d", line[n]) for line in lines) and n else "l"
         for n in range(len(headings))
     )
-    head, *body = (" & ".join(map(escape_latex, line)) + r" \\" for line in (headings, *lines))
+    return _tabular(alignment, [list(map(escape_latex, line)) for line in (headings, *lines)])
+
+
+def _tabular(alignment: str, cells: Sequence[Sequence[str]]) -> str:
+    head, *body = (" & ".join(line) + r" \\" for line in cells)
     rule = r"\hline"
     parts = [rf"\begin{{tabular}}{{{alignment}}}", rule, head, rule, *body, rule, r"\end{tabular}"]
     return "\n".join(parts) + "\n"
 
 
+def _stacked(parts: Sequence[str], later_size: str = "") -> str:
+    """One cell of several lines."""
+    first, *later = map(escape_latex, parts)
+    if not later:
+        return first
+    lines = "\\\\".join([first, *(later_size + each for each in later)])
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
+
+
+def _page_wide_tables(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> list[str]:
+    """An interval stands under its figure. Columns that a page has no room for go on below."""
+    tables: list[list[list[str]]] = []
+    room = 0.0
+    for heading, *texts in list(zip(headings, *lines, strict=True))[1:]:
+        cells, words = [re.split(r" (?=\()", text) for text in texts], heading.split()
+        letters = [len(x) for x in (*words, *(cell[0] for cell in cells))]
+        letters += [round(0.8 * len(x)) for cell in cells for x in cell[1:]]
+        points = _GAP + _LETTER * max(letters)
+        if points > room:
+            tables.append([[escape_latex(line[0]) for line in (headings, *lines)]])
+            room = _PAGE - _CASE - _GAP
+        room -= points
+        title = textwrap.wrap(heading, max(letters), break_on_hyphens=False)
+        tables[-1].append([_stacked(title), *(_stacked(x, r"\scriptsize ") for x in cells)])
+    return [
+        _tabular(f"p{{{_CASE}pt}}" + "r" * (len(columns) - 1), _ragged(columns))
+        for columns in tables
+    ]
+
+
+def _ragged(columns: list[list[str]]) -> list[list[str]]:
+    """As lines, with a long name wrapped and not stretched."""
+    return [[rf"\raggedright {name}", *rest] for name, *rest in zip(*columns, strict=True)]
+
+
 def latex_report(view: View) -> str:
     """The comments hold what a caption should say."""
     comments = ["Time per call and speedup, with 95% intervals.", *view.machines()]
-    comments += summary.left_to_run(view)
+    comments += summary.selected_by(view) + summary.left_to_run(view)
+    tables = _page_wide_tables(*case_table(view))
+    if estimated := estimates.table(view):
+        tables += _page_wide_tables(estimates.HEADINGS, estimated)
+    comments += [] if tables else ["None of these rows has a figure."]
     # TeX reads ^^M as the end of a line, even in a comment.
     lines = [f"% {printable(each).replace('^^', '^ ^')}\n" for each in comments]
-    return "".join(lines) + latex_table(*case_table(view))
+    return "".join(lines) + "\n\\medskip\n".join(rf"\noindent{each}" for each in tables)

@@ -37,9 +37,9 @@ def json_text(content: Any) -> str:
     return json.dumps(content, indent=1) + "\n"
 
 
-def escape_markdown(text: str) -> str:
+def escape_markdown(text: str, starts_line: bool = True) -> str:
     escaped = re.sub(r"([\\`*_\[\]<>|$&~#]|:(?=//|\w+:)|(?<=www)\.)", r"\\\1", printable(text))
-    return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", escaped)
+    return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", escaped) if starts_line else escaped
 
 
 def around_commands(sentence: str) -> list[str]:
@@ -49,7 +49,7 @@ def around_commands(sentence: str) -> list[str]:
 
 def markdown_sentence(sentence: str) -> str:
     parts = around_commands(printable(sentence))
-    return "".join(f"`{x}`" if n % 2 else escape_markdown(x) for n, x in enumerate(parts))
+    return "".join(f"`{x}`" if n % 2 else escape_markdown(x, n == 0) for n, x in enumerate(parts))
 
 
 def markdown_table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
