@@ -39,8 +39,6 @@ Examples:
   rnnbench model net-symbol.json --input data=1,50,128 --save faster
   rnnbench convert net-symbol.json --input data=1,50,128 --output out
   rnnbench tune --shape 1..64,25,256 --mode inference --latency-limit 20ms
-  rnnbench explain --shape 1,25,512 --variants all
-  rnnbench ops FullyConnected 'broadcast_*'
   rnnbench chart RUN --where mode=inference --x batch --by cell --output a.pdf
   rnnbench compare OLD NEW --fail-slower 10%
 

@@ -118,7 +118,7 @@ def test_its_error_stands_wherever_its_speed_does():
     assert "stays in float32" in by_variant(hidden=8)["onnxruntime-int8"]["notes"]
     [speedups] = (x for name, x in charts.frames(api.overlay("out")) if name == "speedup")
     texts = [each.get_text() for each in speedups.figure.findobj(Text)]
-    assert sum(error in each for each in texts) == 2
+    assert sum(error in each for each in texts) == 3  # the title, the value and the caption
 
 
 def test_an_error_never_reads_as_zero():

@@ -108,15 +108,16 @@ def spaced(places: dict[Any, float], share: Callable[[Any], float]) -> list[Any]
     return sorted(kept, key=places.__getitem__)
 
 
-def number_text(value: float) -> str:
+def number_text(value: float, largest: float = 0) -> str:
+    """Thousands are written as `k` only on an axis whose `largest` has five digits."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if value >= max(size, 1e4):
+        if value >= size and max(value, largest) >= 1e4:
             return f"{value / size:g}{suffix}"
     return f"{value:.6f}".rstrip("0").rstrip(".") or "0"
 
 
 def _set_ticks(axis: Axis, ticks: Sequence[float], suffix: str) -> None:
-    axis.set_ticks(ticks, [number_text(tick) + suffix for tick in ticks])
+    axis.set_ticks(ticks, [number_text(tick, max(ticks)) + suffix for tick in ticks])
     axis.set_minor_locator(NullLocator())
 
 
