@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rnnbench import options
+from rnnbench import __version__, options
 from rnnbench.errors import UsageError
 from rnnbench.graph.writers import FORMATS
 from rnnbench.measure.environment import host, probe
@@ -77,7 +77,7 @@ def convert(given: Mapping[str, Any]) -> Conversion:
     def save(formats: list[str], scratch: str) -> handover.Answer:
         asked = arguments | {"formats": formats, "folder": scratch, "max_error": what.max_error}
         free = host.available_memory()
-        asked["free_bytes"] = free - memory_floor(free)
+        asked |= {"free_bytes": free - memory_floor(free), "version": __version__}
         question = probe.question("rnnbench.graph.convert.saving", "save", asked)
         # A worker hides the `onnx` package unless it is started for it. It can load any other.
         framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"

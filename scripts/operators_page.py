@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rnnbench.graph.writers.operator_table import BINARY, GROUPS, SAMPLERS
+from rnnbench.graph.ir.operator_table import BINARY, GROUPS, SAMPLERS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "convert.md"
 

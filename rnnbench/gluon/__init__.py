@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
@@ -15,17 +15,18 @@ from .user_blocks import LayerwiseLayer, PackedLayer
 __all__ = ["fuse", "layerwise", "pack"]
 
 
-def fuse(block: Any, *example_inputs: Any, training: bool = False) -> Any:
+def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequence[str] = ()) -> Any:
     """A block that is called as `block` is, with its cells replaced by the RNN operator.
 
     For inference it holds a copy of the weights, prepared once, and raises if it is trained. With
     `training` it shares the original's parameters, so a `Trainer` and checkpoints go on working.
     Raises ValueError unless it gives the original's results on `example_inputs`, at other sizes
     and on awkward values. Its `checked` says what was tried, and which sizes are fixed.
+    With `free=["data:1"]` you vouch that no number in the block depends on that size.
     """
     from .fusing import fuse_block  # a timed worker needs only this package's blocks
 
-    return fuse_block(block, example_inputs, training)
+    return fuse_block(block, example_inputs, training, free)
 
 
 def pack(layer: Any) -> Any:

@@ -34,6 +34,7 @@ class Signature:
     """Symbols, in the order of the original's arguments."""
     takes: str
     """Their free and fixed sizes, in words."""
+    notes: list[str]
     checked_on: list[str] = field(default_factory=list)
 
 
@@ -76,9 +77,9 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
     @property
     def checked(self) -> str:
         """Which sizes it takes, and on what it was compared with the original."""
-        return (
-            f"It takes {self._signature.takes}. Checked on {'; '.join(self._signature.checked_on)}."
-        )
+        signature = self._signature
+        checked = f"Checked on {'; '.join(signature.checked_on)}."
+        return " ".join([f"It takes {signature.takes}.", checked, *signature.notes])
 
     def name_parameters(self, names: Mapping[str, Any], prefix: str) -> None:
         """`save_parameters` and `load_parameters` use these names."""
@@ -120,9 +121,10 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
             except mx.MXNetError as error:
                 self._compiled = None  # a static graph does not survive an error
                 shapes = ", ".join(str(each.shape) for each in given)
+                held = "".join(f". {x[:-1]}" for x in self._signature.notes if x.startswith("Axis"))
                 raise WrongShape(
                     f"the fused block takes {self._signature.takes}, and was given {shapes}: "
-                    f"{summarize(error)}"
+                    f"{summarize(error)}{held}"
                 ) from None
 
     def _compile(self, branch: Branch, flags: dict[str, Any]) -> Any:

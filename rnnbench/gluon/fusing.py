@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
 from dataclasses import replace
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 from rnnbench.graph.checks.kernel_options import ignored_options
 from rnnbench.graph.checks.proof import Proof
 from rnnbench.graph.checks.randomness import is_random_node
 from rnnbench.graph.ir.errors import Mismatch, ModelError, summarize
-from rnnbench.graph.ir.mxnet_api import gluon_array, mx
-from rnnbench.graph.ir.nodes import Array, Program, Run, input_names
+from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.graph.ir.nodes import Program, Run, input_names
 from rnnbench.graph.ir.operators import allows_static_shape, shared_statistics
 from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.ir.sizes import Sizes
+from rnnbench.graph.ir.vouched import size_notes, vouch_for
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
 from rnnbench.graph.readers.loading import Model, complete
@@ -26,13 +26,13 @@ from rnnbench.graph.runtime.network import load_into
 from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature
 
 
-def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
+def fuse_block(block: Any, examples: Sequence[Any], training: bool, free: Sequence[str]) -> Any:
     arrays = list(live.leaves(examples))
     if not arrays or not all(isinstance(each, mx.nd.NDArray) for each in arrays):
         raise ModelError("give example inputs, as the NDArrays that the block is called with")
     # Without weights there is nothing to prepare, so one block serves every mode.
     has_weights = not isinstance(block, mx.gluon.Block) or bool(block.collect_params().keys())
-    fusing = _Fusing(block, examples, training or not has_weights)
+    fusing = _Fusing(block, examples, training or not has_weights, free)
     try:
         fused = fusing.proved_block()
     except Mismatch as error:
@@ -44,26 +44,11 @@ def fuse_block(block: Any, examples: Sequence[Any], training: bool) -> Any:
     return fused
 
 
-@contextlib.contextmanager
-def _unchanged(block: Any) -> Iterator[None]:
-    """Our calls must not settle which branch a hybridized block keeps, nor move its statistics."""
-    waiting = [x for x in live.blocks(block) if getattr(x, "_active", False) and not x._cached_op]
-    parameters = block.collect_params().values() if isinstance(block, mx.gluon.Block) else ()
-    arrays = [x for each in parameters if each.grad_req == "null" for x in each._data or ()]
-    arrays = [array for array in arrays if array.ndim == 1]
-    copies = [array.copy() for array in arrays]
-    try:
-        yield
-    finally:
-        mx.nd.waitall()
-        for array, copy in zip(arrays, copies):
-            copy.copyto(array)
-        for each in waiting:
-            each._clear_cached_op()
-
-
 class _Fusing:
-    def __init__(self, block: Any, examples: Sequence[Any], training: bool) -> None:
+    def __init__(
+        self, block: Any, examples: Sequence[Any], training: bool, free: Sequence[str]
+    ) -> None:
+        self._free = [free] if isinstance(free, str) else list(free)
         arrays = list(live.leaves(examples))
         self._block, self._training, self._ctx = block, training, arrays[0].context
         self._values = {
@@ -82,13 +67,14 @@ class _Fusing:
         fused = self._assembled(branches)
         for mode, branch in branches.items():
             if proof := self._proofs.get(branch):
-                with _unchanged(self._block), _unchanged(fused):
+                with live.unchanged(self._block), live.unchanged(fused):
                     run, original = (self._runner(each, mode) for each in (fused, self._block))
                     proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
         checked = list(self._proofs[branches[INFERENCE]].passed)
         if self._training:
             checked.append("both modes, with gradients and running statistics")
-        fused._signature = replace(fused._signature, checked_on=checked)
+        notes = [*fused._signature.notes, *self._proofs[branches[INFERENCE]].not_checked()]
+        fused._signature = replace(fused._signature, checked_on=checked, notes=notes)
         fused.hybridize()  # drops the graphs that the checks compiled
         return fused
 
@@ -121,7 +107,7 @@ class _Fusing:
 
     def _first_call(self, mode: Mode) -> None:
         try:
-            with _unchanged(self._block):
+            with live.unchanged(self._block):
                 self._runner(self._block, mode)(self._values)
         except Exception as error:  # the user's own code, which may raise anything
             raise ModelError(
@@ -129,21 +115,16 @@ class _Fusing:
             ) from error
 
     def _runner(self, block: Any, mode: Mode = INFERENCE) -> Run:
-        def run(inputs: Mapping[str, Array]) -> list[Array]:
-            # An input that the graph does not use is in no trial.
-            given = {**self._values, **inputs}
-            arrays = live.mapped(lambda name: gluon_array(given[name], self._ctx), self._names)
-            with live.in_mode(mode):
-                return [each.asnumpy() for each in live.leaves(block(*arrays))]
-
-        return run
+        return live.runner(block, self._names, self._values, self._ctx, mode)
 
     def _model(self, traced: Traced) -> Model:
         graph = traced.graph.copy()
         for name, node in graph.variables().items():
             node.dtype = self._values[name].dtype.name if name in self._values else ""
         shapes = {name: array.shape for name, array in self._values.items()}
-        return complete(graph, traced.weights, shapes, self._values)
+        model = complete(graph, traced.weights, shapes, self._values)
+        vouch_for(model.graph, self._free)
+        return model
 
     def _branch(self, mode: Mode, traces: dict[Mode, Traced]) -> Branch:
         traced = traces.get(mode)
@@ -188,7 +169,6 @@ class _Fusing:
             _symbols(program, traced), allows_static_shape=allows_static_shape(program.graph)
         )
         proof = Proof(model, self._ctx)
-        proof.check_new_sizes(program.graph)
         proof.check_rewrite(self._training, mode.training)
         self._proofs[branch] = proof
         return branch
@@ -197,7 +177,9 @@ class _Fusing:
         program, block = self._inference[1], self._block
         sizes = Sizes(program.graph)
         inputs = [mx.sym.var(name, dtype=array.dtype) for name, array in self._values.items()]
-        signature = Signature(inputs, sizes.describe())
+        signature = Signature(
+            inputs, sizes.describe(), size_notes(program.graph, sizes, 'free=["{}"]')
+        )
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names = block._collect_params_with_prefix()
         if self._training:

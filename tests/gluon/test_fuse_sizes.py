@@ -47,13 +47,17 @@ GENERAL = {
     "mean": lambda net, F, hs: F.mean(F.stack(*hs), axis=0),
     "sum": lambda net, F, hs: F.sum(F.stack(*hs), axis=0),
     "max": lambda net, F, hs: F.max(F.stack(*hs, axis=1), axis=1),
-    "end": lambda net, F, hs: F.slice_axis(F.stack(*hs), 0, -1, None),
-    "scaled": lambda net, F, hs: F.stack(*hs) * 0.7 + 0.35,
     "flat": lambda net, F, hs: F.stack(*hs, axis=1).reshape((-1, HIDDEN)),
     "attention": lambda net, F, hs: F.sum(F.softmax(F.stack(*hs), axis=0) * F.stack(*hs), axis=0),
 }
-# These hold the length in a constant.
+# These hold the length in a constant, or have one that could.
 PARTICULAR = {
+    "end": lambda net, F, hs: F.slice_axis(F.stack(*hs), 0, -1, None),
+    "scaled": lambda net, F, hs: F.stack(*hs) * 0.7 + 0.35,
+    "round": lambda net, F, hs: F.stack(*hs) * (7 / net.steps),
+    "summed again": lambda net, F, hs: sum([hs[-1]] * (net.steps - 1), hs[-1]),
+    "clipped": lambda net, F, hs: F.clip(F.sum(F.stack(*hs), axis=0), 0, net.steps / 14),
+    "heated": lambda net, F, hs: F.softmax(hs[-1], temperature=net.steps),
     "divided": lambda net, F, hs: F.sum(F.stack(*hs), axis=0) / net.steps,
     "weighted": lambda net, F, hs: F.sum(F.stack(*hs), axis=0) * (3 / net.steps),
     "each divided": lambda net, F, hs: F.stack(*hs) * (1 / net.steps),
@@ -148,9 +152,35 @@ def test_a_network_that_may_hold_its_length_refuses_any_other(end):
     assert_close(fused(drawn(3, 7, 3)), net(drawn(3, 7, 3)))
 
 
+def test_the_user_may_vouch_for_a_length_that_a_number_could_hold():
+    net, x = network(7, end="scaled"), drawn(2, 7, 3)
+    with pytest.raises(ValueError, match=r'mulscalar.* may depend .* add free=\["data:1"\]'):
+        fuse(net, x)(drawn(2, 9, 3))
+    fused, net.steps = fuse(net, x, free=["data:1"]), 9
+    assert "on axis 1 is asserted by you" in fused.checked
+    assert_close(fused(drawn(2, 9, 3)), net(drawn(2, 9, 3)))
+
+
+@pytest.mark.parametrize("free", ["data:2", "data:3", "date:1", "data", "data:-1"])
+def test_an_axis_that_cannot_be_freed_is_named(free):
+    with pytest.raises(ValueError, match=f"cannot free {free}"):
+        fuse(network(7), drawn(2, 7, 3), free=[free])
+
+
+def test_a_mask_under_where_keeps_the_sizes_of_the_data():
+    """At any other, MXNet would end this process."""
+
+    def body(net, F, x, mask):
+        return F.where(mask, F.sum(net.layer(x), axis=2), F.zeros_like(mask))
+
+    net = Net(body, layer=rnn.GRU(4, layout="NTC", input_size=3))
+    fused, inputs = fuse(net, drawn(2, 6, 3), drawn(2, 6) > 0), (drawn(3, 9, 3), drawn(3, 9) > 0)
+    assert_close(fused(*inputs), net(*inputs))
+
+
 def test_both_directions_with_lengths_and_a_convolution_take_any_length():
     def body(net, F, x, lengths):
-        features = F.swapaxes(net.convolution(F.swapaxes(net.embed(x) * 5**0.5, 1, 2)), 1, 2)
+        features = F.swapaxes(net.convolution(F.swapaxes(net.embed(x), 1, 2)), 1, 2)
         return net.dense(net.whole(features, valid_length=lengths))
 
     net = Net(

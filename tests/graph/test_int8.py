@@ -38,7 +38,8 @@ def quantized_nodes():
     import onnx
 
     nodes = onnx.load("out/model-int8.onnx").graph.node
-    return [x.op_type.removeprefix("DynamicQuantize") for x in nodes if "Quantize" in x.op_type]
+    kinds = {"If": "LSTM", "MatMulIntegerToFloat": "MatMul"}
+    return [kinds[x.op_type] for x in nodes if x.op_type in kinds]
 
 
 def tagger(cell, lengths=None):
@@ -62,7 +63,20 @@ def test_cells_and_large_dense_layers_take_int8(cell, lengths, nodes):
     assert answer["checked"] == ["made-up values, within 5%"] and quantized_nodes() == nodes
     said = " ".join(answer["notes"])
     assert "(tags) errs by up to" in said and " of 36." in said
-    assert "made-up inputs" in said and "depends on the others" in said
+    assert "made-up inputs" in said
+
+
+@pytest.mark.parametrize("cell", [R.LSTMCell, R.GRUCell, R.RNNCell])
+def test_an_outlier_changes_no_other_sample(cell):
+    import onnxruntime
+
+    graphs.converted(tagger(cell), "onnx-int8", {"data": (1, 4, 8)})
+    session = onnxruntime.InferenceSession("out/model-int8.onnx")
+    usual = np.random.RandomState(0).randn(5, 4, 8).astype("float32")
+    spiked = usual.copy()
+    spiked[0, 1] = 300
+    before, after = (session.run(None, {"data": x})[0] for x in (usual, spiked))
+    np.testing.assert_array_equal(before[1:], after[1:])
 
 
 def test_the_most_sensitive_part_stays_in_float32():

@@ -70,7 +70,9 @@ def test_a_batch_that_is_fixed_only_in_constants_is_freed(batch):
 def test_a_batch_stays_fixed_if_its_samples_affect_each_other(mixing):
     answer, _ = converted(with_fixed_batch(2, mixing), data=(2, 12))
     assert answer["formats"]["onnx"]["takes"] == "data (2,12)"
-    assert answer["notes"] == ["The graph fixes its batch, and so do the files."]
+    assert re.search(
+        r"Axis 0 of data stays at 2, since \w+ \((mean|sum)\) does", answer["notes"][1]
+    )
 
 
 def test_a_size_that_the_original_refuses_is_refused_by_name():
@@ -119,7 +121,8 @@ def test_the_check_of_a_random_model_passes_only_the_file_that_was_proved():
     Path("out/model.onnx").write_bytes(
         Path("out/model.onnx").read_bytes().replace(b"rnnbench", b"somebody")
     )
-    assert "has changed" in cli(["out/check.py"], [sys.executable]).stdout
+    done = cli(["out/check.py"], [sys.executable])
+    assert done.returncode == 1 and re.search("CANNOT TELL.*changed.*: model.onnx", done.stdout)
 
 
 def test_a_glob_names_many_inputs_and_a_name_overrides_it():
@@ -165,11 +168,11 @@ def test_saved_parameters_are_matched_only_where_there_is_no_doubt(width):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"date": np.ones((2, 4))}, "no input named date"),
+        ({"date": np.ones((2, 4))}, "holds date, and the inputs are data"),
         ({"data": np.ones(4)}, r"has shape \(4,\) in --data"),
         ({"data": np.ones((3, 5))}, "does not take the shapes in --data"),
         ({"data": np.full((2, 4), np.nan)}, "not an array of finite numbers"),
-        ({"data": np.array([{}])}, "not a whole .npz file"),
+        ({"data": np.array([{}])}, "not a whole array of numbers"),
         ({}, "is empty"),
     ],
 )

@@ -28,7 +28,7 @@ def torch():
 def converted(symbol, **shapes):
     """The source and the module, once they are proved."""
     answer = graphs.converted(symbol, "torch", shapes)
-    assert "gradients in training" in answer.get("checked", ()), answer
+    assert "SGD steps in training" in answer.get("checked", ()), answer
     for command in (["check", "--select=B,E,F,I,RET,SIM,UP,W"], ["format", "--check"]):
         subprocess.run(
             [sys.executable, "-m", "ruff", *command, "--isolated", "-q", "out/model.py"], check=True
@@ -214,7 +214,10 @@ def test_a_fault_that_shows_in_only_one_mode_is_caught(monkeypatch, op, wrong, c
     hidden = S.FullyConnected(S.var("data"), num_hidden=4)
     monkeypatch.setitem(TRANSLATIONS, op, lambda b, node, x: wrong.format(x))
     answer = graphs.converted(S.Dropout(hidden * S.BlockGrad(hidden)), "torch", {"data": (2, 3)})
-    assert caught in answer["mismatch"]
+    if caught == "on the example":
+        assert caught in answer["mismatch"]
+    else:
+        assert any("for inference only" in note and caught in note for note in answer["notes"])
 
 
 @pytest.mark.parametrize("seed", range(3))

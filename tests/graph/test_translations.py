@@ -16,9 +16,9 @@ from operator_cases import CASES, A, shapes
 from rnnbench.graph.checks.distributions import check_samplers
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.nodes import Graph, Program
+from rnnbench.graph.ir.operator_table import GROUPS, OPERATORS
 from rnnbench.graph.readers import loading
 from rnnbench.graph.writers import FORMATS
-from rnnbench.graph.writers.operator_table import GROUPS, OPERATORS
 
 DRAWS = int(os.environ.get("DRAWS", 5))
 
@@ -129,3 +129,28 @@ def test_the_other_samplers_have_mxnets_distributions(converted):
     ]
     graph = graphs.model_of(S.add_n(*drawn), a=(4,)).graph
     assert check_samplers(graph, mx.cpu(), converted) == 15
+
+
+WHOLE = S.cast(A * 3, "int32")
+POWERS = S.round(S.abs(A) * 3)
+
+
+@pytest.mark.parametrize(
+    "symbol",
+    [
+        *(op(A, keepdims=keeps) for op in (S.argmax, S.argmin) for keeps in (False, True)),
+        S.floor(S.log2(S.cast(2 ** S.cast(POWERS * 3, "float64"), "float32"))),
+        S.floor(S.log10(S.round(10 ** S.minimum(POWERS, 6)))),
+        S.round(S.log(S.sigmoid(S.round(A) * 9 - 20))),
+        S.sum(A, axis=(1, 2)) * 0 + S.arange(3, infer_range=True),
+        *(S.clip(WHOLE, -1.5, 2.5), S.clip(WHOLE, 0, 1e9), S.floor(WHOLE), S.round(WHOLE)),
+        S.mean(WHOLE, axis=1),
+        S.one_hot(POWERS, 3, on_value=0, off_value=-np.inf),
+        S.dot(S.round(S.flatten(A)), S.round(S.sum(A, axis=(1, 2))), transpose_a=True),
+    ],
+)
+def test_exact_results_stay_exact(converted, symbol):
+    run = converted(program_of(symbol, 2))
+    given = {"a": np.random.RandomState(1).randn(*shapes(7)["a"]).astype("float32")}
+    [got], [wanted] = run(given), in_mxnet(symbol, given)
+    np.testing.assert_array_equal(got, wanted, strict=True)

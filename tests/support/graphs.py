@@ -184,4 +184,5 @@ def converted(symbol, to, *shapes, **options):
     specs = [spec | {"inputs": each, "data": options.get("data")} for each in shapes]
     Path("out").mkdir(exist_ok=True)
     answer = saving.save(specs, [to], "out", "out", "cpu", 0, options.get("max_error", 0.05))
+    assert "formats" in answer, answer
     return {"mismatch": "", "notes": answer["notes"], **answer["formats"][to]}

@@ -3,16 +3,19 @@
     python check.py [FORMAT...]
 
 It needs NumPy and the format's runtime. With no format named, it checks each whose runtime is
-installed. It exits with 1 if a model differs, or if none could be checked.
+installed. It exits with 1 if a model differs, or if it cannot tell. Files that have changed since
+the proof are named, but only their behaviour is judged.
 """
 
 from __future__ import annotations
 
 import hashlib
 import importlib.util
+import io
 import json
 import runpy
 import sys
+import tokenize
 from pathlib import Path
 from typing import Any, Callable, Iterator, List
 
@@ -21,6 +24,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 # A softmax hides errors in its small probabilities, so their logarithms are compared too.
 SMALLEST_PROBABILITY, LOG_LIMIT = 1e-20, 0.01
+MOST_CALLS_FOR_IDS = 1000
 
 Run = Callable[[List[Any]], List[Any]]
 
@@ -67,43 +71,95 @@ RUNTIMES: dict[str, tuple[str, Callable[[list[str]], Run]]] = {
 }
 
 
-def gap(got: Any, wanted: Any) -> float:
-    """The largest difference, where the original is finite."""
-    differences = np.abs(got.astype("float64") - wanted)[np.isfinite(wanted)]
-    return float(np.nan_to_num(differences, nan=np.inf).max(initial=0))
+def gap(got: Any, wanted: Any, scale: float = np.inf) -> float:
+    """The largest difference. A value past `scale`, such as a mask's, is judged by its own size."""
+    with np.errstate(all="ignore"):
+        differences = np.abs(got.astype("float64") - wanted)
+        differences /= np.maximum(np.abs(wanted) / (scale or 1), 1)
+    return float(np.nan_to_num(differences[np.isfinite(wanted)], nan=np.inf).max(initial=0))
+
+
+def digest(path: Path) -> str:
+    """Of a Python file, without its comments and empty lines."""
+    content = path.read_bytes()
+    if path.suffix == ".py":
+        lines = content.decode().splitlines()
+        for token in tokenize.tokenize(io.BytesIO(content).readline):
+            if token.type == tokenize.COMMENT:
+                lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+        content = "\n".join(filter(None, map(str.rstrip, lines))).encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def trials_of(name: str, manifest: dict[str, Any]) -> dict[int, Any]:
     return {n: trial for n, trial in enumerate(manifest["trials"]) if name in trial["limits"]}
 
 
+def inputs_of(number: int, stored: Any, manifest: dict[str, Any]) -> list[Any]:
+    return [stored[f"trial{number}_input{n}"] for n in range(len(manifest["inputs"]))]
+
+
+def broken_ids(run: Run, inputs: list[Any], manifest: dict[str, Any]) -> Iterator[str]:
+    """The stored inputs use few rows of an embedding table, so the others are tried for NaN."""
+    if any(np.isnan(each).any() for each in run(inputs)):
+        return
+    for n, name in enumerate(manifest["inputs"]):
+        count, example = manifest["vocabularies"].get(name, 0), inputs[n]
+        stride = max(example.size, count // MOST_CALLS_FOR_IDS)
+        for start in range(0, count, stride):
+            ids = (start + np.arange(example.size)).clip(0, count - 1).astype(example.dtype)
+            results = run([*inputs[:n], ids.reshape(example.shape), *inputs[n + 1 :]])
+            if any(np.isnan(each).any() for each in results):
+                yield f"it gives NaN on the ids from {start} in {name!r}"
+
+
 def differences(name: str, stored: Any, manifest: dict[str, Any]) -> Iterator[str]:
     run, outputs = RUNTIMES[name][1](manifest["inputs"]), manifest["outputs"]
     trials = trials_of(name, manifest)
     for number, trial in trials.items():
-        results = run([stored[f"trial{number}_input{n}"] for n in range(len(manifest["inputs"]))])
+        results = run(inputs_of(number, stored, manifest))
         if len(results) != len(outputs):
             yield f"it has {len(results)} outputs, and should have {len(outputs)}"
         for n, (output, got, limit) in enumerate(zip(outputs, results, trial["limits"][name])):
             wanted, where = stored[f"trial{number}_output{n}"], f"{output!r} on {trial['name']!r}"
             if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
                 yield f"{where} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
-            elif limit is not None and gap(got, wanted) > limit:
-                yield f"{where} differs by {gap(got, wanted):.2g}; the limit is {limit:.2g}"
+            elif limit is not None and (amount := gap(got, wanted, trial["scales"][n])) > limit:
+                yield f"{where} differs by {amount:.2g}; the limit is {limit:.2g}"
             elif limit and trial["usual"] and manifest["probabilities"][n] and "int8" not in name:
                 logs = (np.log(np.maximum(x, SMALLEST_PROBABILITY)) for x in (got, wanted))
                 if (amount := gap(*logs)) > LOG_LIMIT:
                     yield f"{where} differs by {amount:.2g} in a log probability"
-    # No value of a random output can be compared, so only the files that were proved pass.
-    if not trials or None in trials[min(trials)]["limits"][name]:
-        for file, digest in manifest["formats"][name].items():
-            if hashlib.sha256((HERE / file).read_bytes()).hexdigest() != digest:
-                yield f"{file} has changed, and its outputs cannot be compared"
+    if trials:
+        yield from broken_ids(run, inputs_of(min(trials), stored, manifest), manifest)
+
+
+def verdict(name: str, stored: Any, manifest: dict[str, Any]) -> tuple[bool, str]:
+    try:
+        problem = next(differences(name, stored, manifest), "")
+        files = manifest["formats"][name].items()
+        changed = ", ".join(file for file, its in files if digest(HERE / file) != its)
+    except Exception as error:  # a runtime's errors have no common type
+        problem, changed = f"it does not run: {error}", ""
+    since = f"; changed since the proof: {changed}" if changed else ""
+    trials = trials_of(name, manifest)
+    if problem:
+        return False, f"DIFFERS: {problem}{since}"
+    if trials and None not in trials[min(trials)]["limits"][name]:
+        return True, f"agrees on {len(trials)} inputs{since}"
+    why = "an output is random or has ties" if trials else "no inputs could be made up"
+    if changed:
+        return False, f"CANNOT TELL, since {why}{since}"
+    return True, f"unchanged since the proof; values cannot be compared, since {why}"
 
 
 def main(wanted: list[str]) -> int:
-    stored = np.load(HERE / "check.npz")
-    manifest, passed = json.loads(str(stored["manifest"])), []
+    try:
+        stored = dict(np.load(HERE / "check.npz"))
+        manifest, passed = json.loads(str(stored["manifest"])), []
+    except Exception as error:  # NumPy and zipfile raise errors of many kinds
+        print(f"check.npz is missing or damaged ({error}); copy it again, or convert again")
+        return 1
     for name in wanted or manifest["formats"]:
         if name not in manifest["formats"]:
             print(f"{name}: no such format here; there is {', '.join(manifest['formats'])}")
@@ -112,14 +168,9 @@ def main(wanted: list[str]) -> int:
             print(f"{name}: not checked, since {RUNTIMES[name][0]} is not installed")
             passed += [False] if wanted else []
             continue
-        try:
-            problem = next(differences(name, stored, manifest), "")
-        except Exception as error:  # a runtime's errors have no common type
-            problem = f"it does not run: {error}"
-        count = len(trials_of(name, manifest))
-        verdict = f"agrees on {count} inputs" if count else "unchanged; no inputs could be made up"
-        print(f"{name}: DIFFERS: {problem}" if problem else f"{name}: {verdict}")
-        passed.append(not problem)
+        is_right, text = verdict(name, stored, manifest)
+        print(f"{name}: {text}")
+        passed.append(is_right)
     return 0 if passed and all(passed) else 1
 
 

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from ..ir.nodes import Graph, Node, Value, apply, inherited
+from typing import Any, Mapping
+
+import numpy as np
+
+from ..ir.nodes import Array, Graph, Node, Program, Value, apply, inherited, upstream
+from ..runtime.network import Network
+from .compare import difference
 
 _CHOOSING = ("argmax", "argmin", "argmax_channel", "argsort", "topk")
 
@@ -40,3 +46,44 @@ def fix_choices(graph: Graph) -> dict[Node, Value]:
             choosing.append((node, ramp.node))
     graph.replace(replacements)
     return {node: ramp.inputs[0] for node, ramp in choosing}
+
+
+class Ties:
+    """At a tie any of the tied choices is right, and runtimes take different ones."""
+
+    def __init__(self, program: Program, ctx: Any, inputs: Mapping[str, Array]) -> None:
+        self._weights, self._ctx, self._inputs = program.weights, ctx, inputs
+
+    def _scores(self, node: Node) -> Array:
+        """With the axis of the choice last."""
+        network = Network(Program(Graph(node.inputs[:1]).copy(), self._weights), self._ctx, False)
+        return np.moveaxis(network.run(self._inputs)[0], node.integer("axis"), -1)
+
+    def is_as_good(self, head: Value, got: Array, wanted: Array, tolerance: float) -> bool:
+        """Whether the head is a ranking, and `got` names other places with the same scores."""
+        if not _is_ranking(head):
+            return False
+        scores = self._scores(head.node)
+        got, wanted = (
+            np.moveaxis(x, head.node.integer("axis"), -1).astype(int) for x in (got, wanted)
+        )
+        if not (np.diff(np.sort(got)).all() and 0 <= got.min() <= got.max() < scores.shape[-1]):
+            return False
+        taken, best = (np.take_along_axis(scores, x, -1) for x in (got, wanted))
+        gap, scale = difference(taken, best, finite_only=True)
+        return gap <= tolerance * scale
+
+    def hide(self, head: Value) -> bool:
+        """Whether the head is computed from a ranking in which a tie decided."""
+        rankings = (x for x in upstream([head]) if x.op in ("topk", "argsort") and _choices(x))
+        for node in rankings if not _is_ranking(head) else ():
+            ordered = np.sort(self._scores(node))[..., :: 1 if node.flag("is_ascend") else -1]
+            first = ordered[..., : node.integer("k") + 1 if node.integer("k") > 0 else None]
+            if (first[..., 1:] == first[..., :-1]).any():
+                return True
+        return False
+
+
+def _is_ranking(value: Value) -> bool:
+    is_indices = value in _choices(value.node) and value.node.attrs.get("ret_typ") != "mask"
+    return is_indices and value.op in ("topk", "argsort")

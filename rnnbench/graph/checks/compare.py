@@ -1,7 +1,9 @@
 """How far one tensor is from another."""
 
+from __future__ import annotations
+
 import math
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
 import numpy as np
 
@@ -9,14 +11,18 @@ from ..ir.nodes import Array
 
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 """For a model. Even in float64, some of MXNet's kernels round through float32."""
+GRADIENT_TOLERANCE = 5e-3
+"""Between two frameworks. A ReLU whose input rounds to the other side of 0 changes a gradient."""
 _CHUNK = 2**18
+_APART = 6
+"""Values from 2**6 up, with none in the 6 powers of two below them, are not ordinary."""
 
 
 class Difference(NamedTuple):
     gap: float
     """The largest. Infinite for another shape, or for a value that is not finite."""
     scale: float
-    """The largest magnitude that was wanted."""
+    """The largest ordinary magnitude that was wanted."""
 
     @property
     def error(self) -> float:
@@ -24,19 +30,42 @@ class Difference(NamedTuple):
         return self.gap / max(self.scale, self.gap) if 0 < self.gap < math.inf else self.gap
 
 
+def _chunks(array: Array, dtype: Array) -> Iterator[Array]:
+    flat = array.ravel()  # a tensor may be a file of gigabytes
+    return (np.asarray(flat[n : n + _CHUNK], dtype) for n in range(0, flat.size, _CHUNK))
+
+
+def ordinary_scale(array: Array) -> float:
+    """The largest magnitude, without huge ones that stand apart, as a mask's -1e9 does."""
+    largest: dict[int, float] = {}
+    """By power of two."""
+    for chunk in _chunks(array, np.result_type(array, np.float32)):
+        sizes = np.abs(chunk[np.isfinite(chunk)])
+        while top := float(sizes.max(initial=0)):
+            power = math.frexp(top)[1]
+            largest[power] = max(largest.get(power, 0), top)
+            if power <= _APART:
+                break
+            sizes = sizes[sizes < 2.0 ** (power - 1)]
+    powers = sorted(largest)
+    below = (x for x, y in zip(powers, powers[1:]) if y > _APART and y - x > _APART)
+    return largest[next(below, powers[-1])] if powers else 0.0
+
+
 def difference(got: Array, wanted: Array, finite_only: bool = False) -> Difference:
-    """With `finite_only`, places where `wanted` is not finite do not count."""
+    """A value past the ordinary scale is judged by its own size, so that it hides no other's error.
+
+    With `finite_only`, places where `wanted` is not finite do not count.
+    """
     if got.shape != wanted.shape:
         return Difference(math.inf, 0.0)
-    got, wanted = got.ravel(), wanted.ravel()
-    precision, gap, scale = np.result_type(got, wanted, np.float32), 0.0, 0.0
-    for start in range(0, got.size, _CHUNK):  # a tensor may be a file of gigabytes
-        a, b = (np.asarray(each[start : start + _CHUNK], precision) for each in (got, wanted))
+    precision, gap, scale = np.result_type(got, wanted, np.float32), 0.0, ordinary_scale(wanted)
+    for a, b in zip(_chunks(got, precision), _chunks(wanted, precision)):
         if finite_only:
             a, b = a[np.isfinite(b)], b[np.isfinite(b)]
         with np.errstate(all="ignore"):
-            here = float(np.abs(a - b).max(initial=0))
+            here = float((np.abs(a - b) / np.maximum(np.abs(b) / (scale or 1), 1)).max(initial=0))
         if not math.isfinite(here):
             return Difference(math.inf, scale)
-        gap, scale = max(gap, here), max(scale, float(np.abs(b).max(initial=0)))
+        gap = max(gap, here)
     return Difference(gap, scale)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Sequence, cast
 
-from ..ir.errors import Mismatch, ModelError
+from ..ir.errors import ModelError
 from ..ir.nodes import Program, Run
 from ..ir.sizes import Sizes, input_shapes
+from ..readers.live import OTHER_IN_TRAINING
 from ..readers.loading import Model
 from ..writers import TrainingWriter, Writer
 from .distributions import check_samplers
 from .kernel_options import ignored_options
 from .proof import Proof, Record
+from .training import check_training
 from .trials import Trial
 
 
@@ -30,12 +32,12 @@ class FormatCheck:
         self.notes: list[str] = []
         self._proof = Proof(model, ctx)
         self._proof.keep_to(sizes)
-        self._proof.check_new_sizes(program.graph)
         self._proof.check_rewrite(writer.trains, False, writer.in_memory)
 
-    def exact(self, swept: Sequence[Model]) -> None:
+    def exact(self, swept: Sequence[Model], original: Run | None) -> None:
+        """`original` runs what the user gave, where the model's graph is not that."""
         proof, writer = self._proof, self._writer
-        proof.check_result(self._run)
+        proof.check_result(self._run, original)
         swept = [
             x
             for x in swept
@@ -49,8 +51,7 @@ class FormatCheck:
         if not writer.runs_in_mxnet:
             proof.check_refusals(self._run, self._sizes)
             self._against_the_fused_graph()
-        if writer.trains:
-            self._in_training(cast(TrainingWriter, writer))
+        self.notes += proof.not_checked()
 
     def approximate(self, judged: Sequence[Trial], limit: float) -> None:
         """The same graph in float32 has been proved exact. The files must be within `limit`."""
@@ -75,17 +76,22 @@ class FormatCheck:
         if proof.trials[1:]:
             self.checked.append("other lengths, against the fused graph")
 
-    def _in_training(self, writer: TrainingWriter) -> None:
+    def why_untrainable(self) -> str:
+        """Empty if training was proved."""
+        graph = self._model.graph
+        if any(OTHER_IN_TRAINING in node.attrs for node in graph.variables().values()):
+            return "the original computes something else in training"
         try:
-            self._proof.check_training(writer.trainer)
-        except Mismatch:
-            raise
+            make = cast(TrainingWriter, self._writer).trainer
+            check_training(self._proof, self._model, self._ctx, make)
         except ModelError as error:
-            self.notes.append(f"Gradients were not compared, since {error}.")
-            return
-        if self._proof.records:
-            self.checked.append("gradients in training")
-        else:
-            self.notes.append("Gradients were not compared: a batch norm had one value to average.")
-        for warning in ignored_options(self._model.graph, True, self._ctx):
+            has_prelu = any(node.attrs.get("act_type") == "prelu" for node in graph.nodes())
+            return str(error) + ". MXNet's own gradient of a PReLU is wrong" * has_prelu
+        self.checked.append("SGD steps in training")
+        for warning in ignored_options(graph, True, self._ctx):
             self.notes.append(f"{warning.partition(', in the original')[0]}. PyTorch applies it.")
+        return ""
+
+    def again(self, original: Run | None) -> None:
+        """For files that were written anew, to refuse training."""
+        self._proof.check_result(self._run, original)

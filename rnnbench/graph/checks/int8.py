@@ -105,7 +105,6 @@ class Int8Choice:
             yield f"To stay within {100 * self._limit:g}%, these stay in float32: {titles}."
         if not self._is_real:
             yield "Real inputs may err more than made-up ones; give them with --data FILE.npz."
-        yield "int8 scales a batch as a whole, so each sample's result depends on the others."
 
 
 def _class_axis(head: Value) -> int | None:

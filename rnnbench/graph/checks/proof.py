@@ -3,38 +3,31 @@
 from __future__ import annotations
 
 import itertools
+import math
 from functools import partial
 from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..ir import seeded
 from ..ir.errors import InputRefused, Mismatch, ModelError, summarize
-from ..ir.nodes import Array, Graph, Program, Run, inherited
-from ..ir.operators import is_sampler, running_statistics
+from ..ir.nodes import Array, Program, Run, inherited
+from ..ir.operators import is_sampler
 from ..ir.sizes import Sizes, shapes_text
 from ..readers.loading import Model
 from ..rewrite import variants
-from ..rewrite.guards import new_sizes
-from ..rewrite.length_constants import length_constant
 from ..runtime.network import Network, Trainer
 from . import instrumented
-from .choices import heads_after_choices
+from .choices import Ties, heads_after_choices
 from .compare import TOLERANCES, difference
-from .randomness import is_random_node, make_repeatable, stop_operator_dropout
-from .trials import Trial, trials
+from .excuses import NOISE_MARGIN, nan_inside, noises
+from .randomness import is_random_node
+from .trials import EXAMPLE, Trial, trials
 
 Results = Dict[str, Array]
 _Side = Callable[[Mapping[str, Array]], Results]
 
-_NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
-"""A relative change that is about what rounding does."""
-_NOISE_MARGIN = 10
-GRADIENT_TOLERANCE = 5e-3
-"""Between two frameworks. A ReLU whose input rounds to the other side of 0 changes a gradient."""
 
-
-class _Reference(NamedTuple):
+class Reference(NamedTuple):
     program: Program
     names: Sequence[str]
     """Of its outputs."""
@@ -66,11 +59,22 @@ class Proof:
     def __init__(self, model: Model, ctx: Any, example_only: bool = False) -> None:
         self._model, self._ctx = model, ctx
         self.sizes = Sizes(model.graph)
-        self.trials = list(itertools.islice(trials(model, self.sizes), 1 if example_only else None))
+        every = list(itertools.islice(trials(model, self.sizes), 1 if example_only else None))
+        self.trials = [trial for trial in every if trial.is_safe]
+        self.left_out = {
+            x.name: "MXNet would read outside its arrays" for x in every if not x.is_safe
+        }
+        """What could not be compared, each with the reason."""
         self.passed: dict[str, None] = {}
         """The names of the trials on which something was compared."""
         self.records: list[Record] = []
         """Of the last comparison."""
+
+    def not_checked(self) -> list[str]:
+        listed = [
+            f"{what} ({why})" for what, why in self.left_out.items() if what not in self.passed
+        ]
+        return [f"Not checked: {'; '.join(listed)}."] if listed else []
 
     def keep_to(self, sizes: Sizes) -> None:
         """Leaves out the trials that a file refuses, if only these sizes are free in it."""
@@ -89,9 +93,9 @@ class Proof:
             chosen = partial(_rewritten, rewrite, for_training)
             program, names = instrumented.checked_program(self._model, chosen, training)
             sides.append(program)
-        fused, original = (_Reference(program, names, training) for program in sides)
+        fused, original = (Reference(program, names, training) for program in sides)
         candidate = partial(_named, names, load(fused.program)) if load else self._side(fused)
-        self._compare(candidate, self._side(original), original, self.trials)
+        self.compare(candidate, self._side(original), original, self.trials)
 
     def check_result(
         self,
@@ -107,7 +111,7 @@ class Proof:
         """
         graph, names = self._model.graph, instrumented.output_names(self._model.graph)
         drawn, samples = self._drawn(training)
-        reference = _Reference(
+        reference = Reference(
             Program(graph, self._model.weights),
             names,
             training,
@@ -116,7 +120,10 @@ class Proof:
         )
         # A sampler may never return from a parameter that is not finite.
         tried = [x for x in self.trials if not (x.is_awkward and samples)]
-        self._compare(
+        for name in drawn if not training else ():
+            why = "they are random, so fixed functions stood in for the draws"
+            self.left_out[f"the values of {name}"] = why
+        self.compare(
             partial(_named, names, run),
             partial(_named, names, original) if original else self._side(reference),
             reference,
@@ -127,13 +134,11 @@ class Proof:
         """On the other usual inputs it need only run, and give results of the right size."""
         graph, names = self._model.graph, instrumented.output_names(self._model.graph)
         loose = {names[n] for n in heads_after_choices(graph)} | self._drawn(False)[0]
-        reference = _Reference(
-            Program(graph, self._model.weights), names, False, loose, exact=False
-        )
+        reference = Reference(Program(graph, self._model.weights), names, False, loose, exact=False)
         sides = partial(_named, names, run), self._side(reference)
-        self._compare(*sides, reference, [x for x in self.trials if not x.is_awkward], 1.0)
+        self.compare(*sides, reference, [x for x in self.trials if not x.is_awkward], 1.0)
         usual = self.records
-        self._compare(*sides, reference, judged, limit)
+        self.compare(*sides, reference, judged, limit)
         if any(trial.is_private for trial in judged):
             self.records += [_for_repeating(x, limit) for x in usual if not x.trial.is_private]
 
@@ -144,39 +149,6 @@ class Proof:
         random = inherited(graph.nodes(), marks)
         drawn = {name for name, head in zip(names, graph.heads) if random[head.node]}
         return drawn, any(is_sampler(node) or node.subgraphs for node in marks)
-
-    def check_training(self, trainer: Callable[[Program | None], Trainer]) -> None:
-        """Compares another framework's outputs and gradients in training, on the usual values.
-
-        At a tie, as between zeros, two frameworks may pass a gradient on differently.
-        """
-        graph, names = self._model.graph.copy(), instrumented.output_names(self._model.graph)
-        stop_operator_dropout(graph, True)
-        fixed, rewritten = graph.copy(), None
-        make_repeatable(fixed, True)
-        original = Program(fixed, self._model.weights)
-        if heads_after_choices(graph) or any(is_random_node(x, False) for x in graph.nodes()):
-            original, names = instrumented.checked_program(self._model, variants.original, True)
-            rewritten = instrumented.checked_program(self._model, variants.fused, True)[0]
-        usual = [each for each in self.trials if not each.is_awkward]
-        # MXNet's CPU kernels keep the biased variance, and PyTorch, like cuDNN, the unbiased.
-        variances = {f"the statistic {x.name}" for x in running_statistics(graph)[1::2]}
-        self._compare(
-            partial(_all_results, trainer(rewritten), names),
-            self._side(reference := _Reference(original, names, True, drawn=variances)),
-            reference,
-            [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
-            GRADIENT_TOLERANCE,
-        )
-
-    def check_new_sizes(self, fused: Graph) -> None:
-        """Where the original refuses a size there is nothing to compare with, only the graph."""
-        for group, longer in new_sizes(fused, self.sizes):
-            if name := length_constant(longer):
-                where = "axis {1} of {0}".format(*group[0])
-                raise Mismatch(
-                    f"it takes any size on {where}, but {name} may depend on the example's size"
-                )
 
     def check_refusals(self, run: Run, fused: Sizes) -> None:
         """Another runtime may take what MXNet refuses. ONNX cuts a slice short, for one."""
@@ -191,17 +163,18 @@ class Proof:
                     continue
                 raise Mismatch(f"it takes {shapes_text(shapes)}, which the original refuses")
 
-    def _side(self, side: _Reference) -> _Side:
+    def _side(self, side: Reference) -> _Side:
         network = Network(side.program, self._ctx, side.training, static=True)
-        return partial(_all_results, network, side.names)
+        return partial(all_results, network, side.names)
 
-    def _compare(
+    def compare(
         self,
         candidate: _Side,
         original: _Side,
-        reference: _Reference,
+        reference: Reference,
         tried: Sequence[Trial],
         wider: float = 0.0,
+        after_each: Callable[[], None] = lambda: None,
     ) -> None:
         """A `wider` limit is for an approximation, or for another framework's gradients."""
         tolerance = max(TOLERANCES[self._model.dtype], wider)
@@ -214,10 +187,13 @@ class Proof:
             except Exception as error:  # the user's own block may raise anything
                 if trial is tried[0]:
                     raise ModelError(f"the original fails {when}: {summarize(error)}") from error
-                continue  # the original does not take this input, so nothing is promised
+                self.left_out[trial.name] = "the original refuses it"
+                continue
+            self._note_what_is_not_finite(wanted, reference, trial)
             try:
                 got = candidate(trial.inputs)
-            except InputRefused:
+            except InputRefused as refusal:
+                self.left_out[f"training on {trial.name}"] = str(refusal)
                 continue
             except Exception as error:  # as may another runtime
                 raise Mismatch(f"it fails {when}: {summarize(error)}") from error
@@ -227,12 +203,26 @@ class Proof:
                     found = _form(got[name]) if name in got else "missing"
                     raise Mismatch(f"{name} is {found} {when}, and should be {_form(right)}")
                 gap, scale = difference(got[name], right, finite_only=True)
+                # On awkward values an infinity may be an overflow, whose edge is not exact.
+                if not trial.is_awkward and (got[name] != right)[np.isinf(right)].any():
+                    gap = math.inf
                 # An output that saturates to nearly 0 is judged by its size on the example.
                 limit = tolerance * max(scale, scales.setdefault(name, scale))
                 gaps[name] = _Excess(gap, limit)
             excesses = {
                 k: x for k, x in gaps.items() if x.gap > x.limit and k not in reference.drawn
             }
+            if (
+                excesses
+                and trial.is_awkward
+                and (node := nan_inside(reference.program, self._ctx, trial.inputs))
+            ):
+                self.left_out[trial.name] = f"the original makes a NaN of them at {node}"
+                self.passed.pop(trial.name, None)
+                continue
+            for name in [each for each in excesses if each in reference.chosen]:
+                if self._is_tie(name, got, wanted, reference, trial):
+                    del excesses[name]
             # On the user's own example, only a flipped choice is put down to rounding.
             is_strict = trial is tried[0] and not wider
             if reference.exact and (not is_strict or all(x in reference.chosen for x in excesses)):
@@ -241,37 +231,55 @@ class Proof:
                 raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
             self.passed[trial.name] = None
             self.records.append(_record(trial, wanted, gaps, reference))
+            after_each()
+
+    def _is_tie(
+        self, name: str, got: Results, wanted: Results, reference: Reference, trial: Trial
+    ) -> bool:
+        ties = Ties(reference.program, self._ctx, trial.inputs)
+        head = reference.program.graph.heads[reference.names.index(name)]
+        if ties.hide(head):
+            self.left_out[f"{name} on {trial.name}"] = "it follows from a choice among ties"
+            return True
+        return ties.is_as_good(head, got[name], wanted[name], TOLERANCES[self._model.dtype])
 
     def _beyond_rounding(
-        self, excesses: dict[str, _Excess], reference: _Reference, trial: Trial
+        self, excesses: dict[str, _Excess], reference: Reference, trial: Trial
     ) -> dict[str, _Excess]:
-        """Without those that the original shows too when its weights change in their last digits.
+        """Awkward values can magnify rounding, and rounding can flip a choice between near-ties."""
 
-        Awkward values can magnify rounding, and rounding can flip a choice between near-ties.
-        """
-        graph, weights = reference.program
-        plain = self._side(reference)(trial.inputs) if excesses else {}
-        for seed, sign in itertools.product(range(2), (1, -1)):
-            if not excesses:
-                break
-            nudge = sign * _NUDGES[self._model.dtype]
-            nudged = Program(graph, {k: _nudged(k, x, seed, nudge) for k, x in weights.items()})
-            moved = self._side(reference._replace(program=nudged))(trial.inputs)
+        def results(program: Program) -> Results:
+            return self._side(reference._replace(program=program))(trial.inputs)
+
+        tries = noises(reference.program, self._model.dtype, results)
+        while excesses and (noise := next(tries, None)):
             for name, (gap, limit) in list(excesses.items()):
-                noise = difference(moved[name], plain[name], finite_only=True).gap
-                if gap <= _NOISE_MARGIN * noise or (name in reference.chosen and noise > limit):
+                is_flipped = name in reference.chosen and noise[name] > limit
+                if gap <= NOISE_MARGIN * noise[name] or is_flipped:
                     del excesses[name]
         return excesses
 
+    def _note_what_is_not_finite(self, wanted: Results, reference: Reference, trial: Trial) -> None:
+        for name in instrumented.output_names(self._model.graph) if not reference.training else ():
+            if not np.isnan(wanted[name]).any():
+                continue
+            weights = self._model.weights.items()
+            broken = [key for key, array in weights if not np.isfinite(array).all()]
+            why = f"its weight {broken[0]} is not finite" if broken else "it gives NaN there"
+            if trial.name == EXAMPLE and np.isnan(wanted[name]).all():
+                hint = why if broken else "give inputs that suit it, as with --input NAME=FILE.npy"
+                raise ModelError(f"the original's {name} is all NaN on the example: {hint}")
+            self.left_out[f"part of {name} on {trial.name}"] = f"in the original, {why}"
+
 
 def _record(
-    trial: Trial, wanted: Results, gaps: dict[str, _Excess], reference: _Reference
+    trial: Trial, wanted: Results, gaps: dict[str, _Excess], reference: Reference
 ) -> Record:
     limits = [
         None
         if name in reference.drawn or (name in reference.chosen and gap > limit)
         # Another CPU rounds differently, which matters where this trial magnifies rounding.
-        else max(limit, (_NOISE_MARGIN if reference.exact else 1) * gap)
+        else max(limit, (NOISE_MARGIN if reference.exact else 1) * gap)
         for name, (gap, limit) in gaps.items()
     ]
     return Record(trial, list(wanted.values()), [each.gap for each in gaps.values()], limits)
@@ -290,13 +298,6 @@ def _for_repeating(record: Record, limit: float) -> Record:
     return record._replace(trial=record.trial._replace(is_awkward=True), limits=limits)
 
 
-def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
-    if np.array_equal(weight, weight.round()):
-        return weight  # it may hold indices
-    factors = 1 + nudge * seeded.uniform(seed, name, weight.shape, "float64", -2, 2)
-    return (weight * factors).astype(weight.dtype)
-
-
 def _rewritten(rewrite: variants.Rewrite, for_training: bool, program: Program, _: bool) -> Program:
     return rewrite(program, for_training)
 
@@ -309,7 +310,7 @@ def _named(names: Sequence[str], run: Run, inputs: Mapping[str, Array]) -> Resul
     return dict(zip(names, run(inputs)))
 
 
-def _all_results(network: Trainer, names: Sequence[str], inputs: Mapping[str, Array]) -> Results:
+def all_results(network: Trainer, names: Sequence[str], inputs: Mapping[str, Array]) -> Results:
     """In training, with the gradients of weights and inputs, and the running statistics."""
     outputs = network.run(inputs)
     gradients = {**network.gradients(), **network.input_gradients()}

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import hashlib
 import io
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple, Sequence
 
@@ -13,7 +15,9 @@ import numpy as np
 
 from ..ir.mxnet_api import mx
 from ..writers import FORMATS, PROOF_FILES
-from .proof import GRADIENT_TOLERANCE, Record
+from .check_script import digest
+from .compare import GRADIENT_TOLERANCE, ordinary_scale
+from .proof import Record
 
 _MOST_BYTES = 2**26
 _LISTED = 12
@@ -24,7 +28,12 @@ Records = Mapping[str, Sequence[Record]]
 
 
 class Summary(NamedTuple):
+    version: str
     original: str
+    digests: dict[str, str]
+    """Of the original's files."""
+    vocabularies: dict[str, int]
+    """Of the inputs that are token ids."""
     inputs: dict[str, tuple[str, list[Any]]]
     """Each one's type, and its sizes as numbers or names."""
     outputs: dict[str, str]
@@ -37,21 +46,26 @@ class Summary(NamedTuple):
 
 def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes]:
     script = Path(__file__).with_name("check_script.py").read_bytes()
-    page = _page(summary, records).encode(errors="replace")
+    page = _page(summary, records, folder).encode(errors="replace")
     # These files go wherever the model goes.
     made_up = {name: [x for x in each if not x.trial.is_private] for name, each in records.items()}
     return dict(zip(PROOF_FILES, (page, _archive(summary, made_up, folder), script)))
 
 
-def _largest_error(records: Sequence[Record]) -> float:
-    """Relative to the output's largest element, on the inputs that are not meant to be awkward."""
+def _largest_error(records: Sequence[Record]) -> str:
+    """On the inputs that are not meant to be awkward."""
     errors = [
-        gap / max(float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)), gap)
+        gap and gap / max(ordinary_scale(wanted), gap)
         for record in records
         for wanted, gap, limit in zip(record.wanted, record.gaps, record.limits)
-        if gap and limit is not None and not record.trial.is_awkward
+        if limit is not None and not record.trial.is_awkward
     ]
-    return max(errors, default=0.0)
+    return f"{max(errors):.1e}" if errors else "not measured"
+
+
+def _written(records: Records, folder: str) -> dict[str, list[Path]]:
+    paths = {name: [Path(folder, x) for x in FORMATS[name].files] for name in records}
+    return {name: list(filter(Path.exists, each)) for name, each in paths.items()}
 
 
 def _key(record: Record, earlier: Sequence[Record], name: str) -> Any:
@@ -81,17 +95,17 @@ def _archive(summary: Summary, records: Records, folder: str) -> bytes:
         for kind, listed in (("input", given), ("output", record.wanted)):
             arrays.update({f"trial{len(trials)}_{kind}{n}": x for n, x in enumerate(listed)})
         limits = {name: each.limits for name, each in by_format.items()}
+        scales, is_usual = list(map(ordinary_scale, record.wanted)), not record.trial.is_awkward
         trials.append(
-            {"name": record.trial.name, "limits": limits, "usual": not record.trial.is_awkward}
+            {"name": record.trial.name, "limits": limits, "scales": scales, "usual": is_usual}
         )
-    paths = {name: [Path(folder, x) for x in FORMATS[name].files] for name in records}
     manifest = {
         "inputs": list(summary.inputs),
         "outputs": list(summary.outputs),
         "probabilities": [op in _SOFTMAXES for op in summary.outputs.values()],
+        "vocabularies": summary.vocabularies,
         "formats": {
-            name: {x.name: hashlib.sha256(x.read_bytes()).hexdigest() for x in each if x.exists()}
-            for name, each in paths.items()
+            k: {x.name: digest(x) for x in each} for k, each in _written(records, folder).items()
         },
         "trials": trials,
     }
@@ -106,7 +120,7 @@ def _text(value: object) -> str:
     return re.sub(r"([\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//))", r"\\\1", line)
 
 
-def _page(summary: Summary, records: Records) -> str:
+def _page(summary: Summary, records: Records, folder: str) -> str:
     inputs = [
         f"| {_text(name)} | {dtype} | {_text(', '.join(map(str, sizes)))} |"
         for name, (dtype, sizes) in summary.inputs.items()
@@ -128,7 +142,8 @@ def _page(summary: Summary, records: Records) -> str:
         "## What was compared",
         "",
         "The outputs, and the results of each recurrent part, against the original in MXNet "
-        f"{mx.__version__}. An error is a tensor's largest difference over its largest element. "
+        f"{mx.__version__}. An error is a tensor's largest difference over its largest element, "
+        "where huge values that stand apart, as a mask's do, are judged by their own size. "
         f"The limit is {summary.tolerance:.0e}. Extreme inputs magnify rounding, so except on the "
         "example, a difference also passes if it is within ten times what the original itself "
         "changes when its weights are rounded differently.",
@@ -136,16 +151,17 @@ def _page(summary: Summary, records: Records) -> str:
         "| Format | Compared on | Largest error on usual values |",
         "|---|---|---|",
         *(
-            f"| {name} | {_text('; '.join(summary.checked[name]))} | {_largest_error(each):.1e} |"
+            f"| {name} | {_text('; '.join(summary.checked[name]))} | {_largest_error(each)} |"
             for name, each in records.items()
         ),
         "",
     ]
-    if any("gradients in training" in each for each in summary.checked.values()):
+    if any("SGD steps in training" in each for each in summary.checked.values()):
         lines += [
             "In training, the outputs, the running means and each gradient were compared under "
             f"the original's names, within {GRADIENT_TOLERANCE:.0e}, with a fixed factor in the "
-            "place of each dropout.",
+            "place of each dropout. Both sides took SGD steps with weight decay, and changed each "
+            "weight alike.",
             "",
         ]
     if any(FORMATS[name].is_approximate for name in records):
@@ -160,10 +176,21 @@ def _page(summary: Summary, records: Records) -> str:
             "Some outputs are random, or pick between nearly equal scores. The network was "
             "compared with fixed "
             "functions in the place of those steps. For such an output, `check.py` checks its "
-            "shape, and that the files are the ones that were proved.",
+            "shape, and cannot tell whether a changed file is right.",
             "",
         ]
+    written = (path for each in _written(records, folder).values() for path in each)
+    digests = dict(summary.digests)
+    digests.update({x.name: hashlib.sha256(x.read_bytes()).hexdigest() for x in written})
+    loaded = filter(None, map(sys.modules.get, ("mxnet", "numpy", "onnxruntime", "torch")))
+    versions = ", ".join(f"{each.__name__} {each.__version__}" for each in loaded)
     lines += [
+        f"Checked on {datetime.date.today()} by rnnbench {summary.version}, with {versions}.",
+        "",
+        "| File | SHA-256 |",
+        "|---|---|",
+        *(f"| {_text(name)} | {its} |" for name, its in digests.items()),
+        "",
         "## To check again",
         "",
         "`python check.py` compares the outputs with those stored in `check.npz`, and exits with "

@@ -7,12 +7,12 @@ from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..ir import inputs, seeded
+from ..ir import attributes, inputs, seeded
 from ..ir.errors import ModelError
 from ..ir.mxnet_api import mx
 from ..ir.nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
 from ..ir.operators import lengths_of
-from ..ir.sizes import Shapes, Sizes, set_shapes, shapes_text
+from ..ir.sizes import Group, Shapes, Sizes, set_shapes, shapes_text
 from ..readers import real_data
 from ..readers.loading import Model, check_values
 from ..runtime.network import Network
@@ -22,6 +22,8 @@ EXAMPLE = "the example"
 # MXNet does not check these operators' positions, so a made-up one could write anywhere.
 _UNCHECKED = ("scatter_nd", "gather_nd", "_contrib_index_copy", "ROIPooling", "_contrib_ROIAlign")
 _LARGE = {"float16": 30.0}
+_FARTHEST_BOUND = 2048
+"""Past this, a bound only spells "to the end"."""
 
 
 class Trial(NamedTuple):
@@ -30,20 +32,23 @@ class Trial(NamedTuple):
     is_awkward: bool = False
     is_private: bool = False
     """Whether it holds any of the user's own values, which are never stored."""
+    is_safe: bool = True
+    """Whether MXNet can run it without reading outside its arrays."""
 
     @property
     def shapes(self) -> Shapes:
         return {name: array.shape for name, array in self.inputs.items()}
 
 
-def other_shapes(sizes: Sizes) -> Iterator[Shapes]:
-    """Two other sizes for each free group, as far as the graph takes them."""
+def other_shapes(graph: Graph, sizes: Sizes) -> Iterator[Shapes]:
+    """For each free group, where the graph takes them: smaller, even, odd, and past any bound."""
     for group in sizes.groups:
         size = sizes.size(group[0])
-        for wanted in (
-            (1, 2, size // 2, size - 1) if size > 1 else (2,),
-            (size + 2, size + 1, 2 * size),
-        ):
+        odd, even = size + 1 + size % 2, size + 2 - size % 2
+        choices = [(1, 2, size // 2, size - 1), (even, 2 * size), (odd, 3 * size)]
+        for bound in _bounds(graph, sizes, group):
+            choices += [(2 * bound + 3, bound + 1, bound)] if size <= bound else []
+        for wanted in choices:
             candidates = (sizes.resized(group, x) for x in wanted if 0 < x != size)
             if found := next(filter(sizes.accepts, candidates), None):
                 yield found
@@ -52,17 +57,36 @@ def other_shapes(sizes: Sizes) -> Iterator[Shapes]:
                     yield sizes.resized(spread, sizes.size(group[0], found), found)
 
 
+def _bounds(graph: Graph, sizes: Sizes, group: Group) -> list[int]:
+    """The last place at which a slice or a table of positions may start to act differently."""
+    longer = sizes.resized(group, sizes.size(group[0], sizes.distinct))
+    if not sizes.accepts(longer):
+        return []
+    found = []
+    for node, twin in zip(graph.nodes(), set_shapes(graph.copy(), longer).nodes()):
+        if node.op in ("slice", "slice_axis"):
+            for axis, ends in attributes.slice_bounds(node).items():
+                if node.inputs[0].shape[axis] != twin.inputs[0].shape[axis]:
+                    found += [abs(each or 0) for each in ends]
+        elif node.op in ("Embedding", "take") and node.out().shape != twin.out().shape:
+            ids, table = node.inputs if node.op == "Embedding" else node.inputs[::-1]
+            if any("arange" in each.op for each in upstream([ids])):
+                found.append(table.shape[0])
+    return sorted(each for each in found if each <= _FARTHEST_BOUND)[-1:]
+
+
 def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     """The example, other sizes, and awkward values."""
     yield Trial(EXAMPLE, model.inputs(), is_private=bool(model.arrays))
     values = _Values(model, model.graph)
     yield from values.trial("made-up values", values.usual)
+    yield from values.trial("padding ids", values.padded, is_optional=True)
     if values.are_private:
         anonymous = _Values(replace(model, arrays={}), model.graph)
         yield from anonymous.trial("made-up values in every input", anonymous.usual)
     yield from real_trials(model, sizes)
     seen = [sizes.example]
-    for shapes in other_shapes(sizes):
+    for shapes in other_shapes(model.graph, sizes):
         if shapes not in seen and sizes.accepts(shapes):
             seen.append(shapes)
             resized = _Values(model, set_shapes(model.graph.copy(), shapes))
@@ -77,7 +101,7 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
         "a length of 0": values.no_length,
     }
     for name, make in awkward.items():
-        yield from values.trial(name, make, is_awkward=True)
+        yield from values.trial(name, make, is_awkward=True, is_optional=True)
 
 
 def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
@@ -116,18 +140,21 @@ class _Values:
         self._shortest = int(any(node.op == "SequenceLast" for node in self._readers))
 
     def trial(
-        self, name: str, make: Callable[[Node], Array | None], is_awkward: bool = False
+        self,
+        name: str,
+        make: Callable[[Node], Array | None],
+        is_awkward: bool = False,
+        is_optional: bool = False,
     ) -> Iterator[Trial]:
-        """Nothing, if it has nothing special or if MXNet could not safely run it."""
+        """Nothing, if it is optional and has nothing special."""
         special = {x.name: make(x) for x in self._inputs if x.name not in self._kept}
-        if is_awkward and all(each is None for each in special.values()):
+        if is_optional and all(each is None for each in special.values()):
             return
         found = {}
         for node in self._inputs:
             array = special.get(node.name)
             found[node.name] = (self.usual(node) if array is None else array).astype(node.dtype)
-        if self._lengths_are_valid(found):
-            yield Trial(name, found, is_awkward, self.are_private)
+        yield Trial(name, found, is_awkward, self.are_private, self._lengths_are_valid(found))
 
     def _lengths_are_valid(self, given: dict[str, Array]) -> bool:
         # One at a time, since a length may itself be computed with an earlier one.
@@ -169,6 +196,14 @@ class _Values:
     def large(self, node: Node) -> Array | None:
         values = self.signed(node)
         return None if values is None else values * _LARGE.get(self._model.dtype, 1000.0)
+
+    def padded(self, node: Node) -> Array | None:
+        """Zeros in the last corner, so that no sequence is all padding in either layout."""
+        if node.name not in self._valid or self._is_length(node) or self._valid[node.name].low:
+            return None
+        array = self.usual(node)
+        array[tuple(slice(size // 2, None) for size in array.shape)] = 0
+        return array if array.any() else None
 
     def stray_ids(self, node: Node) -> Array | None:
         if node.name not in self._valid or self._is_length(node):

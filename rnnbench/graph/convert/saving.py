@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
 
@@ -12,19 +13,22 @@ from ..checks import proof_files
 from ..checks.compare import TOLERANCES
 from ..checks.format_check import FormatCheck
 from ..checks.kernel_options import ignored_options
-from ..checks.proof import Record
+from ..checks.proof import Proof, Record
 from ..ir.axes import BATCH, axis_names
 from ..ir.errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
+from ..ir.inputs import valid_ranges
 from ..ir.mxnet_api import context
-from ..ir.nodes import Array, Axis, Program
+from ..ir.nodes import Array, Axis, Program, Run
 from ..ir.shapes import annotate, symbol_of
 from ..ir.sizes import Sizes
+from ..ir.vouched import size_notes
 from ..readers.heads import head_before
 from ..readers.loading import Model, load
 from ..rewrite import variants
 from ..rewrite.free_batch import with_free_batch
 from ..rewrite.fuse import fuse
 from ..runtime.memory import bytes_to_convert
+from ..runtime.network import Network
 from ..writers import DEFAULT_MAX_ERROR, FORMATS, IN_PROGRESS, Interface, Writer, predictor_files
 
 if TYPE_CHECKING:
@@ -40,6 +44,7 @@ def save(
     seed: int,
     max_error: float = DEFAULT_MAX_ERROR,
     free_bytes: float = math.inf,
+    version: str = "",
 ) -> dict[str, Any]:
     """Writes into `folder`, which is ours, and checks at each spec. `shown` is where it will go.
 
@@ -51,7 +56,7 @@ def save(
             _check_memory(model, "torch" in formats, free_bytes)
         conversion = _Conversion(models, context(ctx), max_error)
         answers = {name: conversion.attempt(name, folder, shown) for name in formats}
-        shared = conversion.shared_files(specs[0], folder)
+        shared = conversion.shared_files(specs[0], folder, version)
         _write(shared, folder)
     except _CannotStore as error:
         return {"problem": str(error)}
@@ -104,9 +109,13 @@ class _Conversion:
         """Of the formats that were proved."""
         if not self._given.input_names():
             raise ModelError("the graph's outputs depend on no input")
+        self._original: Run | None = None
+        """Where the batch was freed: the user's own graph, which runs a batch piece by piece."""
         self._inference = self._form(False)
         if BATCH not in self._inference.axes.values():
             self._free_the_batch()
+            self._inference = self._form(False)
+        self.notes += size_notes(self._inference.program.graph, self._inference.interface.sizes)
 
     def _form(self, for_training: bool) -> _Form:
         program = variants.fused(Program(self._model.graph, self._model.weights), for_training)
@@ -124,13 +133,26 @@ class _Conversion:
         return _Form(program, interface, axis_names(graph, interface.sizes))
 
     def _free_the_batch(self) -> None:
-        inputs, _, sizes, _ = self._inference.interface
+        inputs, _, sizes, *_ = self._inference.interface
         batches = (part.batch for part in fuse(self._given, False)[1] if part.batch)
         batch = next(batches, sizes.example[inputs[0]][0])
-        if freed := with_free_batch(self._model, batch, self._ctx):
-            self._model = freed[0]
-            self._inference = self._form(False)
-        self.notes.append(freed[1] if freed else "The graph fixes its batch, and so do the files.")
+        given = Program(self._given, self._model.weights)
+        if not (freed := with_free_batch(given, batch)):
+            self.notes.append("The graph fixes its batch, and so do the files.")
+            return
+        model = replace(self._model, graph=freed.graph)
+        original = freed.piece_by_piece(Network(given, self._ctx, False).run)
+        run = Network(Program(model.graph, model.weights), self._ctx, False).run
+        try:
+            Proof(model, self._ctx).check_result(run, original)
+        except Mismatch as error:
+            self.notes.append(f"The batch stays at {batch}, since with a free one {error}.")
+            return
+        self._model, self._original = model, original
+        self.notes.append(
+            f"The graph fixed its batch at {batch}. It is now free, and other batches were "
+            "compared with the original, run piece by piece."
+        )
 
     def attempt(self, name: str, folder: str, shown: str) -> dict[str, Any]:
         """One format's failure leaves the others."""
@@ -161,25 +183,34 @@ class _Conversion:
         if predictor and not writer.runs_in_mxnet:
             predictor_files.check_leaves_mxnet(predictor)
         choice = self._choose_parts(writer) if FORMATS[name].is_approximate else None
-        contents = writer.contents(form.program, form.interface)
-        if predictor and writer.runs_in_mxnet:
-            contents.update(predictor_files.for_mxnet(predictor, form.program, names))
-        _write(contents, folder)
         made: dict[str, Any] = {}
-        try:
-            exec("\n".join(writer.lines(folder, names)), made)
-        except Exception as error:  # a runtime's errors need have no common type
-            raise Unsupported(f"its runtime cannot load it: {summarize(error)}") from None
+
+        def write(interface: Interface) -> dict[str, bytes]:
+            contents = writer.contents(form.program, interface)
+            if predictor and writer.runs_in_mxnet:
+                contents.update(predictor_files.for_mxnet(predictor, form.program, names))
+            _write(contents, folder)
+            try:
+                exec("\n".join(writer.lines(folder, names)), made)
+            except Exception as error:  # a runtime's errors need have no common type
+                raise Unsupported(f"its runtime cannot load it: {summarize(error)}") from None
+            return contents
 
         def run(inputs: Mapping[str, Array]) -> Sequence[Array]:
             return writer.call(made, {each: inputs[each] for each in names})
 
+        contents = write(form.interface)
         check = FormatCheck(self._model, self._ctx, writer, form.program, form.interface.sizes, run)
         if choice:
             check.approximate(choice.trials, self._max_error)
             self.notes += choice.sentences()
         else:
-            check.exact(self._swept)
+            check.exact(self._swept, self._original)
+        if writer.trains and (cause := check.why_untrainable()):
+            sentence = f"The PyTorch module is for inference only, and raises in training: {cause}."
+            write(form.interface._replace(untrainable=sentence))
+            check.again(self._original)
+            self.notes.append(sentence)
         self.records[name], self._checked[name] = check.records, check.checked
         self.notes += [note for note in check.notes if note not in self.notes]
         self._forms[name] = form
@@ -201,19 +232,19 @@ class _Conversion:
         writer.kept = choice.kept
         return choice
 
-    def shared_files(self, spec: Mapping[str, Any], folder: str) -> dict[str, bytes]:
+    def shared_files(self, spec: Mapping[str, Any], folder: str, version: str) -> dict[str, bytes]:
         """Those that go with all the formats that were proved."""
         if not self.records:
             return {}
-        found = proof_files.contents(self._summary(spec), self.records, folder)
+        found = proof_files.contents(self._summary(spec, version), self.records, folder)
         (graph, _), interface, _ = self._inference
         if self._model.predictor and (formats := list(self.records.keys() - {"mxnet"})):
             around = self._model.predictor, graph, interface.inputs, formats
             found.update(predictor_files.without_mxnet(*around))
         return found
 
-    def _summary(self, spec: Mapping[str, Any]) -> proof_files.Summary:
-        graph, (inputs, outputs, sizes, _) = (
+    def _summary(self, spec: Mapping[str, Any], version: str) -> proof_files.Summary:
+        graph, (inputs, outputs, sizes, *_) = (
             self._inference.program.graph,
             self._inference.interface,
         )
@@ -231,7 +262,18 @@ class _Conversion:
 
         shapes = {k: [size((k, n)) for n, _ in enumerate(sizes.example[k])] for k in inputs}
         return proof_files.Summary(
+            version=version,
             original=Path(spec["graph"]).name,
+            digests={
+                Path(path).name: spec["digests"][path]
+                for path in (spec["graph"], spec["weights"])
+                if path
+            },
+            vocabularies={
+                k: x.high + 1
+                for k, x in valid_ranges(graph).items()
+                if x.meaning == "token ids" and not x.low
+            },
             inputs={name: (graph.variables()[name].dtype, shapes[name]) for name in inputs},
             outputs=dict(zip(outputs, (head.op for head in self._given.heads))),
             checked=self._checked,

@@ -51,8 +51,8 @@ def size_limits(sizes: Sizes) -> Iterator[tuple[Group, int, int | None]]:
 def _may_take(sizes: Sizes, group: Group, size: int) -> bool:
     """What one size may be can depend on another, so this tries the others at several sizes."""
     others = [sizes.example, sizes.distinct]
-    equal = [x for x in sizes.groups if x is not group and sizes.size(x[0]) == sizes.size(group[0])]
-    others += [sizes.resized(each, size) for each in equal]
+    rest = [each for each in sizes.groups if each is not group]
+    others += [sizes.resized(each, n) for each in rest for n in (size, 1, 4 * size)]
     return any(sizes.accepts(sizes.resized(group, size, each)) for each in others)
 
 

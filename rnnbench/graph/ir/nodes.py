@@ -27,6 +27,8 @@ Axis = Tuple[str, int]
 Run = Callable[[Mapping[str, Array]], Sequence[Array]]
 """From inputs by name to outputs."""
 VARIABLE = "null"
+POSITION = "__position__"
+"""The attribute that holds an input's place among its block's arguments."""
 _CURRENT_VERSION = ["int", 10901]
 
 
@@ -236,15 +238,16 @@ class Graph:
         return {node.name: node for node in self.nodes() if node.op == VARIABLE}
 
     def input_names(self) -> list[str]:
-        """`data` first, and Gluon's numbered inputs as its block took them."""
+        """As a block took them. Failing that, `data` first, and Gluon's inputs by their numbers."""
+        variables = self.variables()
 
         def position(name: str) -> float:
             numbered = re.fullmatch(r"data(\d{0,9})", name)
+            if POSITION in variables[name].attrs:
+                return variables[name].integer(POSITION)
             return int(numbered[1] or 0) if numbered else math.inf
 
-        return sorted(
-            (k for k, node in self.variables().items() if not node.is_weight), key=position
-        )
+        return sorted((k for k, node in variables.items() if not node.is_weight), key=position)
 
     def readers(self) -> dict[Value, list[Node]]:
         found: dict[Value, list[Node]] = {}

@@ -80,3 +80,11 @@ def shared_statistics(graph: Graph) -> list[Node]:
         if "BatchNorm" in node.op and not node.flag("use_global_stats"):
             by_mean.setdefault(node.inputs[3], []).append(node)
     return [node for norms in by_mean.values() if norms[1:] for node in norms]
+
+
+def multipliers(weight: Node) -> tuple[float, float]:
+    """Of its learning rate and its weight decay. A Gluon `Constant` does not learn."""
+    if re.match(r"\W*Constant_", weight.attrs.get("__init__", "")):
+        return 0, 0
+    rate, decay = (weight.number(f"__{x}__", weight.number(x, 1)) for x in ("lr_mult", "wd_mult"))
+    return (rate, decay) if rate else (0, 0)

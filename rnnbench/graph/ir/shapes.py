@@ -54,6 +54,15 @@ def annotate(graph: Graph) -> None:
                 value.node.dtypes[value.slot] = np.dtype(dtype).name
 
 
+def takes_its_types(graph: Graph) -> bool:
+    """Whether the variables' types fit each other and the operators."""
+    symbol, given = with_keywords(graph.nodes(), graph.to_json())
+    try:
+        return symbol.infer_type(**{key: x.dtype for key, x in given.items()})[1] is not None
+    except mx.MXNetError:
+        return False
+
+
 def _without_open_inputs(node: Node, entry: dict[str, Any]) -> dict[str, Any]:
     """What stands for a node that MXNet misreads while an input's shape is not known."""
     # Concat would count that input as empty, and the others refuse it.

@@ -18,6 +18,7 @@ _MOST_TRIES = 256
 _FEW_INPUTS = 4
 _UNCHECKED = "MXNet would not notice, and would read or write past its arrays"
 _SLICES = ("slice", "slice_axis", "_split_v2")
+_ALIKE = ("where", "stack")
 
 
 def input_shapes(graph: Graph) -> Shapes:
@@ -46,6 +47,9 @@ class Inference:
         values = (*graph.readers(), *graph.heads)
         self._slices = [x for x in values if x.op in _SLICES and x.has_shape]
         watched = [*graph.heads, *itertools.chain(*self._reshapes), *self._slices]
+        self._alike = [x.inputs for x in nodes if x.op in _ALIKE or x.op.startswith("_sample_")]
+        self._conditions = {x.inputs[0] for x in nodes if x.op == "where"}
+        watched += itertools.chain(*self._alike)
         watched += [value for loop in loops for value in loop.bound.values()]
         self._watched = list(dict.fromkeys(watched))
         widened = Graph(self._watched)
@@ -72,6 +76,13 @@ class Inference:
             before, after = (found[value] for value in pair)
             if before and after and min(before) and math.prod(before) != math.prod(after):
                 return _UNCHECKED
+        # These give up on unequal shapes without an error. `where` then ends the process.
+        for values in self._alike:
+            first = found[values[-1]] or ()
+            for value in (each for each in values if each.has_shape):
+                rank = len(value.shape) if value in self._conditions else None
+                if not first or found[value] != first[:rank]:
+                    return _UNCHECKED
         for loop, body in self._loops:
             inner = {x.name: (found[y] or ())[x in loop.data :] for x, y in loop.bound.items()}
             if problem := body.problem(inner):
@@ -119,6 +130,15 @@ class Sizes:
             for name, shape in self.example.items()
             for axis, size in enumerate(shape)
         )
+
+    def unequal(self) -> Iterator[tuple[Axis, Axis]]:
+        """Pairs of free axes that must be equal, where other runtimes would broadcast a 1."""
+        for first, *others in self.groups:
+            for axis in (x for x in others if self.size(x) == self.size(first)):
+                if not any(
+                    self.accepts(self.resized([x], 1, self.distinct)) for x in (first, axis)
+                ):
+                    yield axis, first
 
     def is_limited(self, axis: Axis) -> bool:
         """Whether a free size could not be made several times as large."""

@@ -67,12 +67,19 @@ def drop_losses(graph: Graph) -> dict[str, str]:
         # If the graph has other outputs, take those for its prediction.
         rest = [head for head in graph.heads if head not in losses]
         # Their BlockGrad only kept them out of the loss, and would now stop all training.
-        rest = [head.inputs[0] if head.op == "BlockGrad" else head for head in rest]
+        rest = list(map(_unwrapped, rest))
         graph.heads = rest or list(dict.fromkeys(x for loss in losses for x in _scored(loss)))
         names = ", ".join(head.node.name for head in graph.heads[:4])
         kind = next((x.op for x in upstream(losses) if x.op in _WITH_LABELS), losses[0].op)
         notes[kind] = f"Replaced the {kind} loss with {names}; --head picks other outputs."
     return notes
+
+
+def _unwrapped(head: Value) -> Value:
+    """MakeLoss ignores the gradient that it is given, so it goes too."""
+    while head.op in ("BlockGrad", "MakeLoss", "make_loss"):
+        head = head.inputs[0]
+    return head
 
 
 def _prediction(node: Node) -> tuple[Value, str] | None:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 from functools import partial
-from typing import Any, Callable, Container, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequence
 
 from ..ir.errors import ModelError, summarize
-from ..ir.mxnet_api import IS_V2, mx
-from ..ir.nodes import VARIABLE, Array, Graph
+from ..ir.mxnet_api import IS_V2, gluon_array, mx
+from ..ir.nodes import POSITION, VARIABLE, Array, Graph, Run
+
+OTHER_IN_TRAINING = "__other_in_training__"
+"""Marks the inputs of a graph whose block has another one for training."""
 
 
 class NoValues(ModelError):
@@ -115,6 +118,38 @@ def current_mode() -> Mode:
     return Mode(bool(mx.autograd.is_training()), bool(mx.autograd.is_recording()))
 
 
+@contextlib.contextmanager
+def unchanged(block: Any) -> Iterator[None]:
+    """Our calls must not settle which branch a hybridized block keeps, nor move its statistics."""
+    waiting = [x for x in blocks(block) if getattr(x, "_active", False) and not x._cached_op]
+    parameters = block.collect_params().values() if isinstance(block, mx.gluon.Block) else ()
+    arrays = [x for each in parameters if each.grad_req == "null" for x in each._data or ()]
+    arrays = [array for array in arrays if array.ndim == 1]
+    copies = [array.copy() for array in arrays]
+    try:
+        yield
+    finally:
+        mx.nd.waitall()
+        for array, copy in zip(arrays, copies):
+            copy.copyto(array)
+        for each in waiting:
+            each._clear_cached_op()
+
+
+def runner(
+    block: Any, names: Any, values: Mapping[str, Array], ctx: Any, mode: Mode = INFERENCE
+) -> Run:
+    """Calls the block itself. `values` stand in for inputs that its graph does not use."""
+
+    def run(inputs: Mapping[str, Array]) -> list[Array]:
+        given = {**values, **inputs}
+        arrays = mapped(lambda name: gluon_array(given[name], ctx), names)
+        with in_mode(mode):
+            return [each.asnumpy() for each in leaves(block(*arrays))]
+
+    return run
+
+
 def trace(block: Any, names: Sequence[Any], mode: Mode = INFERENCE) -> Traced:
     """`names` are nested as the block's arguments are. The block is not changed."""
     if IS_V2 or mx.util.is_np_shape():
@@ -153,9 +188,19 @@ def export(block: Any, names: Sequence[Any], prefix: str, modes: Container[str])
     traced, *others = (trace(block, names, mode) for name, mode in wanted.items() if name in modes)
     if any(each.structure != traced.structure for each in others):
         raise ModelError("the block has another graph in training; measure one mode at a time")
-    for name, parameter in block.collect_params().items():
-        if parameter.grad_req == "null" and name in traced.graph.variables():
-            traced.graph.variables()[name].attrs["__lr_mult__"] = "0"  # a graph's way to freeze
+    try:
+        is_same = trace(block, names, TRAINING).structure == traced.structure
+    except ModelError:
+        is_same = False
+    variables = traced.graph.variables()
+    for position, name in enumerate(x for x in leaves(names) if x in variables):
+        variables[name].attrs[POSITION] = str(position)
+        variables[name].attrs.update({} if is_same else {OTHER_IN_TRAINING: "True"})
+    # A parameter's symbol keeps the flags of its first use. A graph freezes by a rate of 0.
+    for name, each in block.collect_params().items():
+        if name in variables:
+            rate = 0 if each.grad_req == "null" else each.lr_mult
+            variables[name].attrs.update(__lr_mult__=str(rate), __wd_mult__=str(each.wd_mult))
     with open(f"{prefix}-symbol.json", "w", encoding="utf-8") as file:
         json.dump(traced.graph.to_json(), file)
     arrays = {name: mx.nd.array(x, mx.cpu(), x.dtype) for name, x in traced.weights.items()}

@@ -15,7 +15,8 @@ from ..ir.errors import IS_QUANTIZED, QUANTIZED, ModelError, Unsupported, summar
 from ..ir.mxnet_api import IS_V2, mx
 from ..ir.nodes import VARIABLE, Array, Graph, collector_paused
 from ..ir.operators import REARRANGING
-from ..ir.shapes import annotate, annotate_with_states
+from ..ir.shapes import annotate, annotate_with_states, takes_its_types
+from ..ir.vouched import vouch_for
 from . import predictor as predictors
 from . import predictor_shapes, real_data, saved
 from .heads import flatten_softmaxes
@@ -102,10 +103,11 @@ def _model(
 ) -> Model:
     path = spec.get("data")
     data = real_data.read(content[path], path) if path else {}
-    own = {name: array.shape for name, array in data.items()}
     around = predictors.read(spec["predictor"], content) if spec.get("predictor") else None
     if around:
-        names = predictors.name_inputs(around, graph, names, [*own, *spec["inputs"]])
+        names = predictors.name_inputs(around, graph, names, [*data, *spec["inputs"]])
+    data = real_data.for_inputs(data, graph, names, notes) if data else {}
+    own = {name: array.shape for name, array in data.items()}
     shapes = {**_by_input(graph, names, own), **_by_input(graph, names, spec["inputs"])}
     weights = None
     if path := spec["weights"]:
@@ -129,9 +131,25 @@ def _model(
         weights = {name: array for name, array in weights.items() if name not in stored}
         model = complete(graph, weights, shapes, arrays, seed)
         notes.append("The saved initial states are for another batch, so they become inputs.")
-    check_values(model.graph, arrays)
+    data, model.arrays = (_without_empty(model.graph, x, notes) for x in (data, arrays))
+    check_values(model.graph, model.arrays)
+    vouch_for(model.graph, spec.get("free", ()))
+    if (calls := real_data.piece_count(data, shapes)) > real_data.MOST_PIECES:
+        notes.append(f"Not checked: --data past {real_data.MOST_PIECES} of its {calls:,} calls.")
     model.notes, model.data, model.predictor = notes, data, around
     return model
+
+
+def _without_empty(graph: Graph, arrays: Mapping[str, Array], notes: list[str]) -> dict[str, Array]:
+    """At a length of 0, SequenceLast reads stray memory."""
+    found, valid = dict(arrays), inputs.valid_ranges(graph)
+    if any(node.op == "SequenceLast" for node in graph.nodes()):
+        for name in (x for x in found if x in valid and valid[x].meaning == inputs.LENGTHS):
+            if (is_empty := found[name] == 0).any():
+                found[name] = found[name] + is_empty.astype(found[name].dtype)
+                note = f"Not checked: a length of 0 in {name}, which has no last step; 1 stood in."
+                notes += [] if note in notes else [note]
+    return found
 
 
 def _predictor_shapes(
@@ -157,8 +175,8 @@ def _predictor_shapes(
 
 def check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
     for name, valid in inputs.valid_ranges(graph, anywhere=True).items():
-        # -1 pads a sentence, and MXNet reads it as the first id.
-        low = valid.low if valid.meaning == inputs.LENGTHS else valid.low - 1
+        # -1 pads a sentence, and MXNet reads it as the first id. A length may be 0.
+        low = valid.low - 1
         if name in arrays and not low <= arrays[name].min() <= arrays[name].max() <= valid.high:
             raise ModelError(
                 f"{name} holds {valid.meaning}, which must be from {valid.low} to {valid.high}, "
@@ -197,8 +215,8 @@ def complete(
 
 
 def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
-    """An input has the type that the graph declares, or else that of most weights."""
-    variables, indices = graph.variables().values(), inputs.valid_ranges(graph)
+    """An input has the type that the graph declares, or its example's, or that of most weights."""
+    variables = graph.variables().values()
     for node in variables:
         declared = mx.nd.ndarray._DTYPE_MX_TO_NP.get(node.integer("__dtype__", -1))
         node.dtype = node.dtype or (np.dtype(declared).name if declared else "")
@@ -211,10 +229,19 @@ def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
             source = source.inputs[0]
         if source.op == VARIABLE:
             source.node.dtype = source.node.dtype or "int32"
-    for node in variables:
-        given = arrays[node.name].dtype.name if node.name in arrays else ""
-        is_index = node.name in indices and given in ("int32", "int64")
-        node.dtype = node.dtype or (given if is_index else usual)
+    own = {}
+    for node in (each for each in variables if not each.dtype):
+        node.dtype, given = usual, arrays.get(node.name)
+        if given is not None and (given.dtype.kind in "iu" or (given.astype(usual) != given).any()):
+            own[node] = given.dtype.name
+    # The graph may take some of the examples' types, and not others.
+    for tried in [list(own), *([node] for node in own if len(own) > 1)]:
+        before = {node: node.dtype for node in tried}
+        for node in tried:
+            node.dtype = own[node]
+        if tried and not takes_its_types(graph):
+            for node in tried:
+                node.dtype = before[node]
 
 
 def _check_shapes_known(graph: Graph) -> None:

@@ -3,33 +3,57 @@
 from __future__ import annotations
 
 import io
-from typing import Iterator, Mapping
+import math
+from typing import Iterator, Mapping, cast
 
 import numpy as np
 
 from ..ir.errors import ModelError
-from ..ir.nodes import Array, Shape
+from ..ir.inputs import state_names
+from ..ir.nodes import Array, Graph, Shape
+from .weights import likely_weights
 
 MOST_PIECES = 64
 
 
-def read(content: bytes, path: str) -> dict[str, Array]:
+def read(content: bytes, path: str) -> Mapping[str, Array]:
+    """Each array is unpacked only when it is used. The lone one of a .npy file has no name."""
     try:
-        with np.load(io.BytesIO(content)) as archive:
-            arrays = dict(archive)
+        found = np.load(io.BytesIO(content))
     except Exception as error:  # NumPy and zipfile raise errors of many kinds
-        raise ModelError(f"{path} is not a whole .npz file of numbers ({error})") from None
-    for name, array in arrays.items():
+        raise ModelError(f"{path} is not a whole .npz or .npy file of numbers ({error})") from None
+    if not len(found := {"": found} if isinstance(found, np.ndarray) else found):
+        raise ModelError(f"{path} is empty")
+    return cast(Mapping[str, Array], found)
+
+
+def for_inputs(
+    data: Mapping[str, Array], graph: Graph, names: set[str], notes: list[str]
+) -> dict[str, Array]:
+    """The arrays that are named as inputs. `names` are all that the saved graph has."""
+    others = likely_weights(graph) | state_names(graph)
+    listed = [name for name in graph.variables() if name not in others]
+    if list(data) == [""] and len(listed) == 1:
+        data = {listed[0]: data[""]}
+    if not (keys := [key for key in data if key in names]):
+        has = "one array without a name" if list(data) == [""] else ", ".join(list(data)[:8])
+        raise ModelError(f"--data holds {has}, and the inputs are {', '.join(listed[:12])}")
+    if extra := [key for key in data if key not in keys]:
+        notes.append(f"The graph has no input for {', '.join(extra[:8])} in --data.")
+    found = {}
+    for key in (each for each in keys if each in graph.variables()):
+        try:
+            array = found[key] = data[key]
+        except Exception as error:  # as when it is read
+            raise ModelError(f"{key} in --data is not a whole array of numbers ({error})") from None
         is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
         if not (is_numeric and array.size and array.ndim and np.isfinite(array).all()):
-            raise ModelError(f"{name} in {path} is not an array of finite numbers")
-    if not arrays:
-        raise ModelError(f"{path} is empty")
-    return arrays
+            raise ModelError(f"{key} in --data is not an array of finite numbers")
+    return found
 
 
-def pieces(data: Mapping[str, Array], example: Mapping[str, Shape]) -> Iterator[dict[str, Array]]:
-    """Cuts data that is larger than the example along one axis only into calls of that size."""
+def _cuts(data: Mapping[str, Array], example: Mapping[str, Shape]) -> dict[str, int]:
+    """The axis along which to cut each array. Empty unless they are larger along one axis only."""
     axes: dict[str, list[int]] = {}
     for name, array in data.items():
         if array.ndim != len(example[name]):
@@ -38,12 +62,22 @@ def pieces(data: Mapping[str, Array], example: Mapping[str, Shape]) -> Iterator[
             )
         axes[name] = [n for n, size in enumerate(example[name]) if size != array.shape[n]]
     cut = {name: each[0] for name, each in axes.items() if each}
-    counts = {data[name].shape[n] // example[name][n] for name, n in cut.items()}
-    if len(counts) != 1 or 0 in counts or any(each[1:] for each in axes.values()):
-        yield from [dict(data)] if data else []
-        return
-    for number in range(min(counts.pop(), MOST_PIECES)):
-        places = {
-            k: range(number * example[k][n], (number + 1) * example[k][n]) for k, n in cut.items()
-        }
-        yield {k: x.take(places[k], cut[k]) if k in cut else x for k, x in data.items()}
+    ratios = {data[name].shape[n] / example[name][n] for name, n in cut.items()}
+    is_larger = len(ratios) == 1 and min(ratios) > 1 and not any(x[1:] for x in axes.values())
+    return cut if is_larger else {}
+
+
+def piece_count(data: Mapping[str, Array], example: Mapping[str, Shape]) -> int:
+    counts = (math.ceil(data[k].shape[n] / example[k][n]) for k, n in _cuts(data, example).items())
+    return next(counts, int(bool(data)))
+
+
+def pieces(data: Mapping[str, Array], example: Mapping[str, Shape]) -> Iterator[dict[str, Array]]:
+    """Calls of the example's size. The last may overlap the one before, so that no row is left."""
+    cut = _cuts(data, example)
+    for number in range(min(piece_count(data, example), MOST_PIECES)):
+        piece = dict(data)
+        for name, axis in cut.items():
+            end = min((number + 1) * example[name][axis], data[name].shape[axis])
+            piece[name] = data[name].take(range(end - example[name][axis], end), axis)
+        yield piece

@@ -64,7 +64,7 @@ def _by_attribute_names(
 ) -> dict[str, Array]:
     """Matches what `save_parameters` wrote, such as `encoder.weight`, to `net0_dense0_weight`.
 
-    Order is no evidence, since blocks are numbered as they are made and saved as they are attached.
+    Only shapes and kinds count. A block's name and number need not be those of its attribute.
     """
 
     def fits(name: str, key: str) -> bool:
@@ -74,14 +74,7 @@ def _by_attribute_names(
         )
         return is_alike and f"_{name}".endswith(f"_{key.rpartition('.')[2]}")
 
-    def is_spelled_out(name: str, key: str) -> bool:
-        # An attribute such as `dense1` need not be the block that Gluon named so.
-        return f"_{name}".endswith(f"_{key.replace('.', '_')}") and not re.search(
-            r"\d\.[^.]*$", key
-        )
-
     options = {name: [key for key in saved if fits(name, key)] for name in names}
-    options = {k: [x for x in keys if is_spelled_out(k, x)] or keys for k, keys in options.items()}
     found: dict[str, Array] = {}
     while True:
         # A shared weight is saved once for each block that holds it.

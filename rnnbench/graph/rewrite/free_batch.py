@@ -3,133 +3,141 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Mapping, NamedTuple
 
 import numpy as np
 
-from ..checks.compare import TOLERANCES, difference
-from ..checks.randomness import make_repeatable
+from ..ir import attributes, vouched
+from ..ir.inputs import state_names
 from ..ir.mxnet_api import mx
-from ..ir.nodes import Array, Graph, Node, Program, apply
-from ..ir.operators import constant_nodes
-from ..ir.shapes import annotate
-from ..ir.sizes import Group, Sizes, input_shapes
-from ..readers.loading import Model
-from ..runtime.network import Network
+from ..ir.nodes import Array, Axis, Graph, Node, Program, Run, Value, apply, upstream
+from ..ir.sizes import Sizes, set_shapes
+from .following import Obstacle, Place, Places, check_numbers, follow, is_open
+from .fuse import fuse
 from .guards import guard_input
 
-_MOST_TRIES = 24
-_BATCHES = 3
+_MOST_TRIES = 32
 
 
-def with_free_batch(model: Model, batch: int, ctx: Any) -> tuple[Model, str] | None:
-    """The model at any batch, and a note on what changed. None if that cannot be proved."""
-    known = Sizes(model.graph).free_axes()
-    for graph, changed in itertools.islice(_candidates(model, batch), _MOST_TRIES):
+class FreeBatch(NamedTuple):
+    graph: Graph
+    batch: int
+    """The original's."""
+    inputs: dict[str, int]
+    """The batch's axis in each input that has it."""
+    outputs: list[Place | None]
+
+    def piece_by_piece(self, original: Run) -> Run:
+        """The original at any batch. The last piece is filled up with the first samples."""
+
+        def run(given: Mapping[str, Array]) -> list[Array]:
+            count, pieces = next(given[k].shape[n] for k, n in self.inputs.items()), []
+            for start in range(0, count, self.batch):
+                rows = range(start, start + self.batch)
+                cut = {k: given[k].take(rows, n, mode="wrap") for k, n in self.inputs.items()}
+                pieces.append(original({**given, **cut}))
+            return [self._joined(*each, count) for each in zip(zip(*pieces), self.outputs)]
+
+        return run
+
+    def _joined(self, pieces: tuple[Array, ...], place: Place | None, count: int) -> Array:
+        if place is None:
+            return pieces[0]
+        before, after = pieces[0].shape[: place.axis], pieces[0].shape[place.axis + 1 :]
+        apart = [each.reshape(*before, -1, self.batch, place.inner, *after) for each in pieces]
+        samples = np.concatenate(apart, place.axis + 1).take(range(count), place.axis + 1)
+        return samples.reshape(*before, -1, *after)
+
+
+def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
+    """None if the batch cannot be followed. The original's input is then marked with the cause."""
+    graph, sizes = original.graph, Sizes(original.graph)
+    cells = {x for part in fuse(graph, False)[1] if not part.reason for x in part.nodes}
+    cells |= {x.node for node in cells for x in node.inputs if x.node.is_weight}
+    causes = []
+    for inputs in itertools.islice(_batch_axes(graph, sizes, batch), _MOST_TRIES):
+        first = next(iter(inputs.items()))
         try:
-            annotate(graph)
-        except mx.MXNetError:
+            freed = _freed(original, sizes, batch, inputs)
+        except Obstacle as obstacle:
+            causes.append((first, str(obstacle)))
             continue
-        sizes, freed = Sizes(graph), replace(model, graph=graph)
-        for group in (x for x in sizes.groups if x[0] not in known):
-            is_batch = all(sizes.size(axis) == batch for axis in group)
-            if is_batch and _same_for_each_sample(model, freed, group, ctx):
-                # An open size would also take up a change of any other, as if it were more samples.
-                for name, axis in (x for x in sizes.free_axes() if x not in (*known, *group)):
-                    guard_input(graph, graph.variables()[name], axis)
-                annotate(graph)
-                more = f" and {len(changed) - 1} more" if changed[1:] else ""
-                return freed, (
-                    f"The graph fixed its batch at {batch} in {changed[0]}{more}. It is now free, "
-                    "and each sample was shown to get the original's result at other batches."
-                )
+        try:
+            check_numbers(graph, False, cells)
+        except Obstacle as obstacle:
+            if not vouched.is_vouched_for(graph, inputs.items()):
+                vouched.mark_held(graph, first, str(obstacle))
+                return None
+            vouched.mark_asserted(freed.graph, first)
+        return freed
+    if causes:
+        vouched.mark_held(graph, *causes[0], can_be_vouched_for=False)
     return None
 
 
-def _candidates(model: Model, batch: int) -> Iterator[tuple[Graph, list[str]]]:
-    """Each with the names of the nodes that were changed. Alike nodes are changed alike."""
-    nodes, constants = model.graph.nodes(), constant_nodes(model.graph)
-    alike: dict[Any, list[Node]] = {}
-    for node in nodes:
-        is_zero = node.op == "_zeros" or (node.is_weight and not model.weights[node.name].any())
-        if (node.op == "Reshape" and node not in constants) or (is_zero and node.out().shape[1:]):
-            sources = tuple(each.shape for each in node.inputs)
-            alike.setdefault((node.attrs.get("shape"), sources, node.out().shape), []).append(node)
-    options = [_new_shapes(each[0], batch) for each in alike.values()]
-    for shapes in itertools.product(*options):
-        graph = model.graph.copy()
-        copies, replacements, changed = dict(zip(nodes, graph.nodes())), {}, []
-        for members, shape in zip(alike.values(), shapes):
-            for node in map(copies.__getitem__, members if shape else ()):
-                changed.append(node.name)
-                if node.op == "Reshape":
-                    node.attrs.update(shape=str(shape), reverse="False")
-                else:
-                    replacements[node.out()] = apply("_zeros", shape=shape, dtype=node.dtype)
-        graph.replace(replacements)
-        if changed:
-            yield graph, changed
+def _batch_axes(graph: Graph, sizes: Sizes, batch: int) -> Iterator[dict[str, int]]:
+    """Each way to take a fixed axis of the batch's size from every input that has one."""
+    states = state_names(graph)
+    options: list[list[Axis]] = []
+    for name, shape in sizes.example.items():
+        axes = [len(shape) - 2] if name in states and shape[1:] else range(len(shape))
+        fixed = [(name, n) for n in axes if (name, n) not in sizes.free_axes()]
+        options += filter(None, [[axis for axis in fixed if sizes.size(axis) == batch]])
+    return map(dict, itertools.product(*options)) if options else iter(())
 
 
-def _new_shapes(node: Node, batch: int) -> Sequence[tuple[int, ...] | None]:
-    """The ways to leave one size open, the likeliest first. None leaves the node as it is."""
-    shape, is_reshape = node.out().shape, node.op == "Reshape"
-    written = [size for size in node.integers("shape") if size > 0] if not node.is_weight else shape
-    axes = [n for n, size in enumerate(shape) if size in written and size % batch == 0]
-    axes = [n for n in axes if is_reshape or shape[n] == batch]
-    axes.sort(key=lambda axis: shape[axis] != batch)
-    opened = [(*shape[:n], -1 if is_reshape else 0, *shape[n + 1 :]) for n in axes]
-    is_open = (-1 if is_reshape else 0) in node.integers("shape")
-    # Where a size is open already, a constant that is no batch of its own is seldom the batch.
-    if is_open and (batch == 1 or not any(shape[n] == batch for n in axes)):
-        return [None, *(x for x, n in zip(opened, axes) if shape[n] == batch)]
-    return [*opened, None]
-
-
-def _same_for_each_sample(model: Model, freed: Model, group: Group, ctx: Any) -> bool:
-    """Runs the original on several batches, and the freed graph on some of their samples."""
-
-    def runner(each: Model) -> Any:
-        graph = each.graph.copy()
-        make_repeatable(graph, False)
-        return Network(Program(graph, each.weights), ctx, False).run
-
-    original, run, axes = runner(model), runner(freed), dict(group)
-    batch = input_shapes(model.graph)[group[0][0]][group[0][1]]
-    draws = [replace(model, arrays={}).inputs(draw) for draw in range(_BATCHES)]
-    draws = [{k: x[k] if k in axes else draws[0][k] for k in x} for x in draws]
-    wanted = list(zip(*map(original, draws)))
-
-    def first(count: int) -> Sequence[Array]:
-        joined = {
-            k: np.concatenate([x[k] for x in draws], n).take(range(count), n)
-            for k, n in axes.items()
-        }
-        return list(run({**draws[0], **joined}))
-
+def _freed(original: Program, sizes: Sizes, batch: int, inputs: dict[str, int]) -> FreeBatch:
+    graph = original.graph.copy()
+    twins = dict(zip(graph.nodes(), set_shapes(graph.copy(), sizes.distinct).nodes()))
+    zeros = _zero_states(graph, original.weights, batch)
+    axes = {graph.variables()[name]: axis for name, axis in inputs.items()}
+    starts = {node: frozenset([Place(axis)]) for node, axis in {**axes, **zeros}.items()}
+    places = follow(graph, starts, batch, False)
+    outputs = [min(places.get(head, ()), default=None) for head in graph.heads]
+    opened = {node.out(): _open_zeros(node, axis) for node, axis in zeros.items()}
+    for node in (x for x in twins if x.op in ("Reshape", "Flatten") and x.out() in places):
+        _open_reshape(node, twins[node], places)
+    graph.replace(opened)
+    # MXNet's own inference must agree, also about the sizes that were free before.
     try:
-        results = {count: first(count) for count in (1, batch + 1, _BATCHES * batch)}
+        freed = Sizes(set_shapes(graph, sizes.example))
     except mx.MXNetError:
-        return False
-    return all(
-        _holds_the_samples(
-            {count: x[index] for count, x in results.items()}, right, batch, TOLERANCES[model.dtype]
-        )
-        for index, right in enumerate(wanted)
-    )
+        raise Obstacle(graph.heads[0].node) from None
+    if not {*inputs.items(), *sizes.free_axes()} <= set(freed.free_axes()):
+        raise Obstacle(graph.heads[0].node)
+    # An open size would also take up a change of any other, as if it were more samples.
+    for name, axis in freed.free_axes():
+        if (name, axis) not in (*inputs.items(), *sizes.free_axes()):
+            guard_input(graph, graph.variables()[name], axis)
+    return FreeBatch(set_shapes(graph, sizes.example), batch, inputs, outputs)
 
 
-def _holds_the_samples(
-    got: dict[int, Array], batches: Sequence[Array], batch: int, tolerance: float
-) -> bool:
-    """An output may interleave its samples with steps in any way, but must keep to that way."""
-    size = batches[0].size
-    if size % batch or any(x.size != size // batch * count for count, x in got.items()):
-        return False
-    for outer in (n for n in range(1, size // batch + 1) if size // batch % n == 0):
-        right = np.concatenate([each.reshape(outer, batch, -1) for each in batches], 1)
-        found = [difference(x.reshape(outer, n, -1), right[:, :n], True) for n, x in got.items()]
-        if all(gap <= tolerance * scale for gap, scale in found):
-            return True
-    return False
+def _zero_states(graph: Graph, weights: Mapping[str, Array], batch: int) -> dict[Node, int]:
+    """Each with the axis of its batch, which a state has before its units."""
+    states, found = state_names(graph), {}
+    layout = set(upstream(node.inputs[1] for node in graph.nodes() if node.op == "RNN"))
+    for node in (each for each in graph.nodes() if each not in layout):
+        is_stored = node.is_weight and node.name in states and not weights[node.name].any()
+        if (node.op == "_zeros" or is_stored) and node.out().shape[-2:-1] == (batch,):
+            found[node] = len(node.out().shape) - 2
+    return found
+
+
+def _open_zeros(node: Node, axis: int) -> Value:
+    shape = list(node.out().shape) if node.is_weight else node.integers("shape")
+    shape[axis] = 0
+    return apply("_zeros", shape=tuple(shape), dtype=node.dtype)
+
+
+def _open_reshape(node: Node, twin: Node, places: Mapping[Value, Places]) -> None:
+    """In place. Only one size can be left open, so the others must be fixed or copied."""
+    [before], [after] = places[node.inputs[0]], places[node.out()]
+    if is_open(node, before, after):
+        return
+    written = attributes.target_sizes(node) if node.op == "Reshape" else [(0,), -1]
+    shape = []
+    for axis, (size, other) in enumerate(zip(node.out().shape, twin.out().shape)):
+        if axis != after.axis and size != other and written[axis] != (axis,):
+            raise Obstacle(node)
+        shape.append(-1 if axis == after.axis else size if size == other else 0)
+    node.op, node.attrs = "Reshape", {"shape": str(tuple(shape))}

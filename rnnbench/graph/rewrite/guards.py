@@ -1,16 +1,17 @@
 """Makes a rewritten graph refuse the sizes at which it is not known to be right.
 
 Unrolled cells take one length, and the RNN operator takes any. So a guard stands wherever a split
-into steps was removed. It is dropped only where nothing else in the graph depends on the length.
+into steps was removed. It is dropped only where the length can be followed, or the user vouches.
 """
 
 from __future__ import annotations
 
 from typing import Iterator
 
+from ..ir import vouched
 from ..ir.nodes import Graph, Node, Value, apply
 from ..ir.sizes import Group, Sizes, set_shapes
-from .length_constants import length_constant
+from .following import Obstacle, Place, check_numbers, follow
 from .patterns import rewrite
 
 _MARK = "__guard__"
@@ -50,7 +51,7 @@ def _is_guard(node: Node) -> bool:
     return is_named and split.op == "Reshape" and split.inputs[0].shape == node.out().shape
 
 
-def new_sizes(graph: Graph, original: Sizes) -> Iterator[tuple[Group, Graph]]:
+def _new_sizes(graph: Graph, original: Sizes) -> Iterator[tuple[Group, Graph]]:
     """Each group that the graph can change and the original cannot, with a copy at another size."""
     sizes = Sizes(graph)
     for group in sizes.groups:
@@ -67,19 +68,33 @@ def settle_guards(graph: Graph, original: Sizes) -> None:
     needless: set[Node] = set()
     needed: set[Node] = set()
     axes = [axis for axis in original.unchecked if axis[0] in graph.variables()]
-    for group, longer in new_sizes(unguarded, original):
-        acting = _acting(guards, longer)
-        if not length_constant(longer):
-            needless.update(acting)
-        elif acting:
+    for group, longer in _new_sizes(unguarded, original):
+        acting, obstacle = _acting(guards, longer), _obstacle(longer, group)
+        if obstacle and not vouched.is_vouched_for(graph, group):
+            vouched.mark_held(graph, group[0], obstacle)
             needed.update(acting)
-        else:
-            axes.append(group[0])
+            axes += [] if acting else group[:1]
+            continue
+        needless.update(acting)
+        if obstacle:
+            vouched.mark_asserted(graph, group[0])
     _remove(graph, list(needless - needed))
     for guard in guards:
         del guard.attrs[_MARK]
     for name, axis in dict.fromkeys(axes):
         guard_input(graph, graph.variables()[name], axis)
+
+
+def _obstacle(graph: Graph, group: Group) -> str:
+    """The node that may tie the graph to the example's length, if there is one."""
+    variables = graph.variables()
+    starts = {variables[k]: frozenset(Place(n) for x, n in group if x == k) for k, _ in group}
+    try:
+        check_numbers(graph, True)
+        follow(graph, starts, min(variables[k].out().shape[n] for k, n in group), True)
+    except Obstacle as obstacle:
+        return str(obstacle)
+    return ""
 
 
 def _acting(guards: list[Node], longer: Graph) -> list[Node]:

@@ -9,6 +9,7 @@ from ..ir.layout import PADDING_WEIGHTS
 from ..ir.nodes import Value, apply
 from .affine import Block, Span
 from .chains import Chain
+from .following import OURS
 from .patterns import rewrite
 
 
@@ -44,7 +45,10 @@ def _with_padding_marked(sequence: Value, lengths: Value) -> Value:
     data, real = (
         apply("SequenceMask", x, lengths, use_sequence_length=True) for x in (sequence, ones)
     )
-    return join([data, apply("_rminus_scalar", real, scalar=1)], 2)
+    padding = apply("_rminus_scalar", real, scalar=1)
+    for each in (ones.inputs[0], padding):
+        each.node.attrs[OURS] = "True"
+    return join([data, padding], 2)
 
 
 def split_steps(sequence: Value, count: int) -> list[Value]:
@@ -65,13 +69,18 @@ def flat_parameters(chain: Chain) -> Value:
     step, state = chain.steps[0], chain.initial_states[0]
     hidden, dtype = step.output.shape[1], step.output.node.dtype or "float32"
 
+    name = f"{step.output.node.name}_gate_constant"
+
     def filled(value: float) -> Value:
-        return apply("_full", shape=(hidden,), value=value, dtype=dtype)
+        return apply("_full", name=name, shape=(hidden,), value=value, dtype=dtype)
+
+    # A forget bias goes where the original has no bias, so that weight decay leaves it alone.
+    is_spare = step.mode == "lstm" and all(y != state for x in step.gates for y, _ in x.biases)
 
     def bias(of_state: bool) -> Value:
         by_gate = [[x for y, x in gate.biases if (y == state) == of_state] for gate in step.gates]
         terms = [_stacked(each, filled(0)) for each in itertools.zip_longest(*by_gate)]
-        constants = [0.0 if of_state else gate.constant for gate in step.gates]
+        constants = [gate.constant if of_state == is_spare else 0.0 for gate in step.gates]
         if any(constants) or not terms:
             terms.append(join(list(map(filled, constants)), 0))
         return apply("add_n", *terms, num_args=len(terms)) if terms[1:] else terms[0]
@@ -79,6 +88,8 @@ def flat_parameters(chain: Chain) -> Value:
     inputs = [_stacked(step.blocks(operand)) for operand in chain.inputs(step)]
     if chain.padding:
         column = join(list(map(filled, PADDING_WEIGHTS)), 0)
+        for each in column.inputs:
+            each.node.attrs[OURS] = "True"
         inputs.append(apply("expand_dims", column, axis=1))
     matrices = [join(inputs, 1), _stacked(step.blocks(state))]
     return join([*(apply("Reshape", x, shape=(-1,)) for x in matrices), bias(False), bias(True)], 0)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..ir import seeded
 from ..ir.mxnet_api import gluon_array, mx
-from ..ir.nodes import Array, Graph, Program, upstream
-from ..ir.operators import allows_static_shape, lengths_of
+from ..ir.nodes import Array, Graph, Program, apply, upstream
+from ..ir.operators import allows_static_shape, lengths_of, multipliers
 from ..ir.shapes import symbol_of
 
 _NORMS = ("BatchNorm", "InstanceNorm")
@@ -35,6 +35,14 @@ class Trainer(Protocol):
     def statistics(self) -> dict[str, Array]: ...
 
 
+class Learner(Trainer, Protocol):
+    def learn(self, rate: float, decay: float) -> None:
+        """One step of the framework's own SGD, on the last gradients."""
+
+    def changes(self) -> dict[str, Array]:
+        """What all the steps did to each weight."""
+
+
 def head_gradient(seed: int, number: int, shape: Sequence[int]) -> Array:
     return seeded.uniform(seed, f"head {number}", tuple(shape), "float32", -1, 1)
 
@@ -54,7 +62,8 @@ class Network:
         inputs = [mx.sym.var(name, dtype=variables[name].dtype) for name in self._names]
         for node in (each for each in nodes if each.flag("sparse_grad")):
             node.attrs["sparse_grad"] = "False"  # a SymbolBlock's own gradients are dense
-        symbol = symbol_of(program.graph)
+        self._weights, self._variables = program.weights, variables
+        symbol = symbol_of(_with_sound_gradients(program.graph) if training else program.graph)
         self.block = mx.gluon.SymbolBlock(symbol, inputs)
         updated = symbol.list_auxiliary_states() if training else []
         self._statistics = {name: program.weights[name] for name in updated}
@@ -111,6 +120,17 @@ class Network:
         self.step()
         return [each.asnumpy() for each in self.outputs]
 
+    def learn(self, rate: float, decay: float) -> None:
+        parameters = self.block.collect_params()
+        for name, each in parameters.items():
+            each.lr_mult, each.wd_mult = multipliers(self._variables[name])
+        trainer = mx.gluon.Trainer(parameters, "sgd", {"learning_rate": rate, "wd": decay})
+        trainer.step(1, ignore_stale_grad=True)
+
+    def changes(self) -> dict[str, Array]:
+        parameters = self.block.collect_params().items()
+        return {name: each.data().asnumpy() - self._weights[name] for name, each in parameters}
+
     def statistics(self) -> dict[str, Array]:
         return {name: self.block.params[name].data().asnumpy() for name in self._statistics}
 
@@ -123,6 +143,16 @@ class Network:
             for name, parameter in self.block.collect_params().items()
             if parameter.grad_req != "null" and name not in self._cancelled
         }
+
+
+def _with_sound_gradients(given: Graph) -> Graph:
+    """The backward pass of a SequenceLast without lengths corrupts memory."""
+    graph, replacements = given.copy(), {}
+    for node in (x for x in graph.nodes() if x.op == "SequenceLast" and not lengths_of(x)):
+        last = apply("slice_axis", node.inputs[0], axis=node.integer("axis"), begin=-1, end=None)
+        replacements[node.out()] = apply("squeeze", last, name=node.name, axis=node.integer("axis"))
+    graph.replace(replacements)
+    return graph
 
 
 def cancelled_biases(graph: Graph) -> set[str]:

@@ -10,7 +10,7 @@ from ..ir.nodes import Array, Program, Run
 
 if TYPE_CHECKING:
     from ..ir.sizes import Sizes
-    from ..runtime.network import Trainer
+    from ..runtime.network import Learner
 
 
 class Interface(NamedTuple):
@@ -21,6 +21,8 @@ class Interface(NamedTuple):
     sizes: Sizes
     losses: tuple[str, ...] = ()
     """The operators of the original's loss, which the files do not have."""
+    untrainable: str = ""
+    """Why a module must refuse to be trained."""
 
 
 class Writer(Protocol):
@@ -46,7 +48,7 @@ class Writer(Protocol):
 
 
 class TrainingWriter(Writer, Protocol):
-    def trainer(self, program: Program | None) -> Trainer:
+    def trainer(self, program: Program | None) -> Learner:
         """Of the model that was written, with a fixed factor for each dropout, or of `program`."""
 
 

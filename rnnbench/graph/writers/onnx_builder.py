@@ -15,8 +15,8 @@ from ..ir.errors import Unsupported
 from ..ir.layout import Layout
 from ..ir.nodes import Array
 
-OPSET = 18
-"""From 19 on, ONNX Runtime's AveragePool takes five times as long."""
+OPSET = 15
+"""The newest that ONNX Runtime 1.10 takes."""
 _IR_VERSION = 8
 LARGEST_INSIDE = 2**31 - 2**26
 """Bytes of weights. Protobuf holds 2 GB, and the nodes need room too."""
@@ -110,6 +110,25 @@ class Builder:
 
     def filled(self, shape: str, value: float, dtype: str) -> str:
         return self.ConstantOfShape(shape, value=numpy_helper.from_array(np.full(1, value, dtype)))
+
+    def reduced(self, op: str, name: str, axes: Sequence[int], keeps: bool = True) -> str:
+        if op == "ReduceSum":  # the only one whose axes are an input
+            return self.one(op, name, self.integers(*axes), keepdims=int(keeps))
+        return self.one(op, name, axes=list(axes), keepdims=int(keeps))
+
+    def zero_if_equal(self, size: str, allowed: str, title: str = "") -> str:
+        """Otherwise the model fails, and the error names `title`.
+
+        No operator asserts, but every runtime refuses a Reshape to another number of elements.
+        """
+        [zero], count = (
+            self.new_names(1),
+            self.Add(self.Abs(self.Sub(allowed, size)), self.integers(1)),
+        )
+        self.nodes.append(
+            helper.make_node("Reshape", [self.integers(0), count], [zero], title or None)
+        )
+        return zero
 
     def counting(self, size: str) -> str:
         """0, 1, 2 and so on, up to before `size`."""

@@ -14,7 +14,7 @@ from ..ir.axes import axis_names, size_limits
 from ..ir.errors import CannotWrite, Unsupported, summarize
 from ..ir.nodes import Array, Program, Run, Value
 from ..ir.shapes import annotate
-from ..ir.sizes import Sizes
+from ..ir.sizes import Sizes, set_shapes
 from ..rewrite.fold import fold_weights
 from ..rewrite.lags import shorten_lags
 from ..rewrite.single_steps import with_step_operators
@@ -38,11 +38,13 @@ def export(
         x.startswith(prefix) for x in (*variables, *(interface.outputs if interface else ()))
     ):
         prefix = f"_{prefix}"
-    b = Translator(graph, weights, sizes, prefix, int8)
+    b = Translator(weights, sizes, prefix, int8)
     b.constants.update(weights)
     guarded = _guarded(b)
-    results = b.translate(
-        graph, {node: guarded.get(name, name) for name, node in variables.items()}
+    results = b.translate_with(
+        graph,
+        set_shapes(graph.copy(), sizes.distinct),
+        {node: guarded.get(name, name) for name, node in variables.items()},
     )
     if b.problems:
         raise CannotWrite("ONNX", [(node.op, node.name, why) for node, why in b.problems])
@@ -82,21 +84,27 @@ def _tuned(program: Program, sizes: Sizes) -> Program:
 
 
 def _guarded(b: Translator) -> dict[str, str]:
-    """The inputs again, behind a check that refuses a size too small or large for the original.
+    """The inputs again, behind checks that refuse the sizes that the original refuses.
 
-    ONNX would cut a slice short, and ONNX Runtime may crash on an empty window. There is no
-    operator that asserts, but Gather refuses an index out of range.
+    ONNX would cut a slice short or broadcast a 1, and ONNX Runtime may crash on an empty window.
     """
     found: dict[str, str] = {}
+
+    def require(size: str, allowed: str, title: str, names: list[str]) -> None:
+        zero = b.zero_if_equal(size, allowed, title)
+        for each in names:
+            found[each] = b.Sub(found.get(each, each), b.CastLike(zero, each))
+
     for group, low, high in size_limits(b.sizes):
-        (name, axis), [zero] = group[0], b.new_names(1)
-        size, bounds = b.size(name, axis), (b.scalar(x, "int64") for x in (low, high or 2**62))
-        outside = b.Abs(b.Sub(b.Clip(size, *bounds), size))
+        name, axis = group[0]
+        size = b.size(name, axis)
+        clipped = b.Min(b.Max(size, b.integers(low)), b.integers(high or 2**31 - 1))
         allowed = f"from_{low}_to_{high}" if high else f"of_at_least_{low}"
         title = f"{name}_must_have_a_size_{allowed}_on_axis_{axis}"
-        b.nodes.append(helper.make_node("Gather", [b.integers(0), outside], [zero], title))
-        for each, _ in group:
-            found[each] = b.Sub(found.get(each, each), b.CastLike(zero, each))
+        require(size, clipped, title, list(dict(group)))
+    for (name, axis), (other, its) in b.sizes.unequal():
+        title = f"{name}_on_axis_{axis}_must_have_the_size_of_{other}_on_axis_{its}"
+        require(b.size(name, axis), b.size(other, its), title, [name])
     return found
 
 

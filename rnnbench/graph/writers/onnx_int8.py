@@ -1,10 +1,11 @@
-"""Layers with int8 weights, whose inputs ONNX Runtime quantizes as it runs.
+"""Layers with int8 weights, whose inputs are quantized as the model runs.
 
-These are the nodes that its quantizer writes. That takes whole files, and skips GRUs.
+Each sample is scaled alone, so that an outlier in one costs the others nothing.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Callable, Sequence
 
 import numpy as np
@@ -39,8 +40,13 @@ def _quantized(b: Builder, weight: Array) -> list[str]:
 
 
 def product(b: Builder, x: str, weight: Array, bias: Array) -> str:
-    biases = [] if bias is None else [b.constant(bias)]
-    return b.DynamicQuantizeMatMul(x, *_quantized(b, weight), *biases, domain=_DOMAIN)
+    largest = b.Max(b.reduced("ReduceMax", b.Abs(x), [-1]), b.scalar(1e-30, "float32"))
+    step, zero = b.scalar(1 / 127, "float32"), b.scalar(128, "uint8")
+    whole, scales, zeros = _quantized(b, weight)
+    rows = b.QuantizeLinear(b.Div(x, largest), step, zero)
+    result = b.MatMulIntegerToFloat(rows, whole, step, scales, zero, zeros, domain=_DOMAIN)
+    result = b.Mul(result, largest)
+    return result if bias is None else b.Add(result, b.constant(bias))
 
 
 def recurrent(
@@ -49,6 +55,19 @@ def recurrent(
     """As `Builder.recurrent`."""
     if layer.cell != "lstm":
         return scanned(b, layer, depth, weight, inputs, product)
+    # ONNX Runtime's own kernel is faster, but it scales a whole batch together.
+    branches = {}
+    for name, write in (("then", _lstm_kernel), ("else", partial(scanned, product=product))):
+        with b.subgraph() as nodes:
+            results = write(b, layer, depth, weight, inputs)
+        outputs = dict.fromkeys(results, (layer.dtype, [None] * 3))
+        branches[f"{name}_branch"] = b.graph(nodes, {}, outputs)
+    return b.several("If", [b.Equal(b.size(inputs[0], 1), b.integers(1))], 3, **branches)
+
+
+def _lstm_kernel(
+    b: Builder, layer: Layout, depth: int, weight: Callable[[str], Array], inputs: Sequence[str]
+) -> list[str]:
     *matrices, biases = stacked_weights(layer, depth, weight)
     (own, *own_scales), (fed_back, *fed_back_scales) = (_quantized(b, x) for x in matrices)
     given = [inputs[0], own, fed_back, b.constant(biases), *inputs[1:], ""]

@@ -72,7 +72,7 @@ def _cell(b: Builder, layer: Layout, own: str, fed_back: str, states: list[str])
 
     def gates(x: str) -> list[str]:
         count = GATES[layer.cell]
-        return b.several("Split", [x], count, axis=1, num_outputs=count)
+        return b.several("Split", [x], count, axis=1)
 
     if layer.activation:
         return [b.one(layer.activation.title(), b.Add(own, fed_back))]

@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterator, List
 import numpy as np
 from gluonts.core.serde import decode
 from gluonts.dataset.loader import InferenceDataLoader
-from gluonts.model.forecast_generator import to_numpy
+from gluonts.model import forecast_generator
 from gluonts.model.predictor import Predictor
 
 HERE = Path(__file__).resolve().parent
@@ -24,7 +24,24 @@ ONNX_FILES = {"onnx": "model.onnx", "onnx-int8": "model-int8.onnx"}
 
 Run = Callable[[List[Any]], List[Any]]
 
-to_numpy.register(np.ndarray, np.asarray)  # GluonTS knows only its frameworks' arrays
+
+class _Network:
+    """GluonTS calls a network with names or without, depending on its version."""
+
+    def __init__(self, described: dict[str, Any], run: Run) -> None:
+        self._described, self._run = described, run
+
+    def __call__(self, *unnamed: Any, **named: Any) -> Any:
+        given = unnamed or [named[name] for name in self._described["input_names"]]
+        inputs = [np.asarray(x, dtype) for x, dtype in zip(given, self._described["dtypes"])]
+        return _nested(iter(self._run(inputs)), self._described["nesting"])
+
+
+# GluonTS knows only its frameworks' networks and arrays.
+if hasattr(forecast_generator, "predict_to_numpy"):
+    forecast_generator.predict_to_numpy.register(_Network, lambda net, inputs: net(*inputs))
+else:
+    forecast_generator.to_numpy.register(np.ndarray, np.asarray)
 
 
 class ConvertedPredictor(Predictor):
@@ -34,7 +51,7 @@ class ConvertedPredictor(Predictor):
         self.input_names = described["input_names"]
         self.input_transform = decode(described["input_transform"])
         self.forecast_generator = decode(described["forecast_generator"])
-        self._dtypes, self._nesting, self._run = described["dtypes"], described["nesting"], run
+        self.prediction_net = _Network(described, run)
 
     def predict(self, dataset: Any, num_samples: int | None = None, **_: Any) -> Iterator[Any]:
         batches = InferenceDataLoader(
@@ -50,10 +67,6 @@ class ConvertedPredictor(Predictor):
             output_transform=None,
             num_samples=num_samples,
         )
-
-    def prediction_net(self, **batch: Any) -> Any:
-        inputs = [np.asarray(batch[k], dtype) for k, dtype in zip(self.input_names, self._dtypes)]
-        return _nested(iter(self._run(inputs)), self._nesting)
 
     def serialize(self, path: Path) -> None:
         raise NotImplementedError(f"a converted predictor is its folder; copy {HERE}")

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Sequence
 
 import numpy as np
 import torch
 
-from ..ir.axes import size_limits
 from ..ir.errors import Unsupported
 from ..ir.nodes import Array, Program, Run
 from ..ir.shapes import annotate
-from ..ir.sizes import Shapes, Sizes
+from ..ir.sizes import Sizes
 from . import FORMATS, Interface, literal
 from .torch_network import TorchNetwork, as_array, as_list
-from .torch_source.module import Generated, SizeCheck, as_file, generate
+from .torch_source.module import as_file, generate
 
 SOURCE, WEIGHTS = FORMATS["torch"].files
 
@@ -24,11 +23,7 @@ def network_of(program: Program, training: bool, device: Any = "cpu") -> TorchNe
     """For a graph that is not handed over, and so need not refuse any size."""
     annotate(program.graph)
     interface = Interface(program.graph.input_names(), [], Sizes(program.graph))
-    network = TorchNetwork(
-        generate(program, interface), program, interface.inputs, training, device
-    )
-    network.unfreeze()
-    return network
+    return TorchNetwork(generate(program, interface), program, interface.inputs, training, device)
 
 
 class TorchFiles:
@@ -45,16 +40,7 @@ class TorchFiles:
                 "safetensors is not installed; run `pip install safetensors`"
             ) from None
 
-        def find_checks(generated: Generated) -> list[SizeCheck]:
-            return list(
-                _checks(
-                    TorchNetwork(generated, program, interface.inputs, False),
-                    program,
-                    interface.sizes,
-                )
-            )
-
-        generated = generate(program, interface, find_checks)
+        generated = generate(program, interface, is_handed_over=True)
         self._written = generated, program, interface.inputs
         arrays = {
             key: np.array(each.values, order="C") for key, each in generated.parameters.items()
@@ -76,33 +62,5 @@ class TorchFiles:
         if program:
             return network_of(program, True)
         network = TorchNetwork(*self._written, True)
-        network.unfreeze()
         network.fix_dropout()
         return network
-
-
-def _checks(network: TorchNetwork, program: Program, sizes: Sizes) -> Iterator[SizeCheck]:
-    """For the sizes that the original refuses, unless PyTorch refuses them by itself."""
-    variables = program.graph.variables()
-
-    def takes(shapes: Shapes) -> bool:
-        try:
-            network.run({name: np.ones(x, variables[name].dtype) for name, x in shapes.items()})
-        except Exception:  # PyTorch's errors have no common type
-            return False
-        return True
-
-    can_tell, free = takes(sizes.example), sizes.free_axes()
-    for group, low, high in size_limits(sizes):
-        smaller = (sizes.resized(group, size) for size in {1, low - 1} if 0 < size < low)
-        if high or not can_tell or any(map(takes, smaller)):
-            yield SizeCheck(*group[0], low, high)
-    for name, shape in sizes.example.items():
-        for axis, size in (x for x in enumerate(shape) if (name, x[0]) not in free):
-            others = {1, size - 1, size + 1, 2 * size} - {0, size}
-            # Alone, and together with every other fixed axis of this size, as a batch changes.
-            equal = [(k, n) for k, x in sizes.example.items() for n, _ in enumerate(x)]
-            equal = [x for x in equal if sizes.size(x) == size and x not in free and x[1] == axis]
-            groups = [[(name, axis)], *([equal] if equal[1:] and equal[0] == (name, axis) else [])]
-            if not can_tell or any(takes(sizes.resized(x, n)) for x in groups for n in others):
-                yield SizeCheck(name, axis, size, size)

@@ -39,22 +39,51 @@ class TorchNetwork:
         try:
             exec(generated.source, self._globals)
             self.module = self._globals["Model"]().to(device).train(training)
-            self._load()
+            arrays = {key: torch.tensor(x.values) for key, x in generated.parameters.items()}
+            self.module.load_state_dict(arrays)
         except (ValueError, RuntimeError) as error:
             raise Unsupported(f"PyTorch cannot build it: {summarize(error)}") from None
         self._factors: dict[str, float] = {}
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
         self._head_gradients: list[Any] = []
-
-    def _load(self) -> None:
-        parameters = self._generated.parameters
-        self.module.load_state_dict({k: torch.tensor(x.values) for k, x in parameters.items()})
-
-    def unfreeze(self) -> None:
-        """MXNet computes a frozen weight's gradient too, and only leaves out the update."""
+        # MXNet computes a frozen weight's gradient too, and only leaves out the update.
+        self._frozen = [x for x in self.module.parameters() if not x.requires_grad]
         for key, tensor in self.module.named_parameters():
-            tensor.requires_grad_(bool(self._generated.parameters[key].sources))
+            tensor.requires_grad_(bool(generated.parameters[key].sources))
+        self._groups(1, 0)
+
+    def _groups(self, rate: float, decay: float) -> Any:
+        """As the manual has a user make them."""
+        give = getattr(self.module, "parameter_groups", lambda *_: self.module.parameters())
+        return give(rate, decay)
+
+    def learn(self, rate: float, decay: float) -> None:
+        for key, factor in self._factors.items():
+            tensor = self.module.get_parameter(key)
+            tensor.data /= factor
+            tensor.grad = None if tensor.grad is None else tensor.grad * factor
+        for tensor in self.module.parameters():
+            # MXNet also decays a weight that got no gradient.
+            gradient = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
+            tensor.grad = None if any(tensor is x for x in self._frozen) else gradient
+        torch.optim.SGD(self._groups(rate, decay), rate, weight_decay=decay).step()
+        self._scale_weights()
+
+    def _scale_weights(self) -> None:
+        for key, factor in self._factors.items():
+            self.module.get_parameter(key).data *= factor
+
+    def changes(self) -> dict[str, Array]:
+        found: dict[str, Array] = {}
+        for key, tensor in self.module.named_parameters():
+            parameter = self._generated.parameters[key]
+            change = as_array(tensor) / self._factors.get(key, 1) - parameter.values
+            if change.any() and not parameter.sources:
+                found[f"the constant {key}"] = change
+            for name, part in in_sources(parameter, change, self._program.weights).items():
+                found[name] = found.get(name, 0) + part
+        return found
 
     def fix_dropout(self) -> None:
         """Each dropout becomes the factor that `make_repeatable` puts in its place."""
@@ -73,6 +102,7 @@ class TorchNetwork:
                 keys = [f"{name}.{k}" for k in upper if not k.startswith("weight_ih_l0")]
                 self._factors.update(dict.fromkeys(keys, factor))
                 layer.dropout = 0.0
+        self._scale_weights()
 
     def feed(self, inputs: Mapping[str, Array]) -> None:
         self.inputs = [torch.tensor(inputs[name], device=self._device) for name in self._names]
@@ -110,9 +140,9 @@ class TorchNetwork:
         for name, tensor in zip(self._names, self.inputs):
             tensor.requires_grad_(tensor.is_floating_point() and name not in whole)
         self.seed_head_gradients(0)
-        self._load()
-        for key, factor in self._factors.items():
-            self.module.get_parameter(key).data *= factor
+        for key, buffer in self.module.named_buffers():
+            if key in self._generated.parameters:
+                buffer.copy_(torch.tensor(self._generated.parameters[key].values))
 
     def statistics(self) -> dict[str, Array]:
         statistics = {node.name for node in running_statistics(self._program.graph)}

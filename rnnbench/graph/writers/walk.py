@@ -7,7 +7,7 @@ from typing import Mapping
 
 from ..ir.errors import Unsupported
 from ..ir.nodes import VARIABLE, Graph, Node, Value
-from .operator_table import Translations
+from ..ir.operator_table import Translations
 
 
 class GraphWalk(ABC):

@@ -64,11 +64,12 @@ def specs_for(options: SourceOptions, found: files.ModelFiles) -> list[Spec]:
     others = *arrays.values(), *common.get("predictor", {}).values()
     paths = filter(None, (*map(common.get, ("graph", "weights", "data")), *others))
     common["digests"] = {path: files.digest(path) for path in paths}
-    points = _points({**given, **arrays})
-    return [{**common, "inputs": shapes, "swept": swept} for shapes, swept in points]
+    if options.free:
+        common["free"] = list(options.free)
+    return [{**common, "inputs": x, "swept": swept} for x, swept in points({**given, **arrays})]
 
 
-def _points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], list[int]]]:
+def points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], list[int]]]:
     """Every input's shape, and the swept sizes. Equal ranges move together, as a batch must."""
     axes = {
         name: [[size] for size in files.array_shape(x)] if isinstance(x, str) else x

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from rnnbench.errors import UsageError
 from rnnbench.graph.ir.nodes import input_names
 from rnnbench.options import parse
 from rnnbench.values import is_whole
+from rnnbench.workloads.model import cases
 from rnnbench.workloads.model.options import ModelOptions
 
 
@@ -32,14 +34,28 @@ def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]
         names, inputs = _named(inputs, live)
         prefix = folder / (re.sub(r"\W", "", type(model).__name__) or "block")
         modes = parse(ModelOptions, {} if mode is None else {"mode": mode}).mode or ("inference",)
+        stored = _all_stored(inputs, folder)
         try:
-            live.export(model, names, str(prefix), modes)
+            traced = live.export(model, names, str(prefix), modes)
+            if "inference" in modes:
+                _check_trace(model, names, traced, stored)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        model = f"{prefix}-symbol.json"
-    if isinstance(inputs, Mapping):
-        inputs = {k: _stored(v, folder / f"{n}.npy") for n, (k, v) in enumerate(inputs.items())}
-    return {"model": model, "inputs": inputs}
+        return {"model": f"{prefix}-symbol.json", "inputs": stored}
+    is_named = isinstance(inputs, Mapping)
+    return {"model": model, "inputs": _all_stored(inputs, folder) if is_named else inputs}
+
+
+def _all_stored(inputs: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    return {k: _stored(x, folder / f"{n}.npy") for n, (k, x) in enumerate(inputs.items())}
+
+
+def _check_trace(block: Any, names: list[Any], traced: Any, stored: Mapping[str, Any]) -> None:
+    given = parse(ModelOptions, {"inputs": stored}).inputs or {}
+    shapes = next(cases.points(given))[0]
+    arrays = {name: np.load(x) for name, x in given.items() if isinstance(x, str)}
+    checks = importlib.import_module("rnnbench.graph.checks.live_block")
+    checks.check_trace(block, names, traced, shapes, arrays, psutil.virtual_memory().available)
 
 
 def _predictor_files(predictor: Any, dataset: Any, folder: Path) -> dict[str, Any]:

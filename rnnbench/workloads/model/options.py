@@ -70,12 +70,19 @@ class SourceOptions:
     head: Sequence[str] = option(
         (), _nodes, "NODE", "Use this node as the model's output. Repeatable.", repeatable=True
     )
+    free: Sequence[str] = option(
+        (),
+        _nodes,
+        "INPUT:AXIS",
+        "Vouch that no number in the graph depends on this size, as in data:1. Repeatable.",
+        repeatable=True,
+    )
     data: str | None = option(
         None,
         values.path,
         "FILE",
         "Also check the model on your real inputs: an .npz file with an array for each input's "
-        "name.",
+        "name, or one input's .npy file.",
     )
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from rnnbench import __version__
 from rnnbench.errors import UsageError
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
@@ -88,6 +89,7 @@ def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> h
     *_, rows = passed.values()
     settings, folder = rows[0].run.settings, Path(wanted["folder"])
     arguments = {
+        "version": __version__,
         "specs": list({row.case.id: row.case.spec for row in rows}.values()),
         "shown": wanted["shown"],
         "seed": settings.seed,

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Callable
 
+from ...ir import attributes
 from ...ir.errors import Unsupported
 from ...ir.nodes import Node
-from ..operator_table import BINARY, IDENTITIES, SCALAR_FIRST, UNARY
+from ...ir.operator_table import BINARY, IDENTITIES, ROUNDING, SCALAR_FIRST, UNARY
 from .translator import Translator, translates
 
 Number = Callable[[float], str]
@@ -50,11 +51,20 @@ def _expm1(b: Translator, x: str, number: Number) -> str:
     return b.Where(b.Less(b.Abs(x), number(0.01)), series, b.Sub(b.Exp(x), number(1)))
 
 
+def _logarithm(b: Translator, x: str, base: int) -> str:
+    """In float64, so that it is exact at the base's powers, of which people take the floor."""
+    quotient = b.Div(b.Log(b.cast(x, "float64")), b.scalar(math.log(base), "float64"))
+    whole = b.Floor(b.cast(b.Add(quotient, b.scalar(0.5, "float64")), "float32"))
+    whole = b.cast(whole, "float64")
+    is_power = b.Less(b.Abs(b.Sub(quotient, whole)), b.scalar(1e-13, "float64"))
+    return b.CastLike(b.Where(is_power, whole, quotient), x)
+
+
 _FORMULAS: dict[str, Callable[[Translator, str, Number], str]] = {
     "rsqrt": lambda b, x, _: b.Reciprocal(b.Sqrt(x)),
     "square": lambda b, x, _: b.Mul(x, x),
-    "log2": lambda b, x, number: b.Div(b.Log(x), number(math.log(2))),
-    "log10": lambda b, x, number: b.Div(b.Log(x), number(math.log(10))),
+    "log2": lambda b, x, _: _logarithm(b, x, 2),
+    "log10": lambda b, x, _: _logarithm(b, x, 10),
     "logical_not": lambda b, x, number: b.CastLike(b.Equal(x, number(0)), x),
     # ONNX's Sign passes a NaN on, and MXNet's gives 0, with which people mask missing values.
     "sign": lambda b, x, number: b.Where(b.Equal(x, x), b.Sign(x), number(0)),
@@ -74,6 +84,11 @@ def _number(b: Translator, node: Node) -> Number:
 @translates(*UNARY)
 def _unary(b: Translator, node: Node, x: str) -> str:
     name = node.attrs["act_type"] if node.op == "Activation" else node.op
+    if name in ROUNDING and not node.dtype.startswith("float"):
+        return x
+    if name == "sigmoid" and node in b.magnified:
+        # ONNX Runtime's own sigmoid gives 0 in the place of a tiny value.
+        return b.Reciprocal(b.Add(b.Exp(b.Neg(x)), b.scalar(1, node.dtype)))
     if name in _FORMULAS:
         return _FORMULAS[name](b, x, _number(b, node))
     if name not in (*_NAMED, "softrelu"):
@@ -105,7 +120,11 @@ def _hard_sigmoid(b: Translator, node: Node, x: str) -> str:
 
 @translates("clip")
 def _clip(b: Translator, node: Node, x: str) -> str:
-    return b.Clip(x, *map(_number(b, node), (node.number("a_min"), node.number("a_max"))))
+    low, high = attributes.clip_bounds(node)
+    if node.dtype.startswith("float"):
+        return b.Clip(x, *map(_number(b, node), (low, high)))
+    clipped = b.Clip(b.whole(x), b.scalar(low, "int64"), b.scalar(high, "int64"))
+    return b.cast(clipped, node.dtype)
 
 
 @translates(*IDENTITIES)

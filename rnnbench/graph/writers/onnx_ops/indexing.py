@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-
+from ...ir import attributes
 from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
@@ -12,10 +11,8 @@ from .translator import Translator, translates
 
 @translates("slice", "slice_axis")
 def _slice(b: Translator, node: Node, x: str) -> str:
-    bounds = itertools.zip_longest(*map(node.optionals, ("begin", "end", "step")))
-    for axis, (begin, end, step) in enumerate(bounds, axis_of(node)):
-        if begin or end is not None or (step or 1) != 1:
-            x = b.sliced(x, axis, begin, end, step or 1)
+    for axis, bounds in attributes.slice_bounds(node).items():
+        x = b.sliced(x, axis, *bounds)
     return x
 
 
@@ -23,8 +20,10 @@ def _slice(b: Translator, node: Node, x: str) -> str:
 def _slice_like(b: Translator, node: Node, x: str, like: str) -> str:
     rank = len(node.inputs[0].shape)
     for axis in [n % rank for n in node.integers("axes")] or range(rank):
-        # Gather refuses an array that is too short, as MXNet does. Slice would not.
-        x = b.Gather(x, b.counting(b.size(like, axis)), axis=axis)
+        size = b.size(like, axis)
+        # MXNet refuses an array that is too short. Slice would not.
+        end = b.Add(size, b.zero_if_equal(size, b.Min(size, b.size(x, axis))))
+        x = b.Slice(x, b.integers(0), end, b.integers(axis))
     return x
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import attributes
 from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
-from .. import attributes, onnx_int8
+from .. import onnx_int8
 from .translator import Translator, translates
 
 
@@ -50,6 +51,9 @@ def _dot(b: Translator, node: Node, x: str, y: str) -> str:
         x = b.Transpose(x, perm=[*range(1, left), 0])
     if node.flag("transpose_b"):
         y = b.Transpose(y, perm=[right - 1, *range(right - 1)])
+    if right == 1 and left > 1:
+        # ONNX Runtime's optimizer gets a transposed matrix times a vector wrong.
+        return b.Squeeze(b.MatMul(x, b.Unsqueeze(y, b.integers(1))), b.integers(-1))
     if right <= 2:
         return b.MatMul(x, y) if left + right > 2 else b.reshaped(b.MatMul(x, y), 1)
     product = b.MatMul(x, b.Flatten(y, axis=1))
@@ -76,7 +80,7 @@ def _pooling(b: Translator, node: Node, x: str) -> str:
     kind, window = node.attrs["pool_type"], _window(node)
     if node.flag("global_pool"):
         op = {"max": "ReduceMax", "avg": "ReduceMean", "sum": "ReduceSum"}[kind]
-        return b.one(op, x, b.integers(*range(2, len(node.inputs[0].shape))))
+        return b.reduced(op, x, range(2, len(node.inputs[0].shape)))
     if attributes.rounds_up(node, b.is_fixed):
         window["ceil_mode"] = 1
     if kind == "max":
@@ -106,17 +110,18 @@ def _layer_norm(b: Translator, node: Node, x: str, gamma: str, beta: str) -> str
     rank, epsilon = len(node.inputs[0].shape), node.number("eps")
     if node.op == "InstanceNorm":
         return b.InstanceNormalization(x, gamma, beta, epsilon=epsilon)
-    axis, order = axis_of(node), list(range(rank))
-    if axis == rank - 1:
-        return b.LayerNormalization(x, gamma, beta, epsilon=epsilon)
-    order[axis], order[-1] = rank - 1, axis
-    normed = b.LayerNormalization(b.Transpose(x, perm=order), gamma, beta, epsilon=epsilon)
-    return b.Transpose(normed, perm=order)
+    # ONNX Runtime knows this sequence of nodes, and runs it as one.
+    axes, later = [axis_of(node) - rank], rank - 1 - axis_of(node)
+    centred = b.Sub(x, b.reduced("ReduceMean", x, axes))
+    variance = b.reduced("ReduceMean", b.Pow(centred, b.scalar(2, node.dtype)), axes)
+    normed = b.Div(centred, b.Sqrt(b.Add(variance, b.scalar(epsilon, node.dtype))))
+    gamma, beta = (b.reshaped(z, -1, *[1] * later) if later else z for z in (gamma, beta))
+    return b.Add(b.Mul(normed, gamma), beta)
 
 
 @translates("L2Normalization")
 def _l2_norm(b: Translator, node: Node, x: str) -> str:
-    squares = b.ReduceSumSquare(x, b.integers(*attributes.l2_axes(node)))
+    squares = b.reduced("ReduceSumSquare", x, attributes.l2_axes(node))
     return b.Div(x, b.Sqrt(b.Add(squares, b.scalar(node.number("eps"), node.dtype))))
 
 

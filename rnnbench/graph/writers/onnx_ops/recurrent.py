@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Callable, cast
 
 from ...ir import layout
+from ...ir.attributes import check_rnn_options
 from ...ir.errors import Unsupported
 from ...ir.nodes import Array, Loop, Node
 from ...ir.shapes import annotate
 from .. import onnx_int8
-from ..attributes import check_rnn_options
 from ..onnx_scan import scanned
 from .translator import Translator, translates
 
@@ -74,7 +74,6 @@ def _foreach(b: Translator, node: Node, *inputs: str) -> list[str]:
     loop, twin = Loop(node), Loop(b.twins[node])
     for each in (loop, twin):
         annotate(each.body)
-    b.twins.update(zip(loop.body.nodes(), twin.body.nodes()))
     outer = dict(zip(loop.bound, inputs))
     stepped = [*loop.states, *loop.data]
     inner = dict(zip(stepped, b.new_names(len(stepped))))
@@ -82,7 +81,7 @@ def _foreach(b: Translator, node: Node, *inputs: str) -> list[str]:
     # ONNX lists the states first, and MXNet last.
     heads = loop.body.heads[loop.outputs :] + loop.body.heads[: loop.outputs]
     with b.subgraph() as nodes:
-        names = b.translate(loop.body, {**outer, **inner})
+        names = b.translate_with(loop.body, twin.body, {**outer, **inner})
         outputs = list(map(b.Identity, names[loop.outputs :] + names[: loop.outputs]))
     b.blame_the_loop(known)
     body = b.graph(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ...ir import attributes
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
-from .. import attributes
 from .translator import Translator, translates
 
 _REDUCTIONS = {name: f"Reduce{name.title()}" for name in ("sum", "mean", "max", "min", "prod")}
@@ -16,7 +16,11 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
     if not axes:
         return x
     op, keeps = _REDUCTIONS.get(node.op) or f"ReduceL{node.integer('ord')}", node.flag("keepdims")
-    result = b.one(op, x, b.integers(*axes), keepdims=int(keeps))
+    if node.op == "mean" and not node.dtype.startswith("float"):
+        count = b.ReduceProd(b.joined(b.size(x, axis) for axis in axes), keepdims=0)
+        result = b.CastLike(b.Div(b.reduced("ReduceSum", b.whole(x), axes, keeps), count), x)
+    else:
+        result = b.reduced(op, x, axes, keeps)
     if node.dtype != node.inputs[0].dtype:
         result = b.cast(result, node.dtype)
     return b.reshaped(result, 1) if len(axes) == rank and not keeps else result
@@ -25,8 +29,11 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
 @translates("argmax", "argmin", "argmax_channel")
 def _extreme_place(b: Translator, node: Node, x: str) -> str:
     rank, keeps = len(node.inputs[0].shape), node.flag("keepdims")
-    axis = 1 if node.op == "argmax_channel" else axis_of(node)
     op = "ArgMin" if node.op == "argmin" else "ArgMax"
+    if node.op != "argmax_channel" and not node.integers("axis"):
+        place = b.one(op, b.reshaped(x, -1), axis=0)
+        return b.reshaped(b.cast(place, node.dtype), *[1] * (rank if keeps else 1))
+    axis = 1 if node.op == "argmax_channel" else axis_of(node)
     place = b.one(op, x, axis=min(axis, rank - 1), keepdims=int(keeps or rank == 1))
     return b.cast(place, node.dtype)
 

@@ -11,7 +11,7 @@ from typing import Callable
 import numpy as np
 
 from ...ir.nodes import Node
-from ..operator_table import SAMPLER_PARAMETERS, SAMPLERS
+from ...ir.operator_table import SAMPLER_PARAMETERS, SAMPLERS
 from .arithmetic import log1p
 from .translator import Translator, translates
 
@@ -48,9 +48,7 @@ class _Draws:
 
     def _first_accepted(self, is_accepted: str, values: str, tries: int, otherwise: str) -> str:
         b = self._b
-        flags, tried = (
-            b.several("Split", [x], tries, num_outputs=tries) for x in (is_accepted, values)
-        )
+        flags, tried = (b.several("Split", [x], tries) for x in (is_accepted, values))
         for flag, value in zip(flags, tried):
             otherwise = b.Where(flag, value, otherwise)
         return b.Squeeze(otherwise, b.integers(0))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...ir import attributes
 from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
-from .. import attributes
 from .translator import Translator, translates
 
 
@@ -69,12 +69,8 @@ def _stack(b: Translator, node: Node, *inputs: str) -> str:
 def _split(b: Translator, node: Node, x: str) -> list[str]:
     axis, count = axis_of(node), node.integer("num_outputs") or node.integer("sections")
     if count:
-        # With the sizes spelled out, ONNX refuses an axis that does not divide, as MXNet does.
-        if b.is_fixed(node.inputs[0], axis):
-            sizes = b.integers(*[node.inputs[0].shape[axis] // count] * count)
-        else:
-            sizes = b.Div(b.size(x, axis), b.integers(*[count] * count))
-        pieces = b.several("Split", [x, sizes], count, axis=axis)
+        # As MXNet does, ONNX refuses an axis that does not divide.
+        pieces = b.several("Split", [x], count, axis=axis)
     else:
         starts = node.integers("indices")
         pieces = [b.sliced(x, axis, *each) for each in zip(starts, [*starts[1:], None])]
@@ -141,9 +137,8 @@ def _arange(b: Translator, node: Node, like: str = "") -> str:
     else:
         shape = b.size(like, axis_of(node)) if node.integers("axis") else b.Shape(like)
     places = b.Div(b.counting(b.ReduceProd(shape)), b.integers(node.integer("repeat")))
-    start, step = (b.scalar(node.number(x), node.dtype) for x in ("start", "step"))
-    if not like and node.attrs.get("stop", "None") == "None":
-        start = b.scalar(0, node.dtype)  # as in Python's range, one number is the end
+    numbers = attributes.arange_start(node), node.number("step")
+    start, step = (b.scalar(x, node.dtype) for x in numbers)
     return b.Reshape(b.Add(b.Mul(b.cast(places, node.dtype), step), start), shape)
 
 

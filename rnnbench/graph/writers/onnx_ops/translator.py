@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from dataclasses import dataclass, field
 from typing import Any, Container, Mapping
 
+from ...ir.equal_sizes import EqualSizes, Place
 from ...ir.errors import Unsupported
-from ...ir.nodes import Array, Graph, Node, Value
-from ...ir.sizes import Sizes, set_shapes
-from ..attributes import growth
+from ...ir.nodes import Array, Graph, Node, Value, upstream
+from ...ir.operator_table import Translations
+from ...ir.sizes import Sizes
 from ..onnx_builder import Builder, fingerprint
-from ..operator_table import Translations
 from ..walk import GraphWalk
 
 TRANSLATIONS = Translations()
 """From the translator, the node and its inputs' names, to the name of each output."""
 translates = TRANSLATIONS.register
+_MAGNIFYING = (
+    *("log", "log2", "log10", "reciprocal", "rsqrt", "_rdiv_scalar", "_power_scalar"),
+    *("elemwise_div", "broadcast_div", "L2Normalization"),
+)
 
 
 @dataclass
@@ -34,7 +39,6 @@ class Translator(Builder, GraphWalk):
 
     def __init__(
         self,
-        graph: Graph,
         weights: Mapping[str, Array],
         sizes: Sizes,
         prefix: str,
@@ -46,9 +50,24 @@ class Translator(Builder, GraphWalk):
         self.int8 = int8
         self.draws = itertools.count()
         """Numbers the random nodes."""
-        resized = set_shapes(graph.copy(), sizes.distinct)
-        self.twins = dict(zip(graph.nodes(), resized.nodes()))
+        self.twins: dict[Node, Node] = {}
         """Each node at other sizes, which shows which of its own sizes are fixed."""
+        self.magnified: set[Node] = set()
+        """The nodes whose smallest values matter, as under a logarithm."""
+        self._shapes: dict[Node, list[int | Place]] = {}
+
+    def translate_with(self, graph: Graph, twin: Graph, variables: Mapping[Node, str]) -> list[str]:
+        self.twins.update(zip(graph.nodes(), twin.nodes()))
+        self.magnified.update(upstream(x.out() for x in graph.nodes() if x.op in _MAGNIFYING))
+        equal = EqualSizes(graph, twin)
+        for node in equal.open:
+            with contextlib.suppress(Unsupported):  # its translation reports that
+                self._shapes[node] = equal.shape_of(node)
+        # The values whose sizes are read are translated first.
+        shapes = (self._shapes.get(node, ()) for node in equal.open)
+        read = {x[0] for shape in shapes for x in shape if not isinstance(x, int)}
+        first = [x.out(n) for x in graph.nodes() for n in x.shapes if x.out(n) in read]
+        return self.translate(Graph([*first, *graph.heads]), variables)[len(first) :]
 
     def _names_for(self, node: Node, outputs: list[str]) -> dict[Value, str]:
         return {node.out(slot): name for slot, name in enumerate(outputs)}
@@ -67,16 +86,9 @@ class Translator(Builder, GraphWalk):
 
     def inferred_shape(self, node: Node) -> str:
         """Of a node such as `zeros`, whose open sizes MXNet infers from the nodes that read it."""
-        pairs = zip(node.out().shape, self.twin(node.out()).shape)
-        if not node.out().has_shape:
-            raise Unsupported("its shape is not known")
-        return self.joined(self._scaled(*each) for each in pairs)
-
-    def _scaled(self, size: int, other: int) -> int | str:
-        factor, axes = growth(self.sizes, size, other)
-        if not axes:
-            return size
-        product = self.integers(factor.numerator)
-        for name, axis in axes:
-            product = self.Mul(product, self.size(name, axis))
-        return self.Div(product, self.integers(factor.denominator))
+        if node not in self._shapes:
+            raise Unsupported("no earlier value is known to have its shape")
+        sizes = self._shapes[node]
+        return self.joined(
+            x if isinstance(x, int) else self.size(self.name(x[0]), x[1]) for x in sizes
+        )

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...ir import layout
 from ...ir.nodes import VARIABLE, Array, Node, Value, upstream
-from ...ir.operators import axis_of
+from ...ir.operators import axis_of, multipliers
 from .sized import made, sliced
 
 _RESHAPING = ("Reshape", "Flatten", "expand_dims", "squeeze")
@@ -97,6 +97,8 @@ def _parameter(value: Value, weights: Mapping[str, Array]) -> Parameter:
     variables = [node for node in upstream([value]) if node.op == VARIABLE]
     if not all(node.is_weight and node.name in weights for node in variables):
         raise _NotRearranged
+    if len(set(map(multipliers, variables))) > 1:
+        raise _NotRearranged  # one tensor learns at one rate
     names = tuple(node.name for node in variables)
     if value.op == VARIABLE:
         return Parameter(weights[names[0]], names)
@@ -106,9 +108,11 @@ def _parameter(value: Value, weights: Mapping[str, Array]) -> Parameter:
         return starts[name] + np.arange(weights[name].size).reshape(weights[name].shape)
 
     places = _evaluated(value, numbered, True).astype("int64")
-    return Parameter(
-        _evaluated(value, weights.__getitem__, False).astype(value.dtype), names, places
-    )
+    # Weight decay would shrink a constant that is added to a weight.
+    if names and _evaluated(value, lambda name: np.zeros(weights[name].shape), False).any():
+        raise _NotRearranged
+    values = _evaluated(value, weights.__getitem__, False).astype(value.dtype)
+    return Parameter(values, names, places)
 
 
 def _evaluated(value: Value, weight: Callable[[str], Array], as_places: bool) -> Array:

@@ -47,9 +47,15 @@ def describe(
     paragraphs = [
         "\n".join(["Takes these tensors. A size with a name is free.", "", *inputs]),
         _filled(f"Returns {', '.join(outputs)}."),
+        *map(_filled, [_as_text(interface.untrainable)] * bool(interface.untrainable)),
         *map(_filled, _training(interface.losses, has_logits)),
     ]
     return '"""' + "\n\n".join(paragraphs) + '\n"""'
+
+
+def _as_text(sentence: str) -> str:
+    """A node's name in it must not end the docstring."""
+    return "".join(c if c.isprintable() and c not in '"\\' else "'" for c in sentence)
 
 
 def _size(name: str | None, size: int) -> str:

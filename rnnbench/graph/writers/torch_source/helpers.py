@@ -4,7 +4,7 @@ _SOURCES = '''
 def run_packed(rnn, x, lengths, state=None):
     """Runs each sequence up to its own length. The outputs after that are zero."""
     steps = x.shape[1 if rnn.batch_first else 0]
-    lengths = lengths.long()
+    lengths = lengths.to(x.device, torch.long)
     packed = nn.utils.rnn.pack_padded_sequence(
         x,
         lengths.clamp(1, steps).cpu(),
@@ -39,7 +39,8 @@ def keep_directions_apart(rnn):
 
 def mask_padding(x, lengths, dim, value=0):
     """Fills the steps past each sequence's length. Time is on axis `dim`, 0 or 1."""
-    is_padding = torch.arange(x.shape[dim], device=x.device) >= lengths.long()[:, None]
+    places = torch.arange(x.shape[dim], device=x.device)
+    is_padding = places >= lengths.to(places)[:, None]
     is_padding = is_padding if dim else is_padding.T
     return x.masked_fill(is_padding[(..., *[None] * (x.dim() - 2))], value)
 
@@ -47,23 +48,32 @@ def mask_padding(x, lengths, dim, value=0):
 def last_step(x, lengths, dim):
     """Each sequence's last real step. Time is on axis `dim`, 0 or 1."""
     rows = torch.arange(lengths.shape[0], device=x.device)
-    return x.movedim(dim, 1)[rows, lengths.long() - 1]
+    return x.movedim(dim, 1)[rows, lengths.to(rows) - 1]
 
 
 def reverse_steps(x, lengths, dim):
     """Reverses each sequence, and leaves its padding. Time is on axis `dim`, 0 or 1."""
     rows = torch.arange(lengths.shape[0], device=x.device)[:, None]
     steps = torch.arange(x.shape[dim], device=x.device)
-    mirrored = lengths.long()[:, None] - 1 - steps
+    mirrored = lengths.to(steps)[:, None] - 1 - steps
     return x.movedim(dim, 1)[rows, mirrored.where(mirrored >= 0, steps)].movedim(1, dim)
 
 
 def masked_softmax(x, lengths, dim):
     """A softmax over the first `lengths` places on axis `dim`. The others get zero."""
     places = torch.arange(x.shape[dim], device=x.device)
-    is_padding = (places >= lengths.long()[..., None]).movedim(-1, dim)
+    is_padding = (places >= lengths.to(places)[..., None]).movedim(-1, dim)
     x = x.masked_fill(is_padding, torch.finfo(x.dtype).min)
     return x.softmax(dim).masked_fill(is_padding, 0)
+
+
+def extreme(reduce, x, dims, keepdim=False):
+    """As in MXNet, each of several tied values gets the whole gradient."""
+    result = reduce(x.detach(), dims, keepdim=True)
+    if x.requires_grad:
+        is_chosen = (x == result) & x.isfinite()
+        result = result + (x - x.detach()).where(is_chosen, 0).sum(dims, keepdim=True)
+    return result if keepdim else result.squeeze(dims)
 
 
 def modulo(x, y):

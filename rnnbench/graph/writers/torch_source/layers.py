@@ -9,6 +9,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from ...ir.nodes import VARIABLE, Array, Node, Value
+from ...ir.operators import multipliers
 from .cell_weights import Parameter
 from .names import attribute_names, layer_name
 
@@ -42,6 +43,7 @@ class Layers:
         """Where each of the original's weights is, if a layer holds it unchanged."""
         self._names: list[str] = []
         self._like = ""
+        self._extra: list[str] = []
         self.methods: list[str] = []
         """What the user's names must not hide."""
 
@@ -81,7 +83,10 @@ class Layers:
         self._names = [f"{x}_layer" if x in self.methods else x for x in attribute_names(titles)]
         alike = (k for k, x in self.parameters().items() if x.values.dtype == dtype)
         found = min(alike, key=len, default="")
-        self._like = f"self.{found}" if found else f"torch.empty(0, dtype=torch.{dtype})"
+        self._like = f"self.{found or '_like'}"
+        if not found and LIKE in text:
+            empty = f"torch.empty(0, dtype=torch.{dtype})"
+            self._extra = [f'self.register_buffer("_like", {empty}, persistent=False)']
 
     def resolved(self, text: str) -> str:
         ordered = list(self.weights)
@@ -107,11 +112,17 @@ class Layers:
         return [name for name, x in zip(self._names, self._layers) if x.drops_as_cells]
 
     def is_frozen(self, sources: Sequence[str]) -> bool:
-        return all(is_frozen(self._variables[name]) for name in sources)
+        return all(not multipliers(self._variables[name])[0] for name in sources)
+
+    def multipliers(self) -> dict[str, tuple[float, float]]:
+        """Of the parameters that learn at another rate or decay than the usual."""
+        held = {k: x.sources[0] for k, x in self.parameters().items() if x.sources}
+        found = {key: multipliers(self._variables[name]) for key, name in held.items()}
+        return {key: pair for key, pair in found.items() if pair[0] and pair != (1, 1)}
 
     def init_lines(self, buffers: set[str]) -> list[str]:
         """`buffers` names the weights that are running statistics."""
-        lines = []
+        lines = list(self._extra)
         for name, layer in zip(self._names, self._layers):
             target = f"self.{name}"
             if not layer.constructor:
@@ -134,12 +145,6 @@ class Layers:
             return f'self.register_buffer("{name}", {zeros})'
         frozen = ", requires_grad=False" if self.is_frozen(parameter.sources) else ""
         return f"self.{name} = nn.Parameter({zeros}{frozen})"
-
-
-def is_frozen(variable: Node) -> bool:
-    """By a learning rate of 0, or as a Gluon `Constant`."""
-    rate = variable.number("__lr_mult__", variable.number("lr_mult", 1))
-    return rate == 0 or bool(re.match(r"\W*Constant_", variable.attrs.get("__init__", "")))
 
 
 def _is_parameter(attribute: str) -> bool:

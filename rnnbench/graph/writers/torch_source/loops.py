@@ -6,7 +6,7 @@ from typing import NamedTuple, Union
 
 from ...ir.nodes import VARIABLE, Graph, Node, Value, inherited
 from .repeats import LEAST_STEPS, Repeats
-from .sized import CELL, Body, Free, free, items, split_into_items
+from .sized import CELL, Body, Free, items, split_into_items
 
 _LEAST_FOR_ONE_NODE = 8
 
@@ -161,7 +161,7 @@ class _Plan:
 def _common_shape(values: list[Value]) -> tuple[int, ...]:
     """A size that changes from step to step counts as free."""
     return tuple(
-        free(sizes[0]) if len(set(sizes)) > 1 or Free in map(type, sizes) else sizes[0]
+        Free(sizes[0]) if len(set(sizes)) > 1 or Free in map(type, sizes) else sizes[0]
         for sizes in zip(*(x.shape for x in values if x.shape))
     )
 

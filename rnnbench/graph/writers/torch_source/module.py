@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 import textwrap
-from typing import Callable, Mapping, NamedTuple, Sequence
+from typing import Iterator, Mapping, NamedTuple
 
-from ...ir.axes import axis_names
+from ...ir.axes import axis_names, size_limits
 from ...ir.errors import CannotWrite
-from ...ir.nodes import Graph, Node, Program, Value
+from ...ir.nodes import Axis, Graph, Node, Program, Value
 from ...ir.operators import running_statistics
 from ...ir.sizes import Sizes
 from ...rewrite.single_steps import with_step_operators
-from .. import Interface
+from .. import Interface, literal
 from . import docstring
 from .cell_weights import Parameter
 from .cells import make_cells
@@ -36,15 +36,19 @@ def load(path=None):
     weights = load_file(path or Path(__file__).with_name("{WEIGHTS_FILE}"))
     model.load_state_dict(weights)
     return model.eval()'''
-
-
-class SizeCheck(NamedTuple):
-    """The sizes that an input may have on one axis."""
-
-    name: str
-    axis: int
-    low: int
-    high: int | None
+_WITHOUT_GROUPS = 'RuntimeError("give your optimizer model.parameter_groups(lr)")'
+_GROUPS = '''\
+    def parameter_groups(self, lr, weight_decay=0):
+        """For an optimizer: each weight with the original's lr_mult and wd_mult."""
+        multipliers = {
+MULTIPLIERS
+        }
+        self.gave_groups, groups = True, []
+        for name, weight in self.named_parameters():
+            rate, decay = multipliers.get(name, (1, 1))
+            options = {"lr": lr * rate, "weight_decay": weight_decay * decay}
+            groups.append({"params": [weight], **options})
+        return groups'''
 
 
 class Generated(NamedTuple):
@@ -56,12 +60,8 @@ class Generated(NamedTuple):
     """The recurrent layers whose dropout was a node of the original."""
 
 
-def generate(
-    program: Program,
-    interface: Interface,
-    find_checks: Callable[[Generated], Sequence[SizeCheck]] | None = None,
-) -> Generated:
-    """`find_checks` says which sizes a first version takes, and should not."""
+def generate(program: Program, interface: Interface, is_handed_over: bool = False) -> Generated:
+    """One that is handed over refuses the sizes that the original does, and unproved training."""
     graph, cells = _with_modules(program, interface.sizes)
     take_weights_apart(graph)
     make_cells(graph)
@@ -94,12 +94,20 @@ def generate(
     axes = axis_names(program.graph, interface.sizes)
     about = docstring.describe(program.graph, interface, arguments, axes, has_logits)
 
-    def with_checks(checks: Sequence[SizeCheck]) -> Generated:
-        refusals = [x for each in checks for x in _refusal(arguments[each.name], each)]
-        source = _file(about, init, [[*body[:start], *refusals, *body[start:]], *steps])
-        return Generated(source, b.layers.parameters(), b.layers.dropping_as_cells())
-
-    return with_checks(find_checks(with_checks([])) if find_checks else [])
+    opening, groups = [], []
+    if is_handed_over:
+        refusals = list(_size_refusals(interface.sizes, arguments))
+        if interface.untrainable:
+            refusals.append(("self.training", f"RuntimeError({literal(interface.untrainable)})"))
+        elif multipliers := b.layers.multipliers():
+            init.append("self.gave_groups = False")
+            refusals.append(("self.training and not self.gave_groups", _WITHOUT_GROUPS))
+            listing = "".join(f'{3 * INDENT}"{k}": {pair},\n' for k, pair in multipliers.items())
+            groups = [_GROUPS.replace("MULTIPLIERS\n", listing).splitlines()]
+        for test, error in refusals:
+            opening += [f"{2 * INDENT}if {test}:", *wrapped(f"{3 * INDENT}raise {error}")]
+    source = _file(about, init, [[*body[:start], *opening, *body[start:]], *steps, *groups])
+    return Generated(source, b.layers.parameters(), b.layers.dropping_as_cells())
 
 
 def _with_modules(program: Program, sizes: Sizes) -> tuple[Graph, Cells]:
@@ -139,16 +147,28 @@ def _scores(head: Value) -> Value:
     return head.inputs[0] if is_last and head.node.number("temperature", 1) == 1 else head
 
 
-def _refusal(argument: str, check: SizeCheck) -> list[str]:
-    size, (_, axis, low, high) = f"{argument}.shape[{check.axis}]", check
-    if low == high:
-        test, allowed = f"{size} != {low}", f"size {low}"
-    elif high:
-        test, allowed = f"not {low} <= {size} <= {high}", f"a size from {low} to {high}"
-    else:
-        test, allowed = f"{size} < {low}", f"a size of at least {low}"
-    error = f'{3 * INDENT}raise ValueError("{argument} must have {allowed} on axis {axis}")'
-    return [f"{2 * INDENT}if {test}:", *wrapped(error)]
+def _size_refusals(sizes: Sizes, arguments: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each is a test, and the error to raise."""
+
+    def size(axis: Axis) -> str:
+        return f"{arguments[axis[0]]}.shape[{axis[1]}]"
+
+    def error(axis: Axis, allowed: str) -> str:
+        return f'ValueError("{arguments[axis[0]]} must have {allowed} on axis {axis[1]}")'
+
+    for axis in ((name, n) for name in arguments for n in range(len(sizes.example[name]))):
+        if axis not in sizes.free_axes():
+            yield f"{size(axis)} != {sizes.size(axis)}", error(axis, f"size {sizes.size(axis)}")
+    for (axis, *_), low, high in size_limits(sizes):
+        if high:
+            yield (
+                f"not {low} <= {size(axis)} <= {high}",
+                error(axis, f"a size from {low} to {high}"),
+            )
+        else:
+            yield f"{size(axis)} < {low}", error(axis, f"a size of at least {low}")
+    for axis, other in sizes.unequal():
+        yield f"{size(axis)} != {size(other)}", error(axis, size(other))
 
 
 def _file(about: str, init: list[str], methods: list[list[str]]) -> str:

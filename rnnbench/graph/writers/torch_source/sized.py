@@ -9,13 +9,14 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
+from ...ir.attributes import permutation
+from ...ir.equal_sizes import EqualSizes, Place
 from ...ir.errors import Unsupported
 from ...ir.nodes import VARIABLE, Axis, Graph, Loop, Node, Value, resolved
 from ...ir.operators import axis_of, is_sampler, lengths_of
 from ...ir.shapes import annotate
 from ...ir.sizes import Sizes, set_shapes
 from ...rewrite.guards import without_guards
-from ..attributes import growth, permutation
 
 SIZE, ITEMS, LOOP, RECURRENT, CELL = "_size", "_items", "_loop", "_recurrent", "_cell"
 """An input's size on one axis; the items of a list; a `for` loop; a recurrent module; one step."""
@@ -24,15 +25,7 @@ MODULE_WEIGHTS = "module_weights"
 
 
 class Free(int):
-    """A size that depends on the inputs' sizes. `other` is its value at the distinct shapes."""
-
-    other = 0
-
-
-def free(size: int, other: int = 0) -> int:
-    made = Free(size)
-    made.other = other
-    return made
+    """A size that depends on the inputs' sizes."""
 
 
 def is_fixed(value: Value, axis: int) -> bool:
@@ -133,17 +126,20 @@ def sized_copy(graph: Graph, sizes: Sizes, names: Mapping[Axis, str]) -> Graph:
     graph = without_guards(graph)
     annotate(graph)
     twin, variables = set_shapes(graph.copy(), sizes.distinct), graph.variables()
-    lengths: dict[Any, Value] = {}
-    for name, axis in (group[0] for group in sizes.groups if group[0][0] in variables):
-        title = names[name, axis]
-        lengths[name, axis] = made(SIZE, [variables[name].out()], (1,), axis=axis, title=title)
-    _prepare(graph, twin, sizes, lengths)
+    # Equal axes of the inputs are all read from the first, so that equal zeros can be merged.
+    known: dict[Any, Value] = {}
+    for group in ([x for x in each if x[0] in variables] for each in sizes.groups):
+        for name, axis in (x for x in group if sizes.size(x) == sizes.size(group[0])):
+            first = variables[group[0][0]].out()
+            size = made(SIZE, [first], (1,), axis=group[0][1], title=names[group[0]])
+            known[variables[name].out(), axis] = size
+    _prepare(graph, twin, known)
     merge_equal(graph)
     return graph
 
 
-def _prepare(graph: Graph, twin: Graph, sizes: Sizes, lengths: dict[Any, Value]) -> None:
-    twins, loops = dict(zip(graph.nodes(), twin.nodes())), {}
+def _prepare(graph: Graph, twin: Graph, known: dict[Any, Value]) -> None:
+    twins, loops, equal = dict(zip(graph.nodes(), twin.nodes())), {}, EqualSizes(graph, twin)
     for node, other in twins.items():
         if node.op == "_foreach" and all(each.has_shape for each in node.inputs):
             loops[node] = Loop(node), Loop(other)
@@ -152,23 +148,25 @@ def _prepare(graph: Graph, twin: Graph, sizes: Sizes, lengths: dict[Any, Value])
     for node, other in twins.items():
         for slot, shape in node.shapes.items():
             pairs = zip(shape, other.shapes.get(slot) or [0] * len(shape))
-            node.shapes[slot] = tuple(a if a == b else free(a, b) for a, b in pairs)
+            node.shapes[slot] = tuple(a if a == b else Free(a) for a, b in pairs)
 
     masks = {x.inputs[0].node for x in twins if x.op == "Dropout" and x.inputs[0].op == "ones_like"}
     splits = {x.inputs[0]: x for x in twins if x.op == "SliceChannel" and x.flag("squeeze_axis")}
+    for node in twins:
+        if node in equal.open or node.op == "zeros_like" or node in masks:
+            with contextlib.suppress(Unsupported):  # its translation reports that
+                _spell_out_shape(node, equal.shape_of(node), known)
+    graph.forget_order()
 
     def simpler(node: Node) -> dict[Value, Value]:
         if node in loops:
-            return _as_loop(node, *loops[node], sizes, lengths)
+            return _as_loop(node, *loops[node])
         if last := _last_step(node, splits):
             return {node.out(): last}
         if node.op == "SwapAxis":
             node.op, node.attrs = "transpose", {"axes": str(permutation(node))}
         elif node.op == "slice":
             _name_the_axis(node)
-        elif node.op != VARIABLE and (not node.inputs or node.op == "zeros_like" or node in masks):
-            with contextlib.suppress(Unsupported):  # its translation reports that
-                _spell_out_shape(node, sizes, lengths)
         is_copy = node.op == "_copy" or (node.op == "Concat" and not node.inputs[1:])
         return {node.out(): node.inputs[0]} if is_copy else {}
 
@@ -197,36 +195,24 @@ def _name_the_axis(node: Node) -> None:
         node.attrs = {"axis": str(cut[0]), "begin": str(begin or 0), "end": str(end)}
 
 
-def _spell_out_shape(node: Node, sizes: Sizes, lengths: dict[Any, Value]) -> None:
+def _spell_out_shape(node: Node, shape: Sequence[int | Place], known: dict[Any, Value]) -> None:
     """MXNet infers the open sizes of `zeros` from its readers. Here they become inputs."""
-    inputs: list[Value] = []
-    texts = []
-    for size in node.out().shape:
-        factor, axes = growth(sizes, size, size.other if isinstance(size, Free) else size)
-        terms = [f"{{{len(inputs) + n}}}" for n in range(len(axes))]
-        if factor.numerator != 1 or not terms:
-            terms.append(str(factor.numerator))
-        divisor = f" // {factor.denominator}" if factor.denominator != 1 else ""
-        texts.append(" * ".join(terms) + divisor)
-        inputs += [lengths[axis] for axis in axes]
-    if texts:
-        if node.op in ("zeros_like", "ones_like"):
-            node.op, node.attrs = f"_{node.op[:-5]}", {"dtype": node.dtype}
-        node.inputs, node.attrs["sizes"] = inputs, ", ".join(texts)
+    places = [each for each in shape if not isinstance(each, int)]
+    if node.inputs:
+        if any(value.op != VARIABLE for value, _ in places):
+            return
+        node.op, node.attrs = f"_{node.op[:-5]}", {"dtype": node.dtype}
+    node.inputs = [known.get(x) or made(SIZE, x[:1], (1,), axis=x[1], title="size") for x in places]
+    texts = (int(x) if isinstance(x, int) else f"{{{places.index(x)}}}" for x in shape)
+    node.attrs["sizes"] = ", ".join(map(str, texts))
 
 
-def _as_loop(
-    node: Node, loop: Loop, twin: Loop, sizes: Sizes, lengths: dict[Any, Value]
-) -> dict[Value, Value]:
-    inner = {axis: Node(VARIABLE, "", {}, []).out() for axis in lengths}
-    for each in inner.values():
-        each.node.shapes[0] = (1,)
-    _prepare(loop.body, twin.body, sizes, inner)
-    used, count = set(loop.body.nodes()), len(loop.states)
-    more = {inner[axis].node: x for axis, x in lengths.items() if inner[axis].node in used}
+def _as_loop(node: Node, loop: Loop, twin: Loop) -> dict[Value, Value]:
+    _prepare(loop.body, twin.body, {})
+    count = len(loop.states)
     heads = loop.body.heads[loop.outputs :] + loop.body.heads[: loop.outputs]
-    body = Body(Graph(heads), list(loop.data), list(loop.states), [*loop.shared, *more], 0)
-    called = body.called_on([*node.inputs, *more.values()], node.name)
+    body = Body(Graph(heads), list(loop.data), list(loop.states), list(loop.shared), 0)
+    called = body.called_on(node.inputs, node.name)
     found = {node.out(loop.outputs + n): called.out(n) for n in range(count)}
     for slot in range(loop.outputs):
         steps = called.out(len(heads) + count + slot)

@@ -7,8 +7,8 @@ import re
 from typing import Iterable, Mapping, Sequence
 
 from ...ir.nodes import Graph, Node, Value
+from ...ir.operator_table import Translations
 from ...ir.operators import REARRANGING, axis_of
-from ..operator_table import Translations
 from ..walk import GraphWalk
 from .layers import LIKE, Layers
 from .names import value_roles

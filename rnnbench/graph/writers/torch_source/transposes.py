@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from ...ir.attributes import permutation
 from ...ir.nodes import Graph, Node, Value
+from ...ir.operator_table import BINARY, UNARY
 from ...ir.operators import SEQUENCE_OPS, axis_of
-from ..attributes import permutation
-from ..operator_table import BINARY, UNARY
 from .sized import made, merge_equal, rewrite_each
 
 _SWAPPED = [1, 0, 2]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ....ir import attributes
 from ....ir.errors import Unsupported
 from ....ir.nodes import Node
-from ...operator_table import BINARY, IDENTITIES, SCALAR_FIRST, UNARY
+from ....ir.operator_table import BINARY, IDENTITIES, ROUNDING, SCALAR_FIRST, UNARY
 from ..translator import Translator, listed, number, translates
 
 _UNARY = {
@@ -35,7 +36,8 @@ def _unary(b: Translator, node: Node, x: str) -> str:
     name = node.attrs["act_type"] if node.op == "Activation" else node.op
     if name not in _UNARY:
         raise Unsupported(f"its activation is {name}")
-    return _UNARY[name].format(x)
+    is_whole = name in ROUNDING and not node.dtype.startswith("float")
+    return x if is_whole else _UNARY[name].format(x)
 
 
 @translates("LeakyReLU")
@@ -60,7 +62,7 @@ def _hard_sigmoid(b: Translator, node: Node, x: str) -> str:
 
 @translates("clip")
 def _clip(b: Translator, node: Node, x: str) -> str:
-    return f"{x}.clamp({listed(number(node.number(k), node.dtype) for k in ('a_min', 'a_max'))})"
+    return f"{x}.clamp({listed(number(each, node.dtype) for each in attributes.clip_bounds(node))})"
 
 
 @translates(*IDENTITIES)

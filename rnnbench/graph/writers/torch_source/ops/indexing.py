@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
-
+from ....ir import attributes
 from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
-from ..sized import is_fixed
 from ..translator import Translator, index, number, translates
 
 
 @translates("slice", "slice_axis")
 def _slice(b: Translator, node: Node, x: str) -> str:
     spans = {}
-    bounds = itertools.zip_longest(*map(node.optionals, ("begin", "end", "step")))
-    for axis, (begin, end, step) in enumerate(bounds, axis_of(node)):
-        if step and step < 0:  # PyTorch's slices only go forward
+    for axis, (begin, end, step) in attributes.slice_bounds(node).items():
+        if step < 0:  # PyTorch's slices only go forward
             x, step = f"{x}.flip({axis})", -step
             begin, end = (None if each is None else -1 - each for each in (begin, end))
-        if begin or end is not None or (step or 1) != 1:
-            stride = f":{step}" if (step or 1) != 1 else ""
+        if begin or end is not None or step != 1:
+            stride = f":{step}" if step != 1 else ""
             spans[axis] = f"{begin or ''}:{'' if end is None else end}{stride}"
     return index(x, spans)
 
@@ -35,12 +32,11 @@ def _slice_like(b: Translator, node: Node, x: str, like: str) -> str:
 
 def _within(b: Translator, node: Node, x: str, indices: str, axis: int) -> str:
     """MXNet clips or wraps an index. PyTorch would count -1 from the end, or refuse it."""
-    mode, source = node.attrs.get("mode", "clip"), node.inputs[0]
+    mode = node.attrs.get("mode", "clip")
     if mode not in ("clip", "wrap"):
         raise Unsupported(f"its mode is {mode}")
     size = f"{x}.shape[{axis}]"
-    last = source.shape[axis] - 1 if is_fixed(source, axis) else f"{size} - 1"
-    within = f".remainder({size})" if mode == "wrap" else f".clamp(0, {last})"
+    within = f".remainder({size})" if mode == "wrap" else f".clamp(0, {size} - 1)"
     return b.let(f"{indices}.long(){within}", "indices")
 
 
@@ -80,11 +76,10 @@ def _one_hot(b: Translator, node: Node, ids: str) -> str:
     places = b.let(f"torch.arange({node.integer('depth')}, device={ids}.device)", "positions")
     matches = b.let(f"{ids}.long()[..., None] == {places}", "mask")
     on, off = (number(node.number(each), node.dtype) for each in ("on_value", "off_value"))
-    ones = b.cast(matches, node.dtype)
     if (on, off) == ("1", "0"):
-        return ones
-    ones = b.let(ones, "one_hot")
-    return f"{ones} * {on} + (1 - {ones}) * {off}"
+        return b.cast(matches, node.dtype)
+    filled = b.new("full", f"{matches}.shape, {off}", node.dtype)
+    return f"{filled}.masked_fill({matches}, {on})"
 
 
 @translates("SequenceMask")

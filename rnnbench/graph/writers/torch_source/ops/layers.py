@@ -10,10 +10,10 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from ....ir import attributes
 from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
-from ... import attributes
 from ..sized import is_fixed
 from ..translator import Translator, axes_text, listed, number, translates
 from .shapes import flattened

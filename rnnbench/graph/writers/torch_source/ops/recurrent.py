@@ -7,11 +7,11 @@ from typing import Sequence
 
 import numpy as np
 
+from ....ir.attributes import check_rnn_options
 from ....ir.layout import TORCH_ROLES, Layer
 from ....ir.layout import layer_of as layout_of
 from ....ir.nodes import Graph, Node, Value
 from ....rewrite.single_steps import ONE_STEP
-from ...attributes import check_rnn_options
 from .. import layers
 from ..cell_weights import Parameter, layer_of, pieces
 from ..merging import APART, DROPS_BETWEEN

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ....ir import attributes
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
-from ... import attributes
-from ..translator import Translator, axes_text, translates
+from ..translator import Translator, axes_text, listed, translates
 
 
 @translates("sum", "mean", "max", "min", "prod", "norm")
@@ -18,6 +18,11 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
         text = f"torch.linalg.vector_norm({x}, {node.integer('ord')}, {axes_text(axes)}{keep})"
     elif node.op == "prod":
         text = x + "".join(f".prod({axis}{keep})" for axis in axes[::-1])
+    elif node.op == "mean" and not node.dtype.startswith("float"):
+        count = " * ".join(f"{x}.shape[{axis}]" for axis in axes)
+        text = f'{x}.sum({axes_text(axes)}{keep}).div({count}, rounding_mode="trunc")'
+    elif node.op in ("max", "min") and node.dtype.startswith("float"):
+        text = f"extreme(torch.a{node.op}, {x}, {axes_text(axes)}{keep})"
     else:
         name = {"max": "amax", "min": "amin"}.get(node.op, node.op)
         text = f"{x}.{name}({axes_text(axes)}{keep})"
@@ -29,6 +34,9 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
 @translates("argmax", "argmin", "argmax_channel")
 def _extreme_place(b: Translator, node: Node, x: str) -> str:
     rank = len(node.inputs[0].shape)
+    if node.op != "argmax_channel" and not node.integers("axis"):
+        ones = listed([1] * (rank if node.flag("keepdims") else 1))
+        return b.cast(f"{x}.{node.op}().reshape({ones})", node.dtype)
     axis = min(1 if node.op == "argmax_channel" else axis_of(node), rank - 1)
     keep = ", keepdim=True" if node.flag("keepdims") or rank == 1 else ""
     return b.cast(f"{x}.{node.op[:6]}({axis}{keep})", node.dtype)

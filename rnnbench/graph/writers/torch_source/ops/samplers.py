@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....ir.nodes import Node
-from ...operator_table import SAMPLER_PARAMETERS, SAMPLERS
+from ....ir.operator_table import SAMPLER_PARAMETERS, SAMPLERS
 from ..translator import Translator, listed, number, translates
 from .shapes import shape_of
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ....ir import attributes
 from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
-from ... import attributes
 from ..layers import LIKE
 from ..sized import ITEMS, SIZE, is_fixed
 from ..translator import Translator, axes_text, index, is_list, listed, number, translates
@@ -14,7 +14,7 @@ from ..translator import Translator, axes_text, index, is_list, listed, number, 
 def shape_of(node: Node, sizes: tuple[str, ...]) -> str:
     """Of a node such as `zeros`, whose inputs are the free sizes that its shape is made of."""
     if "sizes" not in node.attrs:
-        raise Unsupported("its shape does not follow from the inputs' sizes")
+        raise Unsupported("no earlier value is known to have its shape")
     return node.attrs["sizes"].format(*sizes)
 
 
@@ -180,12 +180,10 @@ def _filled(b: Translator, node: Node, *sizes: str) -> str:
 
 @translates("_arange", "_contrib_arange_like")
 def _arange(b: Translator, node: Node, *inputs: str) -> str:
-    start, step, repeat = node.number("start"), node.number("step"), node.integer("repeat")
+    start, step, repeat = attributes.arange_start(node), node.number("step"), node.integer("repeat")
     is_whole = node.op != "_arange" and not node.integers("axis")
     if node.op == "_arange":
         count = shape_of(node, inputs)
-        if node.attrs.get("stop", "None") == "None":
-            start = 0  # as in Python's range, one number is the end
     else:
         count = f"{inputs[0]}.numel()" if is_whole else b.size(inputs[0], node)
     x = b.let(f"torch.arange({count}, device={LIKE}.device)", "positions")

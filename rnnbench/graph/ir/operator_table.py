@@ -27,6 +27,7 @@ UNARY = (
     *("arctanh", "negative", "sigmoid", "softsign", "rsqrt", "square", "log2", "log10", "log1p"),
     *("logical_not", "expm1", "round", "rint", "fix", "trunc", "Activation"),
 )
+ROUNDING = ("floor", "ceil", "round", "rint", "fix", "trunc")
 IDENTITIES = ("_copy", "BlockGrad", "make_loss", "MakeLoss")
 
 SAMPLER_PARAMETERS: dict[str, dict[str, float]] = {

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from fractions import Fraction
-from math import prod
-from typing import Callable, NamedTuple, Sequence, Tuple, Union
+from typing import Callable, NamedTuple, Tuple, Union
 
-from ..ir import layout
-from ..ir.errors import Unsupported
-from ..ir.nodes import Axis, Node, Value
-from ..ir.sizes import Sizes
+import numpy as np
+
+from . import layout
+from .errors import Unsupported
+from .nodes import Node, Value
 
 TargetSize = Union[int, Tuple[int, ...]]
 """A size, or the input's axes to multiply, or one axis and minus what to divide it by."""
@@ -84,8 +83,6 @@ def broadcast_sizes(node: Node, size_of_other: Callable[[int], str]) -> list[int
 def reduced_axes(node: Node) -> list[int]:
     rank = len(node.inputs[0].shape)
     axes = {axis % rank for axis in node.integers("axis")}
-    if node.op == "norm" and node.integer("ord") == 2 and len(axes) > 2:
-        raise Unsupported("it has more than two axes")
     return sorted(set(range(rank)) - axes if node.flag("exclude") or not axes else axes)
 
 
@@ -153,15 +150,27 @@ def check_rnn_options(node: Node) -> None:
         )
 
 
-def growth(sizes: Sizes, size: int, other: int) -> tuple[Fraction, Sequence[Axis]]:
-    """A size as a factor times some of the inputs' free sizes.
+def slice_bounds(node: Node) -> dict[int, tuple[int | None, int | None, int]]:
+    """The beginning, end and step on each axis that a `slice` or a `slice_axis` cuts."""
+    bounds = itertools.zip_longest(*map(node.optionals, ("begin", "end", "step")))
+    first = node.integer("axis") % len(node.inputs[0].shape)
+    return {
+        axis: (begin, end, step or 1)
+        for axis, (begin, end, step) in enumerate(bounds, first)
+        if begin or end is not None or (step or 1) != 1
+    }
 
-    It is `size` at the example's shapes, and `other` at the distinct ones.
-    """
-    axes = [group[0] for group in sizes.groups]
-    growths = {x: Fraction(sizes.size(x, sizes.distinct), sizes.size(x)) for x in axes}
-    for count in range(4):
-        for chosen in itertools.combinations(axes, count):
-            if size and prod(map(growths.__getitem__, chosen)) == Fraction(other, size):
-                return Fraction(size, prod(map(sizes.size, chosen))), chosen
-    raise Unsupported("its shape does not follow from the inputs' sizes")
+
+def arange_start(node: Node) -> float:
+    """As in Python's range, one number is the end, unless the length is inferred."""
+    has_end = node.op != "_arange" or node.attrs.get("stop", "None") != "None"
+    return node.number("start") if has_end or node.flag("infer_range") else 0
+
+
+def clip_bounds(node: Node) -> list[float]:
+    """For integers they are cut to whole numbers that the type can hold."""
+    bounds = [node.number("a_min"), node.number("a_max")]
+    if node.dtype.startswith("float"):
+        return bounds
+    limits = np.iinfo(node.dtype)
+    return [int(min(max(each, limits.min), limits.max)) for each in bounds]

@@ -1,0 +1,51 @@
+"""Where the original is itself no judge: it magnifies rounding, or has a NaN inside."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, Callable, Iterator, Mapping
+
+import numpy as np
+
+from ..ir import seeded
+from ..ir.nodes import Array, Graph, Program
+from ..runtime.network import Network
+from .compare import difference
+
+NOISE_MARGIN = 10
+"""A difference of up to this many times the original's own noise passes."""
+_NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
+"""A relative change that is about what rounding does."""
+_PARTIAL = (
+    *("log", "log2", "log10", "log1p", "sqrt", "rsqrt", "arcsin", "arccos", "arccosh", "arctanh"),
+    *("elemwise_div", "broadcast_div", "_power", "_power_scalar", "broadcast_power"),
+)
+"""These make a NaN of some numbers."""
+
+
+def noises(
+    program: Program, dtype: str, results: Callable[[Program], Mapping[str, Array]]
+) -> Iterator[dict[str, float]]:
+    """How far each result moves when the weights change in their last digits, a few times over."""
+    plain = results(program)
+    for seed, sign in itertools.product(range(2), (1, -1)):
+        nudge = sign * _NUDGES[dtype]
+        weights = {k: _nudged(k, x, seed, nudge) for k, x in program.weights.items()}
+        moved = results(Program(program.graph, weights))
+        yield {name: difference(moved[name], plain[name], finite_only=True).gap for name in plain}
+
+
+def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
+    if np.array_equal(weight, weight.round()):
+        return weight  # it may hold indices
+    factors = 1 + nudge * seeded.uniform(seed, name, weight.shape, "float64", -2, 2)
+    return (weight * factors).astype(weight.dtype)
+
+
+def nan_inside(program: Program, ctx: Any, inputs: Mapping[str, Array]) -> str:
+    """The first node that makes one. Runtimes differ on a NaN's `relu` or `max`."""
+    graph = Graph(node.out() for node in program.graph.nodes() if node.op in _PARTIAL).copy()
+    if not graph.input_names():
+        return ""
+    results = Network(Program(graph, program.weights), ctx, False).run(inputs)
+    return next((x.node.name for x, its in zip(graph.heads, results) if np.isnan(its).any()), "")

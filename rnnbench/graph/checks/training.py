@@ -1,0 +1,78 @@
+"""Proves training in another framework, by taking the same SGD steps there and in MXNet."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Callable, Iterable
+
+import numpy as np
+
+from ..ir.errors import Mismatch
+from ..ir.nodes import Array, Program
+from ..ir.operators import multipliers, running_statistics
+from ..readers.loading import Model
+from ..rewrite import variants
+from ..runtime.network import Learner, Network
+from . import instrumented
+from .choices import heads_after_choices
+from .compare import GRADIENT_TOLERANCE, TOLERANCES
+from .proof import Proof, Reference, all_results
+from .randomness import is_random_node, make_repeatable, stop_operator_dropout
+
+_STEP = 0.01
+"""The share of the largest weight by which a step's gradient moves one, and its decay too."""
+
+
+def check_training(
+    proof: Proof, model: Model, ctx: object, make: Callable[[Program | None], Learner]
+) -> None:
+    """Compares outputs and gradients at each step, and in the end each weight's change."""
+    graph, names = model.graph.copy(), instrumented.output_names(model.graph)
+    stop_operator_dropout(graph, True)
+    fixed, rewritten = graph.copy(), None
+    make_repeatable(fixed, True)
+    program = Program(fixed, model.weights)
+    if heads_after_choices(graph) or any(is_random_node(x, False) for x in graph.nodes()):
+        program, names = instrumented.checked_program(model, variants.original, True)
+        rewritten = instrumented.checked_program(model, variants.fused, True)[0]
+    original, other = Network(program, ctx, True, static=True), make(rewritten)
+    pairs = [multipliers(node) for node in graph.variables().values()]
+    fastest = max(1, *(rate * max(decay, 1) for rate, decay in pairs))
+
+    def step() -> None:
+        gradients = original.gradients().values()
+        if gradients and all(np.isfinite(each).all() for each in gradients):
+            rate = _STEP * _largest(model.weights.values()) / _largest(gradients)
+            for side in (original, other):
+                side.learn(rate / fastest, _STEP / rate)
+
+    usual = [each for each in proof.trials if not each.is_awkward]
+    # MXNet's CPU kernels keep the biased variance, and PyTorch, like cuDNN, the unbiased.
+    variances = {f"the statistic {x.name}" for x in running_statistics(graph)[1::2]}
+    proof.compare(
+        partial(all_results, other, names),
+        partial(all_results, original, names),
+        Reference(program, names, True, drawn=variances),
+        [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
+        GRADIENT_TOLERANCE,
+        after_each=step,
+    )
+    if not proof.records:
+        raise Mismatch("PyTorch cannot train a batch norm on the one value that it was given")
+    _compare_changes(other.changes(), original.changes(), model)
+
+
+def _largest(arrays: Iterable[Array]) -> float:
+    return max(float(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in arrays) or 1.0
+
+
+def _compare_changes(got: dict[str, Array], wanted: dict[str, Array], model: Model) -> None:
+    tolerance = 2 * max(GRADIENT_TOLERANCE, TOLERANCES[model.dtype])
+    for name, change in got.items():
+        if name not in wanted:
+            raise Mismatch(f"a few SGD steps change {name}, which the original does not have")
+        # A change is a difference of weights, and so has their rounding.
+        rounding = 20 * np.finfo(change.dtype).eps * _largest(model.weights.values())
+        gap = float(np.nanmax(np.abs(change - wanted[name]), initial=0))
+        if gap > tolerance * np.nanmax(np.abs(wanted[name]), initial=0) + rounding:
+            raise Mismatch(f"after a few SGD steps with weight decay, {name} differs by {gap:.2g}")

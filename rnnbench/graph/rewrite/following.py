@@ -1,0 +1,174 @@
+"""Follows a length or a batch through a graph, to show that any other size would do as well.
+
+A graph cannot say that its 0.3 was `3 / steps`. So any number is taken to hold the size.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Container, FrozenSet, Mapping, NamedTuple
+
+from ..ir import attributes
+from ..ir.nodes import VARIABLE, Graph, Node, Value, upstream
+from ..ir.operators import REARRANGING, axis_of
+from ..ir.passages import ELEMENTWISE, LAYERS, Passage, passages
+
+OURS = "__ours__"
+"""The attribute of a node whose numbers a rewrite chose, whatever the sizes."""
+_SCALARS = ("scalar", "a_min", "a_max", "value", "on_value", "off_value", "temperature")
+_COUNTING = (
+    *("slice", "slice_axis", "SliceChannel", "stack", "repeat", "broadcast_axis", "topk"),
+    *("one_hot", "add_n"),
+)
+"""These hold a size or a count. Off the batch's own axis, that cannot be the batch."""
+
+
+class Place(NamedTuple):
+    """Where a followed size lies in a value, whose axis may be merged from several."""
+
+    axis: int
+    inner: int = 1
+    """How many neighbouring elements on that axis belong to one position."""
+
+
+Places = FrozenSet[Place]
+
+
+class Obstacle(Exception):
+    """The size cannot be followed through this node."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(f"{node.name} ({'a weight' if node.op == VARIABLE else node.op})")
+
+
+def follow(
+    graph: Graph, starts: Mapping[Node, Places], size: int, is_length: bool
+) -> dict[Value, Places]:
+    """Where the size lies in each value. Positions may be combined only along a length."""
+    found: dict[Value, Places] = {}
+    for node in graph.nodes():
+        given = [found.get(each, frozenset()) for each in node.inputs]
+        places = _passed(node, given, size, is_length) if any(given) else starts.get(node)
+        for slot in node.shapes if places else ():
+            is_state = node.op == "RNN" and slot
+            found[node.out(slot)] = frozenset(
+                x for x in places or () if not is_state or x.axis == 1
+            )
+    return found
+
+
+def _passed(node: Node, given: list[Places], size: int, is_length: bool) -> Places:
+    if node.op in ("Reshape", "Flatten"):
+        after = {place: _reshaped(node, place, size) for place in given[0]}
+        if is_length and not all(is_open(node, *each) for each in after.items()):
+            raise Obstacle(node)
+        return frozenset(after.values())
+    routes = passages(node)
+    if routes is None:
+        raise Obstacle(node)
+    if _joins_or_cuts_whole(node, given[0], size):
+        routes = [Passage({n: n for n in range(len(x.shape))}) for x in node.inputs]
+    moved: list[Places] = []
+    for places, (to, mixed) in zip(given, routes):
+        if not all(is_length if x.axis in mixed else x.axis in to for x in places):
+            raise Obstacle(node)
+        moved.append(frozenset(x._replace(axis=to[x.axis]) for x in places if x.axis in to))
+    result = frozenset().union(*moved)
+    # Each input must have the size wherever the result has, unless it is broadcast there.
+    for value, places, (to, _) in zip(node.inputs, moved, routes):
+        lacking = {x.axis for x in result - places}
+        sizes = [value.shape[axis] for axis in to if to[axis] in lacking]
+        if sizes and (max(sizes) > 1 or not node.op.startswith("broadcast_")):
+            raise Obstacle(node)
+    if len({x.axis for x in result}) < len(result) or (len(result) > 1 and not is_length):
+        raise Obstacle(node)
+    return result
+
+
+def _joins_or_cuts_whole(node: Node, places: Places, size: int) -> bool:
+    """Whether it only puts together or takes apart blocks that each have all the positions."""
+    if node.op not in ("Concat", "SliceChannel") or node.flag("squeeze_axis"):
+        return False
+    axis = axis_of(node)
+    return all(node.out().shape[axis] % (size * x.inner) == 0 for x in places if x.axis == axis)
+
+
+def _reshaped(node: Node, place: Place, size: int) -> Place:
+    """A reshape moves no element, so the positions stay as far apart as they were."""
+    stride, shape = (
+        place.inner * math.prod(node.inputs[0].shape[place.axis + 1 :]),
+        node.out().shape,
+    )
+    fitting = []
+    for axis, length in enumerate(shape):
+        inner, rest = divmod(stride, math.prod(shape[axis + 1 :]))
+        if not rest and length % (size * inner) == 0:
+            fitting.append(Place(axis, inner))
+    if not fitting:
+        raise Obstacle(node)
+    # A size of 1 fits in several. Any is right if the rest of the graph takes it.
+    return min(fitting, key=lambda x: (not is_open(node, place, x), x.inner))
+
+
+def is_open(reshape: Node, before: Place, after: Place) -> bool:
+    """Whether the reshape takes any size there as it is written."""
+    if reshape.op == "Flatten":
+        return min(before.axis, 1) == after.axis
+    sizes = attributes.target_sizes(reshape)
+    reading = [n for n, x in enumerate(sizes) if isinstance(x, tuple) and before.axis in x]
+    return reading == [after.axis] or (not reading and sizes[after.axis] == -1)
+
+
+def check_numbers(graph: Graph, is_length: bool, in_cells: Container[Node] = ()) -> None:
+    """Raises Obstacle for a node that holds a number, be it on the size's way or not."""
+    nodes = graph.nodes()
+    operators = [node for node in nodes if node.op == "RNN"]
+    layout = set(upstream(node.inputs[1] for node in operators))
+    states = {x.node for node in operators for x in node.inputs[2:] if x.op == "_zeros"}
+    reads: Counter[object] = Counter()
+    for node in nodes:
+        if node.op == VARIABLE or OURS in node.attrs or node in in_cells or node in states:
+            continue
+        if node in layout:
+            if not _only_arranges(node):
+                raise Obstacle(node)
+            continue
+        if node.op == "_zeros" and not is_length:
+            continue
+        data = node.inputs[: 1 if node.op in (*LAYERS, "RNN") else None]
+        for weight in (x.node for x in data if x.node.is_weight and x.node not in in_cells):
+            raise Obstacle(weight)
+        has_scalar = any(node.attrs.get(name, "None") != "None" for name in _SCALARS)
+        if passages(node) is None or (has_scalar and not _fills_with_zero(node)):
+            raise Obstacle(node)
+        if is_length and _counts(node, reads):
+            raise Obstacle(node)
+
+
+def _only_arranges(node: Node) -> bool:
+    """Whether it prepares the RNN operator's weights, with no forget bias and no factor."""
+    if node.op in ("_full", "_mul_scalar"):
+        return node.number("value") == 0 and node.number("scalar", -1) == -1
+    return node.op in (*REARRANGING, "add_n", "_rnn_param_concat", "_zeros")
+
+
+def _fills_with_zero(node: Node) -> bool:
+    """As these do by default."""
+    is_plain = not node.number("value") and not node.number("off_value")
+    return node.op in ("SequenceMask", "one_hot") and is_plain and node.number("on_value", 1) == 1
+
+
+def _counts(node: Node, reads: Counter[object]) -> bool:
+    """Whether it holds a count, or may be one of several from a loop over the steps."""
+    if node.op in _COUNTING or (node.op == "Pooling" and not node.flag("global_pool")):
+        return True
+    if node.op in LAYERS:
+        keys: list[object] = list(node.inputs[1:2])
+    elif node.op in ELEMENTWISE or node.op == "Concat":
+        keys = [(node.op, value) for value in node.inputs]
+        keys += [node] * 2 * (len(node.inputs) == 1 and node.inputs[0].op == node.op)
+    else:
+        return False
+    reads.update(keys)
+    return any(reads[key] > 1 for key in keys)
