@@ -67,16 +67,29 @@ def test_cells_and_large_dense_layers_take_int8(cell, lengths, nodes):
 
 
 @pytest.mark.parametrize("cell", [R.LSTMCell, R.GRUCell, R.RNNCell])
-def test_an_outlier_changes_no_other_sample(cell):
+@pytest.mark.parametrize("spike", [4, 10, 300])
+def test_an_outlier_costs_no_other_sample(cell, spike):
     import onnxruntime
 
-    graphs.converted(tagger(cell), "onnx-int8", {"data": (1, 4, 8)})
-    session = onnxruntime.InferenceSession("out/model-int8.onnx")
     usual = np.random.RandomState(0).randn(5, 4, 8).astype("float32")
     spiked = usual.copy()
-    spiked[0, 1] = 300
-    before, after = (session.run(None, {"data": x})[0] for x in (usual, spiked))
-    np.testing.assert_array_equal(before[1:], after[1:])
+    spiked[0, 1] = spike
+    symbol, results = cell(16).unroll(4, S.var("data"), merge_outputs=True)[0], {}
+    for to, file in (("onnx", "model.onnx"), ("onnx-int8", "model-int8.onnx")):
+        graphs.converted(symbol, to, {"data": (1, 4, 8)})
+        session = onnxruntime.InferenceSession(f"out/{file}")
+        results[to] = [session.run(None, {"data": x})[0][1:] for x in (usual, spiked)]
+    before, after = np.abs(np.subtract(*results.values())).max(axis=(1, 2, 3))
+    assert 0 < after < 1.5 * before
+
+
+def test_an_lstms_weights_are_stored_once():
+    import onnx
+
+    graphs.converted(tagger(R.LSTMCell), "onnx-int8", {"data": (3, 4, 8)})
+    stored = map(onnx.numpy_helper.to_array, onnx.load("out/model-int8.onnx").graph.initializer)
+    matrices = sum(x.size for x in stored if x.dtype == "int8" and x.ndim > 1)
+    assert matrices == 2 * 4 * 16 * (8 + 16) + 10 * 32
 
 
 def test_the_most_sensitive_part_stays_in_float32():

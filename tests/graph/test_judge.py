@@ -82,7 +82,7 @@ def test_a_forgotten_multiplier_is_caught_by_the_steps(monkeypatch):
     monkeypatch.setattr(
         "rnnbench.graph.writers.torch_source.layers.Layers.multipliers", lambda _: {}
     )
-    assert "for inference only" in said(graphs.converted(symbol, "torch", {"data": (2, 3)}))
+    assert "slow_weight differs" in said(graphs.converted(symbol, "torch", {"data": (2, 3)}))
 
 
 EMBEDDED = S.Embedding(DATA, input_dim=9, output_dim=4)

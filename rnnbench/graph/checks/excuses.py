@@ -16,6 +16,8 @@ NOISE_MARGIN = 10
 """A difference of up to this many times the original's own noise passes."""
 _NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
 """A relative change that is about what rounding does."""
+_FOR_GRADIENTS = 10
+"""Rounding flips only a few ReLUs, and a gradient jumps at each. A larger change meets some too."""
 _PARTIAL = (
     *("log", "log2", "log10", "log1p", "sqrt", "rsqrt", "arcsin", "arccos", "arccosh", "arctanh"),
     *("elemwise_div", "broadcast_div", "_power", "_power_scalar", "broadcast_power"),
@@ -24,12 +26,12 @@ _PARTIAL = (
 
 
 def noises(
-    program: Program, dtype: str, results: Callable[[Program], Mapping[str, Array]]
+    program: Program, dtype: str, results: Callable[[Program], Mapping[str, Array]], training: bool
 ) -> Iterator[dict[str, float]]:
     """How far each result moves when the weights change in their last digits, a few times over."""
     plain = results(program)
     for seed, sign in itertools.product(range(2), (1, -1)):
-        nudge = sign * _NUDGES[dtype]
+        nudge = sign * _NUDGES[dtype] * (_FOR_GRADIENTS if training and dtype != "float16" else 1)
         weights = {k: _nudged(k, x, seed, nudge) for k, x in program.weights.items()}
         moved = results(Program(program.graph, weights))
         yield {name: difference(moved[name], plain[name], finite_only=True).gap for name in plain}

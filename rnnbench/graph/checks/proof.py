@@ -174,7 +174,6 @@ class Proof:
         reference: Reference,
         tried: Sequence[Trial],
         wider: float = 0.0,
-        after_each: Callable[[], None] = lambda: None,
     ) -> None:
         """A `wider` limit is for an approximation, or for another framework's gradients."""
         tolerance = max(TOLERANCES[self._model.dtype], wider)
@@ -231,7 +230,6 @@ class Proof:
                 raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
             self.passed[trial.name] = None
             self.records.append(_record(trial, wanted, gaps, reference))
-            after_each()
 
     def _is_tie(
         self, name: str, got: Results, wanted: Results, reference: Reference, trial: Trial
@@ -251,7 +249,7 @@ class Proof:
         def results(program: Program) -> Results:
             return self._side(reference._replace(program=program))(trial.inputs)
 
-        tries = noises(reference.program, self._model.dtype, results)
+        tries = noises(reference.program, self._model.dtype, results, reference.training)
         while excesses and (noise := next(tries, None)):
             for name, (gap, limit) in list(excesses.items()):
                 is_flipped = name in reference.chosen and noise[name] > limit

@@ -16,9 +16,11 @@ from ..runtime.network import Learner, Network
 from . import instrumented
 from .choices import heads_after_choices
 from .compare import GRADIENT_TOLERANCE, TOLERANCES
+from .excuses import NOISE_MARGIN, noises
 from .proof import Proof, Reference, all_results
 from .randomness import is_random_node, make_repeatable, stop_operator_dropout
 
+_STEPS = 3
 _STEP = 0.01
 """The share of the largest weight by which a step's gradient moves one, and its decay too."""
 
@@ -26,7 +28,7 @@ _STEP = 0.01
 def check_training(
     proof: Proof, model: Model, ctx: object, make: Callable[[Program | None], Learner]
 ) -> None:
-    """Compares outputs and gradients at each step, and in the end each weight's change."""
+    """Compares outputs and gradients on a few trials, and then what the steps do to each weight."""
     graph, names = model.graph.copy(), instrumented.output_names(model.graph)
     stop_operator_dropout(graph, True)
     fixed, rewritten = graph.copy(), None
@@ -36,16 +38,6 @@ def check_training(
         program, names = instrumented.checked_program(model, variants.original, True)
         rewritten = instrumented.checked_program(model, variants.fused, True)[0]
     original, other = Network(program, ctx, True, static=True), make(rewritten)
-    pairs = [multipliers(node) for node in graph.variables().values()]
-    fastest = max(1, *(rate * max(decay, 1) for rate, decay in pairs))
-
-    def step() -> None:
-        gradients = original.gradients().values()
-        if gradients and all(np.isfinite(each).all() for each in gradients):
-            rate = _STEP * _largest(model.weights.values()) / _largest(gradients)
-            for side in (original, other):
-                side.learn(rate / fastest, _STEP / rate)
-
     usual = [each for each in proof.trials if not each.is_awkward]
     # MXNet's CPU kernels keep the biased variance, and PyTorch, like cuDNN, the unbiased.
     variances = {f"the statistic {x.name}" for x in running_statistics(graph)[1::2]}
@@ -55,24 +47,48 @@ def check_training(
         Reference(program, names, True, drawn=variances),
         [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
         GRADIENT_TOLERANCE,
-        after_each=step,
     )
     if not proof.records:
         raise Mismatch("PyTorch cannot train a batch norm on the one value that it was given")
-    _compare_changes(other.changes(), original.changes(), model)
+    inputs = proof.records[0].trial.inputs
+    original.run(inputs)
+    rate = _STEP * _largest(model.weights.values()) / _largest(original.gradients().values())
+    pairs = [multipliers(node) for node in graph.variables().values()]
+    fastest = max(1, *(lr_mult * max(wd_mult, 1) for lr_mult, wd_mult in pairs))
+
+    def changes(learner: Learner) -> dict[str, Array]:
+        for _ in range(_STEPS):
+            learner.run(inputs)
+            learner.learn(rate / fastest, _STEP / rate)
+        return learner.changes()
+
+    gaps = _gaps_in_changes(changes(other), changes(original), model)
+    # Each step magnifies the rounding of the one before, most of all under ReLUs and batch norms.
+    tries = noises(program, model.dtype, lambda x: changes(Network(x, ctx, True, True)), True)
+    while gaps and (noise := next(tries, None)):
+        gaps = {name: gap for name, gap in gaps.items() if gap > NOISE_MARGIN * noise[name]}
+    if gaps:
+        name, gap = next(iter(gaps.items()))
+        raise Mismatch(f"after {_STEPS} SGD steps with weight decay, {name} differs by {gap:.2g}")
 
 
 def _largest(arrays: Iterable[Array]) -> float:
-    return max(float(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in arrays) or 1.0
+    sizes = (float(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in arrays)
+    return max(sizes, default=0) or 1.0
 
 
-def _compare_changes(got: dict[str, Array], wanted: dict[str, Array], model: Model) -> None:
-    tolerance = 2 * max(GRADIENT_TOLERANCE, TOLERANCES[model.dtype])
+def _gaps_in_changes(
+    got: dict[str, Array], wanted: dict[str, Array], model: Model
+) -> dict[str, float]:
+    """Only those that are past their limit."""
+    tolerance, gaps = 2 * max(GRADIENT_TOLERANCE, TOLERANCES[model.dtype]), {}
+    largest = _largest(model.weights.values())
     for name, change in got.items():
         if name not in wanted:
             raise Mismatch(f"a few SGD steps change {name}, which the original does not have")
         # A change is a difference of weights, and so has their rounding.
-        rounding = 20 * np.finfo(change.dtype).eps * _largest(model.weights.values())
+        rounding = 20 * np.finfo(change.dtype).eps * largest
         gap = float(np.nanmax(np.abs(change - wanted[name]), initial=0))
         if gap > tolerance * np.nanmax(np.abs(wanted[name]), initial=0) + rounding:
-            raise Mismatch(f"after a few SGD steps with weight decay, {name} differs by {gap:.2g}")
+            gaps[name] = gap
+    return gaps

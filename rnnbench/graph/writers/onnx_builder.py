@@ -21,7 +21,7 @@ _IR_VERSION = 8
 LARGEST_INSIDE = 2**31 - 2**26
 """Bytes of weights. Protobuf holds 2 GB, and the nodes need room too."""
 _FAR = 2**62
-_GATE_ORDER = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}
+GATE_ORDER = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}
 """For each of ONNX's gates, its place among MXNet's."""
 
 Types = Mapping[str, "tuple[Any, Sequence[Any] | None]"]
@@ -39,7 +39,7 @@ def type_code(dtype: Any) -> int:
 
 def stacked_weights(layer: Layout, depth: int, weight: Callable[[str], Array]) -> list[Array]:
     """The input's weights, the state's and the biases, by direction and in ONNX's order."""
-    order = _GATE_ORDER[layer.family]
+    order = GATE_ORDER[layer.family]
 
     def stacked(role: str) -> Array:
         gates = (np.split(weight(f"{x}{depth}_{role}"), len(order)) for x in layer.directions)

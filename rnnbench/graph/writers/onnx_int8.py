@@ -1,6 +1,6 @@
 """Layers with int8 weights, whose inputs are quantized as the model runs.
 
-Each sample is scaled alone, so that an outlier in one costs the others nothing.
+A sample is scaled alone, or with others of its size, so that an outlier costs the others nothing.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..ir.layout import Layout
 from ..ir.nodes import Array
-from .onnx_builder import Builder, stacked_weights
+from .onnx_builder import GATE_ORDER, Builder, stacked_weights
 from .onnx_scan import scanned
 
 _DOMAIN = "com.microsoft"
@@ -21,6 +21,8 @@ _LARGEST = 63
 _LEAST_HIDDEN = {"LSTM": 256, "GRU": 640, "RNN": 512}
 """Below these, quantizing the state at every step costs more than it saves."""
 _LEAST_DENSE = 2**16
+_ALIKE = 2
+"""Samples share a scale only if their largest values are within this factor of each other."""
 
 
 def layer_gains(layer: Layout) -> bool:
@@ -56,20 +58,45 @@ def recurrent(
     if layer.cell != "lstm":
         return scanned(b, layer, depth, weight, inputs, product)
     # ONNX Runtime's own kernel is faster, but it scales a whole batch together.
+    kernel = partial(_lstm_kernel, b, layer, _kernel_weights(b, layer, depth, weight))
+    by_sample = partial(scanned, b, layer, depth, weight, product=product)
     branches = {}
-    for name, write in (("then", _lstm_kernel), ("else", partial(scanned, product=product))):
+    for name, write in (("then", kernel), ("else", by_sample)):
         with b.subgraph() as nodes:
-            results = write(b, layer, depth, weight, inputs)
+            results = write(inputs)
         outputs = dict.fromkeys(results, (layer.dtype, [None] * 3))
         branches[f"{name}_branch"] = b.graph(nodes, {}, outputs)
-    return b.several("If", [b.Equal(b.size(inputs[0], 1), b.integers(1))], 3, **branches)
+    return b.several("If", [_has_no_outlier(b, inputs[0], inputs[2])], 3, **branches)
 
 
-def _lstm_kernel(
-    b: Builder, layer: Layout, depth: int, weight: Callable[[str], Array], inputs: Sequence[str]
+def _has_no_outlier(b: Builder, sequence: str, state: str) -> str:
+    """Whether one scale suits every sample. An LSTM's later states lie between -1 and 1."""
+    by_sample = b.reduced("ReduceMax", b.Abs(sequence), [0, 2], keeps=False)
+    largest, least = (b.reduced(op, by_sample, [0]) for op in ("ReduceMax", "ReduceMin"))
+    are_alike = b.LessOrEqual(largest, b.Mul(least, b.scalar(_ALIKE, "float32")))
+    first = b.reduced("ReduceMax", b.Abs(state), [0, 1, 2], keeps=False)
+    return b.And(are_alike, b.LessOrEqual(first, b.scalar(1, "float32")))
+
+
+def _kernel_weights(
+    b: Builder, layer: Layout, depth: int, weight: Callable[[str], Array]
 ) -> list[str]:
-    *matrices, biases = stacked_weights(layer, depth, weight)
-    (own, *own_scales), (fed_back, *fed_back_scales) = (_quantized(b, x) for x in matrices)
-    given = [inputs[0], own, fed_back, b.constant(biases), *inputs[1:], ""]
-    scales = [*own_scales, *fed_back_scales]
-    return b.layer_node("DynamicQuantizeLSTM", layer, [*given, *scales], domain=_DOMAIN)
+    """Arranged from the other branch's as the model loads, so that the file holds them once."""
+    gates = np.arange(4 * layer.hidden).reshape(4, -1)
+    order = b.constant(gates[GATE_ORDER["LSTM"]].ravel())
+
+    def arranged(role: str) -> list[str]:
+        sides = [_quantized(b, weight(f"{x}{depth}_{role}_weight")) for x in layer.directions]
+        return [
+            b.Concat(*(b.Unsqueeze(b.Gather(x, order, axis=-1), b.integers(0)) for x in y), axis=0)
+            for y in zip(*sides)
+        ]
+
+    (own, *own_scales), (fed_back, *fed_back_scales) = arranged("i2h"), arranged("h2h")
+    biases = b.constant(stacked_weights(layer, depth, weight)[2])
+    return [own, fed_back, biases, *own_scales, *fed_back_scales]
+
+
+def _lstm_kernel(b: Builder, layer: Layout, weights: list[str], inputs: Sequence[str]) -> list[str]:
+    given = [inputs[0], *weights[:3], *inputs[1:], "", *weights[3:]]
+    return b.layer_node("DynamicQuantizeLSTM", layer, given, domain=_DOMAIN)
