@@ -95,6 +95,15 @@ def test_imports_run_one_way():
         assert used <= {"__version__", *LAYERS[: own + 1]}, file
 
 
+def test_imports_run_one_way_in_the_model_library():
+    order = ["ir", "runtime", "readers", "rewrite", "writers", "checks", "convert"]
+    assert {x.name for x in (PACKAGE / "graph").glob("*.py")} == {"__init__.py"}
+    for number, folder in enumerate(order):
+        for file in (PACKAGE / "graph" / folder).rglob("*.py"):
+            used = {x.split(".")[2] for x in imports(file) if x.startswith("rnnbench.graph.")}
+            assert used <= {*order[: number + 1]}, file
+
+
 def test_the_engine_the_results_and_the_reports_name_no_workload():
     names = set(WORKLOADS)
     for folder in ("measure", "results", "report"):

@@ -52,6 +52,8 @@ def check_training(
         raise Mismatch("PyTorch cannot train a batch norm on the one value that it was given")
     inputs = proof.records[0].trial.inputs
     original.run(inputs)
+    if not original.gradients():
+        return
     rate = _STEP * _largest(model.weights.values()) / _largest(original.gradients().values())
     pairs = [multipliers(node) for node in graph.variables().values()]
     fastest = max(1, *(lr_mult * max(wd_mult, 1) for lr_mult, wd_mult in pairs))
