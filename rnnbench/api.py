@@ -79,7 +79,8 @@ def run_model(
 def convert(model: Any, inputs: Any = None, **options: Any) -> Conversion:
     """Write a saved model or a HybridBlock in other formats. Options are those of the command."""
     with tempfile.TemporaryDirectory() as folder:
-        done = conversion.convert(as_files(model, inputs, None, Path(folder)) | options)
+        files = as_files(model, inputs, None, Path(folder))
+        done = conversion.convert(files | options, not isinstance(model, str | os.PathLike))
     if not done.ok:
         raise ConversionError(done)
     return done

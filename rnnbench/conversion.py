@@ -48,7 +48,7 @@ class ConversionError(UsageError):
         self.conversion = conversion
 
 
-def convert(given: Mapping[str, Any]) -> Conversion:
+def convert(given: Mapping[str, Any], is_live: bool = False) -> Conversion:
     given = options.given(given, ConvertOptions, MachineOptions)
     what, interpreters = (
         options.parse(ConvertOptions, given),
@@ -78,6 +78,8 @@ def convert(given: Mapping[str, Any]) -> Conversion:
         asked = arguments | {"formats": formats, "folder": scratch, "max_error": what.max_error}
         free = host.available_memory()
         asked |= {"free_bytes": free - memory_floor(free), "version": __version__}
+        # Another interpreter need not have GluonTS.
+        asked["is_live"] = is_live and "python" not in given
         question = probe.question("rnnbench.graph.convert.saving", "save", asked)
         # A worker hides the `onnx` package unless it is started for it. It can load any other.
         framework = "onnxruntime" if "onnxruntime" in frameworks else "mxnet"

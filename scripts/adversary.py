@@ -12,6 +12,7 @@ It uses only the public interface, so it runs on any release. Plain MXNet is the
 
 import argparse
 import collections
+import contextlib
 import json
 import os
 import runpy
@@ -75,19 +76,10 @@ def _try_sizes(model, runs, found):
         inputs = model.inputs(*size)
         truth = [_in_mxnet(model)(inputs)]
         must = (size[0] == batch or not has_batch) and (size[1] == steps or not has_steps)
-        if must:
-            # Where the graph itself takes a size, its own numbers are right too.
-            model.batch, model.steps = model.example
+        # Where the original's graph takes a size, the numbers of the example are right too.
+        model.batch, model.steps = model.example
+        with contextlib.suppress(Exception):
             truth.append(_in_mxnet(model)(inputs))
-        elif not has_batch or not has_steps:
-            model.batch, model.steps = (
-                (size[0] if has_batch else batch),
-                (size[1] if has_steps else steps),
-            )
-            try:
-                truth.append(_in_mxnet(model)(inputs))
-            except Exception:  # the original refuses it
-                truth = truth[:1]
         for name, run in runs.items():
             try:
                 got = run(inputs)

@@ -152,6 +152,11 @@ def test_inputs_that_must_be_equal_are_not_broadcast():
     graphs.converted(DATA + S.var("other"), "onnx", {"data": (2, 3), "other": (2, 3)})
     with pytest.raises(Exception, match="must_have_the_size_of"):
         in_onnx(data=np.ones((4, 3), "float32"), other=np.ones((1, 3), "float32"))
+    import onnx
+
+    # OpenVINO checks a Reshape only where it moves real data.
+    guards = [x for x in onnx.load("out/model.onnx").graph.node if "must_have" in x.name]
+    assert (guards[0].op_type, guards[0].input[0]) == ("Reshape", "other")
 
 
 @pytest.mark.parametrize("fill", [-1e2, -1e9, 1e30])

@@ -49,6 +49,7 @@ def test_the_manuals_page_takes_a_predictor_to_a_service_without_mxnet():
     for code in (dataset + converting + AFTERWARDS, blocked + dataset + serving + IN_THE_SERVICE):
         done = cli(["-c", code], [needs.gluonts()])
         assert done.returncode == 0, done.stderr
+    assert "loading the predictor without MXNet" in Path("out/check.md").read_text()
     wanted, *others = (np.load(f"{name}.npy") for name in ("wanted", "fused", "converted"))
     bounds = np.quantile(wanted, [0.1, 0.5, 0.9], axis=1, keepdims=True)
     for samples in others:
@@ -59,6 +60,15 @@ def test_the_manuals_page_takes_a_predictor_to_a_service_without_mxnet():
     assert refused.returncode == 2 and "holds no graph" in refused.stderr
     pasted = ast.parse(refused.stderr.partition("with your dataset: ")[2])
     assert "deserialize(pathlib.Path('classes'))" in ast.unparse(pasted)
+
+
+def test_a_predictor_that_needs_mxnet_to_load_is_refused():
+    from rnnbench.graph.checks.predictor_check import check_loads
+    from rnnbench.graph.ir.errors import Unsupported
+
+    Path("predictor.py").write_text("def load():\n    import mxnet\n")
+    with pytest.raises(Unsupported, match=r"does not load without MXNet: .*mxnet"):
+        check_loads(".")
 
 
 def step(name, **arguments):

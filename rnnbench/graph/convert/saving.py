@@ -13,6 +13,7 @@ from ..checks import proof_files
 from ..checks.compare import TOLERANCES
 from ..checks.format_check import FormatCheck
 from ..checks.kernel_options import ignored_options
+from ..checks.predictor_check import check_loads
 from ..checks.proof import Proof, Record
 from ..ir.axes import BATCH, axis_names
 from ..ir.errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
@@ -45,16 +46,18 @@ def save(
     max_error: float = DEFAULT_MAX_ERROR,
     free_bytes: float = math.inf,
     version: str = "",
+    is_live: bool = False,
 ) -> dict[str, Any]:
     """Writes into `folder`, which is ours, and checks at each spec. `shown` is where it will go.
 
+    `is_live` says that the files were made from an object in the user's own program.
     Each format is answered with its `files`, or with a `mismatch` or a `refusal`.
     """
     try:
         models = [load(spec, seed) for spec in specs]
         for model in models:
             _check_memory(model, "torch" in formats, free_bytes)
-        conversion = _Conversion(models, context(ctx), max_error)
+        conversion = _Conversion(models, context(ctx), max_error, is_live)
         answers = {name: conversion.attempt(name, folder, shown) for name in formats}
         shared = conversion.shared_files(specs[0], folder, version)
         _write(shared, folder)
@@ -98,8 +101,8 @@ class _Form(NamedTuple):
 
 
 class _Conversion:
-    def __init__(self, models: list[Model], ctx: Any, max_error: float) -> None:
-        self._max_error = max_error
+    def __init__(self, models: list[Model], ctx: Any, max_error: float, is_live: bool) -> None:
+        self._max_error, self._is_live = max_error, is_live
         self._model, *self._swept = models
         self._ctx, self._given = ctx, self._model.graph
         self.notes = [*self._model.notes, *ignored_options(self._given, False, ctx)]
@@ -211,6 +214,10 @@ class _Conversion:
             write(form.interface._replace(untrainable=sentence))
             check.again(self._original)
             self.notes.append(sentence)
+        if predictor and self._is_live and not writer.runs_in_mxnet:
+            _write(self._predictor_files([name]), folder)
+            check_loads(folder)
+            check.checked.append("loading the predictor without MXNet")
         self.records[name], self._checked[name] = check.records, check.checked
         self.notes += [note for note in check.notes if note not in self.notes]
         self._forms[name] = form
@@ -237,11 +244,15 @@ class _Conversion:
         if not self.records:
             return {}
         found = proof_files.contents(self._summary(spec, version), self.records, folder)
+        return {**found, **self._predictor_files(list(self.records.keys() - {"mxnet"}))}
+
+    def _predictor_files(self, formats: list[str]) -> dict[str, bytes]:
+        if not (self._model.predictor and formats):
+            return {}
         (graph, _), interface, _ = self._inference
-        if self._model.predictor and (formats := list(self.records.keys() - {"mxnet"})):
-            around = self._model.predictor, graph, interface.inputs, formats
-            found.update(predictor_files.without_mxnet(*around))
-        return found
+        return predictor_files.without_mxnet(
+            self._model.predictor, graph, interface.inputs, formats
+        )
 
     def _summary(self, spec: Mapping[str, Any], version: str) -> proof_files.Summary:
         graph, (inputs, outputs, sizes, *_) = (

@@ -116,19 +116,16 @@ class Builder:
             return self.one(op, name, self.integers(*axes), keepdims=int(keeps))
         return self.one(op, name, axes=list(axes), keepdims=int(keeps))
 
-    def zero_if_equal(self, size: str, allowed: str, title: str = "") -> str:
-        """Otherwise the model fails, and the error names `title`.
+    def guarded(self, name: str, rank: int, size: str, allowed: str, title: str = "") -> str:
+        """The same value if the two sizes are equal. Otherwise the model fails, naming `title`.
 
-        No operator asserts, but every runtime refuses a Reshape to another number of elements.
+        No operator asserts, but every runtime refuses a Reshape to another number of elements. It
+        must be of real data: OpenVINO does not check one of a constant or of a size.
         """
-        [zero], count = (
-            self.new_names(1),
-            self.Add(self.Abs(self.Sub(allowed, size)), self.integers(1)),
-        )
-        self.nodes.append(
-            helper.make_node("Reshape", [self.integers(0), count], [zero], title or None)
-        )
-        return zero
+        excess = self.Mul(self.Abs(self.Sub(allowed, size)), self.integers(1, *[0] * (rank - 1)))
+        [result], shape = self.new_names(1), self.Add(self.Shape(name), excess)
+        self.nodes.append(helper.make_node("Reshape", [name, shape], [result], title or None))
+        return result
 
     def counting(self, size: str) -> str:
         """0, 1, 2 and so on, up to before `size`."""

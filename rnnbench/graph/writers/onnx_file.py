@@ -91,9 +91,12 @@ def _guarded(b: Translator) -> dict[str, str]:
     found: dict[str, str] = {}
 
     def require(size: str, allowed: str, title: str, names: list[str]) -> None:
-        zero = b.zero_if_equal(size, allowed, title)
         for each in names:
-            found[each] = b.Sub(found.get(each, each), b.CastLike(zero, each))
+            rank, unique = (
+                len(b.sizes.example[each]),
+                title + f"_as_must_{each}" * (each != names[0]),
+            )
+            found[each] = b.guarded(found.get(each, each), rank, size, allowed, unique)
 
     for group, low, high in size_limits(b.sizes):
         name, axis = group[0]

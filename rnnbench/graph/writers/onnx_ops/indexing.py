@@ -22,8 +22,8 @@ def _slice_like(b: Translator, node: Node, x: str, like: str) -> str:
     for axis in [n % rank for n in node.integers("axes")] or range(rank):
         size = b.size(like, axis)
         # MXNet refuses an array that is too short. Slice would not.
-        end = b.Add(size, b.zero_if_equal(size, b.Min(size, b.size(x, axis))))
-        x = b.Slice(x, b.integers(0), end, b.integers(axis))
+        x = b.guarded(x, rank, size, b.Min(size, b.size(x, axis)))
+        x = b.Slice(x, b.integers(0), size, b.integers(axis))
     return x
 
 

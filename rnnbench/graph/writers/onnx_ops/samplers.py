@@ -48,8 +48,8 @@ class _Draws:
 
     def _first_accepted(self, is_accepted: str, values: str, tries: int, otherwise: str) -> str:
         b = self._b
-        flags, tried = (b.several("Split", [x], tries) for x in (is_accepted, values))
-        for flag, value in zip(flags, tried):
+        for n in range(tries):
+            flag, value = (b.sliced(x, 0, n, n + 1) for x in (is_accepted, values))
             otherwise = b.Where(flag, value, otherwise)
         return b.Squeeze(otherwise, b.integers(0))
 

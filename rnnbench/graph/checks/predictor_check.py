@@ -1,0 +1,25 @@
+"""Shows that the `predictor.py` that we write loads under the user's GluonTS, without MXNet."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from pathlib import Path
+
+from ..ir.errors import Unsupported
+from ..writers import PREDICTOR_FILES
+
+_LOAD = """
+import runpy, sys
+sys.modules.update(mxnet=None, rnnbench=None)
+runpy.run_path(sys.argv[1])["load"]()
+"""
+
+
+def check_loads(folder: str) -> None:
+    """Loading makes the classes that the predictor names, so it must be the user's own object."""
+    script = str(Path(folder, PREDICTOR_FILES[0]))
+    done = subprocess.run([sys.executable, "-c", _LOAD, script], capture_output=True, text=True)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise Unsupported(f"{PREDICTOR_FILES[0]} does not load without MXNet: {cause}")
