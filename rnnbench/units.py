@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from rnnbench.errors import UsageError
 
+UNRESOLVED = "not resolved"
+_WIDEST = 10
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION_PART = (
     r"(\d{1,9}(?:\.\d{1,9})?) *(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)"
@@ -95,12 +97,27 @@ def mean_text(speedups: Iterable[float]) -> str:
     return f"{ratio_text(statistics.geometric_mean(speedups))}x"
 
 
+def is_resolved(estimate: tuple[float, float | None, float | None]) -> bool:
+    """An interval whose ends are over ten times apart is no figure."""
+    _, low, high = estimate
+    return low is None or high is None or high <= _WIDEST * low
+
+
 def speedup_text(speedup: tuple[float, float | None, float | None]) -> str:
     """A ratio with the ends of its interval, where it has one."""
     value, low, high = speedup
     if low is None or high is None:
         return f"{ratio_text(value)}x"
+    if not is_resolved(speedup):
+        return UNRESOLVED
     return f"{ratio_text(value)}x ({ratio_text(low)}-{ratio_text(high)})"
+
+
+def speed_over(speedup: tuple[float, float | None, float | None], baseline: str) -> str:
+    """For a sentence."""
+    if not is_resolved(speedup):
+        return f"a speed that could not be resolved against {baseline}"
+    return f"{speedup_text(speedup)} the speed of {baseline}"
 
 
 def count_text(count: int, noun: str) -> str:

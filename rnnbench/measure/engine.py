@@ -21,6 +21,10 @@ from rnnbench.workloads.abilities import Estimable
 _REPORTING_PER_ADMITTING = 2.5
 """Both take a time in proportion to the rows, so the first shows what the second will take here."""
 _CALIBRATION_SHARE = 0.1
+_THROTTLED = (
+    "A CPU quota throttled this run while calls were timed, so its times hold pauses. Use fewer "
+    "--threads, or pin cores in the place of the quota (--cpuset-cpus, taskset)."
+)
 
 
 class Engine:
@@ -73,8 +77,11 @@ class Engine:
         if first and context.workload.fresh_first_pass:
             context.timing_pool.stop()
         longer = next(filter(None, (x.lengthening(result, end) for x in self._stages)), None)
-        result.measurements, notes, seconds = run_pass(context, result, state.run.settings, longer)
-        result.notes, result.spent_s = result.notes + notes, result.spent_s + seconds
+        taken = run_pass(context, result, state.run.settings, longer)
+        result.measurements, result.notes = taken.measurements, result.notes + taken.notes
+        result.spent_s += taken.seconds
+        if taken.was_throttled and _THROTTLED not in state.run.notes:
+            state.run.notes = [*state.run.notes, _THROTTLED]
         context.costs.learn(result)
         if first:
             round_s = context.costs.round_seconds(result)

@@ -32,7 +32,7 @@ from rnnbench.results import model, privacy, shards
 from rnnbench.results.differences import environment_differences
 from rnnbench.results.settings import roles
 from rnnbench.results.store import PRIVATE, RunFolder
-from rnnbench.workloads.abilities import Delivering, Profilable
+from rnnbench.workloads.abilities import Delivering, Divisible, Profilable
 from rnnbench.workloads.base import Surroundings, Workload
 from rnnbench.workloads.registry import WORKLOADS
 
@@ -90,6 +90,7 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
         latency_limit_s=how.latency_limit,
         under_load=how.under_load,
         estimate=how.estimate and not tuning,
+        seeks_reasons=isinstance(workload, Divisible) and not tuning and not how.latency_limit,
         overview=listed.overview,
         delivery=listed.delivery,
         notes=listed.notes + notes,

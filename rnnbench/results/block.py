@@ -8,6 +8,9 @@ from typing import Annotated, Any
 import msgspec
 
 Positive = Annotated[int, msgspec.Meta(ge=1, le=2**62)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e60)]
+Rate = Annotated[float, msgspec.Meta(ge=1e-9, le=1e60)]
 _Times = Annotated[list[Positive], msgspec.Meta(min_length=1)]
 
 

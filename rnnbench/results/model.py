@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from rnnbench.results.block import Block, Positive
+from rnnbench.results.block import Amount, Block, Count, Positive, Rate
+from rnnbench.results.profiled import Explanation, Work
 
 FORMAT_VERSION = 1
 MIN_PASSES = 3
@@ -17,9 +18,6 @@ MIN_PASSES = 3
 Status = Literal["ok", "mismatch", "unsupported", "failed", "timeout", "out-of-memory", "not-run"]
 FAULTS = ("mismatch", "failed", "timeout", "out-of-memory")
 
-Count = Annotated[int, Meta(ge=0, le=2**62)]
-Amount = Annotated[float, Meta(ge=0, le=1e60)]
-Rate = Annotated[float, Meta(ge=1e-9, le=1e60)]
 Pass = Annotated[list[Block], Meta(min_length=1)]
 
 
@@ -67,23 +65,6 @@ class Contender(Struct, frozen=True):
     """Whether it is held to the settings' `max_error`, and not to the workload's tolerance."""
 
 
-class ProfileEntry(Struct):
-    """One operator's share of a step."""
-
-    operator: str
-    category: str
-    ms: Amount
-    calls: Amount
-
-
-class Explanation(Struct):
-    operators: list[ProfileEntry]
-    step_ms: Rate
-    """A step under the profiler, which the operators' times are shares of."""
-    timeline: str = ""
-    """The profiler's trace, as a path within the run's folder."""
-
-
 class Offered(Struct):
     """Requests that arrived at random, at one rate."""
 
@@ -112,6 +93,7 @@ class Measurement(Struct):
     setup_s: Amount | None = None
     """Building and warming up, in the first pass."""
     explanation: Explanation | None = None
+    work: Work | None = None
     tail: list[Positive] = []
     """The nanoseconds of consecutive steps, taken apart from the passes, for a p99."""
     tail_planned: Count = 0
@@ -121,7 +103,7 @@ class Measurement(Struct):
     note: str = ""
     """What a reader of this row alone should know."""
     operators: Count | None = None
-    """In the forward graph, where there is one and it has no loop."""
+    """Only in runs of 0.3.0: how many the forward graph has."""
     search: list[Offered] = []
     """Under load: the rates that were tried in the search for the highest."""
     confirmation: list[Offered] = []
@@ -312,6 +294,8 @@ class Run(Struct, kw_only=True):
     peaks: list[MachinePeaks] = field(default_factory=list, name="limits")
     estimate: bool = False
     """Whether part of the budget goes to estimating the cases that it cannot cover."""
+    seeks_reasons: bool = False
+    """Whether it profiles its largest win and its largest loss."""
     families: dict[str, Family] = {}
     cases: list[CaseResult] = field(default_factory=list)
     private: dict[str, str] = {}

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rnnbench.results.model import Explanation, MachinePeaks
+from rnnbench.results.model import MachinePeaks
+from rnnbench.results.profiled import Explanation
 from rnnbench.results.rows import Row
 
 OUTSIDE = "outside operators"

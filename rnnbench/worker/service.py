@@ -88,11 +88,10 @@ class Service:
 
     def footprint(self) -> dict[str, Any]:
         task = self.task
-        peak_mb = task.peak_mb()  # first, since counting operators takes memory too
+        peak_mb = task.peak_mb()  # first, since an approximation's other inputs take memory too
         return {
             "peak_mb": peak_mb,
             "devices": sorted(task.devices()),
-            "operators": task.operators(),
             "note": task.note(),
             "error": task.error(),
         }

@@ -52,10 +52,6 @@ class Task(ABC):
         """Where the task's arrays are."""
         return set()
 
-    def operators(self) -> int | None:
-        """How many the forward graph has, if a call runs each of them once."""
-        return None
-
     def note(self) -> str:
         """What a reader of this row should know, if that depends on the case's size or weights."""
         return ""

@@ -1,11 +1,13 @@
 """What only some workloads can do. A workload inherits from those that it offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rnnbench.results.model import Case, ProfileEntry, Run
+from rnnbench.results.gap import Pair
+from rnnbench.results.model import Case, Run
 from rnnbench.results.profile import Traffic
+from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
 from rnnbench.worker.task import OperatorTime
 
@@ -37,6 +39,8 @@ class Profilable(ABC):
 
     profile_categories: tuple[str, ...] = ()
     """The kinds of work into which reports divide a profiled call."""
+    category_names: Mapping[str, str] = {}
+    """For people, where a category is stored under another name."""
     profile_command = ""
     """The command that implies a profile, if it has one."""
 
@@ -57,6 +61,22 @@ class Profilable(ABC):
     def profile_notes(self, rows: list[Row]) -> list[str]:
         """What the profiles of one case's variants show when set side by side."""
         return []
+
+
+class Divisible(Profilable):
+    """The gap between two of its variants can be divided among causes."""
+
+    @abstractmethod
+    def why_not_divisible(self, row: Row) -> str:
+        """Why the row's profile cannot tell the causes apart; empty if it can."""
+
+    @abstractmethod
+    def tiny(self, case: Case) -> Case:
+        """The same graph, with next to no work in each operator."""
+
+    @abstractmethod
+    def gap_advice(self, pair: Pair) -> list[str]:
+        """What the causes of a gap suggest doing."""
 
 
 class Delivery(NamedTuple):
@@ -82,3 +102,8 @@ class Delivering(ABC):
 
 def profile_categories(workload: object) -> tuple[str, ...]:
     return workload.profile_categories if isinstance(workload, Profilable) else ()
+
+
+def category_name(workload: object, category: str) -> str:
+    names = workload.category_names if isinstance(workload, Profilable) else {}
+    return names.get(category, category)

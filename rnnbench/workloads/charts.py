@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 COMMON_CHARTS = (
     *("trend", "latency", "load", "overview", "speedup", "settings", "scaling"),
-    *("throughput", "time", "breakdown", "roofline"),
+    *("throughput", "time", "why", "breakdown", "roofline"),
 )
 KINDS = ("bars", "lines", "dots", "map")
 """What a user can ask for."""

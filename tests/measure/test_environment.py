@@ -123,3 +123,17 @@ def test_cgroup_v1_limits_count(tmp_path):
 )
 def test_a_cpus_generation_is_read_once_for_all_its_cores(core, generation):
     assert host.cpu_generation(core * 2) == generation
+
+
+def test_a_quota_is_found_whatever_the_order_of_its_controllers(tmp_path):
+    folder = "sys/fs/cgroup/cpu,cpuacct/docker/abc"
+    write(
+        {
+            "proc/self/cgroup": "3:cpuacct,cpu:/docker/abc\n",
+            f"{folder}/cpu.cfs_quota_us": "50000",
+            f"{folder}/cpu.cfs_period_us": "100000",
+            f"{folder}/cpu.stat": "nr_periods 90\nnr_throttled 7\n",
+        }
+    )
+    groups = host.control_groups(tmp_path)
+    assert (host.cpu_quota(groups), host.throttled_periods(groups)) == (0.5, 7)

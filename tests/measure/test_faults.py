@@ -214,3 +214,4 @@ def test_a_crash_that_an_earlier_case_caused_is_not_blamed_on_the_next():
     done = cli(f"{shapes} --variants corrupting,sound --output out")
     assert (done.returncode, {row["status"] for row in csv_rows()}) == (0, {"ok"})
     assert not Path("out/logs").exists()
+    assert "corrupting failed in one pass, which was tried again" in " ".join(done.stdout.split())

@@ -1,5 +1,6 @@
 """Several instances at once, and the search for the highest rate of requests."""
 
+import itertools
 import math
 import os
 import random
@@ -14,8 +15,10 @@ from made_up import World, measured, queued, steady, stored, unverified_run
 from running import by_variant, cli, csv_rows
 
 import rnnbench
+from rnnbench.measure.environment import host
 from rnnbench.measure.execution.instances import per_call_overall
 from rnnbench.measure.planning.memory_check import admit
+from rnnbench.measure.stages import load as load_stage
 from rnnbench.measure.stages.tuning.candidates import candidates, changed
 from rnnbench.report import charts
 from rnnbench.results import load
@@ -40,6 +43,27 @@ def test_the_advised_rate_is_just_below_that_of_a_queue_whose_answer_is_known():
         assert searched.isdisjoint(each.rate for each in row.measurement.confirmation)
         shares.append(row.requests_per_s / true)
     assert min(shares) > 0.67 and max(shares) < 1
+
+
+def test_a_high_rate_is_confirmed_for_twelve_seconds_at_the_very_rate_that_is_advised(monkeypatch):
+    monkeypatch.setattr(load_stage, "_CONFIRMING_S", 12.0)
+
+    def offer(rate, count):
+        due_ns = load_stage.arrivals(random.Random(0), rate, count)
+        assert due_ns[-1] == pytest.approx(12e9, 1e-4) and due_ns == sorted(due_ns)
+        assert len(due_ns) / (due_ns[-1] / 1e9) == pytest.approx(rate)
+        return Offered(rate, [1] * count, count)
+
+    [confirmed] = load_stage.confirm(offer, 20_000, 0.01)
+    assert len(confirmed.latencies) == 204_000
+
+
+def test_a_run_that_was_throttled_while_timed_says_so(monkeypatch):
+    for step, is_said in ((0, False), (1, True)):
+        counts, run = itertools.count(5, step), unverified_run()
+        monkeypatch.setattr(host, "throttled_periods", lambda _, counts=counts: next(counts))
+        measured(run, World())
+        assert ["CPU quota throttled" in note for note in run.notes] == [True] * is_said
 
 
 def test_the_bound_on_a_p99_allows_for_bursts():

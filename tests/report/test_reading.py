@@ -21,7 +21,7 @@ from rnnbench.report.charts import frames
 from rnnbench.report.charts.text import wrapped
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View
-from rnnbench.results.model import Explanation, ProfileEntry
+from rnnbench.results.profiled import Explanation, ProfileEntry
 from rnnbench.workloads.registry import WORKLOADS
 
 
@@ -67,27 +67,16 @@ def test_the_table_has_one_form_of_interval_and_fits_80_columns_without_apology(
 def with_evidence(times, **options):
     run = view_of(times, **options).runs[""]
     for result in run.cases:
-        for each, operators, error in zip(
-            result.measurements, (7, 1803), (2.14e-6, 0), strict=True
-        ):
-            each.operators, each.max_error = operators, error
+        for each, error in zip(result.measurements, (2.14e-6, 0), strict=True):
+            each.max_error = error
     return run
 
 
-def test_two_lines_say_what_was_proved_and_why_one_side_is_faster():
+def test_a_line_says_what_was_proved():
     run = with_evidence({"fused": 1, "unfused": 2}, shape="64,50,500")
-    assert printed(View({"": run})).splitlines()[-2:] == [
-        "Checked: outputs, states and gradients agree within 2.1e-06 (limit 1e-04).",
-        "Why: fused runs 7 operators per call (kernel: onednn), and unfused runs 1,803. "
-        "See `rnnbench explain`.",
-    ]
-
-
-def test_one_operator_is_singular():
-    run = with_evidence({"fused": 1, "unfused": 2})
-    for result in run.cases:
-        result.measurements[0].operators = 1
-    assert "fused runs 1 operator per call" in printed(View({"": run}))
+    assert printed(View({"": run})).splitlines()[-1] == (
+        "Checked: outputs, states and gradients agree within 2.1e-06 (limit 1e-04)."
+    )
 
 
 def test_a_loss_points_to_explain_only_if_the_run_was_not_explained():

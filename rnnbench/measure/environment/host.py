@@ -33,12 +33,16 @@ def _read(path: Path) -> str:
 @cache
 def control_groups(root: Path = Path("/")) -> tuple[Path, ...]:
     """Every cgroup folder, v1 or v2, whose limits bind this process: its own and those above."""
-    folders = []
+    folders, mounts = [], root / "sys/fs/cgroup"
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if not controllers or {"memory", "cpu"} & set(controllers.split(",")):
-            own = Path(group.lstrip("/"))
-            folders += [root / "sys/fs/cgroup" / controllers / each for each in (own, *own.parents)]
+        names, own = set(controllers.split(",")), Path(group.lstrip("/"))
+        if not controllers:
+            folders += [mounts / each for each in (own, *own.parents)]
+        elif {"memory", "cpu"} & names:
+            # A mount may list its controllers in another order.
+            for mount in (x for x in mounts.glob("*") if set(x.name.split(",")) == names):
+                folders += [mount / each for each in (own, *own.parents)]
     return tuple(folder for folder in folders if folder.is_dir())
 
 
@@ -52,6 +56,12 @@ def cpu_quota(groups: tuple[Path, ...]) -> float:
         if len(fields) == 2 and all(field.isdigit() for field in fields):
             quotas.append(int(fields[0]) / int(fields[1]))
     return min(quotas)
+
+
+def throttled_periods(groups: tuple[Path, ...]) -> int:
+    """How often a CPU quota has stopped these groups so far."""
+    counts = (re.search(r"nr_throttled (\d+)", _read(group / "cpu.stat")) for group in groups)
+    return sum(int(count[1]) for count in counts if count)
 
 
 def container_headroom(groups: tuple[Path, ...]) -> float:

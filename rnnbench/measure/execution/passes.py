@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rnnbench.measure.context import Context, in_trouble, record_checks
+from rnnbench.measure.environment import host
 from rnnbench.measure.execution import schedule
 from rnnbench.measure.execution.instances import per_call_overall
 from rnnbench.measure.execution.pool import Fault
@@ -13,6 +14,7 @@ from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.execution.warm_up import WarmUp
 from rnnbench.measure.verification import verdicts
 from rnnbench.measure.verification.tensors import Snapshot, discard_snapshots, take_snapshots
+from rnnbench.results import privacy
 from rnnbench.results.block import Block
 from rnnbench.results.model import CaseResult, Contender, Measurement, Pass, Settings
 
@@ -25,6 +27,8 @@ class PassResult(NamedTuple):
     """The case's, with this pass added."""
     notes: list[str]
     seconds: float
+    was_throttled: bool
+    """Whether a CPU quota stopped the workers while calls were timed."""
 
 
 class Lengthening(NamedTuple):
@@ -40,12 +44,21 @@ def run_pass(
     began = context.clock()
     attempt = _Attempt(context, result, settings, longer)
     # An earlier case may have corrupted the worker's memory, so only a fresh one can be blamed.
-    if attempt.reused & in_trouble(attempt.faults, attempt.checks):
+    if suspects := attempt.reused & in_trouble(attempt.faults, attempt.checks):
         context.timing_pool.stop()
-        attempt = _Attempt(context, result, settings, longer)
+        first, attempt = attempt, _Attempt(context, result, settings, longer)
+        for each in suspects - in_trouble(attempt.faults, attempt.checks):
+            cause = first.faults[each].reason if each in first.faults else "its results were wrong"
+            attempt.notes.append(_tried_again(context, each, cause))
     context.record_faults(result.case, attempt.measurements, attempt.faults)
     record_checks(attempt.measurements, attempt.checks)
-    return PassResult(list(attempt.measurements.values()), attempt.notes, context.clock() - began)
+    measurements, seconds = list(attempt.measurements.values()), context.clock() - began
+    return PassResult(measurements, attempt.notes, seconds, attempt.was_throttled)
+
+
+def _tried_again(context: Context, contender: Contender, cause: str) -> str:
+    cause = privacy.concealed(cause, context.config.private)
+    return f"{contender.label} failed in one pass, which was tried again in new workers: {cause}"
 
 
 class _Attempt:
@@ -59,6 +72,7 @@ class _Attempt:
         self.checks: dict[Contender, verdicts.CheckResult] = {}
         self.reused: set[Contender] = set()
         self.notes: list[str] = []
+        self.was_throttled = False
         self._context, self._result, self._case = context, result, result.case
         self._settings, self._longer = settings, longer
         self._seed = f"{settings.seed} {result.case.id}"
@@ -80,9 +94,12 @@ class _Attempt:
             session = context.session(context.timing_pool, self._case, group)
             warm_up = WarmUp(context, session, result, self._settings, self.measurements)
             odd_round, self._step_s = warm_up.run(), warm_up.step_s
+            throttled = host.throttled_periods(host.control_groups())
             for contender, rounds in self._time_rounds(session, odd_round).items():
                 measurement = self.measurements[contender]
                 measurement.passes = [*measurement.passes, rounds]
+            self.was_throttled |= host.throttled_periods(host.control_groups()) > throttled
+            self.notes += [_tried_again(context, k, x.reason) for k, x in session.restarted.items()]
             if self._first:
                 self._read_footprints(session)
             if verify:
@@ -145,7 +162,6 @@ class _Attempt:
         for contender, footprint in session.call_all("footprint").items():
             measurement = self.measurements[contender]
             measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
-            measurement.operators = footprint.get("operators")
             measurement.note = footprint.get("note") or measurement.note
             self._own_errors[contender] = footprint.get("error") or 0.0
             if strays := set(measurement.devices) - expected:

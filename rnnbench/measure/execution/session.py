@@ -16,9 +16,11 @@ class CaseSession:
     def __init__(
         self, pool: WorkerPool, config: WorkerConfig, timeouts: Mapping[Contender, float]
     ) -> None:
+        self.restarted = pool.start(timeouts)
+        """Those whose worker failed as it started, and was started again."""
         # A start that fails twice is no fault of this case, and would cost every later one too.
-        for fault in pool.start(pool.start(timeouts)).values():
-            raise UsageError(fault.reason)
+        if faults := pool.start(self.restarted):
+            raise UsageError(next(iter(faults.values())).reason)
         self.faults: dict[Contender, Fault] = {}
         self._pool, self._config, self._members = pool, config, list(timeouts)
         self.reused = pool.used & set(timeouts)

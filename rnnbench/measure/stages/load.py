@@ -16,7 +16,9 @@ Offer = Callable[[float, int], Offered]
 
 _HALVINGS = 4
 _SEARCH_S, _CONFIRMING_S = 2.5, 12.0
-_FEWEST_SEARCHED, _FEWEST_CONFIRMED, _MOST_REQUESTS = 200, 600, 20_000
+_FEWEST_SEARCHED, _FEWEST_CONFIRMED = 200, 600
+_MOST_REQUESTS = 2_000_000
+"""Each one's latency is stored. This is 12 seconds at over 160,000 requests a second."""
 _ATTEMPTS, _STEP_DOWN = 4, 0.875
 _WORTH_SEARCHING = 0.6
 """Of the best rate so far, which may itself fall when it is confirmed."""
@@ -27,6 +29,13 @@ _WARM_UP_STEPS = 10
 
 def _count(rate: float, seconds: float, fewest: int) -> int:
     return min(max(round(rate * seconds), fewest), _MOST_REQUESTS)
+
+
+def arrivals(draw: random.Random, rate: float, count: int) -> list[int]:
+    """Random times in nanoseconds, stretched so that exactly this rate is sent."""
+    times = list(itertools.accumulate(draw.expovariate(rate) for _ in range(count)))
+    stretch = count / rate / times[-1]
+    return [round(1e9 * stretch * each) for each in times]
 
 
 def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -> list[Offered]:
@@ -121,10 +130,7 @@ def _offer_to(context: Context, row: Row, limit_s: float) -> Offer:
     draw = random.Random(f"{context.config.settings.seed} {len(row.measurement.search)}")
 
     def offer(rate: float, count: int) -> Offered:
-        due_ns = [
-            round(1e9 * x)
-            for x in itertools.accumulate(draw.expovariate(rate) for _ in range(count))
-        ]
+        due_ns = arrivals(draw, rate, count)
         while True:
             pool.allow({contender: 60 + 2 * count / rate})
             pauses = context.clock.pauses

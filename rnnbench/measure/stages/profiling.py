@@ -6,7 +6,8 @@ from rnnbench.measure.context import Context
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.stages.base import Stage
 from rnnbench.measure.waves import Wanted
-from rnnbench.results.model import Case, CaseResult, Contender, Explanation, MachinePeaks
+from rnnbench.results.model import Case, CaseResult, Contender, MachinePeaks
+from rnnbench.results.profiled import Explanation
 from rnnbench.results.settings import roles
 from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.task import OperatorTime
@@ -55,14 +56,15 @@ def _steps(step_s: float) -> int:
 
 
 def profile(
-    context: Context, workload: Profilable, case: Case, contender: Contender
+    context: Context, workload: Profilable, case: Case, contender: Contender, calls: int = 0
 ) -> Explanation | str:
-    """The profile, or why there is none."""
+    """The profile, or why there is none. One of a given number of `calls` has no timeline."""
     session = context.session(context.tracing_pool, case, [contender])
     session.compute(case.spec)
-    session.call(contender, "time", steps=1)
-    steps, pauses = _steps(context.costs.of(case, contender).step), context.clock.pauses
-    request = {"steps": steps, "timeline": bool(workload.profile_categories)}
+    if not calls:
+        session.call(contender, "time", steps=1)
+    steps, pauses = calls or _steps(context.costs.of(case, contender).step), context.clock.pauses
+    request = {"steps": steps, "timeline": bool(workload.profile_categories) and not calls}
     found = session.call(contender, "profile", **request)
     if context.clock.pauses != pauses:
         found = session.call(contender, "profile", **request)

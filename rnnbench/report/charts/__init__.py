@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rnnbench.errors import UsageError
-from rnnbench.report.charts import breakdown, latency, load, of_report
+from rnnbench.report.charts import breakdown, gap, latency, load, of_report
 from rnnbench.report.charts.drawing import draw
 from rnnbench.report.charts.frame import ChartFrame
 from rnnbench.report.charts.style import house_style
@@ -31,6 +31,7 @@ def frames(view: View) -> Iterator[tuple[str, ChartFrame]]:
     yield from _of_rows(of_report.trend(view))
     yield from _of_their_own(view, {"latency": latency.draw, "load": load.draw})
     yield from _of_rows(of_report.answers(view))
+    yield from _of_their_own(view, {"why": gap.draw})
     yield from _of_rows(of_report.scaling(view))
     yield from _of_their_own(view, {"breakdown": breakdown.shares, "roofline": breakdown.rooflines})
     for chart in view.workload.charts:

@@ -17,11 +17,16 @@ from rnnbench.report.content.view import View
 from rnnbench.results.profile import OUTSIDE, Roofline
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
-from rnnbench.workloads.abilities import profile_categories
+from rnnbench.workloads.abilities import category_name, profile_categories
 
 _MOST_PANELS = 12
 # From Paul Tol's muted palette, so that no kind of work has a variant's colour.
 _FILLS = ("#332288", "#44AA99", "#CC6677", "#DDCC77", "#88CCEE", "#882255", "#117733", "#999933")
+
+
+def category_fills(view: View) -> dict[str, str]:
+    names = (category_name(view.workload, each) for each in profile_categories(view.workload))
+    return dict(zip(names, itertools.cycle(_FILLS)))
 
 
 def _first_cases(cases: list[list[Row]]) -> tuple[list[list[Row]], str]:
@@ -39,7 +44,7 @@ def shares(view: View) -> ChartFrame | None:
         return None
     columns = 1 if len(cases) <= 3 else 2
     height = math.ceil(len(cases) / columns) * (0.3 * max(map(len, cases)) + 1.0)
-    fills = dict(zip(profile_categories(view.workload), itertools.cycle(_FILLS)))
+    fills = category_fills(view)
     fills[OUTSIDE] = "#DDDDDD"
     seen = {k for rows in cases for x in rows for k, v in explanation.shares(x).items() if v}
     legend = [Patch(color=fill, label=name) for name, fill in fills.items() if name in seen]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import figure, speedup_text
+from rnnbench.units import UNRESOLVED, figure, is_resolved, speedup_text
 
 
 class Column(NamedTuple):
@@ -23,6 +23,8 @@ def time_text(row: Row) -> str:
     value, low, high = row.time
     if low is None or high is None:
         return figure(value)
+    if not is_resolved(row.time):
+        return UNRESOLVED
     return f"{figure(value)} ({figure(low)}-{figure(high)})"
 
 

@@ -51,7 +51,8 @@ def _latency_text(row: Row) -> str:
     bound = f"at most {figure(row.p99.high)}" if row.p99.high else "with no upper bound"
     offered = row.measurement.confirmation
     source = (
-        f"{len(offered[-1].latencies):,} requests"
+        f"{len(offered[-1].latencies):,} requests in "
+        f"{figure(len(offered[-1].latencies) / offered[-1].rate, 2)} s"
         if offered
         else f"{len(row.measurement.tail):,} calls"
     )

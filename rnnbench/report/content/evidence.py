@@ -1,14 +1,13 @@
 """What a run proved, and what it saw of why one side is the faster. A line for each."""
 
+from rnnbench.report.content import reasons
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text
-from rnnbench.workloads.abilities import Profilable
 
 
 def lines(view: View) -> list[str]:
     sound = [row for rows in list(view.by_run.values())[-1] for row in rows if row.status == "ok"]
-    return _proof(view, sound) + approximations(view) + _reason(view, sound)
+    return _proof(view, sound) + approximations(view) + reasons.lines(view)
 
 
 def approximations(view: View) -> list[str]:
@@ -48,25 +47,3 @@ def _proof(view: View, sound: list[Row]) -> list[str]:
     lead = "Checked:" if is_all else "Checked: apart from the mismatches,"
     amount = f"within {error:.1e}" if error else "exactly"
     return [f"{lead} {what} agree {amount} (limit {limit:.0e})."]
-
-
-def _reason(view: View, sound: list[Row]) -> list[str]:
-    """Of the largest gain that comes with fewer operators. A loss has other causes."""
-    gains = []
-    for row in (
-        each for each in sound if each.verdict == "faster" and each.contender.instances == 1
-    ):
-        assert row.role.baseline is not None
-        own, other = row.measurement.operators, row.result.measurements[row.role.baseline].operators
-        if own and other and own < other:
-            gains.append((row.speedup, row, own, other))
-    if not gains or any(row.measurement.explanation for row in sound):
-        return []
-    _, row, own, other = max(gains, key=lambda each: each[0] or ())
-    is_same = len({x[2:] for x in gains if x[1].label == row.label}) == 1
-    where = "" if is_same else f" on {row.heading}"
-    command = view.workload.profile_command if isinstance(view.workload, Profilable) else ""
-    more = f"See `rnnbench {command}`." if command else "See `--explain`."
-    operators = count_text(own, "operator")
-    ours = f"{row.label} runs {operators} per call (kernel: {row.measurement.kernel})"
-    return [f"Why{where}: {ours}, and {row.run.settings.baseline} runs {other:,}. {more}"]

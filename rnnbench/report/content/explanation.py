@@ -3,7 +3,7 @@
 from rnnbench.results import profile
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
-from rnnbench.workloads.abilities import Profilable, profile_categories
+from rnnbench.workloads.abilities import Profilable, category_name, profile_categories
 from rnnbench.workloads.registry import WORKLOADS
 
 OPERATOR_HEADINGS = ("operator", "kind of work", "count", "ms/call", "share")
@@ -11,7 +11,9 @@ _LISTED = 6
 
 
 def shares(row: Row) -> dict[str, float]:
-    return profile.shares(row, profile_categories(WORKLOADS[row.run.settings.workload]))
+    workload = WORKLOADS[row.run.settings.workload]
+    found = profile.shares(row, profile_categories(workload))
+    return {category_name(workload, category): share for category, share in found.items()}
 
 
 def roofline(row: Row) -> profile.Roofline | None:
@@ -26,7 +28,8 @@ def operator_lines(row: Row) -> list[list[str]]:
     if explanation is None:
         return []
     entries = sorted(explanation.operators, key=lambda entry: -entry.ms)
-    lines = [(x.operator, x.category, x.calls, x.ms) for x in entries]
+    workload = WORKLOADS[row.run.settings.workload]
+    lines = [(x.operator, category_name(workload, x.category), x.calls, x.ms) for x in entries]
     if len(rest := lines[_LISTED:]) > 1:
         total = sum(line[2] for line in rest), sum(line[3] for line in rest)
         lines[_LISTED:] = [(f"{len(rest)} others", "", *total)]

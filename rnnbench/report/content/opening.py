@@ -7,7 +7,7 @@ from rnnbench.report.content import deployment, summary
 from rnnbench.report.content.view import View, named, with_error
 from rnnbench.results.ranking import fastest
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text, mean_text, speedup_text
+from rnnbench.units import count_text, mean_text, speed_over, speedup_text
 
 Case = dict[str, Row]
 """The rows that have a speedup, by variant."""
@@ -56,7 +56,7 @@ def _choice(mode: _Mode) -> str:
             return f"{where}use {names}: no clear difference."
         if best.is_baseline or best.speedup is None:
             return f"{where}keep {best.role.label}: it is the fastest{with_error([best])}."
-        gain = f"{speedup_text(best.speedup)} the speed of {best.run.settings.baseline}"
+        gain = speed_over(best.speedup, best.run.settings.baseline)
         return f"{where}use {best.role.label}: {gain}{with_error([best])}."
     leaders = [[row.role.label for row in fastest(list(x.values()))] for x in mode.cases]
     label = max(mode.labels, key=lambda each: statistics.geometric_mean(mode.speedups(each)))

@@ -11,7 +11,7 @@ from rnnbench.results.ranking import fastest, versus
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import is_oversubscribed
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, duration_text, figure, mean_text, speedup_text
+from rnnbench.units import count_text, duration_text, figure, mean_text, speed_over, speedup_text
 
 LISTED_SINGLY = 8
 """Up to this many cases can be taken in at a glance; more are also counted."""
@@ -60,7 +60,7 @@ def headlines(view: View) -> list[str]:
             )
         else:
             sentences.append(
-                f"{label} runs at {speedup_text(first.speedup)} the speed of {baseline} on "
+                f"{label} runs at {speed_over(first.speedup, baseline)} on "
                 f"{first.heading}{with_error(rows)}: {first.verdict}."
             )
     sentences += setting_findings(view)

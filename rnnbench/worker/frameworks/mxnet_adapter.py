@@ -60,15 +60,6 @@ def context_name(array: Any) -> str:
     return f"{ctx.device_type}:{ctx.device_id}" if ctx.device_id else str(ctx.device_type)
 
 
-def operator_count(block: Any) -> int | None:
-    """Of a hybridized block that has been called. A loop runs its body many times, so has none."""
-    graph = getattr(block, "_cached_graph", None)
-    nodes = json.loads(graph[1].tojson())["nodes"] if graph else []
-    if any("subgraphs" in node for node in nodes):
-        return None
-    return sum(node["op"] != "null" for node in nodes) or None
-
-
 def array_view(values: Array) -> Any:
     """NumPy's own memory as an array for Gluon to copy from. Never compute on it.
 

@@ -16,7 +16,7 @@ from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.variants import Rewrite
 from rnnbench.graph.runtime.network import Network
 
-from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name, operator_count
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, context_name
 from ..protocol import Job, Unsupported
 from ..task import OperatorTime, Tensors
 from . import recurrent_share
@@ -62,9 +62,6 @@ class ModelTask(MxnetTask):
         program, names = instrumented.checked_program(model, self._rewrite, training)
         run = instrumented.mxnet_runner(program, self.ctx, training, self._static)
         yield from instrumented.on_each_draw(model, run, names)
-
-    def operators(self) -> int | None:
-        return operator_count(self._network.block)
 
     def devices(self) -> set[str]:
         weights = [each.data() for each in self._network.block.collect_params().values()]

@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 
-from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, array_view, context_name, operator_count
+from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, array_view, context_name
 from ..protocol import Job, Unsupported
 from ..task import Array, Tensors
 from .data import RnnData
@@ -136,9 +136,6 @@ class GluonRnn(MxnetTask):
                 continue
             for part, (start, end) in self.spec.weight_spans().items():
                 yield f"{prefix} {part}", values[start:end].reshape(self._data.shapes[part])
-
-    def operators(self) -> int | None:
-        return operator_count(self._block)
 
     def devices(self) -> set[str]:
         arrays = self._given + self._results

@@ -11,8 +11,9 @@ from rnnbench.errors import UsageError
 from rnnbench.graph.checks.compare import TOLERANCES
 from rnnbench.graph.runtime.memory import bytes_to_run
 from rnnbench.results import privacy
-from rnnbench.results.model import Case, ProfileEntry, Run
+from rnnbench.results.model import Case, Run
 from rnnbench.results.profile import shares
+from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.units import ratio_text

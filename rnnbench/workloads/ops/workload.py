@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.model import Case
+from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.units import ratio_text, size_text

@@ -1,13 +1,20 @@
 """What a run of RNN layers suggests doing."""
 
+import shlex
 from collections.abc import Sequence
 
+from rnnbench.results.gap import Pair
 from rnnbench.results.profile import shares
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import setting_of
 from rnnbench.units import figure
-from rnnbench.workloads.rnn.profile import CATEGORIES, PREPARATION
+from rnnbench.workloads.rnn.cases import USUAL_TRAITS
+from rnnbench.workloads.rnn.profile import CATEGORIES, MATRIX, PREPARATION
+
+_SLOW_PRODUCTS = 1.5
+"""Times oneDNN's whole recurrence, which does the same arithmetic."""
+_LEAST_SHARE_OF_GAP = 0.25
 
 
 def _siblings(row: Row, rows: Sequence[Row]) -> dict[str, Row]:
@@ -66,7 +73,8 @@ def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
         return []
     loses = f"Fusion loses on {{where}} ({fused.label} is slower than {cells.label})"
     if "packed" not in tried:
-        cause = "" if fused.measurement.explanation else ", and `rnnbench explain` for the cause"
+        is_explained = fused.measurement.explanation or fused.measurement.work
+        cause = "" if is_explained else ", and `rnnbench explain` for the cause"
         return [f"{loses}. Try --variants fused,unfused,packed{cause}."]
     if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":
         return [f"{loses}, but packed beats both: {_conversion('pack')}"]
@@ -91,3 +99,30 @@ def per_call_contrast(rows: list[Row]) -> list[str]:
         for label, share, ms in costs
         if share > 0.5
     ]
+
+
+def slow_products(pair: Pair) -> list[str]:
+    """oneDNN's AVX-512 code is slow on the cells' small products, which inflates fusion's gain."""
+    cells, (own, other) = pair.baseline, pair.sides()
+    work = cells.measurement.work
+    if not (work and work.has_avx512 and cells.contender.variant == "unfused"):
+        return []
+    fused_ms, cells_ms = own.get(MATRIX, 0), other.get(MATRIX, 0)
+    is_large = cells_ms - fused_ms >= _LEAST_SHARE_OF_GAP * pair.saved_ms > 0
+    if not (is_large and cells_ms >= _SLOW_PRODUCTS * fused_ms > 0):
+        return []
+    return [
+        f"The cells' matrix products take {cells_ms / fused_ms:.1f} times as long as the whole "
+        "fused kernel. On a CPU with AVX-512, that often comes from defaults that suit cells "
+        f"badly. To see what remains of the gain: {_tune_command(cells)}"
+    ]
+
+
+def _tune_command(row: Row) -> str:
+    spec = row.case.spec
+    sizes = ",".join(str(spec[name]) for name in ("batch", "steps", "input", "hidden"))
+    words = ["--cell", spec["cell"], "--shape", sizes, "--mode", spec["mode"]]
+    for name, usual in USUAL_TRAITS.items():
+        if (value := spec.get(name, usual)) != usual:
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return shlex.join(["rnnbench", "tune", *words])

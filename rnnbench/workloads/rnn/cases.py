@@ -13,6 +13,17 @@ from rnnbench.workloads.rnn import catalog
 from rnnbench.workloads.rnn.options import ListOptions, RnnOptions
 from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
 
+USUAL_TRAITS = {
+    "layers": 1,
+    "bidirectional": False,
+    "layout": "TNC",
+    "dropout": 0,
+    "min_steps": 0,
+    "projection": 0,
+    "full_step": False,
+    "dtype": "float32",
+}
+
 
 def flops(spec: RnnSpec) -> float:
     """Of the matrix products alone; backward does two for each one of forward.

@@ -2,7 +2,8 @@
 
 import re
 
-from rnnbench.results.model import ProfileEntry
+from rnnbench.results.profiled import ProfileEntry
+from rnnbench.results.rows import Row
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.base import ENGINE_WRAPPERS
 
@@ -11,6 +12,9 @@ ELEMENTWISE = "elementwise"
 PREPARATION = "weight preparation"
 MOVEMENT = "data movement"
 CATEGORIES = (MATRIX, ELEMENTWISE, PREPARATION, MOVEMENT)
+"""As profiles store them."""
+NAMES = {ELEMENTWISE: "gate arithmetic", PREPARATION: "preparing weights"}
+"""As people read them, where that differs."""
 
 _FUSED_KERNEL = re.compile(r"(_backward_)?(RNN|_npx_rnn|LSTM|GRU)|aten::(mkldnn|_cudnn)_rnn.*")
 _MATRIX = re.compile(r"FullyConnected|fully_connected|::(add)?b?mm|::linear|::matmul")
@@ -51,3 +55,14 @@ def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> 
         ProfileEntry(f"{name}: copying and reordering", PREPARATION, rest, calls),
         *(entry for entry in entries if entry not in kernels),
     ]
+
+
+def why_not_divisible(row: Row) -> str:
+    variant, kernel = row.contender.variant, row.measurement.kernel
+    if row.run.settings.ctx != "cpu":
+        return "rnnbench divides a call's time only on a CPU"
+    if variant == "unfused":
+        return ""
+    if variant not in ("fused", "packed", "native"):
+        return f"a profile of {variant} does not separate them"
+    return "" if kernel == "onednn" else f"the {kernel} kernel does all its work in one operator"

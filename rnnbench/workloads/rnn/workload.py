@@ -8,32 +8,24 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rnnbench.graph.ir.layout import GATES
-from rnnbench.results.model import Case, ProfileEntry
+from rnnbench.results.gap import Pair
+from rnnbench.results.model import Case
 from rnnbench.results.profile import Traffic
+from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
 from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
-from rnnbench.workloads.abilities import Estimable, Profilable
+from rnnbench.workloads.abilities import Divisible, Estimable
 from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Effect, Workload, element_limit
 from rnnbench.workloads.charts import Curve, Heatmap
 from rnnbench.workloads.rnn import advice, profile
-from rnnbench.workloads.rnn.cases import make_case, rnn_cases, shape_text
+from rnnbench.workloads.rnn.cases import USUAL_TRAITS, make_case, rnn_cases, shape_text
 from rnnbench.workloads.rnn.options import MAX_LAYERS, RnnOptions
 from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, VARIANTS
 from rnnbench.workloads.variant import Variant
 
-_USUAL_TRAITS = {
-    "layers": 1,
-    "bidirectional": False,
-    "layout": "TNC",
-    "dropout": 0,
-    "min_steps": 0,
-    "projection": 0,
-    "full_step": False,
-    "dtype": "float32",
-}
 _FIELDS = {each.name for each in fields(RnnSpec)}
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
 # In float64, MXNet's native relu kernel and 2.0's mean still round through float32.
@@ -75,7 +67,7 @@ def _cell_steps(spec: RnnSpec) -> int:
     return spec.steps * spec.layers * len(spec.directions)
 
 
-class RnnWorkload(Workload, Estimable, Profilable):
+class RnnWorkload(Workload, Estimable, Divisible):
     name = "rnn"
     command, profile_command = "run", "explain"
     default_variants = ("fused", "unfused")
@@ -87,7 +79,7 @@ class RnnWorkload(Workload, Estimable, Profilable):
     is_deployed = True
     kind_columns = ("cell", "mode")
     shape_traits = ("batch", "steps", "input", "hidden")
-    usual_traits = _USUAL_TRAITS
+    usual_traits = USUAL_TRAITS
     twin_traits = (("input", "hidden"),)
     charts = (
         Heatmap("map", "batch", "hidden", subject="fused"),
@@ -95,6 +87,7 @@ class RnnWorkload(Workload, Estimable, Profilable):
     )
     title_note = "Shapes are batch,steps[,input],hidden."
     profile_categories = profile.CATEGORIES
+    category_names = profile.NAMES
 
     def cases(self, options: RnnOptions, surroundings: base.Surroundings) -> base.CaseList:
         return rnn_cases(options)
@@ -229,6 +222,18 @@ class RnnWorkload(Workload, Estimable, Profilable):
     ) -> list[ProfileEntry]:
         return profile.breakdown(operators, primitives)
 
+    def why_not_divisible(self, row: Row) -> str:
+        return profile.why_not_divisible(row)
+
+    def tiny(self, case: Case) -> Case:
+        spec = _spec(case)
+        return make_case(
+            replace(spec, batch=1, input=1, hidden=1, projection=min(spec.projection, 1))
+        )
+
+    def gap_advice(self, pair: Pair) -> list[str]:
+        return advice.slow_products(pair)
+
     def traffic(self, case: Case) -> Traffic:
         spec = _spec(case)
         item, recurrent = ITEM_BYTES[spec.dtype], GATES[spec.cell] * spec.hidden**2
@@ -262,7 +267,7 @@ class RnnWorkload(Workload, Estimable, Profilable):
         }
 
     def traits(self, case: Case) -> dict[str, Any]:
-        return {name: case.spec.get(name) for name in (*self.shape_traits, *_USUAL_TRAITS)}
+        return {name: case.spec.get(name) for name in (*self.shape_traits, *USUAL_TRAITS)}
 
     def shape(self, case: Case) -> str:
         return shape_text(_spec(case))

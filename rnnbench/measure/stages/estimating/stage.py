@@ -82,6 +82,6 @@ class Estimating(Stage):
         if not probe.begun:
             probe.measurements = self.state.precheck.run(probe)
         if probe.pending:
-            probe.measurements, notes, seconds = run_pass(context, probe, self.run.settings)
+            probe.measurements, notes, seconds, _ = run_pass(context, probe, self.run.settings)
             probe.notes, probe.spent_s = probe.notes + notes, probe.spent_s + seconds
             context.costs.learn(probe)
