@@ -11,6 +11,7 @@ from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, Mode
 
+from .shape_check import ShapeCheck
 from .stand_in import CALLS, StandIn, WrongShape
 
 FOR_TRAINING = "; use fuse(..., training=True), or call it under autograd.pause()"
@@ -35,6 +36,7 @@ class Signature:
     takes: str
     """Their free and fixed sizes, in words."""
     notes: list[str]
+    shapes: ShapeCheck
     checked_on: list[str] = field(default_factory=list)
 
 
@@ -115,17 +117,22 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
                 names = (each.name for each in self._signature.inputs)
                 symbols = dict(zip(names, given))
                 return live.composed(graph._cached_graph[1], symbols, graph._out_format)
+            shapes = {x.name: y.shape for x, y in zip(self._signature.inputs, given)}
+            if problem := self._signature.shapes.problem(shapes):
+                raise self._wrong_shape(given, problem)
             try:
                 with given[0].context:
                     return graph._call_cached_op(*given)
             except mx.MXNetError as error:
                 self._compiled = None  # a static graph does not survive an error
-                shapes = ", ".join(str(each.shape) for each in given)
-                held = "".join(f". {x[:-1]}" for x in self._signature.notes if x.startswith("Axis"))
-                raise WrongShape(
-                    f"the fused block takes {self._signature.takes}, and was given {shapes}: "
-                    f"{summarize(error)}{held}"
-                ) from None
+                raise self._wrong_shape(given, summarize(error)) from None
+
+    def _wrong_shape(self, given: list[Any], cause: str) -> WrongShape:
+        shapes = ", ".join(str(each.shape) for each in given)
+        held = "".join(f". {x[:-1]}" for x in self._signature.notes if x.startswith("Axis"))
+        return WrongShape(
+            f"the fused block takes {self._signature.takes}, and was given {shapes}: {cause}{held}"
+        )
 
     def _compile(self, branch: Branch, flags: dict[str, Any]) -> Any:
         graph = mx.gluon.SymbolBlock(_outputs(branch), self._signature.inputs, self.params)

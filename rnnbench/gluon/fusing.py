@@ -24,6 +24,7 @@ from rnnbench.graph.rewrite.fuse import SHARED_STATISTICS
 from rnnbench.graph.runtime.network import load_into
 
 from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature
+from .shape_check import ShapeCheck
 
 
 def fuse_block(block: Any, examples: Sequence[Any], training: bool, free: Sequence[str]) -> Any:
@@ -66,7 +67,7 @@ class _Fusing:
         branches = {mode: self._branch(mode, traces) for mode in MODES}
         fused = self._assembled(branches)
         for mode, branch in branches.items():
-            if proof := self._proofs.get(branch):
+            if (proof := self._proofs.get(branch)) and (self._training or self._runs_in(mode)):
                 with live.unchanged(self._block), live.unchanged(fused):
                     run, original = (self._runner(each, mode) for each in (fused, self._block))
                     proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
@@ -113,6 +114,14 @@ class _Fusing:
             raise ModelError(
                 f"the block does not run on these inputs: {summarize(error)}"
             ) from error
+
+    def _runs_in(self, mode: Mode) -> bool:
+        """On a CPU, for one, a layer with a projection runs only in inference."""
+        try:
+            self._first_call(mode)
+        except ModelError:
+            return False
+        return True
 
     def _runner(self, block: Any, mode: Mode = INFERENCE) -> Run:
         return live.runner(block, self._names, self._values, self._ctx, mode)
@@ -177,9 +186,8 @@ class _Fusing:
         program, block = self._inference[1], self._block
         sizes = Sizes(program.graph)
         inputs = [mx.sym.var(name, dtype=array.dtype) for name, array in self._values.items()]
-        signature = Signature(
-            inputs, sizes.describe(), size_notes(program.graph, sizes, 'free=["{}"]')
-        )
+        notes = size_notes(program.graph, sizes, 'free=["{}"]')
+        signature = Signature(inputs, sizes.describe(), notes, ShapeCheck(program.graph))
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names = block._collect_params_with_prefix()
         if self._training:

@@ -196,3 +196,10 @@ def test_a_model_is_timed_and_saved_in_int8_and_in_torch():
         ["-c", alone + "runpy.run_path('kept/check.py', run_name='__main__')"], [sys.executable]
     )
     assert done.returncode == 0 and done.stdout.count("agrees") == 2
+
+
+def test_a_choice_is_given_the_error_of_its_scores():
+    scores = S.FullyConnected(S.var("data"), num_hidden=32)
+    said = graphs.converted(S.argmax(scores, axis=1), "onnx-int8", {"data": (4, 16)})["notes"]
+    [line] = (each for each in said if "errs by" in each)
+    assert "the scores for choice 1" in line and "top class changes" in line

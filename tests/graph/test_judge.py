@@ -112,7 +112,11 @@ def at_batch(batch, after=lambda y: y, rows=(-1, 4)):
     [
         (at_batch(2), "(any,any,3)", "piece by piece"),
         (at_batch(2, lambda y: y / 2), "(any,2,3)", "(_div_scalar) may depend on that. If it"),
-        (at_batch(2, rows=(-1, 2, 4)), "(any,2,3)", "(Reshape) does not treat each sample alone"),
+        (
+            at_batch(2, rows=(-1, 2, 4)),
+            "(any,2,3)",
+            "(Reshape) is not known to treat each sample alone",
+        ),
         (
             at_batch(2, lambda y: S.broadcast_add(y, S.random.normal(shape=(1, 4)))),
             "(any,2,3)",

@@ -21,6 +21,10 @@ def _choices(node: Node) -> list[Value]:
     return [] if kind == "value" else [node.out(int(kind == "both"))]
 
 
+def is_choice(value: Value) -> bool:
+    return value in _choices(value.node)
+
+
 def _chooses(node: Node) -> bool:
     inner = (x for body in node.subgraphs for x in Graph.from_json(body).nodes())
     return bool(_choices(node)) or any(map(_chooses, inner))
@@ -85,5 +89,5 @@ class Ties:
 
 
 def _is_ranking(value: Value) -> bool:
-    is_indices = value in _choices(value.node) and value.node.attrs.get("ret_typ") != "mask"
+    is_indices = is_choice(value) and value.node.attrs.get("ret_typ") != "mask"
     return is_indices and value.op in ("topk", "argsort")

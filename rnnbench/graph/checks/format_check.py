@@ -81,12 +81,14 @@ class FormatCheck:
         graph = self._model.graph
         if any(OTHER_IN_TRAINING in node.attrs for node in graph.variables().values()):
             return "the original computes something else in training"
+        if any(node.flag("sparse_grad") for node in graph.nodes()):
+            return "MXNet updates only the used rows of a sparse_grad table, and PyTorch every row"
         try:
             make = cast(TrainingWriter, self._writer).trainer
             check_training(self._proof, self._model, self._ctx, make)
         except ModelError as error:
             has_prelu = any(node.attrs.get("act_type") == "prelu" for node in graph.nodes())
-            return str(error) + ". MXNet's own gradient of a PReLU is wrong" * has_prelu
+            return str(error).rstrip(".") + ". MXNet's own gradient of a PReLU is wrong" * has_prelu
         self.checked.append("SGD steps in training")
         for warning in ignored_options(graph, True, self._ctx):
             self.notes.append(f"{warning.partition(', in the original')[0]}. PyTorch applies it.")

@@ -15,6 +15,7 @@ from ..runtime.network import Network
 from ..writers.onnx_file import export, open_files, runner
 from ..writers.onnx_ops.translator import Int8Parts
 from . import instrumented
+from .choices import is_choice
 from .compare import difference
 from .trials import Trial, real_trials
 
@@ -74,6 +75,8 @@ class Int8Choice:
         counted = slice(instrumented.DRAWS if self.trials[instrumented.DRAWS :] else 0, None)
         errors, changes = {}, {}
         for n, (name, head) in enumerate(zip(self.names, self._heads)):
+            if is_choice(head):
+                continue  # it is fixed here, and its scores are measured in its place
             pairs = [(got[n], right[n]) for got, right in zip(results, self._wanted)]
             errors[name] = max(difference(*pair, finite_only=True).error for pair in pairs)
             if (axis := _class_axis(head)) is not None:

@@ -8,6 +8,7 @@ from typing import Callable, Iterator, NamedTuple
 import numpy as np
 
 from ..ir import attributes, inputs, seeded
+from ..ir.axes import STEPS, axis_names
 from ..ir.errors import ModelError
 from ..ir.mxnet_api import mx
 from ..ir.nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
@@ -106,7 +107,13 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
 
 def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
     """The user's own data, with made-up values for any input that it lacks."""
-    for piece in real_data.pieces(model.data, sizes.example):
+    # A long sequence stays whole, since errors build up along it. Only the batch is cut.
+    one_call = {name: list(shape) for name, shape in sizes.example.items()}
+    for (name, axis), role in axis_names(model.graph, sizes).items() if model.data else ():
+        if role == STEPS and name in model.data and model.data[name].ndim == len(one_call[name]):
+            longest = real_data.MOST_PIECES * one_call[name][axis]
+            one_call[name][axis] = min(model.data[name].shape[axis], longest)
+    for piece in real_data.pieces(model.data, {k: tuple(x) for k, x in one_call.items()}):
         shapes = dict(sizes.example)
         for group in sizes.groups:
             for name, axis in (x for x in group if x[0] in piece):

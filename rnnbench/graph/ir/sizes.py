@@ -16,7 +16,7 @@ Shapes = Dict[str, Shape]
 
 _MOST_TRIES = 256
 _FEW_INPUTS = 4
-_UNCHECKED = "MXNet would not notice, and would read or write past its arrays"
+UNCHECKED = "MXNet would not notice, and would read or write past its arrays"
 _SLICES = ("slice", "slice_axis", "_split_v2")
 _ALIKE = ("where", "stack")
 
@@ -70,19 +70,19 @@ class Inference:
         # A norm overwrites its weights' shapes with those that it needs.
         for key, shape in zip(self._arguments, needed):
             if key in given and all(given[key]) and tuple(shape) != tuple(given[key]):
-                return _UNCHECKED
+                return UNCHECKED
         # A Reshape does not count its elements.
         for pair in self._reshapes:
             before, after = (found[value] for value in pair)
             if before and after and min(before) and math.prod(before) != math.prod(after):
-                return _UNCHECKED
+                return UNCHECKED
         # These give up on unequal shapes without an error. `where` then ends the process.
         for values in self._alike:
             first = found[values[-1]] or ()
             for value in (each for each in values if each.has_shape):
                 rank = len(value.shape) if value in self._conditions else None
                 if not first or found[value] != first[:rank]:
-                    return _UNCHECKED
+                    return UNCHECKED
         for loop, body in self._loops:
             inner = {x.name: (found[y] or ())[x in loop.data :] for x, y in loop.bound.items()}
             if problem := body.problem(inner):
@@ -191,7 +191,7 @@ class Sizes:
     def _takes(self, members: Sequence[Group], size: int) -> bool:
         group = list(itertools.chain(*members))
         problem = self._inference.problem(self.resized(group, size, self.distinct))
-        if problem == _UNCHECKED and group[0] not in self.unchecked:
+        if problem == UNCHECKED and group[0] not in self.unchecked:
             self.unchecked.append(group[0])
         return not problem
 

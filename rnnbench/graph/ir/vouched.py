@@ -50,7 +50,7 @@ def mark_asserted(graph: Graph, axis: Axis) -> None:
 
 
 def mark_held(graph: Graph, axis: Axis, node: str, can_be_vouched_for: bool = True) -> None:
-    reason = _MAY_DEPEND if can_be_vouched_for else "does not treat each sample alone"
+    reason = _MAY_DEPEND if can_be_vouched_for else "is not known to treat each sample alone"
     graph.variables()[axis[0]].attrs[_HELD.format(axis[1])] = f"{node} {reason}"
 
 
@@ -58,10 +58,8 @@ def size_notes(graph: Graph, sizes: Sizes, spelled: str = "--free {}") -> list[s
     """For a rewritten graph. Raises ModelError if an axis that was vouched for is still fixed."""
     free, held = sizes.free_axes(), _marked(graph, _HELD)
     for name, axis in (x for x in _marked(graph, _FREE) if x not in free):
-        why = (
-            f"at {held[name, axis]}" if (name, axis) in held else "in a weight's or a node's shape"
-        )
-        raise ModelError(f"cannot free {name}:{axis}: the graph needs its size {why}")
+        why = held.get((name, axis), "a weight's or a node's shape holds that size")
+        raise ModelError(f"cannot free {name}:{axis}, since {why}")
     asserted = [
         f"That {name} may have any size on axis {axis} is asserted by you, and not proved."
         for name, axis in _marked(graph, _FREED)

@@ -41,16 +41,24 @@ class Traced(NamedTuple):
     def structure(self) -> Any:
         """Equal for two traces that compute the same. Only variables' names matter."""
         document = self.graph.to_json()
-        nodes = [{**x, "name": x["op"] == VARIABLE and x["name"]} for x in document["nodes"]]
+        nodes = [
+            {**x, "name": x["op"] == VARIABLE and x["name"], "attrs": _arguments(x)}
+            for x in document["nodes"]
+        ]
         for entry in (each for each in nodes if "subgraphs" in each):
             entry["subgraphs"] = list(map(_unnamed, entry["subgraphs"]))
         return nodes, document["heads"], mapped(lambda _: 0, self.outputs)
 
 
+def _arguments(entry: dict[str, Any]) -> dict[str, str]:
+    """Without MXNet's own marks, such as a loop's number, which differ from trace to trace."""
+    return {k: x for k, x in entry.get("attrs", {}).items() if not k.startswith("__")}
+
+
 def _unnamed(body: dict[str, Any]) -> Any:
     """A loop finds its variables by position, and numbers them anew in each trace."""
     nodes = [
-        (x["op"], x.get("attrs"), x["inputs"], list(map(_unnamed, x.get("subgraphs", []))))
+        (x["op"], _arguments(x), x["inputs"], list(map(_unnamed, x.get("subgraphs", []))))
         for x in body["nodes"]
     ]
     return nodes, body["heads"]

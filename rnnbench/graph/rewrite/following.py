@@ -17,6 +17,8 @@ from ..ir.passages import ELEMENTWISE, LAYERS, Passage, passages
 OURS = "__ours__"
 """The attribute of a node whose numbers a rewrite chose, whatever the sizes."""
 _SCALARS = ("scalar", "a_min", "a_max", "value", "on_value", "off_value", "temperature")
+_LARGEST_EPSILON = 2e-3
+"""No operator's default is larger."""
 _COUNTING = (
     *("slice", "slice_axis", "SliceChannel", "stack", "repeat", "broadcast_axis", "topk"),
     *("one_hot", "add_n"),
@@ -142,8 +144,16 @@ def check_numbers(graph: Graph, is_length: bool, in_cells: Container[Node] = ())
         has_scalar = any(node.attrs.get(name, "None") != "None" for name in _SCALARS)
         if passages(node) is None or (has_scalar and not _fills_with_zero(node)):
             raise Obstacle(node)
-        if is_length and _counts(node, reads):
+        if is_length and (_counts(node, reads) or _holds_a_factor(node)):
             raise Obstacle(node)
+
+
+def _holds_a_factor(node: Node) -> bool:
+    """Whether a layer has a slope, a large epsilon or a Gluon constant, which nothing trained."""
+    has_slope = node.op == "LeakyReLU" and node.attrs["act_type"] in ("leaky", "elu", "rrelu")
+    given = node.inputs[1:] if node.op in LAYERS and node.op != "Embedding" else ()
+    has_constant = any("Constant_" in x.node.attrs.get("__init__", "") for x in given)
+    return has_slope or has_constant or node.number("eps") > _LARGEST_EPSILON
 
 
 def _only_arranges(node: Node) -> bool:

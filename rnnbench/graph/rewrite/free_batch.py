@@ -118,6 +118,8 @@ def _zero_states(graph: Graph, weights: Mapping[str, Array], batch: int) -> dict
     layout = set(upstream(node.inputs[1] for node in graph.nodes() if node.op == "RNN"))
     for node in (each for each in graph.nodes() if each not in layout):
         is_stored = node.is_weight and node.name in states and not weights[node.name].any()
+        # Gluon gives each parameter a rate. Unless that is 0, it is a state that training learns.
+        is_stored = is_stored and not node.number("__lr_mult__")
         if (node.op == "_zeros" or is_stored) and node.out().shape[-2:-1] == (batch,):
             found[node] = len(node.out().shape) - 2
     return found

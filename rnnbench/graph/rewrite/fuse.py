@@ -20,7 +20,7 @@ from ..ir.operators import constant_nodes, shared_statistics
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes, set_shapes
 from .chains import find_chains
-from .guards import settle_guards
+from .guards import guard_input, settle_guards
 from .near_misses import find_near_misses
 from .operator_form import fuse_chain, split_steps
 from .parts import CELL_NAMES, LOOP, OPERATOR, UNROLLED, Part
@@ -59,6 +59,8 @@ def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
     parts += _fuse_unrolled(graph, loops, training)
     if all(part.reason or part.form == OPERATOR for part in parts):
         graph = original.copy()
+        for name, axis in sizes.unchecked:
+            guard_input(graph, graph.variables()[name], axis)
     else:
         settle_guards(set_shapes(graph, sizes.example), sizes)
     return graph, list(map(_in_original, parts))

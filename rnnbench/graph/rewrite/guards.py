@@ -56,7 +56,7 @@ def _new_sizes(graph: Graph, original: Sizes) -> Iterator[tuple[Group, Graph]]:
     sizes = Sizes(graph)
     for group in sizes.groups:
         shapes = sizes.resized(group, sizes.size(group[0], sizes.distinct))
-        if not original.accepts(shapes):
+        if sizes.accepts(shapes) and not original.accepts(shapes):
             yield group, set_shapes(graph.copy(), shapes)
 
 

@@ -58,10 +58,8 @@ class Network:
     def __init__(self, program: Program, ctx: Any, training: bool, static: bool = False) -> None:
         self._ctx, self._training = ctx, training
         self._names = program.graph.input_names()
-        variables, nodes = program.graph.variables(), program.graph.nodes()
+        variables = program.graph.variables()
         inputs = [mx.sym.var(name, dtype=variables[name].dtype) for name in self._names]
-        for node in (each for each in nodes if each.flag("sparse_grad")):
-            node.attrs["sparse_grad"] = "False"  # a SymbolBlock's own gradients are dense
         self._weights, self._variables = program.weights, variables
         symbol = symbol_of(_with_sound_gradients(program.graph) if training else program.graph)
         self.block = mx.gluon.SymbolBlock(symbol, inputs)
@@ -148,6 +146,8 @@ class Network:
 def _with_sound_gradients(given: Graph) -> Graph:
     """The backward pass of a SequenceLast without lengths corrupts memory."""
     graph, replacements = given.copy(), {}
+    for node in (each for each in graph.nodes() if each.flag("sparse_grad")):
+        node.attrs["sparse_grad"] = "False"  # a SymbolBlock's own gradients are dense
     for node in (x for x in graph.nodes() if x.op == "SequenceLast" and not lengths_of(x)):
         last = apply("slice_axis", node.inputs[0], axis=node.integer("axis"), begin=-1, end=None)
         replacements[node.out()] = apply("squeeze", last, name=node.name, axis=node.integer("axis"))

@@ -1,0 +1,121 @@
+"""Models as people write them, which must come out right or be refused."""
+
+import copy
+import pickle
+import runpy
+
+import graphs
+import needs
+import numpy as np
+import pytest
+from blocks import Net, drawn, mx, nn, rnn
+
+import rnnbench
+from rnnbench.gluon import fuse
+
+
+@pytest.fixture
+def runtimes():
+    needs.packages("onnx", "onnxruntime", "torch", "safetensors")
+
+
+class WithState(mx.gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        self.cell = rnn.RNNCell(3, input_size=2)
+        self.first = self.params.get("first", shape=(4, 3), init="zeros")
+
+    def hybrid_forward(self, F, x, first):
+        return self.cell.unroll(6, x, [first], merge_outputs=True)[0]
+
+
+def test_a_learned_state_that_is_still_zero_stays_a_weight(runtimes):
+    net = WithState()
+    net.initialize()
+    assert "stays at 4" in str(rnnbench.convert(net, [drawn(4, 6, 2)], to="torch", output="out"))
+    weights = runpy.run_path("out/model.py")["load"]().parameters()
+    assert any(each.numel() == 12 and each.requires_grad for each in weights)
+
+
+def test_a_sparse_table_is_for_inference_only(runtimes):
+    net = Net(lambda net, F, x: net.table(x), table=nn.Embedding(7, 2, sparse_grad=True))
+    done = rnnbench.convert(net, [np.ones((2, 3), "float32")], to="torch", output="out")
+    assert "raises in training: MXNet updates only the used rows" in str(done)
+
+
+def test_a_loop_trains(runtimes):
+    net = Net(
+        lambda net, F, x, h: F.contrib.foreach(net.cell, x, [h])[0],
+        cell=rnn.GRUCell(3, input_size=2),
+    )
+    done = rnnbench.convert(net, [drawn(4, 5, 2), drawn(5, 3)], to="torch", output="out")
+    assert "SGD steps in training" in str(done)
+
+
+class Scaled(mx.gluon.HybridBlock):
+    def __init__(self, ending):
+        super().__init__()
+        self.cell, self.ending = rnn.GRUCell(2, input_size=2), ending
+        self.matrix = self.params.get_constant("matrix", np.eye(2) / 6)
+
+    def hybrid_forward(self, F, x, matrix):
+        return self.ending(F, self.cell.unroll(6, x, merge_outputs=True)[0], matrix)
+
+
+@pytest.mark.parametrize(
+    ("ending", "steps"),
+    [
+        (lambda F, y, matrix: F.dot(y, matrix), 6),
+        (lambda F, y, _: F.LeakyReLU(y, slope=1 / 6), 6),
+        (lambda F, y, _: F.L2Normalization(y.sum(1), eps=1 / 6), 6),
+        (lambda F, y, _: F.L2Normalization(y.sum(1)), "any"),
+    ],
+)
+def test_a_length_in_a_layers_own_numbers_stays_fixed(ending, steps):
+    net = Scaled(ending)
+    net.initialize()
+    assert f"(any,{steps},2)" in fuse(net, drawn(3, 6, 2)).checked
+
+
+def test_a_reshape_that_does_not_fit_is_refused_and_ends_no_process():
+    def body(net, F, x):
+        return net.layer(net.dense(x.reshape((-1, 2))).reshape((-1, 6, 3)))
+
+    net = Net(body, dense=nn.Dense(3), layer=rnn.GRU(2, layout="NTC", input_size=3))
+    fused = fuse(net, drawn(2, 6, 2))
+    for block in (fused, copy.deepcopy(fused), pickle.loads(pickle.dumps(fused))):
+        assert block(drawn(5, 6, 2)).shape == (5, 6, 2)
+        with pytest.raises(ValueError, match=r"was given \(2, 7, 2\)"):
+            block(drawn(2, 7, 2))
+
+
+def test_an_export_of_a_stock_layer_refuses_a_batch_that_its_reshape_fixes():
+    net = Net(lambda net, F, x: net.layer(x).reshape((12, 2)), layer=rnn.GRU(2, input_size=2))
+    fuse(net, drawn(6, 2, 2)).export("fused")
+    with pytest.raises(mx.MXNetError, match="must_have_size"):
+        mx.sym.load("fused-symbol.json").infer_shape(data=(6, 3, 2))
+
+
+def test_a_ctc_loss_and_a_projection_are_fused():
+    def body(net, F, x, labels):
+        return net.loss(net.cell.unroll(20, x, merge_outputs=True)[0], labels)
+
+    net = Net(body, cell=rnn.GRUCell(4), loss=mx.gluon.loss.CTCLoss())
+    layer = rnn.LSTM(4, projection_size=3, input_size=2)
+    layer.initialize()
+    labelled = drawn(2, 20, 2), mx.nd.array([[1, 2, 0], [2, 1, 1]])
+    for block, inputs in ((net, labelled), (layer, labelled[:1])):
+        got = fuse(block, *inputs)(*inputs).asnumpy()
+        np.testing.assert_allclose(got, block(*inputs).asnumpy(), 1e-4, 1e-6)
+
+
+def test_long_data_is_checked_whole():
+    from rnnbench.graph.checks.trials import real_trials
+    from rnnbench.graph.ir.sizes import Sizes
+
+    S = graphs.S
+    symbol = S.RNN(S.var("data"), state=S.zeros((1, 0, 2)), mode="gru", state_size=2, num_layers=1)
+    model = graphs.model_of(symbol, data=(5, 2, 3))
+    model.data = {"data": np.ones((90, 4, 3), "float32")}
+    shapes = [trial.shapes["data"] for trial in real_trials(model, Sizes(model.graph))]
+    assert shapes == [(90, 2, 3)] * 2
