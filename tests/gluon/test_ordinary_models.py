@@ -119,3 +119,21 @@ def test_long_data_is_checked_whole():
     model.data = {"data": np.ones((90, 4, 3), "float32")}
     shapes = [trial.shapes["data"] for trial in real_trials(model, Sizes(model.graph))]
     assert shapes == [(90, 2, 3)] * 2
+
+
+def test_last_steps_that_are_gathered_convert_and_train(runtimes):
+    def body(net, F, x, lengths):
+        rows = F.contrib.arange_like(lengths, axis=0)
+        return F.gather_nd(net.cell.unroll(6, x, merge_outputs=True)[0], F.stack(rows, lengths - 1))
+
+    net, inputs = Net(body, cell=rnn.GRUCell(3)), [drawn(3, 6, 2), mx.nd.array([6, 1, 4])]
+    assert "both modes" in fuse(net, *inputs, training=True).checked
+    assert "SGD steps" in str(rnnbench.convert(net, inputs, to="onnx,torch", output="out"))
+
+
+def test_nobody_can_vouch_for_which_steps_a_list_took():
+    def body(net, F, x):
+        return F.stack(*net.cell.unroll(6, x, merge_outputs=False)[0][-3:])
+
+    with pytest.raises(ValueError, match="cannot free data:1, since the graph takes some steps"):
+        fuse(Net(body, cell=rnn.GRUCell(3)), drawn(3, 6, 2), free=["data:1"])

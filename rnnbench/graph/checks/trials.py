@@ -161,26 +161,40 @@ class _Values:
         for node in self._inputs:
             array = special.get(node.name)
             found[node.name] = (self.usual(node) if array is None else array).astype(node.dtype)
-        yield Trial(name, found, is_awkward, self.are_private, self._lengths_are_valid(found))
+        is_safe = self._lengths_are_valid(found) and self._places_are_valid(found)
+        yield Trial(name, found, is_awkward, self.are_private, is_safe)
 
     def _lengths_are_valid(self, given: dict[str, Array]) -> bool:
         # One at a time, since a length may itself be computed with an earlier one.
         for value, steps in dict.fromkeys(
             (x.inputs[-1], inputs.steps_of(x)) for x in self._readers
         ):
-            graph = Graph([value]).copy()
-            make_repeatable(graph, False)
-            if not graph.input_names():
-                continue
-            if value.op == VARIABLE:
-                lengths = given[value.node.name]
-            else:
-                lengths = Network(Program(graph, self._model.weights), mx.cpu(), False).run(given)[
-                    0
-                ]
-            if not self._shortest <= lengths.min() <= lengths.max() < steps + 1:
+            lengths = self._computed(value, given)
+            if (
+                lengths is not None
+                and not self._shortest <= lengths.min() <= lengths.max() < steps + 1
+            ):
                 return False
         return True
+
+    def _places_are_valid(self, given: dict[str, Array]) -> bool:
+        """A `gather_nd` has a row of places for each axis that it indexes."""
+        for node in (each for each in self._graph.nodes() if each.op == "gather_nd"):
+            places = self._computed(node.inputs[1], given)
+            for row, size in zip(() if places is None else places, node.inputs[0].shape):
+                if not ((row >= 0) & (row < size) & (row % 1 == 0)).all():
+                    return False
+        return True
+
+    def _computed(self, value: Value, given: dict[str, Array]) -> Array | None:
+        """None if it does not depend on the inputs."""
+        graph = Graph([value]).copy()
+        make_repeatable(graph, False)
+        if not graph.input_names():
+            return None
+        if value.op == VARIABLE:
+            return given[value.node.name]
+        return Network(Program(graph, self._model.weights), mx.cpu(), False).run(given)[0]
 
     def _random(self, node: Node) -> np.random.RandomState:
         return seeded.stream(self._model.seed, node.name)
@@ -242,6 +256,8 @@ def _positions(node: Node) -> list[Value]:
     """The inputs that MXNet takes on trust as places in an array."""
     if node.op in _UNCHECKED:
         return node.inputs[1:2]
+    if node.op == "CTCLoss":
+        return node.inputs[1:]
     if node.op != "_foreach":
         return node.inputs if node.subgraphs else []
     loop = Loop(node)

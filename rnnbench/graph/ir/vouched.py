@@ -49,9 +49,13 @@ def mark_asserted(graph: Graph, axis: Axis) -> None:
     graph.variables()[axis[0]].attrs[_FREED.format(axis[1])] = "True"
 
 
-def mark_held(graph: Graph, axis: Axis, node: str, can_be_vouched_for: bool = True) -> None:
-    reason = _MAY_DEPEND if can_be_vouched_for else "is not known to treat each sample alone"
-    graph.variables()[axis[0]].attrs[_HELD.format(axis[1])] = f"{node} {reason}"
+def mark_held(graph: Graph, axis: Axis, node: str) -> None:
+    """The axis stays fixed, unless the user vouches for it."""
+    mark_fixed(graph, axis, f"{node} {_MAY_DEPEND}")
+
+
+def mark_fixed(graph: Graph, axis: Axis, reason: str) -> None:
+    graph.variables()[axis[0]].attrs[_HELD.format(axis[1])] = reason
 
 
 def size_notes(graph: Graph, sizes: Sizes, spelled: str = "--free {}") -> list[str]:

@@ -71,7 +71,8 @@ def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
             vouched.mark_asserted(freed.graph, first)
         return freed
     if causes:
-        vouched.mark_held(graph, *causes[0], can_be_vouched_for=False)
+        axis, node = causes[0]
+        vouched.mark_fixed(graph, axis, f"{node} is not known to treat each sample alone")
     return None
 
 

@@ -15,6 +15,8 @@ from .following import Obstacle, Place, check_numbers, follow
 from .patterns import rewrite
 
 _MARK = "__guard__"
+SOME_STEPS = "__some_steps__"
+"""The attribute of a slice that stands for some of a split's steps."""
 
 
 def guarded(value: Value, axis: int) -> Value:
@@ -70,8 +72,13 @@ def settle_guards(graph: Graph, original: Sizes) -> None:
     axes = [axis for axis in original.unchecked if axis[0] in graph.variables()]
     for group, longer in _new_sizes(unguarded, original):
         acting, obstacle = _acting(guards, longer), _obstacle(longer, group)
-        if obstacle and not vouched.is_vouched_for(graph, group):
-            vouched.mark_held(graph, group[0], obstacle)
+        picks_steps = any(SOME_STEPS in node.attrs for node in graph.nodes())
+        if picks_steps or (obstacle and not vouched.is_vouched_for(graph, group)):
+            if picks_steps:
+                why = "the graph takes some steps, and cannot say which it would at another length"
+                vouched.mark_fixed(graph, group[0], why)
+            else:
+                vouched.mark_held(graph, group[0], obstacle)
             needed.update(acting)
             axes += [] if acting else group[:1]
             continue

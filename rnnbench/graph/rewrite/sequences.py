@@ -7,7 +7,7 @@ from typing import NamedTuple, Sequence
 
 from ..ir.nodes import Graph, Node, Value, apply, resolved
 from ..ir.operators import axis_of
-from .guards import guarded
+from .guards import SOME_STEPS, guarded
 from .operator_form import split_steps
 from .patterns import Found, Rule, named, op, replacement_for, rewrite
 
@@ -151,6 +151,8 @@ class _Joiner:
         # Only a split shows that there are no more steps than those that are read.
         if not splits or count < source.shape[axis]:
             whole = apply("slice_axis", whole, axis=0, begin=low, end=low + count)
+            if splits:
+                whole.node.attrs[SOME_STEPS] = "True"
         whole = whole if start == low else apply("reverse", whole, axis=0)
         return whole if squeezed else apply("expand_dims", whole, axis=axis + 1)
 

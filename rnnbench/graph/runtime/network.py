@@ -51,6 +51,7 @@ def without_gradient(graph: Graph) -> set[str]:
     """MXNet leaves the gradient of a length unwritten, and may refuse that of an id."""
     nodes = graph.nodes()
     whole = [*map(lengths_of, nodes), *(x.inputs[0] for x in nodes if x.op == "Embedding")]
+    whole += [x.inputs[1] for x in nodes if x.op == "gather_nd"]
     return {x.name for x in upstream(filter(None, whole))}
 
 
