@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import mx
@@ -33,6 +33,8 @@ class Branch:
 class Signature:
     inputs: list[Any]
     """Symbols, in the order of the original's arguments."""
+    places: list[int]
+    """The argument that each is, or is part of. Others were None."""
     takes: str
     """Their free and fixed sizes, in words."""
     notes: list[str]
@@ -105,14 +107,16 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         given = list(live.leaves(inputs))
         if len(given) != (count := len(self._signature.inputs)):
             raise WrongShape(f"the block was fused on {count} arrays, and was given {len(given)}")
+        if places_of(inputs) != self._signature.places:
+            raise WrongShape("the block was fused with its arrays in other arguments than these")
         with CALLS:
             # One for each mode, so that each keeps its memory and its prepared weights.
             graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
             if isinstance(given[0], mx.sym.Symbol):
                 if self._told_static_shape and not branch.allows_static_shape:
                     raise ModelError(
-                        "MXNet computes this block's loop wrongly under static_shape=True; "
-                        "hybridize its parent without that"
+                        "MXNet runs this block's loop or projection wrongly under "
+                        "static_shape=True; hybridize its parent without that"
                     )
                 names = (each.name for each in self._signature.inputs)
                 symbols = dict(zip(names, given))
@@ -150,6 +154,10 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
     def reset_ctx(self, ctx: Any) -> None:
         self._compiled = None
         self.collect_params().reset_ctx(ctx)
+
+
+def places_of(arguments: Sequence[Any]) -> list[int]:
+    return [n for n, argument in enumerate(arguments) for _ in live.leaves(argument)]
 
 
 def _outputs(branch: Branch) -> list[Any]:

@@ -23,7 +23,7 @@ from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.fuse import SHARED_STATISTICS
 from rnnbench.graph.runtime.network import load_into
 
-from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature
+from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature, places_of
 from .shape_check import ShapeCheck
 
 
@@ -187,7 +187,9 @@ class _Fusing:
         sizes = Sizes(program.graph)
         inputs = [mx.sym.var(name, dtype=array.dtype) for name, array in self._values.items()]
         notes = size_notes(program.graph, sizes, 'free=["{}"]')
-        signature = Signature(inputs, sizes.describe(), notes, ShapeCheck(program.graph))
+        signature = Signature(
+            inputs, places_of(self._names), sizes.describe(), notes, ShapeCheck(program.graph)
+        )
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names = block._collect_params_with_prefix()
         if self._training:

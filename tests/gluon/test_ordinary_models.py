@@ -137,3 +137,20 @@ def test_nobody_can_vouch_for_which_steps_a_list_took():
 
     with pytest.raises(ValueError, match="cannot free data:1, since the graph takes some steps"):
         fuse(Net(body, cell=rnn.GRUCell(3)), drawn(3, 6, 2), free=["data:1"])
+
+
+def test_an_array_in_another_optional_argument_is_refused():
+    def body(net, F, x, shift=None, scale=None):
+        return net.dense(x) + shift if scale is None else net.dense(x) * scale
+
+    net, x = Net(body, dense=nn.Dense(2)), drawn(3, 2)
+    fused = fuse(net, x, x, None)
+    assert abs(fused(x, x) - net(x, x)).max() < 1e-6
+    with pytest.raises(ValueError, match="in other arguments"):
+        fused(x, None, x)
+
+
+def test_a_batch_first_projection_converts(runtimes):
+    layer = rnn.LSTM(4, layout="NTC", projection_size=3, input_size=2)
+    layer.initialize()
+    assert rnnbench.convert(layer, [drawn(2, 5, 2)], to="mxnet,onnx", output="out").ok

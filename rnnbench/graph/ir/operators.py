@@ -65,8 +65,11 @@ def lengths_of(node: Node) -> Value | None:
 
 
 def allows_static_shape(graph: Graph) -> bool:
-    """Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished."""
-    return not any(node.subgraphs for node in graph.nodes())
+    """Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished.
+
+    At times it also takes inference for training there, which it refuses for a projection.
+    """
+    return not any(node.subgraphs or node.integer("projection_size") for node in graph.nodes())
 
 
 def running_statistics(graph: Graph) -> list[Node]:
