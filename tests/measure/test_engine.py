@@ -64,7 +64,7 @@ def test_each_pass_has_fresh_workers_a_warm_up_and_a_round_in_each_order():
         ("inference", 1, 2 + 24),
         ("inference", 50, 2),
         ("inference", 400, 1),
-        ("inference", 200, 2),
+        ("inference", 200, 1),
         ("training", 200, 2),
         ("training", 800, 1),
         ("training", 2400, 1),
@@ -77,7 +77,9 @@ def test_shorter_steps_and_training_steps_get_a_longer_warm_up(mode, ms, warm_up
     taken = sum(steps for process, *_, steps in world.calls if process == last)
     assert taken - sum(map(len, fused.measurement.passes[-1])) == warm_ups
     # A second step that is timed makes a third round, so that the median sets it aside.
-    assert (len(fused.measurement.passes[-1]) == 3) == (ms == 800)
+    assert (len(fused.measurement.passes[-1]) == 3) == (
+        (mode, ms) in (("training", 800), ("inference", 200))
+    )
     assert (last in world.primed) == (mode == "training")
 
 

@@ -74,7 +74,7 @@ def test_noise_between_rounds_lengthens_the_passes_and_noise_between_workers_add
     passes = aimed(0.08)[0].measurement.passes
     assert len(passes) == 5 and sum(map(len, passes)) >= 30
     passes = aimed(0, 0.12, seed=2)[0].measurement.passes
-    assert len(passes) > 5 and set(map(len, passes)) == {2}
+    assert len(passes) > 5 and list(map(len, passes)) == [2] + [3] * (len(passes) - 1)
 
 
 def test_the_default_aim_is_usually_met_and_its_interval_is_honest():

@@ -47,12 +47,16 @@ def needs_second_warm_up(step_s: float, training: bool, hurried: bool = False) -
     return step_s < (_SHORT_STEP_S if hurried else _MEDIUM_STEP_S)
 
 
-def times_second_step(steps_s: Sequence[float], training: bool) -> bool:
+def times_second_step(steps_s: Sequence[float], training: bool, is_thorough: bool) -> bool:
     """Whether the second steps are timed as a third round, rather than spent on warming up.
 
     Their page faults are a few percent of such steps, and the median of three sets that aside.
+    Inference would take such a warm-up only in a thorough pass.
     """
-    return training and _MEDIUM_STEP_S <= min(steps_s, default=0) < _LONG_STEP_S
+    shortest = min(steps_s, default=0)
+    if training:
+        return _MEDIUM_STEP_S <= shortest < _LONG_STEP_S
+    return is_thorough and _SHORT_STEP_S <= shortest < _MEDIUM_STEP_S
 
 
 def needs_priming(step_s: float, training: bool) -> bool:

@@ -19,6 +19,7 @@ class WarmUp:
         self._context, self._session, self._settings = context, session, settings
         self._result, self._case, self._first = result, result.case, not result.begun
         self._measurements = measurements
+        self._is_hurried = result.sampling_s < context.workload.sampling_s
         self.step_s: dict[Contender, float] = {}
         """The best knowledge of each contender's step."""
 
@@ -44,7 +45,8 @@ class WarmUp:
         # In the first pass, a step's length is known only from the first, which may be twice that.
         steps_s = [x / 2 if self._first else min(x, self.step_s[k]) for k, x in firsts.items()]
         is_free = settings.warmup is None and not settings.runs and self._result.paired
-        times_second = is_free and schedule.times_second_step(steps_s, case.trains)
+        is_thorough = not (self._is_hurried or self._first)
+        times_second = is_free and schedule.times_second_step(steps_s, case.trains, is_thorough)
         for contender, first_s in firsts.items():
             began = clock()
             later = [] if times_second else self._later_steps(contender, first_s)
@@ -83,8 +85,7 @@ class WarmUp:
         if self._settings.warmup is not None:
             return take(self._settings.warmup - 1)
         step_s, durations = min(self.step_s[who], first_s), []
-        is_hurried = self._result.sampling_s < self._context.workload.sampling_s
-        if schedule.needs_second_warm_up(step_s, self._case.trains, is_hurried):
+        if schedule.needs_second_warm_up(step_s, self._case.trains, self._is_hurried):
             durations += take(1)
         if steps := schedule.rehearsal_steps([first_s, *durations][-1]):
             durations += take(steps)

@@ -24,6 +24,8 @@ DEFAULT_AIM = 0.1
 MOST_CASES_WITH_AIM = 4
 AIM_S = 54.0
 """No time goes to the default aim after this, so that a run ends within about a minute."""
+_FOR_REASONS_S = 3.0
+"""Of those seconds, where the run goes on to profile its largest win and loss."""
 MOST_PASSES = 500
 TYPICAL_SD = 0.03
 """Between passes, for a plan made before any pilot."""
@@ -67,7 +69,7 @@ class Precision(Stage):
     def _spare_seconds(self, end: float) -> float:
         """Beyond what the passes that are planned will take."""
         if not self.run.settings.precision:
-            end = min(end, self.state.began + AIM_S)
+            end = min(end, self.state.began + AIM_S - _FOR_REASONS_S * self.run.seeks_reasons)
         return max(end - max(self.state.expected_end, self.context.clock()), 0)
 
     def preview(self, planner: Planner, wanted: Wanted, seconds: float) -> Plan:
