@@ -71,7 +71,7 @@ def test_a_batch_stays_fixed_if_its_samples_affect_each_other(mixing):
     answer, _ = converted(with_fixed_batch(2, mixing), data=(2, 12))
     assert answer["formats"]["onnx"]["takes"] == "data (2,12)"
     assert re.search(
-        r"Axis 0 of data stays at 2, since \w+ \((mean|sum)\) does", answer["notes"][1]
+        r"Axis 0 of data stays at 2, since \w+ \((mean|sum)\) is not known", answer["notes"][1]
     )
 
 
