@@ -108,11 +108,13 @@ def _texts(value: Any) -> list[str]:
     if isinstance(value, Mapping):
         return [f"{key}={_one_text(item)}" for key, item in value.items()]
     if isinstance(value, str) or not isinstance(value, Iterable):
-        return [str(value)]
+        return [_one_text(value) if callable(value) else str(value)]
     return [_one_text(item) for item in value]
 
 
 def _one_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_one_text, value))
+    if callable(value):
+        return f"{getattr(value, '__module__', '')}:{values.function_name(value)}"
     return str(value) if not hasattr(value, "shape") else ",".join(map(str, value.shape))

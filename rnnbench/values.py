@@ -65,6 +65,12 @@ def stored_path(path: str | os.PathLike[str]) -> str:
     return whole
 
 
+def function_name(function: Any) -> str:
+    """Of a class or a function, which `functools.partial` may wrap. A lambda is `lambda`."""
+    named = getattr(function, "func", function)
+    return str(getattr(named, "__name__", type(named).__name__)).strip("<>")
+
+
 def items(value: object) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 

@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 from needs import ROOT
@@ -26,7 +27,12 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
 def test_the_python_examples_run(page):
-    lines = ["import quick_runs; quick_runs.shorten()", *blocks(page, "python")]
+    lines = ["import quick_runs; quick_runs.shorten()"]
+    for block in blocks(page, "python"):
+        if file := re.match(r"# (\w+\.py)\n", block):
+            Path(file[1]).write_text(block)
+        else:
+            lines.append(block)
     done = cli(["-c", "\n".join(lines)], [sys.executable], PYTHONPATH=str(ROOT / "tests/support"))
     assert done.returncode == 0, done.stderr
 
@@ -49,7 +55,9 @@ def test_the_commands_name_only_options_that_exist():
 def test_the_helps_examples_on_built_in_cases_are_accepted():
     """The others name the user's own files."""
     lines = re.findall(r"^ +rnnbench (.*)", all_examples(), re.M)
-    examples = {re.sub(r"  .*", "", line) for line in lines if not re.search("net|OLD|chart", line)}
+    examples = {
+        re.sub(r"  .*", "", line) for line in lines if not re.search("net|OLD|chart|cells", line)
+    }
     assert len(examples) > 10
     for example in examples:
         name, *arguments = shlex.split(("run " if example[0] == "-" else "") + example)

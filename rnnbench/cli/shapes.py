@@ -1,5 +1,6 @@
 """`rnnbench shapes`."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 from rnnbench.cli import options
 from rnnbench.options import declared, parse
 from rnnbench.workloads.rnn.options import ListOptions
+from rnnbench.workloads.rnn.own_cells import is_own, name_of
 
 _ALWAYS = ("cell", "batch", "steps", "input", "hidden")
 _LATER = ("application", "min_steps", "projection")
@@ -18,12 +20,17 @@ _LATER = ("application", "min_steps", "projection")
 def shapes(**values: Any) -> None:
     """List the shapes of a preset or file; by default DeepBench's."""
     from rnnbench.cli import output
-    from rnnbench.workloads.rnn.cases import listed_shapes
+    from rnnbench.workloads.rnn.cases import cells_for, listed_shapes
 
     typed = options.typed(values)
     if "shapes" not in typed:
         typed.setdefault("preset", "deepbench")
-    found, notes = listed_shapes(parse(ListOptions, typed))
+    chosen = parse(ListOptions, typed)
+    found, notes = listed_shapes(chosen)
+    if any(map(is_own, chosen.cell)):
+        found = [
+            replace(x, cell=name_of(cell)) for x in found for cell in cells_for(x, chosen.cell)
+        ]
     records = [
         {**vars(shape), "mode": "both" if len(shape.modes) > 1 else "".join(shape.modes)}
         for shape in found

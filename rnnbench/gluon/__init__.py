@@ -12,7 +12,7 @@ from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 from .layer_check import check_layer
 from .user_blocks import LayerwiseLayer, PackedLayer
 
-__all__ = ["fuse", "layerwise", "pack"]
+__all__ = ["fuse", "hoist", "layerwise", "pack"]
 
 
 def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequence[str] = ()) -> Any:
@@ -27,6 +27,17 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequenc
     from .fusing import fuse_block  # a timed worker needs only this package's blocks
 
     return fuse_block(block, example_inputs, training, free)
+
+
+def hoist(cell: Any) -> Any:
+    """A layer that runs any hybridizable cell, and does the work on its input once for all steps.
+
+    It is called as a `gluon.rnn` layer of layout TNC is, and has the cell's own parameters. Raises
+    ValueError unless it gives the cell's outputs, states and gradients.
+    """
+    from .hoisted_block import HoistedLayer
+
+    return HoistedLayer(cell)
 
 
 def pack(layer: Any) -> Any:

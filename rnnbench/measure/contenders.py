@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 from rnnbench import values
 from rnnbench.errors import UsageError
@@ -18,8 +19,8 @@ MAX_CONTENDERS = 256
 def choose_contenders(
     workload: Workload, options: RunOptions, environment: Environment, installed: Installed
 ) -> tuple[list[Contender], list[str]]:
-    """With notes on what is left out, or has no effect."""
-    available, notes = _available(workload, options, environment, installed)
+    """With notes on what is left out, or has no effect. `options.variants` must be settled."""
+    available, notes = _available(workload, options.variants, environment, installed)
     # Unless told otherwise, instances divide the cores among them.
     divisions = [
         (instances, count)
@@ -28,12 +29,19 @@ def choose_contenders(
     ]
     contenders = [
         Contender(
-            label, variant.name, interpreter, count, hybridize, env, instances, variant.approximate
+            name + (f"@{interpreter}" if len(installed) > 1 else ""),
+            name,
+            interpreter,
+            count,
+            hybridize,
+            env,
+            instances,
+            variant.approximate,
         )
         for env, hybridize, (instances, count) in itertools.product(
             ["", *options.env], options.hybridize, divisions
         )
-        for label, variant, interpreter in available
+        for name, variant, interpreter in available
         if variant.hybridizes or hybridize == options.hybridize[0]
     ]
     if (workers := sum(each.instances for each in contenders)) > MAX_CONTENDERS:
@@ -57,37 +65,40 @@ def choose_contenders(
     return contenders, notes
 
 
-def wanted_names(workload: Workload, options: RunOptions) -> list[str]:
-    known = [variant.name for variant in workload.variants]
-    asked = options.variants or workload.default_variants
-    return values.choices(asked, "--variants", [*known, "all"])
+def wanted_variants(workload: Workload, names: Sequence[str]) -> dict[str, Variant]:
+    """By the names that their rows will have, such as `fused` and `lstm/fused`."""
+    found = {}
+    for prefix, slash, plain in (name.rpartition("/") for name in names):
+        for each in workload.variants:
+            is_among_all = not (each.approximate or each.compiles)
+            if plain == each.name or (plain == "all" and is_among_all):
+                found[prefix + slash + each.name] = each
+    return found
 
 
-def wanted_variants(workload: Workload, options: RunOptions) -> list[Variant]:
-    known, names = {each.name: each for each in workload.variants}, wanted_names(workload, options)
-    exact = [name for name, each in known.items() if not each.approximate or name in names]
-    return [known[name] for name in (exact if "all" in names else names)]
+def takes_all(names: Sequence[str]) -> bool:
+    return any(name.rpartition("/")[2] == "all" for name in names)
 
 
 def _available(
-    workload: Workload, options: RunOptions, environment: Environment, installed: Installed
+    workload: Workload, names: Sequence[str], environment: Environment, installed: Installed
 ) -> tuple[list[tuple[str, Variant, str]], list[str]]:
-    """The label, variant and interpreter of each wanted variant in each interpreter that has it."""
-    names, variants = wanted_names(workload, options), wanted_variants(workload, options)
+    """The name, variant and interpreter of each wanted variant in each interpreter that has it."""
+    variants = wanted_variants(workload, names)
     available, notes = [], []
     for name, frameworks in installed.items():
         suffix = f"@{name}" if len(installed) > 1 else ""
         missing: dict[str, list[str]] = {}
-        for variant in variants:
+        for label, variant in variants.items():
             if variant.framework in frameworks:
-                available.append((variant.name + suffix, variant, name))
+                available.append((label, variant, name))
             else:
-                missing.setdefault(variant.framework, []).append(variant.name + suffix)
+                missing.setdefault(variant.framework, []).append(label + suffix)
         for framework, labels in missing.items():
             problem = probe.not_installed(environment, name, [framework])
             nowhere = not any(framework in each for each in installed.values())
             none_left = sum(map(len, missing.values())) == len(variants)
-            if none_left or (nowhere and "all" not in names):
+            if none_left or (nowhere and not takes_all(names)):
                 raise UsageError(problem)
             notes.append(f"Left out {', '.join(labels)}: {problem}.")
     return available, notes

@@ -15,7 +15,7 @@ from rnnbench.measure.verification.verdicts import CheckResult
 from rnnbench.results import privacy
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
 from rnnbench.results.store import RunFolder
-from rnnbench.workloads.base import Spec, Workload
+from rnnbench.workloads.base import Judge, Spec, Workload
 
 _TIMEOUT_MULTIPLE = 20
 SHORTEST_DEFAULT_TIMEOUT_S = 120.0
@@ -49,11 +49,17 @@ class Context:
         steps = 3 + (settings.warmup or 0) + (settings.runs or 0)
         return max(SHORTEST_DEFAULT_TIMEOUT_S, _TIMEOUT_MULTIPLE * (cost.setup + steps * cost.step))
 
+    def judge(self, case: Case) -> Judge | None:
+        variant = self.config.reference_variant
+        usual = Judge(variant, self.workload.reference_name) if variant else None
+        return self.workload.checks(case).judge or usual
+
     def reference(self, pool: WorkerPool, case: Case, spec: Spec) -> Snapshot | Fault | None:
         """The reference's tensors for `spec`; None for a workload that has no reference."""
-        contender = self.config.reference
-        if contender is None:
+        judge = self.judge(case)
+        if judge is None:
             return None
+        contender = self.config.as_reference(judge.variant)
         session = self.session(pool, case, [contender])
         session.compute(spec)
         snapshots = take_snapshots(session, self.folder.scratch)

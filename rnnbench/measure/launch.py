@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import tempfile
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import partial
@@ -15,7 +16,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import (
     choose_baseline,
     choose_contenders,
-    wanted_names,
+    takes_all,
     wanted_variants,
 )
 from rnnbench.measure.context import SHORTEST_DEFAULT_TIMEOUT_S, Context
@@ -32,7 +33,7 @@ from rnnbench.results import model, privacy, shards
 from rnnbench.results.differences import environment_differences
 from rnnbench.results.settings import roles
 from rnnbench.results.store import PRIVATE, RunFolder
-from rnnbench.workloads.abilities import Delivering, Divisible, Profilable
+from rnnbench.workloads.abilities import Divisible, Profilable
 from rnnbench.workloads.base import Surroundings, Workload
 from rnnbench.workloads.registry import WORKLOADS
 
@@ -47,8 +48,9 @@ def new_run(workload: Workload, what: Any, how: RunOptions, command: list[str]) 
     if how.under_load and not how.latency_limit:
         raise UsageError("--under-load needs a limit; try --latency-limit 20ms --under-load")
     tuning, how = _tuning(how) if how.tune else (None, how)
-    frameworks = [each.framework for each in wanted_variants(workload, how)]
-    if "all" in wanted_names(workload, how):
+    how = dataclasses.replace(how, variants=workload.chosen_variants(what, how.variants))
+    frameworks = [each.framework for each in wanted_variants(workload, how.variants).values()]
+    if takes_all(how.variants):
         frameworks = ["mxnet"]  # `all` takes whichever others it finds
     environment, installed = probe.describe(how.interpreters, [*frameworks, *workload.needs])
     contenders, notes = choose_contenders(workload, how, environment, installed)
@@ -159,8 +161,7 @@ def resumed_run(stored: model.Run, limits: RunLimits) -> model.Run:
                 "lacks; resume it where it was measured, or start a new run"
             )
         return stored
-    if isinstance(workload := WORKLOADS[stored.settings.workload], Delivering):
-        workload.before_resuming(stored)
+    WORKLOADS[stored.settings.workload].before_resuming(stored)
     lifted: list[str] = []
     timeout_s = SHORTEST_DEFAULT_TIMEOUT_S if stored.timeout_s is None else stored.timeout_s
     if limits.timeout is not None and (limits.timeout or math.inf) > (timeout_s or math.inf):
@@ -200,11 +201,13 @@ def engine_for(
     workload, stored = WORKLOADS[run.settings.workload], run.environment
     resumed = any(each.frameworks for each in stored.interpreters.values())
     here, clock = probe.describe_again(stored, run.private) if resumed else stored, Clock()
-    config = WorkerConfig(
-        run.settings, here, run.contenders, workload.variants, workload.reference, run.private
-    )
-    timing, tracing = WorkerPool(config, clock), WorkerPool(config, clock, tracing=True)
+    variants = [*workload.variants, *workload.other_references]
     with contextlib.ExitStack() as stack:
+        cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="rnnbench-"))
+        config = WorkerConfig(
+            run.settings, here, run.contenders, variants, workload.reference, run.private, cache
+        )
+        timing, tracing = WorkerPool(config, clock), WorkerPool(config, clock, tracing=True)
         stack.enter_context(clock.watching())
         for pool in (timing, tracing):
             stack.callback(pool.stop)

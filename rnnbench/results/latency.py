@@ -22,7 +22,7 @@ def by_network(rows: Iterable[Row], network: Callable[[Case], str]) -> dict[str,
 
     Training is left out of a run that also measures inference.
     """
-    rows = list(rows)
+    rows = [row for row in rows if not row.contender.is_against]
     serving = [row for row in rows if row.case.spec.get("mode") != "training"] or rows
     found: dict[str, list[Row]] = {}
     for row in (each for each in serving if each.status == "ok"):

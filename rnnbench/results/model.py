@@ -3,6 +3,7 @@
 A new field needs a default. Any other change needs a new FORMAT_VERSION and a migration in `store`.
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -37,6 +38,19 @@ class Case(Struct, frozen=True):
     """The user spelled it out, so the default budget does not cut it."""
     alias_of: str | None = None
     """The id of the case whose measurement it shares."""
+    against: "Case | None" = None
+    """Another network that is timed in the same rounds, by variants named like `lstm/fused`."""
+
+    def of(self, contender: "Contender") -> "Case":
+        """The network that this contender computes."""
+        return self.against if self.against and contender.is_against else self
+
+    def networks(self, contenders: Iterable["Contender"]) -> list[tuple["Case", list["Contender"]]]:
+        """Each network that some of these compute, with those that do."""
+        everyone = list(contenders)
+        both = [self, self.against] if self.against else [self]
+        found = [(case, [x for x in everyone if self.of(x) is case]) for case in both]
+        return [(case, members) for case, members in found if members]
 
     @property
     def mode(self) -> str:
@@ -63,6 +77,15 @@ class Contender(Struct, frozen=True):
     """How many workers run it at once."""
     approximate: bool = False
     """Whether it is held to the settings' `max_error`, and not to the workload's tolerance."""
+
+    @property
+    def is_against(self) -> bool:
+        return "/" in self.variant
+
+    @property
+    def plain_variant(self) -> str:
+        """As its workload names it: `fused` for `lstm/fused`."""
+        return self.variant.rpartition("/")[2]
 
 
 class Offered(Struct):

@@ -72,6 +72,8 @@ class _Hider:
             setting = word.removeprefix("--env=")
             # The API of 0.3.0 wrote a dict here as Python does, which cannot be taken apart.
             return f"--env={self.setting(setting) if _is_setting(setting) else HIDDEN}"
+        if word.startswith("--cell="):
+            return "--cell=" + ",".join(map(self.path, word.removeprefix("--cell=").split(",")))
         return re.sub(r"(?<![^=])/.*", lambda found: self.path(found[0]), word, count=1)
 
     def case(self, case: Case) -> Case:
@@ -79,6 +81,11 @@ class _Hider:
         # These are the user's own values, or the paths of files that hold them.
         if isinstance(case.spec.get("arrays"), dict):
             spec["arrays"] = _mapped_values(self._array, case.spec["arrays"])
+        # This holds paths, or the code of a notebook's cell.
+        if isinstance(case.spec.get("source"), str):
+            spec["source"] = self.value(case.spec["source"])
+        if case.against:
+            return replace(case, spec=spec, against=self.case(case.against))
         return case if spec == case.spec else replace(case, spec=spec)
 
     def _array(self, text: Any) -> Any:
@@ -157,6 +164,6 @@ def is_whole(run: Run) -> bool:
         [each.env for each in run.contenders],
         run.tuning and run.tuning.env,
         run.delivery,
-        [result.case.spec for result in run.cases],
+        [(x.case.spec, x.case.against and x.case.against.spec) for x in run.cases],
     ]
     return set(_PLACEHOLDER.findall(repr(needed))) <= run.private.keys()

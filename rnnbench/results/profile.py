@@ -59,10 +59,10 @@ def bandwidth_at(peaks: MachinePeaks, size: float) -> float:
 
 
 def roofline(row: Row, traffic: Traffic | None) -> Roofline | None:
-    if traffic is None or not row.case.flops or row.status != "ok":
+    if traffic is None or not row.network.flops or row.status != "ok":
         return None
     for peaks in row.run.peaks:
         if (peaks.threads, peaks.dtype) == (row.contender.threads, traffic.dtype):
             bandwidth = bandwidth_at(peaks, traffic.reread_bytes)
-            return Roofline(row.case.flops / traffic.moved_bytes, bandwidth, peaks.gflops)
+            return Roofline(row.network.flops / traffic.moved_bytes, bandwidth, peaks.gflops)
     return None

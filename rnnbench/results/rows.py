@@ -44,6 +44,11 @@ class Row:
         return self.run.contenders[self.index]
 
     @property
+    def network(self) -> Case:
+        """What this row computes: its case, or the one that it is timed against."""
+        return self.case.of(self.contender)
+
+    @property
     def measurement(self) -> Measurement:
         return self.result.measurements[self.index]
 
@@ -107,7 +112,7 @@ class Row:
 
     @property
     def gflops(self) -> float | None:
-        return self._per_second(self.case.flops and self.case.flops / 1e9)
+        return self._per_second(self.network.flops and self.network.flops / 1e9)
 
     def percentile_ms(self, percent: int) -> float | None:
         if self.time and (offered := self.measurement.confirmation[-1:]):

@@ -28,6 +28,8 @@ class Job:
     seed: int
     max_error: float | None = None
     """For an approximate variant."""
+    cache: str = ""
+    """A folder that the run's workers share, for compiled code."""
 
     @property
     def on_gpu(self) -> bool:

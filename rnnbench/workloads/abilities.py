@@ -92,10 +92,6 @@ class Delivering(ABC):
     """It reads the user's files, and hands back others."""
 
     @abstractmethod
-    def before_resuming(self, run: Run) -> None:
-        """Raises UsageError if the user's files have changed."""
-
-    @abstractmethod
     def deliver(self, run: Run, cases: list[list[Row]], ask: AskAs) -> Delivery:
         """Acts on `run.delivery`, once every case is measured."""
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta
 from msgspec.structs import replace
 
-from rnnbench.results.model import Case
+from rnnbench.results.model import Case, Run
 from rnnbench.results.rows import Row
-from rnnbench.values import MAX_DIMENSION
+from rnnbench.values import MAX_DIMENSION, choices
 from rnnbench.workloads.charts import Chart
 from rnnbench.workloads.variant import Variant
 
@@ -79,6 +79,21 @@ class Effect(NamedTuple):
     """Whether ignoring it would also cause a difference from the reference."""
 
 
+class Judge(NamedTuple):
+    """The computation that says which side is wrong."""
+
+    variant: Variant
+    name: str
+
+
+class SecondOpinion(NamedTuple):
+    """For a network in which rounding may grow until right variants differ."""
+
+    spec: Spec
+    """Those who fail at the measured shape are judged by this, which rounds less."""
+    note: str
+
+
 @dataclass(frozen=True)
 class Checks:
     """How a case is verified."""
@@ -100,6 +115,9 @@ class Checks:
     """What is compared, in words. Training adds gradients."""
     devices: Sequence[str] = ()
     """Where the case's arrays belong, if not all on the run's `--ctx`."""
+    judge: Judge | None = None
+    """Where it is not the workload's `reference`."""
+    second_opinion: SecondOpinion | None = None
 
 
 class Workload(ABC):
@@ -117,6 +135,8 @@ class Workload(ABC):
     reference: Variant | None = None
     """The computation that says which side is wrong."""
     reference_name = "the float64 NumPy reference"
+    other_references: tuple[Variant, ...] = ()
+    """Those that some cases' checks name in its place."""
     fresh_first_pass = False
     """Whether each case's first pass gets workers of its own, for an unspoilt peak memory."""
     needs_ctx = True
@@ -156,6 +176,14 @@ class Workload(ABC):
 
     def variant(self, name: str) -> Variant | None:
         return next((each for each in self.variants if each.name == name), None)
+
+    def chosen_variants(self, options: Any, asked: Sequence[str]) -> list[str]:
+        """From the names given with `--variants`, if any. `all` stays as it is."""
+        known = [variant.name for variant in self.variants]
+        return choices(asked or self.default_variants, "--variants", [*known, "all"])
+
+    def before_resuming(self, run: Run) -> None:  # noqa: B027
+        """Raises UsageError if the user's files have changed."""
 
     # Measuring them
 
@@ -225,6 +253,10 @@ class Workload(ABC):
 
     def sort_key(self, case: Case) -> Sequence[float]:
         return ()
+
+    def answers(self, cases: list[list[Row]]) -> list[str]:
+        """What one run's results say first, where it asked more than which variant is faster."""
+        return []
 
     def advice(self, cases: list[list[Row]]) -> list[str]:
         """What one run's results suggest doing."""

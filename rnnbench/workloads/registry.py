@@ -24,7 +24,8 @@ def checked(run: Run, source: str) -> Run:
         if run.settings.workload not in WORKLOADS:
             raise ValueError(f"{run.settings.workload!r} is not a workload")
         for result in run.cases + [x for family in run.families.values() for x in family.probes]:
-            WORKLOADS[run.settings.workload].check_spec(result.case.spec)
+            for case in filter(None, (result.case, result.case.against)):
+                WORKLOADS[run.settings.workload].check_spec(case.spec)
     except (msgspec.MsgspecError, ValueError) as error:
         raise UsageError(f"{source} is damaged or not an rnnbench result: {error}") from None
     return run

@@ -26,3 +26,7 @@ class Variant:
     """A module to import before the framework's adapter."""
     approximate: bool = False
     """It is held to `--max-error`, is shown with its error, and runs only if asked for by name."""
+    compiles: bool = False
+    """Its first call takes many seconds, so it too runs only if asked for by name."""
+    own_cell_module: str = ""
+    """In the place of `module`, for a spec with a `source`. Empty if it runs no user's code."""

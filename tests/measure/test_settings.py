@@ -35,7 +35,8 @@ def slowed(factor, only=None):
 
 def chosen(run, **options):
     installed = {"default": ["mxnet", "torch"]}
-    return choose_contenders(RNN, parse(RunOptions, options), run.environment, installed)
+    how = parse(RunOptions, {"variants": RNN.default_variants} | options)
+    return choose_contenders(RNN, how, run.environment, installed)
 
 
 def test_each_setting_has_its_baseline_and_each_variant_its_first_setting():

@@ -22,8 +22,9 @@ class Bench:
 
     def config(self, **settings):
         workload, settings = WORKLOADS[self._workload], Settings(self._workload, "", **settings)
+        variants = [*workload.variants, *workload.other_references]
         return WorkerConfig(
-            settings, self.environment, self.contenders, workload.variants, workload.reference
+            settings, self.environment, self.contenders, variants, workload.reference
         )
 
     def compute(self, spec, contenders=None, steps=1, **settings):
@@ -34,8 +35,11 @@ class Bench:
         session.call_all("time", lambda _: {"steps": steps})
         return session, take_snapshots(session, Path(tempfile.mkdtemp(dir=".")).absolute())
 
-    def reference(self, spec):
-        return self.compute(spec, [self.config().reference])[1][self.config().reference]
+    def reference(self, spec, variant=None):
+        judge = self.config().as_reference(variant or WORKLOADS[self._workload].reference)
+        session, snapshots = self.compute(spec, [judge])
+        assert not session.faults, session.faults[judge].reason
+        return snapshots[judge]
 
     def ask(self, module, function, arguments):
         return probe.ask_mxnet(self.environment, module, function, arguments)

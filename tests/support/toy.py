@@ -36,7 +36,7 @@ def main():
 
     @dataclass(frozen=True)
     class SortOptions:
-        length: list[int] = option((8,), values.wholes, "N[,N...]")  # noqa: RUF009
+        length: list[int] = option((8,), values.wholes, "N[,N...]")
 
     class Sorting(base.Workload):
         name, options, baseline, sampling_s = "sort", SortOptions, "heap", 0.001

@@ -199,3 +199,10 @@ def test_a_seed_changes_the_data(gluon):
     ]
     assert np.array_equal(outputs[0], outputs[1])
     assert not np.allclose(outputs[0], outputs[2])
+
+
+def test_hoisted_matches_the_reference():
+    with bench("rnn", ["hoisted", "unfused"]) as workers:
+        for case, hybridize in [*grid(), *list(grid_with_lengths_and_projection())[::3]]:
+            ran = check(workers, case, hybridize=hybridize, ctx="cpu:1").members
+            assert len(ran) == 1 + (hybridize != "off" and "min_steps" not in case.spec)

@@ -47,7 +47,7 @@ class CannotWrite(Unsupported):
             self.nodes = set()
 
 
-def summarize(error: Exception) -> str:
+def summarize(error: BaseException) -> str:
     """One line of an error. MXNet puts a C++ traceback before or after what it has to say."""
     frames = re.compile(r"Traceback|Stack trace|File \"|\[bt\]|\d+: ")
     lines = [line.strip() for line in str(error).splitlines()]

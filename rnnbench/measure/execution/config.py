@@ -28,13 +28,12 @@ class WorkerConfig:
     variants: Sequence[Variant]
     reference_variant: Variant | None = None
     private: privacy.Private = field(default_factory=dict)
+    cache: str = ""
+    """A folder that lasts as long as the run, for compiled code."""
 
-    @property
-    def reference(self) -> Contender | None:
+    def as_reference(self, variant: Variant) -> Contender:
         """It runs at the first setting, and so holds all other settings to that."""
-        variant, first = self.reference_variant, self.contenders[0]
-        if variant is None:
-            return None
+        first = self.contenders[0]
         return Contender(variant.name, variant.name, first.interpreter, first.threads)
 
     @property
@@ -43,7 +42,7 @@ class WorkerConfig:
 
     def variant(self, contender: Contender) -> Variant:
         for variant in (*self.variants, self.reference_variant):
-            if variant and variant.name == contender.variant:
+            if variant and variant.name == contender.plain_variant:
                 return variant
         raise UsageError(f"this rnnbench has no variant {contender.variant!r}; upgrade it")
 
@@ -79,7 +78,8 @@ class WorkerConfig:
         return Target(self.framework(contender).features, self.on_gpu, is_stopped)
 
     def job(self, contender: Contender, spec: Spec, module: str = "") -> dict[str, Any]:
-        settings, module = self.settings, module or self.variant(contender).module
+        settings, variant = self.settings, self.variant(contender)
+        module = module or (spec.get("source") and variant.own_cell_module) or variant.module
         hybridize = contender.hybridize or settings.hybridize
         job = Job(
             module,
@@ -89,5 +89,6 @@ class WorkerConfig:
             hybridize,
             settings.seed,
             settings.max_error,
+            self.cache,
         )
         return {"job": asdict(job)}

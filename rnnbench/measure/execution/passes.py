@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Container, Mapping
-from functools import cache
 from typing import NamedTuple
 
 from rnnbench.measure.context import Context, in_trouble, record_checks
@@ -13,6 +12,7 @@ from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.execution.warm_up import WarmUp
 from rnnbench.measure.verification import verdicts
+from rnnbench.measure.verification.measured import Verifier
 from rnnbench.measure.verification.tensors import Snapshot, discard_snapshots, take_snapshots
 from rnnbench.results import privacy
 from rnnbench.results.block import Block
@@ -171,73 +171,25 @@ class _Attempt:
     def _save_tensors(self, session: CaseSession, contenders: int) -> None:
         """Of the last timed step, which proves the steady state and not just a first call."""
         context, scratch = self._context, self._context.folder.scratch
-        compared = context.workload.checks(self._case).compared
-        if compared != self._case.spec:
-            timed = take_snapshots(session, scratch, keep=False)
-            self._snapshots |= {each: got for each, got in timed.items() if got.not_finite}
-            session.compute(compared)
-        keep = contenders > 1 or context.config.reference is not None
+        for network, members in self._case.networks(session.members):
+            compared = context.workload.checks(network).compared
+            if compared != network.spec:
+                timed = take_snapshots(session, scratch, keep=False, only=members)
+                self._snapshots |= {each: got for each, got in timed.items() if got.not_finite}
+                session.compute(compared, members)
+        keep = contenders > 1 or context.config.reference_variant is not None
         self._snapshots = take_snapshots(session, scratch, keep=keep) | self._snapshots
 
     def _verify(self) -> None:
-        context, case = self._context, self._case
-        checks = context.workload.checks(case)
-        unavailable: list[Fault] = []
-
-        @cache
-        def reference() -> Snapshot | None:
-            if context.workload.fresh_first_pass:
-                context.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
-            truth = context.reference(context.timing_pool, case, checks.compared)
-            if isinstance(truth, Fault):
-                unavailable.append(truth)
-                return None
-            return truth
-
         sound = [
             each
             for each in self._in_order(self._snapshots)
             if not self.measurements[each].problem and each not in self.faults
         ]
-        loose = {each: self._snapshots[each] for each in sound if each.approximate}
-        sound = [each for each in sound if each not in loose]
-        sound.sort(key=lambda each: each.label != self._settings.baseline)
-        snapshots = {each: self._snapshots[each] for each in sound}
-        name = context.workload.reference_name
-        if checks.reference == "to decide" or not sound:
-            self.checks = verdicts.among_variants(snapshots, checks.tolerance, reference, name)
-            if unavailable and len(sound) == 1:
-                reason = unavailable[0].reason
-                self.notes.append(
-                    f"verified at a small shape only, since the reference failed: {reason}"
-                )
-        elif truth := reference():
-            judge = (
-                verdicts.against_reference
-                if checks.reference == "always"
-                else verdicts.against_partial_reference
-            )
-            self.checks = judge(snapshots, truth, checks.tolerance, name)
-        elif checks.reference == "always":
-            reason, log = f"{name} could not run: {unavailable[0].reason}", unavailable[0].log
-            self.faults |= dict.fromkeys(sound, Fault("failed", reason, log))
-        else:
-            self.checks = verdicts.among_variants(snapshots, checks.tolerance, lambda: None, name)
-            self.notes.append(
-                f"checked only against each other, with no reference: {unavailable[0].reason}"
-            )
-        if loose:
-            right = (snapshots[each] for each, check in self.checks.items() if not check.mismatch)
-            self._verify_approximations(loose, next(right, None) or reference())
-        discard_snapshots(context.folder.scratch)
-
-    def _verify_approximations(
-        self, got: dict[Contender, Snapshot], truth: Snapshot | None
-    ) -> None:
-        if truth is None:
-            self.faults |= dict.fromkeys(
-                got, Fault("failed", "its error is unknown, since no exact variant ran")
-            )
-        else:
-            limit = self._settings.max_error or 0.0
-            self.checks |= verdicts.approximations(got, truth, limit, self._own_errors)
+        for network, members in self._case.networks(sound):
+            snapshots = {each: self._snapshots[each] for each in members}
+            found = Verifier(self._context, network).verify(snapshots, self._own_errors)
+            self.checks |= found.checks
+            self.faults |= found.faults
+            self.notes += found.notes
+        discard_snapshots(self._context.folder.scratch)

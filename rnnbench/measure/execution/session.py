@@ -1,12 +1,12 @@
 """Calls on a pool for one case, where a contender's fault costs that contender alone."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rnnbench.errors import UsageError
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import Fault, WorkerPool
-from rnnbench.results.model import Contender
+from rnnbench.results.model import Case, Contender
 from rnnbench.workloads.base import Spec
 
 
@@ -48,10 +48,14 @@ class CaseSession:
         """Runs one worker while the others are stopped. None if it has dropped out."""
         return self.call_all(call, lambda _: arguments, [contender]).get(contender)
 
-    def build(self, spec: Spec, module: str = "") -> None:
-        self.call_all("build", lambda each: self._config.job(each, spec, module))
+    def build(self, spec: Spec, module: str = "", only: Iterable[Contender] | None = None) -> None:
+        self.call_all("build", lambda each: self._config.job(each, spec, module), only)
 
-    def compute(self, spec: Spec) -> None:
+    def build_case(self, case: Case) -> None:
+        """Each builds the network that it is to compute."""
+        self.call_all("build", lambda each: self._config.job(each, case.of(each).spec))
+
+    def compute(self, spec: Spec, only: Sequence[Contender] | None = None) -> None:
         """Build and take one step, for its results."""
-        self.build(spec)
-        self.call_all("time", lambda _: {"steps": 1})
+        self.build(spec, only=only)
+        self.call_all("time", lambda _: {"steps": 1}, only)

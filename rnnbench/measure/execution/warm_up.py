@@ -30,7 +30,7 @@ class WarmUp:
         for contender in self._session.members:
             self.step_s[contender] = self._context.costs.of(case, contender).step
         self._prime()
-        self._session.build(case.spec)
+        self._session.build_case(case)
         seconds = dict.fromkeys(
             self._session.members, (clock() - began) / max(len(self._session.members), 1)
         )
@@ -68,13 +68,12 @@ class WarmUp:
         )
         step_s = max(map(self.step_s.__getitem__, new), default=0)
         if self._settings.warmup is None and schedule.needs_priming(step_s, case.trains):
-            small = self._context.workload.checks(case).small
-            if small and small != case.spec:
-                self._session.call_all(
-                    "build", lambda each: self._context.config.job(each, small), new
-                )
-                for contender in new:
-                    self._session.call(contender, "time", steps=schedule.PRIMING_STEPS)
+            for network, members in case.networks(new):
+                small = self._context.workload.checks(network).small
+                if small and small != network.spec:
+                    self._session.build(small, only=members)
+                    for contender in members:
+                        self._session.call(contender, "time", steps=schedule.PRIMING_STEPS)
 
     def _later_steps(self, who: Contender, first_s: float) -> list[float]:
         """The seconds that each warm-up step after the first took."""

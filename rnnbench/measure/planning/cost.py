@@ -75,7 +75,8 @@ class CostModel:
     def _guess(self, case: Case, contender: Contender) -> Cost:
         key = case.id, contender.variant
         if key not in self._guesses:
-            self._guesses[key] = self._workload.guess(case, self._config.variant(contender))
+            variant = self._config.variant(contender)
+            self._guesses[key] = self._workload.guess(case.of(contender), variant)
         return self._guesses[key]
 
     def predict(self, cases: Sequence[Case], only: Contender | None = None) -> None:

@@ -25,17 +25,17 @@ def admit(
     """For a case that has not begun. A resumed run asks again, since it may have more memory."""
     case, measurements, total = result.case, [], 0.0
     for contender, measurement in zip(config.contenders, result.measurements, strict=True):
-        variant = config.variant(contender)
+        variant, network = config.variant(contender), case.of(contender)
         if measurement.skipped or measurement.problem not in (None, "not-run"):
             measurements.append(measurement)
             continue
-        if reason := workload.unsupported(case, variant):
+        if reason := workload.unsupported(network, variant):
             measurements.append(replace(measurement, problem="unsupported", reason=reason))
             continue
         # On a GPU the host holds little, and the device reports its own shortage.
-        need = _FRAMEWORK_BYTES + (0 if config.on_gpu else workload.memory(case, variant))
+        need = _FRAMEWORK_BYTES + (0 if config.on_gpu else workload.memory(network, variant))
         need *= contender.instances
-        reasons = [workload.too_large(case, variant, config.target(contender))]
+        reasons = [workload.too_large(network, variant, config.target(contender))]
         if need > available:
             reasons.append(
                 f"needs about {size_text(need)} of memory; {size_text(available)} is free"

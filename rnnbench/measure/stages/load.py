@@ -123,7 +123,7 @@ def _offer_to(context: Context, row: Row, limit_s: float) -> Offer:
     contender, pool = row.contender, context.timing_pool
     pool.stop()
     session = context.session(pool, row.case, [contender])
-    session.build(row.case.spec)
+    session.build_case(row.case)
     session.call(contender, "time", steps=_WARM_UP_STEPS)
 
     # Another stream for the confirming runs than for the search.

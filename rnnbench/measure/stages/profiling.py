@@ -32,7 +32,8 @@ class Profiling(Stage):
         if any(each.explanation for each in result.measurements):
             return
         self.state.report(f"profiling {case.title}")
-        if traffic := context.workload.traffic(case):
+        workload = context.workload
+        if traffic := workload.traffic(case) or (case.against and workload.traffic(case.against)):
             known = {each.threads for each in run.peaks if each.dtype == traffic.dtype}
             for threads in (count for count in run.thread_counts if count not in known):
                 peaks = measure_peaks(context, case, threads, traffic.dtype)
@@ -60,7 +61,7 @@ def profile(
 ) -> Explanation | str:
     """The profile, or why there is none. One of a given number of `calls` has no timeline."""
     session = context.session(context.tracing_pool, case, [contender])
-    session.compute(case.spec)
+    session.compute(case.of(contender).spec)
     if not calls:
         session.call(contender, "time", steps=1)
     steps, pauses = calls or _steps(context.costs.of(case, contender).step), context.clock.pauses

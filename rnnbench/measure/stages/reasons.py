@@ -77,7 +77,7 @@ class Reasons(Stage):
     def _fixed_ms(self, tiny: Case, contenders: list[Contender]) -> dict[Contender, float]:
         """Without a profiler, in workers like those that were timed."""
         session = self.context.session(self.context.timing_pool, tiny, contenders)
-        session.build(tiny.spec)
+        session.build_case(tiny)
         found = {}
         for contender in session.members:
             if times := session.call(contender, "time", steps=_FIXED_CALLS, lead_in=2):

@@ -88,7 +88,7 @@ def _extend(
         return None
     context.timing_pool.stop()
     session = context.session(context.timing_pool, case, [contender])
-    session.build(case.spec)
+    session.build_case(case)
     session.call(contender, "time", steps=_WARM_UP_STEPS)
     while (left := count - len(tail.steps)) > 0 and not is_lost():
         # The timeout is for an ordinary pass, which has far fewer steps.

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from rnnbench.measure.context import Context, in_trouble, record_checks
+from rnnbench.measure.context import Context, Measurements, in_trouble, record_checks
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.session import CaseSession
 from rnnbench.measure.verification import tensors
@@ -29,10 +29,15 @@ class Precheck:
 
     def run(self, result: CaseResult) -> list[Measurement]:
         """The case's measurements, with what the check found."""
-        case, measurements = result.case, self._context.copies(result)
+        measurements = self._context.copies(result)
+        timed = [each for each, measurement in measurements.items() if measurement.is_timed]
+        for network, contenders in result.case.networks(timed):
+            self._check(network, contenders, measurements)
+        return list(measurements.values())
+
+    def _check(self, case: Case, contenders: list[Contender], measurements: Measurements) -> None:
         config, workload = self._context.config, self._context.workload
         checks = workload.checks(case)
-        contenders = [each for each, measurement in measurements.items() if measurement.is_timed]
         key = json.dumps([checks.small or case.spec, checks.effects, list(map(repr, contenders))])
         report = self._reports.get(key)
         if report is None:
@@ -50,13 +55,13 @@ class Precheck:
             measurements[contender].note = workload.row_note(case, variant, kernel, target)
         record_checks(measurements, report.checks)
         self._context.record_faults(case, measurements, report.faults)
-        return list(measurements.values())
 
     def _examine(self, case: Case, checks: Checks, contenders: list[Contender]) -> _Report:
         context, scratch = self._context, self._context.folder.scratch
         session = context.session(context.tracing_pool, case, contenders)
         session.build(checks.small or case.spec)
         report = _Report(session.call_all("kernel"))
+        judge = context.judge(case)
         if context.config.settings.verify and checks.small and session.members:
             snapshots = tensors.take_snapshots(session, scratch)
             truth = context.reference(context.tracing_pool, case, checks.small)
@@ -64,8 +69,8 @@ class Precheck:
             if isinstance(truth, Fault) and not optional:
                 fault = Fault("failed", f"the reference could not run: {truth.reason}", truth.log)
                 session.faults |= dict.fromkeys(session.members, fault)
-            elif isinstance(truth, tensors.Snapshot):
-                where = f"{context.workload.reference_name} at a small shape"
+            elif judge and isinstance(truth, tensors.Snapshot):
+                where = f"{judge.name} at a small shape"
                 report.checks = against_reference(
                     snapshots, truth, checks.tolerance, where, partial=optional
                 )

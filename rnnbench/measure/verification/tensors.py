@@ -3,6 +3,7 @@
 import math
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,13 +26,17 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshots(
-    session: CaseSession, scratch: Path, *, keep: bool = True
+    session: CaseSession,
+    scratch: Path,
+    *,
+    keep: bool = True,
+    only: Sequence[Contender] | None = None,
 ) -> dict[Contender, Snapshot]:
     """Of each member's last step. Without `keep`, tensors are only checked to be finite."""
     with writing(scratch):
         folders = {each: Path(tempfile.mkdtemp(dir=scratch)) for each in session.members}
     found = session.call_all(
-        "snapshot", lambda each: {"folder": str(folders[each]) if keep else None}
+        "snapshot", lambda each: {"folder": str(folders[each]) if keep else None}, only
     )
     return {each: Snapshot(folders[each], not_finite) for each, not_finite in found.items()}
 

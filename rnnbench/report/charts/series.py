@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from matplotlib.artist import Artist
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -23,6 +23,8 @@ _MARKERS = "osD^vPX*<>ph"
 _DASHES = ("-", (0, (4, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (2, 1)), (0, (7, 1.5, 1, 1.5, 1, 1.5)))
 _HATCHES = ("", "////", "....", "xxx", "\\\\\\\\", "|||", "ooo", "---", "+++", "//", "**", "\\\\")
 _GOLDEN_RATIO = 0.618034
+_OTHER_NETWORK = 0.55
+"""The brightness of its variants' colours."""
 HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
 """How an estimate is told from a measurement."""
 
@@ -48,7 +50,11 @@ def marker(index: int) -> str | tuple[int, int, int]:
 def variant_colour(row: Row) -> str:
     """The same in every chart, run and workload."""
     numbers = _variant_numbers()
-    return colour(numbers.get(row.contender.variant, len(numbers)))
+    shade = colour(numbers.get(row.contender.plain_variant, len(numbers)))
+    if not row.contender.is_against:
+        return shade
+    red, green, blue = (_OTHER_NETWORK * part for part in to_rgb(shade))
+    return to_hex((red, green, blue))
 
 
 @cache

@@ -111,6 +111,8 @@ def notes(chart: Arrangement) -> list[str]:
         sentences.append("Hollow marks are estimates.")
     if "shape" in chart.x + chart.by + chart.panel:
         sentences.append(chart.view.workload.title_note)
+    if other := next((x.row.contender for x in drawn if x.row.contender.is_against), None):
+        sentences.append(f"Variants named like {other.variant} compute another cell.")
     if any(point.row.run.tuning for point in drawn):
         sentences.append("Each variant is at its best setting.")
     if len({point.row.source for point in drawn}) > 1 and chart.measure.is_ratio:

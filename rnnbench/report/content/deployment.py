@@ -135,7 +135,7 @@ def _recipe(view: View, row: Row, for_owner: bool) -> list[str]:
     config = WorkerConfig(
         run.settings, run.environment, run.contenders, view.workload.variants, private=private
     )
-    if view.workload.variant(contender.variant) is None:
+    if view.workload.variant(contender.plain_variant) is None:
         return []
     variant, variables = config.variant(contender), config.variables(contender)
     lines = ["export " + " ".join(f"{k}={shlex.quote(v)}" for k, v in variables.items())]

@@ -7,7 +7,9 @@ from rnnbench.results.rows import Row
 
 def lines(view: View) -> list[str]:
     sound = [row for rows in list(view.by_run.values())[-1] for row in rows if row.status == "ok"]
-    return _proof(view, sound) + approximations(view) + reasons.lines(view)
+    own = [row for row in sound if not row.contender.is_against]
+    other = [row for row in sound if row.contender.is_against]
+    return _proof(view, own) + _proof(view, other) + approximations(view) + reasons.lines(view)
 
 
 def approximations(view: View) -> list[str]:
@@ -35,7 +37,7 @@ def _proof(view: View, sound: list[Row]) -> list[str]:
         return []
     checks = {
         key: view.workload.checks(case)
-        for key, case in {x.case.id: x.case for x in checked}.items()
+        for key, case in {x.case.id: x.network for x in checked}.items()
     }
     errors = [(x.measurement.max_error or 0, checks[x.case.id].tolerance) for x in checked]
     error, limit = max(errors, key=lambda each: each[0] and each[0] / each[1])
@@ -43,7 +45,15 @@ def _proof(view: View, sound: list[Row]) -> list[str]:
     if any(row.case.trains for row in checked):
         names.append("gradients")
     what = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    is_all = not any(row.status == "mismatch" for row in view.rows)
+    is_against = checked[0].contender.is_against
+    rows = (row for row in view.rows if row.contender.is_against == is_against)
+    is_all = not any(row.status == "mismatch" for row in rows)
+    if is_against:
+        name, but = checked[0].network.spec.get("cell"), "" if is_all else ", but for mismatches"
+        return [
+            f"{name} is another network, and was checked on its own: its {what} are right within "
+            f"{error:.1e} (limit {limit:.0e}){but}."
+        ]
     lead = "Checked:" if is_all else "Checked: apart from the mismatches,"
     amount = f"within {error:.1e}" if error else "exactly"
     return [f"{lead} {what} agree {amount} (limit {limit:.0e})."]

@@ -20,7 +20,7 @@ def roofline(row: Row) -> profile.Roofline | None:
     workload = WORKLOADS[row.run.settings.workload]
     if not row.run.peaks or not isinstance(workload, Profilable):
         return None
-    return profile.roofline(row, workload.traffic(row.case))
+    return profile.roofline(row, workload.traffic(row.network))
 
 
 def operator_lines(row: Row) -> list[list[str]]:

@@ -20,16 +20,19 @@ class _Mode(NamedTuple):
     labels: list[str]
     rare: list[str]
     """Variants that ran too few cases to be set beside the others."""
+    is_part: bool
+    """Whether some cases are left out, since not all of `labels` ran them."""
 
     def speedups(self, label: str) -> list[float]:
         return [speedup.value for case in self.cases if (speedup := case[label].speedup)]
 
 
-def _modes(view: View) -> list[_Mode]:
+def _modes(view: View, with_against: bool = True) -> list[_Mode]:
     """At the first setting. Of an overlay's runs, the last is usually the present one."""
     by_mode: dict[str, list[Case]] = {}
     for rows in list(view.by_run.values())[-1]:
-        case = {x.role.label: x for x in rows if x.speedup and x.at_first_setting}
+        wanted = (x for x in rows if with_against or not x.contender.is_against)
+        case = {x.role.label: x for x in wanted if x.speedup and x.at_first_setting}
         if len(case) > 1 and not rows[0].case.alias_of:
             by_mode.setdefault(rows[0].case.mode, []).append(case)
     return [mode for name in sorted(by_mode) if (mode := _shared(name, by_mode[name])).labels[1:]]
@@ -44,13 +47,15 @@ def _shared(name: str, cases: list[Case]) -> _Mode:
             kept, labels = common, labels | {label}
     shown = [label for label in everyone if label in labels]
     rare = [label for label in everyone if label not in labels]
-    return _Mode(name, [{x: case[x] for x in shown} for case in kept], shown, rare)
+    shared = [{x: case[x] for x in shown} for case in kept]
+    return _Mode(name, shared, shown, rare, is_part=len(kept) < len(cases))
 
 
 def _choice(mode: _Mode) -> str:
     where = f"In {mode.name}, " if mode.name else "Here, "
     if len(mode.cases) == 1:
         best, *close = fastest(list(mode.cases[0].values()))
+        where = f"On {best.heading}, " if mode.is_part else where
         if close:
             names = " or ".join(x.role.label + with_error([x]) for x in (best, *close))
             return f"{where}use {names}: no clear difference."
@@ -83,14 +88,19 @@ class Opening(NamedTuple):
 
 
 def opening(view: View) -> Opening:
-    modes = _modes(view)
-    return Opening(_actions(view, modes), *_means(view, modes))
+    return Opening(_actions(view), *_means(view, _modes(view)))
 
 
-def _actions(view: View, modes: list[_Mode]) -> list[str]:
+def _choices(view: View) -> list[str]:
+    """Another network is no choice, however fast it is."""
+    return list(map(_choice, _modes(view, with_against=False)))
+
+
+def _actions(view: View) -> list[str]:
     source = list(view.runs)[-1]
-    choices = [] if view.networks else [named(source, _choice(x)) for x in modes]
-    found = deployment.recommendations(view) + summary.setting_findings(view) + choices
+    choices = [] if view.networks else [named(source, each) for each in _choices(view)]
+    found = deployment.recommendations(view) + summary.answers(view)
+    found += summary.setting_findings(view) + choices
     return (found or summary.headlines(view)) + summary.advice(view)
 
 
@@ -121,4 +131,4 @@ def closing(view: View) -> list[str]:
     modes = _modes(view)
     if len(view.runs) > 1 or view.networks or all(len(x.labels + x.rare) < 3 for x in modes):
         return summary.headlines(view)
-    return list(map(_choice, modes)) + summary.setting_findings(view)
+    return summary.answers(view) + _choices(view) + summary.setting_findings(view)

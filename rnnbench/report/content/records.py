@@ -84,7 +84,7 @@ def reader(view: View, column: str) -> Reader:
     """Gives one column of any row, without computing the others. None where it does not apply."""
     if column == "hybridize":
         takes_it = {variant.name for variant in view.workload.variants if variant.hybridizes}
-        return lambda row: row.contender.hybridize if row.contender.variant in takes_it else None
+        return lambda x: x.contender.hybridize if x.contender.plain_variant in takes_it else None
     if column == "recommended":
         return lambda row: view.is_recommended(row) if row.run.latency_limit_s else None
     return _OF_ROW.get(column) or (lambda row: view.case_columns(row.case).get(column))

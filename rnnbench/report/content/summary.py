@@ -46,9 +46,15 @@ def _tally(rows: Sequence[Row]) -> str:
     return ", ".join(f"{verdict} in {counts[verdict]}" for verdict in order if counts[verdict])
 
 
+def answers(view: View) -> list[str]:
+    """Of an overlay's runs, the last is usually the present one."""
+    source, cases = list(view.by_run.items())[-1]
+    return [named(source, sentence) for sentence in view.workload.answers(cases)]
+
+
 def headlines(view: View) -> list[str]:
     """One sentence for each variant at the first setting, and for each later setting or run."""
-    sentences = deployment.recommendations(view)
+    sentences = deployment.recommendations(view) + answers(view)
     first_run = [row for rows in next(iter(view.by_run.values())) for row in rows]
     for label, rows in _compared(first_run).items():
         first, baseline = rows[0], rows[0].run.settings.baseline

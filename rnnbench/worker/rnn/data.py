@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,12 @@ class RnnData:
     def __init__(self, job: Job) -> None:
         self.spec = RnnSpec(**job.spec)
         self._seed = job.seed
-        self.shapes = {**self.spec.weight_shapes(), **self.spec.head_shapes()}
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """A user's cell says itself which weights it has."""
+        stock = {} if self.spec.source else self.spec.weight_shapes()
+        return {**stock, **self.spec.head_shapes()}
 
     def _uniform(self, name: str, shape: tuple[int, ...], bound: float = 1.0) -> Array:
         return seeded.symmetric(self._seed, name, shape, self.spec.dtype, bound)

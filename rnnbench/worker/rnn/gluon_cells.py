@@ -9,7 +9,7 @@ import numpy as np
 
 from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 
-from ..task import Array
+from ..task import Array, Tensors
 from .gluon_task import GluonRnn
 
 
@@ -34,12 +34,12 @@ class GluonCells(GluonRnn):
         ]
         return self.stack(layers), parameters
 
-    def split_states(self, stacked: list[Array]) -> list[Array]:
-        return [state for of_cell in zip(*stacked) for state in of_cell]
+    def first_states(self) -> list[Array]:
+        return [state for of_cell in zip(*self._data.states()) for state in of_cell]
 
-    def stack_states(self, states: list[Array]) -> list[Array]:
-        kinds = len(self.spec.state_names)
-        return [np.stack(states[kind::kinds]) for kind in range(kinds)]
+    def named_states(self, states: list[Array]) -> Tensors:
+        names = self.spec.state_names
+        return ((name, np.stack(states[kind :: len(names)])) for kind, name in enumerate(names))
 
     def kernel(self, primitives: set[str]) -> str:
         return "cells"

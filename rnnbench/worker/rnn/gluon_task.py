@@ -13,7 +13,7 @@ from ..frameworks.mxnet_adapter import FEATURES, MxnetTask, array_view, context_
 from ..protocol import Job, Unsupported
 from ..task import Array, Tensors
 from .data import RnnData
-from .spec import HEAD_CLASSES
+from .spec import HEAD_CLASSES, RnnSpec
 
 FLAT = "flat"
 """The name for one parameter that holds every recurrent weight and bias."""
@@ -24,12 +24,17 @@ class GluonRnn(MxnetTask):
     def network(self) -> tuple[Any, dict[str, Any]]:
         """A block from (input, states) to (output, states), and its parameters by name."""
 
-    def split_states(self, stacked: list[Array]) -> list[Array]:
-        """From one array per kind of state, stacked by cell, to what the block takes."""
-        return stacked
+    def first_states(self) -> list[Array]:
+        """As the block takes them."""
+        return self._data.states()
 
-    def stack_states(self, states: list[Array]) -> list[Array]:
-        return states
+    def named_states(self, states: list[Array]) -> Tensors:
+        """From what the block gives to what all variants have in common."""
+        return zip(self.spec.state_names, states)
+
+    @property
+    def spec(self) -> RnnSpec:
+        return self._data.spec
 
     def refuse_to_train_a_projection(self) -> None:
         if self.spec.projection and self.spec.training and not self.job.on_gpu:
@@ -38,9 +43,8 @@ class GluonRnn(MxnetTask):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._data = data = RnnData(job)
-        self.spec = spec = data.spec
         self._block, self._parameters = self.network()
-        blocks = [self._block]
+        spec, blocks = self.spec, [self._block]
         if spec.full_step:
             self._head = mx.gluon.nn.Dense(HEAD_CLASSES, in_units=spec.width, flatten=False)
             self._loss_of = mx.gluon.loss.SoftmaxCrossEntropyLoss()
@@ -53,7 +57,7 @@ class GluonRnn(MxnetTask):
                 block.hybridize(static_alloc=static, static_shape=static)
         self._load_weights()
         self._input = self._array(data.input())
-        self._states = [self._array(state) for state in self.split_states(data.states())]
+        self._states = [self._array(state) for state in self.first_states()]
         self._results: list[Any] = []
         self._lengths = [self._array(data.lengths())] if spec.min_steps else []
         self._given = [self._input, *self._states, *self._lengths]
@@ -65,16 +69,20 @@ class GluonRnn(MxnetTask):
         return gluon_array(values, self.ctx)
 
     def _load_weights(self) -> None:
-        for name, parameter in self._parameters.items():
+        for name in self._parameters:
             if name == FLAT:
                 pieces = [self._data.weight(each).ravel() for each in self.spec.weight_shapes()]
                 values = np.concatenate(pieces)
             else:
                 values = self._data.weight(name)
-            parameter.shape = values.shape
-            parameter.grad_req = "write" if self.spec.training else "null"
-            # As `load_parameters` does. `initialize` and `set_data` would copy three times.
-            parameter._load_init(array_view(values), self.ctx)
+            self._load_weight(name, values)
+
+    def _load_weight(self, name: str, values: Array) -> None:
+        parameter = self._parameters[name]
+        parameter.shape = values.shape
+        parameter.grad_req = "write" if self.spec.training else "null"
+        # As `load_parameters` does. `initialize` and `set_data` would copy three times.
+        parameter._load_init(array_view(values), self.ctx)
 
     def _prepare_training(self) -> None:
         self._input.attach_grad()
@@ -119,7 +127,7 @@ class GluonRnn(MxnetTask):
     def tensors(self) -> Tensors:
         output, *states = (array.asnumpy() for array in self._results)
         yield "output", output
-        yield from zip(self.spec.state_names, self.stack_states(states))
+        yield from self.named_states(states)
         if self.spec.training:
             yield "gradient of input", self.spec.unscaled(self._input.grad.asnumpy())
             for name, values in self._by_weight("gradient of", lambda x: x.grad(self.ctx)):
@@ -141,7 +149,7 @@ class GluonRnn(MxnetTask):
         arrays = self._given + self._results
         for parameter in self._parameters.values():
             # `list_data` would tell a layerwise block to look for writes on every timed call.
-            arrays += parameter._data + (parameter.list_grad() if self.spec.training else [])
+            arrays += parameter._data + (parameter._grad or [])
         if self.spec.training:
             arrays.append(self._input.grad)
         return set(map(context_name, arrays))

@@ -8,6 +8,7 @@ from typing import Any
 from rnnbench.graph.ir.layout import Layout
 
 HEAD_CLASSES = 10
+_NEWER = ("min_steps", "projection", "source")
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,13 @@ class RnnSpec(Layout):
     min_steps: int = 0
     """The shortest sequence of a padded batch; 0 where no lengths are given."""
     projection: int = 0
+    source: str = ""
+    """For a user's cell: where its code is, as the JSON of a `cell_source.Source`."""
 
     def as_dict(self) -> dict[str, Any]:
         """Without the options that are off and that older results lack, so cases stay equal."""
         found = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {k: v for k, v in found.items() if v or k not in ("min_steps", "projection")}
+        return {k: v for k, v in found.items() if v or k not in _NEWER}
 
     @property
     def loss_scale(self) -> float:

@@ -11,7 +11,13 @@ from rnnbench.graph.ir.layout import TORCH_ROLES
 from .torch_task import TorchRnn
 
 
+def step_cell(cell: Any, inputs: Any, states: tuple[Any, ...]) -> Any:
+    return cell(inputs, states) if len(states) == 2 else (cell(inputs, states[0]),)
+
+
 class TorchCells(TorchRnn):
+    step_cell = staticmethod(step_cell)
+
     def network(self) -> dict[str, Any]:
         self._cells = {name: self.module("Cell", inputs) for name, inputs in self.spec.cells()}
         return {
@@ -40,9 +46,9 @@ class TorchCells(TorchRnn):
         return inputs, [torch.stack(kind) for kind in zip(*finals)]
 
     def _loop(self, cell: Any, steps: Any, states: Any) -> tuple[list[Any], Any]:
-        hiddens, paired = [], len(states) == 2
+        hiddens = []
         for step in steps:
-            states = cell(step, states) if paired else (cell(step, states[0]),)
+            states = self.step_cell(cell, step, states)
             hiddens.append(states[0])
         return hiddens, states
 

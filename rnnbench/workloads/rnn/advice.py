@@ -42,6 +42,24 @@ def fusion_advice(cases: list[list[Row]]) -> list[str]:
     ]
 
 
+def for_own_cells(cases: list[list[Row]]) -> list[str]:
+    own = [row for rows in cases for row in rows if row.case.spec.get("source")]
+    winners = [(x.case.spec["cell"], x.contender.variant) for x in own if x.verdict == "faster"]
+    stock = dict.fromkeys(cell for cell, variant in winners if variant == "fused")
+    sentences = [
+        f"{cell} is a stock cell written by hand: rnnbench.gluon.fuse(net, x, training=True) gives "
+        "it the fused kernel."
+        for cell in stock
+    ]
+    if any(variant == "hoisted" and cell not in stock for cell, variant in winners):
+        sentences.append(
+            "To keep hoisted's gain: from rnnbench.gluon import hoist; layer = hoist(cell)"
+        )
+    if any(row.status == "ok" and not row.case.against for row in own):
+        sentences.append("For what your cell costs against the fused layer, add --against lstm.")
+    return sentences
+
+
 def _instead_of_wrong(peers: dict[str, Row], tried: set[str]) -> list[str]:
     wrong = "The stock layer is wrong on {where}"
     if "layerwise" not in tried:
@@ -73,7 +91,7 @@ def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
         return []
     loses = f"Fusion loses on {{where}} ({fused.label} is slower than {cells.label})"
     if "packed" not in tried:
-        is_explained = fused.measurement.explanation or fused.measurement.work
+        is_explained = fused.run.settings.profile or fused.run.seeks_reasons
         cause = "" if is_explained else ", and `rnnbench explain` for the cause"
         return [f"{loses}. Try --variants fused,unfused,packed{cause}."]
     if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":
@@ -106,6 +124,10 @@ def slow_products(pair: Pair) -> list[str]:
     cells, (own, other) = pair.baseline, pair.sides()
     work = cells.measurement.work
     if not (work and work.has_avx512 and cells.contender.variant == "unfused"):
+        return []
+    # The sentence is about a stock cell and its own fused kernel.
+    is_other = pair.row.contender.is_against or cells.case.spec.get("source")
+    if is_other or pair.row.contender.variant == "hoisted":
         return []
     fused_ms, cells_ms = own.get(MATRIX, 0), other.get(MATRIX, 0)
     is_large = cells_ms - fused_ms >= _LEAST_SHARE_OF_GAP * pair.saved_ms > 0

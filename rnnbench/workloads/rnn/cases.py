@@ -2,15 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from rnnbench.errors import UsageError
 from rnnbench.results.model import Case
 from rnnbench.values import MODES, check_count
 from rnnbench.worker.rnn.spec import HEAD_CLASSES, RnnSpec
-from rnnbench.workloads.base import CaseList, distinct
-from rnnbench.workloads.rnn import catalog
+from rnnbench.workloads.base import Ask, CaseList, distinct
+from rnnbench.workloads.rnn import catalog, own_cells
 from rnnbench.workloads.rnn.options import ListOptions, RnnOptions
+from rnnbench.workloads.rnn.own_cells import Cell
 from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
 
 USUAL_TRAITS = {
@@ -42,7 +45,9 @@ def shape_text(spec: RnnSpec) -> str:
     return ",".join(map(str, [spec.batch, spec.steps, *widths]))
 
 
-def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
+def make_case(
+    spec: RnnSpec, name: str = "", named: bool = False, against: RnnSpec | None = None
+) -> Case:
     spec = replace(spec, clear_of_kink=spec.cell == "rnn-relu" and spec.training)
     traits = {
         f"{spec.layers}layers": spec.layers > 1,
@@ -62,10 +67,17 @@ def make_case(spec: RnnSpec, name: str = "", named: bool = False) -> Case:
         group=f"{spec.cell} {spec.mode}",
         spec=spec.as_dict(),
         name=name,
-        flops=flops(spec),
+        flops=None if spec.source else flops(spec),
         samples=spec.batch,
         named=named,
+        against=make_case(against) if against else None,
     )
+
+
+def resized(case: Case, **sizes: Any) -> Case:
+    """The case with other sizes, and so the one that it is timed against."""
+    against = replace(RnnSpec(**case.against.spec), **sizes) if case.against else None
+    return make_case(replace(RnnSpec(**case.spec), **sizes), against=against)
 
 
 def listed_shapes(options: ListOptions) -> tuple[list[Shape], list[str]]:
@@ -76,20 +88,31 @@ def listed_shapes(options: ListOptions) -> tuple[list[Shape], list[str]]:
         from_file, notes = read_shapes(options.shapes)
         shapes += from_file
     cells = options.cell
-    kept = [shape for shape in shapes if not cells or shape.cell in (None, *cells)]
+    keeps_all = not cells or any(map(own_cells.is_own, cells))
+    kept = [shape for shape in shapes if keeps_all or shape.cell in (None, *cells)]
     if shapes and not kept:
         listed = ", ".join(dict.fromkeys(str(shape.cell) for shape in shapes))
-        raise UsageError(f"--cell {','.join(cells)} leaves no shape; the list has {listed}")
+        raise UsageError(
+            f"--cell {','.join(map(str, cells))} leaves no shape; the list has {listed}"
+        )
     if options.shapes and len(kept) < len(shapes):
         notes.append(f"--cell leaves out {len(shapes) - len(kept)} of {len(shapes)} listed shapes.")
     return kept, notes
 
 
+def cells_for(shape: Shape, cells: Sequence[Cell]) -> list[Cell]:
+    """A listed stock cell keeps its own shapes, and a user's cell takes all."""
+    if not cells:
+        return [shape.cell or "lstm"]
+    return [cell for cell in cells if own_cells.is_own(cell) or shape.cell in (None, cell)]
+
+
 def _spec(
-    options: RnnOptions, shape: Shape, cell: str, mode: str, layers: int, layout: str, dtype: str
+    options: RnnOptions, shape: Shape, cell: Cell, mode: str, layers: int, layout: str, dtype: str
 ) -> RnnSpec:
     return RnnSpec(
-        cell=cell,
+        cell=own_cells.name_of(cell),
+        source="" if isinstance(cell, str) else cell.text,
         mode=mode,
         batch=1 if options.latency else shape.batch,
         steps=shape.steps,
@@ -108,7 +131,7 @@ def _spec(
     )
 
 
-def rnn_cases(options: RnnOptions) -> CaseList:
+def rnn_cases(options: RnnOptions, ask: Ask) -> CaseList:
     named = [Shape(size[0], size[1], size[2], size[-1]) for size in options.shape]
     listed, notes = listed_shapes(options)
     if not named and not listed:
@@ -120,9 +143,11 @@ def rnn_cases(options: RnnOptions) -> CaseList:
                 f"--min-steps {options.min_steps} is more than the shape's {max(short)} steps"
             )
         notes.append(f"Shapes with fewer than {options.min_steps} steps are not padded.")
+    cells = [own_cells.with_digests(cell, ask) for cell in options.cell]
+    other = options.against and own_cells.with_digests(options.against, ask)
     grids = [
         (
-            [shape.cell] if shape.cell else options.cell or ["lstm"],
+            cells_for(shape, cells),
             options.mode or shape.modes or MODES,
             [shape.layers] if shape.layers else options.layers,
             options.layout,
@@ -132,9 +157,14 @@ def rnn_cases(options: RnnOptions) -> CaseList:
     ]
     check_count(sum(math.prod(map(len, grid)) for grid in grids))
     cases = [
-        make_case(_spec(options, shape, *point), shape.name, named=index < len(named))
+        make_case(
+            _spec(options, shape, cell, mode, layers, layout, dtype),
+            shape.name,
+            named=index < len(named),
+            against=_spec(options, shape, other, mode, layers, layout, dtype) if other else None,
+        )
         for index, (shape, grid) in enumerate(zip(shapes, grids, strict=True))
-        for point in itertools.product(*grid)
+        for cell, mode, layers, layout, dtype in itertools.product(*grid)
     ]
     merged = distinct(cases)
     if options.shapes and len(merged) < len(cases):

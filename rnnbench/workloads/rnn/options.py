@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from rnnbench import values
 from rnnbench.errors import UsageError
 from rnnbench.graph.ir.layout import GATES
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
+from rnnbench.workloads.rnn import own_cells
+from rnnbench.workloads.rnn.own_cells import Cell
 from rnnbench.workloads.shared_options import dtype_option, mode_option
 
 PRESETS = ("deepbench", "deepbench-train", "deepbench-server", "deepbench-device", "gluon", "quick")
@@ -33,10 +36,31 @@ def squeezed(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
 
-def _cells(value: values.Words, flag: str) -> list[str]:
-    spelled = [CELL_WORDS.get(squeezed(word), word) for word in values.words(value)]
-    chosen = values.choices(spelled, flag, _CELLS)
-    return list(GATES) if "all" in chosen else chosen
+def _cells(value: Any, flag: str) -> list[Cell]:
+    given = [x for item in values.items(value) for x in _split(item)]
+    found: list[Cell] = []
+    for item in given or [""]:
+        if callable(item) or ":" in item or item.endswith(".py"):
+            found.append(own_cells.source_of(item, flag))
+        else:
+            name = values.choice(CELL_WORDS.get(squeezed(item), item), flag, _CELLS)
+            found += GATES if name == "all" else [name]
+    distinct = [cell for number, cell in enumerate(found) if cell not in found[:number]]
+    names = list(map(own_cells.name_of, distinct))
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"{flag} names two cells called {twice[0]}; give one with --against")
+    return distinct
+
+
+def _split(item: Any) -> list[Any]:
+    return [item] if callable(item) else values.words(item)
+
+
+def _one_cell(value: Any, flag: str) -> Cell:
+    first, *others = _cells(value, flag)
+    if others:
+        raise UsageError(f"{flag} takes one cell; give the others with --cell")
+    return first
 
 
 def _dropout(value: float | str, flag: str) -> float:
@@ -63,12 +87,13 @@ class ListOptions:
         "FILE",
         "A CSV file with the columns batch, steps and hidden; - reads standard input.",
     )
-    cell: Sequence[str] = option(
+    cell: Sequence[Cell] = option(
         (),
         _cells,
         "LIST",
         ", ".join(_CELLS)
-        + ". Default lstm. If a preset or file names each shape's cell, only these are kept.",
+        + ", or your own as FILE.py:NAME or MODULE:NAME. Default lstm. Of the cells that a preset "
+        "or file lists, only those named are kept; your own takes the place of all.",
         offers=_CELLS,
         repeatable=True,
     )
@@ -84,6 +109,14 @@ class RnnOptions(ListOptions):
         "means 1, 2, 4 and so on. Repeatable.",
         "64,50,500",
         repeatable=True,
+    )
+    against: Cell | None = option(
+        None,
+        _one_cell,
+        "CELL",
+        "Also time this cell in the same rounds, as variants named like lstm/fused.",
+        "lstm",
+        offers=tuple(GATES),
     )
     mode: tuple[str, ...] = mode_option()
     layers: Sequence[int] = option(

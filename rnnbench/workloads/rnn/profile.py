@@ -17,7 +17,9 @@ NAMES = {ELEMENTWISE: "gate arithmetic", PREPARATION: "preparing weights"}
 """As people read them, where that differs."""
 
 _FUSED_KERNEL = re.compile(r"(_backward_)?(RNN|_npx_rnn|LSTM|GRU)|aten::(mkldnn|_cudnn)_rnn.*")
-_MATRIX = re.compile(r"FullyConnected|fully_connected|::(add)?b?mm|::linear|::matmul")
+_MATRIX = re.compile(
+    r"FullyConnected|fully_connected|dot$|gemm|Convolution|::(add)?b?mm|::linear|::matmul"
+)
 _MOVEMENT = re.compile(
     r"slice|split|chunk|concat|::cat|stack|reshape|expand_dims|squeeze|swapax|transpose|copy|flip"
     r"|reverse|zeros|ones|setvalue|::(t|view|select|unbind|narrow|clone|empty.*|as_strided.*)$",
@@ -58,10 +60,10 @@ def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> 
 
 
 def why_not_divisible(row: Row) -> str:
-    variant, kernel = row.contender.variant, row.measurement.kernel
+    variant, kernel = row.contender.plain_variant, row.measurement.kernel
     if row.run.settings.ctx != "cpu":
         return "rnnbench divides a call's time only on a CPU"
-    if variant == "unfused":
+    if variant in ("unfused", "hoisted"):
         return ""
     if variant not in ("fused", "packed", "native"):
         return f"a profile of {variant} does not separate them"

@@ -9,7 +9,7 @@ import msgspec
 
 from rnnbench.graph.ir.layout import GATES
 from rnnbench.results.gap import Pair
-from rnnbench.results.model import Case
+from rnnbench.results.model import Case, Run
 from rnnbench.results.profile import Traffic
 from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
@@ -18,27 +18,16 @@ from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.abilities import Divisible, Estimable
-from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Effect, Workload, element_limit
+from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Workload, element_limit
 from rnnbench.workloads.charts import Curve, Heatmap
-from rnnbench.workloads.rnn import advice, profile
-from rnnbench.workloads.rnn.cases import USUAL_TRAITS, make_case, rnn_cases, shape_text
+from rnnbench.workloads.rnn import advice, against, checks, own_cells, profile
+from rnnbench.workloads.rnn.cases import USUAL_TRAITS, flops, resized, rnn_cases, shape_text
 from rnnbench.workloads.rnn.options import MAX_LAYERS, RnnOptions
-from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, VARIANTS
+from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, STEPPED, VARIANTS
 from rnnbench.workloads.variant import Variant
 
 _FIELDS = {each.name for each in fields(RnnSpec)}
-_TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
-# In float64, MXNet's native relu kernel and 2.0's mean still round through float32.
-_ROUNDED_ONCE = 1e-6
-_EXPECTED_DROPS = 40
-_IGNORES_DROPOUT = (
-    "the {variant} kernel ({kernel}) ignores dropout: its output is the same with and without it; "
-    "try --variants layerwise,unfused"
-)
-_IGNORES_LENGTHS = (
-    "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were "
-    "data; try --variants layerwise,unfused"
-)
+_COMPILING_S = 10.0
 
 
 class _Ranges(msgspec.Struct):
@@ -59,8 +48,15 @@ def _spec(case: Case) -> RnnSpec:
     return RnnSpec(**case.spec)
 
 
-def _drops(spec: RnnSpec) -> bool:
-    return spec.dropout > 0 and spec.training and spec.layers > 1
+def _sized(case: Case) -> RnnSpec:
+    """For a guess at its cost, a user's cell counts as an LSTM."""
+    spec = _spec(case)
+    return replace(spec, cell="lstm") if spec.source else spec
+
+
+def _own_projection(case: Case) -> dict[str, Any]:
+    """A user's cell may not be made without it."""
+    return {"projection": case.spec.get("projection", 0)} if case.spec.get("source") else {}
 
 
 def _cell_steps(spec: RnnSpec) -> int:
@@ -75,6 +71,7 @@ class RnnWorkload(Workload, Estimable, Divisible):
     options = RnnOptions
     variants = VARIANTS
     reference = REFERENCE
+    other_references = (STEPPED,)
     fresh_first_pass = True
     is_deployed = True
     kind_columns = ("cell", "mode")
@@ -90,14 +87,21 @@ class RnnWorkload(Workload, Estimable, Divisible):
     category_names = profile.NAMES
 
     def cases(self, options: RnnOptions, surroundings: base.Surroundings) -> base.CaseList:
-        return rnn_cases(options)
+        return rnn_cases(options, surroundings.ask)
+
+    def chosen_variants(self, options: RnnOptions, asked: Sequence[str]) -> list[str]:
+        return against.chosen_variants(options, asked)
+
+    def before_resuming(self, run: Run) -> None:
+        own_cells.check_unchanged(run)
 
     def profiled(self, options: RnnOptions) -> bool:
         return options.explain
 
     def check_spec(self, spec: base.Spec) -> None:
         msgspec.convert(spec, _Ranges)
-        if msgspec.convert(spec, RnnSpec).cell not in GATES or spec.keys() - _FIELDS:
+        found = msgspec.convert(spec, RnnSpec)
+        if not (found.source or found.cell in GATES) or spec.keys() - _FIELDS:
             raise ValueError("it has an unknown cell or setting")
 
     def features(self, case: Case) -> list[str]:
@@ -105,21 +109,26 @@ class RnnWorkload(Workload, Estimable, Divisible):
         needs = {
             "training": spec.training,
             spec.dtype: spec.dtype != "float32",
-            "dropout": _drops(spec),
+            "dropout": checks.drops(spec),
             LENGTHS: spec.min_steps > 0,
             PROJECTION: spec.projection > 0,
         }
         return [feature for feature, needed in needs.items() if needed]
 
     def unsupported(self, case: Case, variant: Variant) -> str:
-        if case.spec.get("projection") and case.spec["cell"] != "lstm":
+        if case.spec.get("source"):
+            if not variant.own_cell_module:
+                return f"{variant.name} is only for the stock cells"
+            if variant.name == "fused" and case.spec.get("min_steps"):
+                return f"for a cell of your own, fused does not support {LENGTHS}"
+        elif case.spec.get("projection") and case.spec["cell"] != "lstm":
             return "only an LSTM has a projection"
         return super().unsupported(case, variant)
 
     def guess(self, case: Case, variant: Variant) -> Cost:
-        spec = _spec(case)
+        spec = _sized(case)
         weights = spec.parameters * ITEM_BYTES[spec.dtype]
-        arithmetic = (case.flops or 0) / 1e11
+        arithmetic = flops(spec) / 1e11
         if variant.stepwise:
             # Every time step reads all weights and, in training, adds to all their gradients.
             traffic = spec.steps * weights * (12 if spec.training else 1) / 2e10
@@ -129,17 +138,20 @@ class RnnWorkload(Workload, Estimable, Divisible):
             traffic = spec.steps * weights * (1.5 if spec.training else 0.5) / 2e10
             graph = 0.0
             step = arithmetic + traffic + weights * (4e-9 if spec.training else 2e-9) + 2e-4
-        return Cost(step, 0.03 + spec.parameters * 2e-8 + graph + 1.5 * step)
+        setup = 0.03 + spec.parameters * 2e-8 + graph + 1.5 * step
+        return Cost(step, setup + _COMPILING_S * variant.compiles)
 
     def position(self, case: Case) -> Sequence[float]:
-        spec = _spec(case)
+        spec = _sized(case)
         sizes = (math.log(spec.batch), math.log(spec.steps) / 2, math.log(spec.parameters))
         return (*sizes, GATES[spec.cell] / 2, 3.0 * spec.training, 3.0 * (spec.dtype == "float64"))
 
     def memory(self, case: Case, variant: Variant) -> float:
-        spec = _spec(case)
+        spec = _sized(case)
         activations = _cell_steps(spec) * spec.batch * spec.hidden
         per_gate = 6 if spec.training else 1
+        # Hoisting keeps the input's product, whole and cut into steps.
+        per_gate += 2 * (variant.name == "hoisted")
         kept = activations * (4 + per_gate * GATES[spec.cell])
         copies = (4 if variant.stepwise else 9) if spec.training else (2 if variant.stepwise else 5)
         elements = kept + copies * spec.parameters + 4 * spec.steps * spec.batch * spec.input
@@ -150,12 +162,16 @@ class RnnWorkload(Workload, Estimable, Divisible):
     def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
         if variant.framework != "mxnet":
             return None
-        spec = _spec(case)
+        spec = _sized(case)
         tensors = {
             "the input": spec.steps * spec.batch * spec.input,
             "the output": spec.steps * spec.batch * spec.width,
             "the weight vector": spec.parameters,
         }
+        if variant.name == "hoisted":
+            tensors["the input's product"] = (
+                spec.steps * spec.batch * spec.hidden * GATES[spec.cell]
+            )
         native = variant.name == "native" or (spec.dtype != "float32" and not variant.stepwise)
         workspace = tensors["the output"] * ((7 * spec.layers - 1) if spec.training else 4)
         if native and not target.on_gpu and workspace > MAX_ELEMENTS:
@@ -164,32 +180,7 @@ class RnnWorkload(Workload, Estimable, Divisible):
         return element_limit(tensors, target.build_features)
 
     def checks(self, case: Case) -> Checks:
-        spec = _spec(case)
-        drops = _drops(spec)
-        exact = replace(spec, dropout=0.0) if drops else spec
-        if spec.full_step:
-            # A full-sized update, since the timed one is too small to show in the weights.
-            exact = replace(exact, learning_rate=1.0)
-        # oneDNN takes another path where the input is as wide as the layer.
-        projection = spec.projection and (6 if spec.projection < spec.hidden else 8)
-        inputs = (projection or 8) if spec.input == spec.output else 7
-        shortest = spec.min_steps and (2 if spec.min_steps < spec.steps else 5)
-        small = replace(exact, batch=3, steps=5, input=inputs, hidden=8, clear_of_kink=False)
-        small, effects = replace(small, min_steps=shortest, projection=projection), []
-        if drops:
-            batch = math.ceil(_EXPECTED_DROPS / spec.dropout / (small.steps * small.hidden))
-            probe = replace(small, batch=batch)
-            with_dropout = replace(probe, dropout=spec.dropout).as_dict()
-            effects.append(Effect(with_dropout, probe.as_dict(), _IGNORES_DROPOUT))
-        if 0 < shortest < small.steps:
-            full = replace(small, min_steps=small.steps).as_dict()
-            effects.append(Effect(small.as_dict(), full, _IGNORES_LENGTHS, explains_errors=True))
-        tolerance = _TOLERANCES[spec.dtype]
-        if spec.cell == "rnn-relu" or spec.full_step:
-            tolerance = max(tolerance, _ROUNDED_ONCE)
-        return Checks(
-            tolerance, exact.as_dict(), small.as_dict(), effects, tensors=("outputs", "states")
-        )
+        return checks.checks(_spec(case))
 
     def notes(self, case: Case) -> list[str]:
         spec = _spec(case)
@@ -200,11 +191,12 @@ class RnnWorkload(Workload, Estimable, Divisible):
         return []
 
     def calibration(self, cases: Sequence[Case]) -> list[Case]:
-        kinds = {(spec.mode, spec.dtype): spec.cell for spec in map(_spec, cases)}
+        kinds = {(case.mode, case.spec["dtype"]): case for case in cases}
+        plain = {name: x for name, x in USUAL_TRAITS.items() if name != "dtype"} | {"steps": 10}
         return [
-            make_case(RnnSpec(cell, mode, batch, 10, hidden, hidden, dtype=dtype))
-            for (mode, dtype), cell in kinds.items()
-            for batch, hidden in ((1, 768), (64, 512))
+            resized(case, **plain | _own_projection(case), batch=batch, input=size, hidden=size)
+            for case in kinds.values()
+            for batch, size in ((1, 768), (64, 512))
         ]
 
     def length(self, case: Case) -> int:
@@ -212,7 +204,7 @@ class RnnWorkload(Workload, Estimable, Divisible):
         return 0 if case.spec.get("min_steps") else int(case.spec["steps"])
 
     def at_length(self, case: Case, length: int) -> Case:
-        return make_case(replace(_spec(case), steps=length))
+        return resized(case, steps=length)
 
     def family(self, case: Case) -> str:
         return f"{case.group}: {self.describe(case, ('steps',))}"
@@ -226,16 +218,15 @@ class RnnWorkload(Workload, Estimable, Divisible):
         return profile.why_not_divisible(row)
 
     def tiny(self, case: Case) -> Case:
-        spec = _spec(case)
-        return make_case(
-            replace(spec, batch=1, input=1, hidden=1, projection=min(spec.projection, 1))
-        )
+        return resized(case, batch=1, input=1, hidden=1, projection=min(_spec(case).projection, 1))
 
     def gap_advice(self, pair: Pair) -> list[str]:
         return advice.slow_products(pair)
 
-    def traffic(self, case: Case) -> Traffic:
+    def traffic(self, case: Case) -> Traffic | None:
         spec = _spec(case)
+        if spec.source:
+            return None
         item, recurrent = ITEM_BYTES[spec.dtype], GATES[spec.cell] * spec.hidden**2
         cells = spec.layers * len(spec.directions)
         # Input weights serve all steps in one product; recurrent ones are read again at each step.
@@ -275,8 +266,12 @@ class RnnWorkload(Workload, Estimable, Divisible):
     def sort_key(self, case: Case) -> Sequence[float]:
         return [case.spec[name] for name in ("hidden", "steps", "batch")]
 
+    def answers(self, cases: list[list[Row]]) -> list[str]:
+        return against.answers(cases)
+
     def advice(self, cases: list[list[Row]]) -> list[str]:
-        return advice.fusion_advice(cases)
+        stock = [rows for rows in cases if not rows[0].case.spec.get("source")]
+        return advice.fusion_advice(stock) + advice.for_own_cells(cases)
 
     def profile_notes(self, rows: list[Row]) -> list[str]:
         return advice.per_call_contrast(rows)

@@ -1,0 +1,163 @@
+"""What it takes to compare two ways of running any cell: a judge, made-up weights, no noise."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+from typing import Any, Callable, Iterator
+from unittest import mock
+
+import numpy as np
+
+from rnnbench.graph.ir import seeded
+from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.graph.ir.nodes import Array
+from rnnbench.graph.ir.operator_table import SAMPLER_PARAMETERS
+
+_NUDGE = 0.1
+_PATCHING = threading.RLock()
+
+
+def blocks_of(cell: Any) -> list[Any]:
+    """Itself, and all that it holds."""
+    blocks: list[Any] = []
+    cell.apply(blocks.append)
+    return blocks
+
+
+def allow_reset(cell: Any) -> list[Any]:
+    """Gluon's `reset` fails on a cell that holds a layer. Mends those layers, and gives them."""
+    layers = [each for each in dict.fromkeys(blocks_of(cell)) if not hasattr(each, "reset")]
+    for layer in layers:
+        layer.reset = lambda: None
+    return layers
+
+
+def reset(cell: Any) -> None:
+    """Makes the cell forget earlier steps, and otherwise leaves it as it is."""
+    layers = allow_reset(cell)
+    try:
+        cell.reset()
+    finally:
+        for layer in layers:
+            del layer.reset
+
+
+def stepped(
+    cell: Any, sequence: Any, states: list[Any], lengths: Any = None
+) -> tuple[Any, list[Any]]:
+    """The judge: the cell itself, called on one step's arrays after the other."""
+    reset(cell)
+    outputs, history = [], []
+    steps = mx.nd.split(sequence, len(sequence), axis=0, squeeze_axis=True)
+    for inputs in steps if len(sequence) > 1 else [steps]:
+        output, states = cell(inputs, list(states))
+        outputs.append(output)
+        history += [states] if lengths is not None else []
+    reset(cell)
+    output = mx.nd.stack(*outputs)
+    if lengths is None:
+        return output, list(states)
+    finals = [mx.nd.SequenceLast(mx.nd.stack(*kind), lengths, True) for kind in zip(*history)]
+    return mx.nd.SequenceMask(output, lengths, True), finals
+
+
+def first_states(cell: Any, batch: int, dtype: Any, ctx: Any) -> list[Any]:
+    return list(cell.begin_state(batch_size=batch, func=mx.nd.zeros, dtype=dtype, ctx=ctx))
+
+
+def made_up_states(cell: Any, batch: int, dtype: str, seed: int, name: str) -> list[Array]:
+    """Just above the cell's own first states, since a state may have to be positive."""
+    return [
+        state.asnumpy() + seeded.uniform(seed, f"{name} state {n}", state.shape, dtype, 0, _NUDGE)
+        for n, state in enumerate(first_states(cell, batch, dtype, mx.cpu()))
+    ]
+
+
+def parameters_of(cell: Any) -> list[Any]:
+    """In the order in which the cell made them. Their names differ from process to process."""
+    return list(cell.collect_params().values())
+
+
+def initialize_quickly(cell: Any, ctx: Any) -> None:
+    """For a cell that is to get `made_up_weights`, which need no matrix of its own."""
+    for parameter in parameters_of(cell):
+        if parameter._data is None:
+            is_made_up = parameter.grad_req != "null" and len(parameter.shape or ()) > 1
+            parameter.initialize(mx.init.Zero() if is_made_up else None, ctx, force_reinit=True)
+
+
+def made_up_weights(cell: Any, seed: int, name: str) -> list[tuple[Any, Array]]:
+    """For each parameter that has a shape, once the cell has taken a step.
+
+    Matrices are scaled as the stock cells' are. A vector stays near half its own value, since that
+    may be a gain which must not be 0, or a recurrent weight which must stay below 1.
+    """
+    found = []
+    for number, parameter in enumerate(x for x in parameters_of(cell) if x._data is not None):
+        shape, dtype = parameter.shape, np.dtype(parameter.dtype).name
+        inputs = math.prod(shape[1:])
+        if parameter.grad_req == "null":
+            values = parameter.list_data()[0].asnumpy()
+        elif shape[0] > 1 and len(shape) > 1:
+            values = seeded.symmetric(seed, f"{name} {number}", shape, dtype, 1 / math.sqrt(inputs))
+        else:
+            values = seeded.symmetric(seed, f"{name} {number}", shape, dtype, _NUDGE)
+            values += parameter.list_data()[0].asnumpy() / 2
+        found.append((parameter, values))
+    return found
+
+
+def load_weights(weights: list[tuple[Any, Array]], ctx: Any) -> None:
+    """Into new arrays, since oneDNN changes the layout of those that a step has used."""
+    for parameter, values in weights:
+        parameter._init_impl(mx.nd.array(values, dtype=values.dtype), [ctx])
+
+
+def joined(arrays: list[Any]) -> Array:
+    """As one vector. Alone, a gradient that should be 0 would hold nothing but rounding."""
+    return np.concatenate([np.zeros(0, "float32"), *(x.asnumpy().ravel() for x in arrays)])
+
+
+@contextlib.contextmanager
+def without_noise() -> Iterator[set[str]]:
+    """In this thread, dropout drops nothing and samplers give a constant.
+
+    The operators stay in a traced graph, so a rewrite treats them as it always does. The set
+    gathers those that would have been random.
+    """
+    silenced: set[str] = set()
+    thread = threading.get_ident()
+
+    def dropout(original: Callable[..., Any]) -> Callable[..., Any]:
+        def call(data: Any = None, p: float = 0.5, *more: Any, **options: Any) -> Any:
+            if threading.get_ident() != thread:
+                return original(data, p, *more, **options)
+            if p and (mx.autograd.is_training() or "always" in (*more[:1], options.get("mode"))):
+                silenced.add("Dropout")
+            return original(data, 0, *more, **options)
+
+        return call
+
+    def sampler(original: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            if threading.get_ident() != thread:
+                return original(*arguments, **options)
+            silenced.add(original.__name__)
+            return original(*arguments, **options) * 0 + 0.5
+
+        return call
+
+    with _PATCHING, contextlib.ExitStack() as patches:
+        for api in (mx.nd, mx.sym):
+            wrappers = [(api, "Dropout", dropout), (api.random, "randn", sampler)]
+            for kind in SAMPLER_PARAMETERS:
+                wrappers += [(api, x, sampler) for x in (kind, f"random_{kind}", f"sample_{kind}")]
+                wrappers += [(api.random, x, sampler) for x in (kind, f"{kind}_like")]
+            for owner, name, wrapper in wrappers:
+                # `nd.gamma` is the gamma function.
+                if hasattr(owner, name) and (owner, name) != (api, "gamma"):
+                    wrapped = wrapper(getattr(owner, name))
+                    patches.enter_context(mock.patch.object(owner, name, wrapped))
+        yield silenced

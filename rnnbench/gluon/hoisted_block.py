@@ -1,0 +1,148 @@
+"""The layer that `hoist` hands out."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+from typing import Any
+
+from rnnbench.graph.ir.errors import ModelError, summarize
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx
+from rnnbench.graph.ir.shapes import symbol_of
+
+from . import cell_graphs, cell_trials
+from .cell_graphs import SEQUENCE, CellRunner, hoisted, looped, trace
+from .hoist_check import DoesNotFit, check_hoisted
+from .packed import as_list
+from .stand_in import CALLS, StandIn, WrongShape
+
+_TRIAL_BATCH = 3
+
+
+class HoistedLayer(StandIn, mx.gluon.HybridBlock):
+    """Is called as a `gluon.rnn` layer is, so each state has a first axis of size 1."""
+
+    _told_static_shape = False
+    """Whether `hybridize` was given that flag, as a parent passes its own on."""
+
+    def __init__(self, cell: Any) -> None:
+        _check_hoistable(cell)
+        super().__init__(prefix=cell.prefix)
+        self.cell = cell
+        self._flags = [("static_alloc", True), ("static_shape", True)]
+        self._checked: set[Any] = set()
+        # A cell that needs other sizes than we can guess is checked on its first call.
+        with contextlib.suppress(DoesNotFit):
+            self._check(hoisted, self._trial_step())
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        shapes = (each["shape"] for each in self.cell.state_info(batch_size))
+        return [{"shape": (1, *shape), "__layout__": "LNC"} for shape in shapes]
+
+    def begin_state(self, batch_size: int = 0, func: Any = None, **options: Any) -> list[Any]:
+        states = self.cell.begin_state(batch_size=batch_size, func=func or mx.nd.zeros, **options)
+        return [state.expand_dims(0) for state in states]
+
+    def hybridize(self, active: bool = True, **flags: Any) -> None:
+        self._told_static_shape = bool(active and flags.get("static_shape"))
+        super().hybridize(active, **flags)
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> Any:
+        """So that `save_parameters` and `load_parameters` use the cell's own names."""
+        return self.cell._collect_params_with_prefix(prefix)
+
+    def __call__(self, inputs: Any, states: Any = None) -> Any:
+        given = [inputs] if states is None else [inputs, as_list(states)]
+        return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
+
+    def forward(self, inputs: Any, states: Any = None) -> Any:
+        with CALLS:
+            run = self._on_symbols if isinstance(inputs, mx.sym.Symbol) else self._on_arrays
+            output, finals = run(inputs, states)
+        return output if states is None else (output, [each.expand_dims(0) for each in finals])
+
+    def _on_arrays(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+        if inputs.ndim < 3:
+            raise WrongShape(f"the input is {inputs.shape}; expected layout TNC")
+        batch = inputs.shape[1]
+        first = partial(cell_trials.first_states, self.cell, batch, inputs.dtype, inputs.context)
+        expected = [tuple(each["shape"]) for each in self.state_info(batch)]
+        if states is not None and (found := [each.shape for each in states]) != expected:
+            raise WrongShape(f"the states are {found}; expected {expected}")
+        try:
+            self._check(hoisted, inputs)
+        except DoesNotFit as error:
+            raise WrongShape(str(error)) from None
+        if any(each._deferred_init for each in cell_trials.parameters_of(self.cell)):
+            with mx.autograd.pause():  # a first step gives these parameters their shapes
+                cell_trials.stepped(self.cell, inputs[:1], first())
+        run = self._compiled_for(None, partial(CellRunner, self.cell, hoisted))
+        given = first() if states is None else [each.squeeze(axis=0) for each in states]
+        try:
+            return run(inputs, given)  # type: ignore[no-any-return]
+        except mx.MXNetError as error:
+            self._compiled = None  # a static graph does not survive an error
+            raise WrongShape(f"the cell fails on {inputs.shape}: {summarize(error)}") from None
+
+    def _on_symbols(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+        """A symbol does not tell its number of steps, so the cell goes into MXNet's loop."""
+        obstacle = cell_graphs.why_not_loopable(self.cell)
+        if self._told_static_shape:
+            obstacle = "MXNet runs a loop wrongly under static_shape=True"
+        if obstacle:
+            raise ModelError(
+                f"inside a hybridized block a hoisted layer is a loop, but {obstacle}; hybridize "
+                "the block's other children, and not the block"
+            )
+        step = self._trial_step()
+        self._check(looped, step)
+        loop = symbol_of(looped(trace(self.cell, self._shapes(step.shape), step.dtype)).graph)
+        if states is None:
+            given = self.cell.begin_state(func=partial(_zeros_for, inputs))
+        else:
+            given = [each.squeeze(axis=0) for each in states]
+        symbols = {name: each.var() for name, each in self.cell.collect_params().items()}
+        symbols.update(zip([SEQUENCE, *cell_graphs.state_names(len(given))], [inputs, *given]))
+        output, *finals = loop(**{name: symbols[name] for name in loop.list_inputs()})
+        return output, finals
+
+    def _check(self, rewrite: Any, sequence: Any) -> None:
+        """Once for each width. At a batch of 1, rows that are mixed would not show."""
+        key = rewrite.__name__, sequence.shape[1] > 1, sequence.shape[2:], sequence.dtype
+        if key not in self._checked:
+            step = mx.nd.zeros(sequence.shape[1:], sequence.context, sequence.dtype)
+            check_hoisted(self.cell, rewrite, step)
+            self._checked.add(key)
+
+    def _shapes(self, sequence: tuple[int, ...]) -> list[tuple[int, ...]]:
+        return [sequence, *(tuple(each["shape"]) for each in self.cell.state_info(sequence[1]))]
+
+    def _trial_step(self) -> Any:
+        """A sequence of one step. A cell does not tell its input's width, but its weights hint."""
+        parameters = cell_trials.parameters_of(self.cell)
+        dtype = parameters[0].dtype if parameters else "float32"
+        ctx = next((each.list_ctx()[0] for each in parameters if each._data), mx.cpu())
+        sizes = [size for each in parameters for size in (each.shape or ())[::-1]]
+        states = [each["shape"][-1] for each in self.cell.state_info()]
+        # A weight may take the input and a state side by side.
+        widths = [*sizes, *(size - state for size in sizes for state in states), *states]
+        for shape in ((1, _TRIAL_BATCH, width) for width in dict.fromkeys(widths) if width > 0):
+            with contextlib.suppress(mx.MXNetError):
+                trace(self.cell, self._shapes(shape), dtype)
+                return mx.nd.zeros(shape, ctx, dtype)
+        raise DoesNotFit("the width of the cell's input is not among its weights' sizes")
+
+
+def _zeros_for(sequence: Any, shape: tuple[int, ...], **_: Any) -> Any:
+    """Takes the batch from the sequence: MXNet cannot infer it through a loop."""
+    column = sequence.slice((0, None, 0), (1, None, 1)).reshape((-1, *[1] * len(shape[1:])))
+    return column.zeros_like().broadcast_to((0, *shape[1:]))
+
+
+def _check_hoistable(cell: Any) -> None:
+    if IS_V2 or mx.util.is_np_array():
+        raise ModelError("hoist needs MXNet 1, without npx.set_np()")
+    if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
+        raise ModelError(f"hoist takes a Gluon cell, not a {type(cell).__name__}")
+    if obstacle := cell_graphs.why_not_hybridizable(cell):
+        raise ModelError(f"hoist needs a cell that can be hybridized, but {obstacle}")

@@ -1,0 +1,111 @@
+"""Verifies one network's variants at the shape at which they were timed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rnnbench.measure.context import Context
+from rnnbench.measure.execution.pool import Fault
+from rnnbench.measure.verification import verdicts
+from rnnbench.measure.verification.tensors import Snapshot, take_snapshots
+from rnnbench.results.model import Case, Contender
+from rnnbench.workloads.base import SecondOpinion
+
+Snapshots = Mapping[Contender, Snapshot]
+
+
+@dataclass
+class Findings:
+    checks: dict[Contender, verdicts.CheckResult] = field(default_factory=dict)
+    faults: dict[Contender, Fault] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Verifier:
+    def __init__(self, context: Context, case: Case) -> None:
+        self._context, self._case = context, case
+        self._checks, judge = context.workload.checks(case), context.judge(case)
+        self._name = judge.name if judge else ""
+        self._found = Findings()
+        self._failure: Fault | None = None
+        """Why the reference could not run, once it was tried."""
+
+    def verify(self, snapshots: Snapshots, own_errors: Mapping[Contender, float]) -> Findings:
+        """`own_errors` are those that approximate variants measured on further inputs."""
+        baseline = self._context.config.settings.baseline
+        order = sorted(snapshots, key=lambda each: each.label != baseline)
+        exact = {each: snapshots[each] for each in order if not each.approximate}
+        if exact:
+            self._verify_exact(exact)
+        if self._checks.second_opinion:
+            self._ask_again(self._checks.second_opinion)
+        if loose := {each: got for each, got in snapshots.items() if each.approximate}:
+            right = (exact[x] for x, check in self._found.checks.items() if not check.mismatch)
+            self._verify_approximations(loose, next(right, None) or self._truth, own_errors)
+        return self._found
+
+    @cached_property
+    def _truth(self) -> Snapshot | None:
+        context = self._context
+        if context.workload.fresh_first_pass:
+            context.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
+        truth = context.reference(context.timing_pool, self._case, self._checks.compared)
+        if isinstance(truth, Fault):
+            self._failure = truth
+            return None
+        return truth
+
+    def _verify_exact(self, snapshots: Snapshots) -> None:
+        found, tolerance, name = self._found, self._checks.tolerance, self._name
+        when = self._checks.reference
+        if when == "to decide":
+            found.checks = verdicts.among_variants(snapshots, tolerance, lambda: self._truth, name)
+            if self._failure and len(snapshots) == 1:
+                cause = self._failure.reason
+                found.notes.append(
+                    f"verified at a small shape only, since the reference failed: {cause}"
+                )
+            return
+        truth, failure = self._truth, self._failure
+        if truth and when == "always":
+            found.checks = verdicts.against_reference(snapshots, truth, tolerance, name)
+        elif truth:
+            found.checks = verdicts.against_partial_reference(snapshots, truth, tolerance, name)
+        elif failure and when == "always":
+            fault = Fault("failed", f"{name} could not run: {failure.reason}", failure.log)
+            found.faults |= dict.fromkeys(snapshots, fault)
+        elif failure:
+            found.checks = verdicts.among_variants(snapshots, tolerance, lambda: None, name)
+            found.notes.append(
+                f"checked only against each other, with no reference: {failure.reason}"
+            )
+
+    def _ask_again(self, opinion: SecondOpinion) -> None:
+        """Only where finite results differ. A first verdict stands unless this one clears it."""
+        context, first = self._context, self._found.checks
+        doubted = {each: x.error for each, x in first.items() if x.mismatch and x.error}
+        if not doubted:
+            return
+        session = context.session(context.timing_pool, self._case, doubted)
+        session.compute(opinion.spec)
+        snapshots = take_snapshots(session, context.folder.scratch)
+        context.timing_pool.stop()
+        truth = context.reference(context.timing_pool, self._case, opinion.spec)
+        if not isinstance(truth, Snapshot):
+            return
+        second = verdicts.against_reference(snapshots, truth, self._checks.tolerance, self._name)
+        for each, check in second.items():
+            if not check.mismatch:
+                first[each] = check
+                note = opinion.note.format(error=doubted[each])
+                self._found.notes.append(f"{each.label} was {note}")
+
+    def _verify_approximations(
+        self, got: Snapshots, truth: Snapshot | None, own_errors: Mapping[Contender, float]
+    ) -> None:
+        if truth is None:
+            fault = Fault("failed", "its error is unknown, since no exact variant ran")
+            self._found.faults |= dict.fromkeys(got, fault)
+        else:
+            limit = self._context.config.settings.max_error or 0.0
+            self._found.checks |= verdicts.approximations(got, truth, limit, own_errors)

@@ -1,0 +1,46 @@
+"""Where the code of a user's cell is. The driver shares this module, which runs none of it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, a module, or a class that was handed to the API."""
+
+    name: str
+    file: str = ""
+    module: str = ""
+    pickled: str = ""
+    """In base 64."""
+    python: str = ""
+    """The version that pickled it."""
+    folders: list[str] = field(default_factory=list)
+    """Where its imports are sought, beside the interpreter's own places."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """By path, of the files that the cell's code came from when the run began."""
+
+    @cached_property
+    def text(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_text(cls, text: str) -> Source:
+        return cls(**json.loads(text))
+
+    def changed_file(self) -> str:
+        """The first that is missing or no longer as it was, or else nothing."""
+        return next((path for path, then in self.digests.items() if digest(path) != then), "")
+
+
+def digest(path: str) -> str:
+    """Empty for a file that cannot be read."""
+    try:
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    except OSError:
+        return ""

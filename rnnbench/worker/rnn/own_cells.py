@@ -1,0 +1,165 @@
+"""The variants of a user's cell, and the judge that they are held to."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Callable
+
+import numpy as np
+
+from rnnbench.gluon import cell_graphs, cell_trials
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx
+
+from ..protocol import Job, Unsupported
+from ..task import Array, Tensors
+from . import foreach, hoisted, unfused, user_code
+from .cell_source import Source
+from .gluon_cells import GluonCells
+from .gluon_task import GluonRnn
+from .stack import ArrayStack
+from .user_code import CellError
+
+
+class OwnCells(GluonCells):
+    """Makes the user's cells in the place of stock ones. A variant stacks them."""
+
+    needs_graph = True
+
+    def __init__(self, job: Job) -> None:
+        if IS_V2:
+            raise Unsupported("a cell of your own needs MXNet 1")
+        with user_code.blaming():
+            super().__init__(job)
+
+    def network(self) -> tuple[Any, dict[str, Any]]:
+        spec = self.spec
+        make = user_code.factory(Source.from_text(spec.source))
+        options = {"projection_size": spec.projection} if spec.projection else {}
+        self._cells: dict[str, Any] = {}
+        self._is_random, inputs = False, spec.input
+        layers: list[list[Any]] = []
+        for depth in range(spec.layers):
+            layers.append([])
+            for direction in spec.directions:
+                # Every variant must get the same values from the cell's own initializers.
+                mx.random.seed(self.job.seed + len(self._cells))
+                np.random.seed((self.job.seed + len(self._cells)) % 2**32)
+                cell = make(spec.hidden, input_size=inputs, **options)
+                outputs = self._take_first_step(cell, inputs)
+                self._cells[f"{direction}{depth}"] = cell
+                layers[-1].append(cell)
+            inputs = outputs * len(spec.directions)
+        # Only the cell knows how wide its output is.
+        self._data.spec = replace(spec, projection=outputs)
+        with mx.autograd.train_mode() if spec.training else mx.autograd.predict_mode():
+            self._obstacle = cell_graphs.why_not_hybridizable(layers[0][0])
+            if self._obstacle and self.needs_graph:
+                raise Unsupported(f"the cell cannot be hybridized: {self._obstacle}")
+            block = self.stack(layers)
+        return block, {each.name: each for each in block.collect_params().values()}
+
+    def _take_first_step(self, cell: Any, inputs: int) -> int:
+        """That gives its parameters their shapes. Returns the width of its output."""
+        spec = self.spec
+        if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
+            raise CellError(f"{spec.cell} gave a {type(cell).__name__}, and not a Gluon cell")
+        cell_trials.allow_reset(cell)
+        cell.hybridize(False)
+        cell.cast(spec.dtype)
+        cell_trials.initialize_quickly(cell, self.ctx)
+        cell.collect_params().reset_ctx(self.ctx)
+        states = cell_trials.first_states(cell, spec.batch, spec.dtype, self.ctx)
+        step = mx.nd.ones((1, spec.batch, inputs), self.ctx, spec.dtype)
+        with cell_trials.without_noise() as noise, mx.autograd.pause(spec.training), self.ctx:
+            output, finals = cell_trials.stepped(cell, step, states)
+        self._is_random |= bool(noise)
+        if output.shape[:-1] != (1, spec.batch):
+            raise CellError(f"{spec.cell}'s output is {output.shape[1:]}, not (batch, features)")
+        if (found := [x.shape for x in finals]) != (declared := [x.shape for x in states]):
+            raise CellError(f"{spec.cell} gives states of {found}, but its state_info {declared}")
+        return int(output.shape[-1])
+
+    def _load_weights(self) -> None:
+        self._has_statistics = any(x.grad_req == "null" for x in self._parameters.values())
+        for name, cell in self._cells.items():
+            weights = cell_trials.made_up_weights(cell, self.job.seed, name)
+            if not self.spec.training:
+                cell.collect_params().setattr("grad_req", "null")
+            cell_trials.load_weights(weights, self.ctx)
+        # A parameter that the cell never reads may have no shape.
+        unread = [k for k, x in self._parameters.items() if x._deferred_init]
+        self._parameters = {k: x for k, x in self._parameters.items() if k not in unread}
+        for name in self.spec.head_shapes():
+            self._load_weight(name, self._data.weight(name))
+
+    def first_states(self) -> list[Array]:
+        spec, seed = self.spec, self.job.seed
+        return [
+            state
+            for name, cell in self._cells.items()
+            for state in cell_trials.made_up_states(cell, spec.batch, spec.dtype, seed, name)
+        ]
+
+    def named_states(self, states: list[Array]) -> Tensors:
+        return ((f"state {number}", state) for number, state in enumerate(states))
+
+    def step(self) -> None:
+        try:
+            super().step()
+        except (Exception, SystemExit):
+            with user_code.blaming():  # only now, so that it costs a timed call nothing
+                raise
+
+    def tensors(self) -> Tensors:
+        """Of the last step, unless that was random or depends on how many came before it."""
+        if not (self._is_random or (self._has_statistics and self.spec.training)):
+            return super().tensors()
+        with cell_trials.without_noise():
+            again = type(self)(self.job)
+            again.step()
+        return GluonRnn.tensors(again)
+
+    def _by_weight(self, prefix: str, read: Callable[[Any], Any]) -> Tensors:
+        for name, cell in self._cells.items():
+            parameters = cell_trials.parameters_of(cell)
+            arrays = [read(x) for x in parameters if x._data and x.grad_req != "null"]
+            yield f"{prefix} {name}'s weights", cell_trials.joined(arrays)
+        for name in self.spec.head_shapes():
+            yield f"{prefix} {name}", read(self._parameters[name]).asnumpy()
+
+
+class Stepped(OwnCells):
+    """The judge."""
+
+    needs_graph = False
+
+    def stack(self, layers: list[list[Any]]) -> Any:
+        return ArrayStack(self.spec, layers, cell_trials.stepped)
+
+
+class Unfused(Stepped):
+    def stack(self, layers: list[list[Any]]) -> Any:
+        return super().stack(layers) if self._obstacle else unfused.Unrolled(self.spec, layers)
+
+    def note(self) -> str:
+        if not self._obstacle:
+            return ""
+        return f"the cell cannot be hybridized, and is stepped imperatively: {self._obstacle}"
+
+
+class Foreach(OwnCells, foreach.Foreach):
+    def stack(self, layers: list[list[Any]]) -> Any:
+        if obstacle := cell_graphs.why_not_loopable(layers[0][0]):
+            raise Unsupported(f"the cell cannot run in a loop: {obstacle}")
+        return super().stack(layers)
+
+
+class Hoisted(OwnCells, hoisted.Hoisted):
+    pass
+
+
+class Fused(Hoisted):
+    rewrite = staticmethod(cell_graphs.fused)
+
+    def kernel(self, primitives: set[str]) -> str:
+        return GluonRnn.kernel(self, primitives)

@@ -1,0 +1,76 @@
+"""How an RNN case is verified."""
+
+import math
+from dataclasses import replace
+
+from rnnbench.worker.rnn.spec import RnnSpec
+from rnnbench.workloads.base import Checks, Effect, Judge, SecondOpinion
+from rnnbench.workloads.rnn.variants import STEPPED
+
+_TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
+# In float64, MXNet's native relu kernel and 2.0's mean still round through float32.
+_ROUNDED_ONCE = 1e-6
+_EXPECTED_DROPS = 40
+_IGNORES_DROPOUT = (
+    "the {variant} kernel ({kernel}) ignores dropout: its output is the same with and without it; "
+    "try --variants layerwise,unfused"
+)
+_IGNORES_LENGTHS = (
+    "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were "
+    "data; try --variants layerwise,unfused"
+)
+_MOST_STEPS_IN_FLOAT64 = 100
+"""In a cell with layer norm, rounding can grow by a tenth in every step."""
+
+
+def drops(spec: RnnSpec) -> bool:
+    return spec.dropout > 0 and spec.training and spec.layers > 1
+
+
+def checks(spec: RnnSpec) -> Checks:
+    exact = replace(spec, dropout=0.0) if drops(spec) else spec
+    if spec.full_step:
+        # A full-sized update, since the timed one is too small to show in the weights.
+        exact = replace(exact, learning_rate=1.0)
+    if spec.source:
+        return _of_own_cell(exact)
+    # oneDNN takes another path where the input is as wide as the layer.
+    projection = spec.projection and (6 if spec.projection < spec.hidden else 8)
+    inputs = (projection or 8) if spec.input == spec.output else 7
+    shortest = spec.min_steps and (2 if spec.min_steps < spec.steps else 5)
+    small = replace(exact, batch=3, steps=5, input=inputs, hidden=8, clear_of_kink=False)
+    small, effects = replace(small, min_steps=shortest, projection=projection), []
+    if drops(spec):
+        batch = math.ceil(_EXPECTED_DROPS / spec.dropout / (small.steps * small.hidden))
+        probe = replace(small, batch=batch)
+        with_dropout = replace(probe, dropout=spec.dropout).as_dict()
+        effects.append(Effect(with_dropout, probe.as_dict(), _IGNORES_DROPOUT))
+    if 0 < shortest < small.steps:
+        full = replace(small, min_steps=small.steps).as_dict()
+        effects.append(Effect(small.as_dict(), full, _IGNORES_LENGTHS, explains_errors=True))
+    tolerance = _TOLERANCES[spec.dtype]
+    if spec.cell == "rnn-relu" or spec.full_step:
+        tolerance = max(tolerance, _ROUNDED_ONCE)
+    return Checks(
+        tolerance, exact.as_dict(), small.as_dict(), effects, tensors=("outputs", "states")
+    )
+
+
+def _of_own_cell(exact: RnnSpec) -> Checks:
+    """The small shape keeps its widths, since the cell may not take others."""
+    small = replace(exact, batch=4, steps=3, min_steps=min(exact.min_steps, 2))
+    steps = min(exact.steps, _MOST_STEPS_IN_FLOAT64)
+    finer = replace(exact, dtype="float64", steps=steps, min_steps=min(exact.min_steps, steps))
+    note = (
+        f"verified in float64 over {steps} steps, since at the measured shape its results differ "
+        "by {error:.2g}: a ReLU or a long sequence can amplify rounding that much"
+    )
+    return Checks(
+        max(_TOLERANCES[exact.dtype], _ROUNDED_ONCE),
+        exact.as_dict(),
+        small.as_dict(),
+        reference="always",
+        tensors=("outputs", "states"),
+        judge=Judge(STEPPED, "the cell stepped imperatively"),
+        second_opinion=SecondOpinion(finer.as_dict(), note) if finer != exact else None,
+    )

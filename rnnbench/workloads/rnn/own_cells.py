@@ -1,0 +1,90 @@
+"""A user's cell, as the driver knows it. Only workers run its code."""
+
+import base64
+import os
+import re
+import sys
+import sysconfig
+from dataclasses import replace
+from typing import Any
+
+from rnnbench import values
+from rnnbench.errors import UsageError
+from rnnbench.results import privacy
+from rnnbench.results.model import Run
+from rnnbench.units import quoted
+from rnnbench.worker.rnn.cell_source import Source, digest
+from rnnbench.workloads.base import Ask
+
+Cell = str | Source
+"""A stock cell's name, or a user's cell."""
+_NAME = r"[^\W\d]\w*"
+
+
+def is_own(cell: Cell) -> bool:
+    return isinstance(cell, Source)
+
+
+def name_of(cell: Cell) -> str:
+    return cell.name if isinstance(cell, Source) else cell
+
+
+def source_of(given: Any, flag: str) -> Source:
+    """From `FILE.py:NAME`, `MODULE:NAME`, a class or a function."""
+    if callable(given):
+        return _pickled(given, flag)
+    where, _, name = given.rpartition(":")
+    is_file = where.endswith(".py")
+    if not (
+        re.fullmatch(_NAME, name) and (is_file or re.fullmatch(rf"{_NAME}(\.{_NAME})*", where))
+    ):
+        raise UsageError(
+            f"{flag} {quoted(given)} is not FILE.py:NAME or MODULE:NAME, as in cells.py:MyCell"
+        )
+    if not is_file:
+        return Source(name, module=where, folders=[values.stored_path(".")])
+    file = values.stored_path(values.path(where, flag))
+    if not os.path.isfile(file):
+        raise UsageError(f"{flag}: there is no file {where}")
+    return Source(name, file, folders=[os.path.dirname(file)], digests={file: digest(file)})
+
+
+def _pickled(given: Any, flag: str) -> Source:
+    """A notebook's class is in no file, so its code goes to the workers."""
+    import cloudpickle
+
+    if hasattr(given, "collect_params") and not isinstance(given, type):
+        raise UsageError(
+            f"{flag} takes a cell's class or a function that makes one, and not a cell: each shape "
+            "needs a cell of its own size"
+        )
+    name = values.function_name(given)
+    try:
+        code = base64.b64encode(cloudpickle.dumps(given)).decode()
+    except Exception as error:  # whatever an object that it refers to raises
+        raise UsageError(
+            f"{name} cannot be sent to a worker ({error}); name it as FILE.py:NAME"
+        ) from None
+    folders = [os.path.abspath(each) for each in sys.path]
+    return Source(name, pickled=code, python=sysconfig.get_python_version(), folders=folders)
+
+
+def with_digests(cell: Cell, ask: Ask) -> Cell:
+    """Has a worker load it. An error in its code is left to cost its rows."""
+    if not isinstance(cell, Source):
+        return cell
+    answers = [each for [each] in ask(".rnn.user_code", "describe", [{"source": cell.text}])]
+    if all("missing" in each for each in answers):
+        raise UsageError(answers[0]["missing"])
+    found = {path: x for each in answers for path, x in each.get("digests", {}).items()}
+    return replace(cell, digests=found | cell.digests)
+
+
+def check_unchanged(run: Run) -> None:
+    cases = (case for x in run.cases for case in (x.case, x.case.against) if case)
+    for hidden in {case.spec.get("source") for case in cases} - {None}:
+        source = Source.from_text(privacy.revealed(hidden, run.private))
+        if changed := source.changed_file():
+            raise UsageError(
+                f"cannot resume: {changed} has changed since the run began; start a new run"
+            )
