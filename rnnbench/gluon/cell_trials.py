@@ -115,11 +115,6 @@ def load_weights(weights: list[tuple[Any, Array]], ctx: Any) -> None:
         parameter._init_impl(mx.nd.array(values, dtype=values.dtype), [ctx])
 
 
-def joined(arrays: list[Any]) -> Array:
-    """As one vector. Alone, a gradient that should be 0 would hold nothing but rounding."""
-    return np.concatenate([np.zeros(0, "float32"), *(x.asnumpy().ravel() for x in arrays)])
-
-
 @contextlib.contextmanager
 def without_noise() -> Iterator[set[str]]:
     """In this thread, dropout drops nothing and samplers give a constant.

@@ -6,6 +6,8 @@ import contextlib
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 from rnnbench.graph.ir.shapes import symbol_of
@@ -31,6 +33,8 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         self.cell = cell
         self._flags = [("static_alloc", True), ("static_shape", True)]
         self._checked: set[Any] = set()
+        self._features: tuple[int, ...] | None = None
+        """The input's sizes after time and batch, once a call has shown them."""
         # A cell that needs other sizes than we can guess is checked on its first call.
         with contextlib.suppress(DoesNotFit):
             self._check(hoisted, self._trial_step())
@@ -46,6 +50,11 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
     def hybridize(self, active: bool = True, **flags: Any) -> None:
         self._told_static_shape = bool(active and flags.get("static_shape"))
         super().hybridize(active, **flags)
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        raise ModelError(
+            "a hoisted layer has no one graph; export a hybridized block that holds it"
+        )
 
     def _collect_params_with_prefix(self, prefix: str = "") -> Any:
         """So that `save_parameters` and `load_parameters` use the cell's own names."""
@@ -73,6 +82,7 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
             self._check(hoisted, inputs)
         except DoesNotFit as error:
             raise WrongShape(str(error)) from None
+        self._features = inputs.shape[2:]
         if any(each._deferred_init for each in cell_trials.parameters_of(self.cell)):
             with mx.autograd.pause():  # a first step gives these parameters their shapes
                 cell_trials.stepped(self.cell, inputs[:1], first())
@@ -98,7 +108,9 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         self._check(looped, step)
         loop = symbol_of(looped(trace(self.cell, self._shapes(step.shape), step.dtype)).graph)
         if states is None:
-            given = self.cell.begin_state(func=partial(_zeros_for, inputs))
+            given = self.cell.begin_state(batch_size=0, func=partial(_zeros_for, inputs))
+            if not all(isinstance(each, mx.sym.Symbol) for each in given):
+                raise ModelError("the cell's first states are arrays, so pass them to the layer")
         else:
             given = [each.squeeze(axis=0) for each in states]
         symbols = {name: each.var() for name, each in self.cell.collect_params().items()}
@@ -120,8 +132,10 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
     def _trial_step(self) -> Any:
         """A sequence of one step. A cell does not tell its input's width, but its weights hint."""
         parameters = cell_trials.parameters_of(self.cell)
-        dtype = parameters[0].dtype if parameters else "float32"
+        dtype = next((x.dtype for x in parameters if np.dtype(x.dtype).kind == "f"), "float32")
         ctx = next((each.list_ctx()[0] for each in parameters if each._data), mx.cpu())
+        if self._features is not None:
+            return mx.nd.zeros((1, _TRIAL_BATCH, *self._features), ctx, dtype)
         sizes = [size for each in parameters for size in (each.shape or ())[::-1]]
         states = [each["shape"][-1] for each in self.cell.state_info()]
         # A weight may take the input and a state side by side.
@@ -130,12 +144,15 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
             with contextlib.suppress(mx.MXNetError):
                 trace(self.cell, self._shapes(shape), dtype)
                 return mx.nd.zeros(shape, ctx, dtype)
-        raise DoesNotFit("the width of the cell's input is not among its weights' sizes")
+        raise DoesNotFit(
+            "the size of the cell's input is not known; call the layer on an array first"
+        )
 
 
 def _zeros_for(sequence: Any, shape: tuple[int, ...], **_: Any) -> Any:
     """Takes the batch from the sequence: MXNet cannot infer it through a loop."""
-    column = sequence.slice((0, None, 0), (1, None, 1)).reshape((-1, *[1] * len(shape[1:])))
+    first = sequence.slice_axis(0, 0, 1).reshape((-3, -1))
+    column = first.slice_axis(1, 0, 1).reshape((0, *[1] * len(shape[1:])))
     return column.zeros_like().broadcast_to((0, *shape[1:]))
 
 

@@ -5,8 +5,10 @@ settings can still be told apart and matched across runs. `Run.private` has the 
 workers and the user's own terminal get those, and `--resume` finds them in a file of their own.
 """
 
+import contextlib
 import hashlib
 import itertools
+import json
 import os
 import re
 import shlex
@@ -81,12 +83,17 @@ class _Hider:
         # These are the user's own values, or the paths of files that hold them.
         if isinstance(case.spec.get("arrays"), dict):
             spec["arrays"] = _mapped_values(self._array, case.spec["arrays"])
-        # This holds paths, or the code of a notebook's cell.
         if isinstance(case.spec.get("source"), str):
-            spec["source"] = self.value(case.spec["source"])
+            spec["source"] = self._source(case.spec["source"])
         if case.against:
             return replace(case, spec=spec, against=self.case(case.against))
         return case if spec == case.spec else replace(case, spec=spec)
+
+    def _source(self, text: str) -> str:
+        """It holds paths, or the code of a notebook's cell. Errors may quote the cell's folder."""
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            self.value(json.loads(text)["folders"][0])
+        return self.value(text)
 
     def _array(self, text: Any) -> Any:
         if not isinstance(text, str) or _PLACEHOLDER.match(text):

@@ -235,7 +235,47 @@ def test_the_check_catches_a_hoisted_batch_norm(monkeypatch):
 
 def test_the_check_catches_steps_in_the_wrong_order(monkeypatch):
     real = rewrite._Rows
-    monkeypatch.setattr(rewrite, "_Rows", lambda whole, step: real(whole, 4 - step))
+    monkeypatch.setattr(rewrite, "_Rows", lambda whole, step: real(whole, 8 - step))
     monkeypatch.setattr(rewrite, "_treats_rows_alike", lambda *_: False)
     with pytest.raises(ValueError, match="in inference, the output differs"):
         hoist(made("GRUCell"))
+
+
+class Gemm(rnn.RNNCell):
+    def hybrid_forward(self, F, x, states, i2h_weight, h2h_weight, i2h_bias, h2h_bias):
+        fed = F.FullyConnected(x, i2h_weight, i2h_bias + h2h_bias, num_hidden=8)
+        h = F.tanh(fed + F.linalg.gemm2(states[0], h2h_weight))
+        return h, [h]
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Gemm(8, input_size=WIDTH), r"the gradient of \w+h2h_weight differs"),
+        (lambda: Fed(8, WIDTH, lambda F, x, cell: cell.prelu(x)), "gradient of .*alpha differs"),
+    ],
+)
+def test_a_gradient_that_mxnets_graphs_get_wrong_is_refused_as_such(make, cause):
+    cell = make()
+    cell.prelu = mx.gluon.nn.PReLU()
+    cell.initialize()
+    with pytest.raises(ValueError, match=f"hoisted or not, MXNet's graph .* {cause}"):
+        hoist(cell)
+
+
+def test_a_cell_may_hold_a_module_and_a_function_that_calls_its_own_layers():
+    cell = made("softmax")
+    cell.numpy, cell.extra = np, mx.gluon.nn.Dense(WIDTH, in_units=WIDTH)
+    cell.before = lambda F, x, _: cell.extra(x)
+    cell.extra.initialize()
+    assert_same(hoist(cell), cell, [(9, 2)])
+
+
+def test_a_changed_python_value_counts_once_the_layer_is_hybridized_again():
+    cell, x = made("softmax"), sequence(3, 2)
+    layer = hoist(cell)
+    layer(x)
+    cell.before = lambda F, x, _: 3 * x
+    wanted = unrolled(cell)(x, layer.begin_state(2))[0].asnumpy()
+    layer.hybridize()
+    np.testing.assert_allclose(layer(x).asnumpy(), wanted, atol=1e-5)

@@ -32,6 +32,17 @@ def quits(hidden, input_size):
 
 def dense(hidden, input_size):
     return rnn.LSTM(hidden)
+
+class Misfit(rnn.GRUCell):
+    def hybrid_forward(self, F, x, states, **weights):
+        return F.dot(x, x), states
+
+class Bare(rnn.GRUCell):
+    def hybrid_forward(self, F, x, states, **weights):
+        return x
+
+def reads(hidden, input_size):
+    open(__file__ + ".npy")
 """
 
 
@@ -116,12 +127,18 @@ def test_rounding_that_a_cell_amplifies_is_judged_in_float64():
 def test_an_error_in_the_users_code_costs_its_rows_and_shows_its_line():
     Path("faulty.py").write_text(FAULTY)
     cells = "--cell faulty.py:Wide,faulty.py:quits,faulty.py:dense,gru --variants unfused"
+    cells += " --cell faulty.py:Misfit,faulty.py:Bare,faulty.py:reads"
     assert cli(f"{cells} --mode inference --shape 2,2,9 {SMALL}").returncode == 1
     found = {(x["cell"], x["hidden"]): x["reason"] or x["status"] for x in csv_rows()}
     assert [found["Wide", "8"], found["gru", "8"], found["gru", "9"]] == ["ok"] * 3
     assert "faulty.py:6: AssertionError: too wide" in found["Wide", "9"]
     assert "faulty.py:10: SystemExit: 3" in found["quits", "8"]
     assert "dense gave a LSTM, and not a Gluon cell" in found["dense", "8"]
+    assert "faulty.py:17: MXNetError" in found["Misfit", "8"]
+    assert "faulty.py:19: TypeError: Bare must return its output and a list" in found["Bare", "8"]
+    assert "faulty.py:24: FileNotFoundError" in found["reads", "8"]
+    for file in [Path("out/results.json"), *Path("out/logs").iterdir()]:
+        assert str(Path.cwd()) not in file.read_text()
 
 
 def test_a_file_that_does_not_load_costs_its_rows():

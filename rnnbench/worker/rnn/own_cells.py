@@ -17,7 +17,6 @@ from .cell_source import Source
 from .gluon_cells import GluonCells
 from .gluon_task import GluonRnn
 from .stack import ArrayStack
-from .user_code import CellError
 
 
 class OwnCells(GluonCells):
@@ -44,8 +43,9 @@ class OwnCells(GluonCells):
                 # Every variant must get the same values from the cell's own initializers.
                 mx.random.seed(self.job.seed + len(self._cells))
                 np.random.seed((self.job.seed + len(self._cells)) % 2**32)
-                cell = make(spec.hidden, input_size=inputs, **options)
-                outputs = self._take_first_step(cell, inputs)
+                with user_code.blaming(make):
+                    cell = make(spec.hidden, input_size=inputs, **options)
+                    outputs = self._take_first_step(cell, inputs)
                 self._cells[f"{direction}{depth}"] = cell
                 layers[-1].append(cell)
             inputs = outputs * len(spec.directions)
@@ -62,21 +62,27 @@ class OwnCells(GluonCells):
         """That gives its parameters their shapes. Returns the width of its output."""
         spec = self.spec
         if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
-            raise CellError(f"{spec.cell} gave a {type(cell).__name__}, and not a Gluon cell")
+            raise TypeError(f"{spec.cell} gave a {type(cell).__name__}, and not a Gluon cell")
         cell_trials.allow_reset(cell)
         cell.hybridize(False)
         cell.cast(spec.dtype)
         cell_trials.initialize_quickly(cell, self.ctx)
         cell.collect_params().reset_ctx(self.ctx)
+        if type(cell).state_info is mx.gluon.rnn.RecurrentCell.state_info:
+            raise TypeError(f"{spec.cell} needs a state_info")
         states = cell_trials.first_states(cell, spec.batch, spec.dtype, self.ctx)
-        step = mx.nd.ones((1, spec.batch, inputs), self.ctx, spec.dtype)
+        step = mx.nd.ones((spec.batch, inputs), self.ctx, spec.dtype)
         with cell_trials.without_noise() as noise, mx.autograd.pause(spec.training), self.ctx:
-            output, finals = cell_trials.stepped(cell, step, states)
+            result = cell(step, list(states))
+        cell.reset()
         self._is_random |= bool(noise)
-        if output.shape[:-1] != (1, spec.batch):
-            raise CellError(f"{spec.cell}'s output is {output.shape[1:]}, not (batch, features)")
+        if not (_is_list(result) and len(result) == 2 and _is_list(result[1])):
+            raise TypeError(f"{spec.cell} must return its output and a list of its states")
+        output, finals = result
+        if output.shape[:-1] != (spec.batch,):
+            raise TypeError(f"{spec.cell}'s output is {output.shape}, not (batch, features)")
         if (found := [x.shape for x in finals]) != (declared := [x.shape for x in states]):
-            raise CellError(f"{spec.cell} gives states of {found}, but its state_info {declared}")
+            raise TypeError(f"{spec.cell} gives states of {found}, but its state_info {declared}")
         return int(output.shape[-1])
 
     def _load_weights(self) -> None:
@@ -123,9 +129,18 @@ class OwnCells(GluonCells):
         for name, cell in self._cells.items():
             parameters = cell_trials.parameters_of(cell)
             arrays = [read(x) for x in parameters if x._data and x.grad_req != "null"]
-            yield f"{prefix} {name}'s weights", cell_trials.joined(arrays)
+            yield f"{prefix} {name}'s weights", _joined(arrays)
         for name in self.spec.head_shapes():
             yield f"{prefix} {name}", read(self._parameters[name]).asnumpy()
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, (list, tuple))
+
+
+def _joined(arrays: list[Any]) -> Array:
+    """As one vector. Alone, a gradient that should be 0 would hold nothing but rounding."""
+    return np.concatenate([np.zeros(0, "float32"), *(x.asnumpy().ravel() for x in arrays)])
 
 
 class Stepped(OwnCells):
@@ -142,9 +157,8 @@ class Unfused(Stepped):
         return super().stack(layers) if self._obstacle else unfused.Unrolled(self.spec, layers)
 
     def note(self) -> str:
-        if not self._obstacle:
-            return ""
-        return f"the cell cannot be hybridized, and is stepped imperatively: {self._obstacle}"
+        said = "the cell cannot be hybridized, so unfused steps it imperatively"
+        return self._obstacle and f"{said}: {self._obstacle}"
 
 
 class Foreach(OwnCells, foreach.Foreach):

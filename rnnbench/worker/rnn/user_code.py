@@ -6,6 +6,7 @@ import base64
 import contextlib
 import importlib
 import importlib.util
+import inspect
 import os
 import pickle
 import sys
@@ -24,6 +25,7 @@ from .cell_source import Source, digest
 
 _LIBRARIES = (
     "<frozen",
+    "<string>",  # where MXNet's operators are defined
     *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
     *(each.__path__[0] + os.sep for each in (mx, numpy)),
     str(Path(__file__).parents[2]) + os.sep,
@@ -49,8 +51,8 @@ class _Loaded:
 
 
 @contextlib.contextmanager
-def blaming() -> Iterator[None]:
-    """Adds to an error the last place in the user's code that it passed."""
+def blaming(maker: Any = None) -> Iterator[None]:
+    """Adds to an error the last place in the user's code that it passed, or else `maker`'s."""
     try:
         yield
     except (Unsupported, CellError, MemoryError):
@@ -60,6 +62,9 @@ def blaming() -> Iterator[None]:
         places = [(x.filename, x.lineno) for x in frames if _is_users(x.filename)]
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno))
+        if maker and not places:
+            with contextlib.suppress(OSError, TypeError):  # not every class has a file
+                places.append((inspect.getfile(maker), inspect.getsourcelines(maker)[1]))
         if not places and isinstance(error, Exception):
             raise
         where = f"{os.path.basename(places[-1][0])}:{places[-1][1]}: " if places else ""

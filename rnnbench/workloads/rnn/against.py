@@ -96,6 +96,8 @@ def _sentence(pairs: list[_Pair]) -> str:
     cell, other = kind = statistics.mode(kinds)
     pairs = [each for each, its in zip(pairs, kinds, strict=True) if its == kind]
     first = pairs[0]
+    if cell == other:
+        other = first.other.label
     if len(pairs) > 1:
         where = f"In {first.row.case.mode} (geometric mean of {count_text(len(pairs), 'case')})"
     else:
