@@ -22,6 +22,7 @@ from rnnbench.graph.ir.errors import error_text
 from rnnbench.report.formats.tabular import markdown_table
 from rnnbench.results.stats import Estimate
 from rnnbench.units import figure, mean_text, ratio_text, speedup_text
+from rnnbench.workloads.rnn.against import recovered_share
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 RUNS = PAGE.with_suffix("")
@@ -194,6 +195,20 @@ def int8() -> Table:
         yield [*names, str(len(records)), span([record["speedup"] for record in records]), error]
 
 
+def cells() -> Table:
+    yield ["cell", "mode", "time, over the fused LSTM's", "hoisted's speedup", "gap won back"]
+    for rows in grouped(stored("cells"), lambda x: x["case_id"]).values():
+        by_name = {row["variant"]: row for row in rows}
+        hoisted, fused = by_name["hoisted"], by_name["lstm/fused"]
+        has_share = hoisted["verdict"] == fused["verdict"] == "faster"
+        share = f"{recovered_share(fused['speedup'], hoisted['speedup']):.0%}" if has_share else ""
+        yield [fused["cell"], fused["mode"], speedup(fused), speedup(hoisted), share]
+
+
+def compiled() -> Table:
+    return against("torch-cells", ("torch-compile", "torch"), "compiled")
+
+
 def operators() -> Table:
     return against("nd", ("numpy", "torch"), "operators")
 
@@ -202,7 +217,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(summary, estimated, losses, two_cpus, tuned, variants),
-        *(real_use, model, int8, operators),
+        *(real_use, model, int8, cells, compiled, operators),
     )
 }
 
@@ -219,7 +234,7 @@ def with_tables(page: str) -> str:
 
 def redraw(page: str) -> None:
     """The text names each chart as `findings/RUN/CHART.png`."""
-    shown = re.findall(r"findings/(\w+)/([\w-]+\.png)\)", page)
+    shown = re.findall(r"findings/([\w-]+)/([\w-]+\.png)\)", page)
     for run in dict(shown):
         with tempfile.TemporaryDirectory() as folder:
             rnnbench.plot(RUNS / run, output=folder)
@@ -241,5 +256,7 @@ def redraw_examples(page: Path) -> None:
 if __name__ == "__main__":
     text = with_tables(PAGE.read_text())
     PAGE.write_text(text)
-    redraw(text + (PAGE.parents[1] / "README.md").read_text())
+    redraw(
+        text + (PAGE.parents[1] / "README.md").read_text() + PAGE.with_name("cells.md").read_text()
+    )
     redraw_examples(PAGE.with_name("charts.md"))

@@ -23,7 +23,7 @@ from rnnbench.workloads.rnn.options import RnnOptions
 
 
 def cases_for(**options):
-    return rnn_cases(parse(RnnOptions, options)).cases
+    return rnn_cases(parse(RnnOptions, options), ask=None).cases
 
 
 def empty_run(

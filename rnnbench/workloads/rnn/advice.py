@@ -91,7 +91,7 @@ def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
         return []
     loses = f"Fusion loses on {{where}} ({fused.label} is slower than {cells.label})"
     if "packed" not in tried:
-        is_explained = fused.run.settings.profile or fused.run.seeks_reasons
+        is_explained = fused.measurement.explanation or fused.run.seeks_reasons
         cause = "" if is_explained else ", and `rnnbench explain` for the cause"
         return [f"{loses}. Try --variants fused,unfused,packed{cause}."]
     if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":

@@ -14,7 +14,9 @@ from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.own_cells import Cell, is_own, name_of
 from rnnbench.workloads.rnn.variants import VARIANTS
 
-_NAMES = [*(each.name for each in VARIANTS), "all"]
+
+def _names(prefix: str = "") -> list[str]:
+    return [prefix + name for name in (*(each.name for each in VARIANTS), "all")]
 
 
 def chosen_variants(options: RnnOptions, asked: Sequence[str]) -> list[str]:
@@ -28,7 +30,7 @@ def chosen_variants(options: RnnOptions, asked: Sequence[str]) -> list[str]:
         return own
     prefix = f"{name_of(other)}/"
     if prefixed := [name for name in asked if "/" in name]:
-        return own + values.choices(prefixed, "--variants", [prefix + name for name in _NAMES])
+        return own + values.choices(prefixed, "--variants", _names(prefix))
     theirs = _for_cells([other], plain)
     # The fused layer is what a user's cell is measured against, whatever that cell runs.
     if not is_own(other) and any(map(is_own, cells)):
@@ -40,7 +42,7 @@ def _for_cells(cells: Sequence[Cell], asked: Sequence[str]) -> list[str]:
     if not asked:
         usual = (("unfused", "hoisted") if is_own(x) else ("fused", "unfused") for x in cells)
         return [name for names in usual for name in names]
-    names = values.choices(asked, "--variants", _NAMES)
+    names = values.choices(asked, "--variants", _names())
     if "all" in names and all(map(is_own, cells)):
         possible = [each.name for each in VARIANTS if each.own_cell_module]
         return possible + [name for name in names if name != "all"]
