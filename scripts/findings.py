@@ -200,8 +200,10 @@ def cells() -> Table:
     for rows in grouped(stored("cells"), lambda x: x["case_id"]).values():
         by_name = {row["variant"]: row for row in rows}
         hoisted, fused = by_name["hoisted"], by_name["lstm/fused"]
-        has_share = hoisted["verdict"] == fused["verdict"] == "faster"
-        share = f"{recovered_share(fused['speedup'], hoisted['speedup']):.0%}" if has_share else ""
+        share = ""
+        if hoisted["verdict"] == fused["verdict"] == "faster":
+            recovered = recovered_share(fused["speedup"], hoisted["speedup"])
+            share = "all" if recovered >= 1 else f"{recovered:.0%}"
         yield [fused["cell"], fused["mode"], speedup(fused), speedup(hoisted), share]
 
 
