@@ -22,7 +22,7 @@ from rnnbench.units import duration_text
 
 DEFAULT_AIM = 0.1
 MOST_CASES_WITH_AIM = 4
-AIM_S = 50.0
+AIM_S = 52.0
 """No time goes to the default aim after this, so that a run ends within about a minute."""
 _FOR_REASONS_S = 3.0
 """Of those seconds, where the run goes on to profile its largest win and loss."""
