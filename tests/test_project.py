@@ -114,6 +114,7 @@ def test_the_engine_the_results_and_the_reports_name_no_workload():
             assert not [name for name in imports(file) if name.startswith(own)], file
 
 
+@pytest.mark.slow
 def test_the_wheel_and_sdist_hold_everything_and_work_outside_the_checkout(tmp_path):
     shutil.copytree(
         ROOT,

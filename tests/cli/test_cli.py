@@ -54,6 +54,7 @@ def test_one_shape_gives_four_verified_rows_and_every_file():
     assert done.stdout.splitlines()[-1] == f"Saved in {folder}"
 
 
+@pytest.mark.slow
 def test_peak_memory_is_unaffected_by_an_earlier_case():
     cli(
         "--shape 1,1,2048 --shape 32,2000,8 --mode inference --variants fused "
@@ -128,6 +129,7 @@ def test_a_dry_run_prints_the_plan_and_stores_nothing():
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_shards_from_a_file_on_standard_input_merge_into_the_whole():
     shapes = "name;N;seq_len;Hidden Units\n=a;1;2;3\nb;2;2;3\nc;4;2;3\n"
     for shard in (1, 2):

@@ -112,6 +112,7 @@ def test_the_command_lists_differences_first_and_the_gate_last():
     assert cli("compare old unrelated --fail-slower 10% --format csv", REAL).returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("noise_of", "tries"), [("quick", 600), ("deepbench", 100)])
 def test_the_gates_error_rates_at_the_noise_of_real_runs(noise_of, tries):
     failure_rate = runpy.run_path(str(ROOT / "scripts/gate_rates.py"))["failure_rate"]

@@ -96,6 +96,7 @@ def refuses(block, *inputs):
     return False
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(
     st.tuples(*map(st.sampled_from, map(list, (CELLS, READS, BETWEEN, ENDS)))),

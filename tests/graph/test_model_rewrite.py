@@ -66,6 +66,7 @@ def networks(draw):
     return model_of(S.Group(outputs), data=shape), cells
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(networks(), st.booleans())
 def test_random_cells_are_fused_exactly_and_unfused_again(network, training):

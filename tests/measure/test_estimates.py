@@ -124,6 +124,7 @@ def test_with_noise_the_intervals_hold_the_truth_and_stay_useful():
     assert statistics.median(x.estimated.speedup.margin for x in rows) < 0.6
 
 
+@pytest.mark.slow
 def test_estimates_that_do_badly_are_widened_and_then_withheld():
     run = estimating(bent(0.22), budget_s=400)[0]
     accuracy = Extrapolation(run).accuracy

@@ -18,6 +18,7 @@ from rnnbench.results import store
 TWO_CASES = "--shape 2,3,8 --shape 2,3,13 --mode inference --output out"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "options", "status", "reason", "logged"),
     [
@@ -126,6 +127,7 @@ def kill_and_resume(folder, moments):
     return spared
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_no_finished_case_and_repeat_none(monkeypatch):
     monkeypatch.setenv("FRESH_WORKERS", "1")
     draw = random.Random(0)
@@ -136,6 +138,7 @@ def test_twenty_kills_lose_no_finished_case_and_repeat_none(monkeypatch):
     assert sum(spared) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shapes", "largest", "complaint"),
     [("1..8,3,8", "6000", "results.json"), ("2,3,8 --shape 64,20,64", "200000", "tensors")],
@@ -195,6 +198,7 @@ def test_a_shape_far_too_large_is_refused_with_the_figures():
         assert "GB of memory" in row["reason"]
 
 
+@pytest.mark.slow
 def test_a_run_stopped_for_longer_than_its_timeout_ends_with_all_rows_ok():
     process = start(f"{TWO_CASES} --variants sound,twin --timeout 2s --runs 8", PLANTED="slow")
     wait_until(Path("stepping").exists)

@@ -44,6 +44,7 @@ def tiny_wheel():
         wheel.writestr("tiny-1.dist-info/RECORD", "")
 
 
+@pytest.mark.slow
 def test_it_is_made_once_past_a_killed_run_and_two_at_a_time_and_nowhere_else(tmp_path):
     tiny_wheel()
     killed = start(["-c", MAKE], [sys.executable])

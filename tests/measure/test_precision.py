@@ -20,6 +20,7 @@ def precise(noise, seed=0, budget=None):
     return measured(run, world)[0][0], world
 
 
+@pytest.mark.slow
 def test_precision_is_usually_reached_and_the_interval_stays_honest():
     rows = [precise(0.04, seed)[0] for seed in range(40)]
     assert sum(row.speedup.margin <= 0.02 for row in rows) >= 26

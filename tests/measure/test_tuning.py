@@ -70,6 +70,7 @@ def test_a_clear_loser_is_dropped_after_one_pass():
     assert len(passes) == 1
 
 
+@pytest.mark.slow
 def test_noise_rarely_hides_the_best_and_the_intervals_hold_the_truth():
     right = held = 0
     for seed in range(300):
@@ -158,6 +159,7 @@ def test_a_latency_needs_its_unit():
         parse_latency("20", "")
 
 
+@pytest.mark.slow
 def test_a_real_search_leaves_out_a_setting_that_breaks_and_recommends_a_row(
     monkeypatch, few_passes
 ):

@@ -117,6 +117,7 @@ def check_random_chart(seed):
     return True
 
 
+@pytest.mark.slow
 def test_a_random_chart_holds_exactly_the_csvs_values_and_is_legible():
     assert sum(map(check_random_chart, range(80))) >= 45
 

@@ -154,6 +154,7 @@ def test_an_interval_that_is_no_figure_is_not_printed_and_stays_in_the_csv():
     assert "could not be resolved against unfused" in " ".join(str(results).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cell", "shape", "most"),
     [("rnn-relu", "1,200,8", gap.FIXED), ("gru", "1,1,768", "preparing weights")],

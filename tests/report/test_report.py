@@ -234,6 +234,7 @@ def test_the_latex_table_compiles_and_shows_each_name_as_text():
     assert rb"5% \input{x}: lstm" in shown and b"[0] *#&" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("selection", "shown"),
     [

@@ -56,6 +56,7 @@ def verified(workers, spec, **settings):
     return {each.variant for each in findings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", RUNS, ids=lambda cell: cell.rpartition(":")[2])
 def test_each_variant_that_can_run_the_cell_is_right_in_both_modes(workers, cell):
     draw = random.Random(cell.rpartition(":")[2])

@@ -49,6 +49,7 @@ def test_a_missing_context_is_unsupported():
     assert rows[0]["max_error"] == "0"
 
 
+@pytest.mark.slow
 def test_the_fixture_benchmarks_prints_and_saves(pytester):
     pytester.makeconftest(Path(quick_runs.__file__).read_text() + "shorten()")
     pytester.makepyfile(

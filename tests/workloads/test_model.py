@@ -87,6 +87,7 @@ def test_a_wrong_rewrite_is_a_mismatch_and_is_not_saved(net):
     assert not Path("faster").exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_measurement_and_resuming_saves():
     wide = S.FullyConnected(S.var("data"), num_hidden=1000)
     graphs.save(S.sum(wide, axis=1), "net", data=(1, 1000))

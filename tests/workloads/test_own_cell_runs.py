@@ -77,6 +77,7 @@ def test_the_manuals_page_goes_from_a_cells_source_to_its_chart():
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_another_stock_cell_is_timed_and_verified_as_itself():
     done = cli("explain --cell gru --against lstm --mode training " + SMALL)
     assert done.returncode == 0, done.stderr
@@ -100,6 +101,7 @@ def test_a_fault_in_the_other_cell_costs_only_its_row():
     assert [x["status"] for x in by_variant().values()] == ["ok", "ok", "ok", "mismatch"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("right", "wrong", "statuses"),
     [
@@ -124,6 +126,7 @@ def test_rounding_that_a_cell_amplifies_is_judged_in_float64():
     assert "hoisted was verified in float64 over 6 steps" in by_variant()["hoisted"]["notes"]
 
 
+@pytest.mark.slow
 def test_an_error_in_the_users_code_costs_its_rows_and_shows_its_line():
     Path("faulty.py").write_text(FAULTY)
     cells = "--cell faulty.py:Wide,faulty.py:quits,faulty.py:dense,gru --variants unfused"
@@ -178,6 +181,7 @@ def test_what_names_no_cell_is_refused(arguments, cause):
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changed", ["mine.py", "cells.py"])
 def test_resuming_refuses_a_changed_file_and_one_that_it_imports(changed):
     Path("mine.py").write_text("from cells import IndRNN\n")
