@@ -71,7 +71,7 @@ def run_model(
 ) -> Results:
     """Benchmark a saved model or a HybridBlock. Options are those of `rnnbench model`."""
     with tempfile.TemporaryDirectory() as folder:
-        given = as_files(model, inputs, options.get("mode"), Path(folder))
+        given = as_files(model, inputs, Path(folder), options.get("mode"), options.get("free"))
         return Benchmark.new("model", given | options, output).execute(progress)
 
 
@@ -79,7 +79,7 @@ def run_model(
 def convert(model: Any, inputs: Any = None, **options: Any) -> Conversion:
     """Write a saved model or a HybridBlock in other formats. Options are those of the command."""
     with tempfile.TemporaryDirectory() as folder:
-        files = as_files(model, inputs, None, Path(folder))
+        files = as_files(model, inputs, Path(folder), free=options.get("free"))
         done = conversion.convert(files | options, not isinstance(model, str | os.PathLike))
     if not done.ok:
         raise ConversionError(done)

@@ -22,7 +22,8 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequenc
     `training` it shares the original's parameters, so a `Trainer` and checkpoints go on working.
     Raises ValueError unless it gives the original's results on `example_inputs`, at other sizes
     and on awkward values. Its `checked` says what was tried, and which sizes are fixed.
-    With `free=["data:1"]` you vouch that no number in the block depends on that size.
+    The length of unrolled cells stays fixed, unless you vouch with `free=["data:1"]` that your code
+    treats every length alike. The block raises once a Python value in its graph has changed.
     """
     from .fusing import fuse_block  # a timed worker needs only this package's blocks
 
@@ -33,8 +34,8 @@ def hoist(cell: Any) -> Any:
     """Returns a layer that runs any hybridizable cell, and does the work on its input once for all
     steps.
 
-    It is called as a `gluon.rnn` layer of layout TNC is, and has the cell's own parameters. Raises
-    ValueError unless it gives the cell's outputs, states and gradients.
+    It is called as a `gluon.rnn` layer of layout TNC is, has the cell's own parameters, and follows
+    its Python values. Raises ValueError unless it gives the cell's outputs, states and gradients.
     """
     from .hoisted_block import HoistedLayer
 
@@ -90,8 +91,7 @@ def _copied(layer: Any, make: Any) -> Any:
     block.initialize(mx.init.Zero(), devices)
     block.rnn_param.set_data(gluon_array(flat, devices[0]))
     block.hybridize()
-    with block.rnn_param.only_read():
-        check_layer(block, layer, spec, takes_lengths=make is LayerwiseLayer)
+    check_layer(block, layer, spec, takes_lengths=make is LayerwiseLayer)
     return block
 
 

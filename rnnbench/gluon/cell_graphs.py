@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import functools
-import json
 from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
 from rnnbench.graph.ir.errors import ModelError, Unsupported, summarize
 from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import VARIABLE, Graph, Node, Shape, collector_paused
+from rnnbench.graph.ir.nodes import Graph, Node, Shape, collector_paused
 from rnnbench.graph.ir.operators import allows_static_shape
 from rnnbench.graph.ir.shapes import annotate, symbol_of
+from rnnbench.graph.readers import live
+from rnnbench.graph.readers.copying import blocks_of, copy_of
+from rnnbench.graph.readers.plain_values import PlainValues
+from rnnbench.graph.readers.repeatable import NotRepeatable, observe
+from rnnbench.graph.readers.sizes_read import Watched
+from rnnbench.graph.rewrite.frozen import separate_biases
 from rnnbench.graph.rewrite.hoist import hoist_looped, hoist_unrolled
 
 from .cell_trials import reset
 
 SEQUENCE = "rnnbench_sequence"
+CELL_METHODS = ("reset",)
+"""What we run of a cell, beside its call, to make a graph."""
 _MOST_GRAPHS = 64
 _MOST_STATIC_GRAPHS = 4
 """Each keeps its memory between calls, so data of many lengths would fill the machine."""
@@ -35,16 +42,24 @@ def state_names(count: int) -> list[str]:
 
 
 def _symbols(cell: Any, steps: int) -> Any:
-    inputs = mx.sym.split(mx.sym.var(SEQUENCE), steps, axis=0, squeeze_axis=True)
-    states, outputs = list(map(mx.sym.var, state_names(len(cell.state_info())))), []
-    reset(cell)
-    try:
+    """Traces a copy of the cell. Raises NotRepeatable if no graph can hold what it does."""
+    twin = copy_of(cell, own_arrays=False)
+
+    def call() -> Any:
+        inputs = mx.sym.split(mx.sym.var(SEQUENCE), steps, axis=0, squeeze_axis=True)
+        states, outputs = list(map(mx.sym.var, state_names(len(twin.state_info())))), []
         for step in range(steps):
-            output, states = cell(inputs[step], list(states))
+            output, states = twin(inputs[step], list(states))
             outputs.append(output)
-    finally:
-        reset(cell)  # a zoneout cell would keep a symbol as its last output
-    return mx.sym.Group([mx.sym.stack(*outputs), *states])
+        reset(twin)
+        return mx.sym.Group([mx.sym.stack(*outputs), *states])
+
+    reset(twin)
+    return observe(twin, call, CELL_METHODS, live.structure_of).result
+
+
+def step_graph(cell: Any) -> Graph:
+    return live.graph_of(_symbols(cell, 1))
 
 
 def why_not_hybridizable(cell: Any) -> str:
@@ -53,36 +68,50 @@ def why_not_hybridizable(cell: Any) -> str:
         return "it is not a HybridRecurrentCell"
     try:
         _symbols(cell, 2)
+    except NotRepeatable as error:
+        return str(error)
     except Exception as error:  # the user's code may raise anything
         return f"on symbols it raises {summarize(error)}"
     return ""
 
 
+class _LateStep(Watched):
+    """A step's number, which stays as it is when Gluon counts the step."""
+
+    def __iadd__(self, _: Any) -> Any:  # type: ignore[misc]
+        return self
+
+
 def why_not_loopable(cell: Any) -> str:
     """MXNet's loop traces one step and repeats it. Empty if that suits the cell."""
-    names = [SEQUENCE, *state_names(len(cell.state_info()))]
-    graphs = []
-    reset(cell)
-    for _ in range(2):
+    twin = copy_of(cell, own_arrays=False)
+    names = [SEQUENCE, *state_names(len(twin.state_info()))]
+
+    def step() -> Any:
         inputs, *states = map(mx.sym.var, names)
-        output, states = cell(inputs, states)
-        graphs.append(json.loads(mx.sym.Group([output, *states]).tojson())["nodes"])
-    reset(cell)
-    first, second = ([_described(node) for node in nodes] for nodes in graphs)
-    if first != second:
+        output, states = twin(inputs, states)
+        return mx.sym.Group([output, *states])
+
+    reset(twin)
+    first, values = step(), PlainValues(twin)
+    structure = live.structure_of(first)
+    if live.structure_of(step()) != structure or values.differences(PlainValues(twin)):
         return "it keeps more than its states from one step to the next"
-    if any("BatchNorm" in node["op"] for node in graphs[0]):
+    # Many cells put the step's number in their operators' names, which changes nothing.
+    late = _LateStep(10**9)
+    for each in blocks_of(twin):
+        each._counter = late
+    try:
+        reads_number = live.structure_of(step()) != structure or late.is_computed_with
+    except Exception:  # as an index into the user's own list does
+        reads_number = True
+    if reads_number:
+        return "it reads the number of its step"
+    if any("BatchNorm" in node.op for node in live.graph_of(first).nodes()):
         return "MXNet's loop does not update a batch norm's statistics"
-    if not set(names) <= {node["name"] for node in graphs[0]}:
+    if not set(names) <= set(first.list_inputs()):
         return "MXNet's loop needs a cell that reads its input and all its states"
     return ""
-
-
-def _described(node: dict[str, Any]) -> Any:
-    """Operators are numbered anew in each step, so only a variable's name counts."""
-    if node["op"] == VARIABLE:
-        return node["name"]
-    return node["op"], node.get("attrs"), [entry[:2] for entry in node["inputs"]]
 
 
 def trace(cell: Any, shapes: Sequence[Shape], dtype: Any) -> Traced:
@@ -90,7 +119,7 @@ def trace(cell: Any, shapes: Sequence[Shape], dtype: Any) -> Traced:
 
     Raises MXNetError if they do not fit.
     """
-    graph = Graph.from_json(json.loads(_symbols(cell, shapes[0][0]).tojson()))
+    graph = live.graph_of(_symbols(cell, shapes[0][0]))
     given = dict(zip([SEQUENCE, *state_names(len(shapes) - 1)], shapes))
     parameters = cell.collect_params()
     for name, node in graph.variables().items():
@@ -139,7 +168,8 @@ def fused(traced: Traced) -> Rewritten:
 class CellRunner:
     """Runs a cell over a sequence of layout TNC, as one graph for each shape and mode.
 
-    It reads the cell's own parameters on every call.
+    It reads the cell's own parameters on every call. Its graphs hold the cell's Python values, and
+    which weights are frozen, as they were.
     """
 
     def __init__(
@@ -170,6 +200,9 @@ class CellRunner:
         if self._rewrite is looped:
             shapes = ((1, *shapes[0][1:]), *shapes[1:])
         graph, self.note = self._rewrite(trace(self._cell, shapes, dtype))
+        if mx.autograd.is_recording():
+            frozen = {name for name, each in self._parameters.items() if each.grad_req == "null"}
+            separate_biases(graph, frozen)
         symbol, flags = symbol_of(graph), dict(self._flags)
         if self._compiled.cache_info().currsize >= _MOST_STATIC_GRAPHS:
             flags["static_alloc"] = False

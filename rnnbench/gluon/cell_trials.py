@@ -1,29 +1,19 @@
-"""What it takes to compare two ways of running any cell: a judge, made-up weights, no noise."""
+"""What it takes to compare two ways of running any cell: a judge, and made-up values."""
 
 from __future__ import annotations
 
-import contextlib
 import math
-import threading
-from typing import Any, Callable, Iterator
-from unittest import mock
+from typing import Any, Callable
 
 import numpy as np
 
 from rnnbench.graph.ir import seeded
 from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import Array
-from rnnbench.graph.ir.operator_table import SAMPLER_PARAMETERS
+from rnnbench.graph.readers.copying import blocks_of
+from rnnbench.graph.readers.users_code import is_users
 
 _NUDGE = 0.1
-_PATCHING = threading.RLock()
-
-
-def blocks_of(cell: Any) -> list[Any]:
-    """Returns the block itself, and all that it holds."""
-    blocks: list[Any] = []
-    cell.apply(blocks.append)
-    return blocks
 
 
 def allow_reset(cell: Any) -> list[Any]:
@@ -61,6 +51,19 @@ def stepped(
         return output, list(states)
     finals = [mx.nd.SequenceLast(mx.nd.stack(*kind), lengths, True) for kind in zip(*history)]
     return mx.nd.SequenceMask(output, lengths, True), finals
+
+
+def _unrolled(cell: Any, sequence: Any, states: list[Any]) -> tuple[Any, list[Any]]:
+    allow_reset(cell)
+    output, finals = cell.unroll(len(sequence), sequence, states, "TNC", True)
+    reset(cell)
+    return output, list(finals)
+
+
+def judge(cell: Any) -> Callable[[Any, Any, list[Any]], tuple[Any, list[Any]]]:
+    """Returns the way to run a cell that people mean: its steps, or an `unroll` of their own."""
+    methods = (getattr(each, "unroll", stepped) for each in blocks_of(cell))
+    return _unrolled if any(is_users(each.__module__) for each in methods) else stepped
 
 
 def first_states(cell: Any, batch: int, dtype: Any, ctx: Any) -> list[Any]:
@@ -118,44 +121,18 @@ def load_weights(weights: list[tuple[Any, Array]], ctx: Any) -> None:
         parameter._init_impl(mx.nd.array(values, dtype=values.dtype), [ctx])
 
 
-@contextlib.contextmanager
-def without_noise() -> Iterator[set[str]]:
-    """In this thread, dropout drops nothing and samplers give a constant.
+def large_values(shape: tuple[int, ...], dtype: str, seed: int, name: str) -> Array:
+    """Makes an input or a state that passes any bound at which a cell may clip it."""
+    return seeded.symmetric(seed, f"large {name}", shape, dtype, 100 if dtype == "float16" else 1e4)
 
-    The operators stay in a traced graph, so a rewrite treats them as it always does. The set
-    gathers those that would have been random.
-    """
-    silenced: set[str] = set()
-    thread = threading.get_ident()
 
-    def dropout(original: Callable[..., Any]) -> Callable[..., Any]:
-        def call(data: Any = None, p: float = 0.5, *more: Any, **options: Any) -> Any:
-            if threading.get_ident() != thread:
-                return original(data, p, *more, **options)
-            if p and (mx.autograd.is_training() or "always" in (*more[:1], options.get("mode"))):
-                silenced.add("Dropout")
-            return original(data, 0, *more, **options)
+def frozen_matrices(cell: Any) -> list[Any]:
+    return [x for x in parameters_of(cell) if x.grad_req == "null" and len(x.shape or ()) > 1]
 
-        return call
 
-    def sampler(original: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            if threading.get_ident() != thread:
-                return original(*arguments, **options)
-            silenced.add(original.__name__)
-            return original(*arguments, **options) * 0 + 0.5
-
-        return call
-
-    with _PATCHING, contextlib.ExitStack() as patches:
-        for api in (mx.nd, mx.sym):
-            wrappers = [(api, "Dropout", dropout), (api.random, "randn", sampler)]
-            for kind in SAMPLER_PARAMETERS:
-                wrappers += [(api, x, sampler) for x in (kind, f"random_{kind}", f"sample_{kind}")]
-                wrappers += [(api.random, x, sampler) for x in (kind, f"{kind}_like")]
-            for owner, name, wrapper in wrappers:
-                # `nd.gamma` is the gamma function.
-                if hasattr(owner, name) and (owner, name) != (api, "gamma"):
-                    wrapped = wrapper(getattr(owner, name))
-                    patches.enter_context(mock.patch.object(owner, name, wrapped))
-        yield silenced
+def ask_for_frozen_gradients(cell: Any) -> None:
+    """Makes a cell a sound judge of its biases' gradients, which oneDNN computes only together
+    with their weights'."""
+    for array in (x for each in frozen_matrices(cell) for x in each._data or ()):
+        if np.dtype(array.dtype).kind == "f":
+            array.attach_grad()

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, NoReturn, Sequence
 
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.graph.ir.nodes import Shape
+from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, Mode
+from rnnbench.graph.readers.users_code import CALLS
+from rnnbench.graph.rewrite.frozen import separate_biases, with_frozen_weight
 
+from .nesting import Nesting
 from .shape_check import ShapeCheck
-from .stand_in import CALLS, StandIn, WrongShape
+from .stand_in import StandIn, WrongShape
+from .trace_guard import TraceGuard
 
 FOR_TRAINING = "; use fuse(..., training=True), or call it under autograd.pause()"
 CANNOT_LEARN = f"this block was fused for inference, so its weights cannot learn{FOR_TRAINING}"
+_HOLDS_A_COPY = (
+    "this block was fused for inference, and holds its weights in another form than the original's "
+    "layers; use the original and fuse it again, or use fuse(..., training=True)"
+)
 
 
 @dataclass(eq=False)
@@ -23,8 +34,9 @@ class Branch:
     """What the block does in one mode: run a graph, call the original, or refuse."""
 
     outputs: Any = None
-    """Symbols, nested as the original returns them."""
-    original: Any = None
+    """The graph's outputs, as one symbol."""
+    nesting: Nesting | None = None
+    calls_original: bool = False
     refusal: str = ""
     allows_static_shape: bool = True
 
@@ -39,6 +51,8 @@ class Signature:
     """Their free and fixed sizes, in words."""
     notes: list[str]
     shapes: ShapeCheck
+    unread: Mapping[str, Shape]
+    """The only shape of each input of which the block's Python, and not its graph, reads a size."""
     checked_on: list[str] = field(default_factory=list)
 
 
@@ -50,6 +64,11 @@ class _GuardedParameter(mx.gluon.Parameter):
     """
 
     refusals: Mapping[Mode, str]
+    is_replaced = False
+
+    def set_data(self, data: Any) -> None:
+        self.is_replaced = True
+        super().set_data(data)
 
     def data(self, ctx: Any = None) -> Any:
         mode = live.current_mode()
@@ -61,22 +80,28 @@ class _GuardedParameter(mx.gluon.Parameter):
 
 
 class FusedBlock(StandIn, mx.gluon.SymbolBlock):
-    """Is called as the block that it was made from."""
+    """Is called as the block that it was made from, and has that block's methods and values."""
 
     _told_static_shape = False
     """Whether `hybridize` was given that flag, as a parent passes its own on."""
+    _original: Any = None
+    """The block that has those methods and values: the user's own, or for inference a copy."""
+    _guards: Sequence[TraceGuard] = ()
+    _own_names: frozenset[str] | None = None
+    """The attributes that are not the original's, once this block stands in for it."""
+    _original_names: frozenset[str] = frozenset()
 
     def __init__(
         self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
     ) -> None:
         """The block's own graph, which `export` writes, is that of inference."""
-        super().__init__(_outputs(branches[INFERENCE]), signature.inputs, shared)
+        super().__init__(list(branches[INFERENCE].outputs), signature.inputs, shared)
         self._signature, self._branches = signature, dict(branches)
+        self._trains = shared is not None
         for branch in (each for each in branches.values() if each.outputs is not None):
-            for symbol in live.leaves(branch.outputs):
-                for name in symbol.list_inputs():
-                    if shared is not None and name in shared:
-                        self.params.get(name)
+            for name in branch.outputs.list_inputs():
+                if self._trains and name in shared:
+                    self.params.get(name)
 
     @property
     def checked(self) -> str:
@@ -94,42 +119,135 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         for parameter in self.params.values():
             parameter.__class__, parameter.refusals = _GuardedParameter, refusals
 
+    def stand_in_for(self, original: Any) -> None:
+        """From now on, an attribute that this block does not have is the original's."""
+        if not self._trains:
+            for name, parameter in original.collect_params().items():
+                parameter.set_data = _refuse_the_layers_weights
+                if name in self.params:
+                    parameter._data = self.params[name]._data  # one copy in memory is enough
+        self.replaces = original.__class__
+        object.__setattr__(self, "_original", original)  # Gluon would take it for a child
+        self._original_names = frozenset(dir(original))
+        self._own_names = frozenset(dir(type(self))) | frozenset(vars(self))
+
+    def watch(self, guards: Sequence[TraceGuard]) -> None:
+        self._guards = guards
+
+    def original_to_fuse_again(self) -> Any:
+        """Returns the original, with any value that was set on this block."""
+        if self._original is None or self._has_new_weights():
+            return self
+        for guard in (each for each in self._guards if each.block is not self._original):
+            guard.check(INFERENCE)
+        return self._original
+
+    def __getattr__(self, name: str) -> Any:
+        if self._original is None or name.startswith("__"):
+            lost = ", which a pickle leaves out" if name in self._original_names else ""
+            raise AttributeError(f"the fused block has no attribute {name!r}{lost}")
+        of_class = next((vars(x)[name] for x in type(self._original).__mro__ if name in vars(x)), 0)
+        if hasattr(of_class, "__get__") and name not in vars(self._original):
+            return of_class.__get__(self, type(self._original))  # so `self(x)` is the fast call
+        value = getattr(self._original, name)
+        if not self._trains and isinstance(value, (mx.gluon.Block, mx.gluon.Parameter)):
+            # Outside the original's own methods, people take a layer in order to change it.
+            if sys._getframe(1).f_locals.get("self") is not self:
+                raise AttributeError(f"{name} is not there, since {_HOLDS_A_COPY}")
+            if self._has_new_weights():
+                for parameter in self._original.collect_params().values():
+                    parameter.data = _refuse_the_layers_weights
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._own_names is None or name in self._own_names:
+            super().__setattr__(name, value)
+        elif self._original is not None:
+            setattr(self._original, name, value)
+        elif name in self._original_names:
+            raise ModelError(f"a fused block from a pickle cannot follow a change of {name}")
+        else:
+            super().__setattr__(name, value)
+
+    def _has_new_weights(self) -> bool:
+        return not self._trains and any(each.is_replaced for each in self.params.values())
+
+    def _pickled_state(self) -> dict[str, Any]:
+        branches = {
+            mode: replace(each, nesting=each.nesting and each.nesting.for_a_pickle())
+            for mode, each in self._branches.items()
+        }
+        is_needed = any(each.calls_original for each in branches.values())
+        own = {"_branches": branches, "_original": self._original if is_needed else None}
+        return {**super()._pickled_state(), **own, "_guards": ()}
+
     def hybridize(self, active: bool = True, **flags: Any) -> None:
         self._told_static_shape = bool(active and flags.get("static_shape"))
         super().hybridize(active, **flags)
 
     def forward(self, *inputs: Any) -> Any:
-        branch = self._branches[live.current_mode()]
+        mode = live.current_mode()
+        branch = self._branches[mode]
         if branch.refusal:
             raise ModelError(branch.refusal)
-        if branch.original is not None:
-            return branch.original(*inputs)
+        if branch.calls_original:
+            self._check_no_weight_is_frozen(branch)
+            return self._original(*inputs)
         given = list(live.leaves(inputs))
         if len(given) != (count := len(self._signature.inputs)):
             raise WrongShape(f"the block was fused on {count} arrays, and was given {len(given)}")
         if places_of(inputs) != self._signature.places:
             raise WrongShape("the block was fused with its arrays in other arguments than these")
         with CALLS:
-            # One for each mode, so that each keeps its memory and its prepared weights.
-            graph = self._compiled_for(live.current_mode(), partial(self._compile, branch))
-            if isinstance(given[0], mx.sym.Symbol):
-                if self._told_static_shape and not branch.allows_static_shape:
-                    raise ModelError(
-                        "MXNet runs this block's loop or projection wrongly under "
-                        "static_shape=True; hybridize its parent without that"
-                    )
-                names = (each.name for each in self._signature.inputs)
-                symbols = dict(zip(names, given))
-                return live.composed(graph._cached_graph[1], symbols, graph._out_format)
-            shapes = {x.name: y.shape for x, y in zip(self._signature.inputs, given)}
-            if problem := self._signature.shapes.problem(shapes):
-                raise self._wrong_shape(given, problem)
-            try:
-                with given[0].context:
-                    return graph._call_cached_op(*given)
-            except mx.MXNetError as error:
-                self._compiled = None  # a static graph does not survive an error
-                raise self._wrong_shape(given, summarize(error)) from None
+            for guard in self._guards:
+                guard.check(mode)
+                if mode.recording and not self._trains and guard.learns():
+                    raise ModelError(CANNOT_LEARN)
+            run = self._on_symbols if isinstance(given[0], mx.sym.Symbol) else self._on_arrays
+            outputs = run(branch, mode, given)
+        assert branch.nesting
+        return branch.nesting.filled(iter(outputs))
+
+    def _on_symbols(self, branch: Branch, mode: Mode, given: list[Any]) -> list[Any]:
+        if self._told_static_shape and not branch.allows_static_shape:
+            raise ModelError(
+                "MXNet runs this block's loop or projection wrongly under "
+                "static_shape=True; hybridize its parent without that"
+            )
+        # The parent keeps this graph, whatever is frozen later.
+        outputs = _with_sound_biases(branch.outputs, None) if self._trains else branch.outputs
+        symbols = dict(zip((each.name for each in self._signature.inputs), given))
+        return list(live.composed(outputs, symbols, [0] * len(outputs)))
+
+    def _on_arrays(self, branch: Branch, mode: Mode, given: list[Any]) -> list[Any]:
+        shapes = {x.name: y.shape for x, y in zip(self._signature.inputs, given)}
+        for name, shape in self._signature.unread.items():
+            if shapes[name] != shape:
+                raise self._wrong_shape(given, f"its Python looks at {name}, which must be {shape}")
+        if problem := self._signature.shapes.problem(shapes):
+            raise self._wrong_shape(given, problem)
+        frozen = self._frozen() if mode.recording and self._trains else frozenset()
+        # One for each mode, so that each keeps its memory and its prepared weights.
+        graph = self._compiled_for((mode, frozen), partial(self._compile, branch, frozen))
+        try:
+            with given[0].context:
+                return list(graph._call_cached_op(*given))
+        except mx.MXNetError as error:
+            self._compiled = None  # a static graph does not survive an error
+            raise self._wrong_shape(given, summarize(error)) from None
+
+    def _frozen(self) -> frozenset[str]:
+        return frozenset(name for name, each in self.params.items() if each.grad_req == "null")
+
+    def _check_no_weight_is_frozen(self, branch: Branch) -> None:
+        """The original's own call would give such a weight's bias a wrong gradient."""
+        frozen = self._frozen() if mx.autograd.is_recording() else frozenset()
+        if any(len(self.params[name].shape) > 1 for name in frozen):
+            for node in with_frozen_weight(live.graph_of(branch.outputs), frozen)[:1]:
+                raise ModelError(
+                    f"the weight of {node.name} is frozen, so oneDNN gives its bias a wrong "
+                    "gradient; freeze the bias too, or set the weight's lr_mult to 0 in its place"
+                )
 
     def _wrong_shape(self, given: list[Any], cause: str) -> WrongShape:
         shapes = ", ".join(str(each.shape) for each in given)
@@ -138,8 +256,10 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
             f"the fused block takes {self._signature.takes}, and was given {shapes}: {cause}{held}"
         )
 
-    def _compile(self, branch: Branch, flags: dict[str, Any]) -> Any:
-        graph = mx.gluon.SymbolBlock(_outputs(branch), self._signature.inputs, self.params)
+    def _compile(self, branch: Branch, frozen: frozenset[str], flags: dict[str, Any]) -> Any:
+        outputs = _with_sound_biases(branch.outputs, frozen) if frozen else branch.outputs
+        # SymbolBlock unwraps a list of one.
+        graph = mx.gluon.SymbolBlock([list(outputs)], self._signature.inputs, self.params)
         graph.hybridize(**flags if branch.allows_static_shape else {**flags, "static_shape": False})
         if self._callback:
             graph.register_op_hook(self._callback, self._monitor_all)
@@ -160,6 +280,11 @@ def places_of(arguments: Sequence[Any]) -> list[int]:
     return [n for n, argument in enumerate(arguments) for _ in live.leaves(argument)]
 
 
-def _outputs(branch: Branch) -> list[Any]:
-    """SymbolBlock unwraps a list of one, which the original may really return."""
-    return [branch.outputs]
+def _with_sound_biases(outputs: Any, frozen: frozenset[str] | None) -> Any:
+    graph = live.graph_of(outputs)
+    separate_biases(graph, frozen)
+    return symbol_of(graph)
+
+
+def _refuse_the_layers_weights(*_: Any, **__: Any) -> NoReturn:
+    raise ModelError(_HOLDS_A_COPY)

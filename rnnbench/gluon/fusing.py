@@ -6,31 +6,38 @@ import warnings
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
+from rnnbench.graph.checks import live_block
 from rnnbench.graph.checks.kernel_options import ignored_options
 from rnnbench.graph.checks.proof import Proof
 from rnnbench.graph.checks.randomness import is_random_node
-from rnnbench.graph.ir.errors import Mismatch, ModelError, summarize
+from rnnbench.graph.ir.errors import Mismatch, ModelError
 from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Program, Run, input_names
+from rnnbench.graph.ir.nodes import Axis, Program, input_names
 from rnnbench.graph.ir.operators import allows_static_shape, shared_statistics
 from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.ir.sizes import Sizes
-from rnnbench.graph.ir.vouched import size_notes, vouch_for
+from rnnbench.graph.ir.vouched import is_vouched_for, mark_read_by_python, size_notes, vouch_for
 from rnnbench.graph.readers import live
+from rnnbench.graph.readers.copying import adopt_weights, copy_of
 from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
 from rnnbench.graph.readers.loading import Model, complete
+from rnnbench.graph.readers.repeatable import NotRepeatable, Observed
 from rnnbench.graph.rewrite import variants
 from rnnbench.graph.rewrite.fuse import SHARED_STATISTICS
 from rnnbench.graph.runtime.network import load_into
 
 from .fused_block import CANNOT_LEARN, FOR_TRAINING, Branch, FusedBlock, Signature, places_of
+from .nesting import Nesting
 from .shape_check import ShapeCheck
+from .trace_guard import TraceGuard, fingerprint
 
 
 def fuse_block(block: Any, examples: Sequence[Any], training: bool, free: Sequence[str]) -> Any:
     arrays = list(live.leaves(examples))
     if not arrays or not all(isinstance(each, mx.nd.NDArray) for each in arrays):
         raise ModelError("give example inputs, as the NDArrays that the block is called with")
+    if issubclass(type(block), FusedBlock):
+        block = block.original_to_fuse_again()
     # Without weights there is nothing to prepare, so one block serves every mode.
     has_weights = not isinstance(block, mx.gluon.Block) or bool(block.collect_params().keys())
     fusing = _Fusing(block, examples, training or not has_weights, free)
@@ -46,17 +53,25 @@ def fuse_block(block: Any, examples: Sequence[Any], training: bool, free: Sequen
 
 
 class _Fusing:
+    """Calls and checks only copies. The user's block gets its weights once they have passed."""
+
     def __init__(
         self, block: Any, examples: Sequence[Any], training: bool, free: Sequence[str]
     ) -> None:
         self._free = [free] if isinstance(free, str) else list(free)
         arrays = list(live.leaves(examples))
-        self._block, self._training, self._ctx = block, training, arrays[0].context
-        self._values = {
-            name: each.asnumpy() for name, each in zip(input_names(len(arrays)), arrays)
-        }
-        unused = iter(self._values)
-        self._names = live.mapped(lambda _: next(unused), examples)
+        self._users_block, self._training, self._ctx = block, training, arrays[0].context
+        values = {name: each.asnumpy() for name, each in zip(input_names(len(arrays)), arrays)}
+        unused = iter(values)
+        self._example = live.Example(
+            live.mapped(lambda _: next(unused), examples), values, self._ctx
+        )
+        self._block = copy_of(block)
+        """A copy that gets the weights which wait for a first call."""
+        self._calls: dict[Mode, Observed] = {}
+        """The call on the example, in each mode in which the block runs."""
+        self._refusals: dict[Mode, str] = {}
+        self._sizes_read: set[Axis] = set()
         self._branches: dict[tuple[int, bool], Branch] = {}
         self._proofs: dict[Branch, Proof] = {}
         self._inference: tuple[Model, Program]
@@ -65,32 +80,47 @@ class _Fusing:
     def proved_block(self) -> FusedBlock:
         traces = self._traces()
         branches = {mode: self._branch(mode, traces) for mode in MODES}
-        fused = self._assembled(branches)
+        signature = self._signature()
+        trial = self._assembled(signature, branches, self._block)
+        object.__setattr__(trial, "_original", self._block)
         for mode, branch in branches.items():
-            if (proof := self._proofs.get(branch)) and (self._training or self._runs_in(mode)):
-                with live.unchanged(self._block), live.unchanged(fused):
-                    run, original = (self._runner(each, mode) for each in (fused, self._block))
-                    proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
+            if (proof := self._proofs.get(branch)) and mode in self._calls:
+                run, original = (self._example.runner(x, mode) for x in (trial, self._block))
+                proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
         checked = list(self._proofs[branches[INFERENCE]].passed)
         if self._training:
             checked.append("both modes, with gradients and running statistics")
-        notes = [*fused._signature.notes, *self._proofs[branches[INFERENCE]].not_checked()]
-        fused._signature = replace(fused._signature, checked_on=checked, notes=notes)
-        fused.hybridize()  # drops the graphs that the checks compiled
+        notes = [*signature.notes, *self._proofs[branches[INFERENCE]].not_checked()]
+        return self._handed_over(
+            replace(signature, checked_on=checked, notes=notes), branches, traces
+        )
+
+    def _handed_over(
+        self, signature: Signature, branches: dict[Mode, Branch], traces: dict[Mode, Traced]
+    ) -> FusedBlock:
+        adopt_weights(self._users_block, self._block)
+        original = self._users_block if self._training else self._block
+        fused = self._assembled(signature, branches, original)
+        graph = self._inference[1].graph
+        freed = [group for group in Sizes(graph).groups if is_vouched_for(graph, group)]
+        fingerprints = {mode: fingerprint(traced.outputs) for mode, traced in traces.items()}
+        fused.stand_in_for(original)
+        blocks = dict.fromkeys([original, self._users_block])
+        fused.watch([TraceGuard(each, self._example, fingerprints, freed) for each in blocks])
         return fused
 
     def _traces(self) -> dict[Mode, Traced]:
         """Modes in which the block does the same share one trace."""
-        # A call also completes the parameters whose shapes wait for one.
-        self._first_call(INFERENCE)
         traces: dict[Mode, Traced] = {}
         distinct: list[tuple[Any, Traced]] = []
         for mode in MODES:
             try:
                 traced = self._trace(mode)
-            except ModelError:
+            except ModelError as error:
                 if mode == INFERENCE or self._training:
                     raise
+                if isinstance(error, NotRepeatable):
+                    self._refusals[mode] = f"in this mode, {error}"
                 continue  # a block for inference refuses this mode
             structure = traced.structure
             traces[mode] = next((x for its, x in distinct if its == structure), traced)
@@ -98,48 +128,41 @@ class _Fusing:
         return traces
 
     def _trace(self, mode: Mode) -> Traced:
+        """Calls the block before it traces it, since a call may set a weight or a value."""
         try:
-            return live.trace(self._block, self._names, mode)
-        except live.NoValues:
-            if not self._training:
+            called, observed = self._example.called(self._block, mode)
+        except live.DoesNotRun:
+            if mode == INFERENCE or self._training:
                 raise
-        self._first_call(mode)  # a layer that only this mode reaches has had no call yet
-        return live.trace(self._block, self._names, mode)
-
-    def _first_call(self, mode: Mode) -> None:
-        try:
-            with live.unchanged(self._block):
-                self._runner(self._block, mode)(self._values)
-        except Exception as error:  # the user's own code, which may raise anything
-            raise ModelError(
-                f"the block does not run on these inputs: {summarize(error)}"
-            ) from error
-
-    def _runs_in(self, mode: Mode) -> bool:
-        """On a CPU, for one, a layer with a projection runs only in inference."""
-        try:
-            self._first_call(mode)
-        except ModelError:
-            return False
-        return True
-
-    def _runner(self, block: Any, mode: Mode = INFERENCE) -> Run:
-        return live.runner(block, self._names, self._values, self._ctx, mode)
+            # On a CPU, for one, a layer with a projection runs only in inference.
+            return live.trace(self._block, self._example.names, mode)
+        traced = live.trace(called, self._example.names, mode)
+        live_block.check_keeps_weights(self._block, called, traced.graph)
+        if mode == INFERENCE or self._training:
+            adopt_weights(self._block, called)
+        if observed.reads.sizes:
+            model = self._model(traced)
+            self._sizes_read |= live_block.sizes_read(
+                self._block, self._example, mode, model, observed
+            )
+        self._calls[mode] = observed
+        return traced
 
     def _model(self, traced: Traced) -> Model:
-        graph = traced.graph.copy()
+        graph, values = traced.graph.copy(), self._example.values
         for name, node in graph.variables().items():
-            node.dtype = self._values[name].dtype.name if name in self._values else ""
-        shapes = {name: array.shape for name, array in self._values.items()}
-        model = complete(graph, traced.weights, shapes, self._values)
+            node.dtype = values[name].dtype.name if name in values else ""
+        shapes = {name: array.shape for name, array in values.items()}
+        model = complete(graph, traced.weights, shapes, values)
         vouch_for(model.graph, self._free)
+        mark_read_by_python(model.graph, self._sizes_read)
         return model
 
     def _branch(self, mode: Mode, traces: dict[Mode, Traced]) -> Branch:
         traced = traces.get(mode)
         if mode != INFERENCE and not self._training:
             inference = self._branch(INFERENCE, traces)
-            refusal = self._refusal(mode, traced is traces[INFERENCE])
+            refusal = self._refusals.get(mode) or self._refusal(mode, traced is traces[INFERENCE])
             return Branch(refusal=refusal) if refusal else inference
         assert traced is not None
         key = id(traced), mode.training
@@ -171,45 +194,58 @@ class _Fusing:
             self.warnings += ignored_options(model.graph, mode.training, self._ctx)
         if mode.training and shared_statistics(model.graph):
             self.warnings.append(f"The cells are left as they are: {SHARED_STATISTICS}.")
-            return Branch(original=self._block)
+            return Branch(symbol_of(model.graph), calls_original=True)
         program = variants.fused(Program(model.graph, model.weights), self._training)
         if mode == INFERENCE:
             self._inference = model, program
         branch = Branch(
-            _symbols(program, traced), allows_static_shape=allows_static_shape(program.graph)
+            symbol_of(program.graph),
+            Nesting.of(self._calls[mode].result),
+            allows_static_shape=allows_static_shape(program.graph),
         )
+        # The last check cannot compare an output that is random.
+        if any(is_random_node(node, mode.training) for node in model.graph.nodes()):
+            live_block.check_graph(self._block, self._example, mode, model)
         proof = Proof(model, self._ctx)
+        live_block.keep_to_sizes_not_read(proof, model.graph)
         proof.check_rewrite(self._training, mode.training)
         self._proofs[branch] = proof
         return branch
 
-    def _assembled(self, branches: dict[Mode, Branch]) -> FusedBlock:
-        program, block = self._inference[1], self._block
-        sizes = Sizes(program.graph)
-        inputs = [mx.sym.var(name, dtype=array.dtype) for name, array in self._values.items()]
-        notes = size_notes(program.graph, sizes, 'free=["{}"]')
-        signature = Signature(
-            inputs, places_of(self._names), sizes.describe(), notes, ShapeCheck(program.graph)
+    def _signature(self) -> Signature:
+        graph, values = self._inference[1].graph, self._example.values
+        sizes = Sizes(graph)
+        taken = {size for call in self._calls.values() for size in call.reads.taken()}
+        return Signature(
+            inputs=[mx.sym.var(name, dtype=array.dtype) for name, array in values.items()],
+            places=places_of(self._example.names),
+            takes=sizes.describe(),
+            notes=size_notes(graph, sizes, 'free=["{}"]'),
+            shapes=ShapeCheck(graph),
+            unread={
+                name: array.shape
+                for name, array in values.items()
+                if name not in sizes.example and taken & {*array.shape, array.size}
+            },
         )
+
+    def _assembled(
+        self, signature: Signature, branches: dict[Mode, Branch], block: Any
+    ) -> FusedBlock:
+        """For training, the result has the parameters of `block`."""
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
-        names = block._collect_params_with_prefix()
+        names, weights = block._collect_params_with_prefix(), self._inference[1].weights
         if self._training:
-            if any(branch.original is not None for branch in branches.values()):
+            if any(branch.calls_original for branch in branches.values()):
                 fused.params.update(block.collect_params())
             fused.name_parameters(names, block.prefix)
         else:
-            devices = [x.list_ctx() for x in names.values() if x.name in program.weights]
-            load_into(fused, program.weights, devices[0] if devices else self._ctx, False)
+            devices = [x.list_ctx() for x in names.values() if x.name in weights]
+            load_into(fused, weights, devices[0] if devices else self._ctx, False)
             fused.name_parameters(_names_of_copies(fused.params, names), "")
             fused.guard_parameters()
-        fused.replaces = block.__class__
         fused.hybridize()
         return fused
-
-
-def _symbols(program: Program, traced: Traced) -> Any:
-    heads = iter(symbol_of(program.graph))
-    return live.mapped(lambda _: next(heads), traced.outputs)
 
 
 def _names_of_copies(copies: Any, originals: Mapping[str, Any]) -> dict[str, Any]:

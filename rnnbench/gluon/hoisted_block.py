@@ -11,14 +11,20 @@ import numpy as np
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 from rnnbench.graph.ir.shapes import symbol_of
+from rnnbench.graph.readers.copying import unhybridized_copy
+from rnnbench.graph.readers.plain_values import PlainValues
+from rnnbench.graph.readers.users_code import CALLS
+from rnnbench.graph.rewrite.frozen import separate_biases
 
 from . import cell_graphs, cell_trials
-from .cell_graphs import SEQUENCE, CellRunner, hoisted, looped, trace
+from .cell_graphs import CELL_METHODS, SEQUENCE, CellRunner, hoisted, looped, trace
 from .hoist_check import DoesNotFit, check_hoisted
 from .packed import as_list
-from .stand_in import CALLS, StandIn, WrongShape
+from .stand_in import StandIn, WrongShape
 
 _TRIAL_BATCH = 3
+_CALLS_TO_SETTLE = 8
+"""A value that changes again within this many calls is not worth a new check and new graphs."""
 
 
 class HoistedLayer(StandIn, mx.gluon.HybridBlock):
@@ -33,6 +39,10 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         self.cell = cell
         self._flags = [("static_alloc", True), ("static_shape", True)]
         self._checked: set[Any] = set()
+        self._reads_sizes = False
+        """Whether the cell's Python looks at an array's size, so that each batch needs a check."""
+        self._values: PlainValues | None = PlainValues(cell, CELL_METHODS)
+        self._calls_since_change, self._is_changing = _CALLS_TO_SETTLE, False
         self._features: tuple[int, ...] | None = None
         """The input's sizes after time and batch, once a call has shown them."""
         # A cell that needs other sizes than we can guess is checked on its first call.
@@ -60,15 +70,40 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         """This lets `save_parameters` and `load_parameters` use the cell's own names."""
         return self.cell._collect_params_with_prefix(prefix)
 
+    def _state(self) -> dict[str, Any]:
+        """A copy has to watch its own cell."""
+        return {**super()._state(), "_values": None}
+
     def __call__(self, inputs: Any, states: Any = None) -> Any:
         given = [inputs] if states is None else [inputs, as_list(states)]
         return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
 
     def forward(self, inputs: Any, states: Any = None) -> Any:
         with CALLS:
+            self._follow_the_cell()
             run = self._on_symbols if isinstance(inputs, mx.sym.Symbol) else self._on_arrays
             output, finals = run(inputs, states)
         return output if states is None else (output, [each.expand_dims(0) for each in finals])
+
+    def _follow_the_cell(self) -> None:
+        """Drops the graphs and the checks if a value of the cell, or a `grad_req`, has changed."""
+        self._calls_since_change += 1
+        self._is_changing &= self._calls_since_change < _CALLS_TO_SETTLE
+        if self._values is None or self._values.changes():
+            self._is_changing = self._calls_since_change < _CALLS_TO_SETTLE
+            self._values = PlainValues(self.cell, CELL_METHODS)
+            self._calls_since_change, self._compiled, self._checked = 0, None, set()
+
+    def _runner(self, inputs: Any) -> Any:
+        """While the cell's values keep changing, its own steps are the quickest way to follow."""
+        # The cell's own gradients are wrong beside a frozen weight.
+        if self._is_changing and not cell_trials.frozen_matrices(self.cell):
+            return partial(cell_trials.judge(self.cell), unhybridized_copy(self.cell, False))
+        try:
+            self._check(hoisted, inputs)
+        except DoesNotFit as error:
+            raise WrongShape(str(error)) from None
+        return self._compiled_for(None, partial(CellRunner, self.cell, hoisted))
 
     def _on_arrays(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
         if inputs.ndim < 3:
@@ -78,15 +113,11 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         expected = [tuple(each["shape"]) for each in self.state_info(batch)]
         if states is not None and (found := [each.shape for each in states]) != expected:
             raise WrongShape(f"the states are {found}; expected {expected}")
-        try:
-            self._check(hoisted, inputs)
-        except DoesNotFit as error:
-            raise WrongShape(str(error)) from None
+        run = self._runner(inputs)
         self._features = inputs.shape[2:]
         if any(each._deferred_init for each in cell_trials.parameters_of(self.cell)):
             with mx.autograd.pause():  # a first step gives these parameters their shapes
-                cell_trials.stepped(self.cell, inputs[:1], first())
-        run = self._compiled_for(None, partial(CellRunner, self.cell, hoisted))
+                cell_trials.stepped(unhybridized_copy(self.cell, False), inputs[:1], first())
         given = first() if states is None else [each.squeeze(axis=0) for each in states]
         try:
             return run(inputs, given)  # type: ignore[no-any-return]
@@ -99,14 +130,18 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         obstacle = cell_graphs.why_not_loopable(self.cell)
         if self._told_static_shape:
             obstacle = "MXNet runs a loop wrongly under static_shape=True"
+        if not obstacle:
+            step = self._trial_step()
+            self._check(looped, step)
+            obstacle = "the cell looks at the size of an array" * self._reads_sizes
         if obstacle:
             raise ModelError(
                 f"inside a hybridized block a hoisted layer is a loop, but {obstacle}; hybridize "
                 "the block's other children, and not the block"
             )
-        step = self._trial_step()
-        self._check(looped, step)
-        loop = symbol_of(looped(trace(self.cell, self._shapes(step.shape), step.dtype)).graph)
+        graph = looped(trace(self.cell, self._shapes(step.shape), step.dtype)).graph
+        separate_biases(graph, None)  # the parent keeps this graph, whatever is frozen later
+        loop = symbol_of(graph)
         if states is None:
             given = self.cell.begin_state(batch_size=0, func=partial(_zeros_for, inputs))
             if not all(isinstance(each, mx.sym.Symbol) for each in given):
@@ -123,11 +158,16 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
 
         At a batch of 1, rows that are mixed would not show.
         """
-        key = rewrite.__name__, sequence.shape[1] > 1, sequence.shape[2:], sequence.dtype
-        if key not in self._checked:
+
+        def key() -> Any:
+            batch = sequence.shape[1] if self._reads_sizes else min(sequence.shape[1], 2)
+            return rewrite.__name__, batch, sequence.shape[2:], sequence.dtype
+
+        if key() not in self._checked:
             step = mx.nd.zeros(sequence.shape[1:], sequence.context, sequence.dtype)
-            check_hoisted(self.cell, rewrite, step)
-            self._checked.add(key)
+            if check_hoisted(self.cell, rewrite, step) and not self._reads_sizes:
+                self._reads_sizes, self._checked = True, set()
+            self._checked.add(key())
 
     def _shapes(self, sequence: tuple[int, ...]) -> list[tuple[int, ...]]:
         return [sequence, *(tuple(each["shape"]) for each in self.cell.state_info(sequence[1]))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from rnnbench.graph.ir.errors import Mismatch
 from rnnbench.graph.ir.layout import Layout
 from rnnbench.graph.ir.mxnet_api import context_of, gluon_array, mx
 from rnnbench.graph.ir.nodes import Array
+from rnnbench.graph.readers.copying import copy_of, unhybridized_copy
 
 # Steps and batch. The first runs as it is, and the second is padded.
 _SIZES = ((2, 1), (5, 5))
@@ -21,10 +21,8 @@ _LENGTHS = (5, 1, 0, 3, 9)
 
 def check_layer(block: Any, layer: Any, spec: Layout, takes_lengths: bool) -> None:
     # Copies, so that no hook runs and no graph is left at these shapes.
-    block, layer = copy.copy(block), copy.copy(layer)
-    vars(layer).update(
-        _active=False, _use_sequence_length=False, _forward_hooks={}, _forward_pre_hooks={}
-    )
+    block, layer = copy_of(block, own_arrays=False), unhybridized_copy(layer)
+    vars(layer).update(_use_sequence_length=False, _forward_hooks={}, _forward_pre_hooks={})
     ctx = context_of(block.rnn_param.list_data()[0])
 
     def call(function: Any, inputs: Array, states: list[Array], *lengths: Array) -> list[Array]:

@@ -2,18 +2,11 @@
 
 from __future__ import annotations
 
-import copy
-import threading
 from types import SimpleNamespace
 from typing import Any, Callable
 
 from rnnbench.graph.ir.mxnet_api import mx
-
-CALLS = threading.RLock()
-"""A block holds this lock while it chooses and starts its graph.
-
-MXNet computes after it is released.
-"""
+from rnnbench.graph.readers.copying import deep_copy
 
 
 class WrongShape(ValueError, mx.MXNetError):
@@ -57,6 +50,11 @@ class StandIn:
         """Leaves out MXNet's compiled graphs, which can be neither copied nor pickled."""
         return {**vars(self), "_compiled": None}
 
+    def _pickled_state(self) -> dict[str, Any]:
+        """Leaves out the user's own class, since a pickle must load where that is not defined."""
+        is_gluons = getattr(self.replaces, "__module__", "").startswith("mxnet.")
+        return {**self._state(), "replaces": self.replaces if is_gluons else None}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A copy of an array is no longer tied to its gradient.
@@ -70,15 +68,10 @@ class StandIn:
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        twin = memo[id(self)] = _blank(type(self))
-        twin.__setstate__(copy.deepcopy(self._state(), memo))
-        return twin
+        return deep_copy(self, memo)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """A pickle must load where the user's own class is not defined."""
-        is_gluons = getattr(self.replaces, "__module__", "").startswith("mxnet.")
-        state = {**self._state(), "replaces": self.replaces if is_gluons else None}
-        return _blank, (type(self),), state
+        return _blank, (type(self),), self._pickled_state()
 
 
 def _blank(kind: type) -> Any:

@@ -13,11 +13,12 @@ import numpy as np
 
 from rnnbench.graph.ir.layout import Layout
 from rnnbench.graph.ir.mxnet_api import context_of, mx
+from rnnbench.graph.readers.users_code import CALLS
 
 from .layerwise_block import LayerwiseRNN, LayerwiseRunner
 from .packed import PackedRNN, as_list
 from .sequence_block import array_operators
-from .stand_in import CALLS, StandIn, WrongShape
+from .stand_in import StandIn, WrongShape
 
 _REPEATS_TO_SETTLE = 8
 

@@ -138,6 +138,9 @@ class Service:
             self.task.time(1)
         return self.task.kernel({each.name for each in primitives})
 
+    def known_fault(self) -> str:
+        return self.task.known_fault()
+
     def launches(self) -> dict[str, float]:
         """Counts the operators of one call by name. A GPU may run others than the graph holds."""
         try:

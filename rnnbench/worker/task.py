@@ -58,6 +58,10 @@ class Task(ABC):
         weights."""
         return ""
 
+    def known_fault(self) -> str:
+        """Names a fault of the framework's that would explain a wrong result of this task."""
+        return ""
+
     def error(self) -> float | None:
         """Gives an approximation's error on any inputs that it tried beside those of `tensors`."""
         return None

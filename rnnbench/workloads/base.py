@@ -102,6 +102,16 @@ class SecondOpinion(NamedTuple):
     note: str
 
 
+class ExtraCheck(NamedTuple):
+    """One more comparison with the reference before a case is timed, on other values."""
+
+    spec: Spec
+    tolerance: float
+    where: str
+    """The words for those values, as in "on large values"."""
+    hint: str
+
+
 @dataclass(frozen=True)
 class Checks:
     """Says how a case is verified."""
@@ -130,6 +140,7 @@ class Checks:
     judge: Judge | None = None
     """This is set where the judge is not the workload's `reference`."""
     second_opinion: SecondOpinion | None = None
+    extra: ExtraCheck | None = None
 
 
 class Workload(ABC):

@@ -10,7 +10,8 @@ from awkward_cells import ROWS_ALONE, ROWS_MIXED, Fed
 from needs import ROOT
 
 from rnnbench.gluon import cell_graphs, hoist
-from rnnbench.gluon.cell_trials import allow_reset, without_noise
+from rnnbench.gluon.cell_trials import allow_reset
+from rnnbench.graph.checks.without_noise import without_noise
 from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.rewrite import hoist as rewrite
 

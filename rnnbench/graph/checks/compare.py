@@ -16,6 +16,8 @@ GRADIENT_TOLERANCE = 5e-3
 
 A ReLU whose input rounds to the other side of 0 changes a gradient.
 """
+LARGE_VALUE_TOLERANCE = 2e-2
+"""The limit for a cell on values in the thousands, which magnify rounding."""
 _CHUNK = 2**18
 _APART = 6
 """Values from 2**6 up, with none in the 6 powers of two below them, are not ordinary."""

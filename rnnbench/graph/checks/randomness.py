@@ -33,11 +33,12 @@ def _drops(node: Node, training: bool) -> bool:
     return node.op == "RNN" and training and bool(node.number("p")) and layers > 1
 
 
-def stop_operator_dropout(graph: Graph, training: bool) -> None:
-    """In place: the RNN operator's own dropout has no stand-in."""
-    for node in graph.nodes():
-        if _drops(node, training):
-            node.attrs["p"] = "0"
+def stop_operator_dropout(graph: Graph, training: bool) -> bool:
+    """Turns off the RNN operator's own dropout, which has no stand-in. Tells whether it had any."""
+    dropping = [node for node in graph.nodes() if _drops(node, training)]
+    for node in dropping:
+        node.attrs["p"] = "0"
+    return bool(dropping)
 
 
 def _stand_in(node: Node, training: bool) -> Value | None:

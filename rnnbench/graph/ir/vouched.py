@@ -5,22 +5,37 @@ Both are kept as attributes of the inputs, so that they go along with every copy
 
 from __future__ import annotations
 
-from typing import Iterable
+from typing import Iterable, NamedTuple
 
 from .errors import ModelError
 from .nodes import Axis, Graph, Node
 from .sizes import Sizes, set_shapes
 
-_FREE, _FREED, _HELD = "__free_{}__", "__freed_{}__", "__held_{}__"
-_MAY_DEPEND = "may depend on that"
+_FREE, _FREED, _HELD, _UNLESS = "__free_{}__", "__freed_{}__", "__held_{}__", "__unless_{}__"
+_READ = "__read_{}__"
 _HELD_BY_A_SHAPE = "a weight or a node has that size, or the graph still takes its steps one by one"
+
+
+class Doubt(NamedTuple):
+    """Why a size stays fixed, and what the user must know in order to free it."""
+
+    reason: str
+    unless: str
+
+
+UNROLLED = Doubt(
+    "the graph was unrolled for that many steps", "your code treats every length alike"
+)
+READ_BY_PYTHON = Doubt(
+    "the block's own Python looks at that size", "it treats every size there alike"
+)
 
 
 def vouch_for(graph: Graph, given: Iterable[str]) -> None:
     """`given` are texts such as `data:1`. What a saved graph says of itself does not count."""
     variables, names = graph.variables(), graph.input_names()
     for name in names:
-        for key in (x.format(n) for x in (_FREE, _FREED, _HELD) for n in range(8)):
+        for key in (x.format(n) for x in (_FREE, _FREED, _HELD, _UNLESS) for n in range(8)):
             variables[name].attrs.pop(key, None)
     for text in given:
         name, _, axis = str(text).rpartition(":")
@@ -50,9 +65,21 @@ def mark_asserted(graph: Graph, axis: Axis) -> None:
     graph.variables()[axis[0]].attrs[_FREED.format(axis[1])] = "True"
 
 
-def mark_held(graph: Graph, axis: Axis, node: str) -> None:
+def mark_held(graph: Graph, axis: Axis, doubt: Doubt) -> None:
     """The axis stays fixed, unless the user vouches for it."""
-    mark_fixed(graph, axis, f"{node} {_MAY_DEPEND}")
+    mark_fixed(graph, axis, doubt.reason)
+    graph.variables()[axis[0]].attrs[_UNLESS.format(axis[1])] = doubt.unless
+
+
+def mark_read_by_python(graph: Graph, axes: Iterable[Axis]) -> None:
+    """Notes the sizes that the block's own Python looks at. The mark is saved with the graph."""
+    variables = graph.variables()
+    for name, axis in (each for each in axes if each[0] in variables):
+        variables[name].attrs[_READ.format(axis)] = "True"
+
+
+def read_by_python(graph: Graph) -> set[Axis]:
+    return set(_marked(graph, _READ))
 
 
 def mark_fixed(graph: Graph, axis: Axis, reason: str) -> None:
@@ -108,7 +135,7 @@ def size_notes(graph: Graph, sizes: Sizes, spelled: str = "--free {}") -> list[s
     for (name, axis), why in held.items():
         if (name, axis) not in free:
             note = f"Axis {axis} of {name} stays at {sizes.size((name, axis))}, since {why}."
-            if why.endswith(_MAY_DEPEND):
-                note += f" If it does not, add {spelled.format(f'{name}:{axis}')}."
+            if unless := _marked(graph, _UNLESS).get((name, axis)):
+                note += f" If {unless}, add {spelled.format(f'{name}:{axis}')}."
             notes.append(note)
     return notes

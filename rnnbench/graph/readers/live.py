@@ -1,8 +1,7 @@
-"""Takes the graph and the weights of a Gluon block that is in memory."""
+"""Takes the graph and the weights of a Gluon block that is in memory. It runs only copies."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 from functools import partial
 from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequence
@@ -10,13 +9,15 @@ from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequ
 from ..ir.errors import ModelError, summarize
 from ..ir.mxnet_api import IS_V2, gluon_array, mx
 from ..ir.nodes import POSITION, VARIABLE, Array, Graph, Run
+from .copying import copy_of
+from .repeatable import NotRepeatable, Observed, observe
 
 OTHER_IN_TRAINING = "__other_in_training__"
 """Marks the inputs of a graph whose block has another one for training."""
 
 
-class NoValues(ModelError):
-    """A parameter is not initialized, or waits for a first call."""
+class DoesNotRun(ModelError):
+    """The block itself fails on these inputs."""
 
 
 class Mode(NamedTuple):
@@ -32,25 +33,32 @@ MODES = (INFERENCE, TRAINING, Mode(True, False), Mode(False, True))
 
 class Traced(NamedTuple):
     graph: Graph
-    inputs: list[Any]
-    """Symbols, nested as the block takes them; likewise the outputs."""
     outputs: Any
+    """Symbols, nested as the block returns them."""
     weights: dict[str, Array]
 
     @property
     def structure(self) -> Any:
-        """Returns a value that is equal for two traces that compute the same.
+        return structure_of(self.outputs)
 
-        Only variables' names matter.
-        """
-        document = self.graph.to_json()
-        nodes = [
-            {**x, "name": x["op"] == VARIABLE and x["name"], "attrs": _arguments(x)}
-            for x in document["nodes"]
-        ]
-        for entry in (each for each in nodes if "subgraphs" in each):
-            entry["subgraphs"] = list(map(_unnamed, entry["subgraphs"]))
-        return nodes, document["heads"], mapped(lambda _: 0, self.outputs)
+
+def graph_of(outputs: Any) -> Graph:
+    return Graph.from_json(json.loads(mx.sym.Group(list(leaves(outputs))).tojson()))
+
+
+def structure_of(outputs: Any) -> Any:
+    """Returns a value that is equal for nested symbols that compute the same.
+
+    Only variables' names matter.
+    """
+    document = graph_of(outputs).to_json()
+    nodes = [
+        {**x, "name": x["op"] == VARIABLE and x["name"], "attrs": _arguments(x)}
+        for x in document["nodes"]
+    ]
+    for entry in (each for each in nodes if "subgraphs" in each):
+        entry["subgraphs"] = list(map(_unnamed, entry["subgraphs"]))
+    return nodes, document["heads"], mapped(lambda _: 0, outputs)
 
 
 def _arguments(entry: dict[str, Any]) -> dict[str, str]:
@@ -85,26 +93,13 @@ def mapped(function: Callable[[Any], Any], nested: Any) -> Any:
     return None if nested is None else function(nested)
 
 
-def blocks(block: Any) -> Iterator[Any]:
-    """Yields the block, and all below it down to those that are hybridized."""
-    yield block
+def _hybridized(block: Any) -> Iterator[Any]:
+    """Yields the outermost blocks that Gluon runs as a graph, of which it traces the first call."""
     if not getattr(block, "_active", False):
-        for child in getattr(block, "_children", {}).values():
-            yield from blocks(child)
-
-
-@contextlib.contextmanager
-def _following_cached_graphs(block: Any) -> Iterator[None]:
-    """A hybridized block keeps the graph of its first call, whatever its code would do now."""
-    cached = {x for x in blocks(block) if getattr(x, "_active", False) and x._cached_op}
-    cached = {each for each in cached if not isinstance(each, mx.gluon.SymbolBlock)}
-    for each in cached:
-        each.forward = partial(_cached_forward, each)
-    try:
-        yield
-    finally:
-        for each in cached:
-            del each.forward
+        for child in block._children.values():
+            yield from _hybridized(child)
+    elif not isinstance(block, mx.gluon.SymbolBlock):
+        yield block
 
 
 def _cached_forward(block: Any, *inputs: Any) -> Any:
@@ -130,72 +125,104 @@ def current_mode() -> Mode:
     return Mode(bool(mx.autograd.is_training()), bool(mx.autograd.is_recording()))
 
 
-@contextlib.contextmanager
-def unchanged(block: Any) -> Iterator[None]:
-    """Our calls must not settle which branch a hybridized block keeps, nor move its statistics."""
-    waiting = [x for x in blocks(block) if getattr(x, "_active", False) and not x._cached_op]
-    parameters = block.collect_params().values() if isinstance(block, mx.gluon.Block) else ()
-    arrays = [x for each in parameters if each.grad_req == "null" for x in each._data or ()]
-    arrays = [array for array in arrays if array.ndim == 1]
-    copies = [array.copy() for array in arrays]
-    try:
-        yield
-    finally:
-        mx.nd.waitall()
-        for array, copy in zip(arrays, copies):
-            copy.copyto(array)
-        for each in waiting:
-            each._clear_cached_op()
+class Called(NamedTuple):
+    """A copy of a block, after one call."""
+
+    block: Any
+    observed: Observed
 
 
-def runner(
-    block: Any, names: Any, values: Mapping[str, Array], ctx: Any, mode: Mode = INFERENCE
-) -> Run:
-    """Calls the block itself. `values` stand in for inputs that its graph does not use."""
+class Example(NamedTuple):
+    """The inputs of one call."""
 
-    def run(inputs: Mapping[str, Array]) -> list[Array]:
-        given = {**values, **inputs}
-        arrays = mapped(lambda name: gluon_array(given[name], ctx), names)
+    names: Any
+    """They are nested as the block's arguments are."""
+    values: Mapping[str, Array]
+    ctx: Any
+
+    def _call(self, block: Any, mode: Mode, inputs: Mapping[str, Array]) -> Any:
+        given = {**self.values, **inputs}
+        arrays = mapped(lambda name: gluon_array(given[name], self.ctx), self.names)
         with in_mode(mode):
-            return [each.asnumpy() for each in leaves(block(*arrays))]
+            return block(*arrays)
 
-    return run
+    def runner(self, block: Any, mode: Mode = INFERENCE) -> Run:
+        """Calls a copy of the block. The example stands in for inputs that are not given."""
+        twin = copy_of(block)
+        return lambda inputs: [each.asnumpy() for each in leaves(self._call(twin, mode, inputs))]
+
+    def called(self, block: Any, mode: Mode = INFERENCE, own_arrays: bool = True) -> Called:
+        """Calls a copy of the block, which then has any weight or value that a first call sets."""
+        _check_has_a_graph(block)
+        twin = copy_of(block, own_arrays)
+        waiting = [each for each in _hybridized(twin) if not each._cached_graph]
+        try:
+            observed = observe(twin, partial(self._call, twin, mode, {}))
+            for array in leaves(observed.result):
+                array.wait_to_read()
+        except NotRepeatable as error:
+            raise NotRepeatable(f"the block has no one graph: {error}") from None
+        except Exception as error:  # the user's own code, which may raise anything
+            cause = summarize(error)
+            raise DoesNotRun(f"the block does not run on these inputs: {cause}") from error
+        for each in waiting:
+            each._clear_cached_op()  # our call must not settle which branch it keeps
+        return Called(twin, observed)
 
 
-def trace(block: Any, names: Sequence[Any], mode: Mode = INFERENCE) -> Traced:
-    """`names` are nested as the block's arguments are. The block is not changed."""
+def _check_has_a_graph(block: Any) -> None:
     if IS_V2 or mx.util.is_np_shape():
         raise ModelError("a block's graph can be read only under MXNet 1, without npx.set_np()")
     if not isinstance(block, mx.gluon.HybridBlock):
         raise ModelError(f"a {type(block).__name__} is not a HybridBlock, so it has no graph")
-    inputs = mapped(mx.sym.var, names)
+
+
+def symbols(block: Any, names: Sequence[Any], mode: Mode, own_arrays: bool = True) -> Any:
+    """Returns the outputs of a copy of the block, on variables of these nested names."""
+    _check_has_a_graph(block)
+    twin = copy_of(block, own_arrays)
+    # A hybridized block keeps the graph of its first call, whatever its code would do now.
+    for each in (x for x in _hybridized(twin) if x._cached_graph):
+        each.forward = partial(_cached_forward, each)
+
+    def call() -> Any:
+        outputs = twin(*mapped(mx.sym.var, names))
+        mx.sym.Group(list(leaves(outputs)))  # which refuses anything but symbols
+        return outputs
+
     try:
-        with in_mode(mode), _following_cached_graphs(block):
-            outputs = block(*inputs)
-        symbol = mx.sym.Group(list(leaves(outputs)))
+        with in_mode(mode):
+            return observe(twin, call, summary=structure_of).result
+    except NotRepeatable as error:
+        raise NotRepeatable(f"the block has no one graph: {error}") from None
     except Exception as error:  # the user's own code, which may raise anything
         raise ModelError(
             f"the block does not hybridize on these inputs: {summarize(error)}"
         ) from error
-    graph, weights = Graph.from_json(json.loads(symbol.tojson())), {}
+
+
+def trace(block: Any, names: Sequence[Any], mode: Mode = INFERENCE) -> Traced:
+    """`names` are nested as the block's arguments are."""
+    outputs = symbols(block, names, mode)
+    graph, weights = graph_of(outputs), {}
     variables = graph.variables()
     for name, parameter in block.collect_params().items():
         if name in variables:
             try:
                 weights[name] = parameter.list_data()[0].asnumpy()
             except (RuntimeError, mx.gluon.parameter.DeferredInitializationError):
-                raise NoValues(
+                raise ModelError(
                     f"{name} has no values yet: load them, or call the block once"
                 ) from None
     if strays := set(variables) - set(weights) - set(leaves(names)):
         raise ModelError(
             f"the block reads {min(strays)}, which is neither its input nor its weight"
         )
-    return Traced(graph, inputs, outputs, weights)
+    return Traced(graph, outputs, weights)
 
 
-def export(block: Any, names: Sequence[Any], prefix: str, modes: Container[str]) -> Traced:
-    """Exports the block to a path of our own."""
+def trace_for_export(block: Any, names: Sequence[Any], modes: Container[str]) -> Traced:
+    """Traces the block, and notes in its graph what a saved one would otherwise lose."""
     wanted = {"inference": INFERENCE, "training": TRAINING}
     traced, *others = (trace(block, names, mode) for name, mode in wanted.items() if name in modes)
     if any(each.structure != traced.structure for each in others):
@@ -207,14 +234,24 @@ def export(block: Any, names: Sequence[Any], prefix: str, modes: Container[str])
     variables = traced.graph.variables()
     for position, name in enumerate(x for x in leaves(names) if x in variables):
         variables[name].attrs[POSITION] = str(position)
-        variables[name].attrs.update({} if is_same else {OTHER_IN_TRAINING: "True"})
+    if not is_same:
+        mark_other_in_training(traced.graph)
     # A parameter's symbol keeps the flags of its first use. A graph freezes by a rate of 0.
     for name, each in block.collect_params().items():
         if name in variables:
             rate = 0 if each.grad_req == "null" else each.lr_mult
             variables[name].attrs.update(__lr_mult__=str(rate), __wd_mult__=str(each.wd_mult))
+    return traced
+
+
+def mark_other_in_training(graph: Graph) -> None:
+    for node in (each for each in graph.variables().values() if POSITION in each.attrs):
+        node.attrs[OTHER_IN_TRAINING] = "True"
+
+
+def save(traced: Traced, prefix: str) -> None:
+    """Writes the graph and its weights to a path of our own."""
     with open(f"{prefix}-symbol.json", "w", encoding="utf-8") as file:
         json.dump(traced.graph.to_json(), file)
     arrays = {name: mx.nd.array(x, mx.cpu(), x.dtype) for name, x in traced.weights.items()}
     mx.nd.save(f"{prefix}-0000.params", arrays)
-    return traced

@@ -42,13 +42,14 @@ def export(predictor: Any, dataset: Any, folder: Path) -> tuple[dict[str, Any], 
         raise ModelError(f"GluonTS cannot serialize the predictor: {summarize(error)}") from None
     batches = _first_batches(predictor, dataset, fields)
     try:
-        traced = live.export(
-            predictor.prediction_net, input_names(len(fields)), str(folder / PREFIX), ["inference"]
+        traced = live.trace_for_export(
+            predictor.prediction_net, input_names(len(fields)), ["inference"]
         )
     except ModelError as error:
         raise ModelError(
             f"the predictor's network cannot be exported as a graph: {error}"
         ) from None
+    live.save(traced, str(folder / PREFIX))
     nesting = mx.gluon.block._flatten(traced.outputs, "output")[1]
     texts[NESTING] = json.dumps({"out_format": nesting})
     texts[CONFIG] = json.dumps(dict.fromkeys(("model", "gluonts"), gluonts.__version__))

@@ -1,28 +1,18 @@
-"""Follows a length or a batch through a graph, to show that any other size would do as well.
+"""Follows a batch through a graph, to show that any other size would do as well.
 
-A graph cannot say that its 0.3 was `3 / steps`. So any number is taken to hold the size.
+A graph cannot say that its 0.25 was `1 / batch`. So any number is taken to hold the size.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Container, Mapping
 
 from ..ir.nodes import VARIABLE, Graph, Node, Value, upstream
 from ..ir.operators import REARRANGING
-from ..ir.passages import ELEMENTWISE, LAYERS, passages
-from ..ir.places import Place, Places, in_output, is_open, reshaped, routes_through
+from ..ir.passages import LAYERS, passages
+from ..ir.places import Place, Places, in_output, reshaped, routes_through
 
-OURS = "__ours__"
-"""The attribute of a node whose numbers a rewrite chose, whatever the sizes."""
 _SCALARS = ("scalar", "a_min", "a_max", "value", "on_value", "off_value", "temperature")
-_LARGEST_EPSILON = 2e-3
-"""No operator's default is larger."""
-_COUNTING = (
-    *("slice", "slice_axis", "SliceChannel", "stack", "repeat", "broadcast_axis", "topk"),
-    *("one_hot", "add_n"),
-)
-"""These hold a size or a count. Off the batch's own axis, that cannot be the batch."""
 
 
 class Obstacle(Exception):
@@ -32,28 +22,26 @@ class Obstacle(Exception):
         super().__init__(f"{node.name} ({'a weight' if node.op == VARIABLE else node.op})")
 
 
-def follow(
-    graph: Graph, starts: Mapping[Node, Places], size: int, is_length: bool
-) -> dict[Value, Places]:
-    """Finds where the size lies in each value. Positions may be combined only along a length."""
+def follow(graph: Graph, starts: Mapping[Node, Places], size: int) -> dict[Value, Places]:
+    """Finds where the batch lies in each value. Raises Obstacle where samples are combined."""
     found: dict[Value, Places] = {}
     for node in graph.nodes():
         given = [found.get(each, frozenset()) for each in node.inputs]
-        places = _passed(node, given, size, is_length) if any(given) else starts.get(node)
+        places = _passed(node, given, size) if any(given) else starts.get(node)
         for slot in node.shapes if places else ():
             found[node.out(slot)] = in_output(node, slot, places or frozenset())
     return found
 
 
-def _passed(node: Node, given: list[Places], size: int, is_length: bool) -> Places:
+def _passed(node: Node, given: list[Places], size: int) -> Places:
     if node.op in ("Reshape", "Flatten"):
-        return frozenset(_through_reshape(node, place, size, is_length) for place in given[0])
+        return frozenset(_through_reshape(node, place, size) for place in given[0])
     routes = routes_through(node, given[0], size)
     if routes is None:
         raise Obstacle(node)
     moved: list[Places] = []
     for places, (to, mixed) in zip(given, routes):
-        if not all(is_length if x.axis in mixed else x.axis in to for x in places):
+        if not all(x.axis in to and x.axis not in mixed for x in places):
             raise Obstacle(node)
         moved.append(frozenset(x._replace(axis=to[x.axis]) for x in places if x.axis in to))
     result = frozenset().union(*moved)
@@ -63,33 +51,32 @@ def _passed(node: Node, given: list[Places], size: int, is_length: bool) -> Plac
         sizes = [value.shape[axis] for axis in to if to[axis] in lacking]
         if sizes and (max(sizes) > 1 or not node.op.startswith("broadcast_")):
             raise Obstacle(node)
-    if len({x.axis for x in result}) < len(result) or (len(result) > 1 and not is_length):
+    if len(result) > 1:
         raise Obstacle(node)
     return result
 
 
-def _through_reshape(node: Node, before: Place, size: int, is_length: bool) -> Place:
+def _through_reshape(node: Node, before: Place, size: int) -> Place:
     after = reshaped(node, before, size)
-    if after is None or (is_length and not is_open(node, before, after)):
+    if after is None:
         raise Obstacle(node)
     return after
 
 
-def check_numbers(graph: Graph, is_length: bool, in_cells: Container[Node] = ()) -> None:
+def check_numbers(graph: Graph, in_cells: Container[Node]) -> None:
     """Raises Obstacle for a node that holds a number, be it on the size's way or not."""
     nodes = graph.nodes()
     operators = [node for node in nodes if node.op == "RNN"]
     layout = set(upstream(node.inputs[1] for node in operators))
     states = {x.node for node in operators for x in node.inputs[2:] if x.op == "_zeros"}
-    reads: Counter[object] = Counter()
     for node in nodes:
-        if node.op == VARIABLE or OURS in node.attrs or node in in_cells or node in states:
+        if node.op == VARIABLE or node in in_cells or node in states:
             continue
         if node in layout:
             if not _only_arranges(node):
                 raise Obstacle(node)
             continue
-        if node.op == "_zeros" and not is_length:
+        if node.op == "_zeros":
             continue
         data = node.inputs[: 1 if node.op in (*LAYERS, "RNN") else None]
         weights = [x.node for x in data if x.node.is_weight and x.node not in in_cells]
@@ -98,17 +85,6 @@ def check_numbers(graph: Graph, is_length: bool, in_cells: Container[Node] = ())
         has_scalar = any(node.attrs.get(name, "None") != "None" for name in _SCALARS)
         if passages(node) is None or (has_scalar and not _fills_with_zero(node)):
             raise Obstacle(node)
-        if is_length and (_counts(node, reads) or _holds_a_factor(node)):
-            raise Obstacle(node)
-
-
-def _holds_a_factor(node: Node) -> bool:
-    """Says whether a layer has a slope, a large epsilon or a Gluon constant, which nothing
-    trained."""
-    has_slope = node.op == "LeakyReLU" and node.attrs["act_type"] in ("leaky", "elu", "rrelu")
-    given = node.inputs[1:] if node.op in LAYERS and node.op != "Embedding" else ()
-    has_constant = any("Constant_" in x.node.attrs.get("__init__", "") for x in given)
-    return has_slope or has_constant or node.number("eps") > _LARGEST_EPSILON
 
 
 def _only_arranges(node: Node) -> bool:
@@ -122,20 +98,3 @@ def _fills_with_zero(node: Node) -> bool:
     """Says whether the operator fills with zero, as it does by default."""
     is_plain = not node.number("value") and not node.number("off_value")
     return node.op in ("SequenceMask", "one_hot") and is_plain and node.number("on_value", 1) == 1
-
-
-def _counts(node: Node, reads: Counter[object]) -> bool:
-    """Says whether it holds a count, or may be one of several from a loop over the steps."""
-    if node.op in _COUNTING or (node.op == "Pooling" and not node.flag("global_pool")):
-        return True
-    if node.op in LAYERS:
-        # One layer on each of several inputs, as in a siamese network, is no loop.
-        source = node.inputs[0] if node.inputs[0].op == VARIABLE else None
-        keys: list[object] = [(weight, source) for weight in node.inputs[1:2]]
-    elif node.op in ELEMENTWISE or node.op == "Concat":
-        keys = [(node.op, value) for value in node.inputs]
-        keys += [node] * 2 * (len(node.inputs) == 1 and node.inputs[0].op == node.op)
-    else:
-        return False
-    reads.update(keys)
-    return any(reads[key] > 1 for key in keys)

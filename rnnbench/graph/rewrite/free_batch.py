@@ -69,17 +69,26 @@ def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
         except Obstacle as obstacle:
             causes.append((first, str(obstacle)))
             continue
-        try:
-            check_numbers(graph, False, cells)
-        except Obstacle as obstacle:
+        if doubt := _doubt(graph, inputs, cells):
             if not vouched.is_vouched_for(graph, inputs.items()):
-                vouched.mark_held(graph, first, str(obstacle))
+                vouched.mark_held(graph, first, doubt)
                 return None
             vouched.mark_asserted(freed.graph, first)
         return freed
     if causes:
         axis, node = causes[0]
         vouched.mark_fixed(graph, axis, f"{node} is not known to treat each sample alone")
+    return None
+
+
+def _doubt(graph: Graph, inputs: dict[str, int], cells: set[Node]) -> vouched.Doubt | None:
+    """Returns what may tie the graph to its batch, where that can be followed through it."""
+    if not vouched.read_by_python(graph).isdisjoint(inputs.items()):
+        return vouched.READ_BY_PYTHON
+    try:
+        check_numbers(graph, cells)
+    except Obstacle as obstacle:
+        return vouched.Doubt(f"{obstacle} may depend on that", "it does not")
     return None
 
 
@@ -100,7 +109,7 @@ def _freed(original: Program, sizes: Sizes, batch: int, inputs: dict[str, int]) 
     zeros = _zero_states(graph, original.weights, batch)
     axes = {graph.variables()[name]: axis for name, axis in inputs.items()}
     starts = {node: frozenset([Place(axis)]) for node, axis in {**axes, **zeros}.items()}
-    places = follow(graph, starts, batch, False)
+    places = follow(graph, starts, batch)
     outputs = [min(places.get(head, ()), default=None) for head in graph.heads]
     opened = {node.out(): _open_zeros(node, axis) for node, axis in zeros.items()}
     for node in (x for x in twins if x.op in ("Reshape", "Flatten") and x.out() in places):

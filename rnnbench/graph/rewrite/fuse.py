@@ -21,7 +21,7 @@ from ..ir.shapes import annotate
 from ..ir.sizes import Sizes, set_shapes
 from ..ir.vouched import mark_written
 from .chains import find_chains
-from .guards import guard_input, settle_guards
+from .guards import guard_input, guard_sizes_read, settle_guards
 from .near_misses import find_near_misses
 from .operator_form import fuse_chain, split_steps
 from .parts import CELL_NAMES, LOOP, OPERATOR, UNROLLED, Part
@@ -64,8 +64,8 @@ def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
         for name, axis in sizes.unchecked:
             guard_input(graph, graph.variables()[name], axis)
     else:
-        gathered = {len(x.inputs) for x in original.nodes() if x.op in ("stack", "Concat")}
-        settle_guards(set_shapes(graph, sizes.example), sizes, gathered)
+        settle_guards(set_shapes(graph, sizes.example), sizes)
+    guard_sizes_read(graph, sizes)
     return graph, list(map(_in_original, parts))
 
 

@@ -1,25 +1,22 @@
 """Makes a rewritten graph refuse the sizes at which it is not known to be right.
 
 Unrolled cells take one length, and the RNN operator takes any. So a guard stands wherever a split
-into steps was removed. It is dropped only where the length can be followed, or the user vouches.
+into steps was removed. It is dropped only where the user vouches for the length. No graph can
+show that: `outputs[-10:]` or a reset every 24 steps leaves no node in a graph of 8 steps.
 """
 
 from __future__ import annotations
 
-from typing import Container, Iterator
+from typing import Iterator
 
 from ..ir import vouched
 from ..ir.nodes import Graph, Node, Value, apply
-from ..ir.places import Place
 from ..ir.sizes import Group, Sizes, set_shapes
-from .following import Obstacle, check_numbers, follow
 from .patterns import rewrite
 
 _MARK = "__guard__"
 SOME_STEPS = "__some_steps__"
 """The attribute of a slice that stands for some of a split's steps."""
-_FEWEST_STEPS = 4
-"""Below this, the last three steps, or the first and the last, are also all the steps."""
 
 
 def guarded(value: Value, axis: int) -> Value:
@@ -84,11 +81,8 @@ def _new_sizes(graph: Graph, sizes: Sizes, original: Sizes) -> Iterator[tuple[Gr
 
 
 @rewrite("guard sizes")
-def settle_guards(graph: Graph, original: Sizes, gathered: Container[int] = ()) -> None:
-    """Changes the graph in place. The graph must be annotated at the example's shapes.
-
-    `gathered` holds how many values each of the original's stacks and joins puts together.
-    """
+def settle_guards(graph: Graph, original: Sizes) -> None:
+    """Changes the graph in place. The graph must be annotated at the example's shapes."""
     guards, unguarded = _guards(graph), graph.copy()
     _remove(unguarded, _guards(unguarded))
     needless: set[Node] = set()
@@ -97,24 +91,20 @@ def settle_guards(graph: Graph, original: Sizes, gathered: Container[int] = ()) 
     sizes = Sizes(unguarded)
     vouched.mark_written(graph, sizes)
     axes += list(sizes.written)
+    picks_steps = any(SOME_STEPS in node.attrs for node in graph.nodes())
     for group, longer in _new_sizes(unguarded, sizes, original):
-        acting, obstacle = _acting(guards, longer), _obstacle(longer, group)
-        lengths = [size for size in map(_guarded_size, acting) if size in gathered]
-        if not obstacle and any(size < _FEWEST_STEPS for size in lengths):
-            obstacle = "a choice among so few steps, such as the last three,"
-        picks_steps = any(SOME_STEPS in node.attrs for node in graph.nodes())
-        if picks_steps or (obstacle and not vouched.is_vouched_for(graph, group)):
-            if picks_steps:
-                why = "the graph takes some steps, and cannot say which it would at another length"
-                vouched.mark_fixed(graph, group[0], why)
-            else:
-                vouched.mark_held(graph, group[0], obstacle)
-            needed.update(acting)
-            axes += [] if acting else group[:1]
-            continue
-        needless.update(acting)
-        if obstacle:
+        acting = _acting(guards, longer)
+        if picks_steps:
+            why = "the graph takes some steps, and cannot say which it would at another length"
+            vouched.mark_fixed(graph, group[0], why)
+        elif vouched.is_vouched_for(graph, group):
             vouched.mark_asserted(graph, group[0])
+            needless.update(acting)
+            continue
+        else:
+            vouched.mark_held(graph, group[0], vouched.UNROLLED)
+        needed.update(acting)
+        axes += [] if acting else group[:1]
     _remove(graph, list(needless - needed))
     for guard in guards:
         del guard.attrs[_MARK]
@@ -122,20 +112,16 @@ def settle_guards(graph: Graph, original: Sizes, gathered: Container[int] = ()) 
         guard_input(graph, graph.variables()[name], axis)
 
 
-def _guarded_size(guard: Node) -> int:
-    return guard.out().shape[guard.integer(_MARK)]
-
-
-def _obstacle(graph: Graph, group: Group) -> str:
-    """Returns the node that may tie the graph to the example's length, if there is one."""
-    variables = graph.variables()
-    starts = {variables[k]: frozenset(Place(n) for x, n in group if x == k) for k, _ in group}
-    try:
-        check_numbers(graph, True)
-        follow(graph, starts, min(variables[k].out().shape[n] for k, n in group), True)
-    except Obstacle as obstacle:
-        return str(obstacle)
-    return ""
+def guard_sizes_read(graph: Graph, original: Sizes) -> None:
+    """Fixes the sizes that the block's own Python looks at. Changes the graph in place."""
+    read = vouched.read_by_python(graph)
+    for group in [*original.groups, *([axis] for axis in original.broadcast)]:
+        axes = [axis for axis in group if axis in read]
+        if axes and vouched.is_vouched_for(graph, group):
+            vouched.mark_asserted(graph, axes[0])
+        elif axes:
+            vouched.mark_held(graph, axes[0], vouched.READ_BY_PYTHON)
+            guard_input(graph, graph.variables()[axes[0][0]], axes[0][1])
 
 
 def _acting(guards: list[Node], longer: Graph) -> list[Node]:

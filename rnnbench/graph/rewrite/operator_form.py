@@ -9,7 +9,6 @@ from ..ir.layout import PADDING_WEIGHTS
 from ..ir.nodes import Value, apply
 from .affine import Block, Span
 from .chains import Chain
-from .following import OURS
 from .patterns import rewrite
 
 
@@ -45,10 +44,7 @@ def _with_padding_marked(sequence: Value, lengths: Value) -> Value:
     data, real = (
         apply("SequenceMask", x, lengths, use_sequence_length=True) for x in (sequence, ones)
     )
-    padding = apply("_rminus_scalar", real, scalar=1)
-    for each in (ones.inputs[0], padding):
-        each.node.attrs[OURS] = "True"
-    return join([data, padding], 2)
+    return join([data, apply("_rminus_scalar", real, scalar=1)], 2)
 
 
 def split_steps(sequence: Value, count: int) -> list[Value]:
@@ -90,8 +86,6 @@ def flat_parameters(chain: Chain) -> Value:
     inputs = [_stacked(step.blocks(operand)) for operand in chain.inputs(step)]
     if chain.padding:
         column = join(list(map(filled, PADDING_WEIGHTS)), 0)
-        for each in column.inputs:
-            each.node.attrs[OURS] = "True"
         inputs.append(apply("expand_dims", column, axis=1))
     matrices = [join(inputs, 1), _stacked(step.blocks(state))]
     return join([*(apply("Reshape", x, shape=(-1,)) for x in matrices), bias(False), bias(True)], 0)

@@ -122,6 +122,13 @@ class Network:
         self.step()
         return [each.asnumpy() for each in self.outputs]
 
+    def run_in_train_mode(self, inputs: Mapping[str, Array]) -> list[Array]:
+        """Makes one forward call as in training, and records nothing."""
+        self.feed(inputs)
+        with mx.autograd.pause(train_mode=True):
+            outputs = self.block(*self.inputs)
+        return [x.asnumpy() for x in (outputs if isinstance(outputs, list) else [outputs])]
+
     def learn(self, rate: float, decay: float) -> None:
         parameters = self.block.collect_params()
         for name, each in parameters.items():

@@ -9,7 +9,7 @@ from rnnbench.measure.harness import Harness, Measurements, in_trouble, record_c
 from rnnbench.measure.verification import tensors
 from rnnbench.measure.verification.verdicts import CheckResult, against_reference
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
-from rnnbench.workloads.base import ENGINE_WRAPPERS, Checks, Effect, Spec
+from rnnbench.workloads.base import ENGINE_WRAPPERS, Checks, Effect, ExtraCheck, Spec
 
 _GENERATED_KERNEL = "_FusedOp"
 """MXNet's profiler gives this name to pointwise operators that it has joined."""
@@ -108,12 +108,39 @@ class Precheck:
                 report.checks = against_reference(
                     snapshots, truth, checks.tolerance, where, partial=optional
                 )
+                self._name_known_faults(workers, report)
+                if checks.extra:
+                    self._check_extra(workers, case, checks.extra, judge.name, report)
             for effect in checks.effects:
                 self._test_effect(workers, effect, checks.tolerance, report)
             tensors.discard_snapshots(scratch)
         workers.request_all("release")
         report.faults, report.reused = workers.faults, workers.reused
         return report
+
+    def _name_known_faults(self, workers: CaseWorkers, report: _Report) -> None:
+        wrong = [each for each, check in report.checks.items() if check.mismatch]
+        for contender, cause in (
+            workers.request_all("known_fault", only=wrong).items() if wrong else ()
+        ):
+            if cause:
+                error, mismatch = report.checks[contender]
+                report.checks[contender] = CheckResult(error, f"{mismatch}; {cause}")
+
+    def _check_extra(
+        self, workers: CaseWorkers, case: Case, extra: ExtraCheck, judge: str, report: _Report
+    ) -> None:
+        """Its limit is wider, so only a failure counts, and not the size of a passing error."""
+        harness = self._harness
+        truth = harness.reference(harness.tracing_pool, case, extra.spec)
+        if not isinstance(truth, tensors.Snapshot):
+            return  # the user's own code refuses these values
+        workers.compute(extra.spec)
+        snapshots = tensors.take_snapshots(workers, harness.folder.scratch)
+        found = against_reference(snapshots, truth, extra.tolerance, f"{judge} {extra.where}")
+        for contender, (error, mismatch) in found.items():
+            if mismatch and not report.checks[contender].mismatch:
+                report.checks[contender] = CheckResult(error, f"{mismatch}; {extra.hint}")
 
     def _test_effect(
         self, workers: CaseWorkers, effect: Effect, tolerance: float, report: _Report

@@ -39,6 +39,9 @@ class GluonRnn(MxnetTask):
         parameters as `spec.weight_shapes()` does, or give one vector under `FLAT`.
         """
 
+    def first_input(self) -> Array:
+        return self._data.input()
+
     def first_states(self) -> list[Array]:
         """Returns the initial states in the form that the block takes."""
         return self._data.states()
@@ -80,7 +83,7 @@ class GluonRnn(MxnetTask):
                 static = job.hybridize == "static"
                 block.hybridize(static_alloc=static, static_shape=static)
         self._load_weights()
-        self._input = self._array(data.input())
+        self._input = self._array(self.first_input())
         self._states = [self._array(state) for state in self.first_states()]
         self._results: list[Any] = []
         # Before 1.5, lengths must have the type of the data.

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import random
 from dataclasses import replace
 from typing import Any, Callable
 
 import numpy as np
 
 from rnnbench.gluon import cell_graphs, cell_trials
+from rnnbench.graph.checks.without_noise import without_noise
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 from rnnbench.graph.ir.nodes import Array
+from rnnbench.graph.rewrite.frozen import with_frozen_weight
 
 from ..protocol import Job
 from ..task import Tensors
@@ -44,6 +47,7 @@ class OwnCells(GluonCells):
             for direction in spec.directions:
                 # Every variant must get the same values from the cell's own initializers.
                 mx.random.seed(self.job.seed + len(self._cells))
+                random.seed(self.job.seed + len(self._cells))
                 np.random.seed((self.job.seed + len(self._cells)) % 2**32)
                 with user_code.blaming(make):
                     cell = make(spec.hidden, input_size=inputs, **options)
@@ -55,6 +59,8 @@ class OwnCells(GluonCells):
         self._data.spec = replace(spec, projection=outputs)
         with mx.autograd.train_mode() if spec.training else mx.autograd.predict_mode():
             self._obstacle = cell_graphs.why_not_hybridizable(layers[0][0])
+            # The obstacle may be a coin that Python throws.
+            self._is_random |= bool(self._obstacle)
             if self._obstacle and self.needs_graph:
                 raise Unsupported(f"the cell cannot be hybridized: {self._obstacle}")
             block = self.stack(layers)
@@ -74,7 +80,7 @@ class OwnCells(GluonCells):
             raise TypeError(f"{spec.cell} needs a state_info")
         states = cell_trials.first_states(cell, spec.batch, spec.dtype, self.ctx)
         step = mx.nd.ones((spec.batch, inputs), self.ctx, spec.dtype)
-        with cell_trials.without_noise() as noise, mx.autograd.pause(spec.training), self.ctx:
+        with without_noise() as noise, mx.autograd.pause(spec.training), self.ctx:
             result = cell(step, list(states))
         cell.reset()
         self._is_random |= bool(noise)
@@ -100,12 +106,24 @@ class OwnCells(GluonCells):
         for name in self.spec.head_shapes():
             self._load_weight(name, self._data.weight(name))
 
+    def first_input(self) -> Array:
+        return self._made_large([super().first_input()], "input")[0]
+
     def first_states(self) -> list[Array]:
         spec, seed = self.spec, self.job.seed
-        return [
+        states = [
             state
             for name, cell in self._cells.items()
             for state in cell_trials.made_up_states(cell, spec.batch, spec.dtype, seed, name)
+        ]
+        return self._made_large(states, "state")
+
+    def _made_large(self, arrays: list[Array], name: str) -> list[Array]:
+        if not self.spec.large_values:
+            return arrays
+        return [
+            cell_trials.large_values(each.shape, self.spec.dtype, self.job.seed, f"{name} {n}")
+            for n, each in enumerate(arrays)
         ]
 
     def named_states(self, states: list[Array]) -> Tensors:
@@ -120,12 +138,28 @@ class OwnCells(GluonCells):
 
     def tensors(self) -> Tensors:
         """Gives the last call's, unless that was random or depends on how many came before it."""
-        if not (self._is_random or (self._has_statistics and self.spec.training)):
-            return super().tensors()
-        with cell_trials.without_noise():
-            again = type(self)(self.job)
-            again.call()
-        return GluonRnn.tensors(again)
+        task = self
+        if self._is_random or (self._has_statistics and self.spec.training):
+            with without_noise():
+                task = type(self)(self.job)
+                task.call()
+        if not self.spec.large_values:
+            return GluonRnn.tensors(task)
+        # A sound cell may overflow on them, and their gradients are mostly rounding.
+        results = ((k, x) for k, x in GluonRnn.tensors(task) if not k.startswith("gradient"))
+        return ((name, np.where(np.isfinite(x), x, 0)) for name, x in results)
+
+    def known_fault(self) -> str:
+        cell = next(iter(self._cells.values()))
+        frozen = {x.name for x in cell_trials.parameters_of(cell) if x.grad_req == "null"}
+        if not self.spec.training or self.job.on_gpu or not cell_trials.frozen_matrices(cell):
+            return ""
+        if not self._obstacle and not with_frozen_weight(cell_graphs.step_graph(cell), frozen):
+            return ""
+        return (
+            "the cell has a frozen weight, and oneDNN then gives that layer's bias a wrong "
+            "gradient; freeze the bias too, or set the weight's lr_mult to 0 in its place"
+        )
 
     def _by_weight(self, prefix: str, read: Callable[[Any], Any]) -> Tensors:
         for name, cell in self._cells.items():
@@ -148,8 +182,8 @@ def _joined(arrays: list[Any]) -> Array:
     return np.concatenate([np.zeros(0, "float32"), *(x.asnumpy().ravel() for x in arrays)])
 
 
-class Stepped(OwnCells):
-    """Calls the user's cell imperatively, one step at a time. The other variants are held to it."""
+class _Imperative(OwnCells):
+    """Calls the user's cell on arrays, one step at a time."""
 
     needs_graph = False
 
@@ -157,7 +191,16 @@ class Stepped(OwnCells):
         return ArrayStack(self.spec, layers, cell_trials.stepped)
 
 
-class Unfused(Stepped):
+class Stepped(_Imperative):
+    """The judge that the variants are held to."""
+
+    def _load_weights(self) -> None:
+        super()._load_weights()
+        for cell in self._cells.values() if self.spec.training else ():
+            cell_trials.ask_for_frozen_gradients(cell)
+
+
+class Unfused(_Imperative):
     def stack(self, layers: list[list[Any]]) -> Any:
         return super().stack(layers) if self._obstacle else unfused.Unrolled(self.spec, layers)
 
@@ -174,7 +217,8 @@ class Foreach(OwnCells, foreach.Foreach):
 
 
 class Hoisted(OwnCells, hoisted.Hoisted):
-    pass
+    def known_fault(self) -> str:
+        return ""  # it adds a frozen weight's bias apart
 
 
 class Fused(Hoisted):

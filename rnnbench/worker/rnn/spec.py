@@ -8,7 +8,7 @@ from typing import Any
 from rnnbench.graph.ir.layout import Layout
 
 USUAL_CLASSES = 10
-_NEWER = ("min_steps", "projection", "source", "classes")
+_NEWER = ("min_steps", "projection", "source", "classes", "large_values")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class RnnSpec(Layout):
     """This says where the code of a user's cell is, as the JSON of a `cell_source.Source`."""
     classes: int = 0
     """This is the width of a full step's head. 0 stands for the usual width."""
+    large_values: bool = False
+    """Whether a user's cell gets inputs and states in the thousands, to reach where it clips."""
 
     def as_dict(self) -> dict[str, Any]:
         """Leaves out the options that are off and that older results lack, so that cases stay

@@ -18,7 +18,9 @@ from rnnbench.workloads.model import cases
 from rnnbench.workloads.model.options import ModelOptions
 
 
-def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]:
+def as_files(
+    model: Any, inputs: Any, folder: Path, mode: Any = None, free: Any = None
+) -> dict[str, Any]:
     """Returns the options `model` and `inputs`, with anything new written into `folder`."""
     is_path = isinstance(model, str | os.PathLike)
     if hasattr(getattr(model, "prediction_net", None), "collect_params"):
@@ -36,11 +38,12 @@ def as_files(model: Any, inputs: Any, mode: Any, folder: Path) -> dict[str, Any]
         modes = parse(ModelOptions, {} if mode is None else {"mode": mode}).mode or ("inference",)
         stored = _all_stored(inputs, folder)
         try:
-            traced = live.export(model, names, str(prefix), modes)
+            traced = live.trace_for_export(model, names, modes)
             if "inference" in modes:
-                _check_trace(model, names, traced, stored)
+                _check_trace(model, names, traced, {"inputs": stored, "free": free or ()})
         except ValueError as error:
             raise UsageError(str(error)) from None
+        live.save(traced, str(prefix))
         return {"model": f"{prefix}-symbol.json", "inputs": stored}
     is_named = isinstance(inputs, Mapping)
     return {"model": model, "inputs": _all_stored(inputs, folder) if is_named else inputs}
@@ -50,12 +53,14 @@ def _all_stored(inputs: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return {k: _stored(x, folder / f"{n}.npy") for n, (k, x) in enumerate(inputs.items())}
 
 
-def _check_trace(block: Any, names: list[Any], traced: Any, stored: Mapping[str, Any]) -> None:
-    given = parse(ModelOptions, {"inputs": stored}).inputs or {}
+def _check_trace(block: Any, names: list[Any], traced: Any, options: Mapping[str, Any]) -> None:
+    parsed = parse(ModelOptions, options)
+    given = parsed.inputs or {}
     shapes = next(cases.points(given))[0]
     arrays = {name: np.load(x) for name, x in given.items() if isinstance(x, str)}
     checks = importlib.import_module("rnnbench.graph.checks.live_block")
-    checks.check_trace(block, names, traced, shapes, arrays, psutil.virtual_memory().available)
+    memory = psutil.virtual_memory().available
+    checks.check_for_export(block, names, traced, shapes, arrays, parsed.free, memory)
 
 
 def _predictor_files(predictor: Any, dataset: Any, folder: Path) -> dict[str, Any]:

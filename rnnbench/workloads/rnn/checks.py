@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
+from rnnbench.graph.checks.compare import LARGE_VALUE_TOLERANCE
 from rnnbench.worker.rnn.spec import RnnSpec
-from rnnbench.workloads.base import Checks, Effect, Judge, SecondOpinion
+from rnnbench.workloads.base import Checks, Effect, ExtraCheck, Judge, SecondOpinion
 from rnnbench.workloads.rnn.variants import STEPPED
 
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
@@ -19,6 +20,7 @@ _IGNORES_LENGTHS = (
     "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were "
     "data; try --variants layerwise,unfused"
 )
+_LOSES_WRITES = "a graph drops a write by out=, so assign the result of a clip"
 _MOST_STEPS_IN_FLOAT64 = 100
 """In a cell with layer norm, rounding can grow by a tenth in every step."""
 
@@ -66,6 +68,8 @@ def _of_own_cell(exact: RnnSpec) -> Checks:
         f"verified in float64 over {steps} steps, since at the measured shape its results differ "
         "by {error:.2g}: a ReLU or a long sequence can amplify rounding that much"
     )
+    # Few steps and one layer, since each magnifies the rounding of large values.
+    large = replace(small, steps=2, layers=1, full_step=False, classes=0, large_values=True)
     return Checks(
         max(_TOLERANCES[exact.dtype], _ROUNDED_ONCE),
         exact.as_dict(),
@@ -74,4 +78,5 @@ def _of_own_cell(exact: RnnSpec) -> Checks:
         tensors=("outputs", "states"),
         judge=Judge(STEPPED, "the cell stepped imperatively"),
         second_opinion=SecondOpinion(finer.as_dict(), note) if finer != exact else None,
+        extra=ExtraCheck(large.as_dict(), LARGE_VALUE_TOLERANCE, "on large values", _LOSES_WRITES),
     )

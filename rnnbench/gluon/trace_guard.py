@@ -1,0 +1,116 @@
+"""Raises once a block would no longer give the graph that it gave when it was fused."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from rnnbench.graph.ir.errors import ModelError
+from rnnbench.graph.ir.nodes import Axis
+from rnnbench.graph.readers import live
+from rnnbench.graph.readers.live import Mode
+from rnnbench.graph.readers.plain_values import Change, PlainValues
+
+
+def fingerprint(outputs: Any) -> bytes:
+    """Returns what is equal for symbols that compute the same."""
+    return hashlib.sha256(repr(live.structure_of(outputs)).encode()).digest()
+
+
+class TraceGuard:
+    """A changed Python value need not change the graph, so the block is then traced again."""
+
+    def __init__(
+        self,
+        block: Any,
+        example: live.Example,
+        fingerprints: Mapping[Mode, bytes],
+        freed: Sequence[Sequence[Axis]],
+    ) -> None:
+        """`freed` has the axes of each size that the user vouched for."""
+        self.block, self._example = block, example
+        self._fingerprints, self._freed = fingerprints, freed
+        self._parameters = list(block.collect_params().values())
+        self._values: PlainValues | None = PlainValues(block)
+        self._changes: dict[str, Change] = {}
+        """Each value that has changed since the block was fused."""
+        self._lengths: set[str] = set()
+        """The names of the values that only hold a freed size."""
+        self._doubted: set[Mode] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has to watch its own block."""
+        return {**vars(self), "_values": None}
+
+    def learns(self) -> bool:
+        return any(each.grad_req != "null" for each in self._parameters)
+
+    def check(self, mode: Mode) -> None:
+        changes = self._values.changes() if self._values else []
+        if changes or not self._values:
+            for name, old, new in changes:
+                first = self._changes.pop(name, Change(name, old, new))
+                self._changes[name] = Change(name, first.old, new)
+            self._values, self._doubted = PlainValues(self.block), set(self._fingerprints)
+            self._values.forget(self._lengths)
+        if mode in self._doubted:
+            self._trace_again(mode)
+
+    def _trace_again(self, mode: Mode) -> None:
+        has_its_weights = self._parameters == list(self.block.collect_params().values())
+        if has_its_weights and self._gives_its_graph(mode):
+            self._doubted.discard(mode)
+        elif (
+            has_its_weights and self._changes and all(map(self._is_length, self._changes.values()))
+        ):
+            assert self._values
+            self._lengths |= set(self._changes)
+            self._values.forget(self._lengths)
+            self._changes, self._doubted = {}, set()
+        else:
+            # The most telling change is that of a plain number or text, and the latest such.
+            told = sorted(self._changes.values(), key=lambda each: each.is_plain)
+            cause = told[-1] if told else "the original has changed"
+            raise ModelError(
+                f"{cause} since the block was fused, and its graph cannot follow; fuse it again"
+            )
+
+    def _gives_its_graph(self, mode: Mode) -> bool:
+        try:
+            # Only a call in training writes into an array: a batch norm's statistics.
+            called = self._example.called(self.block, mode, own_arrays=mode.training).block
+            outputs = live.symbols(called, self._example.names, mode, own_arrays=False)
+        except ModelError:
+            return False
+        return fingerprint(outputs) == self._fingerprints[mode]
+
+    def _is_length(self, change: Change) -> bool:
+        """Says whether the value tells the block a freed size, as the `steps` of `unroll` does.
+
+        The block then runs at the new size, and no longer at the example's.
+        """
+        values = self._example.values
+        for axes in self._freed:
+            name, axis = axes[0]
+            if change.is_whole and change.old == values[name].shape[axis] and change.new > 0:
+                resized = dict(values)
+                for name, axis in axes:
+                    resized[name] = _resized(resized[name], axis, change.old, change.new)
+                # An input of lengths may now point past the end, where MXNet reads stray memory.
+                ones = {name: np.ones_like(array) for name, array in resized.items()}
+                if self._runs(ones) and not self._runs(values):
+                    return True
+        return False
+
+    def _runs(self, values: Mapping[str, Any]) -> bool:
+        try:
+            self._example._replace(values=values).called(self.block, own_arrays=False)
+        except ModelError:
+            return False
+        return True
+
+
+def _resized(array: Any, axis: int, old: int, new: int) -> Any:
+    return array.take(range(array.shape[axis] * new // old), axis, mode="wrap")

@@ -1,0 +1,61 @@
+"""Refuses a block whose Python would not do the same again, since a graph always does."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Iterable, NamedTuple
+
+from ..ir.errors import ModelError
+from .plain_values import PlainValues
+from .sizes_read import Reads, watching_reads
+
+
+class NotRepeatable(ModelError):
+    """The block's Python decides something that no graph can hold."""
+
+
+class Observed(NamedTuple):
+    """One call of a block, and what its Python saw and kept."""
+
+    result: Any
+    reads: Reads
+    values: PlainValues
+    """The plain values after the call."""
+
+
+def observe(
+    block: Any,
+    call: Callable[[], Any],
+    methods: Iterable[str] = (),
+    summary: Callable[[Any], Any] = lambda _: None,
+) -> Observed:
+    """Makes the call, which runs `block` and its `methods`. The block must be a copy.
+
+    Raises NotRepeatable if the block throws a coin, reads an array's values, or keeps something
+    for its next call. Where it may, it is called again, and the `summary` of both results compared.
+    """
+    before = PlainValues(block, methods)
+    generators = before.random_states()
+    with watching_reads() as reads:
+        result = call()
+    if before.random_states() != generators:
+        raise NotRepeatable(
+            "it draws random numbers from Python or NumPy, which a graph would draw only once; "
+            "draw them with F.random"
+        )
+    if reads.has_values:
+        raise NotRepeatable(
+            "its Python reads an array's values, as asscalar() does, and a graph cannot; "
+            "use operators such as F.where"
+        )
+    if not before.changes():
+        return Observed(result, reads, before)
+    after = PlainValues(block, methods)
+    again = call()
+    kept = after.differences(PlainValues(block, methods))
+    if kept or summary(again) != summary(result):
+        name = kept[0] if kept else next((each.name for each in after.changes()), "an array")
+        raise NotRepeatable(
+            f"it keeps {name} from one call to the next, and a graph cannot; pass that as an "
+            "input, or set it from outside"
+        )
+    return Observed(result, reads, after)
