@@ -136,7 +136,12 @@ class _Fusing:
                 raise
             # On a CPU, for one, a layer with a projection runs only in inference.
             return live.trace(self._block, self._example.names, mode)
-        traced = live.trace(called, self._example.names, mode)
+        try:
+            traced = live.trace(called, self._example.names, mode)
+        except ModelError:
+            # The call may have left an array in it. Without that call, a trace names the array.
+            live.symbols(self._block, self._example.names, mode)
+            raise
         live_block.check_keeps_weights(self._block, called, traced.graph)
         if mode == INFERENCE or self._training:
             adopt_weights(self._block, called)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from functools import partial
 from typing import Any, Callable, Iterator, NamedTuple
 
@@ -94,10 +93,10 @@ def _take_first_steps(cell: Any, step: Any) -> bool:
 
 def _trials() -> Iterator[tuple[bool, _Trial]]:
     """Yields each trial with whether its graph is static, which has faults of its own in MXNet."""
-    for static, training in itertools.product((True, False), (False, True)):
-        yield static, _Trial(training, False)
     for training in (False, True):
-        yield False, _Trial(training, True)
+        yield True, _Trial(training, is_large=False)
+        yield False, _Trial(training, is_large=False)
+        yield False, _Trial(training, is_large=True)
 
 
 def _first_fault(cell: Any, rewrite: Callable[[Traced], Rewritten], step: Any) -> str:

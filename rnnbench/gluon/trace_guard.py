@@ -62,20 +62,21 @@ class TraceGuard:
         has_its_weights = self._parameters == list(self.block.collect_params().values())
         if has_its_weights and self._gives_its_graph(mode):
             self._doubted.discard(mode)
-        elif (
-            has_its_weights and self._changes and all(map(self._is_length, self._changes.values()))
-        ):
-            assert self._values
-            self._lengths |= set(self._changes)
-            self._values.forget(self._lengths)
-            self._changes, self._doubted = {}, set()
-        else:
-            # The most telling change is that of a plain number or text, and the latest such.
-            told = sorted(self._changes.values(), key=lambda each: each.is_plain)
-            cause = told[-1] if told else "the original has changed"
-            raise ModelError(
-                f"{cause} since the block was fused, and its graph cannot follow; fuse it again"
-            )
+            return
+        for axes in self._freed if has_its_weights else ():
+            if self._values and self._tell_a_new_size(axes):
+                self._lengths |= set(self._changes)
+                self._values.forget(self._lengths)
+                # The example no longer runs, so no later change can be told to be of that size.
+                self._freed = [each for each in self._freed if each is not axes]
+                self._changes, self._doubted = {}, set()
+                return
+        # The most telling change is that of a plain number or text, and the latest such.
+        told = sorted(self._changes.values(), key=lambda each: each.is_plain)
+        cause = told[-1] if told else "the original has changed"
+        raise ModelError(
+            f"{cause} since the block was fused, and its graph cannot follow; fuse it again"
+        )
 
     def _gives_its_graph(self, mode: Mode) -> bool:
         try:
@@ -86,23 +87,21 @@ class TraceGuard:
             return False
         return fingerprint(outputs) == self._fingerprints[mode]
 
-    def _is_length(self, change: Change) -> bool:
-        """Says whether the value tells the block a freed size, as the `steps` of `unroll` does.
+    def _tell_a_new_size(self, axes: Sequence[Axis]) -> bool:
+        """Says whether the changed values only tell a freed size, as the length of `unroll` does.
 
         The block then runs at the new size, and no longer at the example's.
         """
-        values = self._example.values
-        for axes in self._freed:
-            name, axis = axes[0]
-            if change.is_whole and change.old == values[name].shape[axis] and change.new > 0:
-                resized = dict(values)
-                for name, axis in axes:
-                    resized[name] = _resized(resized[name], axis, change.old, change.new)
-                # An input of lengths may now point past the end, where MXNet reads stray memory.
-                ones = {name: np.ones_like(array) for name, array in resized.items()}
-                if self._runs(ones) and not self._runs(values):
-                    return True
-        return False
+        values, changes = self._example.values, list(self._changes.values())
+        old = values[axes[0][0]].shape[axes[0][1]]
+        if not changes or not all(x.is_whole and x.old == old and x.new > 0 for x in changes):
+            return False
+        shapes = {name: list(array.shape) for name, array in values.items()}
+        for name, axis in axes:
+            shapes[name][axis] = shapes[name][axis] * changes[0].new // old
+        # Ones are valid as ids and as lengths, whatever the size.
+        resized = {name: np.ones(shape, values[name].dtype) for name, shape in shapes.items()}
+        return self._runs(resized) and not self._runs(values)
 
     def _runs(self, values: Mapping[str, Any]) -> bool:
         try:
@@ -110,7 +109,3 @@ class TraceGuard:
         except ModelError:
             return False
         return True
-
-
-def _resized(array: Any, axis: int, old: int, new: int) -> Any:
-    return array.take(range(array.shape[axis] * new // old), axis, mode="wrap")

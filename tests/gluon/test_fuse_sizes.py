@@ -73,7 +73,13 @@ PARTICULAR = {
     "copied": lambda net, F, hs: F.stack(*[hs[-1]] * net.steps),
     "taken": lambda net, F, hs: F.take(F.stack(*hs), F.ones((1,)) * (net.steps - 1)),
 }
-ENDS = GENERAL | PARTICULAR
+# At 7 steps, each of these gives the graph of a general one.
+DECIDED = {
+    "recent": lambda net, F, hs: F.stack(*hs[-9:]),
+    "seventh": lambda net, F, hs: hs[min(6, len(hs) - 1)],
+    "after a burn-in": lambda net, F, hs: F.stack(*hs[len(hs) // 8 :]),
+}
+ENDS = GENERAL | PARTICULAR | DECIDED
 
 
 def network(steps, cell="gru", read="split", between="nothing", end="stack"):
@@ -110,7 +116,8 @@ def test_random_networks_never_differ_silently(kinds, shape, training):
     batch, steps, width = shape
     net, twin = network(steps, *kinds), network(steps, *kinds)
     twin(drawn(*shape))
-    fused = fuse(net, drawn(*shape), training=training)
+    is_general = kinds[1] == "split" and kinds[3] in GENERAL and kinds[2] in ("nothing", "dense")
+    fused = fuse(net, drawn(*shape), training=training, free=["data:1"] * is_general)
     assert "RNN" in operators(fused) or kinds[2] == "normed"
     net.save_parameters("same")
     twin.load_parameters("same")
@@ -132,16 +139,16 @@ def test_random_networks_never_differ_silently(kinds, shape, training):
 
 @pytest.mark.parametrize("end", GENERAL)
 @pytest.mark.parametrize(("batch", "steps"), [(1, 7), (4, 4)])
-def test_a_network_with_no_length_in_it_takes_any(end, batch, steps):
+def test_a_network_with_no_length_in_it_takes_any_once_it_is_freed(end, batch, steps):
     net = network(steps, end=end)
-    fused = fuse(net, drawn(batch, steps, 3))
+    fused = fuse(net, drawn(batch, steps, 3), free=["data:1"])
     assert "data (any,any,3)" in fused.checked
     for net.steps in (2, 19):
         assert_close(fused(drawn(2, net.steps, 3)), net(drawn(2, net.steps, 3)))
 
 
-@pytest.mark.parametrize("end", PARTICULAR)
-def test_a_network_that_may_hold_its_length_refuses_any_other(end):
+@pytest.mark.parametrize("end", [*PARTICULAR, *DECIDED])
+def test_a_length_stays_fixed_unless_it_is_freed(end):
     net = network(7, end=end)
     fused = fuse(net, drawn(2, 7, 3))
     fused.export("saved")
@@ -153,9 +160,9 @@ def test_a_network_that_may_hold_its_length_refuses_any_other(end):
     assert_close(fused(drawn(3, 7, 3)), net(drawn(3, 7, 3)))
 
 
-def test_the_user_may_vouch_for_a_length_that_a_number_could_hold():
+def test_the_user_may_vouch_for_a_length():
     net, x = network(7, end="scaled"), drawn(2, 7, 3)
-    with pytest.raises(ValueError, match=r'mulscalar.* may depend .* add free=\["data:1"\]'):
+    with pytest.raises(ValueError, match=r'unrolled for that many .* add free=\["data:1"\]'):
         fuse(net, x)(drawn(2, 9, 3))
     fused, net.steps = fuse(net, x, free=["data:1"]), 9
     assert "on axis 1 is asserted by you" in fused.checked
@@ -192,7 +199,7 @@ def test_both_directions_with_lengths_and_a_convolution_take_any_length():
         cell=rnn.BidirectionalCell(rnn.LSTMCell(4), rnn.GRUCell(4)),
         dense=nn.Dense(2, flatten=False),
     )
-    fused = fuse(net, mx.nd.array([[1, 2, 3, -1, -1, -1]]), mx.nd.array([3]))
+    fused = fuse(net, mx.nd.array([[1, 2, 3, -1, -1, -1]]), mx.nd.array([3]), free=["data0:1"])
     net.steps, inputs = 9, (abs(drawn(2, 9) * 4), mx.nd.array([9, 2]))
     assert_close(fused(*inputs), net(*inputs))
 

@@ -272,11 +272,27 @@ def test_a_cell_may_hold_a_module_and_a_function_that_calls_its_own_layers():
     assert_same(hoist(cell), cell, [(9, 2)])
 
 
-def test_a_changed_python_value_counts_once_the_layer_is_hybridized_again():
+def test_a_changed_function_counts_at_once():
     cell, x = made("softmax"), sequence(3, 2)
     layer = hoist(cell)
     layer(x)
     cell.before = lambda F, x, _: 3 * x
     wanted = unrolled(cell)(x, layer.begin_state(2))[0].asnumpy()
-    layer.hybridize()
     np.testing.assert_allclose(layer(x).asnumpy(), wanted, atol=1e-5)
+
+
+def test_the_check_catches_a_lost_dropout(monkeypatch):
+    real = cell_graphs.hoist_unrolled
+
+    def without_dropout(graph, steps):
+        graph.replace({x.out(): x.inputs[0] for x in graph.nodes() if x.op == "Dropout"})
+        return real(graph, steps)
+
+    monkeypatch.setattr(cell_graphs, "hoist_unrolled", without_dropout)
+    with pytest.raises(ValueError, match="does not compute what the cell does: in training"):
+        hoist(made("dropout"))
+
+
+def test_a_clip_that_only_arrays_get_is_refused():
+    with pytest.raises(ValueError, match=r"on large values, .* drops any write by out="):
+        hoist(awkward_cells.ClippedInPlace(8, input_size=WIDTH))

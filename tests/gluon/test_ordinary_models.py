@@ -52,31 +52,6 @@ def test_a_loop_trains(runtimes):
     assert "SGD steps in training" in str(done)
 
 
-class Scaled(mx.gluon.HybridBlock):
-    def __init__(self, ending):
-        super().__init__()
-        self.cell, self.ending = rnn.GRUCell(2, input_size=2), ending
-        self.matrix = self.params.get_constant("matrix", np.eye(2) / 6)
-
-    def hybrid_forward(self, F, x, matrix):
-        return self.ending(F, self.cell.unroll(6, x, merge_outputs=True)[0], matrix)
-
-
-@pytest.mark.parametrize(
-    ("ending", "steps"),
-    [
-        (lambda F, y, matrix: F.dot(y, matrix), 6),
-        (lambda F, y, _: F.LeakyReLU(y, slope=1 / 6), 6),
-        (lambda F, y, _: F.L2Normalization(y.sum(1), eps=1 / 6), 6),
-        (lambda F, y, _: F.L2Normalization(y.sum(1)), "any"),
-    ],
-)
-def test_a_length_in_a_layers_own_numbers_stays_fixed(ending, steps):
-    net = Scaled(ending)
-    net.initialize()
-    assert f"(any,{steps},2)" in fuse(net, drawn(3, 6, 2)).checked
-
-
 def test_a_reshape_that_does_not_fit_is_refused_and_ends_no_process():
     def body(net, F, x):
         return net.layer(net.dense(x.reshape((-1, 2))).reshape((-1, 6, 3)))

@@ -1,5 +1,7 @@
 """The check of what is handed over catches each kind of fault, planted anew, and nothing else."""
 
+from functools import partial
+
 import graphs
 import needs
 import numpy as np
@@ -151,13 +153,14 @@ def test_a_file_that_is_wrong_only_at_a_length_that_the_original_refuses_is_caug
     translations, monkeypatch
 ):
     symbol, right = S.stack(*(x[0] for x in Cell().unroll(steps_of(5), 4))), translations["RNN"]
-    assert "other lengths, against the fused graph" in saved(symbol, (5, 2, 4))["checked"]
+    freed = partial(graphs.converted, symbol, "onnx", {"data": (5, 2, 4)}, free=["data:0"])
+    assert "other lengths, against the fused graph" in freed()["checked"]
 
     def wrong(b, node, x, *more):
         return right(b, node, b.sliced(x, 0, 0, 5), *more)
 
     monkeypatch.setitem(translations, "RNN", wrong)
-    assert "on data (6,2,4)" in saved(symbol, (5, 2, 4))["mismatch"]
+    assert "on data (6,2,4)" in freed()["mismatch"]
 
 
 def test_a_near_tie_under_an_argmax_is_no_mismatch():

@@ -68,3 +68,18 @@ def two_in_one(hidden, input_size=0):
     cells.add(rnn.GRUCell(hidden))
     cells.add(rnn.ResidualCell(rnn.LSTMCell(hidden)))
     return cells
+
+
+class ClippedInPlace(rnn.LSTMCell):
+    """A graph drops the write, which usual values never reach."""
+
+    def hybrid_forward(self, F, x, states, **weights):
+        output, states = super().hybrid_forward(F, x, states, **weights)
+        F.clip(states[1], -50, 50, out=states[1])
+        return output, states
+
+
+def reservoir(hidden, input_size=0):
+    cell = rnn.GRUCell(hidden, input_size=input_size)
+    cell.h2h_weight.grad_req = "null"
+    return cell

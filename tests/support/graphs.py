@@ -181,6 +181,7 @@ def converted(symbol, to, *shapes, **options):
     paths = ["net-symbol.json", "net-0000.params", *filter(None, [options.get("data")])]
     digests = {path: hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths}
     spec = {"graph": paths[0], "weights": paths[1], "heads": [], "arrays": {}, "digests": digests}
+    spec["free"] = options.get("free", [])
     specs = [spec | {"inputs": each, "data": options.get("data")} for each in shapes]
     Path("out").mkdir(exist_ok=True)
     answer = saving.save(specs, [to], "out", "out", "cpu", 0, options.get("max_error", 0.05))

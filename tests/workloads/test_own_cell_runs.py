@@ -279,3 +279,18 @@ def test_torch_compile_without_a_compiler_is_unsupported_with_the_cure():
     cli("--variants torch-compile,torch-cells --mode inference " + SMALL, CXX="/no/compiler")
     row = by_variant()["torch-compile"]
     assert (row["status"], "install g++" in row["reason"]) == ("unsupported", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cell", "mode", "statuses", "cause"),
+    [
+        ("ClippedInPlace", "inference", ["mismatch"] * 2, "on large values .* write by out="),
+        ("reservoir", "training", ["mismatch", "ok"], "has a frozen weight, and oneDNN"),
+    ],
+)
+def test_a_fault_of_mxnets_with_a_cell_is_found_and_named(cell, mode, statuses, cause):
+    cli(f"--cell {ROOT}/tests/support/awkward_cells.py:{cell} --mode {mode} --runs 2 {SMALL}")
+    rows = by_variant("out", mode=mode)
+    assert [rows[name]["status"] for name in ("unfused", "hoisted")] == statuses
+    assert re.search(cause, rows["unfused"]["reason"])

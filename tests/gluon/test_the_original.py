@@ -1,0 +1,170 @@
+"""No check touches the user's block, and a fused block stands in for all of it."""
+
+import collections
+import copy
+import logging
+import pickle
+import threading
+
+import numpy as np
+import pytest
+from awkward_cells import Fed
+from blocks import Net, assert_close, drawn, mx, nn, rnn
+
+from rnnbench.gluon import fuse, hoist, pack
+
+X = drawn(2, 4, 3)
+SEEN = []
+
+
+def attributes(block):
+    """Every attribute of its blocks and parameters, and the parameters' values."""
+    holders = list(block.collect_params().values())
+    values = [x.data().asnumpy().tobytes() for x in holders]
+    block.apply(holders.append)
+    return values, [{name: id(value) for name, value in vars(x).items()} for x in holders]
+
+
+@pytest.mark.parametrize("kind", ["fuse", "trained", "hoist", "pack"])
+def test_the_original_is_the_same_all_through_a_check(kind, monkeypatch):
+    def body(net, F, x):
+        net.last = net.norm(net.whole(x))
+        return net.last
+
+    make, original = {
+        "fuse": (lambda net: fuse(net, X), None),
+        "trained": (lambda net: fuse(net, X, training=True), None),
+        "hoist": (hoist, rnn.ZoneoutCell(rnn.GRUCell(3, input_size=3), 0.2, 0.2)),
+        "pack": (pack, rnn.GRU(3, input_size=3)),
+    }[kind]
+    if original is None:
+        original = Net(body, cell=rnn.GRUCell(3, input_size=3), norm=nn.BatchNorm(in_channels=4))
+    else:
+        original.initialize()
+    original.lock, original.log, original.numpy = threading.Lock(), logging.getLogger("net"), np
+    original.register_forward_hook(lambda *arguments: SEEN.append(arguments))
+    before, looks, call = attributes(original), [], mx.gluon.Block.__call__
+
+    def looking(block, *inputs):
+        """Looks as another thread could, at each call of any block."""
+        if len(looks) < 200:
+            looks.append(None)
+            looks[-1] = [x._data[0].handle.value for x in original.collect_params().values()]
+        return call(block, *inputs)
+
+    monkeypatch.setattr(mx.gluon.Block, "__call__", looking)
+    make(original)
+    arrays = [x.data().handle.value for x in original.collect_params().values()]
+    assert looks and all(each == arrays for each in looks)
+    values, holders = attributes(original)
+    assert values == before[0] and not SEEN
+    # Gluon notes this on each parameter that a graph shares.
+    for now, then in zip(holders, before[1], strict=True):
+        assert {k: x for k, x in now.items() if k != "allow_deferred_init"} == then
+
+
+def test_weights_that_wait_for_a_call_are_completed_only_if_the_block_is_handed_over():
+    net = Net(lambda net, F, x: net.whole(x) / len(x), cell=rnn.GRUCell(3))
+    with pytest.raises(ValueError, match="does not compute"):
+        fuse(net, X)
+    assert net.cell.i2h_weight.shape == (9, 0)
+    net.body = lambda net, F, x: net.whole(x)
+    assert_close(fuse(net, X)(X), net(X))
+
+
+class Model(Net):
+    classes = 3
+
+    def begin_state(self, batch):
+        return self.cell.begin_state(batch)
+
+    def predict(self, x):
+        return self(x).argmax(axis=-1)
+
+    def first_output(self, x):
+        return self.cell(x[:, 0], self.begin_state(len(x)))[0]
+
+    def forget(self):
+        self.cell.h2h_weight.set_data(mx.nd.zeros((9, 3)))
+
+    @property
+    def width(self):
+        return self.classes * self.steps
+
+
+def model():
+    return Model(lambda net, F, x: net.whole(x), cell=rnn.GRUCell(3))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_fused_block_has_the_originals_methods_and_they_call_the_fused_graph(training):
+    net, calls = model(), []
+    fused = fuse(net, X, training=training)
+    fused.register_forward_hook(lambda *_: calls.append(1))
+    for block in (fused, copy.deepcopy(fused)):
+        assert (block.width, block.begin_state(5)[0].shape) == (12, (5, 3))
+        assert_close([block.predict(X), block.first_output(X)], [net.predict(X), net(X)[:, 0]])
+    assert len(calls) == 2
+    with pytest.raises(AttributeError, match="nothing_of_the_kind"):
+        _ = fused.nothing_of_the_kind
+
+
+def test_a_block_for_inference_lets_no_weight_change_that_its_graph_would_miss():
+    fused = fuse(model(), X)
+    with pytest.raises(AttributeError, match="fused for inference"):
+        _ = fused.cell
+    with pytest.raises(ValueError, match="fused for inference"):
+        fused.forget()
+    fused.save_parameters("saved")
+    fused.load_parameters("saved")
+    assert fused.begin_state(5)[0].shape == (5, 3)
+    with pytest.raises(ValueError, match="fused for inference"):
+        fused.first_output(X)
+
+
+def test_a_block_for_training_has_the_originals_layers():
+    net = model()
+    fused = fuse(net, X, training=True)
+    fused.forget()
+    assert fused.cell is net.cell and not net.cell.h2h_weight.data().asnumpy().any()
+    assert_close(fused(X), net(X))
+
+
+def test_a_result_keeps_its_types_also_in_a_parent_and_a_pickle():
+    Result = collections.namedtuple("Result", "outputs rest")
+
+    def body(net, F, x):
+        outputs, states = net.cell.unroll(4, x, merge_outputs=True)
+        return Result(outputs, (states, None))
+
+    net = Net(body, cell=rnn.LSTMCell(3))
+    fused = fuse(net, X)
+    assert type(fused(X)) is Result
+    for got in (fused(X), pickle.loads(pickle.dumps(fused))(X)):
+        assert (type(got.rest), type(got.rest[0]), got.rest[1]) == (tuple, list, None)
+        assert_close([got.outputs, got.rest[0]], [net(X).outputs, net(X).rest[0]])
+    parent = Net(lambda parent, F, x: parent.child(x).outputs * 2)
+    parent.child = fused
+    parent.hybridize()
+    assert_close(parent(X), 2 * net(X).outputs)
+
+
+def test_a_network_with_a_fused_or_hoisted_part_can_be_fused_whole():
+    cell = Fed(3, 3)
+    net = Net(lambda net, F, x: net.second(net.first(x)), second=hoist(cell))
+    net.first = fuse(model(), X, training=True)
+    fused = fuse(net, X, training=True)
+    assert_close(fused(X), net(X))
+    net.first.steps = 5
+    with pytest.raises(ValueError, match="since the block was fused"):
+        fused(X)
+
+
+class Backwards(rnn.GRUCell):
+    def unroll(self, length, inputs, *more):
+        return super().unroll(length, inputs.flip(0), *more)
+
+
+def test_a_cell_whose_own_unroll_is_not_its_steps_is_refused():
+    with pytest.raises(ValueError, match="differs from the cell's steps"):
+        hoist(Backwards(3, input_size=3))
