@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import itertools
+import os
 import pickle
 import random
 import types
@@ -50,7 +52,7 @@ def places(monkeypatch):
         nonlocal closed
         closed = 2.0
 
-    config, word = Config(), "ga"
+    config, word, schedule = Config(), "ga", mx.lr_scheduler.FactorScheduler(9, base_lr=1.0)
     return {
         "attribute": (lambda net: net.gain, lambda net: setattr(net, "gain", 2.0)),
         "new attribute": (lambda net: getattr(net, "g", 1), lambda net: setattr(net, "g", 2)),
@@ -62,6 +64,11 @@ def places(monkeypatch):
         "closure": (lambda _: closed, set_closed),
         "global": (lambda _: GAIN, lambda _: monkeypatch.setitem(globals(), "GAIN", 2.0)),
         "class": (lambda _: config.twice, lambda _: setattr(Config, "gain", 2.0)),
+        "environment": (
+            lambda _: float(os.getenv("A_GAIN", "1")),
+            lambda _: monkeypatch.setenv("A_GAIN", "2"),
+        ),
+        "library": (lambda _: schedule(0), lambda _: setattr(schedule, "base_lr", 2.0)),
         "partial": (
             functools.partial(lambda values, _: values["gain"][0], table),
             lambda _: table.update(gain=[2.0]),
@@ -236,6 +243,10 @@ def counts(net, F, x):
     return net.whole(x) * (2 if net.calls > 1000 else 1)
 
 
+def iterates(net, F, x):
+    return net.whole(x) * (2 if next(net.numbers) > 1000 else 1)
+
+
 def carries(net, F, x):
     output, net.carried = net.cell.unroll(4, x, net.carried, merge_outputs=True)
     return output
@@ -256,6 +267,7 @@ def constrains(net, F, x):
     ("body", "cause"),
     [
         (counts, "keeps calls from one call to the next"),
+        (iterates, "keeps its place in numbers"),
         (carries, "keeps carried"),
         (looks_at_values, "reads an array's values"),
         (constrains, r"writes into \w+h2h_weight"),
@@ -264,11 +276,12 @@ def constrains(net, F, x):
 def test_a_block_that_no_graph_can_hold_is_refused_and_left_as_it_was(body, cause):
     net = Net(body, cell=rnn.GRUCell(3, input_size=3))
     net.calls, net.carried, weight = 0, None, net.cell.h2h_weight.data().asnumpy()
+    net.numbers = itertools.count()
     with pytest.raises(ValueError, match=cause):
         fuse(net)
     with pytest.raises(rnnbench.UsageError, match=cause):
         rnnbench.convert(net, [X], to="mxnet", output="out")
-    assert (net.calls, net.carried) == (0, None)
+    assert (net.calls, net.carried, next(net.numbers)) == (0, None, 0)
     assert np.array_equal(net.cell.h2h_weight.data().asnumpy(), weight)
 
 

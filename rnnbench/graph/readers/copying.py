@@ -159,7 +159,8 @@ def _is_part_of_a_model(value: Any) -> bool:
     if isinstance(value, (type, types.ModuleType, mx.gluon.Trainer)):
         return False
     is_known = (
-        kind.__module__.startswith("mxnet.gluon") or package_of(kind.__module__) == "rnnbench"
+        kind.__module__.startswith(("mxnet.gluon", "mxnet.lr_scheduler"))
+        or package_of(kind.__module__) == "rnnbench"
     )
     is_namespace = kind in (types.SimpleNamespace, argparse.Namespace)
     return hasattr(value, "__dict__") and (is_known or is_namespace or _is_users_own(value))

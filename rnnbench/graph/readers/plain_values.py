@@ -10,6 +10,7 @@ import collections
 import copy
 import dis
 import functools
+import os
 import random
 import types
 from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
@@ -101,6 +102,8 @@ class PlainValues:
         self._watches: list[_Watch] = []
         self._contents: dict[str, Any] = {}
         self._generators: list[Any] = []
+        self.iterators: list[str] = []
+        """The names of the iterators in reach, whose place cannot be read or copied."""
         # Each function that is found brings more names to follow.
         while True:
             known = len(self.names), len(self._gluon_names), len(self._packages)
@@ -134,7 +137,7 @@ class PlainValues:
         return list(map(_state_of, [*shared, *self._generators]))
 
     def _walk(self, block: Any) -> None:
-        self._watches, self._contents, self._generators = [], {}, []
+        self._watches, self._contents, self._generators, self.iterators = [], {}, [], []
         seen: dict[int, Any] = {}
         pending = collections.deque([("", block)])
         while pending:
@@ -163,6 +166,12 @@ class PlainValues:
         elif isinstance(value, types.ModuleType):
             if self._is_followed(value.__name__):
                 yield from self._named(path, vars(value), self.names)
+            elif value is os and self.names & {"environ", "getenv"}:
+                yield from self._variables()
+        elif value is os.environ:
+            yield from self._variables()
+        elif hasattr(type(value), "__next__") and not hasattr(value, "__dict__"):
+            self.iterators += [path] if "next" in self.names else []
         elif isinstance(value, type):
             for kind in (each for each in value.__mro__ if self._is_followed(each.__module__)):
                 yield from self._named(kind.__name__, vars(kind), self.names | self._gluon_names)
@@ -201,7 +210,8 @@ class PlainValues:
 
     def _attributes(self, path: str, value: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
         kind, own = type(value), getattr(value, "__dict__", {})
-        wanted = set(own) if self.names & _BY_ANY_NAME else set(self.names)
+        is_unread = self._has_unread_code(value) or self.names & _BY_ANY_NAME
+        wanted = set(own) if is_unread else set(self.names)
         if isinstance(value, mx.gluon.Block):
             wanted = (wanted - _BOOKKEEPING) | self._read_by_gluon(value)
             # Gluon follows a block's values until it has compiled a graph, and again after it.
@@ -216,6 +226,19 @@ class PlainValues:
         for name in sorted(slots & wanted):
             yield _joined(path, name), functools.partial(getattr, value, name, _ABSENT)
         yield kind.__name__, lambda: kind
+
+    def _has_unread_code(self, value: Any) -> bool:
+        """Says whether the object is a library's, as a schedule is, and may read any attribute."""
+        module = type(value).__module__
+        is_library = package_of(module) == "mxnet" or is_installed(module)
+        is_known = (
+            isinstance(value, (mx.gluon.Block, mx.Context)) or package_of(module) == "rnnbench"
+        )
+        return is_library and not is_known and not self._is_followed(module)
+
+    def _variables(self) -> Iterator[tuple[str, Callable[[], Any]]]:
+        for name in sorted(each for each in self.names if each.isidentifier()):
+            yield f"${name}", functools.partial(os.environ.get, name, _ABSENT)
 
     def _read_by_gluon(self, block: Any) -> set[str]:
         """Returns the attributes that Gluon's own code reads, without the arrays that it keeps."""

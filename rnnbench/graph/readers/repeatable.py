@@ -34,6 +34,8 @@ def observe(
     for its next call. Where it may, it is called again, and the `summary` of both results compared.
     """
     before = PlainValues(block, methods)
+    if before.iterators:
+        raise _keeps(f"its place in {before.iterators[0]}")
     generators = before.random_states()
     with watching_reads() as reads:
         result = call()
@@ -53,9 +55,12 @@ def observe(
     again = call()
     kept = after.differences(PlainValues(block, methods))
     if kept or summary(again) != summary(result):
-        name = kept[0] if kept else next((each.name for each in after.changes()), "an array")
-        raise NotRepeatable(
-            f"it keeps {name} from one call to the next, and a graph cannot; pass that as an "
-            "input, or set it from outside"
-        )
+        raise _keeps(kept[0] if kept else next((x.name for x in after.changes()), "an array"))
     return Observed(result, reads, after)
+
+
+def _keeps(name: str) -> NotRepeatable:
+    return NotRepeatable(
+        f"it keeps {name} from one call to the next, and a graph cannot; pass that as an input, "
+        "or set it from outside"
+    )
