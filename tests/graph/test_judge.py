@@ -40,7 +40,9 @@ def said(answer):
 def test_a_block_whose_graph_differs_from_its_code_is_refused():
     net = Net(lambda net, F, x: net.dense(x) * len(x), dense=nn.Dense(2, in_units=3))
     with pytest.raises(rnnbench.UsageError, match=r"once it is hybridized.*data \(\d,3\)"):
-        rnnbench.convert(net, [drawn(1, 3)], output="out")
+        rnnbench.convert(net, [drawn(1, 3)], output="out", free=["data:0"])
+    with pytest.raises(rnnbench.UsageError, match=r"once it is hybridized.*the example"):
+        rnnbench.convert(net, [drawn(2, 3)], output="out")
 
 
 def test_a_blocks_types_order_and_training_branch_carry_over():

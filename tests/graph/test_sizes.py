@@ -52,7 +52,8 @@ def test_a_module_refuses_another_rank():
 @pytest.mark.parametrize("shape", [(4, -1, 8), (4, 0, 2, 4)])
 def test_freeing_a_batch_does_not_write_the_length_into_its_reshape(shape):
     symbol = S.reshape(gru(DATA, 7), shape)
-    assert graphs.converted(symbol, "mxnet", {"data": (4, 7, 5)})["takes"] == "data (any,any,5)"
+    answer = graphs.converted(symbol, "mxnet", {"data": (4, 7, 5)}, free=["data:1"])
+    assert answer["takes"] == "data (any,any,5)"
     saved = mx.gluon.SymbolBlock.imports("out/fused-symbol.json", "data", "out/fused-0000.params")
     weights = {name[4:]: x for name, x in mx.nd.load("net-0000.params").items()}
     data = drawn(3, 10, 5)
@@ -60,12 +61,12 @@ def test_freeing_a_batch_does_not_write_the_length_into_its_reshape(shape):
     np.testing.assert_allclose(saved(data).asnumpy(), wanted.asnumpy(), atol=1e-5)
 
 
-def test_one_table_for_two_inputs_leaves_both_lengths_free():
+def test_one_table_for_two_inputs_frees_each_length_alone():
     table = {"weight": S.var("table_weight"), "input_dim": 20, "output_dim": 4}
     first, second = (S.Embedding(S.var(name), **table) for name in "ab")
     symbol = S.Group([gru(first, 6), gru(second, 5, "other_")])
-    answer = graphs.converted(symbol, "mxnet", {"a": (2, 6), "b": (2, 5)})
-    assert answer["takes"] == "a (any,any), b (any,any)"
+    answer = graphs.converted(symbol, "mxnet", {"a": (2, 6), "b": (2, 5)}, free=["b:1"])
+    assert answer["takes"] == "a (any,6), b (any,any)"
 
 
 def test_a_batch_that_is_joined_from_two_free_ones_is_not_called_fixed():

@@ -25,9 +25,9 @@ def torch():
     return torch
 
 
-def converted(symbol, **shapes):
+def converted(symbol, free=(), **shapes):
     """The source and the module, once they are proved."""
-    answer = graphs.converted(symbol, "torch", shapes)
+    answer = graphs.converted(symbol, "torch", shapes, free=free)
     assert "SGD steps in training" in answer.get("checked", ()), answer
     for command in (["check", "--select=B,E,F,I,RET,SIM,UP,W"], ["format", "--check"]):
         subprocess.run(
@@ -70,7 +70,7 @@ def test_a_bidirectional_stack_is_one_module_with_its_dropout_and_final_states(k
 
 def test_it_is_ordinary_pytorch(torch):
     outputs, _ = stack_of(both_ways(), both_ways()).unroll(5, embedded(), merge_outputs=True)
-    _, model = converted(outputs, ids=(2, 5))
+    _, model = converted(outputs, ["ids:1"], ids=(2, 5))
     ids = torch.randint(9, (3, 7))
     wanted = model(ids)
     free = {"ids": {0: torch.export.Dim.AUTO}}

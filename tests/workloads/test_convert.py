@@ -51,9 +51,8 @@ def test_the_files_keep_their_names_take_any_batch_and_prove_themselves():
 
     symbol = tagger(ODD)
     model = graphs.save(symbol, "net", **{ODD: (3, 1, 4)})
-    done = cli(
-        ["convert", "net", "--input", f"{ODD}=3,1,4", "--to", "mxnet,onnx", "--output", "out"]
-    )
+    given = ["--input", f"{ODD}=3,1,4", "--free", f"{ODD}:0"]
+    done = cli(["convert", "net", *given, "--to", "mxnet,onnx", "--output", "out"])
     assert (done.returncode, done.stderr) == (0, "")
     assert sorted(os.listdir("out")) == [
         *PROOF,
