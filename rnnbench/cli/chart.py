@@ -8,7 +8,10 @@ from rnnbench.cli import options
 from rnnbench.workloads.charts import KINDS
 
 _FIGURES = ("speedup", "throughput", "time", "gflops", "memory")
-_COLUMNS = ("batch", "steps", "hidden", "shape", "cell", "mode", "variant", "threads", "run")
+_COLUMNS = (
+    *("batch", "steps", "tokens", "hidden", "shape"),
+    *("cell", "mode", "variant", "threads", "run"),
+)
 
 
 @options.command(
@@ -22,7 +25,12 @@ _COLUMNS = ("batch", "steps", "hidden", "shape", "cell", "mode", "variant", "thr
 @options.option(
     "--y", "NAME", f"The figure: {', '.join(_FIGURES)}. Default speedup.", offers=_FIGURES
 )
-@options.option("--x", "COLUMN", "The axis: a column of results.csv, or shape.", offers=_COLUMNS)
+@options.option(
+    "--x",
+    "COLUMN",
+    "The axis: a column of results.csv, shape, or tokens (batch x steps).",
+    offers=_COLUMNS,
+)
 @options.option("--by", "COLUMN", "What makes a series, or a map's other axis.", offers=_COLUMNS)
 @options.option("--panel", "COLUMN", "What makes a panel.", offers=_COLUMNS)
 @options.option(

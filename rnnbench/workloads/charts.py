@@ -6,7 +6,7 @@ COMMON_CHARTS = (
     *("trend", "latency", "load", "overview", "speedup", "settings", "scaling"),
     *("throughput", "time", "why", "breakdown", "roofline"),
 )
-KINDS = ("bars", "lines", "dots", "map")
+KINDS = ("bars", "lines", "dots", "scatter", "map")
 """What a user can ask for."""
 
 

@@ -52,17 +52,19 @@ def check_random_chart(seed):
     draw = random.Random(seed)
     results, rows = opened(draw.choice(RUNS[:1] * 3 + RUNS))
     where, rows = random_selection(draw, rows)
-    axes = draw.sample([*COLUMNS, "shape", "peak_mb"], 3)
+    axes = draw.sample([*COLUMNS, "shape", "peak_mb", "tokens"], 3)
     options = {name: x for name, x in zip(("x", "by", "panel"), axes) if draw.random() < 0.35}  # noqa: B905
-    options["kind"] = draw.choice([None, None, "bars", "lines", "dots", "map"])
+    options["kind"] = draw.choice([None, None, "bars", "lines", "dots", "scatter", "map"])
     options["size"] = draw.choice([None, None, None, "3.3x2.5", "6x4", "13.3x7.5"])
     y = draw.choice(["speedup", *FIGURES])
+    if "tokens" in options.values() and not rows[0]["steps"]:
+        return False
     measured, hollow, intervals = expected(rows, y)
     what = f"seed {seed}: {results.folder.name} {where} {y} {options}"
     try:
         figure = rnnbench.chart(results, where=where, y=y, **options)
     except rnnbench.UsageError as error:
-        is_of_the_request = re.search("--where|only dots", str(error))
+        is_of_the_request = re.search("--where|only a scatter", str(error))
         assert bool(is_of_the_request) == bool(measured or hollow), (what, error)
         return False
     found = figures_in(figure)
@@ -135,6 +137,25 @@ def test_an_input_as_wide_as_the_state_does_not_split_a_sweep_of_widths():
     assert figure.texts[0].get_text().replace("\n", " ") == (
         "Speedup of fused over unfused by hidden: lstm training, batch 4, steps 9"
     )
+
+
+def test_a_scatter_has_a_mark_for_each_row_at_its_tokens_and_no_line():
+    run = made_up(shape=["2,50,8", "4,25,8", "4,25,16", "3,7,8"], mode="training")
+    wanted = [(x["batch"] * x["steps"], x["speedup"]) for x in run.records()[::2]]
+    for options in ({"x": "tokens"}, {"kind": "scatter"}):
+        figure = rnnbench.chart(run, **options)
+        [axes] = figure.axes
+        assert sorted(map(tuple, axes.lines[0].get_xydata())) == sorted(wanted)
+        assert axes.lines[0].get_linestyle() == "None" and axes.get_xlabel() == "batch x steps"
+        assert "also differ in steps, hidden." in words_of(figure)
+
+
+def test_a_line_along_tokens_joins_only_rows_that_differ_in_one_factor():
+    run = made_up(shape=["1..4,25,8", "1..4,50,8"], mode="training")
+    figure = rnnbench.chart(run, x="tokens")
+    assert legend(figure) == ["steps 25", "steps 50"]
+    assert list(figure.axes[0].lines[1].get_xdata()) == [50, 100, 200]
+    assert legend(rnnbench.chart(run, x="tokens", by="batch")) == ["batch 1", "batch 2", "batch 4"]
 
 
 def test_bars_differ_without_colour():

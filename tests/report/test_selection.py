@@ -18,6 +18,8 @@ import rnnbench
         ("shape=1x25x512", 3),
         ({"shape": (32, 25, 256), "variant": ["fused", "packed"]}, 4),
         (["bidirectional=false", " batch >= 32.0 "], 6),
+        ("tokens=25", 3),
+        ({"tokens": 800, "variant": "fused"}, 2),
         (["name=", "cell!=gru,lstm"], 3),
         ({"layers": 1, "dropout": 0.0, "cell": "gru"}, 3),
     ],

@@ -1,7 +1,7 @@
 """From a request and its rows to places on an axis, series and panels.
 
 Every trait in which the rows differ is shown in one of those three, so no two rows share a point,
-and no line joins rows that differ in more than x.
+and no line joins rows that differ in more than x. Only a scatter leaves cases' sizes unsaid.
 """
 
 import itertools
@@ -13,6 +13,7 @@ from rnnbench.errors import UsageError
 from rnnbench.report.charts.measures import MEASURES, SPEEDUP, THROUGHPUT, TIME, Measure
 from rnnbench.report.charts.request import RANKED, ChartRequest
 from rnnbench.report.charts.traits import GROUP, Traits
+from rnnbench.report.content.records import TOKENS
 from rnnbench.report.content.selection import listed_values
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
@@ -71,6 +72,11 @@ class Arrangement:
 
     def panel_title(self, key: Key) -> str:
         return self.traits.words(self.panel, key)
+
+    @property
+    def unsaid(self) -> list[str]:
+        """The traits in which rows differ, and which no axis, series or panel shows."""
+        return _left_to_show(self.traits, (*self.x, *self.by, *self.panel))
 
 
 def arrange(view: View, request: ChartRequest) -> Arrangement:
@@ -131,14 +137,19 @@ def _with_kind(view: View, request: ChartRequest, rows: list[Row]) -> ChartReque
     numeric = [column for column in sizes if traits.is_numeric(column)]
     if request.x and traits.is_measured(request.x):
         if request.kind in ("bars", "map"):
-            raise UsageError(f"--x {request.x} is a measured figure, which only dots can stand on")
-        return replace(request, kind="dots")
+            raise UsageError(f"--x {request.x} is a measured figure, which only a scatter can show")
+        return replace(request, kind="scatter")
+    if request.x == TOKENS and not request.kind and not {*sizes} <= {"batch", "steps"}:
+        return replace(request, kind="scatter")
+    if request.kind == "scatter" and not request.x and TOKENS not in taken:
+        has_tokens = traits.is_numeric(TOKENS) and traits.varies(TOKENS)
+        request = replace(request, x=TOKENS if has_tokens else "")
     if request.kind == "map":
         return _with_map_axes(request, traits, numeric)
     if request.x:
         is_sweep = traits.is_numeric(request.x) and traits.varies(request.x)
         return replace(request, kind=request.kind or ("lines" if is_sweep else "dots"))
-    if request.kind == "lines":
+    if request.kind in ("lines", "scatter"):
         swept = [*numeric, *(x for x in ("threads",) if x not in taken and traits.varies(x))]
         longest = max(swept, key=lambda x: len(traits.distinct([x])), default="shape")
         return replace(request, x=longest)
@@ -161,6 +172,12 @@ def _with_map_axes(request: ChartRequest, traits: Traits, numeric: list[str]) ->
     return replace(request, x=x, by=request.by or (spare.pop(0),))
 
 
+def _left_to_show(traits: Traits, columns: Sequence[str]) -> list[str]:
+    shown = traits.shown_by(columns)
+    every = (*traits.of_cases, *traits.of_contenders)
+    return [column for column in every if column not in shown and traits.varies(column)]
+
+
 def _assign(traits: Traits, request: ChartRequest) -> tuple[tuple[str, ...], ...]:
     """Returns the columns of the axis, of a series and of a panel."""
     x, by, panel = (request.x or "shape",), request.by, request.panel
@@ -168,12 +185,10 @@ def _assign(traits: Traits, request: ChartRequest) -> tuple[tuple[str, ...], ...
     is_long = len({row.case.id for row in traits.rows}) > _ONE_PANEL_CASES
     if lists_cases and is_long and not panel and not set(by) & set(traits.kinds):
         panel = (GROUP,) if traits.varies(GROUP) else ()
-    shown = {trait for column in (*x, *by, *panel) for trait in traits.implied_by(column)}
-    left = [
-        column
-        for column in (*traits.of_cases, *traits.of_contenders)
-        if column not in shown and traits.varies(column)
-    ]
+    left = _left_to_show(traits, (*x, *by, *panel))
+    if request.kind == "scatter":
+        few_kinds = traits.kinds if len(traits.distinct(traits.kinds)) <= _MOST_PANELS else []
+        left = [column for column in left if column in (*few_kinds, *traits.of_contenders)]
     if lists_cases:
         kinds = [column for column in left if column in traits.kinds]
         others = [column for column in left if column in traits.of_cases and column not in kinds]

@@ -28,7 +28,7 @@ def draw_marks(
     transform = axes.transData + moved if sidestep else axes.transData
     on_bar = "#999999" if series.colour == "#000000" else "black"
     for is_estimate in (False, True):
-        own = sorted(each[:2] for each in placed if each[2] == is_estimate)
+        own = sorted((x[:2] for x in placed if x[2] == is_estimate), key=lambda each: each[0])
         if not own:
             continue
         places, figures = [place for place, _ in own], [figure.value for _, figure in own]

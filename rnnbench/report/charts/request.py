@@ -29,6 +29,8 @@ class ChartRequest:
     kind: str = ""
     title: str | None = None
     size: tuple[float, float] | None = None
+    scale: str = ""
+    """`log`, which is never stretched, or `linear`."""
 
     # Only a report asks for the rest.
     note: str = ""

@@ -41,11 +41,21 @@ class Scale:
     measure: Measure
 
     @classmethod
-    def to_fit(cls, measure: Measure, figures: Sequence[Estimate], is_bars: bool) -> "Scale":
+    def to_fit(
+        cls, measure: Measure, figures: Sequence[Estimate], is_bars: bool, asked: str = ""
+    ) -> "Scale":
+        """`asked` is the request's scale."""
         ends = [end for figure in figures for end in figure if end is not None]
         ends += [1.0] if measure.is_ratio else []
         low, high = min(ends), max(ends)
-        if is_bars or low <= 0 or not (measure.is_ratio or high > _LOG_FROM * low):
+        if asked == "log" and low > 0:
+            return cls("log", low, high, measure)
+        if (
+            asked == "linear"
+            or is_bars
+            or low <= 0
+            or not (measure.is_ratio or high > _LOG_FROM * low)
+        ):
             return cls("linear", 0, high or 1, measure)
         logs = [math.log(figure.value) for figure in figures]
         if measure.is_ratio and high > _STRETCHED_FROM * low and len(logs) > 4:

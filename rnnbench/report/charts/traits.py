@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rnnbench.report.content import records
-from rnnbench.report.content.records import plain
+from rnnbench.report.content.records import TOKENS, plain
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import varying
@@ -88,7 +88,7 @@ class Traits:
 
     def implied_by(self, column: str) -> list[str]:
         """Returns the traits that need no mention where this column is shown."""
-        if column == "case_id" or self.is_measured(column):
+        if column == "case_id":
             return self.of_cases
         if column in ("shape", "params"):
             return ["shape", *self._workload.shape_traits]
@@ -100,6 +100,18 @@ class Traits:
             ]
         return [column]
 
+    def shown_by(self, columns: Sequence[str]) -> set[str]:
+        """Returns the traits that need no mention where all these columns are shown."""
+        shown = {trait for column in columns for trait in self.implied_by(column)}
+        if TOKENS in shown:
+            # Either factor follows from the product and the other.
+            shown.add("steps" if "batch" in shown or not self.varies("batch") else "batch")
+        return shown
+
+    def name(self, column: str) -> str:
+        """Words a column for an axis, a title or a legend."""
+        return "batch x steps" if column == TOKENS else column.replace("_", " ")
+
     def is_usual(self, column: str, value: Any) -> bool:
         return value is None or value == self._workload.usual_traits.get(column)
 
@@ -110,11 +122,19 @@ class Traits:
         """
         text = ""
         for column, value in zip(columns, key, strict=True):
-            word = "" if briefly and self.is_usual(column, value) else _word(column, value)
+            word = "" if briefly and self.is_usual(column, value) else self._word(column, value)
             # A shape holds commas of its own, and follows its cell and mode as in a case's title.
             joiner = " " if column in (*self.kinds, "shape") else ", "
             text += (joiner if text and word else "") + word
         return text
+
+    def _word(self, column: str, value: Any) -> str:
+        name = self.name(column)
+        if value is None:
+            return ""
+        if isinstance(value, bool):
+            return name if value else f"not {name}"
+        return tick_text(value) if column in SELF_EVIDENT else f"{name} {tick_text(value)}"
 
 
 def tick_text(value: Any) -> str:
@@ -122,12 +142,3 @@ def tick_text(value: Any) -> str:
     if isinstance(value, float) and value != round(value, 3):
         return figure(value)
     return "none" if value is None else plain(value)
-
-
-def _word(column: str, value: Any) -> str:
-    name = column.replace("_", " ")
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return name if value else f"not {name}"
-    return tick_text(value) if column in SELF_EVIDENT else f"{name} {tick_text(value)}"

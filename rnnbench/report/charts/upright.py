@@ -1,4 +1,4 @@
-"""Charts whose figure is on the vertical axis: lines, and bars or dots over a few short labels."""
+"""Charts whose figure is on the vertical axis: lines, a scatter, and a few bars or dots."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ _MOST_UPRIGHT = 10
 
 def suits(chart: Arrangement) -> bool:
     """Bars and dots with many or long labels are listed downwards instead."""
-    if chart.request.kind == "lines" or chart.traits.is_measured(chart.x[0]):
+    if chart.request.kind in ("lines", "scatter"):
         return True
     if chart.request.x in ("", "shape"):
         return False
@@ -52,21 +52,28 @@ def _label(chart: Arrangement, key: Key) -> str:
 
 def _is_numeric(chart: Arrangement) -> bool:
     """Says whether x is drawn to scale, and not as evenly spaced labels."""
-    column, traits = chart.x[0], chart.traits
-    return traits.is_measured(column) or (
-        chart.request.kind == "lines" and traits.is_numeric(column)
-    )
+    return chart.request.kind in ("lines", "scatter") and chart.traits.is_numeric(chart.x[0])
+
+
+def _has_round_ticks(chart: Arrangement) -> bool:
+    """Says whether x is ticked at round numbers, and not at the values that the rows have."""
+    if chart.request.kind != "scatter" or not _is_numeric(chart):
+        return False
+    xs = [key[0] for key in chart.places(chart.points)]
+    return xs[0] > 0 and (chart.traits.is_measured(chart.x[0]) or len(xs) > _MOST_UPRIGHT)
 
 
 def draw(chart: Arrangement) -> ChartFrame:
     request, series = chart.request, series_of(chart)
     count, columns = len(chart.panels), usual_columns(len(chart.panels))
-    x_label = "" if chart.x[0] in SELF_EVIDENT else chart.x[0]
+    x_label = "" if chart.x[0] in SELF_EVIDENT else chart.traits.name(chart.x[0])
     panels = [
         Panel(chart.panel_title(key), "\n".join([x_label, _crossings(chart, points, series)]))
         for key, points in chart.panels.items()
     ]
     notes = wording.notes(chart)
+    if chart.unsaid:
+        notes.append(f"The cases also differ in {', '.join(map(chart.traits.name, chart.unsaid))}.")
     if any("crossover" in panel.x_label for panel in panels):
         notes.append("A ring marks a crossover, between the clear loss and win in brackets.")
     heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes)
@@ -91,7 +98,7 @@ def draw(chart: Arrangement) -> ChartFrame:
         _plot(axes, chart, points, series, place_of, grid)
         scale = whole if request.shares_axis else _scale(chart, points)
         scale.apply(axes.yaxis, grid.height)
-        axes.grid(axis="both" if request.kind == "lines" else "y")
+        axes.grid(axis="both" if request.kind in ("lines", "scatter") else "y")
         if chart.measure.is_ratio:
             draw_unity(axes)
     return frame
@@ -109,7 +116,7 @@ def _scale(chart: Arrangement, points: Sequence[Point]) -> Scale:
         # Room for the value above the tallest bar.
         tallest = max(figures, key=lambda figure: figure.high or figure.value)
         figures.append(tallest._replace(value=1.12 * (tallest.high or tallest.value)))
-    return Scale.to_fit(chart.measure, figures, chart.request.kind == "bars")
+    return Scale.to_fit(chart.measure, figures, chart.request.kind == "bars", chart.request.scale)
 
 
 def _set_x_axis(
@@ -130,7 +137,7 @@ def _set_x_axis(
     else:
         places = {key: key[0] for key in keys}
         low, high = keys[0][0], keys[-1][0]
-        if chart.traits.is_measured(chart.x[0]) and low > 0:
+        if _has_round_ticks(chart):
             most = max(int(grid.width / 0.6), 2)
             log_axis(axes.xaxis, (low, high), most, "", lambda _: widest(["0.005"]) / grid.width)
             return places.__getitem__
@@ -157,6 +164,7 @@ def _plot(
     kind = chart.request.kind
     present = [key for key in series if any(point.series == key for point in points)]
     is_slotted = kind != "lines" and not _is_numeric(chart)
+    stays_put = is_slotted or _has_round_ticks(chart)
     slot = 0.8 / len(present)
     for number, key in enumerate(present):
         from_middle = number - (len(present) - 1) / 2
@@ -165,7 +173,7 @@ def _plot(
             for x in points
             if x.series == key and x.figure
         ]
-        sidestep = 0 if is_slotted else from_middle * min(font_size() / 4, 12 / len(present))
+        sidestep = 0 if stays_put else from_middle * min(font_size() / 4, 12 / len(present))
         marks = partial(draw_marks, axes, kind=kind, thickness=0.92 * slot, sidestep=sidestep)
         if is_slotted and not chart.by:
             for point, one in zip((x for x in points if x.figure), placed, strict=True):

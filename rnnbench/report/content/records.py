@@ -24,6 +24,8 @@ _HEADER = (
 )
 _LAST = ["instances", "requests_per_s", "classes"]
 """These come after a workload's own columns, which were released before them."""
+TOKENS = "tokens"
+"""Batch x steps. A chart or a selection can name it, but the CSV has no such column."""
 
 
 def column_names(workload: Workload) -> list[str]:
@@ -87,7 +89,16 @@ def reader(view: View, column: str) -> Reader:
         return lambda x: x.contender.hybridize if x.contender.plain_variant in takes_it else None
     if column == "recommended":
         return lambda row: view.is_recommended(row) if row.run.latency_limit_s else None
+    if column == TOKENS:
+        return lambda row: tokens(view, row)
     return _OF_ROW.get(column) or (lambda row: view.case_columns(row.case).get(column))
+
+
+def tokens(view: View, row: Row) -> int | None:
+    """Returns batch x steps, or None for a case that lacks either."""
+    columns = view.case_columns(row.case)
+    batch, steps = columns.get("batch"), columns.get("steps")
+    return batch * steps if isinstance(batch, int) and isinstance(steps, int) else None
 
 
 def records(view: View) -> list[dict[str, Any]]:

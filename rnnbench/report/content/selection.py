@@ -96,9 +96,12 @@ def _with_spellings(column: str, texts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def known_columns(view: View) -> list[str]:
-    """Returns the CSV's columns, `shape`, and any other trait of the workload's cases."""
+    """Returns the CSV's columns, `shape`, any other trait of the cases, and their `tokens`."""
     of_cases = view.workload.traits(view.rows[0].case) if view.rows else {}
-    return list(dict.fromkeys([*records.column_names(view.workload), "shape", *of_cases]))
+    known = [*records.column_names(view.workload), "shape", *of_cases]
+    if any(records.tokens(view, row) for row in view.rows):
+        known.append(records.TOKENS)
+    return list(dict.fromkeys(known))
 
 
 def check_column(column: str, option: str, known: Sequence[str]) -> None:
