@@ -18,7 +18,7 @@ from rnnbench.measure.tracker import ProgressCallback
 from rnnbench.options import lists_options
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
-from rnnbench.report.content import selection
+from rnnbench.report.content import selection, tuned
 from rnnbench.report.content.view import View
 from rnnbench.report.ownership import write_chart
 from rnnbench.results import comparison, shards, store
@@ -31,7 +31,7 @@ from rnnbench.workloads.model.options import ConvertOptions
 from rnnbench.workloads.registry import WORKLOADS, load_run
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from rnnbench.report.charts.style import ChartFigure
 
 __all__ = ["Comparison", "Conversion", "ConversionError", "Interrupted", "Results", "UsageError"]
 
@@ -187,25 +187,32 @@ def chart(
     panel: str | None = None,
     kind: str | None = None,
     title: str | None = None,
+    caption: str | None = None,
+    rename: Any = None,
+    scale: str | None = None,
     size: str | tuple[float, float] | None = None,
     baseline: str | None = None,
     output: PathLike | None = None,
-) -> "Figure":
+) -> "ChartFigure":
     """One chart of stored runs, as a matplotlib Figure. Options are those of `rnnbench chart`.
 
-    `where` is a list of texts such as `"batch<=8"`, or a dict of values. A file is written only if
-    `output` names one.
+    `where` is a list of texts such as `"batch<=8"`, or a dict of values. `rename` is a dict, or a
+    list of texts such as `"unfused=cells"`. A file is written only if `output` names one.
     """
     # matplotlib takes most of a second to load.
-    from rnnbench.report.charts.drawing import draw
+    from rnnbench.report.charts.drawing import draw, with_renames
     from rnnbench.report.charts.request import users_request
 
     path = None if output is None else Path(values.path(output, "--output"))
     if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"--output {units.quoted(path)} must end in .png, .svg or .pdf")
-    view = overlay(*runs, baseline=baseline, where=where)
-    request = users_request(view, y=y, x=x, by=by, panel=panel, kind=kind, title=title, size=size)
-    figure = draw(view, request).figure
+    view, wanted = overlay(*runs, baseline=baseline), selection.conditions(where)
+    if tuned.SETTING in (x, by, panel, *(each.column for each in wanted)):
+        view = tuned.with_defaults(view)
+    view = selection.select(view, wanted)
+    axes = {"y": y, "x": x, "by": by, "panel": panel, "kind": kind, "scale": scale}
+    request = users_request(view, **axes, title=title, caption=caption, size=size)
+    figure = draw(view, with_renames(view, request, rename)).figure
     if path:
         write_chart(path, figure.file_content(path.suffix.lower()[1:], figure.print_dpi))
     return figure

@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from rnnbench.cli import options
-from rnnbench.workloads.charts import KINDS
+from rnnbench.workloads.charts import KINDS, SCALES
 
 _FIGURES = ("speedup", "throughput", "time", "gflops", "memory")
 _COLUMNS = (
     *("batch", "steps", "tokens", "hidden", "shape"),
-    *("cell", "mode", "variant", "threads", "run"),
+    *("cell", "mode", "variant", "threads", "run", "setting"),
 )
 
 
@@ -37,6 +37,17 @@ _COLUMNS = (
     "--kind", "NAME", f"One of {', '.join(KINDS)}. Default: what suits the data.", offers=KINDS
 )
 @options.option("--title", "TEXT", "In the place of the title that rnnbench writes.")
+@options.option("--caption", "TEXT", "In the place of rnnbench's caption. '' leaves none.")
+@options.option(
+    "--rename",
+    "OLD=NEW",
+    "Your text for a run, a variant, a value or an axis. Repeatable.",
+    "unfused=cells",
+    repeatable=True,
+)
+@options.option(
+    "--scale", "NAME", "The figure's axis: log or linear. Default: what suits it.", offers=SCALES
+)
 @options.option("--size", "WxH", "In inches. Default: as large as the chart needs.", "3.3x2.5")
 @options.baseline_option()
 def chart(runs: tuple[str, ...], **values: Any) -> None:
@@ -44,5 +55,7 @@ def chart(runs: tuple[str, ...], **values: Any) -> None:
     from rnnbench import api
     from rnnbench.report.content.view import printable
 
-    api.chart(*runs, **values)
+    figure = api.chart(*runs, **values)
+    if values["caption"] is not None:
+        click.echo(printable(f"Your caption replaces: {' '.join(figure.usual_caption)}"), err=True)
     click.echo(printable(f"Saved {values['output']}"))

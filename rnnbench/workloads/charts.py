@@ -8,6 +8,7 @@ COMMON_CHARTS = (
 )
 KINDS = ("bars", "lines", "dots", "scatter", "map")
 """What a user can ask for."""
+SCALES = ("log", "linear")
 
 
 @dataclass(frozen=True)

@@ -73,10 +73,24 @@ class Arrangement:
     def panel_title(self, key: Key) -> str:
         return self.traits.words(self.panel, key)
 
+    def axis_name(self, measure: Measure) -> str | None:
+        """Returns the user's text for the measure's axis, if there is one."""
+        renames = self.request.renames
+        return next((renames[old] for old in _names(measure) if old in renames), None)
+
+    @property
+    def renamable(self) -> list[str]:
+        return [*_names(self.measure), *self.traits.renamable([*self.x, *self.by, *self.panel])]
+
     @property
     def unsaid(self) -> list[str]:
         """The traits in which rows differ, and which no axis, series or panel shows."""
         return _left_to_show(self.traits, (*self.x, *self.by, *self.panel))
+
+
+def _names(measure: Measure) -> list[str]:
+    """Returns what `--y` calls it, and its axis's label."""
+    return [*(name for name, each in MEASURES.items() if each is measure), measure.axis]
 
 
 def arrange(view: View, request: ChartRequest) -> Arrangement:
@@ -97,7 +111,7 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
             for row in selected
             if row.case.id in cases and (measure.of(row) or row.status not in ("ok", "not-run"))
         ]
-    traits = Traits(view, rows, request.x)
+    traits = Traits(view, rows, request.x, request.renames)
     x, by, panel = _assign(traits, request)
     panels: dict[Key, list[Point]] = {key: [] for key in traits.distinct(panel)}
     for row in traits.rows:

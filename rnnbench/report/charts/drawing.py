@@ -1,15 +1,17 @@
 """The one way from rows to a figure: arrange them, and draw them in type that fits the page."""
 
 from dataclasses import replace
+from typing import Any
 
 from rnnbench.errors import UsageError
 from rnnbench.report.charts import heatmap, listing, ranking, upright
 from rnnbench.report.charts.arrangement import Arrangement, arrange
 from rnnbench.report.charts.frame import SMALLEST_FONT_SIZE, ChartFrame, DoesNotFit
+from rnnbench.report.charts.renames import read_renames
 from rnnbench.report.charts.request import RANKED, ChartRequest
 from rnnbench.report.charts.style import USUAL_FONT_SIZE, house_style
 from rnnbench.report.content.view import View
-from rnnbench.units import count_text
+from rnnbench.units import count_text, quoted
 
 _LARGEST_FONT_SIZE = 13
 _MOST_PANELS = 64
@@ -29,6 +31,22 @@ def draw(view: View, request: ChartRequest) -> ChartFrame:
             except DoesNotFit:
                 continue
     raise UsageError(_why_too_small(chart))
+
+
+def with_renames(view: View, request: ChartRequest, given: Any) -> ChartRequest:
+    """Adds the user's `--rename`, unless it would make two things in the chart look alike."""
+    if not given:
+        return request
+    plain = arrange(view, request)
+    request = replace(request, renames=read_renames(given, plain.renamable))
+    traits = arrange(view, request).traits
+    for column in (*plain.x, *plain.by, *plain.panel):
+        seen: dict[str, str] = {}
+        for (value,) in traits.distinct([column]):
+            old, new = plain.traits.text(value), traits.text(value)
+            if seen.setdefault(new, old) != old:
+                raise UsageError(f"--rename would call both {seen[new]} and {old} {quoted(new)}")
+    return request
 
 
 def _draw(chart: Arrangement) -> ChartFrame:

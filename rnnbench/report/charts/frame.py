@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from rnnbench.report.charts.renames import with_subject_renamed
+from rnnbench.report.charts.request import ChartRequest
 from rnnbench.report.charts.style import GREY, ChartFigure
 from rnnbench.report.charts.text import font_size, line_inches, text_inches, wrapped
 from rnnbench.report.content import evidence
@@ -33,6 +35,15 @@ class Heading(NamedTuple):
     title: str
     legend: Sequence[Artist]
     notes: Sequence[str]
+    request: ChartRequest = ChartRequest()
+    """It may hold the user's own caption, or names to use in ours."""
+
+
+def _our_caption(view: View, heading: Heading) -> list[str]:
+    renames = heading.request.renames
+    errors = [with_subject_renamed(x, renames, " ") for x in evidence.approximations(view)]
+    machines = [with_subject_renamed(x, renames, ": ") for x in view.machines(briefly=True)]
+    return list(filter(None, [" ".join(heading.notes), *errors, *machines]))
 
 
 class ChartFrame:
@@ -50,19 +61,20 @@ class ChartFrame:
         self.width = size[0] if size else max(width, LEAST_WIDTH)
         inner, title_size = self.width - 2 * margin(), 1.2 * font_size()
         titles = wrapped(heading.title, inner, title_size, "bold") if heading.title else []
-        paragraphs = [" ".join(heading.notes), *evidence.approximations(view)]
-        paragraphs += view.machines(briefly=True)
+        ours, users = _our_caption(view, heading), heading.request.caption
+        paragraphs = ours if users is None else users.strip().splitlines()
         captions = [line for x in paragraphs if x for line in wrapped(x, inner, small_size())]
         labels, columns, legend_height = _legend_layout(heading.legend, inner)
         title_height = margin() + line_inches(title_size) * len(titles) + 0.04
         self._top = title_height + legend_height + 0.04
-        bottom = margin() + line_inches(small_size()) * len(captions) + 0.04
+        bottom = margin() + line_inches(small_size()) * len(captions) + 0.04 if captions else 0.02
         self.height = size[1] - self._top - bottom if size else height
         self._total = total = size[1] if size else self._top + height + bottom
         if self.height <= 0:
             raise DoesNotFit
         self._body, self._columns = (0, bottom / total, 1, self.height / total), 1
         self.figure = ChartFigure(figsize=(self.width, total))
+        self.figure.usual_caption = ours
         left = margin() / self.width
         bold: dict[str, Any] = {"size": title_size, "weight": "bold", "va": "top"}
         self.figure.text(left, 1 - margin() / total, "\n".join(titles), **bold)

@@ -16,7 +16,6 @@ from rnnbench.report.charts.frame import ChartFrame, Heading, margin, small_size
 from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, widest
 from rnnbench.report.charts.scales import number_text, spaced
 from rnnbench.report.charts.text import line_inches, shortened, text_inches
-from rnnbench.report.charts.traits import tick_text
 from rnnbench.units import figure, ratio_text
 
 _MOST_SIZED_FOR = 12
@@ -27,8 +26,8 @@ _STRONGEST = 8
 
 def draw(chart: Arrangement) -> ChartFrame:
     size, count = chart.request.size, len(chart.panels)
-    across = [_label(key) for key in chart.places(chart.points)]
-    down = [_label(key) for key in chart.traits.distinct(chart.by)]
+    across = [_label(chart, key) for key in chart.places(chart.points)]
+    down = [_label(chart, key) for key in chart.traits.distinct(chart.by)]
     most_across = max(len({x.x for x in points}) for points in chart.panels.values())
     most_down = max(len({x.series for x in points}) for points in chart.panels.values())
     cells = min(most_across, _MOST_SIZED_FOR), min(most_down, _MOST_SIZED_FOR)
@@ -37,12 +36,13 @@ def draw(chart: Arrangement) -> ChartFrame:
     under = widest(across) if is_turned else line_inches()
     width = columns * max(0.8 * cells[0] + widest(down) + 0.6, 3.4) + key_inches
     height = math.ceil(count / columns) * (max(0.42 * cells[1], 1) + 0.75 + under)
-    heading = Heading(wording.title(chart), [], [*_key_notes(chart), *wording.notes(chart)])
+    notes = [*_key_notes(chart), *wording.notes(chart)]
+    heading = Heading(wording.title(chart), [], notes, chart.request)
     frame = ChartFrame(chart.view, heading, width, height, size)
     grid = lay_out(
         frame,
-        [Panel(chart.panel_title(key), chart.x[0]) for key in chart.panels],
-        chart.by[0],
+        [Panel(chart.panel_title(key), chart.traits.name(chart.x[0])) for key in chart.panels],
+        chart.traits.name(chart.by[0]),
         Margins(widest(down), under),
         columns=None if size else columns,
         shares_axis=False,
@@ -59,8 +59,8 @@ def draw(chart: Arrangement) -> ChartFrame:
     return frame
 
 
-def _label(key: Key) -> str:
-    return shortened(tick_text(key[0]), 30)
+def _label(chart: Arrangement, key: Key) -> str:
+    return shortened(chart.traits.text(key[0]), 30)
 
 
 def _is_unclear(chart: Arrangement, point: Point) -> bool:
@@ -126,10 +126,10 @@ def _paint(
     axes.set_facecolor("#cccccc")
     edges = ([n - 0.5 for n in range(len(keys) + 1)] for keys in (across, down))
     axes.pcolormesh(*edges, cells, norm=colours.norm, cmap=colours.cmap)
-    widths = line_inches() if is_turned else widest(list(map(_label, across))) + 0.05
+    widths = line_inches() if is_turned else widest([_label(chart, x) for x in across]) + 0.05
     for axis, keys, gap in ((axes.xaxis, across, widths / room[0]), (axes.yaxis, down, None)):
         shown = range(0, len(keys), math.ceil(gap or line_inches() / room[1]))
-        axis.set_ticks(shown, [_label(keys[n]) for n in shown])
+        axis.set_ticks(shown, [_label(chart, keys[n]) for n in shown])
     axes.tick_params(axis="x", labelrotation=90 * is_turned)
 
 

@@ -24,7 +24,6 @@ from rnnbench.report.charts.scales import Scale
 from rnnbench.report.charts.series import Series, coloured, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import line_inches, shortened, text_inches, wrapped
-from rnnbench.report.charts.traits import tick_text
 from rnnbench.units import speedup_text
 
 MOST_POINTS = 800
@@ -91,12 +90,12 @@ class _Listing:
     def _label(self, key: Key, point: Point) -> str:
         chart, name = self._chart, point.row.case.name
         if "shape" not in chart.x:
-            text = chart.traits.words(chart.x, key) or tick_text(None)
+            text = chart.traits.words(chart.x, key) or chart.traits.text(None)
         else:
             text = chart.traits.words(chart.x, key, briefly=True)
             # Where the name is no trait, it is the user's own label for the shape.
             if name and "name" not in (*chart.traits.of_cases, *chart.by, *chart.panel):
-                text = f"{shortened(name, 24)}: {text}"
+                text = f"{shortened(chart.traits.text(name), 24)}: {text}"
         widest = 0.35 * chart.request.size[0] if chart.request.size else 3.5
         return "\n".join(wrapped(shortened(text, 90), widest))
 
@@ -145,12 +144,12 @@ class _Listing:
         around = labels + sum(values.values())
         width = margin() + len(columns) * (around + _USUAL_PLOT * len(values))
         legend = legend_of(chart, self._series, chart.request.kind)
-        heading = Heading(wording.title(chart), legend, wording.notes(chart))
+        heading = Heading(wording.title(chart), legend, wording.notes(chart), chart.request)
         tallest = max(map(self.inches, columns))
         width = chart.request.size[0] if chart.request.size else max(width, LEAST_WIDTH)
         step = (width - margin()) / len(columns)
         plot = (step - around) / len(values)
-        scales = {measure: self._scale(measure, kind) for measure, kind in self._measures.items()}
+        scales = {measure: self._scale(measure) for measure in self._measures}
         axis_labels = {x: wrapped(y.label, max(plot + 0.3, 0.3)) for x, y in scales.items()}
         under = max(map(len, axis_labels.values())) * line_inches() + 0.04
         height = max(tallest, min(1.6 * tallest, _ROOMY_INCHES)) + under
@@ -172,7 +171,7 @@ class _Listing:
                 left, height = margin() + number * step + labels, self._pitch * len(part.lines)
                 for measure, scale in scales.items():
                     axes = frame.place(left, top, plot, stretch * height)
-                    self._plot(axes, part, measure, plot)
+                    self._plot(axes, part, scale, plot)
                     scale.apply(axes.xaxis, plot)
                     if part is column[-1]:
                         axes.set_xlabel("\n".join(axis_labels[measure]))
@@ -180,12 +179,12 @@ class _Listing:
                 top += stretch * height + self._above + self._below
         return frame
 
-    def _scale(self, measure: Measure, kind: str) -> Scale:
+    def _scale(self, measure: Measure) -> Scale:
         figures = [figure for x in self._chart.points if (figure := measure.of(x.row))]
-        return Scale.to_fit(measure, figures, kind == "bars")
+        return Scale.of_chart(self._chart, figures, measure)
 
-    def _plot(self, axes: Axes, part: _Part, measure: Measure, inches: float) -> None:
-        slot = 1 / (self._slots + 1 / 3)
+    def _plot(self, axes: Axes, part: _Part, scale: Scale, inches: float) -> None:
+        measure, slot = scale.measure, 1 / (self._slots + 1 / 3)
         placed = [
             (y + slot * (number - (len(line.points) - 1) / 2), point)
             for y, line in enumerate(part.lines)
@@ -197,8 +196,10 @@ class _Listing:
                 series = coloured(self._chart, self._series[point.series], point.row)
                 by_series.setdefault(series, []).append((y, figure, point.is_estimate))
         for series, drawn in by_series.items():
-            kind = self._measures[measure]
-            draw_marks(axes, drawn, series, kind, is_horizontal=True, thickness=0.9 * slot)
+            kind, start = self._measures[measure], scale.bar_start
+            draw_marks(
+                axes, drawn, series, kind, is_horizontal=True, thickness=0.9 * slot, start=start
+            )
         across = axes.get_yaxis_transform()
         for y, point in placed if self._detail != "none" else ():
             shade = "black" if point.row.status == "ok" and measure.applies(point.row) else GREY

@@ -21,9 +21,10 @@ def draw_marks(
     *,
     is_horizontal: bool = False,
     thickness: float = 0.8,
+    start: float = 0.0,
     sidestep: float = 0.0,
 ) -> None:
-    """`thickness` is a bar's. `sidestep` moves the marks by some points, off another series'."""
+    """`thickness` and `start` are a bar's. `sidestep` moves the marks aside, in points."""
     moved = ScaledTranslation(sidestep / 72, 0, axes.figure.dpi_scale_trans)
     transform = axes.transData + moved if sidestep else axes.transData
     on_bar = "#999999" if series.colour == "#000000" else "black"
@@ -35,7 +36,8 @@ def draw_marks(
         label = series.label + (" (estimated)" if is_estimate else "")
         if kind == "bars":
             bars = axes.barh if is_horizontal else axes.bar
-            bars(places, figures, thickness, label=label, **series.bars(is_estimate))
+            lengths = [figure - start for figure in figures]
+            bars(places, lengths, thickness, start, label=label, **series.bars(is_estimate))
         else:
             style = series.marks(kind, is_estimate)
             coordinates = (figures, places) if is_horizontal else (places, figures)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rnnbench import values
@@ -11,7 +11,7 @@ from rnnbench.report.charts.measures import MEASURES, Measure
 from rnnbench.report.content.selection import check_column, known_columns
 from rnnbench.report.content.view import View
 from rnnbench.units import quoted
-from rnnbench.workloads.charts import KINDS
+from rnnbench.workloads.charts import KINDS, SCALES
 
 RANKED = "ranked"
 """A further kind, for many cases: each group's figures in rising order."""
@@ -31,6 +31,8 @@ class ChartRequest:
     size: tuple[float, float] | None = None
     scale: str = ""
     """`log`, which is never stretched, or `linear`."""
+    caption: str | None = None
+    renames: Mapping[str, str] = field(default_factory=dict)
 
     # Only a report asks for the rest.
     note: str = ""
@@ -61,6 +63,8 @@ def users_request(view: View, **given: Any) -> ChartRequest:
         kind=values.choice(options["kind"], "--kind", KINDS) if "kind" in options else "",
         title=str(options["title"]) if "title" in options else None,
         size=_size(options["size"]) if "size" in options else None,
+        scale=values.choice(options["scale"], "--scale", SCALES) if "scale" in options else "",
+        caption=str(options["caption"]) if "caption" in options else None,
     )
 
 

@@ -3,19 +3,22 @@
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from rnnbench.errors import UsageError
+from rnnbench.report.charts.arrangement import Arrangement
 from rnnbench.report.charts.measures import Measure
 from rnnbench.report.charts.text import line_inches, text_inches
 from rnnbench.results.stats import Estimate
 
 _LOG_FROM = 20
 """Figures that span more than this factor get a log scale."""
+_LARGE_LOSS = 0.5
 _STRETCHED_FROM = 40
 _KNEE = 0.5
 """A stretched scale is about logarithmic while a ratio's logarithm is within this of 0."""
@@ -30,6 +33,12 @@ def _unstretch(place: Any) -> Any:
     return np.exp(np.sinh(np.clip(place, -7, 7)) * _KNEE)
 
 
+def _bars_would_hide(measure: Measure, figures: Sequence[Estimate]) -> bool:
+    """Says whether bars from zero would shrink a large loss, or the line of 1x, to a sliver."""
+    ratios = [figure.value for figure in figures] if measure.is_ratio else []
+    return any(not _LARGE_LOSS <= ratio <= _LOG_FROM for ratio in ratios)
+
+
 @dataclass(frozen=True)
 class Scale:
     """One for all the panels that share it."""
@@ -39,6 +48,18 @@ class Scale:
     low: float
     high: float
     measure: Measure
+    name: str | None = None
+    """The user's text for the axis."""
+
+    @classmethod
+    def of_chart(
+        cls, chart: Arrangement, figures: Sequence[Estimate], measure: Measure | None = None
+    ) -> "Scale":
+        """Fits the figures as the request asks. `measure` is for the figure beside the first."""
+        measure = measure or chart.measure
+        is_bars = chart.request.kind == "bars" and measure is chart.measure
+        scale = cls.to_fit(measure, figures, is_bars, chart.request.scale)
+        return replace(scale, name=chart.axis_name(measure))
 
     @classmethod
     def to_fit(
@@ -48,8 +69,13 @@ class Scale:
         ends = [end for figure in figures for end in figure if end is not None]
         ends += [1.0] if measure.is_ratio else []
         low, high = min(ends), max(ends)
-        if asked == "log" and low > 0:
-            return cls("log", low, high, measure)
+        if asked == "log" and low <= 0:
+            raise UsageError("--scale log cannot show these rows, since one of them is at 0")
+        if asked == "log" or (is_bars and not asked and _bars_would_hide(measure, figures)):
+            # Without a zero, bars of ratios start at 1x, and others at a power of ten.
+            is_from_decade = is_bars and not measure.is_ratio
+            start = 10.0 ** math.floor(math.log10(low / 1.5)) if is_from_decade else low
+            return cls("log", start, high, measure)
         if (
             asked == "linear"
             or is_bars
@@ -68,7 +94,15 @@ class Scale:
     @property
     def label(self) -> str:
         remarks = {"linear": "", "log": " (log scale)", "stretched": " (log, stretched near 1x)"}
-        return self.measure.axis + remarks[self.kind]
+        if self.name is None:
+            return self.measure.axis + remarks[self.kind]
+        # A log scale shows in its ticks, but a stretched one could be mistaken for it.
+        return self.name + (remarks[self.kind] if self.kind == "stretched" else "")
+
+    @property
+    def bar_start(self) -> float:
+        """A bar of a ratio on a log scale starts at 1x, so a loss is as long as an equal gain."""
+        return 1.0 if self.measure.is_ratio and self.kind != "linear" else 0.0
 
     @property
     def tick_inches(self) -> float:

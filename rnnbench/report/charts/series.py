@@ -115,9 +115,9 @@ def series_of(chart: Arrangement) -> dict[Key, Series]:
         else:
             shade = colour(0)
         label = traits.words(chart.by, key) or ("default" if chart.by else "")
-        label = label or rows[key].contender.label
+        label = label or traits.text(rows[key].contender.label)
         if "run" in chart.by and chart.measure is SPEEDUP and len(chart.view.baselines) > 1:
-            label += f", over {rows[key].run.procedure.baseline}"
+            label += f", over {traits.text(rows[key].run.procedure.baseline)}"
         found[key] = Series(label, shade, number)
     return found
 

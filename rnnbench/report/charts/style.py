@@ -49,6 +49,8 @@ class ChartFigure(Figure):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._font_size = font_size()
+        self.usual_caption: list[str] = []
+        """The paragraphs that stand under the chart, unless the user gave others."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with house_style(self._font_size):

@@ -1,10 +1,12 @@
 """What tells a chart's rows apart, and how that is put in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnnbench.report.content import records
 from rnnbench.report.content.records import TOKENS, plain
+from rnnbench.report.content.selection import in_given_order
+from rnnbench.report.content.tuned import SETTING, has_defaults
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import varying
@@ -16,14 +18,17 @@ _SETTINGS = ("threads", "instances", "hybridize", "env")
 # Their values speak for themselves. Any other is written after its column's name.
 SELF_EVIDENT = (
     *("name", "cell", "mode", "shape", "dtype", "layout", "case_id", "params", GROUP),
-    *("variant", "run", "env", "ctx", "verdict", "status", "kernel"),
+    *("variant", "run", "env", "ctx", "verdict", "status", "kernel", SETTING),
 )
 
 
 class Traits:
     """`x` is the chart's axis, which decides which of two equal sizes follows the other."""
 
-    def __init__(self, view: View, rows: Sequence[Row], x: str = "") -> None:
+    def __init__(
+        self, view: View, rows: Sequence[Row], x: str = "", renames: Mapping[str, str] | None = None
+    ) -> None:
+        self._renames = renames or {}
         self._view, self._workload, self._x = view, view.workload, x
         self._readers: dict[str, records.Reader] = {GROUP: lambda row: row.case.group}
         self._places: dict[str, dict[Any, int]] = {}
@@ -33,7 +38,7 @@ class Traits:
         # A tuned variant has another setting on each case, and is still one series.
         runs = [run for run in view.runs.values() if not run.tuning]
         settings = [x for x in _SETTINGS if any(x in varying(run.contenders) for run in runs)]
-        self.of_contenders = ["variant", *settings, "run"]
+        self.of_contenders = ["variant", *settings, *[SETTING] * has_defaults(view), "run"]
         cases = {row.case.id: row for row in rows}.values()
         for column in ("shape", "case_id"):
             if len({self.key(row, self.of_cases) for row in cases}) < len(cases):
@@ -67,8 +72,12 @@ class Traits:
             elif column in self.of_contenders:
                 rows = sorted(rows, key=lambda row: row.index)
             found = list(dict.fromkeys(self.value(row, column) for row in rows))
-            if column in (*self.kinds, GROUP) or not any(isinstance(x, str) for x in found):
+            if column in (*self.kinds, GROUP, SETTING) or not any(type(x) is str for x in found):
                 found.sort(key=lambda value: (value is not None, value))
+            if column == GROUP:
+                kinds, own = self.distinct(self.kinds), {x.case.group: x for x in rows}
+                found.sort(key=lambda group: kinds.index(self.key(own[group], self.kinds)))
+            found = in_given_order(self._view, column, found)
             self._places[column] = {value: place for place, value in enumerate(found)}
         return self._places[column]
 
@@ -110,7 +119,20 @@ class Traits:
 
     def name(self, column: str) -> str:
         """Words a column for an axis, a title or a legend."""
-        return "batch x steps" if column == TOKENS else column.replace("_", " ")
+        return self._renames.get(column, self.text(_column_text(column)))
+
+    def text(self, value: Any) -> str:
+        """Words a value, such as a run's or a variant's name, as the user renamed it."""
+        text = _value_text(value)
+        return self._renames.get(text, text)
+
+    def renamable(self, columns: Sequence[str]) -> list[str]:
+        """Lists the texts that a chart with these columns may show, and `--rename` may change."""
+        every = [*columns, *self.of_contenders, *self.of_cases]
+        found = [*filter(None, self._view.runs), *self._view.baselines]
+        found += [text for column in every for text in (column, _column_text(column))]
+        found += [_value_text(value) for column in every for value in self._order(column)]
+        return list(dict.fromkeys([*found, *filter(None, (row.case.name for row in self.rows))]))
 
     def is_usual(self, column: str, value: Any) -> bool:
         return value is None or value == self._workload.usual_traits.get(column)
@@ -134,11 +156,16 @@ class Traits:
             return ""
         if isinstance(value, bool):
             return name if value else f"not {name}"
-        return tick_text(value) if column in SELF_EVIDENT else f"{name} {tick_text(value)}"
+        if column == GROUP and value not in self._renames:
+            return " ".join(map(self.text, value.split()))
+        return self.text(value) if column in SELF_EVIDENT else f"{name} {self.text(value)}".strip()
 
 
-def tick_text(value: Any) -> str:
-    """Words a value for an axis that names its column."""
+def _column_text(column: str) -> str:
+    return "batch x steps" if column == TOKENS else column.replace("_", " ")
+
+
+def _value_text(value: Any) -> str:
     if isinstance(value, float) and value != round(value, 3):
         return figure(value)
     return "none" if value is None else plain(value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,8 @@ from rnnbench.report.charts.scales import Scale, log_axis, spaced
 from rnnbench.report.charts.series import Series, coloured, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import font_size, line_inches, shortened, text_inches
-from rnnbench.report.charts.traits import SELF_EVIDENT, tick_text
+from rnnbench.report.charts.traits import SELF_EVIDENT
+from rnnbench.results.stats import Estimate
 
 _LOG_X_FROM = 6
 """A sweep whose ends differ by this factor gets a log axis."""
@@ -47,7 +49,7 @@ def _fit_side_by_side(chart: Arrangement, labels: Sequence[str]) -> bool:
 
 def _label(chart: Arrangement, key: Key) -> str:
     labels = chart.request.x_labels
-    return labels[key[0]] if labels else shortened(tick_text(key[0]), 30)
+    return labels[key[0]] if labels else shortened(chart.traits.text(key[0]), 30)
 
 
 def _is_numeric(chart: Arrangement) -> bool:
@@ -60,13 +62,14 @@ def _has_round_ticks(chart: Arrangement) -> bool:
     if chart.request.kind != "scatter" or not _is_numeric(chart):
         return False
     xs = [key[0] for key in chart.places(chart.points)]
-    return xs[0] > 0 and (chart.traits.is_measured(chart.x[0]) or len(xs) > _MOST_UPRIGHT)
+    return min(xs) > 0 and (chart.traits.is_measured(chart.x[0]) or len(xs) > _MOST_UPRIGHT)
 
 
 def draw(chart: Arrangement) -> ChartFrame:
     request, series = chart.request, series_of(chart)
     count, columns = len(chart.panels), usual_columns(len(chart.panels))
-    x_label = "" if chart.x[0] in SELF_EVIDENT else chart.traits.name(chart.x[0])
+    is_evident = chart.x[0] in SELF_EVIDENT and chart.x[0] not in request.renames
+    x_label = "" if is_evident else chart.traits.name(chart.x[0])
     panels = [
         Panel(chart.panel_title(key), "\n".join([x_label, _crossings(chart, points, series)]))
         for key, points in chart.panels.items()
@@ -76,7 +79,7 @@ def draw(chart: Arrangement) -> ChartFrame:
         notes.append(f"The cases also differ in {', '.join(map(chart.traits.name, chart.unsaid))}.")
     if any("crossover" in panel.x_label for panel in panels):
         notes.append("A ring marks a crossover, between the clear loss and win in brackets.")
-    heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes)
+    heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes, request)
     labels = [] if _is_numeric(chart) else [_label(chart, x) for x in chart.places(chart.points)]
     is_turned = not _fit_side_by_side(chart, labels)
     under = widest(labels) if is_turned else line_inches() * _most_lines(labels)
@@ -95,8 +98,8 @@ def draw(chart: Arrangement) -> ChartFrame:
         # Panels of a user's chart are there to be compared, so they also get the same x.
         on_axis = points if request.marks_crossovers else chart.points
         place_of = _set_x_axis(axes, chart, chart.places(on_axis), grid, is_turned)
-        _plot(axes, chart, points, series, place_of, grid)
         scale = whole if request.shares_axis else _scale(chart, points)
+        _plot(axes, chart, points, series, place_of, grid, scale.bar_start)
         scale.apply(axes.yaxis, grid.height)
         axes.grid(axis="both" if request.kind in ("lines", "scatter") else "y")
         if chart.measure.is_ratio:
@@ -112,11 +115,15 @@ def _scale(chart: Arrangement, points: Sequence[Point]) -> Scale:
     figures, start = [point.figure for point in points if point.figure], chart.request.ideal_from
     if start:
         figures += [figures[0]._replace(value=point.x[0] / start) for point in points]
-    if chart.request.kind == "bars":
-        # Room for the value above the tallest bar.
-        tallest = max(figures, key=lambda figure: figure.high or figure.value)
-        figures.append(tallest._replace(value=1.12 * (tallest.high or tallest.value)))
-    return Scale.to_fit(chart.measure, figures, chart.request.kind == "bars", chart.request.scale)
+    scale = Scale.of_chart(chart, figures)
+    if chart.request.kind != "bars":
+        return scale
+    # Room for the values beyond the longest bars.
+    if scale.kind == "linear":
+        return replace(scale, high=1.12 * scale.high)
+    room = (scale.high / scale.low) ** 0.08
+    low = scale.low / room if scale.low < scale.bar_start else scale.low
+    return replace(scale, low=low, high=scale.high * room)
 
 
 def _set_x_axis(
@@ -136,7 +143,7 @@ def _set_x_axis(
         axes.set_xlim(-0.5, len(keys) - 0.5)
     else:
         places = {key: key[0] for key in keys}
-        low, high = keys[0][0], keys[-1][0]
+        low, high = min(places.values()), max(places.values())
         if _has_round_ticks(chart):
             most = max(int(grid.width / 0.6), 2)
             log_axis(axes.xaxis, (low, high), most, "", lambda _: widest(["0.005"]) / grid.width)
@@ -160,6 +167,7 @@ def _plot(
     series: dict[Key, Series],
     place_of: Callable[[Key], float],
     grid: Grid,
+    bar_start: float,
 ) -> None:
     kind = chart.request.kind
     present = [key for key in series if any(point.series == key for point in points)]
@@ -174,7 +182,9 @@ def _plot(
             if x.series == key and x.figure
         ]
         sidestep = 0 if stays_put else from_middle * min(font_size() / 4, 12 / len(present))
-        marks = partial(draw_marks, axes, kind=kind, thickness=0.92 * slot, sidestep=sidestep)
+        marks = partial(
+            draw_marks, axes, kind=kind, thickness=0.92 * slot, start=bar_start, sidestep=sidestep
+        )
         if is_slotted and not chart.by:
             for point, one in zip((x for x in points if x.figure), placed, strict=True):
                 marks([one], coloured(chart, series[key], point.row))
@@ -189,12 +199,20 @@ def _plot(
             for place, figure, is_estimate in placed:
                 text = "≈" * is_estimate + chart.measure.text(figure.value)
                 if text_inches(text, small_size()) <= inches:
-                    top = place, figure.high or figure.value
-                    centred: dict[str, Any] = {"ha": "center", "va": "bottom", "size": small_size()}
-                    axes.annotate(text, top, (0, 1.5), textcoords="offset points", **centred)
+                    _write_at_end(axes, text, place, figure, figure.value < bar_start)
     if start := chart.request.ideal_from:
         xs = sorted({point.x[0] for point in points})
         axes.plot(xs, [x / start for x in xs], color=GREY, linestyle="--", linewidth=1)
+
+
+def _write_at_end(axes: Axes, text: str, place: float, figure: Estimate, hangs: bool) -> None:
+    """Writes a value beyond its bar and whisker. A loss hangs down from 1x."""
+    end = (figure.low if hangs else figure.high) or figure.value
+    style: dict[str, Any] = {"ha": "center", "va": "top" if hangs else "bottom"}
+    offset = 0, -2 if hangs else 1.5
+    axes.annotate(
+        text, (place, end), offset, textcoords="offset points", size=small_size(), **style
+    )
 
 
 def _crossings(chart: Arrangement, points: Sequence[Point], series: dict[Key, Series]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
+from rnnbench.report.content.tuned import SETTING, setting
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -79,6 +80,7 @@ _OF_ROW: dict[str, Reader] = {
     "engine_forward_ms": lambda row: row.profiled_ms("forward"),
     "engine_backward_ms": lambda row: row.profiled_ms("backward"),
     "run": lambda row: row.source or None,
+    SETTING: setting,
 }
 
 

@@ -10,6 +10,7 @@ from rnnbench import values
 from rnnbench.errors import UsageError
 from rnnbench.report.content import records
 from rnnbench.report.content.records import plain
+from rnnbench.report.content.tuned import SETTING, has_defaults
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.units import quoted
@@ -67,7 +68,8 @@ def _of_values(column: str, wanted: Any) -> Condition:
         shapes = [listed] if all(map(values.is_whole, listed)) else listed
         listed = [",".join(values.words(each)) for each in shapes]
     texts = tuple(repr(float(x)) if isinstance(x, float) else plain(x) for x in listed)
-    spelled = f"{column}={','.join(texts)}"
+    apart = [x.replace(",", "x") for x in texts] if column == "shape" and texts[1:] else texts
+    spelled = f"{column}={','.join(apart)}"
     return Condition(column, "=", _with_spellings(column, texts), spelled)
 
 
@@ -101,6 +103,8 @@ def known_columns(view: View) -> list[str]:
     known = [*records.column_names(view.workload), "shape", *of_cases]
     if any(records.tokens(view, row) for row in view.rows):
         known.append(records.TOKENS)
+    if has_defaults(view.whole):
+        known.append(SETTING)
     return list(dict.fromkeys(known))
 
 
@@ -143,6 +147,17 @@ def select(view: View, wanted: Sequence[Condition]) -> View:
     part = view.keeping(matching_rows([view], wanted)[0])
     part.selection = [*view.selection, *((each.column, each.spelled) for each in wanted)]
     return part
+
+
+def in_given_order(view: View, column: str, found: Iterable[Any]) -> list[Any]:
+    """Sorts a column's values as the last `--where COLUMN=A,B` of the view listed them."""
+    given = conditions([text for name, text in view.selection if name == column and "," in text])
+    texts = next((each.texts for each in reversed(given) if each.relation == "="), ())
+
+    def place(value: Any) -> int:
+        return next((n for n, text in enumerate(texts) if _is_equal(value, text)), len(texts))
+
+    return sorted(found, key=place)
 
 
 def listed_values(found: Iterable[Any]) -> str:
