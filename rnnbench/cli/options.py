@@ -150,6 +150,14 @@ def where_option() -> Decorator:
     return option("--where", "COLUMN=A,B", text, "cell=lstm", repeatable=True)
 
 
+def columns_option() -> Decorator:
+    text = (
+        "What a Markdown or LaTeX table holds: any of speedup, time, throughput, gflops and "
+        "memory. Default time,speedup."
+    )
+    return option("--columns", "LIST", text, "speedup,time")
+
+
 def baseline_option() -> Decorator:
     return option("--baseline", "NAME", "Compare the variants with this one instead.", "fused")
 

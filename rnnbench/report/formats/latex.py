@@ -4,8 +4,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from rnnbench.report.content import estimates, summary
-from rnnbench.report.content.case_table import case_table
+from rnnbench.report.content import summary
+from rnnbench.report.content.case_table import case_table, estimates_table
 from rnnbench.report.content.view import View, printable
 
 # In points: the text of a plain article, the column of cases, a column's margins, and a letter.
@@ -82,13 +82,13 @@ def _ragged(columns: list[list[str]]) -> list[list[str]]:
     return [[rf"\raggedright {name}", *rest] for name, *rest in zip(*columns, strict=True)]
 
 
-def latex_report(view: View) -> str:
+def latex_report(view: View, columns: Sequence[str] = ()) -> str:
     """The comments hold what a caption should say."""
-    comments = ["Time per call and speedup, with 95% intervals.", *view.machines()]
+    comments = ["Times are per call. Ranges in brackets are 95% intervals.", *view.machines()]
     comments += summary.selected_by(view) + summary.left_to_run(view)
-    tables = _page_wide_tables(*case_table(view))
-    if estimated := estimates.table(view):
-        tables += _page_wide_tables(estimates.HEADINGS, estimated)
+    tables = _page_wide_tables(*case_table(view, columns))
+    headings, estimated = estimates_table(view, columns)
+    tables += _page_wide_tables(headings, estimated) if estimated else []
     comments += [] if tables else ["None of these rows has a figure."]
     # TeX reads ^^M as the end of a line, even in a comment.
     lines = [f"% {printable(each).replace('^^', '^ ^')}\n" for each in comments]
