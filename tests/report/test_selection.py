@@ -29,6 +29,48 @@ def test_a_selection_takes_values_as_people_write_them(where, count):
     assert len(figures_in(rnnbench.chart(run, where=where, y="time")).measured) == count
 
 
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("cell=lstm,GRU", "no row has 'cell=GRU'; cell is lstm or gru$"),
+        ("cell!=GRU", "no row has 'cell=GRU'; cell is lstm or gru$"),
+        ("cell!=gru,lsmt,rnn", "no row has 'cell=lsmt,rnn'"),
+        (["mode=training", "batch=2,3"], "no row has 'batch=3'; batch is 2 or 4$"),
+        ({"cell": ["lstm", "gru "]}, "no row has 'cell=gru '"),
+        ({"shape": [(2, 9, 8), (4, 9, 7)]}, "no row has 'shape=4,9,7'; shape is 2,9,8 or 4,9,8$"),
+        ("shape=2x9x8,4x9x7", "no row has 'shape=4x9x7'"),
+        ("shape!=2,9,7", "no row has 'shape=2,9,7'"),
+        ("bidirectional!=ture", "bidirectional is false$"),
+    ],
+)
+def test_a_value_that_no_row_has_is_an_error_wherever_rows_are_chosen(where, message):
+    old, new = (stored(finished_run(shape="2..4,9,8", cell="lstm,gru"), x) for x in ("old", "new"))
+    attempts = [
+        lambda: rnnbench.chart(old, where=where),
+        lambda: rnnbench.plot(old, new, where=where),
+        lambda: rnnbench.compare(old, new, fail_slower="10%", where=where),
+    ]
+    if isinstance(where, dict):
+        attempts.append(lambda: old.select(mode="training").select(**where))
+    for attempt in attempts:
+        with pytest.raises(rnnbench.UsageError, match=message):
+            attempt()
+
+
+def test_a_value_may_be_in_one_run_only_or_in_rows_that_another_condition_drops():
+    lstm = stored(finished_run(shape="2,9,8", cell="lstm"), "lstm")
+    gru = stored(finished_run(shape="4,9,8", cell="gru"), "gru")
+    assert len(rnnbench.api.overlay(lstm, gru, where="cell=lstm,gru").rows) == 8
+    for where in (["cell=gru", "batch=2,4"], ["batch=2,4", "cell=gru"], ["cell=gru", "batch!=2"]):
+        assert len(rnnbench.api.overlay(lstm, gru, where=where).rows) == 4
+
+
+def test_a_mistyped_value_does_not_pass_a_gate():
+    stored(finished_run(shape="2,9,8", cell="lstm,gru"), "run")
+    done = cli("compare run run --fail-slower 10% --where cell=lstm,GRU", REAL)
+    assert done.returncode == 2 and "no row has 'cell=GRU'; cell is lstm or gru" in done.stderr
+
+
 def test_a_selected_part_keeps_its_speedups_and_never_replaces_the_whole_report():
     whole = stored(finished_run(noise=0, shape="2..32,9,8"), "run")
     part = whole.select(mode="training").select(variant="fused", batch=[2, 32])

@@ -2,8 +2,9 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from rnnbench import values
@@ -28,13 +29,46 @@ class Condition:
     texts: tuple[str, ...]
     """The values to look for, or the one bound."""
     spelled: str
+    whole: str | None = None
+    """The typed list as one value, since a shape or a name may itself hold commas."""
 
     def holds(self, value: Any) -> bool:
         if self.relation not in _ORDERS:
-            return any(_is_equal(value, text) for text in self.texts) == (self.relation == "=")
+            return any(self._names(text, value) for text in self.readings) == (self.relation == "=")
         if isinstance(value, str):
             raise UsageError(f"--where {quoted(self.spelled)}: {self.column} holds no numbers")
         return value is not None and _ORDERS[self.relation](value, float(self.texts[0]))
+
+    @cached_property
+    def readings(self) -> tuple[str, ...]:
+        return self.texts if self.whole is None else (self.whole, *self.texts)
+
+    def _names(self, text: str, value: Any) -> bool:
+        if self.column == "shape":
+            return _with_commas(text) == _with_commas(plain(value))
+        return _is_equal(value, text)
+
+    def place_of(self, value: Any) -> int:
+        """Returns where the value stands in the list, or the list's length."""
+        places = (n for n, text in enumerate(self.texts) if self._names(text, value))
+        return next(places, len(self.texts))
+
+    def absent_from(self, found: Collection[Any]) -> list[str]:
+        """Returns the values that it names, and that are not among those found."""
+        if self.relation in _ORDERS:
+            return []
+        absent = [x for x in self.readings if not any(self._names(x, value) for value in found)]
+        if self.whole is None:
+            return absent
+        if self.whole not in absent:
+            return []
+        # Where no part of the list is a value either, it may have been meant as one.
+        return [self.whole] if len(absent) == len(self.readings) else absent[1:]
+
+
+def _with_commas(shape: str) -> str:
+    """A shape's sizes may be divided by commas or by x."""
+    return re.sub(r"(?<=\d)x(?=\d)", ",", shape)
 
 
 def _is_equal(value: Any, text: str) -> bool:
@@ -70,7 +104,7 @@ def _of_values(column: str, wanted: Any) -> Condition:
     texts = tuple(repr(float(x)) if isinstance(x, float) else plain(x) for x in listed)
     apart = [x.replace(",", "x") for x in texts] if column == "shape" and texts[1:] else texts
     spelled = f"{column}={','.join(apart)}"
-    return Condition(column, "=", _with_spellings(column, texts), spelled)
+    return Condition(column, "=", texts, spelled)
 
 
 def _of_text(text: str) -> Condition:
@@ -85,16 +119,7 @@ def _of_text(text: str) -> Condition:
         if _number(wanted) is None:
             raise UsageError(f"--where {quoted(text)} needs one number after {relation}")
         return Condition(column, relation, (wanted,), text)
-    # A shape or a name may itself hold commas, so the whole text counts as one value too.
-    texts = (wanted, *values.words(wanted))
-    return Condition(column, relation, _with_spellings(column, texts), text)
-
-
-def _with_spellings(column: str, texts: tuple[str, ...]) -> tuple[str, ...]:
-    """A shape's sizes may be divided by commas or by x."""
-    if column != "shape":
-        return texts
-    return tuple(re.sub(r"(?<=\d)[,x](?=\d)", mark, text) for text in texts for mark in ",x")
+    return Condition(column, relation, tuple(values.words(wanted)), text, whole=wanted)
 
 
 def known_columns(view: View) -> list[str]:
@@ -115,16 +140,31 @@ def check_column(column: str, option: str, known: Sequence[str]) -> None:
         raise UsageError(f"{option}: no column is called {quoted(column)}; {hint}")
 
 
+def _check_values(views: Sequence[View], condition: Condition) -> None:
+    """A mistyped value would leave rows out of a chart or a gate without a word.
+
+    It is looked for in the whole runs, so the order of the conditions does not matter.
+    """
+    found: dict[Any, None] = {}
+    for view in views:
+        found |= dict.fromkeys(map(records.reader(view.whole, condition.column), view.whole.rows))
+    if absent := condition.absent_from(found):
+        column = condition.column
+        named = quoted(f"{column}={','.join(absent)}")
+        raise UsageError(f"no row has {named}; {column} is {listed_values(found)}")
+
+
 def matching_rows(views: Sequence[View], wanted: Iterable[Condition]) -> list[list[Row]]:
     """Selects the rows of each view.
 
-    Raises UsageError, with the values that exist, if none has any.
+    Raises UsageError, with the values that exist, if a value is in no row, or if no row is left.
     """
     known = list(dict.fromkeys(name for view in views for name in known_columns(view)))
     kept = [view.rows for view in views]
     earlier: list[str] = []
     for condition in wanted:
         check_column(condition.column, "--where", known)
+        _check_values(views, condition)
         readers = [records.reader(view, condition.column) for view in views]
         found = [list(map(read, rows)) for read, rows in zip(readers, kept, strict=True)]
         kept = [
@@ -152,12 +192,8 @@ def select(view: View, wanted: Sequence[Condition]) -> View:
 def in_given_order(view: View, column: str, found: Iterable[Any]) -> list[Any]:
     """Sorts a column's values as the last `--where COLUMN=A,B` of the view listed them."""
     given = conditions([text for name, text in view.selection if name == column and "," in text])
-    texts = next((each.texts for each in reversed(given) if each.relation == "="), ())
-
-    def place(value: Any) -> int:
-        return next((n for n, text in enumerate(texts) if _is_equal(value, text)), len(texts))
-
-    return sorted(found, key=place)
+    lists = [each for each in given if each.relation == "="]
+    return sorted(found, key=lists[-1].place_of) if lists else list(found)
 
 
 def listed_values(found: Iterable[Any]) -> str:
