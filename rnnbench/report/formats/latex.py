@@ -2,33 +2,29 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rnnbench.report.content import summary
 from rnnbench.report.content.case_table import case_table, estimates_table
 from rnnbench.report.content.view import View, printable
+from rnnbench.report.formats.latex_text import escape_latex, lacks_letters, with_code_points
 
 # In points: the text of a plain article, the column of cases, a column's margins, and a letter.
 _PAGE, _CASE, _GAP, _LETTER = 345, 108, 12, 5.2
-_ESCAPES = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "#$%&_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # After a line's \\, LaTeX would take these as its options.
-        "[": "{[}",
-        "*": "{*}",
-    }
-)
 
 
-def escape_latex(text: str) -> str:
-    # TeX joins two hyphens into a dash, and does the like with some punctuation.
-    return re.sub(r"([-`'!?])(?=[-`'])", r"\1{}", printable(text).translate(_ESCAPES))
+def _comments(sentences: Iterable[str]) -> str:
+    # TeX reads ^^M as the end of a line, even in a comment.
+    return "".join(f"% {printable(each).replace('^^', '^ ^ ')}\n" for each in sentences)
+
+
+def _unset_names(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> list[str]:
+    """Says which texts are written as code points, and keeps them as they were."""
+    texts = dict.fromkeys(text for line in (headings, *lines) for text in line)
+    return [
+        f"Plain pdflatex lacks letters of this text, so they are written as U+ codes: {text}"
+        for text in filter(lacks_letters, texts)
+    ]
 
 
 def latex_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
@@ -37,7 +33,8 @@ def latex_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
         "r" if any(re.match(r"[-+]?\d", line[n]) for line in lines) and n else "l"
         for n in range(len(headings))
     )
-    return _tabular(alignment, [list(map(escape_latex, line)) for line in (headings, *lines)])
+    cells = [list(map(escape_latex, line)) for line in (headings, *lines)]
+    return _comments(_unset_names(headings, lines)) + _tabular(alignment, cells)
 
 
 def _tabular(alignment: str, cells: Sequence[Sequence[str]]) -> str:
@@ -60,7 +57,8 @@ def _page_wide_tables(headings: Sequence[str], lines: Sequence[Sequence[str]]) -
     """An interval stands under its figure. Columns that a page has no room for go on below."""
     tables: list[list[list[str]]] = []
     room = 0.0
-    for heading, *texts in list(zip(headings, *lines, strict=True))[1:]:
+    for column in list(zip(headings, *lines, strict=True))[1:]:
+        heading, *texts = map(with_code_points, column)
         cells, words = [re.split(r" (?=\()", text) for text in texts], heading.split()
         letters = [len(x) for x in (*words, *(cell[0] for cell in cells))]
         letters += [round(0.8 * len(x)) for cell in cells for x in cell[1:]]
@@ -86,10 +84,9 @@ def latex_report(view: View, columns: Sequence[str] = ()) -> str:
     """The comments hold what a caption should say."""
     comments = ["Times are per call. Ranges in brackets are 95% intervals.", *view.machines()]
     comments += summary.selected_by(view) + summary.left_to_run(view)
-    tables = _page_wide_tables(*case_table(view, columns))
-    headings, estimated = estimates_table(view, columns)
-    tables += _page_wide_tables(headings, estimated) if estimated else []
+    tables = []
+    for headings, lines in (case_table(view, columns), estimates_table(view, columns)):
+        tables += _page_wide_tables(headings, lines) if lines else []
+        comments += _unset_names(headings, lines)
     comments += [] if tables else ["None of these rows has a figure."]
-    # TeX reads ^^M as the end of a line, even in a comment.
-    lines = [f"% {printable(each).replace('^^', '^ ^')}\n" for each in comments]
-    return "".join(lines) + "\n\\medskip\n".join(rf"\noindent{each}" for each in tables)
+    return _comments(comments) + "\n\\medskip\n".join(rf"\noindent{each}" for each in tables)
