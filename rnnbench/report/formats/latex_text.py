@@ -94,7 +94,7 @@ def _command(character: str) -> str | None:
         return f"{{{_IN_TEXT[name]}}}"
     if name in _IN_MATH:
         return f"${_IN_MATH[name]}$"
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     accent = _ACCENTS.get(unicodedata.name(marks[0], "")) if len(marks) == 1 else None
     if not accent or not letter.isascii():
         return None
