@@ -10,16 +10,18 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
 
+from rnnbench.errors import UsageError
 from rnnbench.report.charts import wording
 from rnnbench.report.charts.arrangement import Arrangement, Key, Point
-from rnnbench.report.charts.frame import ChartFrame, Heading, margin, small_size
+from rnnbench.report.charts.frame import ChartFrame, DoesNotFit, Heading, margin, small_size
 from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, widest
 from rnnbench.report.charts.scales import number_text, spaced
 from rnnbench.report.charts.text import line_inches, shortened, text_inches
 from rnnbench.units import figure, ratio_text
 
-_MOST_SIZED_FOR = 12
-"""A denser map keeps its size, and its cells lose their numbers."""
+_MOST_NUMBERED = 24
+"""A map with more tiles across or down has no numbers. In any other, every tile has one."""
+_SIZED_FOR_IF_DENSE = 12
 _STRONGEST = 8
 """A ratio beyond this gets the colour of the key's end, so that outliers do not pale the rest."""
 
@@ -28,9 +30,7 @@ def draw(chart: Arrangement) -> ChartFrame:
     size, count = chart.request.size, len(chart.panels)
     across = [_label(chart, key) for key in chart.places(chart.points)]
     down = [_label(chart, key) for key in chart.traits.distinct(chart.by)]
-    most_across = max(len({x.x for x in points}) for points in chart.panels.values())
-    most_down = max(len({x.series for x in points}) for points in chart.panels.values())
-    cells = min(most_across, _MOST_SIZED_FOR), min(most_down, _MOST_SIZED_FOR)
+    cells = [min(x, _SIZED_FOR_IF_DENSE) if _is_dense(chart) else x for x in _most_tiles(chart)]
     columns, key_inches = min(count, 2), text_inches("0.125x") + 0.45
     is_turned = widest(across) > 0.7
     under = widest(across) if is_turned else line_inches()
@@ -59,6 +59,17 @@ def draw(chart: Arrangement) -> ChartFrame:
     return frame
 
 
+def _most_tiles(chart: Arrangement) -> tuple[int, int]:
+    """Returns how many a panel has at most, across and down."""
+    panels = chart.panels.values()
+    across = max(len({point.x for point in points}) for points in panels)
+    return across, max(len({point.series for point in points}) for points in panels)
+
+
+def _is_dense(chart: Arrangement) -> bool:
+    return max(_most_tiles(chart)) > _MOST_NUMBERED
+
+
 def _label(chart: Arrangement, key: Key) -> str:
     return shortened(chart.traits.text(key[0]), 30)
 
@@ -69,24 +80,33 @@ def _is_unclear(chart: Arrangement, point: Point) -> bool:
 
 
 def _key_notes(chart: Arrangement) -> list[str]:
-    notes = [
-        "Blue: faster. Red: slower." if chart.measure.is_ratio else f"In {chart.measure.axis}."
-    ]
+    unit = chart.axis_name(chart.measure) or chart.measure.axis
+    notes = ["Blue: faster. Red: slower." if chart.measure.is_ratio else f"In {unit}."]
+    if _is_dense(chart):
+        return [*notes, "There are too many tiles for numbers. Grey: no figure."]
     if any(_is_unclear(chart, point) for point in chart.points):
         notes.append("In brackets: no clear difference.")
     if any(point.figure and point.figure.low for point in chart.points):
         notes.append("Ranges are 95% intervals, where there is room.")
-    return [*notes, "Grey: no figure."]
+    has_gaps = any(
+        len(points) < len({x.x for x in points}) * len({x.series for x in points})
+        for points in chart.panels.values()
+    )
+    return notes + ["Grey: no figure."] * has_gaps
 
 
 def _colours(chart: Arrangement) -> ScalarMappable:
     found = [point.figure.value for point in chart.points if point.figure]
+    asked = chart.request.scale
+    if chart.measure.is_ratio and asked == "linear":
+        raise UsageError("a map's colours show a loss and a gain alike only with --scale log")
     if chart.measure.is_ratio:
         widest_ratio = max(max(found), 1 / min(found), 2)
         reach = min(2.0 ** math.ceil(math.log2(widest_ratio)), _STRONGEST)
         return ScalarMappable(LogNorm(1 / reach, reach), matplotlib.colormaps["RdBu"])
-    is_wide = 0 < 20 * min(found) < max(found)
-    norm = LogNorm(min(found), max(found)) if is_wide else Normalize(0, max(found) or 1)
+    is_log = asked == "log" if asked else 20 * min(found) < max(found)
+    is_log = is_log and 0 < min(found) < max(found)
+    norm = LogNorm(min(found), max(found)) if is_log else Normalize(0, max(found) or 1)
     return ScalarMappable(norm, matplotlib.colormaps["YlGnBu"])
 
 
@@ -111,7 +131,7 @@ def _paint(
     across, present = chart.places(points), {point.series for point in points}
     down = [key for key in chart.traits.distinct(chart.by) if key in present]
     room = grid.width / len(across), grid.height / len(down)
-    cells = [[math.nan] * len(across) for _ in down]
+    cells, is_numbered = [[math.nan] * len(across) for _ in down], not _is_dense(chart)
     for point in points:
         assert point.figure is not None
         x, y = across.index(point.x), down.index(point.series)
@@ -120,8 +140,8 @@ def _paint(
         is_dark = 0.3 * red + 0.59 * green + 0.11 * blue < 0.45 and not point.is_estimate
         if point.is_estimate:
             axes.add_patch(Rectangle((x - 0.44, y - 0.4), 0.88, 0.8, color="white", zorder=2))
-        if text := _cell_text(chart, point, *room):
-            shade = "white" if is_dark else "black"
+        if is_numbered:
+            text, shade = _cell_text(chart, point, *room), "white" if is_dark else "black"
             axes.text(x, y, text, ha="center", va="center", size=small_size(), color=shade)
     axes.set_facecolor("#cccccc")
     edges = ([n - 0.5 for n in range(len(keys) + 1)] for keys in (across, down))
@@ -134,16 +154,17 @@ def _paint(
 
 
 def _cell_text(chart: Arrangement, point: Point, width: float, height: float) -> str:
-    """Returns as much as fits: the value with its interval, the value alone, or nothing."""
+    """Returns as much as fits: the value with its interval, the value, or two digits of it."""
     assert point.figure is not None
     value, low, high = point.figure
+    form = ("({})" if _is_unclear(chart, point) else "{}").format
     written = ratio_text if chart.measure.is_ratio else figure
-    text = "≈" * point.is_estimate + written(value)
-    text = f"({text})" if _is_unclear(chart, point) else text
+    text = form("≈" * point.is_estimate + written(value))
     choices = [f"{text}\n{figure(low, 2)}-{figure(high, 2)}"] if low and high else []
-    for choice in (*choices, text):
+    # A hollow tile still shows that the value is an estimate.
+    for choice in (*choices, text, form(written(value)), form(figure(value, 2))):
         lines = 1 + choice.count("\n")
         is_low_enough = lines * line_inches(small_size()) <= height
         if is_low_enough and text_inches(choice, small_size()) <= 0.95 * width:
             return choice
-    return ""
+    raise DoesNotFit
