@@ -50,5 +50,5 @@ def write_report(view: View, path: Path) -> list[Path]:
     for chart in charts:
         written.append(folder.write(f"{chart.name}.png", chart.png))
         written.append(folder.write(f"{chart.name}.svg", chart.svg))
-    page = page_html(view, [(chart.title, chart.svg) for chart in charts])
+    page = page_html(view, charts)
     return [*written, folder.write("report.html", page.encode())]

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from rnnbench.errors import UsageError
 from rnnbench.report.charts import breakdown, gap, latency, load, of_report
-from rnnbench.report.charts.drawing import draw
+from rnnbench.report.charts.drawing import draw, draw_narrow
 from rnnbench.report.charts.frame import ChartFrame
+from rnnbench.report.charts.measures import Measure
+from rnnbench.report.charts.request import ChartRequest
 from rnnbench.report.charts.style import house_style
 from rnnbench.report.content.view import View
 
@@ -22,10 +24,27 @@ class Rendered(NamedTuple):
     title: str
     png: bytes
     svg: bytes
+    inches: float
+    """Its width."""
+    narrow_svg: bytes | None
+    """The chart drawn again for a phone, if it is of rows and fits one."""
+    is_repeat: bool
+    """Whether an earlier chart shows the same figures, so that the page leaves it out."""
+
+
+class _Drawn(NamedTuple):
+    name: str
+    frame: ChartFrame
+    view: View
+    request: ChartRequest | None = None
 
 
 def frames(view: View) -> Iterator[tuple[str, ChartFrame]]:
     """Yields a report's charts by name, with the most telling first."""
+    return ((chart.name, chart.frame) for chart in _charts(view))
+
+
+def _charts(view: View) -> Iterator[_Drawn]:
     # An alias shares another case's measurement, and would only repeat it.
     view = view.keeping([row for row in view.rows if not row.case.alias_of] or view.rows)
     yield from _of_rows(of_report.trend(view))
@@ -38,26 +57,33 @@ def frames(view: View) -> Iterator[tuple[str, ChartFrame]]:
         yield from _of_rows(of_report.of_workload(view, chart))
 
 
-def _of_rows(wanted: of_report.Wanted) -> Iterator[tuple[str, ChartFrame]]:
+def _of_rows(wanted: of_report.Wanted) -> Iterator[_Drawn]:
     for name, view, request in wanted:
         try:
-            yield name, draw(view, request)
+            yield _Drawn(name, draw(view, request), view, request)
         except UsageError:
             continue  # too crowded to be legible, which must not cost a run its report
 
 
 def _of_their_own(
     view: View, drawings: dict[str, Callable[[View], ChartFrame | None]]
-) -> Iterator[tuple[str, ChartFrame]]:
+) -> Iterator[_Drawn]:
     for name, draw_one in drawings.items():
         with house_style():
             frame = draw_one(view)
         if frame:
-            yield name, frame
+            yield _Drawn(name, frame, view)
 
 
 def rendered_charts(view: View) -> Iterator[Rendered]:
-    for name, frame in frames(view):
+    shown_beside: list[Measure | None] = []
+    for name, frame, part, request in _charts(view):
         png = frame.figure.file_content("png")
         frame.figure.set_layout_engine("none")  # the first drawing has settled the layout
-        yield Rendered(name, frame.title, png, frame.figure.file_content("svg"))
+        svg = frame.figure.file_content("svg")
+        is_repeat = bool(request and not request.x and request.y in shown_beside)
+        if request and request.beside:
+            shown_beside.append(request.y)
+        narrow = draw_narrow(part, request) if request and not is_repeat else None
+        narrow_svg = narrow.figure.file_content("svg") if narrow else None
+        yield Rendered(name, frame.title, png, svg, frame.width, narrow_svg, is_repeat)

@@ -1,5 +1,6 @@
 """The one way from rows to a figure: arrange them, and draw them in type that fits the page."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,9 @@ from rnnbench.units import count_text, quoted
 
 _LARGEST_FONT_SIZE = 13
 _MOST_PANELS = 64
+_PHONE_INCHES = 3.4
+"""Across a screen of 390 pixels, the smallest type is then 11 pixels high."""
+_PHONE_PANEL_INCHES = 1.9
 
 
 def draw(view: View, request: ChartRequest) -> ChartFrame:
@@ -24,13 +28,34 @@ def draw(view: View, request: ChartRequest) -> ChartFrame:
             f"{' and '.join(chart.panel)} would make {len(chart.panels):,} panels, and the limit "
             f"is {_MOST_PANELS}; choose some rows with --where"
         )
-    for font_size in _font_sizes(request.size):
-        with house_style(font_size):
-            try:
-                return _draw(chart)
-            except DoesNotFit:
-                continue
+    if frame := _fitted(chart):
+        return frame
     raise UsageError(_why_too_small(chart))
+
+
+def draw_narrow(view: View, request: ChartRequest) -> ChartFrame | None:
+    """Draws a chart again at a phone's width, with its panels one above the other."""
+    if request.beside:
+        # Two plots have no room side by side, and the title is about the second.
+        request = replace(request, y=request.beside, beside=None, kind="dots")
+    chart = arrange(view, replace(request, size=(_PHONE_INCHES, _PHONE_INCHES)))
+    body = _PHONE_PANEL_INCHES * len(chart.panels)
+    if chart.request.kind in ("bars", "dots") and not upright.suits(chart):
+        with house_style(SMALLEST_FONT_SIZE):
+            body = listing.column_inches(chart)
+    for heading in (1.8, 3, 3 + body / 2):
+        size = _PHONE_INCHES, body + heading
+        if frame := _fitted(replace(chart, request=replace(chart.request, size=size))):
+            return frame
+    return None
+
+
+def _fitted(chart: Arrangement) -> ChartFrame | None:
+    """Draws the chart in the largest type that fits, if any does."""
+    for font_size in _font_sizes(chart.request.size):
+        with house_style(font_size), contextlib.suppress(DoesNotFit):
+            return _draw(chart)
+    return None
 
 
 def with_renames(view: View, request: ChartRequest, given: Any) -> ChartRequest:

@@ -67,6 +67,12 @@ def draw(chart: Arrangement) -> ChartFrame:
     raise DoesNotFit
 
 
+def column_inches(chart: Arrangement) -> float:
+    """Returns the height of the whole list in one column, with room for its values."""
+    listing = _Listing(chart, "full")
+    return listing.inches(listing.parts)
+
+
 class _Listing:
     def __init__(self, chart: Arrangement, detail: str) -> None:
         self._chart, self._detail, self._series = chart, detail, series_of(chart)

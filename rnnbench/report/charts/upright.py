@@ -81,7 +81,7 @@ def draw(chart: Arrangement) -> ChartFrame:
         notes.append("A ring marks a crossover, between the clear loss and win in brackets.")
     heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes, request)
     labels = [] if _is_numeric(chart) else [_label(chart, x) for x in chart.places(chart.points)]
-    is_turned = not _fit_side_by_side(chart, labels)
+    is_turned = bool(labels) and not _fit_side_by_side(chart, labels)
     under = widest(labels) if is_turned else line_inches() * _most_lines(labels)
     height = (3.3 if count == 1 else 2.8 * math.ceil(count / columns)) + under * (count / columns)
     frame = ChartFrame(chart.view, heading, _page_width(chart), height, request.size)

@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -17,6 +18,9 @@ from rnnbench.results import stats
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
 
+if TYPE_CHECKING:
+    from rnnbench.report.charts import Rendered
+
 
 @cache
 def _templates() -> Environment:
@@ -28,6 +32,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["with_code"] = _with_code
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return templates
 
 
@@ -48,19 +53,14 @@ def _with_code(sentence: str) -> Markup:
     return Markup().join(code.format(x) if n % 2 else x for n, x in enumerate(parts))
 
 
-def _encoded(charts: Sequence[tuple[str, bytes]]) -> list[tuple[str, str]]:
-    return [(title, base64.b64encode(image).decode()) for title, image in charts]
-
-
 def notebook_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
     """`charts` are PNG images with their titles, since not every viewer of notebooks shows SVG."""
     rows = [row for each in view.attempted for row in each]
     template = _templates().get_template("notebook.html")
-    return template.render(rows=rows, columns=columns_for(view, rows), charts=_encoded(charts))
+    return template.render(rows=rows, columns=columns_for(view, rows), charts=charts)
 
 
-def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
-    """`charts` are SVG images with their titles."""
+def page_html(view: View, charts: Sequence["Rendered"]) -> str:
     rows = [row for row in view.rows if row.time]
     return (
         _templates()
@@ -69,7 +69,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             view=view,
             rows=rows,
             columns=columns_for(view, rows),
-            charts=_encoded(charts),
+            charts=[chart for chart in charts if not chart.is_repeat],
             opening=opening(view),
             summary=summary,
             estimates=estimates,
