@@ -91,7 +91,7 @@ class Results:
         text = io.StringIO()
         console = terminal.console_on(text)
         console.is_jupyter = False
-        terminal.print_results(console, self._view)
+        terminal.print_results(console, self._view, "Every case is in records() and to_pandas().")
         return text.getvalue()
 
     def _repr_html_(self) -> str:

@@ -21,6 +21,7 @@ FRAMEWORKS = {"mxnet", "torch", "safetensors", "gluonts", "onnx", "onnxruntime"}
 LAYERS = [
     *("errors", "units", "text", "values", "options", "graph", "gluon", "worker", "results"),
     *(
+        "findings",
         "workloads",
         "measure",
         "report",

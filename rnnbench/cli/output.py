@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import click
+from click.core import ParameterSource
 
 from rnnbench.errors import UsageError
 from rnnbench.report import files
@@ -14,6 +15,14 @@ from rnnbench.report.content.view import View, printable
 from rnnbench.report.formats import tabular, terminal
 from rnnbench.report.formats.latex import latex_report, latex_table
 from rnnbench.report.formats.markdown import markdown_report
+
+_REST = "Every case is in report.html and results.csv, and --format table prints them."
+
+
+def _is_format_typed() -> bool:
+    """`table` is also the default, under which a large run prints only its summary."""
+    context = click.get_current_context(silent=True)
+    return not context or context.get_parameter_source("format") is not ParameterSource.DEFAULT
 
 
 def warn(sentences: Iterable[str]) -> None:
@@ -47,7 +56,7 @@ def print_records(
 def print_view(view: View, format_name: str) -> None:
     warn(summary.warnings(view))
     if format_name == "table":
-        terminal.print_results(terminal.console_on(), view)
+        terminal.print_results(terminal.console_on(), view, "" if _is_format_typed() else _REST)
         return
     writers: dict[str, Callable[[View], str]] = {
         "csv": files.results_csv,

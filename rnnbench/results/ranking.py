@@ -24,8 +24,12 @@ def versus(row: Row, other: Row) -> Estimate:
 
 
 def fastest(rows: Sequence[Row]) -> list[Row]:
-    """Returns the quickest verified row, then all that it does not clearly beat."""
-    sound = sorted((x for x in rows if x.status == "ok"), key=lambda x: -(x.calls_per_s or 0))
+    """Returns the quickest verified row, then all that it does not clearly beat.
+
+    int8 that quantized nothing is no further variant.
+    """
+    sound = [row for row in rows if row.status == "ok" and not row.stays_float32]
+    sound.sort(key=lambda row: -(row.calls_per_s or 0))
     if len(sound) < 2:
         return []
     return [sound[0], *(row for row in sound[1:] if versus(sound[0], row).verdict != "faster")]

@@ -110,6 +110,11 @@ class Row:
         return "" if not self.contender.approximate or error is None else error_text(error)
 
     @property
+    def stays_float32(self) -> bool:
+        """Says whether it is int8 in name only, since no part was large enough to quantize."""
+        return self.contender.approximate and "to gain from int8" in self.measurement.note
+
+    @property
     def samples_per_s(self) -> float | None:
         return self._per_second(self.case.samples)
 

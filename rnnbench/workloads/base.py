@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta
 from msgspec.structs import replace
 
+from rnnbench.findings.advice import Advice
 from rnnbench.results.model import Case, Run
 from rnnbench.results.rows import Row
 from rnnbench.values import MAX_DIMENSION, choices
@@ -284,14 +285,18 @@ class Workload(ABC):
     def sort_key(self, case: Case) -> Sequence[float]:
         return ()
 
-    def answers(self, cases: list[list[Row]]) -> list[str]:
+    def answers(self, cases: list[list[Row]]) -> list[Advice]:
         """Gives what one run's results say first, where it asked more than which variant is
         faster."""
         return []
 
-    def advice(self, cases: list[list[Row]]) -> list[str]:
+    def advice(self, cases: list[list[Row]]) -> list[Advice]:
         """Gives what one run's results suggest doing."""
         return []
+
+    def how_to_get(self, case: Case, variant: str) -> str:
+        """Says how a user gets this variant for a network of their own, unless `advice` does."""
+        return ""
 
 
 def distinct(cases: Sequence[Case]) -> list[Case]:

@@ -5,11 +5,11 @@ from drawn import assert_legible, figures_in
 from made_up import finished_run, usual_ms
 from msgspec.structs import replace
 from needs import ROOT
+from rnnbench.report.charts.crossovers import crossovers
 
 import rnnbench
 from rnnbench import api
 from rnnbench.report.charts import frames
-from rnnbench.report.charts.crossovers import crossovers
 from rnnbench.report.charts.series import colour, marker
 from rnnbench.report.content.view import View
 from rnnbench.results import store

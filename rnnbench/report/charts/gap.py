@@ -4,13 +4,15 @@ import math
 
 from matplotlib.axes import Axes
 
+from rnnbench.findings.reasons import Reason
+from rnnbench.findings.words.sentences import reasons_title, signed_ms
 from rnnbench.report.charts.breakdown import category_fills
 from rnnbench.report.charts.frame import ChartFrame, Heading
 from rnnbench.report.charts.style import GREY
-from rnnbench.report.charts.text import case_label, shortened
+from rnnbench.report.charts.text import shortened
 from rnnbench.report.content import reasons
 from rnnbench.report.content.view import View
-from rnnbench.results.gap import FIXED, UNEXPLAINED, Pair
+from rnnbench.results.gap import FIXED, UNEXPLAINED
 from rnnbench.units import figure
 
 _MOST_PANELS = 12
@@ -18,47 +20,36 @@ _OWN_FILLS = {FIXED: "#88CCEE", UNEXPLAINED: "#DDDDDD"}
 
 
 def draw(view: View) -> ChartFrame | None:
-    every = [pair for pair in reasons.with_evidence(view) if pair.is_told_apart]
+    every = [reason for reason in reasons.found(view)[0] if reason.changes]
     if not every:
         return None
-    pairs = every[:_MOST_PANELS]
-    columns = 1 if len(pairs) <= 2 else 2
-    bars = 2 + max(len(reasons.parts(view, pair)) for pair in pairs)
-    height = math.ceil(len(pairs) / columns) * (0.27 * bars + 0.95)
+    shown = every[:_MOST_PANELS]
+    columns = 1 if len(shown) <= 2 else 2
+    bars = 2 + max(len(reason.changes) for reason in shown)
+    height = math.ceil(len(shown) / columns) * (0.27 * bars + 0.95)
     notes = [
         "The grey bars are measured times. The steps between them come from a profile, corrected "
         "for the profiler's own cost. The fused kernel's gate arithmetic counts as matrix products."
     ]
-    if len(every) > len(pairs):
-        notes.append(f"These are the first {len(pairs)} of {len(every)} gaps.")
+    if len(every) > len(shown):
+        notes.append(f"These are the first {len(shown)} of {len(every)} gaps.")
     frame = ChartFrame(
-        view, Heading(_title(view, pairs), [], notes), 8 if columns == 1 else 13, height
+        view, Heading(reasons_title(shown), [], notes), 8 if columns == 1 else 13, height
     )
-    for axes, pair in zip(frame.grid(len(pairs), columns), pairs, strict=True):
-        _draw_steps(axes, view, pair)
-        frame.title_panel(axes, case_label(pair.row), beside=1.5)
+    for axes, reason in zip(frame.grid(len(shown), columns), shown, strict=True):
+        _draw_steps(axes, reason, category_fills(view) | _OWN_FILLS)
+        frame.title_panel(axes, shortened(reason.case, 110), beside=1.5)
     return frame
 
 
-def _title(view: View, pairs: list[Pair]) -> str:
-    if len(pairs) > 1:
-        return f"Where the gap to {pairs[0].baseline.label} comes from"
-    row, cause = pairs[0].row, next(iter(reasons.parts(view, pairs[0])))
-    return f"Why {row.label} is {row.verdict}: the largest cause is {cause}"
-
-
-def _draw_steps(axes: Axes, view: View, pair: Pair) -> None:
-    assert pair.row.time and pair.baseline.time
-    fills, level = category_fills(view) | _OWN_FILLS, pair.baseline.time.value
-    direction = -1 if pair.saved_ms > 0 else 1
-    bars = [(shortened(pair.baseline.label, 30), 0.0, level, GREY, figure(level))]
-    for name, ms in reasons.parts(view, pair).items():
-        change = direction * ms
-        text = ("+" if change > 0 else "\N{MINUS SIGN}") + figure(abs(change), 2)
+def _draw_steps(axes: Axes, reason: Reason, fills: dict[str, str]) -> None:
+    level = reason.baseline_ms
+    bars = [(shortened(reason.baseline, 30), 0.0, level, GREY, figure(level))]
+    for name, change in reason.changes:
+        text = signed_ms(change).replace("-", "\N{MINUS SIGN}")
         bars.append((name, level, level + change, fills.get(name, GREY), text))
         level += change
-    own = pair.row.time.value
-    bars.append((shortened(pair.row.label, 30), 0.0, own, GREY, figure(own)))
+    bars.append((shortened(reason.label, 30), 0.0, reason.ms, GREY, figure(reason.ms)))
     for place, (_, start, end, fill, text) in enumerate(bars):
         axes.barh(place, end - start, 0.7, start, color=fill)
         axes.annotate(

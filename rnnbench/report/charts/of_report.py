@@ -57,14 +57,14 @@ def _speedups(view: View, rivals: Sequence[Row], speed: Measure) -> Wanted:
     if len(view.runs) > 1:
         yield "speedup", view, listed
     elif len({row.case.id for row in rivals}) > _SMALL_CASES:
+        yield "overview", view, replace(listed, kind=RANKED)
         if listed.kind != RANKED:
-            yield "overview", view, replace(listed, kind=RANKED)
-        yield "speedup", view, listed
+            yield "speedup", view, listed
     elif len(view.rows) <= _SMALL_ROWS and all(row.status == "ok" for row in rivals):
-        title = wording.finding(view, rivals)
+        title = wording.finding(view, view.rows)
         yield "speedup", view, ChartRequest(speed, kind="bars", title=title, beside=SPEEDUP)
     else:
-        yield "speedup", view, replace(listed, title=wording.finding(view, rivals))
+        yield "speedup", view, replace(listed, title=wording.finding(view, view.rows))
 
 
 def trend(view: View) -> Wanted:

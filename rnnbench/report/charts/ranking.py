@@ -1,75 +1,143 @@
-"""Many cases at a glance: a panel for each group, with its figures in rising order."""
+"""Many cases at a glance: a panel for each group.
+
+Speedups stand along batch x steps, where the cases have that. Other figures are in rising order.
+"""
 
 import math
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
+from rnnbench.findings import summaries
+from rnnbench.findings.thresholds import Threshold
+from rnnbench.findings.words import speedups
 from rnnbench.report.charts import wording
 from rnnbench.report.charts.arrangement import Arrangement, Key, Point
-from rnnbench.report.charts.frame import ChartFrame, Heading
+from rnnbench.report.charts.frame import ChartFrame, Heading, small_size
 from rnnbench.report.charts.marks import draw_marks, draw_unity
 from rnnbench.report.charts.measures import SPEEDUP
 from rnnbench.report.charts.panels import Margins, Panel, lay_out, usual_columns
-from rnnbench.report.charts.scales import Scale
+from rnnbench.report.charts.scales import Scale, log_axis
 from rnnbench.report.charts.series import Series, legend_of, series_of
-from rnnbench.report.charts.text import shortened
-from rnnbench.units import count_text, mean_text
+from rnnbench.report.charts.style import GREY
+from rnnbench.report.charts.text import shortened, text_inches
+from rnnbench.report.content.records import TOKENS
+from rnnbench.units import count_text
 
 _SLIDE_WIDTH = 12.0
+_FEWEST_SIZES = 3
+_SHADE = "#FBE9DD"
 
 
 def draw(chart: Arrangement) -> ChartFrame:
     series, count, size = series_of(chart), len(chart.panels), chart.request.size
-    columns = usual_columns(count)
+    columns, tokens = usual_columns(count), _tokens(chart)
     is_roomy = not size or size[0] * size[1] >= 6 * count
     # Each mode gets a line of the grid, so that a cell's two panels stand one above the other.
     ordered = dict(sorted(chart.panels.items(), key=lambda item: item[1][0].row.case.mode))
     panels = [
-        Panel(chart.panel_title(key), _x_label(points), _remarks(chart, points) if is_roomy else ())
+        Panel(
+            chart.panel_title(key),
+            f"{chart.traits.name(TOKENS)} (log scale)" if tokens else _rank_label(points),
+            _remarks(chart, key) if is_roomy else (),
+        )
         for key, points in ordered.items()
     ]
     notes = wording.notes(chart)
-    if any(panel.remarks for panel in panels) and any(x.is_estimate for x in chart.points):
-        notes.append("Counts, geometric means and ranges are of measured cases.")
+    limit = wording.threshold_of(chart.view, [x.row for x in chart.points]) if tokens else None
+    if limit:
+        notes.append(f"The shade marks {speedups.TOKENS} of {limit.limit:,} or below.")
+    if chart.measure is SPEEDUP and any(point.is_estimate for point in chart.points):
+        notes.append("Counts and geometric means take in the estimates.")
+    if not tokens and chart.measure is not SPEEDUP:
+        notes.append(chart.view.workload.title_note)
     heading = Heading(wording.title(chart), legend_of(chart, series, "dots"), notes)
     height = (2.85 if count > 3 else 4) * math.ceil(count / columns)
     frame = ChartFrame(chart.view, heading, min(5.0 * columns, _SLIDE_WIDTH), height, size)
-    scale = Scale.to_fit(chart.measure, [x.figure for x in chart.points if x.figure], False)
-    margins = Margins(scale.tick_inches, 0)
+    figures = [point.figure for point in chart.points if point.figure]
+    scale = Scale.to_fit(chart.measure, figures, False, chart.request.scale or "log" * bool(tokens))
+    margins = Margins(scale.tick_inches, 0.16 if tokens else 0)
     grid = lay_out(frame, panels, scale.label, margins, columns=None if size else columns)
     for axes, points in zip(grid.axes, ordered.values(), strict=True):
-        _plot(axes, points, series, grid.width)
+        if tokens:
+            _plot_by_tokens(axes, chart, points, series)
+            _set_tokens_axis(axes, tokens, limit, grid.width)
+        else:
+            _plot_by_rank(axes, points, series, grid.width)
+        axes.grid(axis="y")
         scale.apply(axes.yaxis, grid.height)
         if chart.measure.is_ratio:
             draw_unity(axes)
+    if tokens and is_roomy:
+        _name_sides(grid.axes[0])
     return frame
 
 
-def _x_label(points: Sequence[Point]) -> str:
+def _tokens(chart: Arrangement) -> list[int]:
+    """Returns the values of batch x steps, or none if they cannot be the axis."""
+    found = {chart.traits.value(point.row, TOKENS) for point in chart.points}
+    is_axis = chart.measure is SPEEDUP and None not in found and len(found) >= _FEWEST_SIZES
+    return sorted(found) if is_axis else []
+
+
+def _rank_label(points: Sequence[Point]) -> str:
     return f"{count_text(len({point.x for point in points}), 'case')}, in rising order"
 
 
-def _remarks(chart: Arrangement, points: Sequence[Point]) -> list[str]:
-    """Returns what the panel's measurements say. Estimates have no part in it."""
+def _remarks(chart: Arrangement, key: Key) -> list[str]:
+    points = chart.panels[key]
     if len({point.series for point in points}) > 1:
         return []
-    measured = [(x.figure.value, x) for x in points if x.figure and not x.is_estimate]
-    if not measured:
-        return ["none measured"]
-    measured.sort(key=lambda each: each[0])
+    if chart.measure is SPEEDUP:
+        lists = summaries.rivals(wording.rivals(chart, points, key))
+        return speedups.panel_remarks(summaries.summarize(lists[0])) if len(lists) == 1 else []
+    ranked = sorted(((x.figure.value, x.x) for x in points if x.figure), key=lambda each: each[0])
     ends = [
-        f"{chart.measure.text(value)} at {shortened(chart.traits.words(chart.x, x.x, True), 30)}"
-        for value, x in (measured[0], measured[-1])
+        f"{chart.measure.text(value)} at {shortened(chart.traits.words(chart.x, x, True), 30)}"
+        for value, x in (ranked[0], ranked[-1])
     ]
-    span = f"from {ends[0]} to {ends[1]}" if len(measured) > 1 else ends[0]
-    if chart.measure is not SPEEDUP:
-        return [span]
-    mean = mean_text(value for value, _ in measured)
-    return [f"{wording.tally([x.row for _, x in measured])}; mean {mean}", span]
+    return [f"from {ends[0]} to {ends[1]}" if len(ranked) > 1 else ends[0]]
 
 
-def _plot(axes: Axes, points: Sequence[Point], series: dict[Key, Series], inches: float) -> None:
+def _plot_by_tokens(
+    axes: Axes, chart: Arrangement, points: Sequence[Point], series: dict[Key, Series]
+) -> None:
+    for key, each in series.items():
+        placed = [
+            (chart.traits.value(point.row, TOKENS), point.figure, point.is_estimate)
+            for point in points
+            if point.series == key and point.figure
+        ]
+        draw_marks(axes, placed, each, "dots", sidestep=2 * (each.number - (len(series) - 1) / 2))
+    # A measurement is not hidden by the estimates that share its place.
+    for line in axes.lines:
+        line.set_zorder(2 if line.get_markerfacecolor() == "white" else 2.1)
+
+
+def _set_tokens_axis(axes: Axes, tokens: list[int], limit: Threshold | None, inches: float) -> None:
+    share = (text_inches("100k") + 0.07) / inches
+    log_axis(axes.xaxis, tokens, max(int(inches / 0.5), 2), "", lambda _: share)
+    if limit:
+        start, end = axes.get_xlim()
+        # The edge lies halfway to the next size, so that the marks at the limit are inside.
+        edge = math.sqrt(limit.limit * min(x for x in tokens if x > limit.limit))
+        axes.axvspan(start, min(edge, 1.25 * limit.limit), color=_SHADE, linewidth=0, zorder=0)
+        axes.set_xlim(start, end)
+
+
+def _name_sides(axes: Axes) -> None:
+    """Says which side of 1x is which."""
+    style = {"xycoords": "axes fraction", "ha": "right", "size": small_size(), "color": GREY}
+    low, high = axes.get_ylim()
+    if high > 2:
+        axes.annotate("faster \N{UPWARDS ARROW}", (0.99, 0.99), va="top", **style)
+    if low < 0.5:
+        axes.annotate("slower \N{DOWNWARDS ARROW}", (0.99, 0.02), va="bottom", **style)
+
+
+def _plot_by_rank(
+    axes: Axes, points: Sequence[Point], series: dict[Key, Series], inches: float
+) -> None:
     # A case keeps one place for all its series, by the first of them that it has.
     firsts: dict[Key, float] = {}
     for point in sorted(points, key=lambda each: series[each.series].number):
@@ -85,4 +153,3 @@ def _plot(axes: Axes, points: Sequence[Point], series: dict[Key, Series], inches
         line.set_markersize(min(line.get_markersize(), max(72 * inches / len(points), 3)))
     room = 0.5 + 0.02 * len(places)
     axes.set(xticks=[], xlim=(-room, len(places) - 1 + room))
-    axes.grid(axis="y")

@@ -8,9 +8,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from rnnbench.findings.thresholds import crossovers
+from rnnbench.findings.words.speedups import crossover_text
 from rnnbench.report.charts import wording
 from rnnbench.report.charts.arrangement import Arrangement, Key, Point
-from rnnbench.report.charts.crossovers import crossovers
 from rnnbench.report.charts.frame import ChartFrame, Heading, small_size
 from rnnbench.report.charts.marks import draw_marks, draw_unity
 from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, usual_columns, widest
@@ -204,6 +205,6 @@ def _crossings(chart: Arrangement, points: Sequence[Point], series: dict[Key, Se
         own = (x for x in points if x.series == key and not x.is_estimate)
         measured = sorted((x.x[0], x.figure) for x in own if x.figure)
         name = f"{each.label} " if len(series) > 1 else ""
-        found += [f"{name}{crossover}" for crossover in crossovers(measured)]
+        found += [name + crossover_text(each) for each in crossovers(measured)]
     more = f" and {len(found) - 2} more" if len(found) > 2 else ""
     return f"crossover: {', '.join(found[:2])}{more}" if found else ""

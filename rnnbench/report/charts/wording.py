@@ -1,17 +1,18 @@
 """A chart's title and the notes under it."""
 
-import statistics
-from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
-from rnnbench.report.charts.arrangement import Arrangement
+from rnnbench.findings import summaries
+from rnnbench.findings.thresholds import Threshold, threshold
+from rnnbench.findings.words import speedups
+from rnnbench.report.charts.arrangement import Arrangement, Key, Point
 from rnnbench.report.charts.measures import SPEEDUP
 from rnnbench.report.charts.request import RANKED
-from rnnbench.report.content.view import View, with_error
+from rnnbench.report.content import records
+from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text, is_resolved, ratio_text, speedup_text
-
-_VERDICTS = {"faster": "faster in", "slower": "slower in"}
+from rnnbench.units import count_text
 
 
 def title(chart: Arrangement) -> str:
@@ -20,14 +21,14 @@ def title(chart: Arrangement) -> str:
         return chart.request.title
     rows, traits, text = [point.row for point in chart.drawn], chart.traits, chart.measure.title
     if _opens_with_finding(chart):
-        return finding(chart.view, rows)
+        return finding(chart.view, rivals(chart, chart.points))
     if not traits.varies("variant"):
         text += f" of {rows[0].contender.label}"
     if chart.measure is SPEEDUP:
         text += f" over {chart.view.baseline_name}"
     if chart.request.x not in ("", "shape"):
         axes = [*chart.x, *(chart.by if chart.request.kind == "map" else ())]
-        text += f" by {' and '.join(axes)}"
+        text += f" by {' and '.join(map(traits.name, axes))}"
     return ": ".join(filter(None, [text, common_traits(chart)]))
 
 
@@ -43,55 +44,24 @@ def common_traits(chart: Arrangement) -> str:
     return traits.words(common, traits.key(traits.rows[0], common), briefly=True)
 
 
-def tally(rows: Sequence[Row]) -> str:
-    counts = Counter(_VERDICTS.get(row.verdict, "unclear in") for row in rows)
-    order = (*_VERDICTS.values(), "unclear in")
-    return ", ".join(f"{words} {counts[words]:,}" for words in order if counts[words])
+def rivals(chart: Arrangement, points: Sequence[Point], panel: Key | None = None) -> list[Row]:
+    """Returns the rows of these points, and those of their chart or panel that have no figure."""
+    missing = [row for row in chart.left_out if not chart.measure.of(row)]
+    if panel is not None:
+        missing = [row for row in missing if chart.traits.key(row, chart.panel) == panel]
+    return [point.row for point in points] + missing
+
+
+def threshold_of(view: View, rows: Sequence[Row]) -> Threshold | None:
+    """Returns None where the rows are of several variants, which no one limit describes."""
+    lists = summaries.rivals(rows)
+    return threshold(lists[0], partial(records.tokens, view)) if len(lists) == 1 else None
 
 
 def finding(view: View, rows: Sequence[Row]) -> str:
-    """Words the measured speedups among these rows as a title."""
-    by_label: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.speedup and not row.is_baseline and not row.case.alias_of:
-            by_label.setdefault(row.label, []).append(row)
-    baseline = view.baseline_name
-    if not by_label:
-        return f"Speedup over {baseline}"
-    if len(by_label) > 1:
-        return _leader(by_label, baseline)
-    [(label, own)] = by_label.items()
-    speedups = [row.speedup for row in own if row.speedup]
-    if len(own) == len({row.case.mode for row in own}):
-        figures = " and ".join(
-            speedup_text(speedup) + (f" in {row.case.mode}" if row.case.mode else "")
-            for row, speedup in zip(own, speedups, strict=True)
-        )
-        return f"{label} against {baseline}: {figures}{with_error(own)}"
-    text = f"{label} against {baseline}: {tally(own)} of {len(own):,} measured cases"
-    if values := [each.value for each in speedups if is_resolved(each)]:
-        text += f", from {ratio_text(min(values))}x to {ratio_text(max(values))}x"
-    return text + with_error(own)
-
-
-def _leader(by_label: dict[str, list[Row]], baseline: str) -> str:
-    """Means are compared only over the cases that all have."""
-    shared = set.intersection(*({row.case.id for row in own} for own in by_label.values()))
-    speedups = [row.speedup for own in by_label.values() for row in own if row.case.id in shared]
-    # One case's mean is its own figure, which a row withholds if it is not resolved.
-    if not shared or (len(shared) == 1 and not all(x and is_resolved(x) for x in speedups)):
-        return f"Speedup over {baseline}"
-    means = {
-        label: statistics.geometric_mean(
-            row.speedup.value for row in own if row.speedup and row.case.id in shared
-        )
-        for label, own in by_label.items()
-    }
-    best, *_, worst = sorted(means, key=means.__getitem__, reverse=True)
-    ends = [f"{ratio_text(means[x])}x for {x}{with_error(by_label[x])}" for x in (worst, best)]
-    span = " and ".join(ends[::-1]) if len(means) == 2 else f"from {' to '.join(ends)}"
-    basis = f" (geometric mean of {len(shared):,} cases)" if len(shared) > 1 else ""
-    return f"Speedup over {baseline}: {span}{basis}"
+    """Words the speedups of these rows as a title."""
+    found = list(map(summaries.summarize, summaries.rivals(rows)))
+    return speedups.title(found, view.baseline_name, threshold_of(view, rows))
 
 
 def notes(chart: Arrangement) -> list[str]:
@@ -110,7 +80,8 @@ def notes(chart: Arrangement) -> list[str]:
         sentences.append("Whiskers are 95% intervals.")
     if any(point.is_estimate for point in drawn):
         sentences.append("Hollow marks are estimates.")
-    if "shape" in chart.x + chart.by + chart.panel:
+    sentences += _in_float32([point.row for point in drawn])
+    if "shape" in chart.x + chart.by + chart.panel and chart.request.kind != RANKED:
         sentences.append(chart.view.workload.title_note)
     if other := next((x.row.contender for x in drawn if x.row.contender.is_against), None):
         sentences.append(f"Variants named like {other.variant} compute another cell.")
@@ -121,6 +92,17 @@ def notes(chart: Arrangement) -> list[str]:
         which = f": {', '.join(each)}" if len(view.baselines) > 1 else ""
         sentences.append(f"Each speedup is within its own run{which}.")
     return list(filter(None, [*sentences, _left_out(chart), chart.request.note]))
+
+
+def _in_float32(rows: Sequence[Row]) -> list[str]:
+    """Keeps a mark that quantized nothing from passing for int8 without an error."""
+    plain = summaries.grouped((x for x in rows if x.stays_float32), lambda x: x.contender.label)
+    return [
+        f"{label} quantized nothing on "
+        f"{' and '.join(x.heading for x in own) if len(own) < 3 else f'{len(own)} cases'}, and is "
+        "float32 there."
+        for label, own in plain.items()
+    ]
 
 
 def _left_out(chart: Arrangement) -> str:

@@ -45,6 +45,10 @@ def _outcome(row: Row) -> str:
     return (row.verdict or "ok") if row.status == "ok" else row.status
 
 
+def _error(row: Row) -> str:
+    return "float32" if row.stays_float32 else row.error_text
+
+
 def _percentile(percent: int, terse: bool) -> Column:
     return _figures(f"p{percent} ms", lambda row: row.percentile_ms(percent), terse)
 
@@ -74,7 +78,7 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
             lambda row: row.setting_speedup and row.setting_speedup.value,
             is_single,
         ),
-        Column("error", lambda row: row.error_text, lambda row: row.measurement.max_error),
+        Column("error", _error, lambda row: row.measurement.max_error),
         Column("verdict", _outcome),
     ]
     return [column for column in candidates if any(map(column.text, rows))]

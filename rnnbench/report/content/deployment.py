@@ -1,13 +1,11 @@
-"""What to deploy: the gains of tuning, the row within a latency limit, and how to get a setting."""
+"""How to get the setting that was tuned or recommended, as lines to paste."""
 
 import shlex
 
 from rnnbench.graph.ir.errors import WITHOUT_STATIC_SHAPE
 from rnnbench.measure.execution.config import WorkerConfig
-from rnnbench.report.content.view import View, with_error
-from rnnbench.results import latency
+from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text, figure, speedup_text
 from rnnbench.worker.frameworks import FRAMEWORKS
 
 _LISTED = 8
@@ -16,98 +14,6 @@ _HYBRIDIZE = {
     "dynamic": "net.hybridize(static_alloc=False, static_shape=False)",
     "off": "net.hybridize(False)",
 }
-
-
-def tuning_gains(view: View) -> list[str]:
-    searched = [rows for rows in view.cases if rows[0].result.chosen and not rows[0].result.pending]
-    if len(searched) > _LISTED:
-        tuned = sum(row.is_tuned for rows in searched for row in rows)
-        return [f"Tuning found a faster setting for {tuned} of {sum(map(len, searched))} rows."]
-    sentences = []
-    for rows in searched:
-        gains = [
-            f"{row.contender.label} gains {speedup_text(row.setting_speedup)} over its default"
-            if row.is_tuned
-            else f"{row.contender.label} keeps its default"
-            for row in rows
-            if row.setting_speedup
-        ]
-        contrasts = [
-            f" {row.contender.label} over {row.run.procedure.baseline}: "
-            f"{speedup_text(row.speedup)} with each at its best setting, "
-            f"{speedup_text(row.default_speedup)} at the defaults{with_error([row])}."
-            for row in rows
-            if row.speedup and row.default_speedup and not row.is_baseline
-            if any(each.is_tuned for each in rows)
-        ]
-        if gains:
-            sentences.append(f"Tuned on {rows[0].heading}: {'; '.join(gains)}.{''.join(contrasts)}")
-    return sentences
-
-
-def _latency_text(row: Row) -> str:
-    if row.p99 is None:
-        return f"a typical call of {figure(row.time and row.time.value)} ms"
-    bound = f"at most {figure(row.p99.high)}" if row.p99.high else "with no upper bound"
-    offered = row.measurement.confirmation
-    source = (
-        f"{len(offered[-1].latencies):,} requests in "
-        f"{figure(len(offered[-1].latencies) / offered[-1].rate, 2)} s"
-        if offered
-        else f"{len(row.measurement.tail):,} calls"
-    )
-    return f"p99 {figure(row.p99.value)} ms ({bound}, from {source})"
-
-
-def _under_load(best: Row, limit: str) -> str:
-    contender, batch = best.contender, best.case.samples
-    processes = "1 process" if contender.instances == 1 else f"{contender.instances} processes"
-    return (
-        f"Within {limit}, run {contender.label} in {processes} of "
-        f"{count_text(contender.threads, 'thread')}{f' at batch {batch}' if batch else ''} on "
-        f"{best.heading}{with_error([best])}, and plan for {figure(best.requests_per_s)} "
-        f"requests/s: {_latency_text(best)}, waiting included. A request is one call, with no "
-        "batching by the server."
-    )
-
-
-def _is_undecided(row: Row, limit_s: float) -> bool:
-    if row.run.under_load:
-        return not row.measurement.confirmation and latency.prospect(row, limit_s) > 0
-    return latency.is_open(row, limit_s)
-
-
-def recommendations(view: View) -> list[str]:
-    sentences = []
-    for name, ranked, limit_s in view.networks:
-        best, limit = latency.recommended(ranked, limit_s), f"{1000 * limit_s:g} ms"
-        ahead = ranked[: next((n for n, row in enumerate(ranked) if row is best), None)]
-        if best and best.run.under_load:
-            sentence = _under_load(best, limit)
-            ahead = [
-                x for x in ranked if latency.prospect(x, limit_s) > latency.prospect(best, limit_s)
-            ]
-        elif best:
-            unit = "samples/s" if best.case.samples else "calls/s"
-            sentence = (
-                f"Within {limit}, deploy {best.label} on {best.heading}: "
-                f"{figure(latency.throughput(best))} {unit}, {_latency_text(best)}"
-                f"{with_error([best])}."
-            )
-        else:
-            where = " under load" if ranked[0].run.under_load else ""
-            sampled = [row for row in ranked if row.p99]
-            nearest = min(sampled or ranked, key=lambda row: (row.p99 or row.time or (0,))[0])
-            sentence = (
-                f"Nothing is shown to have a p99 within {limit}{where} for {name}. Nearest: "
-                f"{nearest.label} on {nearest.heading}, with {_latency_text(nearest)}."
-            )
-        if undecided := sum(_is_undecided(row, limit_s) for row in ahead):
-            sentence += (
-                f" The run ended before {count_text(undecided, 'row')} got a p99; try --resume."
-            )
-        sentences.append(sentence)
-    return sentences
 
 
 def settings_to_paste(view: View, for_owner: bool) -> list[str]:

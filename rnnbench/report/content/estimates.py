@@ -1,16 +1,12 @@
-"""The cases that were estimated and not measured, summarized apart from all others."""
-
-from collections import Counter
+"""The cases that were estimated and not measured, and how far to trust them."""
 
 from rnnbench.report.content.view import View, named
 from rnnbench.results.extrapolation import FEWEST_CHECKS, Accuracy, Extrapolation
 from rnnbench.results.rows import Row
-from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, figure, mean_text, speedup_text
+from rnnbench.units import count_text, figure, speedup_text
 
 TITLE = "Estimated from shorter cases, not measured"
 HEADINGS = ["case", "variant", "estimated ms", "baseline ms", "estimated speedup (95%)"]
-_LIKELY = {"faster": "likely faster", "slower": "likely slower", "no clear difference": "unclear"}
 
 
 def _ms(row: Row | None) -> str:
@@ -35,25 +31,11 @@ def sentences(view: View) -> list[str]:
     found = []
     for source, run in view.runs.items():
         rows = [row for each in view.by_run[source] for row in each if row.estimated]
-        by_label: dict[str, list[Estimate]] = {}
-        for row in rows:
-            if row.estimated and row.estimated.speedup:
-                by_label.setdefault(row.label, []).append(row.estimated.speedup)
-        found += [_mean_sentence(x, run.procedure.baseline, by_label[x]) for x in by_label]
         if run.families and any(result.pending for result in run.cases):
             accuracy = Extrapolation(run).accuracy
             if rows or accuracy.withheld:
                 found.append(named(source, _accuracy_sentence(accuracy)))
     return found
-
-
-def _mean_sentence(label: str, baseline: str, speedups: list[Estimate]) -> str:
-    counts = Counter(each.verdict for each in speedups)
-    tally = ", ".join(f"{words} in {counts[x]}" for x, words in _LIKELY.items() if counts[x])
-    return (
-        f"Estimated, not measured: {label} at about {mean_text(x.value for x in speedups)} the "
-        f"speed of {baseline} (geometric mean of {count_text(len(speedups), 'case')}): {tally}."
-    )
 
 
 def _accuracy_sentence(accuracy: Accuracy) -> str:

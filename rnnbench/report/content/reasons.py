@@ -1,13 +1,14 @@
-"""Why one side is the faster, in a line."""
+"""The gaps that a view gives a reason for."""
 
+from functools import partial
+
+from rnnbench.findings.advice import Advice
+from rnnbench.findings.reasons import Reason, reason
+from rnnbench.findings.words.sentences import reason_sentence
 from rnnbench.report.content.view import View
 from rnnbench.results import gap
-from rnnbench.units import figure
 from rnnbench.workloads.profiling import category_name
 from rnnbench.workloads.rnn.workload import RnnWorkload
-
-_LEAST_SHARE = 0.02
-"""A cause below this share of the gap is within the error of the others."""
 
 
 def _pairs(view: View) -> list[gap.Pair]:
@@ -27,43 +28,23 @@ def with_evidence(view: View) -> list[gap.Pair]:
     return wins + losses if is_explained else wins[:1] + losses[:1]
 
 
-def parts(view: View, pair: gap.Pair) -> dict[str, float]:
-    """Returns the causes that count, by their names, and last any rest that they leave."""
-    whole = abs(pair.saved_ms)
-    causes = pair.causes().items()
-    found = {
-        category_name(view.workload, k): x for k, x in causes if abs(x) >= _LEAST_SHARE * whole
-    }
-    rest = whole - sum(found.values())
-    return found | ({gap.UNEXPLAINED: rest} if abs(rest) >= _LEAST_SHARE * whole else {})
-
-
-def lines(view: View) -> list[str]:
+def found(view: View) -> tuple[list[Reason], list[Advice]]:
+    """Returns the reasons, and what the first of them to suggest anything suggests."""
     workload = view.workload
     if not isinstance(workload, RnnWorkload):
-        return []
-    pairs = with_evidence(view)
-    if pairs:
-        advice = (x for pair in pairs if pair.is_told_apart for x in workload.gap_advice(pair))
-        return [*(_line(view, pair) for pair in pairs), *list(advice)[:1]]
+        return [], []
+    name_of = partial(category_name, workload)
+    if pairs := with_evidence(view):
+        reasons = [reason(pair, name_of) for pair in pairs]
+        divided = (pair for pair, its in zip(pairs, reasons, strict=True) if its.changes)
+        return reasons, [x for pair in divided for x in workload.gap_advice(pair)][:1]
     every = _pairs(view)
     obstacles = [next(filter(None, map(workload.why_not_divisible, x)), "") for x in every]
     if every and all(obstacles) and every[0].row.run.seeks_reasons:
-        return [_not_told_apart(every[0], obstacles[0])]
-    return []
+        return [reason(every[0], name_of, obstacles[0])], []
+    return [], []
 
 
-def _opening(pair: gap.Pair) -> str:
-    row = pair.row
-    return f"Why {row.label} is {row.verdict} than {pair.baseline.label} on {row.heading}"
-
-
-def _not_told_apart(pair: gap.Pair, obstacle: str) -> str:
-    return f"{_opening(pair)}: the causes cannot be told apart, since {obstacle}."
-
-
-def _line(view: View, pair: gap.Pair) -> str:
-    if not pair.is_told_apart:
-        return _not_told_apart(pair, "the profile does not fit the measured times")
-    listed = ", ".join(f"{name} {figure(ms, 2)} ms" for name, ms in parts(view, pair).items())
-    return f"{_opening(pair)}, by {figure(abs(pair.saved_ms))} ms a call: {listed}."
+def lines(view: View) -> list[str]:
+    reasons, advice = found(view)
+    return [*map(reason_sentence, reasons), *(each.sentence() for each in advice)]

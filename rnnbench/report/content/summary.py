@@ -1,162 +1,14 @@
-"""What the measurements say, in sentences. Each follows from this run's samples alone."""
+"""What a report says of the run itself: its warnings, its notes, and what it did not measure."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from rnnbench.report.content import deployment, evidence
-from rnnbench.report.content.view import View, named, with_error
+from rnnbench.report.content import deployment
+from rnnbench.report.content.view import View, named
 from rnnbench.results import privacy
-from rnnbench.results.model import Run
-from rnnbench.results.ranking import fastest, versus
+from rnnbench.results.model import FAULTS, Run
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import is_oversubscribed
-from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, duration_text, figure, mean_text, speed_over, speedup_text
-
-LISTED_SINGLY = 8
-"""Up to this many cases can be taken in at a glance; more are also counted."""
-
-
-def fastest_text(rows: Sequence[Row]) -> str:
-    """Names one winner, and says how many it does not clearly beat."""
-    winner, *close = [row.label + with_error([row]) for row in fastest(rows)] or [""]
-    if not close:
-        return winner
-    return (
-        f"{winner}, not clearly ahead of {close[0] if len(close) == 1 else f'{len(close)} others'}"
-    )
-
-
-def _compared(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    """Returns the rows with a speedup, by label. Later settings are summarized apart."""
-    by_label: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.speedup and row.at_first_setting and not (row.is_baseline or row.case.alias_of):
-            by_label.setdefault(row.label, []).append(row)
-    return by_label
-
-
-def _mean_speedup(rows: Sequence[Row]) -> str:
-    return mean_text(row.speedup.value for row in rows if row.speedup)
-
-
-def _tally(rows: Sequence[Row]) -> str:
-    counts = Counter(row.verdict for row in rows)
-    order = ("faster", "slower", "no clear difference", "no interval")
-    return ", ".join(f"{verdict} in {counts[verdict]}" for verdict in order if counts[verdict])
-
-
-def answers(view: View) -> list[str]:
-    """An overlay's last run is usually the present one, so its answers are taken."""
-    source, cases = list(view.by_run.items())[-1]
-    return [named(source, sentence) for sentence in view.workload.answers(cases)]
-
-
-def headlines(view: View) -> list[str]:
-    """One sentence for each variant at the first setting, and for each later setting or run."""
-    sentences = deployment.recommendations(view) + answers(view)
-    first_run = [row for rows in next(iter(view.by_run.values())) for row in rows]
-    for label, rows in _compared(first_run).items():
-        first, baseline = rows[0], rows[0].run.procedure.baseline
-        assert first.speedup is not None
-        if len(rows) > 1:
-            sentences.append(
-                f"{label} runs at {_mean_speedup(rows)} the speed of {baseline} (geometric mean of "
-                f"{len(rows)} cases){with_error(rows)}: {_tally(rows)}."
-            )
-        else:
-            sentences.append(
-                f"{label} runs at {speed_over(first.speedup, baseline)} on "
-                f"{first.heading}{with_error(rows)}: {first.verdict}."
-            )
-    sentences += setting_findings(view)
-    if sentences:
-        return sentences
-    timed = sum(any(row.status == "ok" for row in rows) for rows in view.cases)
-    if len(view.rows) > len(view.cases) or not timed:
-        return [f"No speedup to report: {timed} of {count_text(len(view.cases), 'case')} timed."]
-    return [f"Timed {timed} of {count_text(len(view.cases), 'case')}."]
-
-
-def setting_findings(view: View) -> list[str]:
-    """Says what tuning, a later setting or a later run changed."""
-    first_run = [row for rows in next(iter(view.by_run.values())) for row in rows]
-    return deployment.tuning_gains(view) + _setting_sentences(first_run) + _run_sentences(view)
-
-
-def _by_variant(found: Sequence[tuple[Row, Estimate]]) -> str:
-    """Returns a text such as `fused 1.20x (1.10-1.31), unfused 0.90x (0.85-0.95)`."""
-    variants: dict[str, list[Estimate]] = {}
-    for row, estimate in found:
-        variants.setdefault(row.contender.variant, []).append(estimate)
-    return ", ".join(
-        f"{name} {speedup_text(x[0])}"
-        if len(x) == 1
-        else f"{name} {mean_text(each.value for each in x)} (mean of {len(x)})"
-        for name, x in variants.items()
-    )
-
-
-def _setting_sentences(rows: Sequence[Row]) -> list[str]:
-    settings: dict[str, list[tuple[Row, Estimate]]] = {}
-    for row in rows:
-        if row.setting_speedup and not (row.at_first_setting or row.case.alias_of):
-            settings.setdefault(row.role.setting, []).append((row, row.setting_speedup))
-    return [
-        f"Speed with {name}, over {rows[0].role.setting}: {_by_variant(found)}."
-        for name, found in settings.items()
-    ]
-
-
-def _run_sentences(view: View) -> list[str]:
-    """Each later run of an overlay against the first, by time."""
-    first, *later = view.runs
-    found: dict[str, list[tuple[Row, Estimate]]] = {source: [] for source in later}
-    for rows in view.cases if later else ():
-        sound = [row for row in rows if row.status == "ok" and not row.case.alias_of]
-        firsts = {row.role.label: row for row in sound if row.source == first}
-        for row in sound:
-            if row.source != first and row.role.label in firsts:
-                found[row.source].append((row, versus(row, firsts[row.role.label])))
-    return [f"Speed in {name}, over {first}: {_by_variant(x)}." for name, x in found.items() if x]
-
-
-def group_means(view: View) -> list[list[str]]:
-    """Group, variant, geometric mean and the cases it covers; empty where that adds nothing."""
-    table = []
-    for label, rows in _compared(view.rows).items():
-        groups: dict[str, list[Row]] = {}
-        for row in rows:
-            groups.setdefault(row.case.group, []).append(row)
-        if 1 < len(groups) < len(rows):
-            table += [[name, label, _mean_speedup(x), str(len(x))] for name, x in groups.items()]
-    return sorted(table, key=lambda line: line[0])
-
-
-def conclusions(view: View) -> list[str]:
-    return winners(view) + evidence.lines(view) + advice(view)
-
-
-def winners(view: View) -> list[str]:
-    """A count, where there are too many cases to read it off the table."""
-    sound = ([row for row in rows if row.status == "ok"] for rows in view.attempted)
-    # A run cannot lose a case that it never measured.
-    contested = [x for x in sound if len(x) > 1 and {row.source for row in x} == set(view.runs)]
-    if len(contested) <= LISTED_SINGLY or all(len(rows) == 2 for rows in contested):
-        return []
-    counts = Counter(x[0].label if len(x) == 1 else "a tie" for x in map(fastest, contested))
-    tally = ", ".join(f"{winner} in {count}" for winner, count in counts.most_common())
-    shared = " that every run measured" if len(view.runs) > 1 else ""
-    return [f"Fastest of {len(contested)} cases{shared}: {tally}."]
-
-
-def advice(view: View) -> list[str]:
-    """An overlay's last run is usually the present one, so its advice is taken."""
-    source, selected = list(view.by_run.items())[-1]
-    # Advice weighs all of a case's variants, also those that a selection leaves out.
-    ids = {rows[0].case.id for rows in selected}
-    cases = [rows for rows in view.whole.by_run[source] if rows[0].case.id in ids]
-    return [named(source, sentence) for sentence in view.workload.advice(cases)]
+from rnnbench.units import count_text, duration_text, figure
 
 
 def overview(view: View) -> list[str]:
@@ -246,6 +98,20 @@ def not_measured(view: View) -> list[list[str]]:
     return lines
 
 
+def faults(view: View) -> list[str]:
+    """Counts the rows of each kind of fault, with the first one's reason."""
+    sentences = []
+    for status in FAULTS:
+        if rows := [row for row in view.rows if row.status == status]:
+            first = rows[0]
+            sentences.append(
+                f"Status {status} in {count_text(len(rows), 'row')}, "
+                f"{'such as' if rows[1:] else 'that of'} {first.label} on {first.heading}: "
+                f"{first.reason}"
+            )
+    return sentences
+
+
 def selected_by(view: View) -> list[str]:
     texts = " and ".join(text for _, text in view.selection)
     return [f"Only rows where {texts}."] if texts else []
@@ -265,5 +131,14 @@ def left_to_run(view: View) -> list[str]:
     return sentences
 
 
+def case_notes(rows: Sequence[Row]) -> list[str]:
+    """A note that only some of the case's rows have is given with their names."""
+    owners: dict[str, list[str]] = {}
+    for row in rows:
+        for note in row.notes:
+            owners.setdefault(note, []).append(row.label)
+    return [x if len(who) >= len(rows) else f"{', '.join(who)}: {x}" for x, who in owners.items()]
+
+
 def notes(view: View) -> list[str]:
-    return list(dict.fromkeys(f"{x.heading}: {note}" for x in view.rows for note in x.notes))
+    return [f"{rows[0].heading}: {note}" for rows in view.cases for note in case_notes(rows)]

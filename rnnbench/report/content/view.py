@@ -8,6 +8,8 @@ from itertools import chain
 from typing import Any
 
 from rnnbench.errors import UsageError
+from rnnbench.findings.approximation import approximation
+from rnnbench.findings.words.speedups import error_remark
 from rnnbench.results import latency
 from rnnbench.results.comparison import Comparison, compare_settings
 from rnnbench.results.model import Case, Run
@@ -204,9 +206,4 @@ def environment_facts(run: Run) -> dict[str, str]:
 
 def with_error(rows: Sequence[Row]) -> str:
     """Returns what follows the speed of these rows in a sentence, if they are approximate."""
-    worst = max(rows, key=lambda row: row.measurement.max_error or 0)
-    return (
-        f" (error {'up to ' if len(rows) > 1 else ''}{worst.error_text})"
-        if worst.error_text
-        else ""
-    )
+    return error_remark(approximation(rows))

@@ -4,7 +4,8 @@ import re
 
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.case_table import case_table
-from rnnbench.report.content.opening import opening
+from rnnbench.report.content.found import Findings
+from rnnbench.report.content.opening import opening, winners
 from rnnbench.report.content.view import View, printable
 from rnnbench.report.formats.tabular import escape_markdown, markdown_sentence, markdown_table
 
@@ -44,10 +45,9 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
         _table("Speedups", list(map(escape_markdown, headings)), means),
         f"![{escape_markdown(chart[0])}]({chart[1]})\n" if chart else "",
         _bullets(summary.overview(view)),
-        _table("Means", ["group", "variant", "geometric mean", "cases"], summary.group_means(view)),
         _table("Results", list(map(escape_markdown, columns)), results),
         _bullets(
-            summary.winners(view)
+            winners(Findings(view))
             + evidence.lines(view)
             + explanation.by_row(timed)
             + summary.notes(view)

@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.columns import columns_for
-from rnnbench.report.content.opening import opening
+from rnnbench.report.content.found import Findings
+from rnnbench.report.content.opening import opening, winners
 from rnnbench.report.content.view import View, environment_facts
 from rnnbench.report.formats.tabular import around_commands
 from rnnbench.results import stats
@@ -73,7 +74,7 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             opening=opening(view),
             summary=summary,
             estimates=estimates,
-            evidence=evidence.lines(view),
+            evidence=winners(Findings(view)) + evidence.lines(view),
             gate=gate_text.paired_gate(view),
             explanation=explanation,
             samples=_samples,

@@ -9,8 +9,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rnnbench.report.content import estimates, explanation, opening, summary
+from rnnbench.findings.choices import leaders
+from rnnbench.findings.words import speedups
+from rnnbench.findings.words.sentences import leaders_text
+from rnnbench.report.content import estimates, evidence, explanation, opening, summary
 from rnnbench.report.content.columns import Column, columns_for
+from rnnbench.report.content.found import LISTED_SINGLY, Findings
 from rnnbench.report.content.view import View, printable
 from rnnbench.results.model import FAULTS
 from rnnbench.results.rows import Row
@@ -93,9 +97,55 @@ class _Layout:
         self._console.print(line, soft_wrap=True)
 
 
-def print_results(console: Console, view: View) -> None:
+def print_results(console: Console, view: View, rest: str = "") -> None:
+    """Prints the rows and what they show.
+
+    Given `rest`, which says where the rows are, a large run prints that in their place.
+    """
+    found = Findings(view)
     for machine in view.machines():
         say(console, machine, "dim")
+    # Whoever asked for a profile wants to see it.
+    is_brief = rest and found.is_large and not any(x.procedure.profile for x in view.runs.values())
+    if is_brief:
+        _print_headlines(console, view, found)
+        _print_groups(console, found)
+        console.print()
+    else:
+        _print_rows(console, view)
+        _print_groups(console, found)
+        _print_headlines(console, view, found)
+    for sentence in summary.faults(view) if is_brief else ():
+        say(console, sentence, "bold red")
+    for sentence in (
+        *opening.ends(found),
+        *opening.winners(found),
+        *evidence.lines(view),
+        *opening.advice(found),
+        *summary.left_to_run(view),
+        *estimates.sentences(view),
+    ):
+        say(console, sentence)
+    for line in summary.instructions(view, for_owner=True):
+        console.print(printable(line), soft_wrap=True)  # unwrapped, so that it can be pasted
+    if is_brief:
+        say(console, rest)
+
+
+def _print_headlines(console: Console, view: View, found: Findings) -> None:
+    console.print()
+    for sentence in opening.headlines(view, found):
+        say(console, sentence, "bold")
+
+
+def _print_groups(console: Console, found: Findings) -> None:
+    if found.groups:
+        console.print()
+        say(console, speedups.parts_caption(found.groups), "cyan")
+        print_grid(console, *speedups.parts_table("group", found.groups))
+
+
+def _print_rows(console: Console, view: View) -> None:
     shown = view.attempted
     if shown:
         rows = [row for each in shown for row in each]
@@ -103,7 +153,7 @@ def print_results(console: Console, view: View) -> None:
         console.print()
         layout.print(None)
         for each in shown:
-            _print_case(console, layout, each, name_fastest=len(shown) > summary.LISTED_SINGLY)
+            _print_case(console, layout, each, name_fastest=len(shown) > LISTED_SINGLY)
     if isinstance(view.workload, Profilable) and view.workload.profile_categories:
         for each in shown:
             _print_explanations(console, view.workload, each)
@@ -111,29 +161,20 @@ def print_results(console: Console, view: View) -> None:
         console.print()
         say(console, f"{estimates.TITLE}:", "cyan")
         print_grid(console, estimates.HEADINGS, estimated)
-    if means := summary.group_means(view):
-        console.print()
-        print_grid(console, ("group", "variant", "geometric mean", "cases"), means)
-    console.print()
-    for sentence in opening.closing(view):
-        say(console, sentence, "bold")
-    for sentence in (
-        summary.conclusions(view) + summary.left_to_run(view) + estimates.sentences(view)
-    ):
-        say(console, sentence)
-    for line in summary.instructions(view, for_owner=True):
-        console.print(printable(line), soft_wrap=True)  # unwrapped, so that it can be pasted
 
 
 def _print_case(console: Console, layout: _Layout, rows: list[Row], name_fastest: bool) -> None:
-    winner = summary.fastest_text(rows) if name_fastest else ""
+    winner = leaders_text(leaders(rows)) if name_fastest else ""
     say(console, rows[0].heading + (f"  (fastest: {winner})" if winner else ""), "cyan")
+    shared = [note for note in rows[0].notes if all(note in row.notes for row in rows)]
     for row in rows:
         layout.print(row)
         if row.reason:
             say(console, row.reason, indent=4)
-    for note in dict.fromkeys(note for row in rows for note in row.notes):
-        say(console, f"note: {note}", indent=4)
+        for note in (each for each in row.notes if each not in shared):
+            say(console, f"note: {note}", indent=4)
+    for note in shared:
+        say(console, f"note{' on all' * (len(rows) > 1)}: {note}", indent=4)
 
 
 def _print_explanations(console: Console, workload: Profilable, rows: list[Row]) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 
 from rnnbench.errors import UsageError
+from rnnbench.findings.advice import Advice
 from rnnbench.graph.checks.compare import TOLERANCES
 from rnnbench.graph.runtime.memory import bytes_to_run
 from rnnbench.results import privacy
 from rnnbench.results.model import Case, Run
 from rnnbench.results.profile import shares
 from rnnbench.results.profiled import ProfileEntry
-from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.units import ratio_text
 from rnnbench.values import ITEM_BYTES
@@ -24,6 +24,7 @@ from rnnbench.workloads import base
 from rnnbench.workloads.base import Checks, Cost, Workload
 from rnnbench.workloads.charts import Curve
 from rnnbench.workloads.model import files, saving
+from rnnbench.workloads.model.advice import model_advice
 from rnnbench.workloads.model.cases import model_cases
 from rnnbench.workloads.model.options import ModelOptions
 from rnnbench.workloads.model.saving import AskAs, Delivery
@@ -131,27 +132,8 @@ class ModelWorkload(Workload, Profilable):
     def sort_key(self, case: Case) -> Sequence[float]:
         return list(case.spec["swept"])
 
-    def advice(self, cases: list[list[Row]]) -> list[str]:
-        gains: dict[str, set[str]] = {}
-        for rows in cases:
-            sound = [row for row in rows if row.status == "ok" and row.at_first_setting]
-            for original in [row for row in sound if row.contender.variant == "original"]:
-                gains.setdefault(original.case.spec["mode"], set()).update(
-                    x.contender.variant for x in sound if versus(x, original).verdict == "faster"
-                )
-        if not gains or all(sum(row.status == "ok" for row in rows) < 2 for rows in cases):
-            return []
-        if not any(gains.values()):
-            return ["Nothing was clearly faster than the original: keep the model as it is."]
-        sentences = []
-        if gains.get("inference", set()) - {"unfused"} and not cases[0][0].run.delivery:
-            sentences.append("To get the faster model as files, run again with --save DIR.")
-        if "fused" in gains.get("training", ()):
-            sentences.append(
-                "To train a Gluon block fused: from rnnbench.gluon import fuse; "
-                "net = fuse(net, *example_inputs, training=True)"
-            )
-        return sentences
+    def advice(self, cases: list[list[Row]]) -> list[Advice]:
+        return model_advice(cases)
 
     def profile_notes(self, rows: list[Row]) -> list[str]:
         originals = [row for row in rows if row.contender.variant == "original"]

@@ -9,16 +9,17 @@ from typing import Any
 
 import msgspec
 
+from rnnbench.findings.advice import Advice
 from rnnbench.results.model import Case
 from rnnbench.results.profiled import ProfileEntry
-from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
-from rnnbench.units import ratio_text, size_text
+from rnnbench.units import size_text
 from rnnbench.values import ITEM_BYTES, is_gpu
 from rnnbench.worker.ops.rule import matches
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import Checks, Cost, Effect, Workload, element_limit
+from rnnbench.workloads.ops.advice import furthest_behind
 from rnnbench.workloads.ops.cases import ops_cases
 from rnnbench.workloads.ops.opperf import opperf_layout
 from rnnbench.workloads.ops.options import OpsOptions
@@ -38,8 +39,6 @@ _TUNED = (
     "relu sigmoid softsign Activation elemwise_* *RegressionOutput smooth_l1"
 )
 """The operators whose native kernels ask operator tuning whether to use threads."""
-
-_LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch"}
 
 
 class _Spec(msgspec.Struct):
@@ -171,29 +170,5 @@ class OpsWorkload(Workload, Profilable):
     def traits(self, case: Case) -> dict[str, Any]:
         return {"shape": self.shape(case), "dtype": case.spec["dtype"]}
 
-    def advice(self, cases: list[list[Row]]) -> list[str]:
-        leads: dict[str, list[tuple[float, str, str]]] = {}
-        for rows in (each for each in cases if not each[0].case.alias_of):
-            sound = [row for row in rows if row.status == "ok" and row.at_first_setting]
-            ours = [row for row in sound if row.contender.variant not in _LIBRARIES]
-            for row in (each for each in sound if ours and each.contender.variant in _LIBRARIES):
-                lead = min(versus(row, each) for each in ours)
-                found = leads.setdefault(_LIBRARIES[row.contender.variant], [])
-                if lead.verdict == "faster":
-                    threads = (
-                        ", with MXNet on one thread"
-                        if all(x.measurement.note for x in ours)
-                        else ""
-                    )
-                    found.append((lead.value, row.case.title, threads))
-        return [
-            f"MXNet is furthest behind {library} on "
-            + "; ".join(
-                f"{title} ({ratio_text(x)}x{threads})"
-                for x, title, threads in sorted(found, reverse=True)[:3]
-            )
-            + "."
-            if found
-            else f"MXNet is not clearly slower than {library} in any case."
-            for library, found in leads.items()
-        ]
+    def advice(self, cases: list[list[Row]]) -> list[Advice]:
+        return furthest_behind(cases)

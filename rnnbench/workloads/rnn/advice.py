@@ -1,8 +1,13 @@
-"""What a run of RNN layers suggests doing."""
+"""What a run of RNN layers suggests doing. It rests on measurements alone."""
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
 
+from rnnbench.findings.advice import Advice
+from rnnbench.findings.summaries import Summary, summarize
+from rnnbench.findings.words.speedups import speed_text
 from rnnbench.results.gap import Pair
 from rnnbench.results.profile import shares
 from rnnbench.results.ranking import versus
@@ -16,6 +21,57 @@ _SLOW_PRODUCTS = 1.5
 """This is a multiple of oneDNN's whole recurrence, which does the same arithmetic."""
 _LEAST_SHARE_OF_GAP = 0.25
 
+HOW_TO_GET = {
+    "fused": "use Gluon's layer, such as mx.gluon.rnn.LSTM, in place of the cells.",
+    "packed": "from rnnbench.gluon import pack; net.layer = pack(net.layer)",
+    "layerwise": "from rnnbench.gluon import layerwise; net.layer = layerwise(net.layer)",
+    "hoisted": "from rnnbench.gluon import hoist; layer = hoist(cell)",
+    "native": "use Gluon's layer, with MXNET_USE_MKLDNN_RNN=0 and MXNET_USE_ONEDNN_RNN=0 set.",
+    **{
+        variant: f"export your model, and run `rnnbench convert MODEL-symbol.json --input "
+        f"NAME=SHAPE --to {target} --output DIR`."
+        for variant, target in (
+            ("onnxruntime", "onnx"),
+            ("onnxruntime-int8", "onnx-int8"),
+            ("torch", "torch"),
+        )
+    },
+}
+
+_LOSES = "Fusion loses on {where}"
+_WRONG = "The stock layer is wrong on {where}"
+
+
+class Outcome(Enum):
+    """What was seen of the stock layer, and of the variant that could take its place."""
+
+    NEEDS_ONEDNN = (
+        "On {where}, fused gains only through the oneDNN library: without it, fusion loses."
+    )
+    LOSES = _LOSES + "."
+    TRY_PACKED = _LOSES + ". Try --variants fused,unfused,packed."
+    TRY_PACKED_AND_EXPLAIN = (
+        _LOSES + ". Try --variants fused,unfused,packed, and `rnnbench explain` for the cause."
+    )
+    PACKED_WINS = _LOSES + ", but packed runs at {speed}: " + HOW_TO_GET["packed"]
+    PACKED_TIES = _LOSES + ", and packed does not clearly beat the cells: keep them unrolled."
+    PACKED_LOSES = _LOSES + ", and so does packed, at {speed}: keep the cells unrolled."
+    TRY_LAYERWISE = _WRONG + ". Try --variants layerwise,unfused."
+    LAYERWISE_IS_RIGHT = _WRONG + ", and layerwise is right: " + HOW_TO_GET["layerwise"]
+    LAYERWISE_LOSES = _WRONG + ". layerwise is right, but runs at {speed}: keep the cells unrolled."
+
+
+@dataclass(frozen=True)
+class LayerAdvice:
+    outcome: Outcome
+    cases: tuple[str, ...]
+    remedy: Summary | None
+    """The speed of packed or layerwise over the cells in those cases."""
+
+    def sentence(self) -> str:
+        where = self.cases[0] if len(self.cases) == 1 else f"{len(self.cases)} measured cases"
+        return self.outcome.value.format(where=where, speed=self.remedy and speed_text(self.remedy))
+
 
 def _siblings(row: Row, rows: Sequence[Row]) -> dict[str, Row]:
     """Returns the verified variants at the same setting, by name."""
@@ -23,82 +79,101 @@ def _siblings(row: Row, rows: Sequence[Row]) -> dict[str, Row]:
     return {each.contender.variant: each for each in alike if each.status == "ok"}
 
 
-def fusion_advice(cases: list[list[Row]]) -> list[str]:
+def fusion_advice(cases: list[list[Row]]) -> list[Advice]:
     """Advice is grouped by what it says, with the cases that it holds for."""
-    advice: dict[str, dict[str, None]] = {}
+    found: dict[Outcome, dict[str, dict[str, Row]]] = {}
     for rows in cases:
-        for row in rows:
-            is_subject = row.contender.variant == "fused" and row.at_first_setting
-            peers = _siblings(row, rows) if is_subject and row.status == "ok" else {}
-            tried = {each.contender.variant for each in rows}
-            sentences = _advice_for(peers, tried) if "unfused" in peers else []
-            if is_subject and row.status == "mismatch":
-                sentences = _instead_of_wrong(_siblings(row, rows), tried)
-            for sentence in sentences:
-                advice.setdefault(sentence, {})[row.heading] = None
+        tried = {row.contender.variant for row in rows}
+        for row in (x for x in rows if x.contender.variant == "fused" and x.at_first_setting):
+            peers, outcome = _siblings(row, rows), None
+            if row.status == "mismatch":
+                outcome = _instead_of_wrong(peers, tried)
+            elif row.status == "ok" and "unfused" in peers:
+                outcome = _against_cells(peers, tried)
+            if outcome:
+                found.setdefault(outcome, {})[row.heading] = peers
     return [
-        sentence.replace("{where}", next(iter(where)) if len(where) == 1 else f"{len(where)} cases")
-        for sentence, where in advice.items()
+        LayerAdvice(outcome, tuple(where), _remedy(outcome, list(where.values())))
+        for outcome, where in found.items()
     ]
 
 
-def for_own_cells(cases: list[list[Row]]) -> list[str]:
+def _remedy(outcome: Outcome, cases: list[dict[str, Row]]) -> Summary | None:
+    if outcome not in (Outcome.PACKED_WINS, Outcome.PACKED_LOSES, Outcome.LAYERWISE_LOSES):
+        return None
+    name = "layerwise" if outcome is Outcome.LAYERWISE_LOSES else "packed"
+    cells = {peers[name].case.id: peers["unfused"] for peers in cases}
+    rows = [peers[name] for peers in cases]
+    return summarize(rows, lambda row: versus(row, cells[row.case.id]), "the cells")
+
+
+def _instead_of_wrong(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
+    if "unfused" in tried and "unfused" not in peers:
+        return None  # the cells failed too, so nothing singles out the layer
+    if "layerwise" not in tried:
+        return Outcome.TRY_LAYERWISE
+    if "layerwise" not in peers:
+        return None
+    if "unfused" in peers and versus(peers["layerwise"], peers["unfused"]).verdict == "slower":
+        return Outcome.LAYERWISE_LOSES
+    return Outcome.LAYERWISE_IS_RIGHT
+
+
+def _against_cells(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
+    fused, cells = peers["fused"], peers["unfused"]
+    verdict = versus(fused, cells).verdict
+    if verdict == "faster" and "native" in peers and fused.measurement.kernel == "onednn":
+        return Outcome.NEEDS_ONEDNN if versus(peers["native"], cells).verdict == "slower" else None
+    if verdict != "slower":
+        return None
+    if "packed" in peers:
+        outcomes = {"faster": Outcome.PACKED_WINS, "slower": Outcome.PACKED_LOSES}
+        return outcomes.get(versus(peers["packed"], cells).verdict, Outcome.PACKED_TIES)
+    # packed takes no padded batch.
+    if "packed" in tried or fused.case.spec.get("min_steps"):
+        return Outcome.LOSES
+    is_explained = fused.measurement.explanation or fused.run.seeks_reasons
+    return Outcome.TRY_PACKED if is_explained else Outcome.TRY_PACKED_AND_EXPLAIN
+
+
+class Hint(Enum):
+    """What to do next with a cell of one's own."""
+
+    IS_STOCK = (
+        "{cell} is a stock cell written by hand: rnnbench.gluon.fuse(net, x, training=True) gives "
+        "it the fused kernel."
+    )
+    HOIST = "To keep hoisted's gain: " + HOW_TO_GET["hoisted"]
+    ADD_AGAINST = "For what your cell costs against the fused layer, add --against lstm."
+    ADD_LAYERWISE = (
+        "The stock {cell} layer is wrong here. For one that is right, add {cell}/layerwise to "
+        "--variants."
+    )
+
+
+@dataclass(frozen=True)
+class CellAdvice:
+    hint: Hint
+    cell: str = ""
+
+    def sentence(self) -> str:
+        return self.hint.value.format(cell=self.cell)
+
+
+def for_own_cells(cases: list[list[Row]]) -> list[Advice]:
     own = [row for rows in cases for row in rows if row.case.spec.get("source")]
     winners = [(x.case.spec["cell"], x.contender.variant) for x in own if x.verdict == "faster"]
     stock = dict.fromkeys(cell for cell, variant in winners if variant == "fused")
-    sentences = [
-        f"{cell} is a stock cell written by hand: rnnbench.gluon.fuse(net, x, training=True) gives "
-        "it the fused kernel."
-        for cell in stock
-    ]
+    found: list[Advice] = [CellAdvice(Hint.IS_STOCK, cell) for cell in stock]
     if any(variant == "hoisted" and cell not in stock for cell, variant in winners):
-        sentences.append(
-            "To keep hoisted's gain: from rnnbench.gluon import hoist; layer = hoist(cell)"
-        )
+        found.append(CellAdvice(Hint.HOIST))
     if any(row.status == "ok" and not row.case.against for row in own):
-        sentences.append("For what your cell costs against the fused layer, add --against lstm.")
-    return sentences
-
-
-def _instead_of_wrong(peers: dict[str, Row], tried: set[str]) -> list[str]:
-    wrong = "The stock layer is wrong on {where}"
-    if "unfused" in tried and "unfused" not in peers:
-        return []  # the cells failed too, so nothing singles out the layer
-    if "layerwise" not in tried:
-        return [f"{wrong}. Try --variants layerwise,unfused."]
-    if "layerwise" not in peers:
-        return []
-    if "unfused" in peers and versus(peers["layerwise"], peers["unfused"]).verdict == "slower":
-        return [f"{wrong}. layerwise is right, but slower than the cells: keep them unrolled."]
-    return [f"{wrong}, and layerwise is right: {_conversion('layerwise')}"]
-
-
-def _conversion(function: str) -> str:
-    return f"from rnnbench.gluon import {function}; net.layer = {function}(net.layer)"
-
-
-def _advice_for(peers: dict[str, Row], tried: set[str]) -> list[str]:
-    fused, cells = peers["fused"], peers["unfused"]
-    verdict = versus(fused, cells).verdict
-    if verdict == "faster":
-        native = peers.get("native")
-        from_onednn = native and fused.measurement.kernel == "onednn"
-        if native and from_onednn and versus(native, cells).verdict == "slower":
-            return [
-                f"On {{where}}, {fused.label} gains only through the oneDNN library: without it, "
-                "fusion loses."
-            ]
-        return []
-    if verdict != "slower":
-        return []
-    loses = f"Fusion loses on {{where}} ({fused.label} is slower than {cells.label})"
-    if "packed" not in tried:
-        is_explained = fused.measurement.explanation or fused.run.seeks_reasons
-        cause = "" if is_explained else ", and `rnnbench explain` for the cause"
-        return [f"{loses}. Try --variants fused,unfused,packed{cause}."]
-    if "packed" in peers and versus(peers["packed"], cells).verdict == "faster":
-        return [f"{loses}, but packed beats both: {_conversion('pack')}"]
-    return [f"{loses}, and packed does not clearly beat the cells: keep them unrolled."]
+        found.append(CellAdvice(Hint.ADD_AGAINST))
+    others = [x for x in own if x.contender.is_against and not x.network.spec.get("source")]
+    wrong = [x for x in others if (x.contender.plain_variant, x.status) == ("fused", "mismatch")]
+    if wrong and not any(row.contender.plain_variant == "layerwise" for row in others):
+        found.append(CellAdvice(Hint.ADD_LAYERWISE, wrong[0].network.spec["cell"]))
+    return found
 
 
 def per_call_contrast(rows: list[Row]) -> list[str]:
@@ -121,7 +196,21 @@ def per_call_contrast(rows: list[Row]) -> list[str]:
     ]
 
 
-def slow_products(pair: Pair) -> list[str]:
+@dataclass(frozen=True)
+class SlowProducts:
+    factor: float
+    """The time of the cells' matrix products, over that of the whole fused kernel."""
+    command: str
+
+    def sentence(self) -> str:
+        return (
+            f"The cells' matrix products take {self.factor:.1f} times as long as the whole "
+            "fused kernel. On a CPU with AVX-512, that often comes from defaults that suit cells "
+            f"badly. To see what remains of the gain: {self.command}"
+        )
+
+
+def slow_products(pair: Pair) -> list[Advice]:
     """oneDNN's AVX-512 code is slow on the cells' small products, which inflates fusion's gain."""
     cells, (own, other) = pair.baseline, pair.sides()
     work = cells.measurement.work
@@ -135,11 +224,7 @@ def slow_products(pair: Pair) -> list[str]:
     is_large = cells_ms - fused_ms >= _LEAST_SHARE_OF_GAP * pair.saved_ms > 0
     if not (is_large and cells_ms >= _SLOW_PRODUCTS * fused_ms > 0):
         return []
-    return [
-        f"The cells' matrix products take {cells_ms / fused_ms:.1f} times as long as the whole "
-        "fused kernel. On a CPU with AVX-512, that often comes from defaults that suit cells "
-        f"badly. To see what remains of the gain: {_tune_command(cells)}"
-    ]
+    return [SlowProducts(cells_ms / fused_ms, _tune_command(cells))]
 
 
 def _tune_command(row: Row) -> str:

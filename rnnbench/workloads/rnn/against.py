@@ -2,14 +2,18 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rnnbench import values
 from rnnbench.errors import UsageError
+from rnnbench.findings.advice import Advice
+from rnnbench.findings.summaries import Summary, summarize
+from rnnbench.findings.words.speedups import cases_text, ratio_of
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, is_resolved, mean_text, speedup_text
+from rnnbench.units import is_resolved
 from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.own_cells import Cell, is_own, name_of
 from rnnbench.workloads.rnn.variants import VARIANTS
@@ -49,33 +53,72 @@ def _for_cells(cells: Sequence[Cell], asked: Sequence[str]) -> list[str]:
     return names
 
 
+@dataclass(frozen=True)
+class Cost:
+    """A cell's time over another's in one mode. Estimates count, as in any summary."""
+
+    cell: str
+    other: str
+    mode: str
+    shape: str
+    """The mode and the sizes, if there is only one case."""
+    cost: Summary
+    gain: Summary | None
+    """A user's cell gains this much from hoisting."""
+    recovered: float | None
+    """The share of the gap that hoisting wins back."""
+
+    def sentence(self) -> str:
+        cost, coverage = self.cost, self.cost.coverage
+        where = f"In {self.shape}"
+        if not self.shape:
+            where = (
+                f"In {self.mode} ({'geometric mean of ' * bool(cost.mean)}{cases_text(coverage)})"
+            )
+        if not cost.mean:
+            return f"{where}, too many lack a figure to set {self.cell} against {self.other}."
+        if cost.only and not is_resolved(cost.only.ratio):
+            return f"{where}, the time of {self.cell} could not be resolved against {self.other}."
+        time = f"{ratio_of(cost)} the time of {self.other}"
+        return f"{where}, {self.cell} takes {time}{self._won_back()}."
+
+    def _won_back(self) -> str:
+        if not (self.gain and self.gain.mean):
+            return ""
+        ran = len(self.gain.figures)
+        where = "" if ran == len(self.cost.figures) else f" in the {ran} that it ran"
+        if not _is_gain(self.gain):
+            return f"; hoist wins nothing back clearly{where}"
+        text = f"; hoist makes it {ratio_of(self.gain)} as fast{where}"
+        if self.recovered is None:
+            return text
+        if self.recovered >= 1:
+            return f"{text}, and closes the gap"
+        return f"{text}, and wins back {self.recovered:.0%} of the gap"
+
+
 class _Pair(NamedTuple):
     row: Row
     other: Row
-    cost: Estimate
-    """The row's time over the other's."""
-    gain: Estimate | None
-    """A user's cell gains this much from hoisting."""
+    hoisted: Row | None
 
 
-def answers(cases: list[list[Row]]) -> list[str]:
-    """Returns a sentence for each cell and mode."""
-    groups: dict[str, list[_Pair]] = {}
+def answers(cases: list[list[Row]]) -> list[Advice]:
+    """Returns the cost of each cell in each mode."""
+    groups: dict[str, list[list[Row]]] = {}
     for rows in cases:
-        if pair := _pair(rows):
-            groups.setdefault(pair.row.case.group, []).append(pair)
-    return list(map(_sentence, groups.values()))
+        groups.setdefault(rows[0].case.group, []).append(rows)
+    return [found for group in groups.values() if (found := _cost(group))]
 
 
 def _pair(rows: list[Row]) -> _Pair | None:
-    sound = [row for row in rows if row.status == "ok" and row.at_first_setting]
+    sound = [x for x in rows if (x.status == "ok" or x.estimated) and x.at_first_setting]
     own = {row.contender.variant: row for row in sound if not row.contender.is_against}
     theirs = {row.contender.plain_variant: row for row in sound if row.contender.is_against}
     row, other = _as_people_run_it(own), _as_people_run_it(theirs)
     if not (row and other):
         return None
-    hoisted = own.get("hoisted") if _is_own(row) else None
-    return _Pair(row, other, versus(other, row), versus(hoisted, row) if hoisted else None)
+    return _Pair(row, other, own.get("hoisted") if _is_own(row) else None)
 
 
 def _is_own(row: Row) -> bool:
@@ -92,47 +135,48 @@ def _described(row: Row) -> str:
     return cell if _is_own(row) else f"the fused {cell} layer" if is_fused else f"unfused {cell}"
 
 
-def _sentence(pairs: list[_Pair]) -> str:
+def _speed_over(row: Row | None, other: Row) -> Estimate | None:
+    """An estimate has an interval only against the baseline."""
+    if row is None:
+        return None
+    if not (row.estimated and other.estimated):
+        return versus(row, other)
+    if other.is_baseline:
+        return row.estimated.speedup
+    return Estimate(other.estimated.time_ms / row.estimated.time_ms)
+
+
+def _cost(cases: list[list[Row]]) -> Cost | None:
+    found = [pair for pair in map(_pair, cases) if pair]
+    if not found:
+        return None
     # A variant that failed in some cases must not make the mean one of two different things.
-    kinds = [(_described(each.row), _described(each.other)) for each in pairs]
+    kinds = [(_described(each.row), _described(each.other)) for each in found]
     cell, other = kind = statistics.mode(kinds)
-    pairs = [each for each, its in zip(pairs, kinds, strict=True) if its == kind]
-    first = pairs[0]
-    if cell == other:
-        other = first.other.label
-    if len(pairs) > 1:
-        where = f"In {first.row.case.mode} (geometric mean of {count_text(len(pairs), 'case')})"
-    else:
-        where = f"In {first.row.case.title.removeprefix(first.row.case.spec['cell']).strip()}"
-        if not is_resolved(first.cost):
-            return f"{where}, the time of {cell} could not be resolved against {other}."
-    cost = _ratio([each.cost for each in pairs])
-    return f"{where}, {cell} takes {cost} the time of {other}{_won_back(pairs)}."
+    pairs = {x.row.case.id: x for x, its in zip(found, kinds, strict=True) if its == kind}
+
+    def cost_of(row: Row) -> Estimate | None:
+        pair = pairs.get(row.case.id)
+        return _speed_over(pair.other, row) if pair else None
+
+    def gain_of(row: Row) -> Estimate | None:
+        return _speed_over(pairs[row.case.id].hoisted, row)
+
+    listed = [pairs[x[0].case.id].row if x[0].case.id in pairs else x[0] for x in cases]
+    gain, recovered = None, None
+    if hoisted := [x.row for x in pairs.values() if gain_of(x.row) and cost_of(x.row)]:
+        gain, gap = summarize(hoisted, gain_of), summarize(hoisted, cost_of)
+        if gap.mean and gain.mean and _is_gain(gap) and _is_gain(gain):
+            recovered = recovered_share(gap.mean, gain.mean)
+    first = next(iter(pairs.values()))
+    case = first.row.case
+    shape = case.title.removeprefix(case.spec["cell"]).strip() if len(cases) == 1 else ""
+    other = first.other.label if cell == other else other
+    return Cost(cell, other, case.mode, shape, summarize(listed, cost_of), gain, recovered)
 
 
-def _ratio(estimates: list[Estimate]) -> str:
-    if len(estimates) == 1:
-        return speedup_text(estimates[0])
-    return mean_text(each.value for each in estimates)
-
-
-def _won_back(pairs: list[_Pair]) -> str:
-    gains = [each.gain for each in pairs if each.gain]
-    if not gains:
-        return ""
-    where = "" if len(gains) == len(pairs) else f" in the {len(gains)} that it ran"
-    gain = statistics.geometric_mean(each.value for each in gains)
-    if gain <= 1 or not any(each.verdict == "faster" and is_resolved(each) for each in gains):
-        return f"; hoist wins nothing back clearly{where}"
-    text = f"; hoist makes it {_ratio(gains)} as fast{where}"
-    costs = [each.cost for each in pairs if each.gain]
-    cost = statistics.geometric_mean(each.value for each in costs)
-    if cost <= 1 or not any(each.verdict == "faster" for each in costs):
-        return text
-    share = recovered_share(cost, gain)
-    return text + (
-        f", and wins back {share:.0%} of the gap" if share < 1 else ", and closes the gap"
-    )
+def _is_gain(summary: Summary) -> bool:
+    return bool(summary.largest_win and summary.mean and summary.mean > 1)
 
 
 def recovered_share(cost: float, gain: float) -> float:

@@ -12,13 +12,9 @@ _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
 _ROUNDED_ONCE = 1e-6
 _EXPECTED_DROPS = 40
 _IGNORES_DROPOUT = (
-    "the {variant} kernel ({kernel}) ignores dropout: its output is the same with and without it; "
-    "try --variants layerwise,unfused"
+    "the {variant} kernel ({kernel}) ignores dropout: its output is the same with and without it"
 )
-_IGNORES_LENGTHS = (
-    "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were "
-    "data; try --variants layerwise,unfused"
-)
+_IGNORES_LENGTHS = "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were data"
 _MOST_STEPS_IN_FLOAT64 = 100
 """In a cell with layer norm, rounding can grow by a tenth in every step."""
 

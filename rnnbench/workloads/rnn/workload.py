@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from rnnbench.findings.advice import Advice
 from rnnbench.graph.ir.layout import GATES
 from rnnbench.results.gap import Pair
 from rnnbench.results.model import Case, Run
@@ -262,7 +263,7 @@ class RnnWorkload(Workload, Profilable):
         projection = min(_spec(case).projection, 1)
         return resized(case, batch=1, input=1, hidden=1, projection=projection, classes=0)
 
-    def gap_advice(self, pair: Pair) -> list[str]:
+    def gap_advice(self, pair: Pair) -> list[Advice]:
         return advice.slow_products(pair)
 
     def traffic(self, case: Case) -> Traffic | None:
@@ -309,12 +310,16 @@ class RnnWorkload(Workload, Profilable):
     def sort_key(self, case: Case) -> Sequence[float]:
         return [case.spec[name] for name in ("hidden", "steps", "batch")]
 
-    def answers(self, cases: list[list[Row]]) -> list[str]:
+    def answers(self, cases: list[list[Row]]) -> list[Advice]:
         return against.answers(cases)
 
-    def advice(self, cases: list[list[Row]]) -> list[str]:
+    def advice(self, cases: list[list[Row]]) -> list[Advice]:
         stock = [rows for rows in cases if not rows[0].case.spec.get("source")]
         return advice.fusion_advice(stock) + advice.for_own_cells(cases)
+
+    def how_to_get(self, case: Case, variant: str) -> str:
+        # For a user's cell, `advice` says how.
+        return "" if case.spec.get("source") else advice.HOW_TO_GET.get(variant, "")
 
     def profile_notes(self, rows: list[Row]) -> list[str]:
         return advice.per_call_contrast(rows)

@@ -1,0 +1,1 @@
+"""The one wording of each finding. Nothing here reads a row."""

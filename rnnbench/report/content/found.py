@@ -1,0 +1,109 @@
+"""All that is found in a view. Every format words these values, and none reads the rows for it."""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from rnnbench.findings.advice import Advice
+from rnnbench.findings.changes import Change, Tuned, of_runs, of_settings, of_tuning
+from rnnbench.findings.choices import Choice, Winners, choices, winners
+from rnnbench.findings.deployment import Deployment, deployment
+from rnnbench.findings.summaries import Part, Summary, parts, rivals, summarize
+from rnnbench.findings.thresholds import Threshold, threshold
+from rnnbench.report.content import records
+from rnnbench.report.content.view import View
+from rnnbench.results.rows import Row
+
+LISTED_SINGLY = 8
+"""Up to this many cases can be taken in at a glance; more are also counted."""
+MOST_PRINTED = 20
+"""A run of more cases than this opens with its summary, and prints its rows only if asked to."""
+
+
+class Route(NamedTuple):
+    """How to get a variant that is advised."""
+
+    variant: str
+    how: str
+
+
+class Findings:
+    """An overlay's last run is usually the present one, so choices and advice are about that."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.source, self._cases = list(view.by_run.items())[-1]
+        self.case_count = len(view.cases)
+
+    @cached_property
+    def _lists(self) -> list[list[Row]]:
+        """Each variant's rows at the first setting. `changes` has the later ones."""
+        return rivals(row for row in self._view.rows if row.at_first_setting)
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return list(map(summarize, self._lists))
+
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        tokens_of = partial(records.tokens, self._view)
+        return [found for own in self._lists if (found := threshold(own, tokens_of))]
+
+    @cached_property
+    def groups(self) -> list[Part]:
+        """Empty where there is one group, or one case in each."""
+        cases = {row.case.id: row.case.group for own in self._lists for row in own}
+        if not 1 < len(set(cases.values())) < len(cases):
+            return []
+        return parts(self._lists, lambda row: row.case.group)
+
+    @cached_property
+    def modes(self) -> list[Part]:
+        return parts(self._lists, lambda row: row.case.mode)
+
+    @property
+    def is_large(self) -> bool:
+        return self.case_count > MOST_PRINTED and bool(self.summaries)
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """Under a latency limit, `deployments` has the choice."""
+        return [] if self._view.networks else choices(self._cases)
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        gaining = (x for x in self.choices if x.best.tally.faster and not x.is_baseline)
+        how_to_get = partial(self._view.workload.how_to_get, self._cases[0][0].case)
+        variants = dict.fromkeys(choice.variant for choice in gaining)
+        return [Route(variant, how) for variant in variants if (how := how_to_get(variant))]
+
+    @cached_property
+    def winners(self) -> Winners | None:
+        """None where the cases are few enough to read it off the table."""
+        found = winners(self._view.cases, set(self._view.runs))
+        is_long = found and found.ties + sum(count for _, count in found.wins) > LISTED_SINGLY
+        return found if is_long else None
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        first, cases = next(iter(self._view.by_run.items()))
+        first_run = [row for rows in cases for row in rows]
+        return of_settings(first_run) + of_runs(self._view.rows, first)
+
+    @cached_property
+    def tuned(self) -> list[Tuned]:
+        return of_tuning(self._view.cases)
+
+    @cached_property
+    def deployments(self) -> list[Deployment]:
+        return [deployment(*network) for network in self._view.networks]
+
+    @cached_property
+    def answers(self) -> list[Advice]:
+        return list(self._view.workload.answers(self._cases))
+
+    @cached_property
+    def advice(self) -> list[Advice]:
+        """Weighs all of a case's variants, also those that a selection leaves out."""
+        ids = {rows[0].case.id for rows in self._cases}
+        whole = self._view.whole.by_run[self.source]
+        return list(self._view.workload.advice([rows for rows in whole if rows[0].case.id in ids]))
