@@ -53,15 +53,15 @@ def print_records(
         click.echo(tabular.json_text(records), nl=False)
 
 
-def print_view(view: View, format_name: str) -> None:
+def print_view(view: View, format_name: str, columns: Sequence[str] = ()) -> None:
     warn(summary.warnings(view))
     if format_name == "table":
         terminal.print_results(terminal.console_on(), view, "" if _is_format_typed() else _REST)
         return
     writers: dict[str, Callable[[View], str]] = {
         "csv": files.results_csv,
-        "markdown": markdown_report,
-        "latex": latex_report,
+        "markdown": partial(markdown_report, columns=columns),
+        "latex": partial(latex_report, columns=columns),
         "json": lambda view: tabular.json_text(view_records(view)),
     }
     writers |= {name: partial(files.export_json, name=name) for name in view.workload.exports}

@@ -14,22 +14,26 @@ from rnnbench.cli import options
 )
 @options.baseline_option()
 @options.where_option()
+@options.columns_option()
 @options.format_option()
 def report(
     runs: tuple[str, ...],
     output: str | None,
     baseline: str | None,
     where: tuple[str, ...],
+    columns: str | None,
     format: str,
 ) -> None:
     """Rebuild a run's report, or overlay several runs."""
     from rnnbench import api
     from rnnbench.cli.output import print_line, print_view
+    from rnnbench.report.content.case_table import chosen_columns
     from rnnbench.report.files import write_report
 
     loaded = list(map(api.load, runs))
     view = api.overlay(*loaded, baseline=baseline, where=where)
+    chosen = chosen_columns(view, columns)
     folder = api.report_folder(loaded, view, output)
-    write_report(view, folder)
-    print_view(view, format)
+    write_report(view, folder, chosen)
+    print_view(view, format, chosen)
     print_line(f"Saved in {folder}", format)

@@ -1,5 +1,6 @@
 """Writes the files of a report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rnnbench.report.content.records import column_names, records
@@ -26,8 +27,13 @@ def check_writable(workload: Workload, folder: Path) -> ReportFolder:
     return ReportFolder(folder, names + [f"{x}.{kind}" for x in charts for kind in ("png", "svg")])
 
 
-def _write_tables(view: View, folder: ReportFolder, chart: tuple[str, str] | None) -> list[Path]:
-    contents = {"results.csv": results_csv(view), "report.md": markdown_report(view, chart)}
+def _write_tables(
+    view: View, folder: ReportFolder, chart: tuple[str, str] | None, columns: Sequence[str] = ()
+) -> list[Path]:
+    contents = {
+        "results.csv": results_csv(view),
+        "report.md": markdown_report(view, chart, columns),
+    }
     contents |= {f"{name}.json": export_json(view, name) for name in view.workload.exports}
     return [folder.write(name, text.encode()) for name, text in contents.items()]
 
@@ -37,7 +43,7 @@ def write_tables(view: View, folder: Path) -> list[Path]:
     return _write_tables(view, check_writable(view.workload, folder), None)
 
 
-def write_report(view: View, path: Path) -> list[Path]:
+def write_report(view: View, path: Path, columns: Sequence[str] = ()) -> list[Path]:
     from rnnbench.report.formats.page import page_html
 
     folder, charts = check_writable(view.workload, path), []
@@ -46,7 +52,7 @@ def write_report(view: View, path: Path) -> list[Path]:
 
         charts = list(rendered_charts(view))
     main = (charts[0].title, f"{charts[0].name}.png") if charts else None
-    written = _write_tables(view, folder, main)
+    written = _write_tables(view, folder, main, columns)
     for chart in charts:
         written.append(folder.write(f"{chart.name}.png", chart.png))
         written.append(folder.write(f"{chart.name}.svg", chart.svg))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 COMMON_CHARTS = (
-    *("trend", "latency", "load", "overview", "speedup", "settings", "scaling"),
+    *("trend", "latency", "load", "overview", "speedup", "tuned", "settings", "scaling"),
     *("throughput", "time", "why", "breakdown", "roofline"),
 )
 KINDS = ("bars", "lines", "dots", "scatter", "map")

@@ -9,6 +9,7 @@ from rnnbench.report.charts.measures import SETTING_SPEEDUP, SPEEDUP, THROUGHPUT
 from rnnbench.report.charts.request import RANKED, ChartRequest
 from rnnbench.report.charts.text import shortened
 from rnnbench.report.charts.traits import Traits
+from rnnbench.report.content import tuned
 from rnnbench.report.content.view import View
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
@@ -44,6 +45,9 @@ def answers(view: View) -> Wanted:
         yield from speeds
     if rivals := _having(view, SPEEDUP):
         yield from _speedups(view, rivals, speed)
+    if rivals and len(view.runs) == 1 and any(row.is_tuned for row in view.rows):
+        request = ChartRequest(SPEEDUP, by=(tuned.SETTING,), kind="bars")
+        yield "tuned", tuned.with_defaults(view), request
     if _having(view, SETTING_SPEEDUP):
         first = next(iter(view.by_run.values()))[0][0].role.setting or "its default setting"
         title = f"Each variant's speedup over itself with {first}"

@@ -5,6 +5,8 @@ Speedups stand along batch x steps, where the cases have that. Other figures are
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from matplotlib.axes import Axes
 
@@ -51,11 +53,13 @@ def draw(chart: Arrangement) -> ChartFrame:
         notes.append("Counts and geometric means take in the estimates.")
     if not tokens and chart.measure is not SPEEDUP:
         notes.append(chart.view.workload.title_note)
-    heading = Heading(wording.title(chart), legend_of(chart, series, "dots"), notes)
+    heading = Heading(wording.title(chart), legend_of(chart, series, "dots"), notes, chart.request)
     height = (2.85 if count > 3 else 4) * math.ceil(count / columns)
     frame = ChartFrame(chart.view, heading, min(5.0 * columns, _SLIDE_WIDTH), height, size)
     figures = [point.figure for point in chart.points if point.figure]
-    scale = Scale.to_fit(chart.measure, figures, False, chart.request.scale or "log" * bool(tokens))
+    scale = Scale.of_chart(chart, figures)
+    if tokens and scale.kind == "stretched":
+        scale = replace(scale, kind="log")
     margins = Margins(scale.tick_inches, 0.16 if tokens else 0)
     grid = lay_out(frame, panels, scale.label, margins, columns=None if size else columns)
     for axes, points in zip(grid.axes, ordered.values(), strict=True):
@@ -127,12 +131,12 @@ def _set_tokens_axis(axes: Axes, tokens: list[int], limit: Threshold | None, inc
 
 def _name_sides(axes: Axes) -> None:
     """Says which side of 1x is which."""
-    style = {"xycoords": "axes fraction", "ha": "right", "size": small_size(), "color": GREY}
+    note = partial(axes.annotate, xycoords="axes fraction", ha="right", color=GREY)
     low, high = axes.get_ylim()
     if high > 2:
-        axes.annotate("faster \N{UPWARDS ARROW}", (0.99, 0.99), va="top", **style)
+        note("faster \N{UPWARDS ARROW}", (0.99, 0.99), va="top", size=small_size())
     if low < 0.5:
-        axes.annotate("slower \N{DOWNWARDS ARROW}", (0.99, 0.02), va="bottom", **style)
+        note("slower \N{DOWNWARDS ARROW}", (0.99, 0.02), va="bottom", size=small_size())
 
 
 def _plot_by_rank(

@@ -1,6 +1,7 @@
 """A chart's title and the notes under it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from rnnbench.findings import summaries
@@ -10,6 +11,7 @@ from rnnbench.report.charts.arrangement import Arrangement, Key, Point
 from rnnbench.report.charts.measures import SPEEDUP
 from rnnbench.report.charts.request import RANKED
 from rnnbench.report.content import records
+from rnnbench.report.content.tuned import has_defaults
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.units import count_text
@@ -21,11 +23,11 @@ def title(chart: Arrangement) -> str:
         return chart.request.title
     rows, traits, text = [point.row for point in chart.drawn], chart.traits, chart.measure.title
     if _opens_with_finding(chart):
-        return finding(chart.view, rivals(chart, chart.points))
+        return finding(chart.view, rivals(chart, chart.points), traits.text)
     if not traits.varies("variant"):
-        text += f" of {rows[0].contender.label}"
+        text += f" of {traits.text(rows[0].contender.label)}"
     if chart.measure is SPEEDUP:
-        text += f" over {chart.view.baseline_name}"
+        text += f" over {traits.text(chart.view.baseline_name)}"
     if chart.request.x not in ("", "shape"):
         axes = [*chart.x, *(chart.by if chart.request.kind == "map" else ())]
         text += f" by {' and '.join(map(traits.name, axes))}"
@@ -33,7 +35,9 @@ def title(chart: Arrangement) -> str:
 
 
 def _opens_with_finding(chart: Arrangement) -> bool:
-    return chart.request.kind == RANKED and chart.measure is SPEEDUP
+    return (
+        chart.request.kind == RANKED and chart.measure is SPEEDUP and not has_defaults(chart.view)
+    )
 
 
 def common_traits(chart: Arrangement) -> str:
@@ -55,48 +59,59 @@ def rivals(chart: Arrangement, points: Sequence[Point], panel: Key | None = None
 def threshold_of(view: View, rows: Sequence[Row]) -> Threshold | None:
     """Returns None where the rows are of several variants, which no one limit describes."""
     lists = summaries.rivals(rows)
-    return threshold(lists[0], partial(records.tokens, view)) if len(lists) == 1 else None
+    return (
+        threshold(lists[0], partial(records.tokens, view))
+        if len(lists) == 1 and not has_defaults(view)
+        else None
+    )
 
 
-def finding(view: View, rows: Sequence[Row]) -> str:
+def finding(view: View, rows: Sequence[Row], rename: Callable[[str], str] = str) -> str:
     """Words the speedups of these rows as a title."""
-    found = list(map(summaries.summarize, summaries.rivals(rows)))
-    return speedups.title(found, view.baseline_name, threshold_of(view, rows))
+    found = map(summaries.summarize, summaries.rivals(rows))
+    renamed = [replace(x, label=rename(x.label), over=rename(x.over)) for x in found]
+    return speedups.title(renamed, rename(view.baseline_name), threshold_of(view, rows))
 
 
 def notes(chart: Arrangement) -> list[str]:
     drawn, sentences = chart.drawn, []
     view, is_users = chart.view, chart.request.title is not None
+    text, baseline = chart.traits.text, chart.traits.text(view.baseline_name)
     # Our usual title says these.
     if (is_users or _opens_with_finding(chart)) and (common := common_traits(chart)):
         sentences.append(f"All: {common}.")
-    if chart.measure is SPEEDUP and view.baseline_name not in title(chart):
-        sentences.append(f"Speedups are over {view.baseline_name}.")
+    if chart.measure is SPEEDUP and baseline not in title(chart):
+        sentences.append(f"Speedups are over {baseline}.")
     # A choice of cases or variants shows in the labels. A choice by result would not.
     plain = (*chart.traits.of_cases, *chart.traits.of_contenders, "shape")
-    if by_result := [text for column, text in view.selection if column not in plain]:
+    if by_result := [each for column, each in view.selection if column not in plain]:
         sentences.append(f"Only rows where {' and '.join(by_result)}.")
     if chart.request.kind != "map" and any(point.figure and point.figure.low for point in drawn):
         sentences.append("Whiskers are 95% intervals.")
     if any(point.is_estimate for point in drawn):
         sentences.append("Hollow marks are estimates.")
-    sentences += _in_float32([point.row for point in drawn])
+    sentences += _in_float32(chart)
     if "shape" in chart.x + chart.by + chart.panel and chart.request.kind != RANKED:
         sentences.append(chart.view.workload.title_note)
     if other := next((x.row.contender for x in drawn if x.row.contender.is_against), None):
-        sentences.append(f"Variants named like {other.variant} compute another cell.")
-    if any(point.row.run.tuning for point in drawn):
+        sentences.append(f"Variants named like {text(other.variant)} compute another cell.")
+    if has_defaults(view):
+        sentences.append("Default: every variant at its default setting. Tuned: each at its best.")
+    elif any(point.row.run.tuning for point in drawn):
         sentences.append("Each variant is at its best setting.")
     if len({point.row.source for point in drawn}) > 1 and chart.measure.is_ratio:
-        each = [f"{name} over {run.procedure.baseline}" for name, run in view.runs.items()]
+        each = [
+            f"{text(name)} over {text(run.procedure.baseline)}" for name, run in view.runs.items()
+        ]
         which = f": {', '.join(each)}" if len(view.baselines) > 1 else ""
         sentences.append(f"Each speedup is within its own run{which}.")
     return list(filter(None, [*sentences, _left_out(chart), chart.request.note]))
 
 
-def _in_float32(rows: Sequence[Row]) -> list[str]:
+def _in_float32(chart: Arrangement) -> list[str]:
     """Keeps a mark that quantized nothing from passing for int8 without an error."""
-    plain = summaries.grouped((x for x in rows if x.stays_float32), lambda x: x.contender.label)
+    rows = (point.row for point in chart.drawn if point.row.stays_float32)
+    plain = summaries.grouped(rows, lambda row: chart.traits.text(row.contender.label))
     return [
         f"{label} quantized nothing on "
         f"{' and '.join(x.heading for x in own) if len(own) < 3 else f'{len(own)} cases'}, and is "
@@ -117,7 +132,7 @@ def _whose(chart: Arrangement, rows: Sequence[Row]) -> str:
     """Names each run or variant among these rows of which nothing at all is drawn."""
     drawn = {name for x in chart.drawn for name in (x.row.source, x.row.contender.label)}
     names = dict.fromkeys(name for row in rows for name in (row.source, row.contender.label))
-    absent = [name for name in names if name not in drawn]
+    absent = [chart.traits.text(name) for name in names if name not in drawn]
     return f" (all of {', '.join(absent)})" if absent else ""
 
 

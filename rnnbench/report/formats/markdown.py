@@ -1,9 +1,10 @@
 """The report to paste into a pull request."""
 
 import re
+from collections.abc import Sequence
 
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
-from rnnbench.report.content.case_table import case_table
+from rnnbench.report.content.case_table import case_table, estimates_table
 from rnnbench.report.content.found import Findings
 from rnnbench.report.content.opening import opening, winners
 from rnnbench.report.content.view import View, printable
@@ -31,10 +32,12 @@ def _code(lines: list[str], language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}\n" if lines else ""
 
 
-def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
-    """`chart` is the title and the file of the main chart."""
+def markdown_report(
+    view: View, chart: tuple[str, str] | None = None, columns: Sequence[str] = ()
+) -> str:
+    """`chart` is the title and the file of the main chart, and `columns` those of `--columns`."""
     timed = [row for row in view.rows if row.time]
-    columns, results = case_table(view)
+    result_headings, results = case_table(view, columns)
     (headline, *actions), caption, headings, means = opening(view)
     parts = [
         "### rnnbench\n",
@@ -45,7 +48,7 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
         _table("Speedups", list(map(escape_markdown, headings)), means),
         f"![{escape_markdown(chart[0])}]({chart[1]})\n" if chart else "",
         _bullets(summary.overview(view)),
-        _table("Results", list(map(escape_markdown, columns)), results),
+        _table("Results", list(map(escape_markdown, result_headings)), results),
         _bullets(
             winners(Findings(view))
             + evidence.lines(view)
@@ -54,7 +57,7 @@ def markdown_report(view: View, chart: tuple[str, str] | None = None) -> str:
             + summary.warnings(view)
         ),
         _bullets(estimates.sentences(view)),
-        _table(estimates.TITLE, estimates.HEADINGS, estimates.table(view)),
+        _table(estimates.TITLE, *estimates_table(view, columns)),
         _table("Not measured", ["case", "variant", "status", "reason"], summary.not_measured(view)),
         "Intervals are 95% and describe this machine during this run:\n",
         _bullets(view.machines()),

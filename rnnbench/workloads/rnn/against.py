@@ -72,9 +72,8 @@ class Cost:
         cost, coverage = self.cost, self.cost.coverage
         where = f"In {self.shape}"
         if not self.shape:
-            where = (
-                f"In {self.mode} ({'geometric mean of ' * bool(cost.mean)}{cases_text(coverage)})"
-            )
+            basis = ("geometric mean of " if cost.mean else "") + cases_text(coverage)
+            where = f"In {self.mode} ({basis})"
         if not cost.mean:
             return f"{where}, too many lack a figure to set {self.cell} against {self.other}."
         if cost.only and not is_resolved(cost.only.ratio):

@@ -14,7 +14,10 @@ _EXPECTED_DROPS = 40
 _IGNORES_DROPOUT = (
     "the {variant} kernel ({kernel}) ignores dropout: its output is the same with and without it"
 )
-_IGNORES_LENGTHS = "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were data"
+_IGNORES_LENGTHS = (
+    "the {variant} kernel ({kernel}) ignores the lengths: it computes the padding as if it were "
+    "data"
+)
 _MOST_STEPS_IN_FLOAT64 = 100
 """In a cell with layer norm, rounding can grow by a tenth in every step."""
 
