@@ -12,12 +12,15 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness import RNNBENCH, Line, ours, timed
 
+from rnnbench.findings.reasons import reason
 from rnnbench.report.content import reasons
 from rnnbench.results import gap
+from rnnbench.workloads.profiling import category_name
 
 WEIGHTS = "preparing weights"
 FIRST_COMMAND = ["--cell", "lstm", "--shape", "64,50,500"]
@@ -33,7 +36,9 @@ def _divided(
         x for x in reasons.with_evidence(view) if (x.row.case.id, x.row.label) == (first, "fused")
     )
     times = [{row.label: row.time.value for row in rows} for rows in view.cases]
-    return reasons.parts(view, pair), pair, times
+    found = reason(pair, partial(category_name, view.workload))
+    towards_gap = -1 if pair.saved_ms > 0 else 1
+    return {name: towards_gap * ms for name, ms in found.changes}, pair, times
 
 
 def _within(what: str, part: float, measured: float, pair: gap.Pair) -> Line:

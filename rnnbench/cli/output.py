@@ -16,7 +16,7 @@ from rnnbench.report.formats import tabular, terminal
 from rnnbench.report.formats.latex import latex_report, latex_table
 from rnnbench.report.formats.markdown import markdown_report
 
-_REST = "Every case is in report.html and results.csv, and --format table prints them."
+_REST = "Every row is in results.csv, and `rnnbench report DIR --format table` prints them."
 
 
 def _is_format_typed() -> bool:

@@ -26,6 +26,8 @@ class Threshold:
     label: str
     limit: int
     """The largest batch x steps on the losing side."""
+    next_size: int
+    """The smallest batch x steps above it. The run shows nothing in between."""
     below: Tally
     """The limit itself counts as below."""
     above: Tally
@@ -53,7 +55,8 @@ def threshold(rows: Sequence[Row], tokens_of: Callable[[Row], int | None]) -> Th
         large = [each for each in placed if each.tokens > limit]
         below, above = tally(x.speedup for x in small), tally(x.speedup for x in large)
         if _divides(below, above) and _holds_within_groups(small, large):
-            return Threshold(summarize(rows).label, limit, below, above)
+            next_size = min(each.tokens for each in large)
+            return Threshold(summarize(rows).label, limit, next_size, below, above)
     return None
 
 

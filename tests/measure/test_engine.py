@@ -16,7 +16,7 @@ from rnnbench.measure.execution import pass_rules
 from rnnbench.measure.launch import resumed_run
 from rnnbench.measure.options import LimitOptions
 from rnnbench.outcome import Results
-from rnnbench.report.content import summary
+from rnnbench.report.content import opening
 from rnnbench.report.content.view import View
 from rnnbench.results import store
 from rnnbench.results.block import Block
@@ -280,7 +280,7 @@ def test_a_tight_budget_still_answers_a_latency_limit(budget, ms):
     run.budget_s, run.latency_limit_s = budget, 0.05
     world = World(steady(ms, 2 * ms))
     measured(run, world)
-    assert summary.headlines(View({"": run}))[0].startswith("Within 50 ms, deploy fused")
+    assert opening.headlines(View({"": run}))[0].startswith("Within 50 ms, deploy fused")
     assert world.now <= budget
 
 

@@ -13,7 +13,8 @@ from rnnbench.measure.environment import host
 from rnnbench.measure.launch import resumed_run
 from rnnbench.measure.options import LimitOptions
 from rnnbench.report.charts import frames
-from rnnbench.report.content import estimates, summary
+from rnnbench.report.content import estimates, opening
+from rnnbench.report.content.found import Findings
 from rnnbench.report.content.view import View
 from rnnbench.results import shards, store
 from rnnbench.results.extrapolation import Extrapolation
@@ -102,10 +103,10 @@ def test_an_estimate_is_never_a_measurement(exact):
     )
     assert rnnbench.load("out").records() == stored(run, "again").records()
     with_them, without = (View({"": x}) for x in (run, msgspec.structs.replace(run, families={})))
-    for words in (summary.headlines, summary.conclusions, summary.group_means):
-        assert words(with_them) == words(without)
-    mean, checked = estimates.sentences(with_them)
-    assert mean.startswith("Estimated, not measured") and f"of {len(fused)} cases" in mean
+    assert Findings(with_them).advice == Findings(without).advice
+    assert Findings(with_them).choices == Findings(without).choices
+    assert f"{len(fused)} estimated" in opening.headlines(with_them)[0]
+    [checked] = estimates.sentences(with_them)
     assert "off by a median of 0%" in checked
     assert len(estimates.table(with_them)) == len(fused)
 

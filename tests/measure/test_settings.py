@@ -8,6 +8,8 @@ from made_up import World, empty_run, finished_run, unverified_run, usual_ms
 from running import REAL, cli, csv_rows
 
 from rnnbench.errors import UsageError
+from rnnbench.findings.choices import leaders
+from rnnbench.findings.words.sentences import leaders_text
 from rnnbench.measure.contenders import choose_contenders
 from rnnbench.measure.environment import host
 from rnnbench.measure.execution.config import WorkerConfig
@@ -15,7 +17,7 @@ from rnnbench.measure.execution.pool import WorkerPool
 from rnnbench.measure.options import MeasuringOptions
 from rnnbench.options import parse
 from rnnbench.outcome import Results
-from rnnbench.report.content import gate_text, summary
+from rnnbench.report.content import gate_text, opening
 from rnnbench.report.content.view import View
 from rnnbench.results.model import Gate
 from rnnbench.results.settings import roles
@@ -82,8 +84,8 @@ def test_the_paired_gate(factor, noise, strict, tripped, words):
 
 def test_a_summary_has_one_line_for_each_setting_and_one_winner_for_each_case():
     view = View({"": finished_run(slowed(2), envs=("", "A=1", "B=1", "C=1"), shape="16,25,512")})
-    assert len(summary.headlines(view)) == 4
-    assert list(map(summary.fastest_text, view.cases)) == ["fused", "fused"]
+    assert len(opening.headlines(view)) == 4
+    assert [leaders_text(leaders(rows)) for rows in view.cases] == ["fused", "fused"]
 
 
 @pytest.mark.parametrize("text", ["A", "=1", "A=1 B", "A='1", "A=1 A=2", "", "OMP_NUM_THREADS=2"])

@@ -12,7 +12,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.environment import host
 from rnnbench.measure.stages.tuning.candidates import candidates
 from rnnbench.outcome import Results
-from rnnbench.report.content import summary
+from rnnbench.report.content import opening, summary
 from rnnbench.results import stats, store
 from rnnbench.results.model import Tuning
 from rnnbench.units import parse_latency
@@ -52,7 +52,7 @@ def test_the_best_setting_is_found_and_reported_beside_the_defaults():
     assert (cells["setting_speedup"], fused["speedup"]) == pytest.approx((1.5, 2))
     assert (
         "2.00x (2.00-2.00) with each at its best setting, 3.00x"
-        in summary.headlines(results._view)[-1]
+        in opening.headlines(results._view)[-1]
     )
     assert "OMP_NUM_THREADS=1" in (lines := summary.instructions(results._view))[1]
     assert lines[1].endswith(" MXNET_USE_OPERATOR_TUNING=0")
@@ -150,7 +150,7 @@ def test_the_most_samples_whose_p99_is_within_the_limit_are_recommended(monkeypa
 def test_where_nothing_is_within_the_limit_the_nearest_is_named(monkeypatch):
     results = served(3, monkeypatch)
     assert {x["recommended"] for x in results.records()} == {False}
-    assert "Nearest: fused on lstm inference 1,5,8" in summary.headlines(results._view)[0]
+    assert "Nearest: fused on lstm inference 1,5,8" in opening.headlines(results._view)[0]
 
 
 def test_a_latency_needs_its_unit():

@@ -5,10 +5,11 @@ from drawn import assert_legible, figures_in
 from made_up import finished_run, usual_ms
 from msgspec.structs import replace
 from needs import ROOT
-from rnnbench.report.charts.crossovers import crossovers
 
 import rnnbench
 from rnnbench import api
+from rnnbench.findings.thresholds import crossovers
+from rnnbench.findings.words.speedups import crossover_text
 from rnnbench.report.charts import frames
 from rnnbench.report.charts.series import colour, marker
 from rnnbench.report.content.view import View
@@ -76,9 +77,11 @@ def test_a_variant_keeps_its_colour_whoever_else_runs():
 
 def test_a_crossover_lies_between_a_clear_loss_and_a_clear_win():
     loss, win, unclear = Estimate(0.5, 0.4, 0.6), Estimate(2, 1.8, 2.2), Estimate(1.1, 0.8, 1.5)
-    assert crossovers([(4, loss), (16, win)]) == [(pytest.approx(8), 4, 16)]
+    assert crossovers([(1, loss), (4, loss), (16, win)]) == [(pytest.approx(8), 4, 16)]
+    assert crossovers([(4, loss), (16, win)]) == [], "two points are no curve"
+    assert crossovers([(1, loss), (2, loss), (1500, win)]) == [], "nor are two far apart"
     [vague] = crossovers([(1, loss), (2, loss), (4, unclear), (8, unclear), (16, win)])
-    assert str(vague) == "near 3.7 (2 to 16)"
+    assert crossover_text(vague) == "near 3.7 (2 to 16)"
     assert crossovers([(4, loss), (16, unclear), (64, loss)]) == []
 
 
@@ -107,7 +110,16 @@ def deepbench():
 def test_a_large_run_opens_with_one_slide_by_cell_and_mode(deepbench):
     assert list(deepbench)[:2] == ["overview", "speedup"]
     overview = deepbench["overview"]
-    assert "faster in 75, slower in 9, unclear in 19 of 103 measured" in overview.title
+    assert overview.title == (
+        "fused against unfused: all 9 losses lie at batch x steps of 50 or below; overall 1.55x "
+        "(geometric mean of 177 cases: 103 measured, 74 estimated)"
+    )
+    gru_training = overview.figure.axes[3]
+    assert (gru_training.get_xscale(), gru_training.get_yscale()) == ("log", "log")
+    assert [list(line.get_xdata())[0] for line in gru_training.lines[:2]] == [32 * 1, 32 * 187]
+    assert gru_training.texts[0].get_text() == (
+        "mean 1.78x; faster in 18, slower in 1\n1 measured, 18 estimated"
+    )
     assert [axes.get_title("left") for axes in overview.figure.axes] == [
         f"{cell} {mode}"
         for mode in ("inference", "training")

@@ -31,7 +31,7 @@ from rnnbench.workloads.registry import WORKLOADS
         ({"fused": 1, "unfused": 2}, "4,9,8", "use fused: 2.0"),
         ({"fused": 2, "unfused": 1}, "4,9,8", "keep unfused"),
         ({"fused": 1, "unfused": 1}, "4,9,8", "no clear difference"),
-        ({"fused": 2, "unfused": 3, "packed": 1}, "1..4,9,8", "use packed: it is clearly the"),
+        ({"fused": 2, "unfused": 3, "packed": 1}, "1..4,9,8", "use packed: 3.0"),
     ],
 )
 def test_a_report_opens_with_what_to_do(times, shape, words):
@@ -39,20 +39,25 @@ def test_a_report_opens_with_what_to_do(times, shape, words):
     assert first.startswith("In training, ") and words in first
 
 
-def test_the_opening_means_cover_the_same_cases():
+def test_the_opening_gives_no_mean_of_a_part_of_the_list_and_chooses_within_that_part():
     run = finished_run(noise=0, variants=("fused", "unfused", "torch", "native"), shape="2..32,9,8")
     for result in run.cases:
         _, _, torch, native = result.measurements
         spec = result.case.spec
         torch.problem = "unsupported" if spec["batch"] < 8 or spec["mode"] == "training" else None
         native.problem = "unsupported" if spec["batch"] > 2 else None
-    *_, headings, lines = opening(View({"": run}))
-    assert headings == ["variant", "inference (3 cases)", "training (5 cases)"]
-    assert lines == [
-        ["fused", "1.41x", "1.00x"],
-        ["torch", "1.67x", "none ran"],
-        ["native", "too few cases", "too few cases"],
+    actions, _, headings, lines = opening(View({"": run}))
+    assert headings[:3] == ["mode", "variant", "speedup"] and headings[-1] == "no figure"
+    assert [[*line[:3], line[-1]] for line in lines[:3]] == [
+        ["inference", "fused", "1.00x", "0"],
+        ["inference", "torch", "no mean", "2"],
+        ["inference", "native", "no mean", "4"],
     ]
+    assert actions[0] == (
+        "In the 3 of 5 inference cases measured for all variants, choose by case: torch is the "
+        "fastest on average, at 1.67x the speed of unfused (geometric mean of 3 cases), but is "
+        "clearly beaten in 1 of 3 cases. That leaves out native, with too few cases."
+    )
 
 
 def test_the_table_has_one_form_of_interval_and_fits_80_columns_without_apology():

@@ -1,5 +1,6 @@
 """The division of a gap, from workers whose true costs are known."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -73,8 +74,8 @@ def viewed(world, shape, budget_s=None, **options):
 def test_the_line_gives_the_true_causes_and_none_of_the_profilers(world):
     assert reasons.lines(viewed(world, "64,50,500")) == [
         "Why fused is faster than unfused on lstm inference 64,50,500, by 106 ms a call: gate "
-        "arithmetic 80 ms, matrix products 20 ms, data movement 8.0 ms, fixed cost of operators "
-        "3.2 ms, preparing weights -5.0 ms."
+        "arithmetic -80 ms, matrix products -20 ms, data movement -8.0 ms, fixed cost of operators "
+        "-3.2 ms, preparing weights +5.0 ms."
     ]
 
 
@@ -82,9 +83,9 @@ def test_a_large_run_explains_its_largest_win_and_its_largest_loss_and_no_more(w
     view = viewed(world, ["64,50,500", "1,672,32", "1,25,512", "1,2,512"])
     win, loss = reasons.lines(view)
     assert "faster than unfused on lstm inference 1,672,32" in win
-    assert "call: fixed cost of operators 44 ms" in win
+    assert "call: fixed cost of operators -44 ms" in win
     assert "slower than unfused on lstm inference 1,2,512" in loss
-    assert "call: preparing weights 5.2 ms" in loss
+    assert "call: preparing weights +5.2 ms" in loss
     assert set(world.profiled) == {(1, 672, 32), (1, 672, 1), (1, 2, 512), (1, 2, 1)}
 
 
@@ -101,9 +102,9 @@ def test_the_reason_fits_in_a_budget(world):
 
 def test_drift_is_allowed_for_and_a_worse_fit_is_unexplained(world):
     world.slowdown = 1.3
-    assert "gate arithmetic 80 ms" in reasons.lines(viewed(world, "64,50,500"))[0]
+    assert "gate arithmetic -80 ms" in reasons.lines(viewed(world, "64,50,500"))[0]
     world.slowdown = 0.5
-    assert ", unexplained 30 ms." in reasons.lines(viewed(world, "64,50,500"))[0]
+    assert ", unexplained -30 ms." in reasons.lines(viewed(world, "64,50,500"))[0]
     world.slowdown = 0.1
     assert "cannot be told apart" in reasons.lines(viewed(world, "64,50,500"))[0]
 
@@ -145,6 +146,19 @@ def test_the_chart_steps_from_one_time_to_the_other(world):
     assert [first.get_width(), last.get_width()] == [pair.baseline.time.value, pair.row.time.value]
     assert [x.get_width() for x in steps] == pytest.approx([-80, -20, -8, -3.24, 5], 0.01)
     assert steps[-1].get_x() + steps[-1].get_width() == pytest.approx(last.get_width(), 0.01)
+    drawn = [x.get_text().replace("\N{MINUS SIGN}", "-") for x in axes.texts[1:-1]]
+    assert drawn == re.findall(r"([-+][\d.]+) ms", reasons.lines(view)[0])
+
+
+def test_parts_that_save_more_than_the_call_takes_are_not_shown():
+    run = made_up.finished_run(made_up.steady(222, 73), 0)
+    fused, cells = run.cases[0].measurements
+    fused.work = Work({"weight preparation": 220}, 0, False)
+    cells.work = Work({"matrix products": 110, "elementwise": 90}, 0, False)
+    view = View({"": run})
+    [line] = reasons.lines(view)
+    assert line.endswith("since the profile does not fit the measured times.")
+    assert "why" not in dict(charts.frames(view))
 
 
 def test_a_title_states_no_figure_that_its_row_withholds():
@@ -171,6 +185,5 @@ def test_an_interval_that_is_no_figure_is_not_printed_and_stays_in_the_csv():
 def test_a_real_run_has_the_evidence(cell, shape, most):
     """These causes lead by a factor of ten or more on any CPU."""
     view = rnnbench.run(cell=cell, shape=shape, mode="inference", output="run")._view
-    for pair in reasons.with_evidence(view) or [None]:
-        assert pair and next(iter(reasons.parts(view, pair))) == most
+    assert {reason.changes[0][0] for reason in reasons.found(view)[0]} == {most}
     assert "Why fused is" in Path("run/report.md").read_text()

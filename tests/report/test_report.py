@@ -16,9 +16,12 @@ from running import REAL, cli
 
 import rnnbench
 from rnnbench import api
+from rnnbench.findings.choices import leaders
+from rnnbench.findings.words.sentences import leaders_text
 from rnnbench.report import files
 from rnnbench.report.charts import frames
-from rnnbench.report.content import summary
+from rnnbench.report.content import opening, summary
+from rnnbench.report.content.found import Findings
 from rnnbench.report.content.view import View
 from rnnbench.report.formats import markdown, terminal
 from rnnbench.workloads.rnn.advice import per_call_contrast
@@ -72,7 +75,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
     view = View(
         {"": finished_run(noise=0, shape=["2,9,64", "32,9,64", "64,9,64"], mode="training")}
     )
-    assert summary.headlines(view) == [
+    assert opening.headlines(view) == [
         "fused runs at 1.41x the speed of unfused (geometric mean of 3 cases): "
         "faster in 2, slower in 1."
     ]
@@ -85,28 +88,29 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
         ({"fused": 1, "unfused": 1}, "unfused, not clearly ahead of fused", None),
         ({"fused": 2, "unfused": 1}, "unfused.", "Try --variants fused,unfused,packed"),
         ({"fused": 3, "unfused": 2, "packed": 1}, "packed.", "pack(net.layer)"),
-        ({"fused": 3, "unfused": 1, "packed": 2}, "unfused.", "keep them unrolled"),
+        ({"fused": 3, "unfused": 1, "packed": 2}, "unfused.", "so does packed, at 0.50x"),
+        ({"fused": 3, "unfused": 1, "packed": 1}, "", "packed does not clearly beat the cells"),
         ({"fused": 1, "unfused": 2, "native": 3}, "fused.", "gains only through the oneDNN"),
     ],
 )
 def test_conclusions_follow_from_the_measurements(times, fastest, advice):
     view = view_of(times)
-    rest = summary.conclusions(view)
-    assert f"{summary.fastest_text(view.cases[0])}.".startswith(fastest)
+    rest = opening.advice(Findings(view))
+    assert f"{leaders_text(leaders(view.cases[0]))}.".startswith(fastest)
     assert [advice in sentence for sentence in rest] == ([True] if advice else [])
 
 
 def test_winners_are_counted_only_where_the_table_is_too_long_to_show_them():
     times = {"fused": 1, "unfused": 2, "torch": 3}
-    assert not summary.winners(view_of(times, shape="1..4,25,512"))
+    assert not opening.winners(Findings(view_of(times, shape="1..4,25,512")))
     many = view_of(times, shape="1..16,25,512")
-    assert summary.winners(many) == ["Fastest of 10 cases: fused in 10."]
+    assert opening.winners(Findings(many)) == ["Fastest of 10 cases: fused in 10."]
 
 
 def test_a_mismatch_is_never_named_the_fastest():
     run = view_of({"fused": 1, "unfused": 3, "packed": 2}).runs[""]
     run.cases[0].measurements[0].problem = "mismatch"
-    assert summary.fastest_text(View({"": run}).cases[0]) == "packed"
+    assert leaders_text(leaders(View({"": run}).cases[0])) == "packed"
 
 
 @pytest.mark.parametrize(("noise", "warned"), [(0.01, False), (0.3, True)])
@@ -151,8 +155,8 @@ def test_an_overlay_does_not_make_the_slower_run_look_better():
     name, first = next(frames(view))
     rates = {x.get_label(): x.get_xdata()[0] for x in first.figure.axes[0].lines}
     assert (name, rates["fused, new"] / rates["fused, old"]) == ("throughput", pytest.approx(0.5))
-    assert summary.headlines(view)[1].startswith("Speed in new, over old: fused 0.50x")
-    assert summary.fastest_text(view.cases[0]) == "fused (old)"
+    assert opening.headlines(view)[-1].startswith("Speed in new, over old: fused 0.50x")
+    assert leaders_text(leaders(view.cases[0])) == "fused (old)"
 
 
 @pytest.mark.parametrize("name", ["results.csv", "report.md", "throughput.png", "map.svg"])
@@ -198,7 +202,9 @@ def test_an_overlay_counts_only_what_every_run_measured():
     measured = [
         {x["case_id"] for x in rnnbench.load(y).select(status="ok").records()} for y in runs
     ]
-    assert summary.winners(view)[0].startswith(f"Fastest of {len(measured[0] & measured[1])} cases")
+    assert opening.winners(Findings(view))[0].startswith(
+        f"Fastest of {len(measured[0] & measured[1])} cases"
+    )
     assert [x.split(",")[0] for x in summary.left_to_run(view)] == [
         "deepbench: 74 cases not run",
         "deepbench-15m: 115 cases not run",

@@ -26,7 +26,7 @@ def _scope(choice: Choice) -> str:
     if best.only:
         return f"On {best.only.case}"
     cases = f"{choice.mode} cases".strip()
-    return f"In the {best.coverage.cases:,} of {choice.asked:,} {cases} that all measured"
+    return f"In the {best.coverage.cases:,} of {choice.asked:,} {cases} measured for all variants"
 
 
 def _verdict(choice: Choice) -> str:
@@ -49,10 +49,8 @@ def _verdict(choice: Choice) -> str:
         return text
     if not choice.ties:
         return f"{text} It clearly beats the others in all {cases:,} cases."
-    ties = " and ".join(
-        f"with {x.label}{error_remark(x.approximation)} in {x.cases:,}" for x in choice.ties
-    )
-    return f"{text} It clearly beats the others in {choice.wins:,} of {cases:,}, and ties {ties}."
+    ties = ", ".join(f"{x.label}{error_remark(x.approximation)} in {x.cases}" for x in choice.ties)
+    return f"{text} It clearly beats the others in {choice.wins} of {cases}, and ties with {ties}."
 
 
 def leaders_text(leaders: Sequence[Leader]) -> str:

@@ -38,6 +38,12 @@ def cases_text(coverage: Coverage) -> str:
     return cases if coverage.is_all_measured else f"{cases}: {coverage_text(coverage)}"
 
 
+def basis_text(coverage: Coverage) -> str:
+    """Says which cases a mean is of."""
+    with_figure = f"{coverage.cases - coverage.missing:,} of " if coverage.missing else ""
+    return f"geometric mean of {with_figure}{cases_text(coverage)}"
+
+
 def mean_text(summary: Summary) -> str:
     return f"{ratio_text(summary.mean)}x" if summary.mean else NO_MEAN
 
@@ -53,7 +59,7 @@ def ratio_with_basis(summary: Summary) -> str:
     if summary.only and summary.coverage.cases == 1:
         return _figure_text(summary.only)
     if summary.mean:
-        return f"{mean_text(summary)} (mean of {cases_text(summary.coverage)})"
+        return f"{mean_text(summary)} ({basis_text(summary.coverage)})"
     return f"{NO_MEAN} ({cases_text(summary.coverage)})"
 
 
@@ -66,8 +72,7 @@ def speed_text(summary: Summary) -> str:
     if only := summary.only:
         is_about = only.is_estimate and is_resolved(only.ratio)
         return "an estimated " * is_about + speed_over(only.ratio, summary.over)
-    basis = f"geometric mean of {cases_text(summary.coverage)}"
-    return f"{mean_text(summary)} the speed of {summary.over} ({basis})"
+    return f"{mean_text(summary)} the speed of {summary.over} ({basis_text(summary.coverage)})"
 
 
 def summary_sentence(summary: Summary) -> str:
@@ -101,21 +106,20 @@ def end_sentences(summaries: Sequence[Summary]) -> list[str]:
     return sentences
 
 
-def _losses_text(threshold: Threshold) -> str:
+def _losses_text(threshold: Threshold, whose: str = "") -> str:
     below, strays = threshold.below.slower, threshold.above.slower
-    losses = f"{below} of its {below + strays} losses" if strays else f"all its {below} losses"
-    return f"{losses} lie at {TOKENS} of {threshold.limit:,} or below"
+    losses = f"{below:,} of the {below + strays:,}" if strays else f"all {below:,}"
+    return f"{losses} losses{whose} lie at {TOKENS} of {threshold.limit:,} or below"
 
 
 def threshold_sentence(threshold: Threshold) -> str:
+    below, above = threshold.below, threshold.above
+    losses = _losses_text(threshold, f" of {threshold.label}")
     return (
-        f"{threshold.label} pays on larger calls: {_losses_text(threshold)}, where it is "
-        f"{_share_text(threshold.below)}. Above that it is {_share_text(threshold.above)}."
+        f"{losses[0].upper()}{losses[1:]}, where it is faster in {below.faster or 'none'} of "
+        f"{count_text(below.cases, 'case')}. From {threshold.next_size:,} up, it is faster in "
+        f"{above.faster:,} of {above.cases:,} and slower in {above.slower or 'none'}."
     )
-
-
-def _share_text(tally: Tally) -> str:
-    return f"{tally_text(tally)} of {count_text(tally.cases, 'case')}"
 
 
 def crossover_text(crossover: Crossover) -> str:
@@ -126,15 +130,16 @@ def crossover_text(crossover: Crossover) -> str:
 def title(summaries: Sequence[Summary], over: str, threshold: Threshold | None = None) -> str:
     """Words the summaries of a chart's variants. A figure in it covers all the cases drawn."""
     if len(summaries) == 1:
-        text = _title_of_one(summaries[0])
-        return f"{text}; {_losses_text(threshold)}" if threshold else text
+        [summary] = summaries
+        where = f"{_losses_text(threshold)}; overall " if threshold else ""
+        return f"{summary.label} against {summary.over}: {where}{_speed_in_title(summary)}"
     if not summaries or not _are_comparable(summaries):
         return f"Speedup over {over}"
     best, *others, worst = sorted(summaries, key=lambda each: -(each.mean or 0))
     ends = [f"{mean_text(x)} for {x.label}{error_remark(x.approximation)}" for x in (worst, best)]
     span = f"from {' to '.join(ends)}" if others else " and ".join(reversed(ends))
     if best.coverage.cases > 1 or best.coverage.estimated:
-        span += f" (geometric mean of {cases_text(best.coverage)})"
+        span += f" ({basis_text(best.coverage)})"
     return f"Speedup over {over}: {span}"
 
 
@@ -145,7 +150,7 @@ def _are_comparable(summaries: Sequence[Summary]) -> bool:
     return len(bases) == 1 and not is_withheld
 
 
-def _title_of_one(summary: Summary) -> str:
+def _speed_in_title(summary: Summary) -> str:
     figures, coverage = summary.figures, summary.coverage
     if coverage.cases == len({figure.mode for figure in figures}):
         text = " and ".join(_figure_text(x) + (f" in {x.mode}" if x.mode else "") for x in figures)
@@ -153,7 +158,7 @@ def _title_of_one(summary: Summary) -> str:
         text = ratio_with_basis(summary)
     else:
         text = f"{tally_text(summary.tally)} ({cases_text(coverage)})"
-    return f"{summary.label} against {summary.over}: {text}{error_remark(summary.approximation)}"
+    return text + error_remark(summary.approximation)
 
 
 def panel_remarks(summary: Summary) -> list[str]:

@@ -123,9 +123,9 @@ def _set_tokens_axis(axes: Axes, tokens: list[int], limit: Threshold | None, inc
     log_axis(axes.xaxis, tokens, max(int(inches / 0.5), 2), "", lambda _: share)
     if limit:
         start, end = axes.get_xlim()
-        # The edge lies halfway to the next size, so that the marks at the limit are inside.
-        edge = math.sqrt(limit.limit * min(x for x in tokens if x > limit.limit))
-        axes.axvspan(start, min(edge, 1.25 * limit.limit), color=_SHADE, linewidth=0, zorder=0)
+        # The edge lies a little past the limit, so that the marks on it are inside.
+        edge = min(math.sqrt(limit.limit * limit.next_size), 1.25 * limit.limit)
+        axes.axvspan(start, edge, color=_SHADE, linewidth=0, zorder=0)
         axes.set_xlim(start, end)
 
 

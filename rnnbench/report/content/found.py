@@ -32,7 +32,6 @@ class Findings:
     def __init__(self, view: View) -> None:
         self._view = view
         self.source, self._cases = list(view.by_run.items())[-1]
-        self.case_count = len(view.cases)
 
     @cached_property
     def _lists(self) -> list[list[Row]]:
@@ -50,9 +49,10 @@ class Findings:
 
     @cached_property
     def groups(self) -> list[Part]:
-        """Empty where there is one group, or one case in each."""
+        """Empty where there is one group, or where the rows are about as few as the groups."""
         cases = {row.case.id: row.case.group for own in self._lists for row in own}
-        if not 1 < len(set(cases.values())) < len(cases):
+        groups = len(set(cases.values()))
+        if not 1 < groups <= (len(cases) - 1 if self.is_large else len(cases) / 2):
             return []
         return parts(self._lists, lambda row: row.case.group)
 
@@ -62,7 +62,17 @@ class Findings:
 
     @property
     def is_large(self) -> bool:
-        return self.case_count > MOST_PRINTED and bool(self.summaries)
+        return len(self._view.cases) > MOST_PRINTED and bool(self.summaries)
+
+    @property
+    def has_unreached(self) -> bool:
+        """Says whether the run ended before it had measured its list, cheapest cases first."""
+        return any(row.result.pending for row in self._view.rows)
+
+    @property
+    def has_several_rivals(self) -> bool:
+        """Between one variant and its baseline, a summary says all that a choice would."""
+        return sum(own[0].source == self.source for own in self._lists) > 1
 
     @cached_property
     def choices(self) -> list[Choice]:

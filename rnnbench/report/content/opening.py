@@ -32,10 +32,8 @@ def headlines(view: View, found: Findings | None = None, under_rows: bool = True
     A choice is made from measurements alone, so it stands for a list only if all was measured.
     """
     found = found or Findings(view)
-    is_whole = not found.is_large and not any(x.coverage.estimated for x in found.summaries)
-    # Between two variants, a summary says what a choice would.
-    is_choice = len({each.label for each in found.summaries}) > 1 or (is_whole and not under_rows)
-    chosen = found.choices if is_choice else []
+    is_whole = not found.is_large and not found.has_unreached
+    chosen = found.choices if found.has_several_rivals or (is_whole and not under_rows) else []
     lines = list(map(deployment_sentence, found.deployments))
     lines += [named(found.source, each.sentence()) for each in found.answers]
     if not (chosen and is_whole and len(view.runs) == 1):
@@ -61,7 +59,7 @@ def ends(found: Findings) -> list[str]:
 
 def advice(found: Findings) -> list[str]:
     lines = [each.sentence() for each in found.advice]
-    if len(found.summaries) > 1:
+    if found.has_several_rivals:
         unsaid = [x for x in found.routes if not any(x.how in line for line in lines)]
         lines[:0] = [f"To get {variant}: {how}" for variant, how in unsaid]
     return [named(found.source, line) for line in lines]

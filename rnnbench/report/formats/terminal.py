@@ -42,13 +42,16 @@ def print_grid(
 ) -> None:
     """Prints a plain table, with figures to the right."""
     rows = [list(map(printable, line)) for line in lines]
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    width = console.width if console.is_terminal else 10_000
+    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
+    is_tight = indent + sum(widths) + 2 * (len(widths) - 1) > width
+    padding = (0, 0 if is_tight else 1, 0, 1)
+    table = Table(box=None, padding=padding, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings):
         numeric = all(row[index][:1] in "+-0123456789" for row in rows)
         table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
-    width = console.width if console.is_terminal else 10_000
     options = console.options.update(width=width - indent)
     for segments in console.render_lines(table, options, pad=False):
         line = Text.assemble(" " * indent, *((each.text, each.style or "") for each in segments))

@@ -28,8 +28,8 @@ HOW_TO_GET = {
     "hoisted": "from rnnbench.gluon import hoist; layer = hoist(cell)",
     "native": "use Gluon's layer, with MXNET_USE_MKLDNN_RNN=0 and MXNET_USE_ONEDNN_RNN=0 set.",
     **{
-        variant: f"export your model, and run `rnnbench convert MODEL-symbol.json --input "
-        f"NAME=SHAPE --to {target} --output DIR`."
+        variant: "from MXNet, export the model and run `rnnbench convert MODEL-symbol.json "
+        f"--input NAME=SHAPE --to {target} --output DIR`."
         for variant, target in (
             ("onnxruntime", "onnx"),
             ("onnxruntime-int8", "onnx-int8"),

@@ -9,7 +9,7 @@ from rnnbench import values
 from rnnbench.errors import UsageError
 from rnnbench.findings.advice import Advice
 from rnnbench.findings.summaries import Summary, summarize
-from rnnbench.findings.words.speedups import cases_text, ratio_of
+from rnnbench.findings.words.speedups import basis_text, cases_text, ratio_of
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -72,7 +72,7 @@ class Cost:
         cost, coverage = self.cost, self.cost.coverage
         where = f"In {self.shape}"
         if not self.shape:
-            basis = ("geometric mean of " if cost.mean else "") + cases_text(coverage)
+            basis = basis_text(coverage) if cost.mean else cases_text(coverage)
             where = f"In {self.mode} ({basis})"
         if not cost.mean:
             return f"{where}, too many lack a figure to set {self.cell} against {self.other}."
