@@ -19,6 +19,7 @@ from rnnbench.options import lists_options
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
 from rnnbench.report.content import selection, tuned
+from rnnbench.report.content.case_table import chosen_columns
 from rnnbench.report.content.view import View
 from rnnbench.report.ownership import write_chart
 from rnnbench.results import comparison, shards, store
@@ -223,14 +224,17 @@ def plot(
     output: PathLike | None = None,
     baseline: str | None = None,
     where: Any = None,
+    columns: Any = None,
 ) -> list[Path]:
     """Write the charts, tables and page of one run, or of several overlaid, and list the files.
 
     They go into `output`; by default a whole single run's own folder, or else a new dated one.
+    `columns` chooses what the table of `report.md` holds.
     """
     loaded = list(map(_loaded, sources))
     view = overlay(*loaded, baseline=baseline, where=where)
-    return files.write_report(view, report_folder(loaded, view, output))
+    chosen = chosen_columns(view, columns)
+    return files.write_report(view, report_folder(loaded, view, output), chosen)
 
 
 def report_folder(loaded: list[Results], view: View, output: PathLike | None) -> Path:

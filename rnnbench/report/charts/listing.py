@@ -134,8 +134,9 @@ class _Listing:
         is_full = self._detail == "full" and len(self._chart.points) <= _WITH_INTERVALS
         text = speedup_text(figure) if measure.is_ratio and is_full else measure.text(figure.value)
         is_last = measure is list(self._measures)[-1]
-        error = f", error {row.error_text}" if row.error_text and is_last else ""
-        return "≈" * point.is_estimate + text + error
+        if row.error_text and is_last:
+            text += ", stayed in float32" if row.stays_float32 else f", error {row.error_text}"
+        return "≈" * point.is_estimate + text
 
     def _value_inches(self, measure: Measure) -> float:
         if self._detail == "none":
