@@ -59,12 +59,16 @@ def check_random_chart(seed):
     y = draw.choice(["speedup", *FIGURES])
     if "tokens" in options.values() and not rows[0]["steps"]:
         return False
+    options["scale"] = draw.choice([None, None, "log", "linear"])
+    options["caption"] = draw.choice([None, None, None, ""])
+    if options.get("x") == "peak_mb" and any(expected([x for x in rows if x["peak_mb"]], y)[:2]):
+        rows = [x for x in rows if x["peak_mb"]]
     measured, hollow, intervals = expected(rows, y)
     what = f"seed {seed}: {results.folder.name} {where} {y} {options}"
     try:
         figure = rnnbench.chart(results, where=where, y=y, **options)
     except rnnbench.UsageError as error:
-        is_of_the_request = re.search("--where|only a scatter", str(error))
+        is_of_the_request = re.search("--where|only a scatter|only with --scale log", str(error))
         assert bool(is_of_the_request) == bool(measured or hollow), (what, error)
         return False
     found = figures_in(figure)
@@ -75,7 +79,10 @@ def check_random_chart(seed):
         for end in (0, 1) if y in ("speedup", "time") else ():
             got, wanted = (sorted(x[end] for x in each) for each in (found.intervals, intervals))
             assert got == pytest.approx(wanted, rel=1e-5), what
-    assert "AMD EPYC" in figure.texts[1].get_text() or "Xeon" in figure.texts[1].get_text(), what
+    caption = figure.texts[1].get_text()
+    assert caption == "" if options["caption"] == "" else re.search("AMD EPYC|Xeon", caption), what
+    if options["kind"] == "map" and "too many tiles" not in " ".join(figure.usual_caption):
+        assert sum(len(axes.texts) for axes in figure.axes) == len(measured + hollow), what
     assert_legible(figure, what)
     if options["size"]:
         assert "{:g}x{:g}".format(*figure.get_size_inches()) == options["size"]

@@ -10,6 +10,12 @@ import rnnbench
 
 HOSTILE = '<b>x</b><img src=x onerror="console.error(1)"></script>'
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# The smallest type of each chart that the browser chose, in the screen's pixels.
+SMALLEST_TYPE = r"""[...document.images].map(image => {
+  const svg = atob(image.currentSrc.split(",")[1]);
+  const sizes = [...svg.matchAll(/font(?:-size)?:[^;"]*?([\d.]+)px/g)].map(found => +found[1]);
+  return Math.min(...sizes, 99) * image.clientWidth / +svg.match(/viewBox="0 0 ([\d.]+)/)[1];
+})"""
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -35,14 +41,16 @@ def test_the_page_sorts_filters_and_needs_nothing_from_outside(width):
             ).all_inner_texts()
 
         assert "choose by case" in page.inner_text("h1")
-        assert "inference (6 cases)" in page.inner_text("header table")
+        assert "inference\t1.12x\t3\t2\t1\t6\t1" in page.inner_text("header table")
         links = page.evaluate("[...document.querySelectorAll('nav a')].map(link => link.hash)")
         assert [page.locator(link).count() for link in links] == [1] * 5
         assert column(1)[0].startswith(HOSTILE)
         assert page.locator("b").count() == 0
         assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
         )
+        assert min(page.evaluate(SMALLEST_TYPE)) >= 8.5
+        assert not page.locator("figure").first.evaluate("x => x.scrollWidth > x.clientWidth")
         for descending in (False, True):
             page.get_by_role("button", name="ms/call").click()
             times = [float(text.split()[0]) for text in column(3)]

@@ -17,6 +17,10 @@ class Figures(NamedTuple):
     intervals: list
 
 
+def tick_labels(axis):
+    return [label.get_text() for label in axis.get_ticklabels()]
+
+
 def figures_in(figure):
     """Each sorted. `figure` may also be one of its axes."""
     measured, hollow, intervals = [], [], []
@@ -29,9 +33,12 @@ def figures_in(figure):
                 is_hollow = line.get_markerfacecolor() == "white"
                 (hollow if is_hollow else measured).extend(line.get_xydata()[:, along])
         for bar in itertools.chain(*axes.containers):
-            assert bar.get_xy()[along] == 0, "a bar starts at zero"
+            axis, start = (axes.xaxis, axes.yaxis)[along], bar.get_xy()[along]
+            is_log_ratio = axis.get_scale() == "log" and "1x" in tick_labels(axis)
+            assert start == is_log_ratio, "a bar starts at zero, or at 1x on a log scale"
             is_hollow = to_hex(bar.get_facecolor()) == "#ffffff"
-            (hollow if is_hollow else measured).append((bar.get_width(), bar.get_height())[along])
+            length = (bar.get_width(), bar.get_height())[along]
+            (hollow if is_hollow else measured).append(start + length)
         for each in axes.collections:
             if isinstance(each, LineCollection):
                 intervals += [tuple(ends[:, along]) for ends in each.get_segments()]

@@ -18,6 +18,7 @@ from rnnbench.report.content.selection import listed_values
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
+from rnnbench.units import count_text
 
 Key = tuple[Any, ...]
 
@@ -99,6 +100,10 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
     rows = [row for row in selected if measure.of(row)]
     if not rows:
         raise UsageError(_why_nothing(view, measure))
+    if placeless := _without_x(view, request, rows):
+        selected, rows = ([x for x in each if id(x) not in placeless] for each in (selected, rows))
+        note = f"Not shown: {count_text(len(placeless), 'row')} without {request.x}."
+        request = replace(request, note=f"{request.note} {note}".strip())
     request = _with_kind(view, request, rows)
     if request.kind in ("bars", "dots", RANKED):
         rows = _in_shared_cases(rows, request)
@@ -120,6 +125,15 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
     placed = set(map(id, rows))
     left_out = [row for row in selected if id(row) not in placed]
     return Arrangement(view, request, measure, traits, x, by, panel, panels, left_out)
+
+
+def _without_x(view: View, request: ChartRequest, rows: list[Row]) -> set[int]:
+    """Returns the ids of the rows that lack the measured figure which x is, as estimates do."""
+    traits = Traits(view, rows, request.x)
+    lacking = {id(row) for row in rows if request.x and traits.value(row, request.x) is None}
+    others = [row for row in rows if id(row) not in lacking]
+    is_measured = lacking and others and Traits(view, others, request.x).is_measured(request.x)
+    return lacking if is_measured else set()
 
 
 def _suitable_measure(rows: Sequence[Row]) -> Measure:

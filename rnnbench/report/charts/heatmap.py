@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -16,7 +17,8 @@ from rnnbench.report.charts.arrangement import Arrangement, Key, Point
 from rnnbench.report.charts.frame import ChartFrame, DoesNotFit, Heading, margin, small_size
 from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, widest
 from rnnbench.report.charts.scales import number_text, spaced
-from rnnbench.report.charts.text import line_inches, shortened, text_inches
+from rnnbench.report.charts.style import GREY
+from rnnbench.report.charts.text import line_inches, shortened, text_inches, wrapped
 from rnnbench.units import figure, ratio_text
 
 _MOST_NUMBERED = 24
@@ -39,6 +41,10 @@ def draw(chart: Arrangement) -> ChartFrame:
     notes = [*_key_notes(chart), *wording.notes(chart)]
     heading = Heading(wording.title(chart), [], notes, chart.request)
     frame = ChartFrame(chart.view, heading, width, height, size)
+    length = min(frame.height - 0.5, 3)
+    name = chart.axis_name(chart.measure)
+    key_label = wrapped(name, max(length, 0.3)) if name else []
+    key_inches += len(key_label) * line_inches()
     grid = lay_out(
         frame,
         [Panel(chart.panel_title(key), chart.traits.name(chart.x[0])) for key in chart.panels],
@@ -51,11 +57,11 @@ def draw(chart: Arrangement) -> ChartFrame:
     colours = _colours(chart)
     for axes, points in zip(grid.axes, chart.panels.values(), strict=True):
         _paint(axes, chart, points, colours, grid, is_turned)
-    length = min(frame.height - 0.5, 3)
     key = frame.place(
         frame.width - key_inches + margin() / 2, 0.2, 0.12, length, label="<colorbar>"
     )
     _draw_key(key, chart, colours, length)
+    key.set_ylabel("\n".join(key_label))
     return frame
 
 
@@ -80,8 +86,9 @@ def _is_unclear(chart: Arrangement, point: Point) -> bool:
 
 
 def _key_notes(chart: Arrangement) -> list[str]:
-    unit = chart.axis_name(chart.measure) or chart.measure.axis
-    notes = ["Blue: faster. Red: slower." if chart.measure.is_ratio else f"In {unit}."]
+    notes = [
+        "Blue: faster. Red: slower." if chart.measure.is_ratio else f"In {chart.measure.axis}."
+    ]
     if _is_dense(chart):
         return [*notes, "There are too many tiles for numbers. Grey: no figure."]
     if any(_is_unclear(chart, point) for point in chart.points):
@@ -139,7 +146,9 @@ def _paint(
         red, green, blue, _ = colours.cmap(colours.norm(point.figure.value))
         is_dark = 0.3 * red + 0.59 * green + 0.11 * blue < 0.45 and not point.is_estimate
         if point.is_estimate:
-            axes.add_patch(Rectangle((x - 0.44, y - 0.4), 0.88, 0.8, color="white", zorder=2))
+            # The outline sets it apart from a measured tile near 1x, which is white too.
+            hollow: dict[str, Any] = {"fc": "white", "ec": GREY, "lw": 0.5, "ls": ":", "zorder": 2}
+            axes.add_patch(Rectangle((x - 0.47, y - 0.42), 0.94, 0.84, **hollow))
         if is_numbered:
             text, shade = _cell_text(chart, point, *room), "white" if is_dark else "black"
             axes.text(x, y, text, ha="center", va="center", size=small_size(), color=shade)

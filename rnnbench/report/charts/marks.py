@@ -41,7 +41,9 @@ def draw_marks(
         else:
             style = series.marks(kind, is_estimate)
             coordinates = (figures, places) if is_horizontal else (places, figures)
-            axes.plot(*coordinates, label=label, transform=transform, **style)
+            # An estimate never hides a measurement.
+            depth = 2 if is_estimate else 2.1
+            axes.plot(*coordinates, label=label, transform=transform, zorder=depth, **style)
         if ends := [(place, x.low, x.high) for place, x in own if x.low and x.high]:
             whiskers = axes.hlines if is_horizontal else axes.vlines
             whiskers(

@@ -178,13 +178,19 @@ def log_axis(
     low, high = min(found) / room, max(found) * room
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     fine = [step / 10 for step in range(10, 20)] + [step / 2 for step in range(4, 20)]
+    shown: list[float] = []
     for steps in (fine, (1, 1.2, 1.5, 2, 3, 5, 7), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         ticks = [x for n in decades for step in steps if low <= (x := step * 10.0**n) <= high]
-        if len(ticks) <= most_ticks:
+        # The ticks nearest to 1 come first, so that a ratio's axis always has that one.
+        ticks.sort(key=lambda tick: abs(math.log(tick)))
+        places = {tick: math.log(tick / low) / math.log(high / low) for tick in ticks}
+        with_room = spaced(places, share or (lambda _: 0.6 / most_ticks))
+        # Coarser steps read better than finer ones with gaps, unless too few are left.
+        if len(with_room) < min(len(shown), 3) and len(shown) <= most_ticks:
             break
-    # The ticks nearest to 1 come first, so that a ratio's axis always has that one.
-    ticks.sort(key=lambda tick: abs(math.log(tick)))
-    places = {tick: math.log(tick / low) / math.log(high / low) for tick in ticks}
+        shown = with_room
+        if len(shown) == len(ticks) <= most_ticks:
+            break
     name = "x" if axis is axis.axes.xaxis else "y"
     axis.axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
-    _set_ticks(axis, spaced(places, share or (lambda _: 0.6 / most_ticks)), suffix)
+    _set_ticks(axis, shown, suffix)

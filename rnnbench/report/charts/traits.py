@@ -128,7 +128,9 @@ class Traits:
 
     def renamable(self, columns: Sequence[str]) -> list[str]:
         """Lists the texts that a chart with these columns may show, and `--rename` may change."""
-        every = [*columns, *self.of_contenders, *self.of_cases]
+        others = (*self.of_contenders, *self.of_cases)
+        unusual = [x for x in others if not all(self.is_usual(x, y) for y in self._order(x))]
+        every = [*columns, *unusual]
         found = [*filter(None, self._view.runs), *self._view.baselines]
         found += [text for column in every for text in (column, _column_text(column))]
         found += [_value_text(value) for column in every for value in self._order(column)]

@@ -71,9 +71,10 @@ def draw(chart: Arrangement) -> ChartFrame:
     count, columns = len(chart.panels), usual_columns(len(chart.panels))
     is_evident = chart.x[0] in SELF_EVIDENT and chart.x[0] not in request.renames
     x_label = "" if is_evident else chart.traits.name(chart.x[0])
+    ordered = chart.panels if request.size else _in_grid_order(chart, columns)
     panels = [
         Panel(chart.panel_title(key), "\n".join([x_label, _crossings(chart, points, series)]))
-        for key, points in chart.panels.items()
+        for key, points in ordered.items()
     ]
     notes = wording.notes(chart)
     if chart.unsaid:
@@ -95,7 +96,7 @@ def draw(chart: Arrangement) -> ChartFrame:
         columns=None if request.size else columns,
         shares_axis=request.shares_axis,
     )
-    for axes, points in zip(grid.axes, chart.panels.values(), strict=True):
+    for axes, points in zip(grid.axes, ordered.values(), strict=True):
         # Panels of a user's chart are there to be compared, so they also get the same x.
         on_axis = points if request.marks_crossovers else chart.points
         place_of = _set_x_axis(axes, chart, chart.places(on_axis), grid, is_turned)
@@ -106,6 +107,17 @@ def draw(chart: Arrangement) -> ChartFrame:
         if chart.measure.is_ratio:
             draw_unity(axes)
     return frame
+
+
+def _in_grid_order(chart: Arrangement, columns: int) -> dict[Key, list[Point]]:
+    """Where they fill the grid, a cell's panels stand one above the other, a line for each mode."""
+    if len(chart.panel) != 2:
+        return chart.panels
+    across, down = (chart.traits.distinct([column]) for column in chart.panel)
+    is_full = len(chart.panels) == len(across) * len(down)
+    if not is_full or len(across) != columns or len(down) == columns:
+        return chart.panels
+    return {x + y: chart.panels[x + y] for y in down for x in across}
 
 
 def _most_lines(labels: Sequence[str]) -> int:
