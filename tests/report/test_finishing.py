@@ -13,6 +13,7 @@ from stored_runs import FINDINGS, opened
 import rnnbench
 from rnnbench.report.content.case_table import case_table
 from rnnbench.report.formats.latex import latex_report
+from rnnbench.results.model import CaseResult, Measurement
 
 
 def made_up(*times, **options):
@@ -140,6 +141,15 @@ def test_a_tuned_run_draws_default_against_tuned():
     fused, unfused = figures_in(times).measured
     assert unfused / fused == pytest.approx(3.74, abs=0.01)
     assert "default" in times.texts[0].get_text()
+
+
+def test_a_case_that_tuning_did_not_reach_does_not_pass_for_a_default():
+    run = rnnbench.load(FINDINGS / "tuned")._run
+    run.cases[1] = CaseResult(run.cases[1].case, [Measurement() for _ in run.contenders])
+    results = rnnbench.Results(run, Path())
+    assert "Each variant is at its best setting." in all_text(rnnbench.chart(results))
+    both = figures_in(rnnbench.chart(results, by="setting")).measured
+    assert both == pytest.approx([1.26, 3.74], abs=0.005)
 
 
 def test_a_table_holds_the_chosen_columns_in_their_order():

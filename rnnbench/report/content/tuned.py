@@ -18,8 +18,8 @@ def setting(row: Row) -> str:
 
 
 def has_defaults(view: View) -> bool:
-    """Says whether the view shows a tuned run at its default settings."""
-    return any(row.run.tuning and not row.result.chosen for row in view.rows)
+    """Says whether the view has rows that `with_defaults` added, which are of a copied run."""
+    return any(row.run is not view.runs[row.source] for row in view.rows)
 
 
 def with_defaults(view: View) -> View:
@@ -33,15 +33,14 @@ def with_defaults(view: View) -> View:
             continue
         untuned = replace(run, cases=[replace(result, chosen=[]) for result in run.cases])
         defaults = {
-            (row.case.id, row.contender.label): row
-            for rows in rows_by_case(untuned, name)
-            for row in rows
-            if row.at_first_setting
+            its[0].case.id: [row for row in its if row.at_first_setting]
+            for its in filter(None, rows_by_case(untuned, name))
         }
-        both.by_run[name] = [
-            [defaults[x.case.id, x.contender.label] for x in rows if x.result.chosen] + rows
-            for rows in view.by_run[name]
-        ]
+        both.by_run[name] = []
+        for rows in view.by_run[name]:
+            labels = {row.contender.label for row in rows if row.result.chosen}
+            own = defaults.get(rows[0].case.id, [])
+            both.by_run[name].append([x for x in own if x.contender.label in labels] + rows)
     both = both.keeping(row for cases in both.by_run.values() for rows in cases for row in rows)
     both.whole = both
     return both
