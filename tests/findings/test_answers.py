@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from made_up import finished_run, steady
+from made_up import cases_for, finished_run, steady
+from msgspec.structs import replace
 from needs import ROOT
 from running import REAL, cli
 
@@ -16,6 +17,8 @@ from rnnbench.report.content.found import Findings
 from rnnbench.report.content.opening import opening
 from rnnbench.report.content.view import View
 from rnnbench.report.formats import terminal
+from rnnbench.results import store
+from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.advice import HOW_TO_GET
 
 FINDINGS = ROOT / "docs/findings"
@@ -150,11 +153,17 @@ def test_a_title_gives_no_mean_of_fewer_cases_than_are_drawn():
     assert wording.finding(view, view.rows).endswith("(geometric mean of 4 cases)")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("variants", "is_advised"), [("layerwise,unfused", 0), ("unfused", 1)])
-def test_a_wrong_stock_layer_advises_only_variants_that_were_not_run(variants, is_advised):
-    cell = f"{ROOT}/scripts/example_cells.py:LayerNormLSTM"
-    options = {"shape": "2,5,8", "mode": "inference", "min_steps": 3, "precision": "none"}
-    text = repr(rnnbench.run(cell=cell, against="lstm", variants=variants, runs=2, **options))
-    assert "mismatch" in text and text.count("--variants") == is_advised
-    assert text.count("add lstm/layerwise to --variants") == is_advised
+@pytest.mark.parametrize("is_tried", [False, True])
+def test_a_wrong_stock_layer_advises_only_variants_that_were_not_run(is_tried):
+    run = store.load(FINDINGS / "my-cell")
+    names = [each.variant for each in run.contenders]
+    if is_tried:
+        other = {"label": "lstm/layerwise", "variant": "lstm/layerwise"}
+        run.contenders[names.index("hoisted")] = replace(run.contenders[0], **other)
+    padded = cases_for(shape="2,5,8", min_steps=3)[0]
+    [effect] = WORKLOADS["rnn"].checks(padded).effects
+    for result in run.cases:
+        wrong = result.measurements[names.index("lstm/fused")]
+        wrong.problem, wrong.reason = "mismatch", effect.complaint
+    text = repr(rnnbench.Results(run, Path()))
+    assert text.count("--variants") == text.count("add lstm/layerwise to") == (not is_tried)

@@ -116,7 +116,7 @@ def test_a_large_run_opens_with_one_slide_by_cell_and_mode(deepbench):
     )
     gru_training = overview.figure.axes[3]
     assert (gru_training.get_xscale(), gru_training.get_yscale()) == ("log", "log")
-    assert [list(line.get_xdata())[0] for line in gru_training.lines[:2]] == [32 * 1, 32 * 187]
+    assert [line.get_xdata()[0] for line in gru_training.lines[:2]] == [32 * 1, 32 * 187]
     assert gru_training.texts[0].get_text() == (
         "mean 1.78x; faster in 18, slower in 1\n1 measured, 18 estimated"
     )
