@@ -5,37 +5,39 @@
 It measures nothing. It leaves the page's sentences alone, so read them again after a new run.
 """
 
+import math
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import rnnbench
+from rnnbench.findings.summaries import Part, parts, summarize
+from rnnbench.findings.words.speedups import parts_table
 from rnnbench.graph.ir.errors import error_text
 from rnnbench.report.formats.tabular import markdown_table
+from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import figure, mean_text, ratio_text, speedup_text
+from rnnbench.units import figure, ratio_text, speedup_text
 from rnnbench.workloads.rnn.against import recovered_share
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
 RUNS = PAGE.with_suffix("")
 TIMINGS = ["case", "fused ms", "cells ms", "speedup (95%)"]
-VERDICTS = ("faster", "no clear difference", "slower")
 
 Record = dict[str, Any]
 Table = Iterator[list[str]]
 """The headings, then the lines."""
 
 
-def grouped(records: Iterable[Record], key: Callable[[Record], Any]) -> dict[Any, list[Record]]:
-    groups: dict[Any, list[Record]] = {}
+def grouped(records: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
+    groups: dict[Any, list[Any]] = {}
     for record in records:
         groups.setdefault(key(record), []).append(record)
     return groups
@@ -69,38 +71,31 @@ def span(values: list[float]) -> str:
     return " to ".join(dict.fromkeys(f"{ratio_text(x)}x" for x in (min(values), max(values))))
 
 
-def length(record: Record) -> str:
-    steps = record["steps"]
-    return "1" if steps == 1 else "25 or 50" if steps <= 50 else "96 or more"
-
-
 def measured(run: str) -> dict[str, Record]:
     """The fused layer's rows, by case."""
     return {x["case_id"]: x for x in stored(run) if (x["variant"], x["status"]) == ("fused", "ok")}
 
 
-def by_length(records: Iterable[Record]) -> list[tuple[tuple[str, str], list[Record]]]:
-    everything = list(records)
-    groups = grouped(everything, lambda record: (record["mode"], length(record)))
-    return [*sorted(groups.items()), (("all", ""), everything)]
-
-
-def mean_speedup(records: Iterable[Record]) -> str:
-    return mean_text(record["speedup"] for record in records)
+def fused_rows() -> list[Row]:
+    return [row for row in loaded("deepbench")._view.rows if not row.is_baseline]
 
 
 def summary() -> Table:
-    yield ["mode", "steps", "cases", "geometric mean", "range", *VERDICTS]
-    for names, records in by_length(measured("deepbench").values()):
-        values = [record["speedup"] for record in records]
-        verdicts = Counter(record["verdict"] for record in records)
-        yield [
-            *names,
-            str(len(records)),
-            mean_speedup(records),
-            span(values),
-            *(str(verdicts[verdict]) for verdict in VERDICTS),
-        ]
+    rows = fused_rows()
+    groups = parts([rows], lambda row: row.case.group)
+    headings, lines = parts_table("group", [*groups, Part("all", summarize(rows))])
+    yield from (headings, *lines)
+
+
+def by_size() -> Table:
+    bands = {50: "1 to 50", 100: "51 to 100", 1000: "101 to 1,000", math.inf: "over 1,000"}
+
+    def band(row: Row) -> float:
+        return min(x for x in bands if row.case.spec["batch"] * row.case.spec["steps"] <= x)
+
+    found = sorted(grouped(fused_rows(), band).items())
+    headings, lines = parts_table("batch x steps", [Part(bands[k], summarize(x)) for k, x in found])
+    yield from (headings, *lines)
 
 
 def timings(run: str, record: Record) -> list[str]:
@@ -115,18 +110,6 @@ def losses() -> Table:
     lost = (record for record in measured("deepbench").values() if record["verdict"] == "slower")
     for record in sorted(lost, key=lambda record: record["speedup"]):
         yield timings("deepbench", record)
-
-
-def estimated() -> Table:
-    yield ["mode", "steps", "cases", "geometric mean", "range", "likely faster", "unclear"]
-    guessed = (x for x in stored("deepbench") if x["variant"] == "fused" and x["estimated_speedup"])
-    for names, records in by_length(guessed):
-        values = [record["estimated_speedup"] for record in records]
-        faster = sum(record["estimated_speedup_low"] > 1 for record in records)
-        unclear = sum(
-            x["estimated_speedup_low"] <= 1 <= x["estimated_speedup_high"] for x in records
-        )
-        yield [*names, str(len(values)), mean_text(values), span(values), str(faster), str(unclear)]
 
 
 def two_cpus() -> Table:
@@ -218,7 +201,7 @@ def operators() -> Table:
 TABLES = {
     table.__name__: table
     for table in (
-        *(summary, estimated, losses, two_cpus, tuned, variants),
+        *(summary, by_size, losses, two_cpus, tuned, variants),
         *(real_use, model, int8, cells, compiled, operators),
     )
 }

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import statistics
 import sys
 from pathlib import Path
 
@@ -92,9 +93,10 @@ def test_the_findings_tables_are_those_of_the_stored_runs():
 
 def test_the_findings_account_for_every_deepbench_case():
     script = runpy.run_path(str(ROOT / "scripts/findings.py"))
-    (*_, measured), (*_, estimated) = script["summary"](), script["estimated"]()
-    assert (measured[0], estimated[0]) == ("all", "all")
-    assert int(measured[2]) + int(estimated[2]) == 177
+    headings, *groups, total = script["summary"]()
+    assert (headings[-2:], total[0]) == (["measured", "estimated"], "all")
+    for lines in (groups, [total], list(script["by_size"]())[1:]):
+        assert sum(int(count) for line in lines for count in line[-2:]) == 177
 
 
 def test_the_list_of_operators_is_the_writers():
@@ -116,11 +118,19 @@ def test_the_readmes_figures_are_those_of_the_stored_runs():
     deepbench, variants = (
         rnnbench.load(ROOT / "docs/findings" / x) for x in ("deepbench", "variants")
     )
-    fused = deepbench.select(variant="fused", status="ok").records()
-    wins, losses = (sum(x["verdict"] == word for x in fused) for word in ("faster", "slower"))
-    best = max(x["speedup"] for x in fused)
-    assert f"faster in {wins} of {len(fused)} measured cases, by up to {best:.0f}x" in readme
-    assert f"slower in {losses}," in readme
+    fused = deepbench.select(variant="fused").records()
+    speedups = [x["speedup"] or x["estimated_speedup"] for x in fused]
+    measured = sum(x["status"] == "ok" for x in fused)
+    assert (
+        f"{statistics.geometric_mean(speedups):.2f}x the speed of cells (geometric mean of "
+        f"{len(fused)} cases: {measured} measured, {len(fused) - measured} estimated), and at up "
+        f"to {max(speedups):.0f}x"
+    ) in readme
+    sizes = [x["batch"] * x["steps"] for x in fused if x["verdict"] == "slower"]
+    assert f"All {len(sizes)} losses lie at batch x steps of {max(sizes)} or below" in readme
+    tuned = rnnbench.load(ROOT / "docs/findings/tuned").select(variant="fused", shape="64,50,500")
+    [row] = tuned._view.rows
+    assert f"from {row.default_speedup.value:.2f}x to {row.speedup.value:.2f}x" in readme
     for lost in variants.select(variant="fused", verdict="slower").records():
         packed = variants.record(variant="packed", case_id=lost["case_id"])
         if lost["mode"] == "inference":
