@@ -11,9 +11,12 @@ from running import REAL, cli
 from stored_runs import FINDINGS, opened
 
 import rnnbench
+from rnnbench.report.charts import of_report
+from rnnbench.report.charts.drawing import draw_narrow
 from rnnbench.report.content.case_table import case_table
 from rnnbench.report.formats.latex import latex_report
 from rnnbench.results.model import CaseResult, Measurement
+from rnnbench.workloads.charts import Curve
 
 
 def made_up(*times, **options):
@@ -187,6 +190,17 @@ def test_the_commands_take_these_options():
     )
     assert "over cells" in Path("a.svg").read_text() and ">Mine<" in Path("a.svg").read_text()
     assert "Your caption replaces: Whiskers" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["deepbench", "model", "operators", "tuned", "variants"])
+def test_a_reports_charts_are_legible_at_a_phones_width(name):
+    view = opened(FINDINGS / name)[0]._view
+    wanted = [*of_report.answers(view), *of_report.of_workload(view, Curve("batch"))]
+    for chart, part, request in wanted:
+        narrow = draw_narrow(part, request)
+        assert narrow and narrow.width < 3.5, chart
+        assert_legible(narrow.figure, chart)
 
 
 def test_the_page_shows_throughput_once():
