@@ -31,7 +31,7 @@ from rnnbench.workloads.registry import WORKLOADS
         ({"fused": 1, "unfused": 2}, "4,9,8", "use fused: 2.0"),
         ({"fused": 2, "unfused": 1}, "4,9,8", "keep unfused"),
         ({"fused": 1, "unfused": 1}, "4,9,8", "no clear difference"),
-        ({"fused": 2, "unfused": 3, "packed": 1}, "1..4,9,8", "use packed: 3.0"),
+        ({"fused": 2, "unfused": 3, "packed": 1}, "1..4,9,8", "the others in all 3 cases"),
     ],
 )
 def test_a_report_opens_with_what_to_do(times, shape, words):
@@ -47,11 +47,11 @@ def test_the_opening_gives_no_mean_of_a_part_of_the_list_and_chooses_within_that
         torch.problem = "unsupported" if spec["batch"] < 8 or spec["mode"] == "training" else None
         native.problem = "unsupported" if spec["batch"] > 2 else None
     actions, _, headings, lines = opening(View({"": run}))
-    assert headings[:3] == ["mode", "variant", "speedup"] and headings[-1] == "no figure"
+    assert headings[:3] == ["group", "variant", "speedup"] and headings[-1] == "no figure"
     assert [[*line[:3], line[-1]] for line in lines[:3]] == [
-        ["inference", "fused", "1.00x", "0"],
-        ["inference", "torch", "no mean", "2"],
-        ["inference", "native", "no mean", "4"],
+        ["lstm inference", "fused", "1.00x", "0"],
+        ["lstm inference", "torch", "no mean", "2"],
+        ["lstm inference", "native", "no mean", "4"],
     ]
     assert actions[0] == (
         "In the 3 of 5 inference cases measured for all variants, choose by case: torch is the "

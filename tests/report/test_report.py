@@ -95,7 +95,7 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
 )
 def test_conclusions_follow_from_the_measurements(times, fastest, advice):
     view = view_of(times)
-    rest = opening.advice(Findings(view))
+    rest = [each.sentence() for each in Findings(view).advice]
     assert f"{leaders_text(leaders(view.cases[0]))}.".startswith(fastest)
     assert [advice in sentence for sentence in rest] == ([True] if advice else [])
 
