@@ -59,9 +59,8 @@ def test_a_kernel_that_ignores_dropout_gets_no_speedup():
         "--shape 4,10,32 --layers 2 --dropout 0.5 --variants fused,unfused,native --output out"
     )
     training, inference = by_variant(mode="training"), by_variant(mode="inference")
-    assert_mismatch(
-        training["fused"], "fused kernel (onednn) ignores dropout", "try --variants layerwise"
-    )
+    assert_mismatch(training["fused"], "fused kernel (onednn) ignores dropout")
+    assert "Try --variants layerwise,unfused." in done.stdout
     assert [training[name]["status"] for name in ("native", "unfused")] == ["ok", "ok"]
     assert (training["native"]["kernel"], inference["fused"]["status"]) == ("native", "ok")
     assert "dropout has no effect in inference" in done.stdout
