@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 COMMON_CHARTS = (
-    *("trend", "latency", "load", "overview", "speedup", "settings", "scaling"),
+    *("trend", "latency", "load", "overview", "speedup", "tuned", "settings", "scaling"),
     *("throughput", "time", "why", "breakdown", "roofline"),
 )
-KINDS = ("bars", "lines", "dots", "map")
+KINDS = ("bars", "lines", "dots", "scatter", "map")
 """What a user can ask for."""
+SCALES = ("log", "linear")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From a request and its rows to places on an axis, series and panels.
 
 Every trait in which the rows differ is shown in one of those three, so no two rows share a point,
-and no line joins rows that differ in more than x.
+and no line joins rows that differ in more than x. Only a scatter leaves cases' sizes unsaid.
 """
 
 import itertools
@@ -13,10 +13,12 @@ from rnnbench.errors import UsageError
 from rnnbench.report.charts.measures import MEASURES, SPEEDUP, THROUGHPUT, TIME, Measure
 from rnnbench.report.charts.request import RANKED, ChartRequest
 from rnnbench.report.charts.traits import GROUP, Traits
+from rnnbench.report.content.records import TOKENS
 from rnnbench.report.content.selection import listed_values
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
+from rnnbench.units import count_text
 
 Key = tuple[Any, ...]
 
@@ -72,6 +74,25 @@ class Arrangement:
     def panel_title(self, key: Key) -> str:
         return self.traits.words(self.panel, key)
 
+    def axis_name(self, measure: Measure) -> str | None:
+        """Returns the user's text for the measure's axis, if there is one."""
+        renames = self.request.renames
+        return next((renames[old] for old in _names(measure) if old in renames), None)
+
+    @property
+    def renamable(self) -> list[str]:
+        return [*_names(self.measure), *self.traits.renamable([*self.x, *self.by, *self.panel])]
+
+    @property
+    def unsaid(self) -> list[str]:
+        """The traits in which rows differ, and which no axis, series or panel shows."""
+        return _left_to_show(self.traits, (*self.x, *self.by, *self.panel))
+
+
+def _names(measure: Measure) -> list[str]:
+    """Returns what `--y` calls it, and its axis's label."""
+    return [*(name for name, each in MEASURES.items() if each is measure), measure.axis]
+
 
 def arrange(view: View, request: ChartRequest) -> Arrangement:
     measure = request.y or _suitable_measure(view.rows)
@@ -79,6 +100,10 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
     rows = [row for row in selected if measure.of(row)]
     if not rows:
         raise UsageError(_why_nothing(view, measure))
+    if placeless := _without_x(view, request, rows):
+        selected, rows = ([x for x in each if id(x) not in placeless] for each in (selected, rows))
+        note = f"Not shown: {count_text(len(placeless), 'row')} without {request.x}."
+        request = replace(request, note=f"{request.note} {note}".strip())
     request = _with_kind(view, request, rows)
     if request.kind in ("bars", "dots", RANKED):
         rows = _in_shared_cases(rows, request)
@@ -91,7 +116,7 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
             for row in selected
             if row.case.id in cases and (measure.of(row) or row.status not in ("ok", "not-run"))
         ]
-    traits = Traits(view, rows, request.x)
+    traits = Traits(view, rows, request.x, request.renames)
     x, by, panel = _assign(traits, request)
     panels: dict[Key, list[Point]] = {key: [] for key in traits.distinct(panel)}
     for row in traits.rows:
@@ -100,6 +125,15 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
     placed = set(map(id, rows))
     left_out = [row for row in selected if id(row) not in placed]
     return Arrangement(view, request, measure, traits, x, by, panel, panels, left_out)
+
+
+def _without_x(view: View, request: ChartRequest, rows: list[Row]) -> set[int]:
+    """Returns the ids of the rows that lack the measured figure which x is, as estimates do."""
+    traits = Traits(view, rows, request.x)
+    lacking = {id(row) for row in rows if request.x and traits.value(row, request.x) is None}
+    others = [row for row in rows if id(row) not in lacking]
+    is_measured = lacking and others and Traits(view, others, request.x).is_measured(request.x)
+    return lacking if is_measured else set()
 
 
 def _suitable_measure(rows: Sequence[Row]) -> Measure:
@@ -131,14 +165,19 @@ def _with_kind(view: View, request: ChartRequest, rows: list[Row]) -> ChartReque
     numeric = [column for column in sizes if traits.is_numeric(column)]
     if request.x and traits.is_measured(request.x):
         if request.kind in ("bars", "map"):
-            raise UsageError(f"--x {request.x} is a measured figure, which only dots can stand on")
-        return replace(request, kind="dots")
+            raise UsageError(f"--x {request.x} is a measured figure, which only a scatter can show")
+        return replace(request, kind="scatter")
+    if request.x == TOKENS and not request.kind and not {*sizes} <= {"batch", "steps"}:
+        return replace(request, kind="scatter")
+    if request.kind == "scatter" and not request.x and TOKENS not in taken:
+        has_tokens = traits.is_numeric(TOKENS) and traits.varies(TOKENS)
+        request = replace(request, x=TOKENS if has_tokens else "")
     if request.kind == "map":
         return _with_map_axes(request, traits, numeric)
     if request.x:
         is_sweep = traits.is_numeric(request.x) and traits.varies(request.x)
         return replace(request, kind=request.kind or ("lines" if is_sweep else "dots"))
-    if request.kind == "lines":
+    if request.kind in ("lines", "scatter"):
         swept = [*numeric, *(x for x in ("threads",) if x not in taken and traits.varies(x))]
         longest = max(swept, key=lambda x: len(traits.distinct([x])), default="shape")
         return replace(request, x=longest)
@@ -161,6 +200,12 @@ def _with_map_axes(request: ChartRequest, traits: Traits, numeric: list[str]) ->
     return replace(request, x=x, by=request.by or (spare.pop(0),))
 
 
+def _left_to_show(traits: Traits, columns: Sequence[str]) -> list[str]:
+    shown = traits.shown_by(columns)
+    every = (*traits.of_cases, *traits.of_contenders)
+    return [column for column in every if column not in shown and traits.varies(column)]
+
+
 def _assign(traits: Traits, request: ChartRequest) -> tuple[tuple[str, ...], ...]:
     """Returns the columns of the axis, of a series and of a panel."""
     x, by, panel = (request.x or "shape",), request.by, request.panel
@@ -168,12 +213,10 @@ def _assign(traits: Traits, request: ChartRequest) -> tuple[tuple[str, ...], ...
     is_long = len({row.case.id for row in traits.rows}) > _ONE_PANEL_CASES
     if lists_cases and is_long and not panel and not set(by) & set(traits.kinds):
         panel = (GROUP,) if traits.varies(GROUP) else ()
-    shown = {trait for column in (*x, *by, *panel) for trait in traits.implied_by(column)}
-    left = [
-        column
-        for column in (*traits.of_cases, *traits.of_contenders)
-        if column not in shown and traits.varies(column)
-    ]
+    left = _left_to_show(traits, (*x, *by, *panel))
+    if request.kind == "scatter":
+        few_kinds = traits.kinds if len(traits.distinct(traits.kinds)) <= _MOST_PANELS else []
+        left = [column for column in left if column in (*few_kinds, *traits.of_contenders)]
     if lists_cases:
         kinds = [column for column in left if column in traits.kinds]
         others = [column for column in left if column in traits.of_cases and column not in kinds]

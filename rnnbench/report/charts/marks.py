@@ -21,25 +21,29 @@ def draw_marks(
     *,
     is_horizontal: bool = False,
     thickness: float = 0.8,
+    start: float = 0.0,
     sidestep: float = 0.0,
 ) -> None:
-    """`thickness` is a bar's. `sidestep` moves the marks by some points, off another series'."""
+    """`thickness` and `start` are a bar's. `sidestep` moves the marks aside, in points."""
     moved = ScaledTranslation(sidestep / 72, 0, axes.figure.dpi_scale_trans)
     transform = axes.transData + moved if sidestep else axes.transData
     on_bar = "#999999" if series.colour == "#000000" else "black"
     for is_estimate in (False, True):
-        own = sorted(each[:2] for each in placed if each[2] == is_estimate)
+        own = sorted((x[:2] for x in placed if x[2] == is_estimate), key=lambda each: each[0])
         if not own:
             continue
         places, figures = [place for place, _ in own], [figure.value for _, figure in own]
         label = series.label + (" (estimated)" if is_estimate else "")
         if kind == "bars":
             bars = axes.barh if is_horizontal else axes.bar
-            bars(places, figures, thickness, label=label, **series.bars(is_estimate))
+            lengths = [figure - start for figure in figures]
+            bars(places, lengths, thickness, start, label=label, **series.bars(is_estimate))
         else:
             style = series.marks(kind, is_estimate)
             coordinates = (figures, places) if is_horizontal else (places, figures)
-            axes.plot(*coordinates, label=label, transform=transform, **style)
+            # An estimate never hides a measurement.
+            depth = 2 if is_estimate else 2.1
+            axes.plot(*coordinates, label=label, transform=transform, zorder=depth, **style)
         if ends := [(place, x.low, x.high) for place, x in own if x.low and x.high]:
             whiskers = axes.hlines if is_horizontal else axes.vlines
             whiskers(

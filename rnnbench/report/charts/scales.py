@@ -3,19 +3,22 @@
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from rnnbench.errors import UsageError
+from rnnbench.report.charts.arrangement import Arrangement
 from rnnbench.report.charts.measures import Measure
 from rnnbench.report.charts.text import line_inches, text_inches
 from rnnbench.results.stats import Estimate
 
 _LOG_FROM = 20
 """Figures that span more than this factor get a log scale."""
+_LARGE_LOSS = 0.5
 _STRETCHED_FROM = 40
 _KNEE = 0.5
 """A stretched scale is about logarithmic while a ratio's logarithm is within this of 0."""
@@ -30,6 +33,12 @@ def _unstretch(place: Any) -> Any:
     return np.exp(np.sinh(np.clip(place, -7, 7)) * _KNEE)
 
 
+def _bars_would_hide(measure: Measure, figures: Sequence[Estimate]) -> bool:
+    """Says whether bars from zero would shrink a large loss, or the line of 1x, to a sliver."""
+    ratios = [figure.value for figure in figures] if measure.is_ratio else []
+    return any(not _LARGE_LOSS <= ratio <= _LOG_FROM for ratio in ratios)
+
+
 @dataclass(frozen=True)
 class Scale:
     """One for all the panels that share it."""
@@ -39,13 +48,40 @@ class Scale:
     low: float
     high: float
     measure: Measure
+    name: str | None = None
+    """The user's text for the axis."""
 
     @classmethod
-    def to_fit(cls, measure: Measure, figures: Sequence[Estimate], is_bars: bool) -> "Scale":
+    def of_chart(
+        cls, chart: Arrangement, figures: Sequence[Estimate], measure: Measure | None = None
+    ) -> "Scale":
+        """Fits the figures as the request asks. `measure` is for the figure beside the first."""
+        measure = measure or chart.measure
+        is_bars = chart.request.kind == "bars" and measure is chart.measure
+        scale = cls.to_fit(measure, figures, is_bars, chart.request.scale)
+        return replace(scale, name=chart.axis_name(measure))
+
+    @classmethod
+    def to_fit(
+        cls, measure: Measure, figures: Sequence[Estimate], is_bars: bool, asked: str = ""
+    ) -> "Scale":
+        """`asked` is the request's scale."""
         ends = [end for figure in figures for end in figure if end is not None]
         ends += [1.0] if measure.is_ratio else []
         low, high = min(ends), max(ends)
-        if is_bars or low <= 0 or not (measure.is_ratio or high > _LOG_FROM * low):
+        if asked == "log" and low <= 0:
+            raise UsageError("--scale log cannot show these rows, since one of them is at 0")
+        if asked == "log" or (is_bars and not asked and _bars_would_hide(measure, figures)):
+            # Without a zero, bars of ratios start at 1x, and others at a power of ten.
+            is_from_decade = is_bars and not measure.is_ratio
+            start = 10.0 ** math.floor(math.log10(low / 1.5)) if is_from_decade else low
+            return cls("log", start, high, measure)
+        if (
+            asked == "linear"
+            or is_bars
+            or low <= 0
+            or not (measure.is_ratio or high > _LOG_FROM * low)
+        ):
             return cls("linear", 0, high or 1, measure)
         logs = [math.log(figure.value) for figure in figures]
         if measure.is_ratio and high > _STRETCHED_FROM * low and len(logs) > 4:
@@ -58,7 +94,15 @@ class Scale:
     @property
     def label(self) -> str:
         remarks = {"linear": "", "log": " (log scale)", "stretched": " (log, stretched near 1x)"}
-        return self.measure.axis + remarks[self.kind]
+        if self.name is None:
+            return self.measure.axis + remarks[self.kind]
+        # A log scale shows in its ticks, but a stretched one could be mistaken for it.
+        return self.name + (remarks[self.kind] if self.kind == "stretched" else "")
+
+    @property
+    def bar_start(self) -> float:
+        """A bar of a ratio on a log scale starts at 1x, so a loss is as long as an equal gain."""
+        return 1.0 if self.measure.is_ratio and self.kind != "linear" else 0.0
 
     @property
     def tick_inches(self) -> float:
@@ -134,13 +178,19 @@ def log_axis(
     low, high = min(found) / room, max(found) * room
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     fine = [step / 10 for step in range(10, 20)] + [step / 2 for step in range(4, 20)]
+    shown: list[float] = []
     for steps in (fine, (1, 1.2, 1.5, 2, 3, 5, 7), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         ticks = [x for n in decades for step in steps if low <= (x := step * 10.0**n) <= high]
-        if len(ticks) <= most_ticks:
+        # The ticks nearest to 1 come first, so that a ratio's axis always has that one.
+        ticks.sort(key=lambda tick: abs(math.log(tick)))
+        places = {tick: math.log(tick / low) / math.log(high / low) for tick in ticks}
+        with_room = spaced(places, share or (lambda _: 0.6 / most_ticks))
+        # Coarser steps read better than finer ones with gaps, unless too few are left.
+        if len(with_room) < min(len(shown), 3) and len(shown) <= most_ticks:
             break
-    # The ticks nearest to 1 come first, so that a ratio's axis always has that one.
-    ticks.sort(key=lambda tick: abs(math.log(tick)))
-    places = {tick: math.log(tick / low) / math.log(high / low) for tick in ticks}
+        shown = with_room
+        if len(shown) == len(ticks) <= most_ticks:
+            break
     name = "x" if axis is axis.axes.xaxis else "y"
     axis.axes.set(**{f"{name}scale": "log", f"{name}lim": (low, high)})
-    _set_ticks(axis, spaced(places, share or (lambda _: 0.6 / most_ticks)), suffix)
+    _set_ticks(axis, shown, suffix)

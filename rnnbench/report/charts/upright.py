@@ -1,16 +1,18 @@
-"""Charts whose figure is on the vertical axis: lines, and bars or dots over a few short labels."""
+"""Charts whose figure is on the vertical axis: lines, a scatter, and a few bars or dots."""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from rnnbench.findings.thresholds import crossovers
+from rnnbench.findings.words.speedups import crossover_text
 from rnnbench.report.charts import wording
 from rnnbench.report.charts.arrangement import Arrangement, Key, Point
-from rnnbench.report.charts.crossovers import crossovers
 from rnnbench.report.charts.frame import ChartFrame, Heading, small_size
 from rnnbench.report.charts.marks import draw_marks, draw_unity
 from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, usual_columns, widest
@@ -18,7 +20,8 @@ from rnnbench.report.charts.scales import Scale, log_axis, spaced
 from rnnbench.report.charts.series import Series, coloured, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import font_size, line_inches, shortened, text_inches
-from rnnbench.report.charts.traits import SELF_EVIDENT, tick_text
+from rnnbench.report.charts.traits import SELF_EVIDENT
+from rnnbench.results.stats import Estimate
 
 _LOG_X_FROM = 6
 """A sweep whose ends differ by this factor gets a log axis."""
@@ -27,7 +30,7 @@ _MOST_UPRIGHT = 10
 
 def suits(chart: Arrangement) -> bool:
     """Bars and dots with many or long labels are listed downwards instead."""
-    if chart.request.kind == "lines" or chart.traits.is_measured(chart.x[0]):
+    if chart.request.kind in ("lines", "scatter"):
         return True
     if chart.request.x in ("", "shape"):
         return False
@@ -47,31 +50,40 @@ def _fit_side_by_side(chart: Arrangement, labels: Sequence[str]) -> bool:
 
 def _label(chart: Arrangement, key: Key) -> str:
     labels = chart.request.x_labels
-    return labels[key[0]] if labels else shortened(tick_text(key[0]), 30)
+    return labels[key[0]] if labels else shortened(chart.traits.text(key[0]), 30)
 
 
 def _is_numeric(chart: Arrangement) -> bool:
     """Says whether x is drawn to scale, and not as evenly spaced labels."""
-    column, traits = chart.x[0], chart.traits
-    return traits.is_measured(column) or (
-        chart.request.kind == "lines" and traits.is_numeric(column)
-    )
+    return chart.request.kind in ("lines", "scatter") and chart.traits.is_numeric(chart.x[0])
+
+
+def _has_round_ticks(chart: Arrangement) -> bool:
+    """Says whether x is ticked at round numbers, and not at the values that the rows have."""
+    if chart.request.kind != "scatter" or not _is_numeric(chart):
+        return False
+    xs = [key[0] for key in chart.places(chart.points)]
+    return min(xs) > 0 and (chart.traits.is_measured(chart.x[0]) or len(xs) > _MOST_UPRIGHT)
 
 
 def draw(chart: Arrangement) -> ChartFrame:
     request, series = chart.request, series_of(chart)
     count, columns = len(chart.panels), usual_columns(len(chart.panels))
-    x_label = "" if chart.x[0] in SELF_EVIDENT else chart.x[0]
+    is_evident = chart.x[0] in SELF_EVIDENT and chart.x[0] not in request.renames
+    x_label = "" if is_evident else chart.traits.name(chart.x[0])
+    ordered = chart.panels if request.size else _in_grid_order(chart, columns)
     panels = [
         Panel(chart.panel_title(key), "\n".join([x_label, _crossings(chart, points, series)]))
-        for key, points in chart.panels.items()
+        for key, points in ordered.items()
     ]
     notes = wording.notes(chart)
+    if chart.unsaid:
+        notes.append(f"The cases also differ in {', '.join(map(chart.traits.name, chart.unsaid))}.")
     if any("crossover" in panel.x_label for panel in panels):
         notes.append("A ring marks a crossover, between the clear loss and win in brackets.")
-    heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes)
+    heading = Heading(wording.title(chart), legend_of(chart, series, request.kind), notes, request)
     labels = [] if _is_numeric(chart) else [_label(chart, x) for x in chart.places(chart.points)]
-    is_turned = not _fit_side_by_side(chart, labels)
+    is_turned = bool(labels) and not _fit_side_by_side(chart, labels)
     under = widest(labels) if is_turned else line_inches() * _most_lines(labels)
     height = (3.3 if count == 1 else 2.8 * math.ceil(count / columns)) + under * (count / columns)
     frame = ChartFrame(chart.view, heading, _page_width(chart), height, request.size)
@@ -84,17 +96,28 @@ def draw(chart: Arrangement) -> ChartFrame:
         columns=None if request.size else columns,
         shares_axis=request.shares_axis,
     )
-    for axes, points in zip(grid.axes, chart.panels.values(), strict=True):
+    for axes, points in zip(grid.axes, ordered.values(), strict=True):
         # Panels of a user's chart are there to be compared, so they also get the same x.
         on_axis = points if request.marks_crossovers else chart.points
         place_of = _set_x_axis(axes, chart, chart.places(on_axis), grid, is_turned)
-        _plot(axes, chart, points, series, place_of, grid)
         scale = whole if request.shares_axis else _scale(chart, points)
+        _plot(axes, chart, points, series, place_of, grid, scale.bar_start)
         scale.apply(axes.yaxis, grid.height)
-        axes.grid(axis="both" if request.kind == "lines" else "y")
+        axes.grid(axis="both" if request.kind in ("lines", "scatter") else "y")
         if chart.measure.is_ratio:
             draw_unity(axes)
     return frame
+
+
+def _in_grid_order(chart: Arrangement, columns: int) -> dict[Key, list[Point]]:
+    """Where they fill the grid, a cell's panels stand one above the other, a line for each mode."""
+    if len(chart.panel) != 2:
+        return chart.panels
+    across, down = (chart.traits.distinct([column]) for column in chart.panel)
+    is_full = len(chart.panels) == len(across) * len(down)
+    if not is_full or len(across) != columns or len(down) == columns:
+        return chart.panels
+    return {x + y: chart.panels[x + y] for y in down for x in across}
 
 
 def _most_lines(labels: Sequence[str]) -> int:
@@ -105,11 +128,15 @@ def _scale(chart: Arrangement, points: Sequence[Point]) -> Scale:
     figures, start = [point.figure for point in points if point.figure], chart.request.ideal_from
     if start:
         figures += [figures[0]._replace(value=point.x[0] / start) for point in points]
-    if chart.request.kind == "bars":
-        # Room for the value above the tallest bar.
-        tallest = max(figures, key=lambda figure: figure.high or figure.value)
-        figures.append(tallest._replace(value=1.12 * (tallest.high or tallest.value)))
-    return Scale.to_fit(chart.measure, figures, chart.request.kind == "bars")
+    scale = Scale.of_chart(chart, figures)
+    if chart.request.kind != "bars":
+        return scale
+    # Room for the values beyond the longest bars.
+    if scale.kind == "linear":
+        return replace(scale, high=1.12 * scale.high)
+    room = (scale.high / scale.low) ** 0.08
+    low = scale.low / room if scale.low < scale.bar_start else scale.low
+    return replace(scale, low=low, high=scale.high * room)
 
 
 def _set_x_axis(
@@ -129,8 +156,8 @@ def _set_x_axis(
         axes.set_xlim(-0.5, len(keys) - 0.5)
     else:
         places = {key: key[0] for key in keys}
-        low, high = keys[0][0], keys[-1][0]
-        if chart.traits.is_measured(chart.x[0]) and low > 0:
+        low, high = min(places.values()), max(places.values())
+        if _has_round_ticks(chart):
             most = max(int(grid.width / 0.6), 2)
             log_axis(axes.xaxis, (low, high), most, "", lambda _: widest(["0.005"]) / grid.width)
             return places.__getitem__
@@ -153,10 +180,12 @@ def _plot(
     series: dict[Key, Series],
     place_of: Callable[[Key], float],
     grid: Grid,
+    bar_start: float,
 ) -> None:
     kind = chart.request.kind
     present = [key for key in series if any(point.series == key for point in points)]
     is_slotted = kind != "lines" and not _is_numeric(chart)
+    stays_put = is_slotted or _has_round_ticks(chart)
     slot = 0.8 / len(present)
     for number, key in enumerate(present):
         from_middle = number - (len(present) - 1) / 2
@@ -165,8 +194,10 @@ def _plot(
             for x in points
             if x.series == key and x.figure
         ]
-        sidestep = 0 if is_slotted else from_middle * min(font_size() / 4, 12 / len(present))
-        marks = partial(draw_marks, axes, kind=kind, thickness=0.92 * slot, sidestep=sidestep)
+        sidestep = 0 if stays_put else from_middle * min(font_size() / 4, 12 / len(present))
+        marks = partial(
+            draw_marks, axes, kind=kind, thickness=0.92 * slot, start=bar_start, sidestep=sidestep
+        )
         if is_slotted and not chart.by:
             for point, one in zip((x for x in points if x.figure), placed, strict=True):
                 marks([one], coloured(chart, series[key], point.row))
@@ -181,12 +212,20 @@ def _plot(
             for place, figure, is_estimate in placed:
                 text = "≈" * is_estimate + chart.measure.text(figure.value)
                 if text_inches(text, small_size()) <= inches:
-                    top = place, figure.high or figure.value
-                    centred: dict[str, Any] = {"ha": "center", "va": "bottom", "size": small_size()}
-                    axes.annotate(text, top, (0, 1.5), textcoords="offset points", **centred)
+                    _write_at_end(axes, text, place, figure, figure.value < bar_start)
     if start := chart.request.ideal_from:
         xs = sorted({point.x[0] for point in points})
         axes.plot(xs, [x / start for x in xs], color=GREY, linestyle="--", linewidth=1)
+
+
+def _write_at_end(axes: Axes, text: str, place: float, figure: Estimate, hangs: bool) -> None:
+    """Writes a value beyond its bar and whisker. A loss hangs down from 1x."""
+    end = (figure.low if hangs else figure.high) or figure.value
+    style: dict[str, Any] = {"ha": "center", "va": "top" if hangs else "bottom"}
+    offset = 0, -2 if hangs else 1.5
+    axes.annotate(
+        text, (place, end), offset, textcoords="offset points", size=small_size(), **style
+    )
 
 
 def _crossings(chart: Arrangement, points: Sequence[Point], series: dict[Key, Series]) -> str:
@@ -196,6 +235,6 @@ def _crossings(chart: Arrangement, points: Sequence[Point], series: dict[Key, Se
         own = (x for x in points if x.series == key and not x.is_estimate)
         measured = sorted((x.x[0], x.figure) for x in own if x.figure)
         name = f"{each.label} " if len(series) > 1 else ""
-        found += [f"{name}{crossover}" for crossover in crossovers(measured)]
+        found += [name + crossover_text(each) for each in crossovers(measured)]
     more = f" and {len(found) - 2} more" if len(found) > 2 else ""
     return f"crossover: {', '.join(found[:2])}{more}" if found else ""

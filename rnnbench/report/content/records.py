@@ -4,6 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
+from rnnbench.report.content.tuned import SETTING, setting
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
@@ -24,6 +25,8 @@ _HEADER = (
 )
 _LAST = ["instances", "requests_per_s", "classes"]
 """These come after a workload's own columns, which were released before them."""
+TOKENS = "tokens"
+"""Batch x steps. A chart or a selection can name it, but the CSV has no such column."""
 
 
 def column_names(workload: Workload) -> list[str]:
@@ -77,6 +80,7 @@ _OF_ROW: dict[str, Reader] = {
     "engine_forward_ms": lambda row: row.profiled_ms("forward"),
     "engine_backward_ms": lambda row: row.profiled_ms("backward"),
     "run": lambda row: row.source or None,
+    SETTING: setting,
 }
 
 
@@ -87,7 +91,16 @@ def reader(view: View, column: str) -> Reader:
         return lambda x: x.contender.hybridize if x.contender.plain_variant in takes_it else None
     if column == "recommended":
         return lambda row: view.is_recommended(row) if row.run.latency_limit_s else None
+    if column == TOKENS:
+        return lambda row: tokens(view, row)
     return _OF_ROW.get(column) or (lambda row: view.case_columns(row.case).get(column))
+
+
+def tokens(view: View, row: Row) -> int | None:
+    """Returns batch x steps, or None for a case that lacks either."""
+    columns = view.case_columns(row.case)
+    batch, steps = columns.get("batch"), columns.get("steps")
+    return batch * steps if isinstance(batch, int) and isinstance(steps, int) else None
 
 
 def records(view: View) -> list[dict[str, Any]]:

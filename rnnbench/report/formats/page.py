@@ -4,18 +4,23 @@ import base64
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.columns import columns_for
-from rnnbench.report.content.opening import opening
+from rnnbench.report.content.found import Findings
+from rnnbench.report.content.opening import opening, winners
 from rnnbench.report.content.view import View, environment_facts
 from rnnbench.report.formats.tabular import around_commands
 from rnnbench.results import stats
 from rnnbench.results.rows import Row
 from rnnbench.units import figure
+
+if TYPE_CHECKING:
+    from rnnbench.report.charts import Rendered
 
 
 @cache
@@ -28,6 +33,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["with_code"] = _with_code
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return templates
 
 
@@ -48,19 +54,14 @@ def _with_code(sentence: str) -> Markup:
     return Markup().join(code.format(x) if n % 2 else x for n, x in enumerate(parts))
 
 
-def _encoded(charts: Sequence[tuple[str, bytes]]) -> list[tuple[str, str]]:
-    return [(title, base64.b64encode(image).decode()) for title, image in charts]
-
-
 def notebook_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
     """`charts` are PNG images with their titles, since not every viewer of notebooks shows SVG."""
     rows = [row for each in view.attempted for row in each]
     template = _templates().get_template("notebook.html")
-    return template.render(rows=rows, columns=columns_for(view, rows), charts=_encoded(charts))
+    return template.render(rows=rows, columns=columns_for(view, rows), charts=charts)
 
 
-def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
-    """`charts` are SVG images with their titles."""
+def page_html(view: View, charts: Sequence["Rendered"]) -> str:
     rows = [row for row in view.rows if row.time]
     return (
         _templates()
@@ -69,11 +70,11 @@ def page_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
             view=view,
             rows=rows,
             columns=columns_for(view, rows),
-            charts=_encoded(charts),
+            charts=[chart for chart in charts if not chart.is_repeat],
             opening=opening(view),
             summary=summary,
             estimates=estimates,
-            evidence=evidence.lines(view),
+            evidence=winners(Findings(view)) + evidence.lines(view),
             gate=gate_text.paired_gate(view),
             explanation=explanation,
             samples=_samples,
