@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -71,6 +71,8 @@ class Comparison:
     slow_groups: Sequence[SlowGroup] = ()
     missing: int = 0
     """Rows that the old side measured and the new side lacks."""
+    wrong: Sequence[Row] = ()
+    """Rows that mismatch and are the new side of no change, such as those of a new case."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(change.outcome == outcome for change in self.changes)
@@ -79,14 +81,16 @@ class Comparison:
     def passed(self) -> bool:
         """Says whether the data shows every row to be within the margin."""
         within = self.count("within")
-        return not self.missing and 0 < within == len(self.changes) - self.count("not applicable")
+        if self.missing or self.wrong:
+            return False
+        return 0 < within == len(self.changes) - self.count("not applicable")
 
     @property
     def tripped(self) -> bool:
         """Says whether the regression gate failed; never, unless one was asked for."""
         if not self.gated:
             return False
-        if self.count("tripped") or self.missing or self.compared_nothing:
+        if self.count("tripped") or self.missing or self.wrong or self.compared_nothing:
             return True
         return self.strict and not self.passed
 
@@ -153,6 +157,7 @@ def compare(
         differences=list(dict.fromkeys(x for pair in runs for x in compared_differences(*pair))),
         unmatched=_only(before, after, "old") + _only(after, before, "new"),
         missing=sum(key not in after and bool(_usable(row)) for key, row in before.items()),
+        wrong=_other_mismatches(after.values(), pairs),
     )
 
 
@@ -162,15 +167,22 @@ def compare_settings(run: Run) -> Comparison:
     They shared their rounds, so there is no drift.
     """
     pairs = []
-    for rows in rows_by_case(run):
+    cases = [rows for rows in rows_by_case(run) if not rows[0].case.alias_of]
+    for rows in cases:
         for new in rows:
-            if new.role.first is None or new.at_first_setting or new.case.alias_of:
+            if new.role.first is None or new.at_first_setting:
                 continue
             old = rows[new.role.first]
             shift = Shift.paired(stats.speedup_logs(_usable(new), _usable(old), new.result.paired))
             times = old.time and old.time.value, new.time and new.time.value
             pairs.append(_Pair(old, new, shift, times, f"all rows with {new.role.setting}"))
-    return _judge(pairs, "time", run.gate, 0.0)
+    wrong = _other_mismatches((row for rows in cases for row in rows), pairs)
+    return replace(_judge(pairs, "time", run.gate, 0.0), wrong=wrong)
+
+
+def _other_mismatches(rows: Iterable[Row], pairs: Sequence[_Pair]) -> list[Row]:
+    judged = {id(pair.new) for pair in pairs}
+    return [row for row in rows if row.status == "mismatch" and id(row) not in judged]
 
 
 def _was_tried(row: Row) -> bool:
@@ -259,16 +271,13 @@ def _change(pair: _Pair, slow: bool, margin: float, drift: float) -> Change:
         outcome: Outcome = "tripped" if slow else "within" if within else "inconclusive"
         return Change(old, new, slowdown, _verdict(slowdown, margin), outcome, "", figures)
     statuses = f"{old.status} -> {new.status}"
-    if _usable(old) and new.measurement.problem:
+    if new.status == "mismatch" or (_usable(old) and new.measurement.problem):
         return Change(old, new, None, statuses, "tripped", new.reason, figures)
     if old.status == new.status == "unsupported":
         return Change(old, new, None, statuses, "not applicable", new.reason, figures)
     verdict = "unchecked" if _usable(old) and _usable(new) else statuses
     # A row that only the old side lacks has been mended, or was reached for the first time.
     is_lost = figures[1] is None and (_was_tried(old) or _was_tried(new))
-    # A kernel that was wrong before and still is has samples, and has not regressed.
-    if old.status == new.status == "mismatch":
-        is_lost = False
     outcome = "tripped" if is_lost else "unchecked"
     return Change(old, new, None, verdict, outcome, _why_unchecked(old, new), figures)
 

@@ -11,8 +11,10 @@ from running import REAL, cli
 
 import rnnbench
 from rnnbench.outcome import Results
+from rnnbench.report.content import gate_text
 from rnnbench.report.formats import changes
 from rnnbench.results.block import Block
+from rnnbench.results.model import Gate
 
 
 def results(factor=1.0, only=None, **options):
@@ -189,7 +191,8 @@ def with_problem(problem):
     [
         ("failed", "failed", True),
         ("timeout", None, False),
-        ("mismatch", "mismatch", False),
+        ("mismatch", "mismatch", True),
+        ("mismatch", None, False),
         ("unsupported", "unsupported", False),
         (None, "unsupported", True),
     ],
@@ -210,3 +213,43 @@ def test_passed_is_said_only_of_what_the_data_shows(drift, words):
     comparison = rnnbench.compare(results(), results(), fail_slower="10%", drift=drift, strict=True)
     assert words in last_line(comparison)
     assert comparison.tripped == (drift == "6%")
+
+
+def mismatching(run, case, contender):
+    measurement = run._run.cases[case].measurements[contender]
+    measurement.problem, measurement.reason = "mismatch", "output differs"
+    return run
+
+
+@pytest.mark.parametrize("on", ["time", "speedup"])
+@pytest.mark.parametrize("contender", [0, 1], ids=["fused", "baseline"])
+@pytest.mark.parametrize("old", ["mismatched", "lacks the case", "failed"])
+def test_a_mismatch_fails_the_gate_whatever_the_old_run_had(on, contender, old):
+    both = {"shape": "1..2,4,64", "mode": "inference"}
+    before = mismatching(results(**both), 1, contender)
+    if old == "lacks the case":
+        del before._run.cases[1]
+    elif old == "failed":
+        before._run.cases[1].measurements[contender].problem = "failed"
+    options = {"on": on, "fail_slower": "10%", "drift": "0%"}
+    assert not rnnbench.compare(before, results(**both), **options).tripped
+    new = mismatching(results(**both), 1, contender)
+    comparison = rnnbench.compare(before, new, **options)
+    assert (comparison.tripped, comparison.passed) == (True, False)
+    label = ("fused", "unfused")[contender]
+    said = changes.summary(comparison)
+    assert said.count(f"Broken: lstm inference 2,4,64, {label}: output differs") == 1
+    assert said[-1].startswith("Gate failed")
+    assert rnnbench.compare(before, new, where="batch=1", **options).passed
+
+
+@pytest.mark.parametrize("wrong", [(), (0,), (2,), (0, 2)])
+def test_a_mismatch_at_any_setting_fails_the_paired_gate(wrong):
+    run = results(envs=("", "A=1"))
+    run._run.gate = Gate(0.1)
+    for contender in wrong:
+        mismatching(run, 0, contender)
+    assert (run.gate.tripped, run.gate.passed) == (bool(wrong), not wrong)
+    said = gate_text.paired_gate(run._view)
+    assert sum(line.startswith("Broken") for line in said) == len(wrong)
+    assert said[-1].startswith(f"Gate failed: {len(wrong)} row" if wrong else "Gate passed")

@@ -1,7 +1,10 @@
 """What a regression gate found, in sentences. The last is its verdict."""
 
+from collections.abc import Sequence
+
 from rnnbench.report.content.view import View, named
 from rnnbench.results.comparison import Change, Comparison
+from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 from rnnbench.units import count_text
 
@@ -12,22 +15,21 @@ def slowdown_text(slowdown: Estimate) -> str:
     return "{:+d}% ({:+d} to {:+d})".format(*(round(100 * (x - 1)) for x in slowdown if x))
 
 
-def _listed(prefix: str, changes: list[Change]) -> list[str]:
-    lines = [
-        f"{prefix}: {x.new.heading}, {x.new.label}: "
-        + (slowdown_text(x.slowdown) if x.slowdown else x.reason)
-        for x in changes[:_MOST_LISTED]
-    ]
-    if len(changes) > _MOST_LISTED:
-        lines.append(f"{prefix}: {len(changes) - _MOST_LISTED:,} more.")
+def _listed(prefix: str, changes: list[Change], rows: Sequence[Row] = ()) -> list[str]:
+    found = [(x.new, slowdown_text(x.slowdown) if x.slowdown else x.reason) for x in changes]
+    found += [(row, row.reason) for row in rows]
+    lines = [f"{prefix}: {row.heading}, {row.label}: {text}" for row, text in found[:_MOST_LISTED]]
+    if len(found) > _MOST_LISTED:
+        lines.append(f"{prefix}: {len(found) - _MOST_LISTED:,} more.")
     return lines
 
 
 def details(comparison: Comparison) -> list[str]:
     """Says what a table of the changes does not show."""
     without_figure = [each for each in comparison.changes if not each.slowdown]
+    broken = [each for each in without_figure if each.outcome == "tripped"]
     return [
-        *_listed("Broken", [each for each in without_figure if each.outcome == "tripped"]),
+        *_listed("Broken", broken, comparison.wrong),
         *_listed("Unchecked", [each for each in without_figure if each.outcome == "unchecked"]),
         *(
             f"Slower as a whole: {name} ({count_text(rows, 'row')}), by {slowdown_text(slowdown)}."
@@ -38,7 +40,8 @@ def details(comparison: Comparison) -> list[str]:
 
 def verdict(comparison: Comparison) -> str:
     margin = f"{comparison.margin * 100:g}%"
-    tripped, within = comparison.count("tripped"), comparison.count("within")
+    tripped = comparison.count("tripped") + len(comparison.wrong)
+    within = comparison.count("within")
     if comparison.passed:
         return f"Gate passed: {count_text(within, 'row')}, none slower by more than {margin}."
     rest = (
