@@ -17,7 +17,7 @@ from rnnbench.measure.environment import advice, own_mxnet
 MAKE = """
 from rnnbench.measure.environment import own_mxnet
 own_mxnet._REQUIREMENTS = ["tiny"]
-own_mxnet.make()
+own_mxnet.make(lambda: False)
 assert own_mxnet.is_ready()
 """
 WITHOUT_MXNET = "import sys; sys.modules['mxnet'] = None"
@@ -52,7 +52,8 @@ def test_it_is_made_once_past_a_killed_run_and_two_at_a_time_and_nowhere_else(tm
     killed.send_signal(signal.SIGKILL)
     killed.wait()
     assert not own_mxnet.is_ready()
-    elsewhere = {"PIP_TARGET": str(tmp_path / "theirs")}
+    Path("pip.conf").write_text(f"[install]\ntarget = {tmp_path}/theirs\nroot = {tmp_path}/theirs")
+    elsewhere = {"PIP_TARGET": str(tmp_path / "theirs"), "PIP_CONFIG_FILE": "pip.conf"}
     both = [start(["-c", MAKE], [sys.executable], **elsewhere) for _ in range(2)]
     done = list(map(finish, both))
     assert [each.returncode for each in done] == [0, 0]
@@ -81,6 +82,51 @@ def test_a_run_uses_it_and_resumes_with_it(without_mxnet):
     assert [row["status"] for row in by_variant().values()] == ["ok", "ok"]
     assert "cache" not in Path("out/results.json").read_text()
     assert cli("--resume out", **without_mxnet).returncode == 0
+
+
+@pytest.fixture
+def installs(monkeypatch):
+    """Stands in for venv and pip, and lists the times that pip ran."""
+    found = []
+
+    def run(command, lock):
+        Path(own_mxnet.python()).parent.mkdir(parents=True, exist_ok=True)
+        Path(own_mxnet.python()).touch()
+        if "pip" in command:
+            (own_mxnet.folder() / "libmxnet.so").write_text("whole")
+            found.append(command)
+
+    monkeypatch.setattr(own_mxnet, "_run", run)
+    return found
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("cut")])
+def test_a_damaged_one_is_made_again(installs, damage, capsys):
+    for _ in range(2):
+        own_mxnet.make(loads=lambda: pytest.fail("nothing has changed"))
+    damage(own_mxnet.folder() / "libmxnet.so")
+    own_mxnet.make(loads=lambda: False)
+    assert (len(installs), (own_mxnet.folder() / "libmxnet.so").read_text()) == (2, "whole")
+    assert f"{own_mxnet.folder()} is damaged" in capsys.readouterr().err
+
+
+def test_one_that_was_changed_and_still_loads_is_kept(installs):
+    own_mxnet.make(loads=lambda: False)
+    (own_mxnet.folder() / "added.py").touch()
+    own_mxnet.make(loads=lambda: True)
+    assert (len(installs), own_mxnet.is_ready()) == (1, True)
+
+
+def test_all_of_venvs_message_is_shown(monkeypatch, tmp_path):
+    said = "ensurepip is not\navailable.\n\n    apt install python3.9-venv\n\nFailing command: x"
+    for name, text in (("python3.12", "no such version"), ("python3.9", said)):
+        Path(name).write_text(f"#!/bin/sh\necho '{text}'\nexit 1\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python3.12"))
+    whole = "ensurepip is not available. apt install python3.9-venv Failing command: x"
+    with pytest.raises(own_mxnet.CannotMake, match=whole):
+        own_mxnet.make(loads=lambda: False)
 
 
 def test_mxnet_beside_another_runtime_gets_one_pip_line_and_no_environment(without_mxnet):

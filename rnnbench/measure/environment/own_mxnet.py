@@ -1,10 +1,13 @@
 """An environment with MXNet in the user's cache folder, for when their own has none."""
 
+import contextlib
+import hashlib
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -34,15 +37,37 @@ def python() -> str:
 
 
 def is_ready() -> bool:
-    """The interpreter is a link, which breaks when the Python that it was made from is removed."""
-    return (folder() / _READY).exists() and os.path.exists(python())
+    """Says whether its files are as they were when it was marked as ready."""
+    try:
+        return (folder() / _READY).read_bytes() == _state()
+    except OSError:
+        return False
 
 
-def make() -> None:
-    """Does nothing if it is there. The mark of readiness comes last, so no half is ever used."""
+def _state() -> bytes:
+    """Digests the names, sizes and dates of its files, and of the Python that it links to."""
+    found = []
+    for parent, folders, files in os.walk(folder()):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        for path in (os.path.join(parent, name) for name in files if name != _READY):
+            with contextlib.suppress(OSError):  # a broken link counts as a missing file
+                status = os.stat(path)
+                found.append((path, status.st_size, int(status.st_mtime)))
+    return hashlib.sha256(ascii(sorted(found)).encode()).hexdigest().encode()
+
+
+def make(loads: Callable[[], bool]) -> None:
+    """Makes it, if it is missing or damaged. It is marked as ready last, so no half is ever used.
+
+    `loads` says whether MXNet loads there. That takes seconds, so it is asked only after a change.
+    """
     import fcntl  # not on Windows, where stored results must still open
 
     if is_ready():
+        return
+    if (folder() / _READY).exists() and loads():
+        with contextlib.suppress(OSError), open(folder() / _READY, "r+b") as mark:
+            mark.write(_state())
         return
     if platform.machine() != "x86_64":
         raise CannotMake(f"MXNet has no working wheel for {platform.machine()}")
@@ -59,16 +84,20 @@ def make() -> None:
 
 
 def _install(lock: IO[str]) -> None:
+    if (folder() / _READY).exists():
+        print(f"The MXNet in {folder()} is damaged, so it is made again.", file=sys.stderr)
     print(f"Installing MXNet in {folder()}; this takes a minute, once.", file=sys.stderr)
     shutil.rmtree(folder(), ignore_errors=True)
     try:
         _create(lock)
-        options = ["--no-user", "--prefix", str(folder()), "--no-input", "--retries", "1"]
+        # Each overrides a place that pip.conf may name. An empty target is none.
+        places = ["--no-user", "--prefix", str(folder()), "--target", "", "--root", "/"]
+        options = [*places, "--no-input", "--retries", "1"]
         _run([python(), "-I", "-m", "pip", "install", *options, *_REQUIREMENTS], lock)
     except BaseException:
         shutil.rmtree(folder(), ignore_errors=True)
         raise
-    (folder() / _READY).touch()
+    (folder() / _READY).write_bytes(_state())
 
 
 def _create(lock: IO[str]) -> None:
@@ -82,7 +111,8 @@ def _create(lock: IO[str]) -> None:
             return
         except CannotMake as failure:
             failures.append(str(failure))
-    raise CannotMake("; ".join(["no Python 3.9 to 3.12 here can make one", *failures[:1]]))
+    causes = dict.fromkeys(failures)
+    raise CannotMake("; ".join(["no Python 3.9 to 3.12 here can make one", *causes]))
 
 
 def _run(command: list[str], lock: IO[str]) -> None:
@@ -99,4 +129,6 @@ def _run(command: list[str], lock: IO[str]) -> None:
     if done.returncode:
         lines = (done.stdout + done.stderr).strip().splitlines() or ["no message"]
         errors = [line for line in lines if line.startswith(("ERROR", "Error"))]
-        raise CannotMake(f"{command[3]} said: {(errors or lines)[-1]}")
+        # pip lists all its steps before its error. All of venv's message is advice.
+        said = (errors or lines)[-1] if command[3] == "pip" else " ".join(" ".join(lines).split())
+        raise CannotMake(f"{command[3]} said: {said}")

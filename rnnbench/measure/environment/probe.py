@@ -59,12 +59,17 @@ def describe_again(stored: Environment, private: privacy.Private) -> Environment
 def _prepare_own_mxnet() -> None:
     print("MXNet is not installed here, so rnnbench uses its own copy.", file=sys.stderr)
     try:
-        own_mxnet.make()
+        own_mxnet.make(_own_mxnet_loads)
     except own_mxnet.CannotMake as cause:
         raise UsageError(
             f"could not make an environment with MXNet ({cause}); "
             + advice.how_to_install(["mxnet"])
         ) from None
+
+
+def _own_mxnet_loads() -> bool:
+    environment = Environment(host.describe_host(), {"own": Interpreter(None, "", is_own=True)})
+    return not isinstance(ask(environment, "own", "load", {"framework": "mxnet"}), Fault)
 
 
 def _described(interpreters: dict[str, Interpreter]) -> tuple[Environment, Installed]:
@@ -133,15 +138,24 @@ def question(module: str, function: str, arguments: dict[str, Any]) -> dict[str,
 
 
 def ask_mxnet(
-    environment: Environment, module: str, function: str, calls: list[dict[str, Any]]
+    environment: Environment,
+    module: str,
+    function: str,
+    calls: list[dict[str, Any]],
+    users_timeout_s: float = math.inf,
 ) -> list[list[Any]]:
-    """Returns each interpreter's answers to `calls`. A fault is answered as `{"problem": why}`."""
+    """Returns each interpreter's answers to `calls`. A fault is answered as `{"problem": why}`.
+
+    A call that is given the `source` of a user's cell runs that code, and so has the timeout.
+    """
     answers: list[list[Any]] = []
     for interpreter in environment.interpreters:
         answers.append([])
         with _query_worker(environment, interpreter) as (pool, worker):
             for arguments in calls:
                 raise_if_any(pool.start([worker]))
+                if "source" in arguments:
+                    pool.allow({worker: users_timeout_s})
                 got = pool.request("ask", {worker: question(module, function, arguments)})[worker]
                 answers[-1].append({"problem": got.reason} if isinstance(got, Fault) else got)
     return answers
