@@ -268,7 +268,9 @@ def test_torch_compile_runs_when_named_and_is_verified():
     needs.packages("torch")
     needs.program("g++")
     arguments = "--variants torch-compile,torch-cells --cell gru --mode training --runs 2 " + SMALL
-    assert cli(arguments).returncode == 0
+    Path("temporary").mkdir()
+    assert cli(arguments, TMPDIR=str(Path("temporary").absolute())).returncode == 0
+    assert [x for x in Path("temporary").rglob("*") if x.is_file()] == []
     compiled, plain = by_variant().values()
     assert (compiled["status"], compiled["kernel"], plain["status"]) == ("ok", "compiled", "ok")
     assert float(compiled["max_error"]) < 1e-5

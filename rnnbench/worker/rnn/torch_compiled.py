@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 
 import torch
 
@@ -23,6 +24,8 @@ class TorchCompiled(TorchCells):
         # With the user's own cache, the first call would hold no compiling from the second run on.
         if job.cache:
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = job.cache
+            # PyTorch puts its precompiled headers in the temporary folder whatever its cache is.
+            os.environ["TMPDIR"] = tempfile.tempdir = job.cache
         # A pool of compiling processes would stay beside the timed calls.
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         # After a few shapes in one process, PyTorch would stop compiling.
