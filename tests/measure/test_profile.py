@@ -1,7 +1,16 @@
 """Sorting a profile's operators into kinds of work."""
 
+import pytest
+
 from rnnbench.worker.task import OperatorTime
-from rnnbench.workloads.rnn.profile import MATRIX, MOVEMENT, PREPARATION, breakdown
+from rnnbench.workloads.rnn.profile import (
+    ELEMENTWISE,
+    MATRIX,
+    MOVEMENT,
+    OTHER,
+    PREPARATION,
+    breakdown,
+)
 
 
 def kinds(*names):
@@ -20,3 +29,25 @@ def test_the_same_operators_among_cells_move_data():
 def test_onednns_trace_divides_the_fused_kernel():
     entries = breakdown([OperatorTime("RNN", 10, 1)], [OperatorTime("rnn", 3, 1)])
     assert [(each.category, each.ms) for each in entries] == [(MATRIX, 3), (PREPARATION, 7)]
+
+
+KINDS = {
+    MATRIX: "Deconvolution _backward_Deconvolution Convolution_v1 _npx_fully_connected batch_dot "
+    "_backward_linalg_gemm2 _npi_matmul _backward_npi_einsum _sg_mkldnn_fully_connected "
+    "aten::addmm aten::baddbmm aten::mkldnn_rnn_layer_backward",
+    MOVEMENT: "Flatten tile _backward_tile take _backward_take broadcast_to broadcast_like repeat "
+    "Pad Embedding gather_nd pick Cast SequenceLast SequenceMask BlockGrad CopyCPU2CPU SwapAxis "
+    "_split_v2_backward _zeros_without_dtype _npx_batch_flatten aten::expand aten::fill_ aten::t "
+    "aten::zero_ aten::permute aten::index_select_backward aten::unsafe_split aten::_to_copy",
+    ELEMENTWISE: "Activation _backward_mul _rminus_scalar _MulScalar broadcast_add elemwise_sub "
+    "_backward_broadcast_mul add_n LayerNorm clip _npi_multiply_scalar _FusedOp aten::sigmoid_ "
+    "aten::tanh_backward aten::threshold_backward aten::clamp_min",
+    OTHER: "Dropout _random_normal sgd_update multi_sgd_update log_softmax topk Pooling Custom "
+    "_linalg_inverse SomethingNew aten::bernoulli_ aten::lstm_cell aten::nll_loss_forward",
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_operator_has_its_kind_and_an_unknown_one_is_not_gate_arithmetic(kind):
+    names = KINDS[kind].split()
+    assert dict(zip(names, kinds(*names), strict=True)) == dict.fromkeys(names, kind)

@@ -6,34 +6,31 @@ from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.base import ENGINE_WRAPPERS
+from rnnbench.workloads.rnn import operator_kinds
 
 MATRIX = "matrix products"
 ELEMENTWISE = "elementwise"
 PREPARATION = "weight preparation"
 MOVEMENT = "data movement"
-CATEGORIES = (MATRIX, ELEMENTWISE, PREPARATION, MOVEMENT)
+OTHER = "other operators"
+CATEGORIES = (MATRIX, ELEMENTWISE, PREPARATION, MOVEMENT, OTHER)
 """These are the names that profiles store."""
 NAMES = {ELEMENTWISE: "gate arithmetic", PREPARATION: "preparing weights"}
 """These are the names that people read, where they differ."""
 
 _FUSED_KERNEL = re.compile(r"(_backward_)?(RNN|_npx_rnn|LSTM|GRU)|aten::(mkldnn|_cudnn)_rnn.*")
-_MATRIX = re.compile(
-    r"FullyConnected|fully_connected|dot$|gemm|Convolution|::(add)?b?mm|::linear|::matmul"
-)
-_MOVEMENT = re.compile(
-    r"slice|split|chunk|concat|::cat|stack|reshape|expand_dims|squeeze|swapax|transpose|copy|flip"
-    r"|reverse|zeros|ones|setvalue|::(t|view|select|unbind|narrow|clone|empty.*|as_strided.*)$",
-    re.I,
-)
 
 
-def _category(name: str, fused: bool) -> str:
-    if _FUSED_KERNEL.fullmatch(name) or _MATRIX.search(name):
+def _category(operator: str, fused: bool) -> str:
+    name = operator_kinds.plain_name(operator)
+    if _FUSED_KERNEL.fullmatch(operator) or name in operator_kinds.PRODUCTS:
         return MATRIX
     # Beside MXNet's fused kernel, only the weights are reshaped and joined, and their gradient cut.
-    if fused and re.search("reshape|concat", name, re.I):
+    if fused and re.search("reshape|concat", name):
         return PREPARATION
-    return MOVEMENT if _MOVEMENT.search(name) else ELEMENTWISE
+    if name in operator_kinds.MOVES:
+        return MOVEMENT
+    return ELEMENTWISE if name in operator_kinds.ARITHMETIC else OTHER
 
 
 def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> list[ProfileEntry]:
