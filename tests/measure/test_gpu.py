@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from made_up import FakePool, World, empty_run, measured, unverified_run
+from made_up import FakePool, World, cases_for, empty_run, finished_run, measured, unverified_run
 from real_workers import bench
 from running import plant
 
@@ -46,6 +46,46 @@ def test_a_cards_free_memory_is_counted(free_gb, paired, statuses):
     [rows] = measured(run, world)
     assert (run.cases[0].paired, [row.status for row in rows]) == (paired, statuses)
     assert ("GPU memory" in rows[1].reason + str(rows[1].notes)) == (free_gb < 40)
+
+
+@pytest.mark.parametrize("variant", ["fused", "packed", "layerwise", "torch"])
+def test_mxnet_holds_cudnns_reserve_for_every_layer_in_inference_too(variant):
+    rnn = WORKLOADS["rnn"]
+    one, four = cases_for(shape="512,1000,8", mode="inference", layers="1,4")
+    added = rnn.gpu_memory(four, rnn.variant(variant)) - rnn.gpu_memory(one, rnn.variant(variant))
+    gates_of_three_layers = 3 * 4 * (512 * 1000 * 8) * 4
+    assert (added >= gates_of_three_layers) == (variant != "torch")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "variant", "is_said"),
+    [("float16", "fused", True), ("float32", "fused", False), ("float16", "torch", False)],
+)
+def test_a_run_says_that_the_fused_layer_has_no_tensor_cores_in_float16(dtype, variant, is_said):
+    run = finished_run(settings=GPU, variants=(variant, "unfused"), shape="4,5,6", dtype=dtype)
+    for result in run.cases:
+        result.measurements[0].kernel, result.measurements[1].kernel = "cudnn", "cells"
+    said = " ".join(evidence.lines(View({"": run})))
+    assert ("tensor cores off in its RNN operator (fused)" in said) == is_said
+    assert ("tensor cores" in said) == is_said
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "env", "joins"),
+    [
+        ("1.6.0", GPU, "", True),
+        ("1.5.1", GPU, "", False),
+        ("1.9.1", GPU, "", False),
+        ("1.6.0", {}, "", False),
+        ("1.6.0", GPU | {"hybridize": "off"}, "", False),
+        ("1.6.0", GPU, "MXNET_USE_FUSION=0", False),
+    ],
+)
+def test_mxnet_1_6_has_pointwise_fusion_that_no_profile_shows(version, settings, env, joins):
+    run = empty_run(settings=settings, envs=(env,))
+    run.environment.interpreters["default"].frameworks["mxnet"].version = version
+    config = WorkerConfig(run.procedure, run.environment, run.contenders, WORKLOADS["rnn"].variants)
+    assert config.has_unseen_pointwise_fusion(run.contenders[1]) == joins
 
 
 class CrowdedPool(FakePool):
@@ -241,6 +281,7 @@ def test_metrics_name_the_gpu_that_they_found():
     ("gpus", "fault", "level", "words"),
     [
         ([], None, "ok", "mxnet-cu112 runs on cards of compute capability"),
+        ([], None, "ok", "mxnet-cu101 and mxnet-cu102 stop at 7.5"),
         (["A card"], None, "ok", "a kernel runs"),
         (["A card"], Fault("unsupported", "no kernel image"), "warning", "no kernel image"),
     ],

@@ -12,7 +12,8 @@ _PYTHON_FOR_MXNET = (
 CUDA_WHEELS = (
     "MXNet's CUDA wheels are mxnet-cu101 to mxnet-cu117, named for their CUDA version. They need "
     "that version, cuDNN and NCCL, and mxnet-cu112 runs on cards of compute capability 5.0 to 8.6 "
-    "(such as V100, T4 and A100, but not H100)"
+    "(such as V100, T4 and A100, but not H100). mxnet-cu101 and mxnet-cu102 stop at 7.5, before "
+    "the A100"
 )
 _FIXES = {
     r"libgomp": "install the OpenMP runtime: `apt-get install libgomp1` or `dnf install libgomp`",

@@ -48,6 +48,18 @@ class WorkerConfig:
     def allows_tf32(self, contender: Contender) -> bool:
         return self.all_variables(contender).get(_TF32) != "0"
 
+    def has_unseen_pointwise_fusion(self, contender: Contender) -> bool:
+        """Says whether MXNet joins pointwise operators where no profile shows it.
+
+        It does so from 1.6 on, whose profiler misses most operators of a hybridized graph.
+        """
+        variant = self.variant(contender)
+        if not (self.on_gpu and variant.framework == "mxnet" and variant.hybridizes):
+            return False
+        is_graph = (contender.hybridize or self.procedure.hybridize) != "off"
+        is_on = self.all_variables(contender).get("MXNET_USE_FUSION") not in ("0", "false")
+        return is_graph and is_on and self.framework(contender).version.startswith("1.6.")
+
     def variant(self, contender: Contender) -> Variant:
         for variant in (*self.variants, self.reference_variant):
             if variant and variant.name == contender.plain_variant:

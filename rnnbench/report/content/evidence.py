@@ -12,7 +12,7 @@ def lines(view: View) -> list[str]:
     own = [row for row in sound if not row.contender.is_against]
     other = [row for row in sound if row.contender.is_against]
     proofs = _proof(view, own) + _proof(view, other) + approximations(view)
-    return proofs + _pointwise_fusion(own) + reasons.lines(view)
+    return proofs + _pointwise_fusion(own) + _tensor_cores(view, sound) + reasons.lines(view)
 
 
 def _pointwise_fusion(rows: list[Row]) -> list[str]:
@@ -27,6 +27,29 @@ def _pointwise_fusion(rows: list[Row]) -> list[str]:
     if not any("MXNET_USE_FUSION" in each.env for each in row.run.contenders):
         sentence += ". To also measure without that, add --env MXNET_USE_FUSION=0"
     return [sentence + "."]
+
+
+def _without_tensor_cores(view: View, rows: list[Row]) -> list[str]:
+    """Names the variants that ran MXNet's RNN operator in float16, which never asks for them."""
+    in_mxnet = {each.name for each in view.workload.variants if each.framework == "mxnet"}
+    found = (
+        row.contender.label
+        for row in rows
+        if row.contender.plain_variant in in_mxnet
+        and (row.measurement.kernel, row.network.spec.get("dtype")) == ("cudnn", "float16")
+    )
+    return list(dict.fromkeys(found))
+
+
+def _tensor_cores(view: View, rows: list[Row]) -> list[str]:
+    labels = _without_tensor_cores(view, rows)
+    if not labels:
+        return []
+    return [
+        f"In float16, MXNet leaves tensor cores off in its RNN operator ({', '.join(labels)}), "
+        "and by default has them on for the cells' matrix products. On a card that has them, "
+        "that favours the cells."
+    ]
 
 
 def approximations(view: View) -> list[str]:

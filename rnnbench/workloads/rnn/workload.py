@@ -171,22 +171,25 @@ class RnnWorkload(Workload, Profilable):
         return elements * item + graph
 
     def gpu_memory(self, case: Case, variant: Variant) -> float:
-        """The counts are those of MXNet's own allocations. cuDNN's workspace is an estimate."""
+        """The counts are those of MXNet's own allocations. cuDNN's are estimates."""
         spec = _sized(case)
-        gates = GATES[spec.cell]
+        gates, reserve = GATES[spec.cell], 0
+        activations = _cell_steps(spec) * spec.batch * spec.hidden
         if variant.stepwise:
             per_activation = (20 if gates > 1 else 6) if spec.training else 3
             if variant.name == "hoisted":
                 per_activation += gates * (3 if spec.training else 2)
             per_weight = 3 if spec.training else 1
         else:
-            per_activation = gates + (4 if spec.training else 2)
+            # MXNet allocates cuDNN's reserve for training in inference too, for all layers.
+            has_reserve = spec.training or variant.framework == "mxnet"
+            reserve = (gates + 2) * activations if has_reserve else 0
+            per_activation = 2 if has_reserve else gates + 2
             per_weight = 6 if spec.training else 3
-        activations = _cell_steps(spec) * spec.batch * spec.hidden
         if not spec.training:
             activations //= spec.layers  # the next layer takes the same memory again
         inputs = spec.steps * spec.batch * spec.input * (2 if spec.training else 1)
-        elements = per_activation * activations + per_weight * spec.parameters + inputs
+        elements = reserve + per_activation * activations + per_weight * spec.parameters + inputs
         return (elements + _head_elements(spec)) * ITEM_BYTES[spec.dtype]
 
     def time_steps(self, spec: base.Spec) -> int:
