@@ -78,11 +78,12 @@ class Harness:
         return snapshots.get(contender) or workers.faults[contender]
 
     def record_faults(self, case: Case, into: Measurements, faults: dict[Contender, Fault]) -> None:
+        private = self.config.private
         for contender, fault in faults.items():
-            reason = privacy.concealed(fault.reason, self.config.private)
+            reason = privacy.without_folders(fault.reason, private)
             if fault.status != "unsupported":
                 name = f"{case.id}-{contender.label}"
-                output = privacy.concealed(fault.log.decode(errors="replace"), self.config.private)
+                output = privacy.without_folders(fault.log.decode(errors="replace"), private)
                 log = f"{output}\n{fault.status}: {reason}\n".encode(errors="replace")
                 reason += f" (log: {self.folder.keep('logs', name, '.log', log)})"
             into[contender].problem = fault.status

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from rnnbench.measure.engine import Engine
 from rnnbench.measure.environment import host, probe
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.import_log import ImportLog
 from rnnbench.measure.execution.pool import WorkerPool
 from rnnbench.measure.harness import SHORTEST_DEFAULT_TIMEOUT_S, Harness
 from rnnbench.measure.options import LimitOptions, MeasuringOptions
@@ -30,7 +32,7 @@ from rnnbench.measure.planning.cost import CostModel
 from rnnbench.measure.stages import precision
 from rnnbench.measure.tracker import ProgressCallback, RunTracker
 from rnnbench.results import model, privacy, shards
-from rnnbench.results.differences import environment_differences
+from rnnbench.results.differences import code_of, environment_differences
 from rnnbench.results.settings import roles
 from rnnbench.results.store import PRIVATE, RunFolder
 from rnnbench.workloads.base import CaseRequest, Workload
@@ -62,9 +64,9 @@ def new_run(
     environment, installed = probe.describe(measuring.interpreters, [*frameworks, *workload.needs])
     contenders, notes = choose_contenders(workload, measuring, environment, installed)
     variants = [each.variant for each in contenders]
-    request = CaseRequest(
-        partial(probe.ask_mxnet, environment), measuring.ctx, measuring.verify, variants
-    )
+    timeout_s = SHORTEST_DEFAULT_TIMEOUT_S if measuring.timeout is None else measuring.timeout
+    ask = partial(probe.ask_mxnet, environment, users_timeout_s=timeout_s or math.inf)
+    request = CaseRequest(ask, measuring.ctx, measuring.verify, variants)
     listed = workload.cases(case_options, request)
     cases, shard = listed.cases, None
     if measuring.shard:
@@ -221,7 +223,10 @@ def engine_for(
         config = WorkerConfig(
             run.procedure, here, run.contenders, variants, workload.reference, run.private, cache
         )
-        timing, tracing = WorkerPool(config, clock), WorkerPool(config, clock, tracing=True)
+        has_users_code = any(any(code.values()) for code in code_of(run).values())
+        imports = ImportLog(run, Path(cache)) if has_users_code else None
+        timing = WorkerPool(config, clock, imports=imports)
+        tracing = WorkerPool(config, clock, tracing=True, imports=imports)
         stack.enter_context(clock.watching())
         for pool in (timing, tracing):
             stack.callback(pool.stop)

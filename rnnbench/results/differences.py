@@ -85,9 +85,34 @@ def _settings(run: Run) -> dict[str, Any]:
     return {**asdict(run.procedure), "variants": variants, **axes}
 
 
+def code_of(run: Run) -> dict[str, dict[str, str]]:
+    """Gives, for each cell, the digest of its own code under "", and of each module by name.
+
+    Without a digest, only the placeholder of its source shows that two cells are the same.
+    """
+    cases = (case for x in run.cases for case in (x.case, x.case.against) if case)
+    own = {x.spec["cell"]: x.code or x.spec.get("source", "") for x in cases if "cell" in x.spec}
+    return {
+        cell: {"": code} | {name: x.digest for name, x in run.modules.get(cell, {}).items()}
+        for cell, code in own.items()
+    }
+
+
+def _code_differences(old: Run, new: Run) -> list[str]:
+    """A module that only one run imported is no difference, since other cases may not need it."""
+    found, theirs = [], code_of(new)
+    for cell, ours in code_of(old).items():
+        changed = [name for name, x in ours.items() if theirs.get(cell, {}).get(name, x) != x]
+        modules = ", ".join(list(filter(None, changed))[:3])
+        if changed:
+            found.append(f"the code of {cell}" + (f", in {modules}" if modules else ""))
+    return found
+
+
 def run_differences(old: Run, new: Run) -> list[str]:
     """Lists what keeps two runs' samples from being mixed."""
     settings = _differences(_settings(old), _settings(new))
+    settings += [f"{each}: not the same" for each in _code_differences(old, new)]
     return settings + environment_differences(old.environment, new.environment)
 
 

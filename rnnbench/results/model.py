@@ -40,6 +40,8 @@ class Case(Struct, frozen=True):
     """This is the id of the case whose measurement it shares."""
     against: "Case | None" = None
     """This other network is timed in the same rounds, by variants named like `lstm/fused`."""
+    code: str = ""
+    """A digest of the code that loading a user's cell took. It is the same in any folder."""
 
     def of(self, contender: "Contender") -> "Case":
         """Returns the network that this contender computes."""
@@ -281,6 +283,14 @@ class MachinePeaks(Struct):
     """GB/s by the size in bytes of the matrix being read."""
 
 
+class Module(Struct, frozen=True):
+    """A module that was imported for a user's cell."""
+
+    path: str
+    digest: str
+    """The first digits of its file's SHA-256."""
+
+
 class Shard(Struct, frozen=True):
     index: Positive
     count: Positive
@@ -343,6 +353,8 @@ class Run(Struct, kw_only=True):
     seeks_reasons: bool = False
     """Whether it profiles its largest win and its largest loss."""
     families: dict[str, Family] = {}
+    modules: dict[str, dict[str, Module]] = {}
+    """What workers imported for each user's cell, by the cell's name and then the module's."""
     cases: list[CaseResult] = field(default_factory=list)
     private: dict[str, str] = {}
     """These are the real values behind the placeholders of `privacy.py`.

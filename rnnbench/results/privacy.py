@@ -27,6 +27,17 @@ Private = Mapping[str, str]
 HIDDEN = "hidden"
 """Stands for a value that nothing needs, not even to tell it from another."""
 _PLACEHOLDER = re.compile(r"hidden:[0-9a-f]{4}\b")
+_ROOT = r"""(?:hidden:[0-9a-f]{4}[^/\s'"]*|~)?/"""
+_WORD = r"""[^/\s'"]*"""
+_SPACED_FOLDER = r"(?:[\w()&+-]+ ){1,3}[\w()&+.-]+"
+_PATH = re.compile(
+    # Between quotes, as Python's errors have it, a path may hold anything.
+    rf"""(?<='){_ROOT}[^'\n]+(?=')|(?<="){_ROOT}[^"\n]+(?=")"""
+    # Elsewhere it starts a word, or follows file://, a compiler's flag or an escaped line break.
+    rf"|(?:(?<![\w./~)\]])(?!(?<=:)//)|(?<=file://)|(?<=-[A-Za-z])|(?<=\\[nt])){_ROOT}"
+    rf"(?:{_WORD}/|{_SPACED_FOLDER}/)*{_WORD}"
+)
+_FILE_NAME = re.compile(r".+\.[A-Za-z].*")
 _SWITCH = re.compile(r"[0-9]{0,2}|true|false|on|off|yes|no", re.IGNORECASE)
 _SHORTEST_SOUGHT = 6
 """A shorter value would also be found inside ordinary words."""
@@ -131,6 +142,11 @@ def inherited_value(name: str, real: str) -> str:
     return HIDDEN if variables.is_credential(name) else _Hider({}).variable(name, real)
 
 
+def hidden_path(path: str, private: dict[str, str]) -> str:
+    """Puts a placeholder in the place of its folder, and adds that to `private`."""
+    return _Hider(private).path(path)
+
+
 def make_shareable(run: Run) -> None:
     """Moves what is private into `run.private`. Doing it again changes nothing."""
     hide, environment = _Hider(run.private), run.environment
@@ -147,17 +163,38 @@ def make_shareable(run: Run) -> None:
         attempt.case = hide.case(attempt.case)
     for lines in (run.overview, run.notes, run.delivered):
         lines[:] = [concealed(line, run.private) for line in lines]
-    for measurement in (x for each in attempts for x in each.measurements if x.reason):
-        measurement.reason = concealed(measurement.reason, run.private)
+    for attempt in attempts:
+        attempt.notes = [without_folders(note, run.private) for note in attempt.notes]
+    for measurement in (x for each in attempts for x in each.measurements if x.reason or x.note):
+        measurement.reason = without_folders(measurement.reason, run.private)
+        measurement.note = without_folders(measurement.note, run.private)
 
 
 def concealed(text: str, private: Private) -> str:
-    """Takes the private values and the home folder out of a message or a log."""
+    """Takes the private values and the home folder out of a message."""
     for placeholder, real in sorted(private.items(), key=lambda item: -len(item[1])):
         if _SHORTEST_SOUGHT <= len(real) <= _LONGEST_SOUGHT:
             text = text.replace(real, placeholder)
     home = os.path.expanduser("~")
     return text.replace(f"{home}/", "~/") if home != "/" else text
+
+
+def without_folders(text: str, private: Private) -> str:
+    """Conceals an error or a log. A user's code wrote it, so it may name any folder."""
+    text = concealed(text, private)
+    return _PATH.sub(lambda x: _last_name(x[0], private), text) if "/" in text else text
+
+
+def _last_name(found: str, private: Private) -> str:
+    """Keeps the name of a file, and any punctuation that follows the path."""
+    path = found.rstrip(".,:;)]")
+    folder, _, name = path.rpartition("/")
+    if not path.strip("/"):
+        return found
+    if not _FILE_NAME.fullmatch(name) or os.path.isdir(os.path.expanduser(revealed(path, private))):
+        return HIDDEN + found[len(path) :]
+    is_hidden = not folder or _PLACEHOLDER.fullmatch(folder)
+    return found if is_hidden else HIDDEN + found[len(folder) :]
 
 
 def revealed(value: Any, private: Private) -> Any:

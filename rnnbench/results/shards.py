@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from rnnbench.errors import UsageError
-from rnnbench.results.differences import run_differences
-from rnnbench.results.model import Case, CaseResult, Family, Run, Shard
+from rnnbench.results.differences import code_of, run_differences
+from rnnbench.results.model import Case, CaseResult, Family, Module, Run, Shard
 from rnnbench.values import MAX_SHARDS
 
 
@@ -37,14 +37,15 @@ def _worth(result: CaseResult) -> tuple[int, int, int]:
     return finished, samples, sum(x.problem not in (None, "not-run") for x in result.measurements)
 
 
+def _facts(run: Run) -> bytes:
+    return msgspec.json.encode([run.procedure, run.environment, run.contenders, code_of(run)])
+
+
 def merge(runs: Sequence[tuple[str, Run]]) -> Run:
     """Join runs, given with their names. Of a repeated case, the best measured one is kept."""
     first = runs[0][1]
     # Every pair, since a run that lacks a fact agrees with two that differ in it.
-    unlike = {
-        msgspec.json.encode([run.procedure, run.environment, run.contenders]): (name, run)
-        for name, run in runs
-    }
+    unlike = {_facts(run): (name, run) for name, run in runs}
     for (one_name, one), (name, run) in itertools.combinations(unlike.values(), 2):
         if differences := run_differences(one, run):
             raise UsageError(f"cannot merge {name} with {one_name}: " + "; ".join(differences))
@@ -75,8 +76,16 @@ def merge(runs: Sequence[tuple[str, Run]]) -> Run:
         elapsed_s=sum(run.elapsed_s for _, run in runs),
         notes=list(dict.fromkeys(notes)),
         families=_merged_families([run for _, run in runs]),
+        modules=_merged_modules([run for _, run in runs]),
         cases=list(cases.values()),
     )
+
+
+def _merged_modules(runs: Sequence[Run]) -> dict[str, dict[str, Module]]:
+    merged: dict[str, dict[str, Module]] = {}
+    for cell, modules in (each for run in runs for each in run.modules.items()):
+        merged[cell] = modules | merged.get(cell, {})
+    return merged
 
 
 def _merged_families(runs: Sequence[Run]) -> dict[str, Family]:

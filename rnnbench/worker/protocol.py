@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 DISK_FULL = "disk-full"
+IMPORT_LOG = "RNNBENCH_IMPORT_LOG"
+"""The variable that names the file in which a worker lists the modules of a user's cell."""
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,35 @@ def test_a_log_quotes_neither_a_secret_nor_the_home_folder(monkeypatch):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "shared"),
+    [
+        ("No such file: '/srv/a, b/x.json'", "No such file: 'hidden/x.json'"),
+        ('File "/srv/a/x.py", line 3', 'File "hidden/x.py", line 3'),
+        ("cannot open /srv/My Project/x.npy: sorry", "cannot open hidden/x.npy: sorry"),
+        ("nothing in /srv/ada, or in /ada/.", "nothing in hidden, or in hidden."),
+        ("from /srv/a/x.cc:12 to lstm/fused", "from hidden/x.cc:12 to lstm/fused"),
+        ("PosixPath('/srv/ada') PATH=/a/b:/c/d", "PosixPath('hidden') PATH=hidden"),
+        ("-I/srv/ada file:///srv/x.py\\n/a/b", "-Ihidden file://hidden"),
+        ("at //srv/données/x.py", "at hidden/x.py"),
+        ("/home/ada/acme/x.py /home/ada/y.py", "hidden/x.py hidden/y.py"),
+        ("/work/cell/x.py /work/cell/acme/y.py", "hidden:0001/x.py hidden/y.py"),
+        ("/work/cell-acme/x.py /old/work/cell/y.py", "hidden/x.py hidden/y.py"),
+        ("1/2 of a / b, (a)/b, ms/call, ./x/y.py, logs/x.log, https://mxnet.io/a/b", None),
+    ],
+)
+def test_an_error_keeps_the_names_of_files_and_of_no_folder(monkeypatch, text, shared):
+    monkeypatch.setenv("HOME", "/home/ada")
+    private = {"hidden:0001": "/work/cell"}
+    once = privacy.without_folders(text, private)
+    assert once == (shared or text) == privacy.without_folders(once, private)
+
+
+def test_a_folder_that_is_named_like_a_file_is_hidden(tmp_path):
+    os.mkdir("ada.lovelace")
+    assert privacy.without_folders(f"in {tmp_path}/ada.lovelace", {}) == "in hidden"
+
+
 def test_an_operators_own_arrays_are_not_stored():
     values = np.arange(48, dtype="float32").reshape(6, 8) + 0.5
     results = rnnbench.run_ops(names="relu", inputs={"data": values}, runs=1, output="out")

@@ -1,12 +1,13 @@
 """Sends requests to the workers of one case, where a fault costs only the contender that has it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rnnbench.errors import UsageError
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import Fault, WorkerPool
+from rnnbench.results import privacy
 from rnnbench.results.model import Case, Contender
 from rnnbench.workloads.base import Spec
 
@@ -39,7 +40,11 @@ class CaseWorkers:
         asked = self.contenders if only is None else only
         requests = {each: arguments(each) for each in asked if each not in self.faults}
         answers = self.pool.request(method, requests)
-        self.faults |= {each: got for each, got in answers.items() if isinstance(got, Fault)}
+        for each, got in answers.items():
+            if isinstance(got, Fault):
+                # Here, since a fault's words go on into reasons and notes of many kinds.
+                reason = privacy.without_folders(got.reason, self.config.private)
+                self.faults[each] = replace(got, reason=reason)
         return {each: got for each, got in answers.items() if each not in self.faults}
 
     def request(self, contender: Contender, method: str, **arguments: Any) -> Any:

@@ -146,7 +146,8 @@ def _read_footprints(
     for contender, footprint in workers.request_all("footprint").items():
         measurement = measurements[contender]
         measurement.peak_mb, measurement.devices = footprint["peak_mb"], footprint["devices"]
-        measurement.note = footprint.get("note") or measurement.note
+        note = privacy.without_folders(footprint.get("note") or "", harness.config.private)
+        measurement.note = note or measurement.note
         own_errors[contender] = footprint.get("error") or 0.0
         strays = ", ".join(sorted(set(measurement.devices) - expected))
         if strays:
@@ -163,5 +164,5 @@ def _may_fit_one_at_a_time(harness: Harness, result: CaseResult, attempt: _Attem
 
 
 def _retry_note(harness: Harness, contender: Contender, cause: str) -> str:
-    cause = privacy.concealed(cause, harness.config.private)
+    cause = privacy.without_folders(cause, harness.config.private)
     return f"{contender.label} failed in one pass, which was tried again in new workers: {cause}"

@@ -11,6 +11,7 @@ from rnnbench.errors import UsageError
 from rnnbench.measure.environment import advice, host
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.import_log import ImportLog
 from rnnbench.measure.execution.instances import WorkerTeam
 from rnnbench.measure.execution.process import WorkerProcess
 from rnnbench.results.model import Contender, Status
@@ -49,7 +50,12 @@ def memory_floor(available: float) -> float:
 
 class WorkerPool:
     def __init__(
-        self, config: WorkerConfig, clock: Clock | None = None, *, tracing: bool = False
+        self,
+        config: WorkerConfig,
+        clock: Clock | None = None,
+        *,
+        tracing: bool = False,
+        imports: ImportLog | None = None,
     ) -> None:
         self.deadline = math.inf
         self.max_memory = math.inf
@@ -58,6 +64,7 @@ class WorkerPool:
         self.used: set[Contender] = set()
         """These workers have built a case, and so may have been damaged by it."""
         self._config, self._clock = config, clock or Clock()
+        self._imports = imports
         self._variables = _TRACING if tracing else _TIMING
         self._workers: dict[Contender, WorkerProcess | WorkerTeam] = {}
         self._timeouts: dict[Contender, float] = {}
@@ -78,6 +85,7 @@ class WorkerPool:
             python = self._config.python(contender)
             try:
                 variables = self._config.variables(contender) | self._variables
+                variables |= self._imports.variables(contender) if self._imports else {}
                 self._workers[contender] = (
                     WorkerTeam(python, variables, contender.instances)
                     if contender.instances > 1 and self._variables is _TIMING
@@ -146,6 +154,8 @@ class WorkerPool:
                 for contender, answer in done.items():
                     waiting.unregister(self._workers[contender])
                     answers[contender] = self._stop_after_fault(contender, answer)
+        if self._imports:
+            self._imports.read()
         if self._clock() > self.deadline and method in ("time", "first_call", "serve"):
             raise BudgetSpent
         return {contender: answers[contender] for contender in requests}

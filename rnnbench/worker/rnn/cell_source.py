@@ -24,6 +24,14 @@ class Source:
     """Where its imports are sought, beside the interpreter's own places."""
     digests: dict[str, str] = field(default_factory=dict)
     """By path, of the files that the cell's code came from when the run began."""
+    class_digest: str = ""
+    """A digest of what is pickled. The pickle itself differs from one process to the next."""
+
+    @property
+    def code(self) -> str:
+        """Gives a digest that is the same in any folder, or nothing if no code could be read."""
+        known = self.class_digest + "".join(sorted(set(self.digests.values())))
+        return known and hashlib.sha256(known.encode()).hexdigest()[:12]
 
     @cached_property
     def text(self) -> str:

@@ -21,6 +21,7 @@ import numpy
 from rnnbench.graph.ir.errors import Unsupported, summarize
 from rnnbench.graph.ir.mxnet_api import mx
 
+from . import imports
 from .cell_source import Source, digest
 
 _LIBRARIES = (
@@ -48,6 +49,7 @@ class _Loaded:
     modules: dict[str, str] = {}  # noqa: RUF012
     """The files of the modules that the cell's code brought with it, by their names."""
     own_path = tuple(sys.path)
+    own_modules = frozenset(sys.modules)
 
 
 @contextlib.contextmanager
@@ -84,10 +86,23 @@ def factory(source: Source) -> Callable[..., Any]:
     return _Loaded.factory  # type: ignore[no-any-return]
 
 
-def _load(source: Source) -> None:
-    for name, file in _Loaded.modules.items():
-        if not file.startswith(_LIBRARIES):
+def _forget_users_modules() -> None:
+    """Looks at all modules, since the last cell may have imported some long after it loaded."""
+    places = {name: _place(sys.modules[name]) for name in set(sys.modules) - _Loaded.own_modules}
+    for name, place in places.items():
+        if os.path.isabs(place) and not place.startswith(_LIBRARIES):
             del sys.modules[name]
+
+
+def _place(module: Any) -> str:
+    """Gives a module's file, or the folder of a package that has none."""
+    known = getattr(module, "__dict__", {})
+    return str(known.get("__file__") or next(iter(known.get("__path__") or ()), ""))
+
+
+def _load(source: Source) -> None:
+    _forget_users_modules()
+    imports.watch(source.name)
     _Loaded.source, _Loaded.modules = None, {}
     # The worker kept these from MXNet, to load faster.
     for name in [name for name, module in sys.modules.items() if module is None]:

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from rnnbench.errors import UsageError
 from rnnbench.results.model import Case
 from rnnbench.values import MODES, check_count
+from rnnbench.worker.rnn.cell_source import Source
 from rnnbench.worker.rnn.spec import USUAL_CLASSES, RnnSpec
 from rnnbench.workloads.base import Ask, CaseList, distinct
 from rnnbench.workloads.rnn import catalog, own_cells
@@ -138,6 +141,11 @@ def _spec(
     )
 
 
+def _with_code(case: Case, codes: dict[str, str]) -> Case:
+    against = case.against and _with_code(case.against, codes)
+    return structs.replace(case, code=codes.get(case.spec.get("source", ""), ""), against=against)
+
+
 def rnn_cases(options: RnnOptions, ask: Ask) -> CaseList:
     named = [Shape(size[0], size[1], size[2], size[-1]) for size in options.shape]
     listed, notes = listed_shapes(options)
@@ -175,7 +183,8 @@ def rnn_cases(options: RnnOptions, ask: Ask) -> CaseList:
         for index, (shape, grid) in enumerate(zip(shapes, grids, strict=True))
         for cell, mode, layers, layout, dtype in itertools.product(*grid)
     ]
-    merged = distinct(cases)
+    codes = {x.text: x.code for x in (*cells, other) if isinstance(x, Source)}
+    merged = distinct([_with_code(case, codes) for case in cases] if codes else cases)
     if options.shapes and len(merged) < len(cases):
         notes.append(f"Identical cases were merged: {len(cases)} became {len(merged)}.")
     if options.full_step and not any(case.spec["full_step"] for case in merged):

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import sysconfig
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -53,6 +54,8 @@ def _pickled(given: Any, flag: str) -> Source:
     """A notebook's class is in no file, so its code goes to the workers."""
     import cloudpickle
 
+    from rnnbench.workloads.rnn.class_digest import class_digest
+
     if hasattr(given, "collect_params") and not isinstance(given, type):
         raise UsageError(
             f"{flag} takes a cell's class or a function that makes one, and not a cell: each shape "
@@ -66,7 +69,8 @@ def _pickled(given: Any, flag: str) -> Source:
             f"{name} cannot be sent to a worker ({error}); name it as FILE.py:NAME"
         ) from None
     folders = [os.path.abspath(each) for each in sys.path]
-    return Source(name, pickled=code, python=sysconfig.get_python_version(), folders=folders)
+    python, its_digest = sysconfig.get_python_version(), class_digest(given)
+    return Source(name, pickled=code, python=python, folders=folders, class_digest=its_digest)
 
 
 def with_digests(cell: Cell, ask: Ask) -> Cell:
@@ -81,10 +85,18 @@ def with_digests(cell: Cell, ask: Ask) -> Cell:
 
 
 def check_unchanged(run: Run) -> None:
+    if changed := next(filter(None, _changed_files(run)), ""):
+        raise UsageError(
+            f"cannot resume: {changed} has changed since the run began; start a new run"
+        )
+
+
+def _changed_files(run: Run) -> Iterator[str]:
     cases = (case for x in run.cases for case in (x.case, x.case.against) if case)
     for hidden in {case.spec.get("source") for case in cases} - {None}:
-        source = Source.from_text(privacy.revealed(hidden, run.private))
-        if changed := source.changed_file():
-            raise UsageError(
-                f"cannot resume: {changed} has changed since the run began; start a new run"
-            )
+        yield Source.from_text(privacy.revealed(hidden, run.private)).changed_file()
+    for module in (each for modules in run.modules.values() for each in modules.values()):
+        path = privacy.revealed(module.path, run.private)
+        # Where a merge lost the folder, a worker's import of the module is still held to it.
+        if os.path.isabs(path) and not digest(path).startswith(module.digest):
+            yield path
