@@ -32,7 +32,7 @@ from rnnbench.measure.planning.cost import CostModel
 from rnnbench.measure.stages import precision
 from rnnbench.measure.tracker import ProgressCallback, RunTracker
 from rnnbench.results import model, privacy, shards
-from rnnbench.results.differences import code_of, environment_differences
+from rnnbench.results.differences import environment_differences
 from rnnbench.results.settings import roles
 from rnnbench.results.store import PRIVATE, RunFolder
 from rnnbench.workloads.base import CaseRequest, Workload
@@ -223,8 +223,7 @@ def engine_for(
         config = WorkerConfig(
             run.procedure, here, run.contenders, variants, workload.reference, run.private, cache
         )
-        has_users_code = any(any(code.values()) for code in code_of(run).values())
-        imports = ImportLog(run, Path(cache)) if has_users_code else None
+        imports = ImportLog(run, Path(cache))
         timing = WorkerPool(config, clock, imports=imports)
         tracing = WorkerPool(config, clock, tracing=True, imports=imports)
         stack.enter_context(clock.watching())

@@ -1,11 +1,12 @@
 """How two runs' machines, builds and settings differ, in words."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import asdict
 
-from rnnbench.results.model import Environment, Run
+from rnnbench.results.model import Case, Environment, Run
 from rnnbench.results.settings import AXES
 from rnnbench.results.variables import is_credential
 
@@ -85,13 +86,20 @@ def _settings(run: Run) -> dict[str, Any]:
     return {**asdict(run.procedure), "variants": variants, **axes}
 
 
+def named_cells(run: Run) -> Iterator[tuple[str, Case]]:
+    """Gives each case's cells. The one it is timed against may be another of the same name."""
+    for case in (result.case for result in run.cases if "cell" in result.case.spec):
+        yield case.spec["cell"], case
+        if case.against:
+            yield f"--against {case.against.spec['cell']}", case.against
+
+
 def code_of(run: Run) -> dict[str, dict[str, str]]:
     """Gives, for each cell, the digest of its own code under "", and of each module by name.
 
     Without a digest, only the placeholder of its source shows that two cells are the same.
     """
-    cases = (case for x in run.cases for case in (x.case, x.case.against) if case)
-    own = {x.spec["cell"]: x.code or x.spec.get("source", "") for x in cases if "cell" in x.spec}
+    own = {cell: x.code or x.spec.get("source", "") for cell, x in named_cells(run)}
     return {
         cell: {"": code} | {name: x.digest for name, x in run.modules.get(cell, {}).items()}
         for cell, code in own.items()

@@ -7,6 +7,7 @@ worker, unless the reply also holds `"is_reusable": true`.
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,11 @@ class Job:
     @property
     def device_index(self) -> int:
         return int(self.ctx.partition(":")[2] or 0)
+
+
+def source_key(source: str) -> str:
+    """Names a spec's `source` in the import log."""
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def encode(message: dict[str, Any]) -> bytes:

@@ -117,6 +117,15 @@ def test_two_cells_each_get_their_own_late_module_and_never_stale_bytecode():
     assert [list(x) for x in results._run.modules.values()] == [["parts.choice"]] * 2
 
 
+@pytest.mark.slow
+def test_a_cell_is_timed_against_another_version_of_itself():
+    old, new = project("old"), project("new", activation="relu")
+    results = rnnbench.run(**TINY, cell=new, against=old, shape="2,3,4", output="out")
+    digests = {cell: x["parts.choice"].digest for cell, x in results._run.modules.items()}
+    assert results.ok
+    assert digests["Cell"] != digests["--against Cell"]
+
+
 def shard(code="", source="", **digests):
     run = finished_run()
     case = run.cases[0].case

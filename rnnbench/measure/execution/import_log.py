@@ -5,8 +5,9 @@ from pathlib import Path
 
 from rnnbench.errors import UsageError
 from rnnbench.results import privacy
+from rnnbench.results.differences import named_cells
 from rnnbench.results.model import Contender, Module, Run
-from rnnbench.worker.protocol import IMPORT_LOG
+from rnnbench.worker.protocol import IMPORT_LOG, source_key
 
 _DIGEST_LENGTH = 12
 
@@ -18,9 +19,17 @@ class ImportLog:
         self._run, self._folder = run, folder
         self._files: dict[str, Path] = {}
         self._bytes_read: dict[str, int] = {}
+        self._cells: dict[str, list[str]] = {}
+        """The names of the users' cells, by the key of their source."""
+        for cell, hidden in {(cell, x.spec.get("source")) for cell, x in named_cells(run)}:
+            if hidden:
+                key = source_key(privacy.revealed(hidden, run.private))
+                self._cells.setdefault(key, []).append(cell)
 
     def variables(self, contender: Contender) -> dict[str, str]:
-        """Tells a worker where to write."""
+        """Tells a worker where to write, if the run has a user's cell."""
+        if not self._cells:
+            return {}
         several = len(self._run.environment.interpreters) > 1
         setting = " ".join(filter(None, (contender.interpreter if several else "", contender.env)))
         if setting not in self._files:
@@ -36,8 +45,9 @@ class ImportLog:
                 log.seek(self._bytes_read[setting])
                 lines = [line for line in log if line.endswith(b"\n")]
             self._bytes_read[setting] += sum(map(len, lines))
-            for cell, name, path, digest in map(json.loads, lines):
-                self._add(cell, f"{name} ({setting})" if setting else name, path, digest)
+            for key, name, path, digest in map(json.loads, lines):
+                for cell in self._cells[key]:
+                    self._add(cell, f"{name} ({setting})" if setting else name, path, digest)
 
     def _add(self, cell: str, name: str, path: str, digest: str) -> None:
         known, short = self._run.modules.setdefault(cell, {}), digest[:_DIGEST_LENGTH]

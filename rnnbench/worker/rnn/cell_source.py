@@ -39,7 +39,9 @@ class Source:
 
     @classmethod
     def from_text(cls, text: str) -> Source:
-        return cls(**json.loads(text))
+        source = cls(**json.loads(text))
+        vars(source)["text"] = text  # as the driver has it, also where it lacks a newer field
+        return source
 
     def changed_file(self) -> str:
         """Names the first file that is missing or no longer as it was, if there is one."""

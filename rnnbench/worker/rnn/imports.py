@@ -13,7 +13,7 @@ from importlib import machinery
 from pathlib import Path
 from typing import Any
 
-from ..protocol import IMPORT_LOG
+from ..protocol import IMPORT_LOG, source_key
 from .cell_source import digest
 
 _NOT_THE_CELLS = ("mxnet", "numpy", "rnnbench", "cloudpickle")
@@ -32,13 +32,13 @@ class _Watch:
     """The file and digest of each installed module that a cell imported, by name."""
 
 
-def watch(cell: str) -> None:
-    """Puts all imports from now on down to the cell of this name."""
+def watch(source: str) -> None:
+    """Puts all imports from now on down to the cell with this source."""
     if not _Watch.cell:
         for loader in _LOADERS:
             _report_from(loader)
         _ignore_users_bytecode()
-    _Watch.cell = cell
+    _Watch.cell = source_key(source)
     # An installed module stays loaded, so this cell would use it without a loader's knowing.
     for name, (file, its_digest) in _Watch.installed.items():
         _append(name, file, its_digest)

@@ -102,7 +102,7 @@ def _place(module: Any) -> str:
 
 def _load(source: Source) -> None:
     _forget_users_modules()
-    imports.watch(source.name)
+    imports.watch(source.text)
     _Loaded.source, _Loaded.modules = None, {}
     # The worker kept these from MXNet, to load faster.
     for name in [name for name, module in sys.modules.items() if module is None]:
