@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from rnnbench.measure.engine import Engine
 from rnnbench.measure.environment import host, probe
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
+from rnnbench.measure.execution.import_log import ImportLog
 from rnnbench.measure.execution.pool import WorkerPool
 from rnnbench.measure.harness import SHORTEST_DEFAULT_TIMEOUT_S, Harness
 from rnnbench.measure.options import LimitOptions, MeasuringOptions
@@ -62,9 +64,9 @@ def new_run(
     environment, installed = probe.describe(measuring.interpreters, [*frameworks, *workload.needs])
     contenders, notes = choose_contenders(workload, measuring, environment, installed)
     variants = [each.variant for each in contenders]
-    request = CaseRequest(
-        partial(probe.ask_mxnet, environment), measuring.ctx, measuring.verify, variants
-    )
+    timeout_s = SHORTEST_DEFAULT_TIMEOUT_S if measuring.timeout is None else measuring.timeout
+    ask = partial(probe.ask_mxnet, environment, users_timeout_s=timeout_s or math.inf)
+    request = CaseRequest(ask, measuring.ctx, measuring.verify, variants)
     listed = workload.cases(case_options, request)
     cases, shard = listed.cases, None
     if measuring.shard:
@@ -221,7 +223,9 @@ def engine_for(
         config = WorkerConfig(
             run.procedure, here, run.contenders, variants, workload.reference, run.private, cache
         )
-        timing, tracing = WorkerPool(config, clock), WorkerPool(config, clock, tracing=True)
+        imports = ImportLog(run, Path(cache))
+        timing = WorkerPool(config, clock, imports=imports)
+        tracing = WorkerPool(config, clock, tracing=True, imports=imports)
         stack.enter_context(clock.watching())
         for pool in (timing, tracing):
             stack.callback(pool.stop)

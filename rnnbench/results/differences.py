@@ -1,11 +1,12 @@
 """How two runs' machines, builds and settings differ, in words."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import asdict
 
-from rnnbench.results.model import Environment, Run
+from rnnbench.results.model import Case, Environment, Run
 from rnnbench.results.settings import AXES
 from rnnbench.results.variables import is_credential
 
@@ -85,9 +86,41 @@ def _settings(run: Run) -> dict[str, Any]:
     return {**asdict(run.procedure), "variants": variants, **axes}
 
 
+def named_cells(run: Run) -> Iterator[tuple[str, Case]]:
+    """Gives each case's cells. The one it is timed against may be another of the same name."""
+    for case in (result.case for result in run.cases if "cell" in result.case.spec):
+        yield case.spec["cell"], case
+        if case.against:
+            yield f"--against {case.against.spec['cell']}", case.against
+
+
+def code_of(run: Run) -> dict[str, dict[str, str]]:
+    """Gives, for each cell, the digest of its own code under "", and of each module by name.
+
+    Without a digest, only the placeholder of its source shows that two cells are the same.
+    """
+    own = {cell: x.code or x.spec.get("source", "") for cell, x in named_cells(run)}
+    return {
+        cell: {"": code} | {name: x.digest for name, x in run.modules.get(cell, {}).items()}
+        for cell, code in own.items()
+    }
+
+
+def _code_differences(old: Run, new: Run) -> list[str]:
+    """A module that only one run imported is no difference, since other cases may not need it."""
+    found, theirs = [], code_of(new)
+    for cell, ours in code_of(old).items():
+        changed = [name for name, x in ours.items() if theirs.get(cell, {}).get(name, x) != x]
+        modules = ", ".join(list(filter(None, changed))[:3])
+        if changed:
+            found.append(f"the code of {cell}" + (f", in {modules}" if modules else ""))
+    return found
+
+
 def run_differences(old: Run, new: Run) -> list[str]:
     """Lists what keeps two runs' samples from being mixed."""
     settings = _differences(_settings(old), _settings(new))
+    settings += [f"{each}: not the same" for each in _code_differences(old, new)]
     return settings + environment_differences(old.environment, new.environment)
 
 

@@ -24,6 +24,14 @@ class Source:
     """Where its imports are sought, beside the interpreter's own places."""
     digests: dict[str, str] = field(default_factory=dict)
     """By path, of the files that the cell's code came from when the run began."""
+    class_digest: str = ""
+    """A digest of what is pickled. The pickle itself differs from one process to the next."""
+
+    @property
+    def code(self) -> str:
+        """Gives a digest that is the same in any folder, or nothing if no code could be read."""
+        known = self.class_digest + "".join(sorted(set(self.digests.values())))
+        return known and hashlib.sha256(known.encode()).hexdigest()[:12]
 
     @cached_property
     def text(self) -> str:
@@ -31,7 +39,9 @@ class Source:
 
     @classmethod
     def from_text(cls, text: str) -> Source:
-        return cls(**json.loads(text))
+        source = cls(**json.loads(text))
+        vars(source)["text"] = text  # as the driver has it, also where it lacks a newer field
+        return source
 
     def changed_file(self) -> str:
         """Names the first file that is missing or no longer as it was, if there is one."""
