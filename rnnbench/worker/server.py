@@ -22,8 +22,9 @@ from .service import Service
 
 _PR_SET_PDEATHSIG = 1
 _NO_KERNEL_IMAGE = (
-    "this build has no code for this GPU (CUDA says: no kernel image). MXNet's wheels cover "
-    "compute capability 5.0 to 8.6; for another, name a build made for it with --python"
+    "this build has no code for this GPU (CUDA says: no kernel image). mxnet-cu112 covers "
+    "compute capability 5.0 to 8.6, and mxnet-cu101 and mxnet-cu102 stop at 7.5; name a build made "
+    "for this card with --python"
 )
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|bad_alloc|ALLOC(ATION)?_FAILED|(failed to|can't|cannot) allocate", re.I

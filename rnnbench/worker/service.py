@@ -145,7 +145,7 @@ class Service:
         """Counts the operators of one call by name. A GPU may run others than the graph holds."""
         try:
             operators = self.profile(1, timeline=False)["operators"]
-        except Unsupported:  # a release without such a profiler has no pointwise fusion either
+        except Unsupported:  # the driver goes by the release then
             return {}
         return {name: calls for name, _, calls in operators}
 

@@ -67,7 +67,7 @@ def test_a_run_says_that_the_fused_layer_has_no_tensor_cores_in_float16(dtype, v
         result.measurements[0].kernel, result.measurements[1].kernel = "cudnn", "cells"
     said = " ".join(evidence.lines(View({"": run})))
     assert ("tensor cores off in its RNN operator (fused)" in said) == is_said
-    assert ("tensor cores" in said) == is_said
+    assert ("tensor cores" in said) == ("no tensor cores" in machine_text(run)) == is_said
 
 
 @pytest.mark.parametrize(
@@ -186,6 +186,20 @@ def test_float64_allows_for_generated_kernels_only_where_they_ran(
     monkeypatch, error, joins, status
 ):
     assert verified(monkeypatch, error, joins, dtype="float64")[1] == ["ok", status]
+
+
+@pytest.mark.parametrize(("version", "status"), [("1.6.0", "ok"), ("1.5.1", "mismatch")])
+def test_float64_allows_for_the_generated_kernels_of_mxnet_1_6(version, status):
+    class Unprofiled(rounding_pool(2e-7, joins=False)):
+        def _answer(self, contender, call, **arguments):
+            return {} if call == "launches" else super()._answer(contender, call, **arguments)
+
+    run = empty_run(settings=GPU, shape="4,5,6", mode="inference", dtype="float64")
+    run.environment.interpreters["default"].frameworks["mxnet"].version = version
+    world = World(card_ms)
+    world.pool, world.errs_by_setting = Unprofiled, False
+    assert [row.status for row in measured(run, world)[0]] == ["ok", status]
+    assert ("pointwise fusion" in machine_text(run)) == (status == "ok")
 
 
 def test_pointwise_fusion_is_recorded_and_its_operators_are_counted(monkeypatch):

@@ -69,6 +69,10 @@ class Precheck:
         steps = self._harness.workload.time_steps(spec)
         for contender in report.kernels:
             measurements[contender].tf32 = config.allows_tf32(contender)
+            # A fused layer's graph has no pointwise operators to join.
+            has_pointwise = not steps or config.variant(contender).stepwise
+            if has_pointwise and config.has_unseen_pointwise_fusion(contender):
+                measurements[contender].pointwise_fusion = True
         for contender, launches in report.launches.items():
             measurement = measurements[contender]
             measurement.pointwise_fusion = any(_GENERATED_KERNEL in name for name in launches)

@@ -21,7 +21,7 @@ from rnnbench.workloads.profiling import category_name, profile_categories
 
 _MOST_PANELS = 12
 # From Paul Tol's muted palette, so that no kind of work has a variant's colour.
-_FILLS = ("#332288", "#44AA99", "#CC6677", "#DDCC77", "#88CCEE", "#882255", "#117733", "#999933")
+_FILLS = ("#332288", "#44AA99", "#CC6677", "#DDCC77", "#882255", "#88CCEE", "#117733", "#999933")
 
 
 def category_fills(view: View) -> dict[str, str]:

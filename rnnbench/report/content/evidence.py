@@ -1,7 +1,7 @@
 """What a run proved, and what it saw of why one side is the faster. A line for each."""
 
 from rnnbench.report.content import reasons
-from rnnbench.report.content.view import View
+from rnnbench.report.content.view import View, without_tensor_cores
 from rnnbench.results.rounding import gpu_limit
 from rnnbench.results.rows import Row
 from rnnbench.units import count_text
@@ -12,7 +12,7 @@ def lines(view: View) -> list[str]:
     own = [row for row in sound if not row.contender.is_against]
     other = [row for row in sound if row.contender.is_against]
     proofs = _proof(view, own) + _proof(view, other) + approximations(view)
-    return proofs + _pointwise_fusion(own) + _tensor_cores(view, sound) + reasons.lines(view)
+    return proofs + _pointwise_fusion(own) + _tensor_cores(sound) + reasons.lines(view)
 
 
 def _pointwise_fusion(rows: list[Row]) -> list[str]:
@@ -29,20 +29,9 @@ def _pointwise_fusion(rows: list[Row]) -> list[str]:
     return [sentence + "."]
 
 
-def _without_tensor_cores(view: View, rows: list[Row]) -> list[str]:
-    """Names the variants that ran MXNet's RNN operator in float16, which never asks for them."""
-    in_mxnet = {each.name for each in view.workload.variants if each.framework == "mxnet"}
-    found = (
-        row.contender.label
-        for row in rows
-        if row.contender.plain_variant in in_mxnet
-        and (row.measurement.kernel, row.network.spec.get("dtype")) == ("cudnn", "float16")
-    )
-    return list(dict.fromkeys(found))
-
-
-def _tensor_cores(view: View, rows: list[Row]) -> list[str]:
-    labels = _without_tensor_cores(view, rows)
+def _tensor_cores(rows: list[Row]) -> list[str]:
+    halves = [row for row in rows if row.case.spec.get("dtype") == "float16"]
+    labels = without_tensor_cores(halves[0].run) if halves else []
     if not labels:
         return []
     return [

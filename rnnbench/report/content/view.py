@@ -173,6 +173,20 @@ def machine_text(run: Run, remark: str = "") -> str:
     return ", ".join(parts + _gpu_settings(run))
 
 
+def without_tensor_cores(run: Run) -> list[str]:
+    """Names the variants that ran MXNet's RNN operator in float16, which never asks for them."""
+    variants = WORKLOADS[run.procedure.workload].variants
+    in_mxnet = {each.name for each in variants if each.framework == "mxnet"}
+    found = (
+        contender.label
+        for result in run.cases
+        if result.case.spec.get("dtype") == "float16"
+        for contender, measurement in zip(run.contenders, result.measurements, strict=True)
+        if measurement.kernel == "cudnn" and contender.plain_variant in in_mxnet
+    )
+    return list(dict.fromkeys(found))
+
+
 def _gpu_settings(run: Run) -> list[str]:
     measurements = [each for result in run.cases for each in result.measurements]
     words = {False: "off", True: "on"}
@@ -180,6 +194,8 @@ def _gpu_settings(run: Run) -> list[str]:
     found = [f"TF32 {' and '.join(tf32)}"] if tf32 else []
     if any(each.pointwise_fusion for each in measurements):
         found.append("pointwise fusion")
+    if without_tensor_cores(run):
+        found.append("no tensor cores in MXNet's float16 RNN operator")
     return found
 
 
