@@ -1,15 +1,17 @@
 """Estimates for cases that were not measured, from shorter ones of their family.
 
-A variant's time is taken to be a + b x length. An estimate is never a measurement.
+A variant's time is taken to be a + b x length. Families that list the same probe are one network at
+several batch sizes, and are fitted together. An estimate is never a measurement.
 """
 
 import math
 import statistics
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from rnnbench.results import stats
-from rnnbench.results.model import CaseResult, Family, Run
+from rnnbench.results import lines, stats
+from rnnbench.results.model import CaseResult, Run
 from rnnbench.results.settings import roles
 from rnnbench.results.stats import Estimate
 
@@ -17,11 +19,14 @@ FEWEST_CHECKS = 3
 WORST_MEDIAN_ERROR = 0.25
 WORST_WIDENING = 3.0
 _COVERAGE = 0.9
+_INNER_SHARE = 2 / 3
 _UNCHECKED_WIDENING = 1.5
 _Z = statistics.NormalDist().inv_cdf((1 + stats.CONFIDENCE) / 2)
 _MODEL_SD = 0.08
 _MODEL_SD_PER_DOUBLING = 0.015
 """How far a straight line is off, on the log scale. It grows with the distance from the data."""
+_BORROWED_SD = 0.08
+"""How far the part of a time that rests on other batch sizes is off, beyond that."""
 _USUAL_VARIANCE = 0.07**2
 """Between passes, for a run that has measured too little to tell."""
 
@@ -35,11 +40,14 @@ class Accuracy(NamedTuple):
     median_error: float
     widening: float
     """The factor by which every interval's reach is multiplied."""
+    is_within_noise: bool = False
+    """Whether most measurements lay in the inner two thirds of their intervals. A large error is
+    then the machine's noise, which the intervals show, and not a fault of the line."""
 
     @property
     def withheld(self) -> bool:
-        judged = self.checks >= FEWEST_CHECKS
-        return judged and (self.median_error > WORST_MEDIAN_ERROR or self.widening > WORST_WIDENING)
+        is_off = self.median_error > WORST_MEDIAN_ERROR and not self.is_within_noise
+        return self.checks >= FEWEST_CHECKS and (is_off or self.widening > WORST_WIDENING)
 
 
 class Estimated(NamedTuple):
@@ -51,14 +59,9 @@ class _Point(NamedTuple):
     length: int
     result: CaseResult
 
-
-class _Line(NamedTuple):
-    """A fitted line, read at one length."""
-
-    ms: float
-    shares: list[float]
-    """This is each point's share in that time, and so how much of its relative error is passed
-    on."""
+    @property
+    def batch(self) -> int:
+        return self.result.case.samples or 1
 
 
 class _Prediction(NamedTuple):
@@ -66,100 +69,155 @@ class _Prediction(NamedTuple):
     reach: float
 
 
-def _fit(points: list[_Point], index: int, length: int) -> _Line | None:
-    """Fits by least squares on relative errors. None where longer cases did not take longer."""
-    xs = [point.length for point in points]
-    logs = [stats.time_logs(point.result.measurements[index].passes) for point in points]
-    times = [math.exp(statistics.fmean(each)) for each in logs]
-    trust = [len(each) / ms**2 for each, ms in zip(logs, times, strict=True)]
-    centre = sum(w * x for w, x in zip(trust, xs, strict=True)) / sum(trust)
-    spread = sum(w * (x - centre) ** 2 for w, x in zip(trust, xs, strict=True))
-
-    def terms(at: int) -> list[float]:
-        return [
-            ms * w * (1 / sum(trust) + (x - centre) * (at - centre) / spread)
-            for ms, w, x in zip(times, trust, xs, strict=True)
-        ]
-
-    fixed, parts = sum(terms(0)), terms(length)
-    if sum(parts) <= fixed:
-        return None
-    if fixed < 0:  # no call costs less than nothing, so scale the longest point
-        longest = xs.index(max(xs))
-        parts = [(i == longest) * ms * length / max(xs) for i, ms in enumerate(times)]
-    return _Line(sum(parts), [part / sum(parts) for part in parts])
+_LOST_IN_NOISE = _Prediction(math.nan, math.inf)
+"""Longer cases did not take longer."""
 
 
 class Extrapolation:
     def __init__(self, run: Run) -> None:
         self._run, self._by_id = run, {result.case.id: result for result in run.cases}
         self._baselines = [role.baseline for role in roles(run)]
+        pairs = list(enumerate(self._baselines))
+        # Speedups are judged, and times in a run that has no speedups.
+        self._judged_pairs = [x for x in pairs if x[1] not in (None, x[0])] or [
+            (index, None) for index, _ in pairs
+        ]
         self._variances: dict[tuple[int, int | None], float] = {}
+        self._timings: dict[tuple[int, int], lines.Timing] = {}
+        self._listed_by: dict[str, list[str]] = {}
+        for name, family in run.families.items():
+            for case_id in family.lengths:
+                self._listed_by.setdefault(case_id, []).append(name)
         self.accuracy = _judged(list(self._errors()))
 
     def estimates(self) -> dict[tuple[str, int], Estimated]:
         """Returns the estimates by case id and contender."""
         found = {}
-        for family in () if self.accuracy.withheld else self._run.families.values():
-            for length, result in self._members(family):
-                if not can_be_estimated(result):
+        for name in () if self.accuracy.withheld else self._run.families:
+            for target in self._members(name):
+                if not can_be_estimated(target.result):
                     continue
-                for index, measurement in enumerate(result.measurements):
-                    if not measurement.problem and (got := self._estimate(family, length, index)):
-                        found[result.case.id, index] = got
+                for index, measurement in enumerate(target.result.measurements):
+                    if not measurement.problem and (got := self._estimate(name, target, index)):
+                        found[target.result.case.id, index] = got
         return found
 
-    def _estimate(self, family: Family, length: int, index: int) -> Estimated | None:
-        time, baseline = self._predict(family, length, index, None), self._baselines[index]
-        if time is None:
+    def log_width(self, name: str, result: CaseResult) -> float:
+        """Gives the width of the case's widest interval, on the log scale.
+
+        It is infinite where noise hides what a step costs. A variant that could not be timed does
+        not count, since more probes would not help it.
+        """
+        target = _Point(self._run.families[name].lengths[result.case.id], result)
+        found = (self._predict(name, target, *pair) for pair in self._judged_pairs)
+        reach = max((each.reach for each in found if each), default=0) * self.accuracy.widening
+        return 2 * reach
+
+    def _estimate(self, name: str, target: _Point, index: int) -> Estimated | None:
+        time, baseline = self._predict(name, target, index, None), self._baselines[index]
+        if time is None or time is _LOST_IN_NOISE:
             return None
         speedup = None
-        if baseline not in (None, index) and (
-            got := self._predict(family, length, index, baseline)
-        ):
+        got = None if baseline in (None, index) else self._predict(name, target, index, baseline)
+        if got and got is not _LOST_IN_NOISE:
             reach = got.reach * self.accuracy.widening
             speedup = Estimate(*(math.exp(got.log + side * reach) for side in (0, -1, 1)))
         return Estimated(math.exp(time.log), speedup)
 
-    def _members(self, family: Family) -> list[_Point]:
-        known = self._by_id
-        return [_Point(length, known[x]) for x, length in family.lengths.items() if x in known]
+    def _members(self, name: str) -> list[_Point]:
+        known, lengths = self._by_id, self._run.families[name].lengths
+        return [_Point(length, known[x]) for x, length in lengths.items() if x in known]
 
-    def _points(self, family: Family, who: list[int], longest: float) -> list[_Point]:
-        """Gives no points for a contender that is wrong, or crashes, at any length."""
-        probes = [_Point(family.lengths[each.case.id], each) for each in family.probes]
-        points = probes + [x for x in self._members(family) if not x.result.pending]
+    def _probes(self, name: str) -> list[_Point]:
+        family = self._run.families[name]
+        return [_Point(family.lengths[each.case.id], each) for each in family.probes]
+
+    def _is_shared(self, point: _Point) -> bool:
+        return len(self._listed_by[point.result.case.id]) > 1
+
+    @cached_property
+    def _network_points(self) -> dict[str, list[_Point]]:
+        """Gives all that was timed of each family's network, at any batch size."""
+        own = {
+            name: self._probes(name) + [x for x in self._members(name) if not x.result.pending]
+            for name in self._run.families
+        }
+        found = {}
+        for name, family in self._run.families.items():
+            network = dict.fromkeys(each for x in family.lengths for each in self._listed_by[x])
+            found[name] = [point for each in network for point in own[each]]
+        return found
+
+    def _points(self, name: str, batch: int, who: list[int], upto: float) -> list[_Point]:
+        """Takes this batch size up to that length, and the others in full.
+
+        It gives no points for a contender that is wrong, or crashes, at any size.
+        """
+        points = self._network_points[name]
         problems = {x.result.measurements[index].problem for x in points for index in who}
         if problems & {"mismatch", "failed"}:
             return []
-        return [x for x in points if x.length <= longest and _has_times(x.result, who)]
+        return [
+            x
+            for x in points
+            if (x.batch != batch or x.length <= upto) and _has_times(x.result, who)
+        ]
+
+    def _timing(self, point: _Point, index: int) -> lines.Timing:
+        key = id(point.result), index  # a probe may have the id of a case
+        if key not in self._timings:
+            logs = stats.time_logs(point.result.measurements[index].passes)
+            ms = math.exp(statistics.fmean(logs))
+            self._timings[key] = lines.Timing(point.batch, point.length, ms, len(logs))
+        return self._timings[key]
 
     def _predict(
-        self, family: Family, length: int, index: int, baseline: int | None, upto: float = math.inf
+        self, name: str, target: _Point, index: int, baseline: int | None, upto: float = math.inf
     ) -> _Prediction | None:
         """Returns the speedup over `baseline`; without one, the time."""
-        points = self._points(family, [index] if baseline is None else [index, baseline], upto)
-        lengths = {point.length for point in points}
-        if len(lengths) < 2 or length < min(lengths) or not (own := _fit(points, index, length)):
+        who = [index] if baseline is None else [index, baseline]
+        points = self._points(name, target.batch, who, upto)
+        # The shared probe is too short to say what a step costs.
+        weights = lines.blend(target.batch, {x.batch for x in points if not self._is_shared(x)})
+        has_two_lengths = len({(x.batch, x.length) for x in points}) > len(
+            {x.batch for x in points}
+        )
+        if not weights or not has_two_lengths or target.length < min(x.length for x in points):
             return None
-        mine, log = self._variance(index), math.log(own.ms)
-        noise = [share**2 * mine for share in own.shares]
-        if baseline is not None:
-            if not (other := _fit(points, baseline, length)):
-                return None
-            theirs, log = self._variance(baseline), math.log(other.ms) - log
-            # Load that strikes both sides of a round cancels, as far as their shares are alike.
-            shared = min(
-                mine + theirs - self._variance(index, baseline), 2 * (mine * theirs) ** 0.5
-            )
-            noise = [
-                a**2 * mine + b**2 * theirs - a * b * max(shared, 0)
-                for a, b in zip(own.shares, other.shares, strict=True)
-            ]
+        readings = []
+        for each in who:
+            reading = lines.read([self._timing(x, each) for x in points], weights, target.length)
+            if reading is None:
+                return _LOST_IN_NOISE
+            readings.append(reading)
+
+        log = math.log(readings[0].ms if baseline is None else readings[1].ms / readings[0].ms)
         passes = [len(point.result.measurements[index].passes) for point in points]
+        noise = self._noise(readings, index, baseline)
         variance = sum(each / count for each, count in zip(noise, passes, strict=True))
-        model_sd = _MODEL_SD + _MODEL_SD_PER_DOUBLING * max(math.log2(length / max(lengths)), 0)
-        return _Prediction(log, _Z * math.sqrt(variance + model_sd**2))
+        longest = min(max(x.length for x in points if x.batch == batch) for batch in weights)
+        model_sd = _MODEL_SD + _MODEL_SD_PER_DOUBLING * max(math.log2(target.length / longest), 0)
+        borrowed = max(
+            abs(sum(y for x, y in zip(points, each.shares, strict=True) if x.batch != target.batch))
+            for each in readings
+        )
+        variance += model_sd**2 + (_BORROWED_SD * borrowed) ** 2
+        return _Prediction(log, _Z * math.sqrt(variance))
+
+    def _noise(
+        self, readings: list[lines.Reading], index: int, baseline: int | None
+    ) -> list[float]:
+        """Gives the variance that one pass of each point would pass on."""
+        mine = self._variance(index)
+        if baseline is None:
+            return [share**2 * mine for share in readings[0].shares]
+        theirs = self._variance(baseline)
+        # Load that strikes both sides of a round cancels, as far as their shares are alike.
+        shared = min(mine + theirs - self._variance(index, baseline), 2 * (mine * theirs) ** 0.5)
+        return [
+            a**2 * mine + b**2 * theirs - a * b * max(shared, 0)
+            for a, b in zip(readings[0].shares, readings[1].shares, strict=True)
+        ]
 
     def _variance(self, index: int, baseline: int | None = None) -> float:
         """Between passes, pooled over the run, since a probe has too few of its own."""
@@ -175,18 +233,19 @@ class Extrapolation:
     def _errors(self) -> Iterator[tuple[float, float]]:
         """Gives the error of each measured case's estimate, and that estimate's reach.
 
-        It rests on cases at most half as long, and on the probes alone where they are enough.
-        Speedups are checked, and times in a run that has no speedups.
+        Of its own family it rests on cases at most half as long, and on the probes alone where they
+        are enough.
         """
-        pairs = list(enumerate(self._baselines))
-        pairs = [x for x in pairs if x[1] not in (None, x[0])] or [(x[0], None) for x in pairs]
-        for family in self._run.families.values():
-            probed = [family.lengths[each.case.id] for each in family.probes]
-            for length, result in self._members(family):
-                upto = min(length / 2, max(probed) if len(probed) > 1 else math.inf)
-                for index, baseline in pairs:
-                    logs = [] if result.pending else _logs(result, index, baseline)
-                    if logs and (got := self._predict(family, length, index, baseline, upto)):
+        for name, family in self._run.families.items():
+            probed = [x.length for x in self._probes(name) if not self._is_shared(x)]
+            borrows = any(len(self._listed_by[x]) > 1 for x in family.lengths)
+            enough = len(probed) >= (1 if borrows else 2)
+            for target in self._members(name):
+                upto = min(target.length / 2, max(probed) if enough else math.inf)
+                for index, baseline in self._judged_pairs:
+                    logs = [] if target.result.pending else _logs(target.result, index, baseline)
+                    got = self._predict(name, target, index, baseline, upto) if logs else None
+                    if got and got is not _LOST_IN_NOISE:
                         yield got.log - statistics.fmean(logs), got.reach
 
 
@@ -219,4 +278,5 @@ def _judged(errors: list[tuple[float, float]]) -> Accuracy:
         inside=sum(each <= 1 for each in needed),
         median_error=statistics.median(abs(math.expm1(error)) for error, _ in errors),
         widening=max(least, needed[math.ceil(_COVERAGE * len(needed)) - 1]),
+        is_within_noise=statistics.median(needed) <= _INNER_SHARE,
     )

@@ -2,9 +2,11 @@
 
 import copy
 import math
+import random
 import statistics
 
 import msgspec
+import numpy as np
 import pytest
 from made_up import World, stored, unverified_run
 
@@ -15,8 +17,8 @@ from rnnbench.measure.options import LimitOptions
 from rnnbench.report.charts import frames
 from rnnbench.report.content import estimates, summary
 from rnnbench.report.content.view import View
-from rnnbench.results import shards, store
-from rnnbench.results.extrapolation import Extrapolation
+from rnnbench.results import lines, shards, store
+from rnnbench.results.extrapolation import Extrapolation, _judged
 from rnnbench.results.model import Contender
 from rnnbench.results.rows import rows_by_case
 from rnnbench.worker.rnn.spec import RnnSpec
@@ -70,7 +72,7 @@ def test_linear_times_come_back_exactly_within_the_budget_for_every_cell_and_mod
     run, world = exact
     rows = estimated(run)
     assert world.now <= 1.05 * 900
-    assert sum(x.spent_s for each in run.families.values() for x in each.probes) <= 0.4 * 900
+    assert sum(x.spent_s for each in run.families.values() for x in each.probes) <= 0.52 * 900
     assert len(rows) > 60
     assert {row.case.group for row in rows} == {x.case.group for x in run.cases if x.pending}
     for row in rows:
@@ -87,6 +89,82 @@ def test_cases_that_differ_only_in_length_share_their_probes(exact):
     assert [family.lengths[each.case.id] for each in family.probes] == [4, 32]
     lengths = [x.case.spec["steps"] for x in estimated(exact[0]) if x.case.id in family.lengths]
     assert lengths == [187, 375, 750, 1500]
+
+
+def test_a_default_deepbench_run_leaves_almost_no_case_without_a_figure(exact):
+    rows = [fused for fused, _ in rows_by_case(exact[0])]
+    assert len(rows) == 177
+    assert sum(bool(x.speedup or (x.estimated and x.estimated.speedup)) for x in rows) >= 172
+    assert sum(bool(x.speedup) for x in rows) >= 54  # nine tenths of what 60% of the time measures
+
+
+def probed(run):
+    probes = [each for family in run.families.values() for each in family.probes]
+    return sorted((x.case.spec["batch"], x.case.spec["steps"]) for x in probes)
+
+
+def test_batch_sizes_share_a_short_probe_and_only_large_ones_are_interpolated():
+    def small_batches_differ(spec, contender):
+        has_own_kernel = contender.variant == "unfused" and spec["batch"] == 4
+        return linear(spec, contender) * (2 if has_own_kernel else 1)
+
+    batches = (2, 4, 16, 32, 64, 128)
+    shapes = [f"{batch},8000,2048" for batch in batches]
+    run, _ = estimating(small_batches_differ, shape=shapes, mode="inference", budget_s=120)
+    assert probed(run) == [(2, 8), (2, 64), (4, 64), (16, 32), (128, 16)]
+    rows = {row.case.samples: row for row in estimated(run)}
+    assert set(rows) == set(batches)
+    for row in rows.values():
+        truth = true_speedup(row, small_batches_differ)
+        assert row.estimated.speedup.value == pytest.approx(truth, rel=1e-3)
+    assert rows[64].estimated.speedup.margin > rows[128].estimated.speedup.margin
+
+    # A variant that is wrong at one batch size is not vouched for at those between.
+    next(x for x in run.families.values() if x.probes).probes[-1].measurements[0].problem = "failed"
+    assert not estimated(run)
+
+
+def test_probes_that_a_slow_moment_spoiled_are_followed_by_more():
+    run, world = unverified_run(shape="32,3000,2048", mode="training"), World()
+
+    def slow_at_first(spec, contender):
+        is_slow = contender.variant == "fused" and spec["steps"] == 4 and world.now < 30
+        return linear(spec, contender) * (6 if is_slow else 1)
+
+    run.estimate, run.budget_s, world.ms = True, 700, slow_at_first
+    world.engine(run).measure()
+    [row] = estimated(run)
+    assert probed(run) == [(32, 4), (32, 32), (32, 96)]
+    assert row.estimated.speedup.low < true_speedup(row) < row.estimated.speedup.high
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_joint_fit_is_that_of_least_squares(seed):
+    draw = random.Random(seed)
+    sizes = [(16, 2), (16, 16), (16, 50), (128, 8), (4, 64), (4, 200)]
+    timings = [
+        lines.Timing(b, n, (300 + n * (20 + b)) * draw.uniform(0.9, 1.1), draw.randint(1, 3))
+        for b, n in sizes
+    ]
+    weights = np.array([x.passes**0.5 / x.ms for x in timings])
+    design = np.array([[1] + [n * (b == each) for each in (4, 16, 128)] for b, n in sizes])
+    times = np.array([x.ms for x in timings])
+    solver = np.linalg.pinv(design * weights[:, None]) * weights
+    parts = np.array([1, 0, 100 * 4 / 7, 100 * 3 / 7]) @ solver * times  # 64 is 3/7 of the way
+    reading = lines.read(timings, lines.blend(64, {4, 16, 128}), 100)
+    assert reading.ms == pytest.approx(parts.sum())
+    assert reading.shares == pytest.approx(parts / parts.sum())
+
+
+@pytest.mark.parametrize(("batch", "known"), [(16, {8, 32}), (32, {16, 256}), (64, {16, 32})])
+def test_no_batch_size_is_taken_from_small_far_or_one_sided_neighbours(batch, known):
+    assert not lines.blend(batch, known)
+
+
+@pytest.mark.parametrize(("reach", "withheld"), [(0.6, False), (0.4, True)])
+def test_large_errors_withhold_estimates_unless_noise_explains_them(reach, withheld):
+    accuracy = _judged([(0.3 * side, reach) for side in (1, -1, 1, 1, 1)])
+    assert accuracy.median_error > 0.25 and accuracy.withheld == withheld
 
 
 def test_an_estimate_is_never_a_measurement(exact):

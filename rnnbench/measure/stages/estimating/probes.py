@@ -1,184 +1,163 @@
-"""Which short cases to time, so that the cases left out of a budget can be estimated."""
+"""Makes the short cases that are timed for estimates, and says what a pass over them costs."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from rnnbench.measure.harness import Harness
 from rnnbench.measure.planning.cost import Effort
-from rnnbench.measure.planning.plan import Planned
-from rnnbench.results.extrapolation import can_be_estimated
 from rnnbench.results.model import Case, CaseResult, Family, Measurement, Run
 from rnnbench.workloads.rnn.workload import RnnWorkload
 
-BUDGET_SHARE = 0.4
-SHORTEST_BUDGET_S = 60.0
-"""Under it, planning the probes and drawing their estimates would crowd out the measuring."""
 EFFORT = Effort(passes=2, sampling_s=0.1)
-"""The second pass is taken only once every family has had its first."""
-_SHORTEST_CASE = 12
-_USUAL_LENGTH = 32
+"""The second pass is taken only where time is left for it."""
+SHORTEST_CASE = 12
+USUAL_LENGTH = 32
 _LONGEST_PROBE = 128
 _SHORTEST_LONG_PROBE = 8
-_CHECKED_FAMILIES = 8
-_CHECK_SHARE = 0.15
-_MOST_FAMILIES = 300
-"""This many are considered at a time, since a run may have tens of thousands."""
+_SHARED = "-shared"
+"""The end of a short probe's id. Families of other batch sizes list it, so no case may have it."""
+
+
+@dataclass(eq=False)
+class Cases:
+    """The run's cases of one family."""
+
+    name: str
+    network: str
+    """The same text for families that differ only in batch size."""
+    batch: int
+    results: list[CaseResult] = field(default_factory=list)
 
 
 class Probing(NamedTuple):
-    """What is still to be timed for one family."""
+    """One pass over each of a few probes of one network."""
 
-    name: str
-    family: Family
+    probes: list[tuple[Cases, CaseResult]]
+    families: list[Cases]
+    """Those that are fitted together from then on."""
     estimated: list[CaseResult]
     """Empty where the probes only serve to check estimates against a measured case."""
-    pass_s: float
-    """One pass over its probes takes this long."""
-    passes: int = 1
-
-    @property
-    def passes_done(self) -> int:
-        return min((each.passes_done for each in self.unfinished), default=EFFORT.passes)
-
-    @property
-    def unfinished(self) -> list[CaseResult]:
-        return [each for each in self.family.probes if each.pending]
+    seconds: float
 
 
-def total_seconds(plan: Sequence[Probing]) -> float:
-    return sum(each.pass_s * max(each.passes - each.passes_done, 0) for each in plan)
+def total_seconds(plan: Iterable[Probing]) -> float:
+    return sum(each.seconds for each in plan)
 
 
-class ProbePlanner:
+def is_short(probe: CaseResult) -> bool:
+    return probe.case.id.endswith(_SHARED)
+
+
+class Probes:
+    """A run's probes: a short one for each network, and longer ones for each batch size."""
+
     def __init__(self, run: Run, harness: Harness) -> None:
         assert isinstance(harness.workload, RnnWorkload)
         self._run, self._harness, self._workload = run, harness, harness.workload
-        self._names: dict[str, str] = {}
-        self._members: dict[str, list[CaseResult]] = {}
-        for result in run.cases:
-            if harness.workload.length(result.case):
-                name = self._names[result.case.id] = harness.workload.family(result.case)
-                self._members.setdefault(name, []).append(result)
+        self.family_of: dict[str, Cases] = {}
+        self.networks: dict[str, list[Cases]] = {}
+        self._usual: dict[str, int] = {}
+        self._shortened: dict[tuple[str, int], Case] = {}
+        families: dict[str, Cases] = {}
+        for result in filter(self.length, run.cases):
+            case, name = result.case, self._workload.family(result.case)
+            if name not in families:
+                network = f"{case.group}: {self._workload.describe(case, ('steps', 'batch'))}"
+                families[name] = Cases(name, network, case.samples or 1)
+                self.networks.setdefault(network, []).append(families[name])
+            families[name].results.append(result)
+            self.family_of[case.id] = families[name]
 
-    def plan(self, left_out: Sequence[Planned], seconds: float) -> list[Probing]:
-        """Returns the families whose first pass fits: one per group, the checks, then the
-        cheapest."""
-        wanted = sorted(
-            self._worthwhile(left_out, seconds), key=lambda x: x.pass_s / len(x.estimated)
-        )
-        if not wanted:
-            return []
-        firsts: dict[str, Probing] = {}
-        for each in wanted:
-            firsts.setdefault(each.estimated[0].case.group, each)
-        checks = self._checks({each.name for each in wanted}, _CHECK_SHARE * seconds)
-        chosen = []
-        for each in {x.name: x for x in [*firsts.values(), *checks, *wanted]}.values():
-            needed = 0 if each.passes_done else each.pass_s
-            if needed <= seconds:
-                chosen.append(each)
-                seconds -= needed
-        return chosen if any(each.estimated for each in chosen) else []
+    def length(self, result: CaseResult) -> int:
+        return self._workload.length(result.case)
 
-    def _worthwhile(self, left_out: Sequence[Planned], seconds: float) -> list[Probing]:
-        """Families that cost less to probe than to measure. The cheapest get two passes."""
-        families: dict[str, list[Planned]] = {}
-        for each in left_out:
-            name = self._names.get(each.result.case.id)
-            # Where starting workers is most of a case's cost, a shorter one saves nothing.
-            is_costly = each.seconds > 4 * self._harness.costs.startup_s
-            if name and is_costly and self._is_long(each.result) and can_be_estimated(each.result):
-                families.setdefault(name, []).append(each)
-        found = []
-        for name, members in list(families.items())[:_MOST_FAMILIES]:
-            results = [each.result for each in members]
-            longest = max(results, key=lambda each: self._workload.length(each.case))
-            probing = self._probing(name, results, longest, seconds / 2)
-            share = probing.pass_s / sum(each.seconds for each in members)
-            if probing.passes_done or share < 1:
-                found.append(probing._replace(passes=EFFORT.passes if share < 0.25 else 1))
-        return found
+    def is_stored(self, family: Cases) -> bool:
+        return family.name in self._run.families
 
-    def _checks(self, taken: set[str], seconds: float) -> list[Probing]:
-        """Picks the most expensive fully measured family from each group, to check estimates on."""
-        done = [
-            each
-            for name, members in self._members.items()
-            if name not in taken
-            for each in members
-            if each.passes_done and not each.pending and self._is_long(each)
-        ]
-        ranks: dict[str, int] = {}
-        turns: dict[str, tuple[int, CaseResult]] = {}
-        for each in sorted(done, key=lambda result: -result.spent_s):
-            if (name := self._names[each.case.id]) not in turns:
-                ranks[each.case.group] = ranks.get(each.case.group, 0) + 1
-                turns[name] = ranks[each.case.group], each
-        checked = sum(name not in taken for name in self._run.families)
-        found: list[Probing] = []
-        for name in sorted(turns, key=lambda each: turns[each][0])[:_MOST_FAMILIES]:
-            if name not in self._run.families and checked + len(found) < _CHECKED_FAMILIES:
-                probing = self._probing(name, [], turns[name][1], math.inf)
-                if probing.pass_s <= seconds / 2:
-                    found.append(probing)
-                    seconds -= probing.pass_s
-        return found
+    def taken(self, family: Cases) -> list[CaseResult]:
+        return self._run.families[family.name].probes if self.is_stored(family) else []
 
-    def _is_long(self, result: CaseResult) -> bool:
-        return self._workload.length(result.case) >= _SHORTEST_CASE
+    def long_ones(self, family: Cases) -> list[CaseResult]:
+        return [each for each in self.taken(family) if not is_short(each)]
 
-    def _probing(
-        self, name: str, estimated: list[CaseResult], target: CaseResult, most_s: float
-    ) -> Probing:
-        """Adds probes for `target`, which are shortened a little if they would take too long."""
-        workload, members = self._workload, self._members[name]
-        lengths = {each.case.id: workload.length(each.case) for each in members}
-        if stored := self._run.families.get(name):
-            family = Family(lengths | stored.lengths, stored.probes)
-            return Probing(name, family, estimated, self._pass_seconds(family))
-        usual = self._long_probe(target.case)
-        measured = [lengths[x.case.id] for x in members if x.passes_done and not x.pending]
-        for long in (usual, max(usual // 2, min(usual, _SHORTEST_LONG_PROBE))):
-            # A measured case is a better long probe. The short one fixes the cost of a call.
-            has_long = estimated and max(measured, default=0) >= long
-            sizes = [max(long // 8, 2)] + ([] if has_long else [long])
-            cases = {size: workload.at_length(target.case, size) for size in sizes}
-            known = lengths | {case.id: size for size, case in cases.items()}
-            family = Family(known, [_probe(case, target) for case in cases.values()])
-            if (pass_s := self._pass_seconds(family)) <= most_s:
-                break
-        return Probing(name, family, estimated, pass_s)
+    def short_one(self, network: str) -> tuple[Cases, CaseResult] | None:
+        found = ((x, each) for x in self.networks[network] for each in self.taken(x))
+        return next((each for each in found if is_short(each[1])), None)
 
-    def _pass_seconds(self, family: Family) -> float:
-        costs = self._harness.costs
-        return sum(
-            costs.pass_seconds(each, EFFORT.sampling_s)
-            if each.begun
-            else costs.remaining_seconds(each, EFFORT._replace(passes=1), fresh=False)
-            for each in family.probes
-            if each.pending
-        )
+    def longest_timed(self, family: Cases) -> int:
+        measured = [each for each in family.results if each.passes_done and not each.pending]
+        return max(map(self.length, measured + self.long_ones(family)), default=0)
 
-    def _long_probe(self, case: Case) -> int:
-        """Its steps must outweigh the cost of a call, or noise would decide the slope."""
+    def usual_length(self, target: CaseResult) -> int:
+        """A long probe's steps must outweigh the cost of a call, or noise decides the slope."""
+        case = target.case
+        if case.id not in self._usual:
+            length = USUAL_LENGTH
+            while length < _LONGEST_PROBE and not self._steps_outweigh(case, length):
+                length *= 2
+            self._usual[case.id] = min(length, self.length(target) // 3)
+        return self._usual[case.id]
+
+    def _steps_outweigh(self, case: Case, length: int) -> bool:
         workload, config = self._workload, self._harness.config
         variants = {each.variant: config.variant(each) for each in config.contenders}.values()
+        short, long = (workload.at_length(case, size) for size in (1, length))
+        return all(
+            workload.guess(long, x).call_s >= 2 * workload.guess(short, x).call_s for x in variants
+        )
 
-        def outweighs(length: int) -> bool:
-            short, long = (workload.at_length(case, size) for size in (1, length))
-            return all(
-                workload.guess(long, x).call_s >= 2 * workload.guess(short, x).call_s
-                for x in variants
-            )
+    def affordable_length(self, target: CaseResult, most_s: float) -> int:
+        """Gives the usual length, or half of it if that would take too long."""
+        usual = self.usual_length(target)
+        if self.seconds(self.long(target, usual)) <= most_s:
+            return usual
+        return max(usual // 2, min(usual, _SHORTEST_LONG_PROBE))
 
-        length = _USUAL_LENGTH
-        while length < _LONGEST_PROBE and not outweighs(length):
-            length *= 2
-        return min(length, workload.length(case) // 3)
+    def long(self, target: CaseResult, length: int) -> CaseResult:
+        """Leaves out the contenders that cannot compute the full case."""
+        key = target.case.id, length
+        if key not in self._shortened:  # every new plan asks again
+            self._shortened[key] = self._workload.at_length(target.case, length)
+        case = self._shortened[key]
+        measurements = [Measurement(skipped=x.problem is not None) for x in target.measurements]
+        return CaseResult(case, measurements, EFFORT.passes, EFFORT.sampling_s, target.paired)
 
+    def short(self, family: Cases, long: int) -> CaseResult:
+        """Makes the probe that fixes the cost of a call, which is the same at every batch size."""
+        runnable = min(family.results, key=lambda x: sum(bool(y.problem) for y in x.measurements))
+        probe = self.long(runnable, max(long // 8, 2))
+        probe.case = replace(probe.case, id=probe.case.id + _SHARED)
+        return probe
 
-def _probe(case: Case, like: CaseResult) -> CaseResult:
-    """Leaves out the contenders that cannot compute the full case."""
-    measurements = [Measurement(skipped=each.problem is not None) for each in like.measurements]
-    return CaseResult(case, measurements, EFFORT.passes, EFFORT.sampling_s, like.paired)
+    def seconds(self, probe: CaseResult) -> float:
+        costs = self._harness.costs
+        if probe.begun:
+            return costs.pass_seconds(probe, EFFORT.sampling_s)
+        return costs.remaining_seconds(probe, EFFORT._replace(passes=1), fresh=False)
+
+    def probing(
+        self,
+        probes: list[tuple[Cases, CaseResult]],
+        families: Sequence[Cases],
+        estimated: list[CaseResult],
+    ) -> Probing:
+        seconds = sum(self.seconds(probe) for _, probe in probes)
+        return Probing(probes, list(families), estimated, seconds)
+
+    def store(self, probing: Probing) -> None:
+        """Adds the probes to the run, and lists the network's short one in each of its families."""
+        stored = self._run.families
+        for family in probing.families:
+            lengths = {each.case.id: self.length(each) for each in family.results}
+            known = stored.get(family.name, Family({}))
+            stored[family.name] = Family(lengths | known.lengths, list(known.probes))
+        for family, probe in probing.probes:
+            stored[family.name].lengths[probe.case.id] = self.length(probe)
+            if not any(probe is each for each in self.taken(family)):
+                stored[family.name].probes.append(probe)
+        for family in probing.families:
+            if short := self.short_one(family.network):
+                stored[family.name].lengths[short[1].case.id] = self.length(short[1])
