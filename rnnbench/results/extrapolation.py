@@ -149,7 +149,7 @@ class Extrapolation:
         return found
 
     def _points(self, name: str, batch: int, who: list[int], upto: float) -> list[_Point]:
-        """Takes this batch size up to that length, and the others in full.
+        """Leaves out what is longer than `upto`, unless it only tells of the cost of a call.
 
         It gives no points for a contender that is wrong, or crashes, at any size.
         """
@@ -157,11 +157,11 @@ class Extrapolation:
         problems = {x.result.measurements[index].problem for x in points for index in who}
         if problems & {"mismatch", "failed"}:
             return []
-        return [
-            x
-            for x in points
-            if (x.batch != batch or x.length <= upto) and _has_times(x.result, who)
-        ]
+        points = [x for x in points if _has_times(x.result, who)]
+        short = [x for x in points if x.length <= upto]
+        if not any(x.batch == batch and not self._is_shared(x) for x in short):
+            return short
+        return [x for x in points if x.length <= upto or x.batch != batch]
 
     def _timing(self, point: _Point, index: int) -> lines.Timing:
         key = id(point.result), index  # a probe may have the id of a case
@@ -233,8 +233,8 @@ class Extrapolation:
     def _errors(self) -> Iterator[tuple[float, float]]:
         """Gives the error of each measured case's estimate, and that estimate's reach.
 
-        Of its own family it rests on cases at most half as long, and on the probes alone where they
-        are enough.
+        A step's cost rests on cases at most half as long, and on the probes alone where they are
+        enough.
         """
         for name, family in self._run.families.items():
             probed = [x.length for x in self._probes(name) if not self._is_shared(x)]

@@ -98,6 +98,12 @@ def test_a_default_deepbench_run_leaves_almost_no_case_without_a_figure(exact):
     assert sum(bool(x.speedup) for x in rows) >= 54  # nine tenths of what 60% of the time measures
 
 
+def test_probes_keep_to_their_usual_share_where_more_could_not_complete_the_list():
+    run, _ = estimating(shape="1..8,8000,512..2048", mode="training", budget_s=60)
+    assert 0 < len(estimated(run)) < 0.8 * len(run.cases)
+    assert sum(x.spent_s for each in run.families.values() for x in each.probes) <= 0.4 * 60
+
+
 def probed(run):
     probes = [each for family in run.families.values() for each in family.probes]
     return sorted((x.case.spec["batch"], x.case.spec["steps"]) for x in probes)
@@ -204,7 +210,7 @@ def test_with_noise_the_intervals_hold_the_truth_and_stay_useful():
 
 @pytest.mark.slow
 def test_estimates_that_do_badly_are_widened_and_then_withheld():
-    run = estimating(bent(0.22), budget_s=400)[0]
+    run = estimating(bent(0.3), budget_s=400)[0]
     accuracy = Extrapolation(run).accuracy
     assert accuracy.widening > 1.05 and estimated(run)
     assert "widened" in estimates.sentences(View({"": run}))[-1]

@@ -21,6 +21,8 @@ from rnnbench.units import is_resolved
 
 _FEW = 0.03
 """Once no more than this share of the cases lack a figure, probes keep to their usual time."""
+_MANY = 0.2
+"""They keep to it too if a larger share would lack one all the same."""
 _DEAR_SHARE = 0.02
 """A probe that takes more of the budget may be halved."""
 _WIDE = math.log(4)
@@ -55,6 +57,8 @@ class ProbePlan(NamedTuple):
     further: list[Probing]
     lacking: int
     """This many cases that probes could serve have no figure after the needed ones."""
+    most_s: float
+    """The time that it had."""
 
     @property
     def all(self) -> list[Probing]:
@@ -67,18 +71,26 @@ class ProbePlanner:
         self._few, self._dear_s = _FEW * len(run.cases), _DEAR_SHARE * budget_s
 
     def plan(self, left_out: Sequence[Planned], allowance: Allowance) -> ProbePlan:
-        """Halves the length of the dearest probes only where that gives more cases a figure."""
-        wanted = self._wanted(left_out)
+        """Takes more than the usual time, and halves dear probes, only to complete the list."""
+        families = list(self._wanted(left_out).items())
+        wanted = dict(families[:_MOST_FAMILIES])
+        unconsidered = sum(len(members) for _, members in families[_MOST_FAMILIES:])
         resolving, narrowing = self._improvements(wanted)
         checks = self._checks(wanted, _CHECK_SHARE * allowance.usual_s)
         networks = dict.fromkeys(family.network for family in wanted)
-        plans = []
-        for dear_s in (allowance.most_s / 2, min(allowance.most_s / 2, self._dear_s)):
-            covering = [self._covering(each, wanted, dear_s) for each in networks]
-            plans.append(self._ranked(wanted, resolving + covering, checks, narrowing, allowance))
-            if plans[-1].lacking <= self._few:
-                break
-        return min(plans, key=lambda each: each.lacking)
+
+        def within(allowed: Allowance, dear_s: float = math.inf) -> ProbePlan:
+            covering = [
+                self._covering(x, wanted, min(dear_s, allowed.most_s / 2)) for x in networks
+            ]
+            return self._ranked(wanted, resolving + covering, checks, narrowing, allowed)
+
+        best = within(allowance)
+        if best.lacking > self._few:
+            best = min(best, within(allowance, self._dear_s), key=lambda each: each.lacking)
+        if best.lacking + unconsidered > _MANY * len(self._run.cases):
+            return within(Allowance(allowance.usual_s, allowance.usual_s))
+        return best
 
     def _ranked(
         self,
@@ -114,8 +126,9 @@ class ProbePlanner:
         for _, series in sorted(later, key=lambda each: each[0]):
             further += _fitting(series, seconds - total_seconds(further))
 
-        has_estimates = served or any(each.estimated for each in needed + further)
-        return ProbePlan(needed, further, lacking) if has_estimates else ProbePlan([], [], lacking)
+        if not served and not any(each.estimated for each in needed + further):
+            needed, further = [], []  # there is nothing to check
+        return ProbePlan(needed, further, lacking, allowance.most_s)
 
     def _wanted(self, left_out: Sequence[Planned]) -> Wanted:
         found: Wanted = {}
@@ -130,7 +143,7 @@ class ProbePlanner:
                 and can_be_estimated(each.result)
             ):
                 found.setdefault(family, []).append(each)
-        return dict(list(found.items())[:_MOST_FAMILIES])
+        return found
 
     def _is_long(self, result: CaseResult) -> bool:
         return self._probes.length(result) >= SHORTEST_CASE

@@ -69,7 +69,7 @@ class Estimating(Stage):
             left_out = self.scheduler.plan(wanted, seconds - kept_s).left_out
             plan = self._planner.plan(left_out, allowance)
             cautious_s = _CAUTION * total_seconds(plan.needed) + total_seconds(plan.further)
-            kept_s = min(cautious_s, allowance.most_s)
+            kept_s = min(cautious_s, plan.most_s)
         return kept_s
 
     def _take_probes(self, left_out: Sequence[Planned], allowance: Allowance) -> None:
