@@ -37,7 +37,7 @@ class Probing(NamedTuple):
 
     probes: list[tuple[Cases, CaseResult]]
     families: list[Cases]
-    """Those that are fitted together from then on."""
+    """The families that are fitted together from then on."""
     estimated: list[CaseResult]
     """Empty where the probes only serve to check estimates against a measured case."""
     seconds: float
