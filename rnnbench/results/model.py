@@ -207,7 +207,10 @@ class Family(Struct):
     lengths: dict[str, Positive]
     """This gives the length of each of the run's cases and of the probes, by case id."""
     probes: list[CaseResult] = []
-    """These short cases are timed for the estimates alone."""
+    """Short cases that are timed for the estimates alone.
+
+    Families that list the same probe are one network at several batch sizes.
+    """
 
 
 class Procedure(Struct, frozen=True):
