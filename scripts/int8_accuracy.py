@@ -15,7 +15,7 @@ import onnxruntime
 import rnnbench
 from rnnbench.graph.ir.mxnet_api import mx
 
-TAGS, WORDS, LENGTH, STEPS = 12, 300, 25, 300
+TAGS, WORDS, LENGTH, STEPS = 12, 300, 25, 150
 random = np.random.RandomState(0)
 NEXT_TAG = random.dirichlet([0.2] * TAGS, TAGS).cumsum(1)
 WORD_OF_TAG = random.dirichlet([0.15] * WORDS, TAGS).cumsum(1)
@@ -31,7 +31,7 @@ def sentences(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def trained() -> mx.gluon.HybridBlock:
     net, layers = mx.gluon.nn.HybridSequential(), mx.gluon.nn
-    lstm = mx.gluon.rnn.LSTM(256, layout="NTC", bidirectional=True, input_size=128)
+    lstm = mx.gluon.rnn.LSTM(512, layout="NTC", bidirectional=True, input_size=128)
     net.add(layers.Embedding(WORDS, 128), lstm, layers.Dense(TAGS, flatten=False))
     net.initialize(mx.init.Xavier())
     net.hybridize()

@@ -163,7 +163,7 @@ def test_saved_parameters_are_matched_only_where_there_is_no_doubt(width):
         ({"date": np.ones((2, 4))}, "holds date, and the inputs are data"),
         ({"data": np.ones(4)}, r"has shape \(4,\) in --data"),
         ({"data": np.ones((3, 5))}, "does not take the shapes in --data"),
-        ({"data": np.full((2, 4), np.nan)}, "not an array of finite numbers"),
+        ({"data": np.full((2, 4), "a")}, "not an array of numbers"),
         ({"data": np.array([{}])}, "not a whole array of numbers"),
         ({}, "is empty"),
     ],

@@ -67,6 +67,35 @@ def test_a_translation_gives_mxnets_result_at_the_exported_shape_and_another(con
                 np.testing.assert_allclose(
                     got[finite], wanted[finite], 1e-4, 1e-4, err_msg=str(symbol.attr_dict())
                 )
+        if op not in ("sort", "argsort", "topk"):  # they refuse a NaN
+            assert_follows_mxnet_on_nan_and_infinity(run, symbol, program, values)
+
+
+def assert_follows_mxnet_on_nan_and_infinity(run, symbol, program, values):
+    text = symbol.tojson()
+    # In oneDNN's softmax, and in a cell that meets two infinities, only part of a row is NaN.
+    is_by_row = bool(re.search('"op": "((log_)?softmax|RNN)"', text))
+    for odd, share in (
+        ([np.nan], 0.03),
+        ([np.inf, -np.inf], 0.03),
+        ([np.nan, np.inf, -np.inf], 0.6),
+    ):
+        inputs = {
+            name: np.where(values.rand(*x) < share, values.choice(odd, x), values.randn(*x))
+            for name, x in shapes(3).items()
+        }
+        inputs["lengths"] = np.array([1, 4, 2])
+        given = {k: x.astype("float32") for k, x in inputs.items()} | program.weights
+        try:
+            results = run(given)
+        except RuntimeError as error:
+            assert "rnn_relu" in text and "relu RNN cannot_follow_MXNet_on_a_NaN" in str(error)
+            continue
+        for got, wanted in zip(results, in_mxnet(symbol, given), strict=True):
+            is_spoiled = np.isnan(wanted).any(axis=-1, keepdims=True) & np.isnan(got) & is_by_row
+            np.testing.assert_allclose(
+                got[~is_spoiled], wanted[~is_spoiled], 1e-4, 1e-4, err_msg=str(symbol.attr_dict())
+            )
 
 
 @pytest.mark.parametrize(

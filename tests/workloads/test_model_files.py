@@ -253,7 +253,6 @@ def cut(name):
         (lambda: None, {"head": "score"}, "did you mean scores"),
         (lambda: None, {"model": "nothing"}, "no model at nothing"),
         (lambda: np.save("x.npy", [{}]), {"inputs": ["data=x.npy"]}, "not a whole .npy file"),
-        (lambda: np.save("x.npy", [np.nan]), {"inputs": ["data=x.npy"]}, "not finite"),
         (lambda: Path("model.onnx").touch(), {"save": "."}, "would overwrite"),
     ],
 )

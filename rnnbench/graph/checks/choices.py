@@ -6,7 +6,9 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..ir.nodes import Array, Graph, Node, Program, Value, apply, inherited, upstream
+from ..ir.nodes import Array, Graph, Node, Program, Value, apply, inherited
+from ..ir.operator_table import IDENTITIES
+from ..ir.operators import REARRANGING
 from ..runtime.network import Network
 from .compare import difference
 
@@ -33,6 +35,20 @@ def _chooses(node: Node) -> bool:
 def heads_after_choices(graph: Graph) -> set[int]:
     after = inherited(graph.nodes(), {node: 1 for node in graph.nodes() if _chooses(node)})
     return {index for index, head in enumerate(graph.heads) if after[head.node]}
+
+
+def deciding_choice(graph: Graph) -> str:
+    """Names a choice from which an output is computed, and not only handed out."""
+    chosen: dict[Value, str] = {}
+    for node in graph.nodes():
+        if node.subgraphs and _chooses(node):
+            return node.name
+        chosen.update(dict.fromkeys(_choices(node), node.name))
+        for name in [chosen[each] for each in node.inputs if each in chosen]:
+            if node.op not in (*REARRANGING, *IDENTITIES):
+                return name
+            chosen.update({node.out(slot): name for slot in node.shapes})
+    return ""
 
 
 def fix_choices(graph: Graph) -> dict[Node, Value]:
@@ -68,29 +84,19 @@ class Ties:
 
     def is_as_good(self, head: Value, got: Array, wanted: Array, tolerance: float) -> bool:
         """Says whether the head is a ranking, and `got` names other places with the same scores."""
-        if not _is_ranking(head):
+        if not is_choice(head) or head.op not in ("topk", "argsort"):
             return False
         scores = self._scores(head.node)
         got, wanted = (
             np.moveaxis(x, head.node.integer("axis"), -1).astype(int) for x in (got, wanted)
         )
+        if head.node.attrs.get("ret_typ") == "mask":
+            if not np.array_equal(np.sort(got), np.sort(wanted)):
+                return False
+            count = int(wanted.sum(-1).max())
+            got, wanted = (np.lexsort((scores, -x))[..., :count] for x in (got, wanted))
         if not (np.diff(np.sort(got)).all() and 0 <= got.min() <= got.max() < scores.shape[-1]):
             return False
         taken, best = (np.take_along_axis(scores, x, -1) for x in (got, wanted))
         gap, scale = difference(taken, best, finite_only=True)
         return gap <= tolerance * scale
-
-    def hide(self, head: Value) -> bool:
-        """Says whether the head is computed from a ranking in which a tie decided."""
-        rankings = (x for x in upstream([head]) if x.op in ("topk", "argsort") and _choices(x))
-        for node in rankings if not _is_ranking(head) else ():
-            ordered = np.sort(self._scores(node))[..., :: 1 if node.flag("is_ascend") else -1]
-            first = ordered[..., : node.integer("k") + 1 if node.integer("k") > 0 else None]
-            if (first[..., 1:] == first[..., :-1]).any():
-                return True
-        return False
-
-
-def _is_ranking(value: Value) -> bool:
-    is_indices = is_choice(value) and value.node.attrs.get("ret_typ") != "mask"
-    return is_indices and value.op in ("topk", "argsort")

@@ -1,15 +1,14 @@
-"""Where the original is itself no judge: it magnifies rounding, or has a NaN inside."""
+"""Where the original is itself no judge: it magnifies rounding."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any, Callable, Iterator, Mapping
+from typing import Callable, Iterator, Mapping
 
 import numpy as np
 
 from ..ir import seeded
-from ..ir.nodes import Array, Graph, Program
-from ..runtime.network import Network
+from ..ir.nodes import Array, Program
 from .compare import difference
 
 NOISE_MARGIN = 10
@@ -18,11 +17,6 @@ _NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
 """A relative change that is about what rounding does."""
 _FOR_GRADIENTS = 10
 """Rounding flips only a few ReLUs, and a gradient jumps at each. A larger change meets some too."""
-_PARTIAL = (
-    *("log", "log2", "log10", "log1p", "sqrt", "rsqrt", "arcsin", "arccos", "arccosh", "arctanh"),
-    *("elemwise_div", "broadcast_div", "_power", "_power_scalar", "broadcast_power"),
-)
-"""These make a NaN of some numbers."""
 
 
 def noises(
@@ -39,7 +33,7 @@ def noises(
 
 
 def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
-    if np.array_equal(weight, weight.round()):
+    if np.array_equal(weight, weight.round(), equal_nan=True):
         return weight  # it may hold indices
     factors = 1 + nudge * seeded.uniform(seed, name, weight.shape, "float64", -2, 2)
     return (weight * factors).astype(weight.dtype)
@@ -61,12 +55,3 @@ def input_noises(
         }
         moved = results({**inputs, **nudged})
         yield {name: difference(moved[name], plain[name], finite_only=True).gap for name in plain}
-
-
-def nan_inside(program: Program, ctx: Any, inputs: Mapping[str, Array]) -> str:
-    """Returns the first node that makes one. Runtimes differ on a NaN's `relu` or `max`."""
-    graph = Graph(node.out() for node in program.graph.nodes() if node.op in _PARTIAL).copy()
-    if not graph.input_names():
-        return ""
-    results = Network(Program(graph, program.weights), ctx, False).run(inputs)
-    return next((x.node.name for x, its in zip(graph.heads, results) if np.isnan(its).any()), "")

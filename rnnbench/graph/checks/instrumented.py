@@ -79,7 +79,11 @@ def mxnet_runner(program: Program, ctx: Any, training: bool, static: bool = Fals
 
 def on_each_draw(model: Model, run: Runner, names: Sequence[str]) -> Tensors:
     for draw in range(DRAWS):
-        outputs, gradients = run(model.inputs(draw))
+        inputs = model.inputs(draw)
+        outputs, gradients = run(inputs)
+        if not all(np.isfinite(each).all() for each in inputs.values()):
+            # The user's own NaN may rightly reach a result, as at a padded step.
+            outputs = [np.where(np.isfinite(each), each, 0) for each in outputs]
         yield from named(names, outputs, gradients, f"on input {draw + 1}")
 
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, Container, Iterator, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ..ir.errors import error_text
+from ..ir.errors import Unsupported, error_text
 from ..ir.nodes import Array, Value
 from ..ir.sizes import Sizes
 from ..readers.loading import Model
 from ..rewrite import variants
 from ..runtime.network import Network
-from ..writers.onnx_file import export, open_files, runner
+from ..writers.onnx_file import LARGEST_STATE, export, open_files, runner
 from ..writers.onnx_ops.translator import Int8Parts
 from . import instrumented
-from .choices import is_choice
+from .choices import deciding_choice, is_choice
 from .compare import difference
 from .trials import Trial, real_trials
 
@@ -55,21 +55,36 @@ class Int8Choice:
         self._heads, run = original.graph.heads, Network(original, ctx, False).run
         self._wanted = [run(trial.inputs) for trial in self.trials]
         self.titles: dict[Any, str] = {}
-        self.kept: list[Any] = []
+        self._large = [
+            name
+            for name in model.graph.input_names()
+            if any((np.abs(x.inputs[name]) > LARGEST_STATE).any() for x in self.trials)
+        ]
+        """The inputs that are no earlier call's state, and so may be of any size."""
+        self._sensitive: list[Any] = []
         self.accuracy = self._measure(())
+        if self.titles and (choice := deciding_choice(model.graph)):
+            raise Unsupported(
+                f"an output is computed from the choice at {choice}, which int8's error can flip"
+            )
         if self.accuracy.worst > limit and len(self.titles) > 1:
             self._keep_the_most_sensitive()
+
+    @property
+    def kept(self) -> list[Any]:
+        return [*self._large, *self._sensitive]
 
     def _keep_the_most_sensitive(self) -> None:
         alone = {key: self._measure(self.titles.keys() - {key}).worst for key in self.titles}
         ranked = sorted(alone, key=alone.__getitem__, reverse=True)
         for count in range(1, len(ranked)):
             if (accuracy := self._measure(ranked[:count])).worst <= self._limit:
-                self.kept, self.accuracy = ranked[:count], accuracy
+                self._sensitive, self.accuracy = ranked[:count], accuracy
                 return
 
-    def _measure(self, kept: Container[Any]) -> Accuracy:
-        run = runner(open_files(export(self.program, int8=Int8Parts(kept, self.titles))))
+    def _measure(self, kept: Iterable[Any]) -> Accuracy:
+        parts = Int8Parts([*self._large, *kept], self.titles)
+        run = runner(open_files(export(self.program, int8=parts)))
         results = [run(trial.inputs) for trial in self.trials]
         # The first draws of real data are one batch shifted about, which is no held-out sample.
         counted = slice(0, 1 if self._is_real else None)
@@ -96,7 +111,7 @@ class Int8Choice:
 
     def sentences(self) -> Iterator[str]:
         if not self.titles:
-            yield "No part is large enough to gain from int8, so all stay in float32."
+            yield "No large part has a bounded input, as int8 needs, so all stay in float32."
             return
         source = "your data" if self._is_real else "made-up inputs"
         errors, changes = self.accuracy
@@ -105,11 +120,11 @@ class Int8Choice:
             changed, count = changes.get(name, (0, 0))
             classes = f", and its top class changes in {changed:,} of {count:,}" if count else ""
             yield f"In int8, on {source}, {name} errs by up to {error}{classes}."
-        if self.kept:
-            titles = ", ".join(self.titles[key] for key in self.kept)
+        if self._sensitive:
+            titles = ", ".join(self.titles[key] for key in self._sensitive)
             yield f"To stay within {100 * self._limit:g}%, these stay in float32: {titles}."
         if not self._is_real:
-            yield "Real inputs may err more than made-up ones; give them with --data FILE.npz."
+            yield "To measure that on your own inputs, give --data FILE.npz."
 
 
 def _class_axis(head: Value) -> int | None:

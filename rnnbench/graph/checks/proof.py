@@ -9,22 +9,27 @@ from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..ir.errors import InputRefused, Mismatch, ModelError, summarize
-from ..ir.nodes import Array, Program, Run, inherited
+from ..ir.errors import Mismatch, ModelError, summarize
+from ..ir.nodes import Array, Graph, Program, Run, inherited
 from ..ir.operators import is_sampler
 from ..ir.sizes import Sizes, shapes_text
 from ..readers.loading import Model
 from ..rewrite import variants
 from ..runtime.network import Network, Trainer
+from ..writers.walk import REFUSED_NAN, REFUSED_TIE
 from . import instrumented
-from .choices import Ties, heads_after_choices
+from .choices import Ties, deciding_choice, heads_after_choices
 from .compare import TOLERANCES, difference
-from .excuses import NOISE_MARGIN, input_noises, nan_inside, noises
+from .excuses import NOISE_MARGIN, input_noises, noises
 from .randomness import is_random_node
-from .trials import EXAMPLE, Trial, trials
+from .trials import EXAMPLE, REAL_DATA, Trial, trials
 
 Results = Dict[str, Array]
 _Side = Callable[[Mapping[str, Array]], Results]
+_REFUSALS = {
+    REFUSED_NAN: "a NaN reaches a sort or a relu RNN, where the result is peculiar to MXNet",
+    REFUSED_TIE: "an output is computed from a choice among ties, which MXNet makes in its own way",
+}
 
 
 class Reference(NamedTuple):
@@ -180,6 +185,8 @@ class Proof:
         scales: dict[str, float] = {}
         self.records = []
         for trial in tried:
+            if reference.training and trial.is_awkward and not trial.is_finite:
+                continue  # a NaN spoils the gradients of the whole batch
             when = f"on {trial.name}" + (", in training" if reference.training else "")
             try:
                 wanted = original(trial.inputs)
@@ -191,16 +198,18 @@ class Proof:
             self._note_what_is_not_finite(wanted, reference, trial)
             try:
                 got = candidate(trial.inputs)
-            except InputRefused as refusal:
-                self.left_out[f"training on {trial.name}"] = str(refusal)
-                continue
             except Exception as error:  # as may another runtime
-                raise Mismatch(f"it fails {when}: {summarize(error)}") from error
+                self._note_refusal(error, trial, when, may_refuse=trial is not tried[0])
+                continue
+            is_repeatable = True
             gaps: dict[str, _Excess] = {}
             for name, right in wanted.items():
                 if name not in got or _form(got[name]) != _form(right):
                     found = _form(got[name]) if name in got else "missing"
                     raise Mismatch(f"{name} is {found} {when}, and should be {_form(right)}")
+                if _is_spoiled_in_both(got[name], right, by_row=not trial.is_awkward):
+                    got[name] = np.where(np.isnan(got[name]), right, got[name])
+                    is_repeatable = False
                 gap, scale = difference(got[name], right, finite_only=True)
                 # On awkward values an infinity may be an overflow, whose edge is not exact.
                 if not trial.is_awkward and (got[name] != right)[np.isinf(right)].any():
@@ -211,20 +220,14 @@ class Proof:
             excesses = {
                 k: x for k, x in gaps.items() if x.gap > x.limit and k not in reference.drawn
             }
-            if (
-                excesses
-                and trial.is_awkward
-                and (node := nan_inside(reference.program, self._ctx, trial.inputs))
-            ):
-                self.left_out[trial.name] = f"the original makes a NaN of them at {node}"
-                self.passed.pop(trial.name, None)
-                continue
             for name in [each for each in excesses if each in reference.chosen]:
                 if self._is_tie(name, got, wanted, reference, trial):
                     del excesses[name]
             # On the user's own example, only a flipped choice is put down to rounding.
             is_strict = trial is tried[0] and not wider
-            if reference.exact and (not is_strict or all(x in reference.chosen for x in excesses)):
+            if reference.exact and (
+                not is_strict or all(_is_choice(x, reference) for x in excesses)
+            ):
                 excesses = self._beyond_rounding(excesses, reference, trial)
             if excesses and reference.exact and trial.is_private:
                 for noise in input_noises(trial.inputs, self._side(reference)):
@@ -235,16 +238,22 @@ class Proof:
                 name, (gap, limit) = next(iter(excesses.items()))
                 raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
             self.passed[trial.name] = None
-            self.records.append(_record(trial, wanted, gaps, reference))
+            if is_repeatable or trial is tried[0]:
+                self.records.append(_record(trial, wanted, gaps, reference))
+
+    def _note_refusal(self, error: Exception, trial: Trial, when: str, may_refuse: bool) -> None:
+        """A file raises where it cannot follow MXNet. On the user's own values, that is a fault."""
+        why = next((x for mark, x in _REFUSALS.items() if mark in str(error)), "")
+        if not why or not may_refuse or trial.name == REAL_DATA:
+            raise Mismatch(f"it fails {when}: {why or summarize(error)}") from error
+        self.left_out[trial.name] = f"the file raises an error, since {why}"
+        self.passed.pop(trial.name, None)
 
     def _is_tie(
         self, name: str, got: Results, wanted: Results, reference: Reference, trial: Trial
     ) -> bool:
         ties = Ties(reference.program, self._ctx, trial.inputs)
         head = reference.program.graph.heads[reference.names.index(name)]
-        if ties.hide(head):
-            self.left_out[f"{name} on {trial.name}"] = "it follows from a choice among ties"
-            return True
         return ties.is_as_good(head, got[name], wanted[name], TOLERANCES[self._model.dtype])
 
     def _beyond_rounding(
@@ -258,14 +267,14 @@ class Proof:
         tries = noises(reference.program, self._model.dtype, results, reference.training)
         while excesses and (noise := next(tries, None)):
             for name, (gap, limit) in list(excesses.items()):
-                is_flipped = name in reference.chosen and noise[name] > limit
+                is_flipped = _is_choice(name, reference) and noise[name] > limit
                 if gap <= NOISE_MARGIN * noise[name] or is_flipped:
                     del excesses[name]
         return excesses
 
     def _note_what_is_not_finite(self, wanted: Results, reference: Reference, trial: Trial) -> None:
         for name in instrumented.output_names(self._model.graph) if not reference.training else ():
-            if not np.isnan(wanted[name]).any():
+            if not np.isnan(wanted[name]).any() or (trial.is_awkward and not trial.is_finite):
                 continue
             weights = self._model.weights.items()
             broken = [key for key, array in weights if not np.isfinite(array).all()]
@@ -274,6 +283,25 @@ class Proof:
                 hint = why if broken else "give inputs that suit it, as with --input NAME=FILE.npy"
                 raise ModelError(f"the original's {name} is all NaN on the example: {hint}")
             self.left_out[f"part of {name} on {trial.name}"] = f"in the original, {why}"
+
+
+def _is_choice(name: str, reference: Reference) -> bool:
+    """Says whether the output is a choice itself, and not something that is computed from one."""
+    if name not in reference.chosen:
+        return False
+    head = reference.program.graph.heads[reference.names.index(name)]
+    return not deciding_choice(Graph([head]))
+
+
+def _is_spoiled_in_both(got: Array, wanted: Array, by_row: bool) -> bool:
+    """Says whether `got` has more NaNs, but only in a result or a row where `wanted` has one too.
+
+    oneDNN's softmax, for one, gives a NaN only in the place of a NaN, and 0 in the rest of its row.
+    """
+    is_nan = np.isnan(wanted)
+    is_extra = np.isnan(got) & ~is_nan
+    is_near = is_nan.any(axis=-1 if by_row else None, keepdims=True)
+    return bool(is_extra.any() and not (is_extra & ~is_near).any())
 
 
 def _record(

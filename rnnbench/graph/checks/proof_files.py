@@ -161,10 +161,10 @@ def _page(summary: Summary, records: Records, folder: str) -> str:
     ]
     if any("SGD steps in training" in each for each in summary.checked.values()):
         lines += [
-            "In training, the outputs, the running means and each gradient were compared under "
-            f"the original's names, within {GRADIENT_TOLERANCE:.0e}, with a fixed factor in the "
-            "place of each dropout. Both sides took SGD steps with weight decay, and changed each "
-            "weight alike.",
+            "In training, the outputs, the running statistics and each gradient were compared "
+            f"under the original's names, within {GRADIENT_TOLERANCE:.0e}, with a fixed factor "
+            "in the place of each dropout. Both sides took SGD steps with weight decay, and "
+            "changed each weight alike.",
             "",
         ]
     if any(FORMATS[name].is_approximate for name in records):

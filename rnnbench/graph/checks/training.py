@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Callable, Iterable
+from typing import Any, Callable, Iterable
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _STEP = 0.01
 
 
 def check_training(
-    proof: Proof, model: Model, ctx: object, make: Callable[[Program | None], Learner]
+    proof: Proof, model: Model, ctx: Any, make: Callable[[Program | None], Learner]
 ) -> None:
     """Compares outputs and gradients on a few trials, and then what the steps do to each weight."""
     graph, names = model.graph.copy(), instrumented.output_names(model.graph)
@@ -39,17 +39,15 @@ def check_training(
         rewritten = instrumented.checked_program(model, variants.fused, True)[0]
     original, other = Network(program, ctx, True, static=True), make(rewritten)
     usual = [each for each in proof.trials if not each.is_awkward]
-    # MXNet's CPU kernels keep the biased variance, and PyTorch, like cuDNN, the unbiased.
-    variances = {f"the statistic {x.name}" for x in running_statistics(graph)[1::2]}
+    # The module keeps the biased variance, as MXNet's CPU does. cuDNN keeps the unbiased.
+    variances = running_statistics(graph)[1::2] if ctx.device_type == "gpu" else []
     proof.compare(
         partial(all_results, other, names),
         partial(all_results, original, names),
-        Reference(program, names, True, drawn=variances),
+        Reference(program, names, True, drawn={f"the statistic {x.name}" for x in variances}),
         [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
         GRADIENT_TOLERANCE,
     )
-    if not proof.records:
-        raise Mismatch("PyTorch cannot train a batch norm on the one value that it was given")
     inputs = proof.records[0].trial.inputs
     original.run(inputs)
     if not original.gradients():

@@ -19,7 +19,7 @@ from ..readers.loading import Model, check_values
 from ..runtime.network import Network
 from .randomness import make_repeatable
 
-EXAMPLE = "the example"
+EXAMPLE, REAL_DATA = "the example", "your data"
 # MXNet does not check these operators' positions, so a made-up one could write anywhere.
 _UNCHECKED = ("scatter_nd", "gather_nd", "_contrib_index_copy", "ROIPooling", "_contrib_ROIAlign")
 _LARGE = {"float16": 30.0}
@@ -35,6 +35,10 @@ class Trial(NamedTuple):
     """Whether it holds any of the user's own values, which are never stored."""
     is_safe: bool = True
     """Whether MXNet can run it without reading outside its arrays."""
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(array).all() for array in self.inputs.values())
 
     @property
     def shapes(self) -> Shapes:
@@ -102,6 +106,8 @@ def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
         "ids of -1 and past the vocabulary": values.stray_ids,
         "lengths of 1 and full": values.extreme_lengths,
         "a length of 0": values.no_length,
+        "NaN": values.missing,
+        "infinity": values.infinite,
     }
     for name, make in awkward.items():
         yield from values.trial(name, make, is_awkward=True, is_optional=True)
@@ -128,7 +134,7 @@ def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
         check_values(graph, piece)
         its_model = replace(model, graph=graph, arrays=piece)
         _Values(its_model, graph).check_example("--data")
-        yield Trial("your data", its_model.inputs(), is_private=True)
+        yield Trial(REAL_DATA, its_model.inputs(), is_private=True)
 
 
 class _Values:
@@ -236,6 +242,27 @@ class _Values:
             return self._random(node).randint(0, 2, node.out().shape)
         values = self.signed(node)
         return None if values is None else values * _LARGE.get(self._model.dtype, 1000.0)
+
+    def missing(self, node: Node) -> Array | None:
+        return self._ending_with(node, np.nan)
+
+    def infinite(self, node: Node) -> Array | None:
+        return self._ending_with(node, -np.inf)
+
+    def _ending_with(self, node: Node, value: float) -> Array | None:
+        """The last sample is made short, so that the value lies in its padding, if it has any."""
+        if not any(map(self._is_measurement, self._inputs)):
+            return None
+        array = self.usual(node)
+        if self._is_measurement(node):
+            array.flat[-1] = value
+        elif self._is_length(node):
+            array.flat[-1] = self._valid[node.name].low
+        return array
+
+    def _is_measurement(self, node: Node) -> bool:
+        others = {*self._valid, *self._states, *self._kept}
+        return node.dtype.startswith("float") and node.name not in others
 
     def padded(self, node: Node) -> Array | None:
         """Zeros in the last corner, so that no sequence is all padding in either layout."""

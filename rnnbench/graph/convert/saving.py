@@ -24,7 +24,7 @@ from ..ir.shapes import annotate, symbol_of
 from ..ir.sizes import Sizes
 from ..ir.vouched import size_notes
 from ..readers.heads import head_before
-from ..readers.loading import Model, integer_notes, load
+from ..readers.loading import Model, load, type_sensitive_node
 from ..rewrite import variants
 from ..rewrite.free_batch import with_free_batch
 from ..rewrite.fuse import fuse
@@ -186,8 +186,16 @@ class _Conversion:
             Path(folder, IN_PROGRESS).unlink(missing_ok=True)
 
     def _with_likely_cause(self, error: Exception) -> str:
-        """Runtimes differ on fractions of integers, and some have no such operator at all."""
-        return ". ".join([str(error), *integer_notes(self._given)[:1]]).rstrip(".")
+        """Runtimes differ on fractions of integers, and on weights that training has spoiled."""
+        causes, variables = [], self._given.variables()
+        for given in map(variables.__getitem__, self._given.input_names()):
+            if "int" in given.dtype and (node := type_sensitive_node(self._given, given)):
+                causes.append(
+                    f"{node.name} ({node.op}) computes in {given.dtype}, as {given.name} is"
+                )
+        weights = self._model.weights.items()
+        causes += [f"The weight {name} holds a NaN" for name, x in weights if np.isnan(x).any()]
+        return ". ".join([str(error).rstrip("."), *causes[:1]])
 
     def _proved(self, name: str, folder: str, shown: str) -> dict[str, Any]:
         writer: Writer = FORMATS[name].load()(self._ctx)

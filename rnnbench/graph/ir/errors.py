@@ -21,10 +21,6 @@ class Unsupported(Exception):
     """This variant or format cannot compute this; the message says why."""
 
 
-class InputRefused(Exception):
-    """Another runtime refuses this input in training, for a reason that the manual gives."""
-
-
 class CannotWrite(Unsupported):
     """Lists all that a format lacks at once. Each problem is an operator, a node and a reason."""
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Iterator
 
-from .nodes import Array, Node
+from .nodes import Node
 
 GATES = {"lstm": 4, "gru": 3, "rnn-relu": 1, "rnn-tanh": 1}
 TORCH_ROLES = {
@@ -120,14 +120,6 @@ def layer_of(operator: Node, inputs: int) -> Layer:
     sizes = operator.integer("state_size"), operator.integer("num_layers")
     cell = operator.attrs["mode"].replace("_", "-")
     return Layer(cell, inputs, *sizes, operator.flag("bidirectional"))
-
-
-def marks_padding(layer: Layout, input_weight: Array) -> bool:
-    """Says whether the last input of a single LSTM layer has `PADDING_WEIGHTS`."""
-    is_single = (layer.cell, layer.layers, layer.bidirectional) == ("lstm", 1, False)
-    return is_single and input_weight[:, -1].tolist() == [
-        x for x in PADDING_WEIGHTS for _ in range(layer.hidden)
-    ]
 
 
 def clips_state(operator: Node) -> bool:

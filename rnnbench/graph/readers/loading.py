@@ -15,7 +15,8 @@ import numpy as np
 from ..ir import inputs
 from ..ir.errors import IS_QUANTIZED, QUANTIZED, ModelError, Unsupported, summarize
 from ..ir.mxnet_api import IS_V2, mx, require_release
-from ..ir.nodes import VARIABLE, Array, Graph, Node, collector_paused, inherited
+from ..ir.nodes import POSITION, VARIABLE, Array, Graph, Loop, Node, collector_paused, inherited
+from ..ir.operator_table import IDENTITIES
 from ..ir.operators import REARRANGING
 from ..ir.shapes import annotate, annotate_with_states, takes_its_types
 from ..ir.vouched import vouch_for
@@ -24,8 +25,8 @@ from . import predictor_shapes, real_data, saved
 from .heads import flatten_softmaxes
 from .weights import likely_weights, match_weights, seeded_weights
 
-_FRACTIONAL = re.compile(r"div|^log(2|10|1p)?$|^exp(m1)?$|sqrt|^mean$")
-"""These operators give fractions, which integers lose."""
+_FRACTIONAL = re.compile(r"div|mod|^log(2|10|1p)?$|^exp(m1)?$|sqrt|^mean$")
+"""Operators that give fractions, which integers lose, or that read a hash's last digits."""
 
 
 class MissingShapes(ModelError):
@@ -139,7 +140,7 @@ def _model(
         notes.append("The saved initial states are for another batch, so they become inputs.")
     data, model.arrays = (_without_empty(model.graph, x, notes) for x in (data, arrays))
     check_values(model.graph, model.arrays)
-    notes += integer_notes(model.graph)
+    _check_types_are_known(model.graph, [model.arrays, data])
     vouch_for(model.graph, spec.get("free", ()))
     if (calls := real_data.piece_count(data, shapes)) > real_data.MOST_PIECES:
         notes.append(f"Not checked: --data past {real_data.MOST_PIECES} of its {calls:,} calls.")
@@ -147,29 +148,50 @@ def _model(
     return model
 
 
-def integer_notes(graph: Graph) -> list[str]:
-    """A Module casts integers to float32 and a block does not. A graph cannot say which ran it."""
-    variables, notes = graph.variables(), []
-    for name in graph.input_names():
-        given = variables[name]
-        if given.dtype.startswith("float") or given.integer("__dtype__", -1) >= 0:
+def _check_types_are_known(graph: Graph, examples: Sequence[Mapping[str, Array]]) -> None:
+    """A Module casts its inputs to float32, and a block does not. A file may be of either."""
+    variables = graph.variables()
+    weights = {node.dtype for node in variables.values() if node.is_weight}
+    for given in map(variables.__getitem__, graph.input_names()):
+        is_known = POSITION in given.attrs or given.integer("__dtype__", -1) >= 0
+        if is_known or given.dtype in ("float32", *(x for x in weights if x.startswith("float"))):
             continue
-        fed = inherited(graph.nodes(), {given: 1})
-        for node in graph.nodes():
-            if fed[node] and node.dtype == given.dtype and _differs_in_integers(node):
-                notes.append(
-                    f"{name} stays {given.dtype}, as in your example, so {node.name} ({node.op}) "
-                    "computes in integers. If a Module cast it to float32 for you, give an example "
-                    "of floats."
-                )
-                break
-    return notes
+        arrays = (each[given.name] for each in examples if given.name in each)
+        is_rounded = not all(_fits(array, "float32") for array in arrays)
+        if node := type_sensitive_node(graph, given, is_rounded):
+            raise ModelError(
+                f"{given.name} is {given.dtype} in your example, and {node.name} ({node.op}) gives "
+                "other results for that than for float32. If a Module ran this graph, it cast the "
+                "input, so give an example of float32. If a Gluon block did, give rnnbench that "
+                "block from Python, as SymbolBlock.imports loads it"
+            )
 
 
-def _differs_in_integers(node: Node) -> bool:
-    is_narrow = node.dtype in ("uint8", "int8") and node.op not in (VARIABLE, *REARRANGING)
-    has_fraction = node.number("scalar") % 1 != 0
-    return is_narrow or has_fraction or bool(_FRACTIONAL.search(node.op))
+def type_sensitive_node(graph: Graph, given: Node, is_rounded: bool = False) -> Node | None:
+    """Returns a node that computes in the input's own type, and would differ in float32.
+
+    `is_rounded` says that float32 cannot hold the input's values, so any arithmetic would.
+    """
+    fed = inherited(graph.nodes(), {given: 1})
+    for node in (each for each in graph.nodes() if fed[each]):
+        if node.op == "_foreach":
+            loop = Loop(node)
+            annotate(loop.body)
+            for inner, outer in loop.bound.items():
+                is_given = fed[outer.node] and outer.dtype == given.dtype
+                if is_given and (found := type_sensitive_node(loop.body, inner, is_rounded)):
+                    return found
+        elif node.dtype == given.dtype and node.op not in (VARIABLE, *REARRANGING, *IDENTITIES):
+            has_fraction = node.number("scalar") % 1 != 0 or _FRACTIONAL.search(node.op)
+            is_narrow = node.dtype in ("uint8", "int8", "float16")
+            if is_rounded or is_narrow or (has_fraction and node.dtype != "float64"):
+                return node
+    return None
+
+
+def _fits(array: Array, dtype: str) -> bool:
+    with np.errstate(over="ignore"):
+        return bool(np.array_equal(array.astype(dtype), array, equal_nan=array.dtype.kind == "f"))
 
 
 def _without_empty(graph: Graph, arrays: Mapping[str, Array], notes: list[str]) -> dict[str, Array]:
@@ -265,7 +287,7 @@ def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
     own = {}
     for node in (each for each in variables if not each.dtype):
         node.dtype, given = usual, arrays.get(node.name)
-        if given is not None and (given.dtype.kind in "iu" or (given.astype(usual) != given).any()):
+        if given is not None and (given.dtype.kind in "iu" or not _fits(given, usual)):
             own[node] = given.dtype.name
     # The graph may take some of the examples' types, and not others.
     for tried in [list(own), *([node] for node in own if len(own) > 1)]:

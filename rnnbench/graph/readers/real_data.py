@@ -47,8 +47,8 @@ def for_inputs(
         except Exception as error:  # as when it is read
             raise ModelError(f"{key} in --data is not a whole array of numbers ({error})") from None
         is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
-        if not (is_numeric and array.size and array.ndim and np.isfinite(array).all()):
-            raise ModelError(f"{key} in --data is not an array of finite numbers")
+        if not (is_numeric and array.size and array.ndim):
+            raise ModelError(f"{key} in --data is not an array of numbers")
     return found
 
 

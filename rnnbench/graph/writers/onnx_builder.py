@@ -21,7 +21,7 @@ _IR_VERSION = 8
 LARGEST_INSIDE = 2**31 - 2**26
 """The unit is bytes of weights. Protobuf holds 2 GB, and the nodes need room too."""
 _FAR = 2**62
-GATE_ORDER = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}
+_GATE_ORDER = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}
 """This gives the place of each of ONNX's gates among MXNet's."""
 
 Types = Mapping[str, "tuple[Any, Sequence[Any] | None]"]
@@ -39,7 +39,7 @@ def type_code(dtype: Any) -> int:
 
 def stacked_weights(layer: Layout, depth: int, weight: Callable[[str], Array]) -> list[Array]:
     """Returns the input's weights, the state's and the biases, by direction and in ONNX's order."""
-    order = GATE_ORDER[layer.family]
+    order = _GATE_ORDER[layer.family]
 
     def stacked(role: str) -> Array:
         gates = (np.split(weight(f"{x}{depth}_{role}"), len(order)) for x in layer.directions)
@@ -94,6 +94,11 @@ class Builder:
         """Cuts the value to an integer, as MXNet reads an index that is held as a float."""
         return self.cast(name, "int64")
 
+    def at_least(self, name: str, least: float, dtype: str) -> str:
+        """A NaN becomes `least` too."""
+        bound = self.scalar(least, dtype)
+        return self.Where(self.Greater(name, bound), name, bound)
+
     def size(self, name: str, axis: int) -> str:
         """Gives the size as a list of one integer."""
         return self.Shape(name, start=axis, **({} if axis == -1 else {"end": axis + 1}))
@@ -127,6 +132,11 @@ class Builder:
         [result], shape = self.new_names(1), self.Add(self.Shape(name), excess)
         self.nodes.append(helper.make_node("Reshape", [name, shape], [result], title or None))
         return result
+
+    def unless(self, name: str, rank: int, is_wrong: str, title: str) -> str:
+        """The result is the same value, but the model fails if any of `is_wrong` is true."""
+        count = self.reshaped(self.ReduceSum(self.whole(is_wrong), keepdims=0), 1)
+        return self.guarded(name, rank, count, self.integers(0), f"{title}_{next(self._names)}")
 
     def counting(self, size: str) -> str:
         """Counts 0, 1, 2 and so on, up to before `size`."""
@@ -169,13 +179,9 @@ class Builder:
         options: dict[str, Any] = {"linear_before_reset": 1} if layer.cell == "gru" else {}
         if layer.activation:
             options["activations"] = [layer.activation.title()] * len(layer.directions)
-        return self.layer_node(layer.family, layer, [inputs[0], *weights, *inputs[1:]], **options)
-
-    def layer_node(self, op: str, layer: Layout, inputs: list[str], **options: Any) -> list[str]:
-        """The directions' outputs lie side by side, as MXNet has them."""
         output, *finals = self.several(
-            op,
-            inputs,
+            layer.family,
+            [inputs[0], *weights, *inputs[1:]],
             1 + len(layer.state_names),
             hidden_size=layer.hidden,
             direction="bidirectional" if layer.bidirectional else "forward",

@@ -22,6 +22,8 @@ from . import FORMATS, Interface, literal
 from .onnx_ops.translator import Int8Parts, Translator
 
 _PROVIDERS = ["CPUExecutionProvider"]
+LARGEST_STATE = 1.001
+"""A state lies within ±1, but for rounding."""
 
 
 def export(
@@ -48,6 +50,10 @@ def export(
     )
     if b.problems:
         raise CannotWrite("ONNX", [(node.op, node.name, why) for node, why in b.problems])
+    for name in sorted(b.bounded_states):
+        is_large = b.Greater(b.Abs(name), b.scalar(LARGEST_STATE, variables[name].dtype))
+        title = f"in_int8_{name}_must_lie_between_minus_1_and_1"
+        results = [b.unless(x, len(y.shape), is_large, title) for x, y in zip(results, graph.heads)]
     names = interface.outputs if interface else b.new_names(len(results))
     b.nodes += [helper.make_node("Identity", [x], [name]) for x, name in zip(results, names)]
     axes = axis_names(given, sizes)

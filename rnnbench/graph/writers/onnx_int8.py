@@ -1,38 +1,60 @@
-"""Layers with int8 weights, whose inputs are quantized as the model runs.
+"""Products with int8 weights, whose inputs are quantized as the model runs.
 
-A sample is scaled alone, or with others of its size, so that an outlier costs the others nothing.
+Each sample is scaled alone at each step, so neither padding nor an outlier costs another anything.
+ONNX Runtime's own int8 LSTM is faster, but has one scale for all samples and steps.
 """
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Callable, Sequence
 
 import numpy as np
 
 from ..ir.layout import Layout
 from ..ir.nodes import Array
-from .onnx_builder import GATE_ORDER, Builder, stacked_weights
-from .onnx_scan import scanned
+from .onnx_builder import Builder
+from .onnx_scan import float_product, scanned
 
 _DOMAIN = "com.microsoft"
 _LARGEST = 63
 """This is not 127, since without VNNI a CPU adds two products in 16 bits, which would overflow."""
-_LEAST_HIDDEN = {"LSTM": 256, "GRU": 640, "RNN": 512}
+_LEAST_HIDDEN = {"LSTM": 512, "GRU": 640, "RNN": 512}
 """Below these, quantizing the state at every step costs more than it saves."""
 _LEAST_DENSE = 2**16
-_ALIKE = 2
-"""Samples share a scale only if their largest values are within this factor of each other."""
-_STEPS_ALIKE = 8
-"""Steps share a scale only if none that is above 1 is this many times as large as the first."""
+_APART = 16
+"""A weight stands apart if it is this many times above or below the median of its row."""
+_MOST_APART = 0.25
+"""With a larger share of its inputs in float32, a product gains too little."""
 
 
-def layer_gains(layer: Layout) -> bool:
-    return layer.dtype == "float32" and layer.hidden >= _LEAST_HIDDEN[layer.family]
+def why_in_float(layer: Layout) -> str:
+    """Says why a layer never takes int8. The text is empty if it may."""
+    if layer.activation == "relu" or layer.projection:
+        return "its state has no bound"
+    is_large = layer.dtype == "float32" and layer.hidden >= _LEAST_HIDDEN[layer.family]
+    return "" if is_large else "too small to gain from int8"
 
 
 def dense_gains(weight: Array) -> bool:
     return bool(weight.dtype == np.float32 and weight.size >= _LEAST_DENSE)
+
+
+def _inputs_apart(weight: Array) -> Array:
+    """Marks the inputs whose weights show that they cannot share a scale with the others.
+
+    One huge weight would round the rest of its row to 0. Weights that are all tiny may belong to an
+    input that is larger than the others, and would round those to 0.
+    """
+    sizes = np.abs(weight)
+    ordered, zeros = np.sort(sizes, axis=1), (sizes == 0).sum(axis=1, keepdims=True)
+    middle = np.minimum((zeros + sizes.shape[1]) // 2, sizes.shape[1] - 1)
+    medians = np.take_along_axis(ordered, middle, axis=1)  # of those that pruning has left
+    is_huge = ~np.isfinite(sizes) | (sizes > _APART * medians)
+    return is_huge.any(axis=0) | (_APART * sizes <= medians).all(axis=0)
+
+
+def suits(weight: Array) -> bool:
+    return bool(_inputs_apart(weight).mean() <= _MOST_APART)
 
 
 def _quantized(b: Builder, weight: Array) -> list[str]:
@@ -43,68 +65,44 @@ def _quantized(b: Builder, weight: Array) -> list[str]:
     return list(map(b.constant, (whole, scales, np.zeros(scales.shape, "int8"))))
 
 
-def product(b: Builder, x: str, weight: Array, bias: Array) -> str:
-    largest = b.Max(b.reduced("ReduceMax", b.Abs(x), [-1]), b.scalar(1e-30, "float32"))
+def _in_int8(b: Builder, x: str, weight: Array) -> str:
+    sizes = b.Abs(x)
+    # The mean is never the largest. It passes on a NaN, which ReduceMax and rounding would lose.
+    reduced = (b.reduced(op, sizes, [-1]) for op in ("ReduceMean", "ReduceMax"))
+    largest = b.Max(*reduced, b.scalar(1e-30, "float32"))
     step, zero = b.scalar(1 / 127, "float32"), b.scalar(128, "uint8")
     whole, scales, zeros = _quantized(b, weight)
     rows = b.QuantizeLinear(b.Div(x, largest), step, zero)
     result = b.MatMulIntegerToFloat(rows, whole, step, scales, zero, zeros, domain=_DOMAIN)
-    result = b.Mul(result, largest)
-    return result if bias is None else b.Add(result, b.constant(bias))
+    return b.Mul(result, largest)
+
+
+def product(b: Builder, x: str, weight: Array, bias: Array) -> str:
+    """Multiplies a bounded `x`. The inputs that stand apart stay in float32."""
+    is_apart = _inputs_apart(weight)
+    if is_apart.mean() > _MOST_APART:
+        return float_product(b, x, weight, bias)
+    if not is_apart.any():
+        result = _in_int8(b, x, weight)
+        return result if bias is None else b.Add(result, b.constant(bias))
+    usual, apart = (
+        (b.Gather(x, b.integers(*np.flatnonzero(each)), axis=-1), weight[:, each])
+        for each in (~is_apart, is_apart)
+    )
+    return b.Add(_in_int8(b, *usual), float_product(b, *apart, bias))
 
 
 def recurrent(
-    b: Builder, layer: Layout, depth: int, weight: Callable[[str], Array], inputs: Sequence[str]
+    b: Builder,
+    layer: Layout,
+    depth: int,
+    weight: Callable[[str], Array],
+    inputs: Sequence[str],
+    is_input_bounded: bool,
 ) -> list[str]:
-    """This does what `Builder.recurrent` does, in int8."""
-    if layer.cell != "lstm":
-        return scanned(b, layer, depth, weight, inputs, product)
-    # ONNX Runtime's own kernel is faster, but it scales a whole batch together.
-    kernel = partial(_lstm_kernel, b, layer, _kernel_weights(b, layer, depth, weight))
-    by_sample = partial(scanned, b, layer, depth, weight, product=product)
-    branches = {}
-    for name, write in (("then", kernel), ("else", by_sample)):
-        with b.subgraph() as nodes:
-            results = write(inputs)
-        outputs = dict.fromkeys(results, (layer.dtype, [None] * 3))
-        branches[f"{name}_branch"] = b.graph(nodes, {}, outputs)
-    return b.several("If", [_has_no_outlier(b, inputs[0], inputs[2])], 3, **branches)
+    """Does what `Builder.recurrent` does, with the state's product in int8.
 
-
-def _has_no_outlier(b: Builder, sequence: str, state: str) -> str:
-    """Says whether one scale suits every sample and step. An LSTM's later states lie within ±1."""
-    sizes = b.reduced("ReduceMax", b.Abs(sequence), [2], keeps=False)
-    by_sample = b.reduced("ReduceMax", sizes, [0], keeps=False)
-    largest, least = (b.reduced(op, by_sample, [0]) for op in ("ReduceMax", "ReduceMin"))
-    are_alike = b.LessOrEqual(largest, b.Mul(least, b.scalar(_ALIKE, "float32")))
-    first = b.reduced("ReduceMax", b.Abs(state), [0, 1, 2], keeps=False)
-    # Padding such as -999 would set the scale of the real steps, of which the first is always one.
-    opening = b.reduced("ReduceMax", b.sliced(sizes, 0, 0, 1), [0, 1], keeps=False)
-    allowed = b.Max(b.Mul(opening, b.scalar(_STEPS_ALIKE, "float32")), b.scalar(1, "float32"))
-    are_alike = b.And(are_alike, b.LessOrEqual(largest, allowed))
-    return b.And(are_alike, b.LessOrEqual(first, b.scalar(1, "float32")))
-
-
-def _kernel_weights(
-    b: Builder, layer: Layout, depth: int, weight: Callable[[str], Array]
-) -> list[str]:
-    """Arranges them from the other branch's as the model loads, so that the file holds them
-    once."""
-    gates = np.arange(4 * layer.hidden).reshape(4, -1)
-    order = b.constant(gates[GATE_ORDER["LSTM"]].ravel())
-
-    def arranged(role: str) -> list[str]:
-        sides = [_quantized(b, weight(f"{x}{depth}_{role}_weight")) for x in layer.directions]
-        return [
-            b.Concat(*(b.Unsqueeze(b.Gather(x, order, axis=-1), b.integers(0)) for x in y), axis=0)
-            for y in zip(*sides)
-        ]
-
-    (own, *own_scales), (fed_back, *fed_back_scales) = arranged("i2h"), arranged("h2h")
-    biases = b.constant(stacked_weights(layer, depth, weight)[2])
-    return [own, fed_back, biases, *own_scales, *fed_back_scales]
-
-
-def _lstm_kernel(b: Builder, layer: Layout, weights: list[str], inputs: Sequence[str]) -> list[str]:
-    given = [inputs[0], *weights[:3], *inputs[1:], "", *weights[3:]]
-    return b.layer_node("DynamicQuantizeLSTM", layer, given, domain=_DOMAIN)
+    The first state must be bounded.
+    """
+    of_input = product if is_input_bounded else float_product
+    return scanned(b, layer, depth, weight, inputs, of_input, product)

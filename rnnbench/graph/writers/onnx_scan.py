@@ -23,7 +23,8 @@ def scanned(
     depth: int,
     weight: Callable[[str], Array],
     inputs: Sequence[str],
-    product: Product = float_product,
+    of_input: Product = float_product,
+    of_state: Product = float_product,
 ) -> list[str]:
     """This does what `Builder.recurrent` does, step by step.
 
@@ -38,6 +39,7 @@ def scanned(
 
         def times(x: str, role: str, cell: str = f"{side}{depth}") -> str:
             bias = None if role == "h2r" else weight(f"{cell}_{role}_bias")
+            product = of_input if role == "i2h" else of_state
             return product(b, x, weight(f"{cell}_{role}_weight"), bias)
 
         (*states, step), is_real = b.new_names(count + 1), b.new_names(len(masks))
@@ -78,7 +80,8 @@ def _cell(b: Builder, layer: Layout, own: str, fed_back: str, states: list[str])
         return b.several("Split", [x], count, axis=1)
 
     if layer.activation:
-        return [b.one(layer.activation.title(), b.Add(own, fed_back))]
+        total = b.Add(own, fed_back)
+        return [b.Tanh(total) if layer.activation == "tanh" else b.at_least(total, 0, layer.dtype)]
     if layer.cell == "lstm":
         admit, forget, candidate, emit = gates(b.Add(own, fed_back))
         memory = b.Add(

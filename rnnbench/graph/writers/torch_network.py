@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 import torch
 
-from ..ir.errors import InputRefused, Unsupported, summarize
+from ..ir.errors import Unsupported, summarize
 from ..ir.nodes import Array, Program
 from ..ir.operators import running_statistics
 from ..runtime.network import cancelled_biases, head_gradient, without_gradient
@@ -109,12 +109,7 @@ class TorchNetwork:
 
     def seed_head_gradients(self, seed: int) -> None:
         """Takes a forward step, to learn the outputs' shapes."""
-        try:
-            outputs = as_list(self.module(*self.inputs))
-        except ValueError as error:
-            if "more than 1 value per channel" in str(error):
-                raise InputRefused("PyTorch cannot train a batch norm on one value") from None
-            raise
+        outputs = as_list(self.module(*self.inputs))
         self._head_gradients = [
             torch.from_numpy(head_gradient(seed, n, x.shape)).to(x) for n, x in enumerate(outputs)
         ]

@@ -5,9 +5,30 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Mapping
 
+from ..ir.attributes import ranking_kind
 from ..ir.errors import Unsupported
 from ..ir.nodes import VARIABLE, Graph, Node, Value
-from ..ir.operator_table import Translations
+from ..ir.operator_table import ROUNDING, Translations
+
+REFUSED_NAN = "cannot_follow_MXNet_on_a_NaN"
+REFUSED_TIE = "cannot_follow_MXNet_on_a_tie"
+"""What a file's error says where MXNet's result is an accident of its kernel."""
+STABLE_UP_TO = 15
+"""On a longer axis, MXNet's sort leaves tied values in an order of its own."""
+
+
+def drops_nan(node: Node) -> bool:
+    """Says whether the node is oneDNN's relu, which makes 0 of a NaN, as `relu` does not."""
+    return (node.op, node.attrs.get("act_type"), node.dtype) == ("Activation", "relu", "float32")
+
+
+def pools_what_may_be_nan(node: Node) -> bool:
+    return node.dtype.startswith("float") and not drops_nan(node.inputs[0].node)
+
+
+def rounds_in_float64(node: Node) -> bool:
+    """MXNet takes these through float64, which rounds an integer past 2**53, such as a hash."""
+    return node.dtype == "int64" and node.op in ("abs", *ROUNDING)
 
 
 class GraphWalk(ABC):
@@ -19,6 +40,8 @@ class GraphWalk(ABC):
         """The nodes that could not be written, each with the reason."""
         self.read: set[Value] = set()
         """The values that a node or an output uses."""
+        self.computed_from: set[Value] = set()
+        """The values that a node uses, or that a loop's body passes on."""
         self._value_names: dict[Value, str] = {}
 
     @abstractmethod
@@ -34,6 +57,7 @@ class GraphWalk(ABC):
 
     def translate(self, graph: Graph, variables: Mapping[Node, str]) -> list[str]:
         """Gives the names of the graph's outputs."""
+        self.computed_from |= {*graph.readers(), *(graph.heads if self.read else ())}
         self.read |= {*graph.readers(), *graph.heads}
         for node in graph.nodes():
             try:
@@ -58,6 +82,18 @@ class GraphWalk(ABC):
         if any(node.out(slot) in self.read for slot in node.shapes if slot >= len(outputs)):
             raise Unsupported("one of its optional outputs is used")
         return outputs
+
+    def tied_ranks(self, node: Node) -> tuple[int, int | None] | None:
+        """Returns the span of ranks in which a tie would change what is computed from a ranking.
+
+        Of one best, MXNet takes the first, as other runtimes do.
+        """
+        kind, count = ranking_kind(node), node.integer("k")
+        if kind == "value" or count == 1 or node.out(int(kind == "both")) not in self.computed_from:
+            return None
+        if count < 1:
+            return None if kind == "mask" else (0, None)
+        return count - 1 if kind == "mask" else 0, count + 1
 
     def blame_the_loop(self, known: int) -> None:
         """Raises the problems after the first `known`, which are in a loop's body, as one."""

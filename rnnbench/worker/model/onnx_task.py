@@ -55,7 +55,7 @@ class OnnxModel(OnnxTask):
     def profile(self, make_calls: Callable[[], None]) -> list[OperatorTime]:
         return [
             each._replace(name=RECURRENT + each.name)
-            if each.name in ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
+            if each.name in ("LSTM", "GRU", "RNN")
             else each
             for each in super().profile(make_calls)
         ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Callable, Mapping, Sequence
 
 from rnnbench.graph.checks import instrumented
-from rnnbench.graph.ir.errors import InputRefused, Unsupported
 from rnnbench.graph.ir.nodes import Array, Program
 from rnnbench.graph.readers.loading import load
 from rnnbench.graph.rewrite import variants
@@ -26,10 +25,7 @@ class TorchModel(TorchTask):
         self._network = network_of(program, self._training, self.device)
         self._network.feed(model.inputs())
         if self._training:
-            try:
-                self._network.seed_head_gradients(job.seed)
-            except InputRefused as error:
-                raise Unsupported(str(error)) from None
+            self._network.seed_head_gradients(job.seed)
 
     def call(self) -> None:
         self._network.step()

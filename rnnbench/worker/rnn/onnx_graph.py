@@ -55,10 +55,11 @@ class OnnxRnn(OnnxTask):
 
 class Int8Rnn(OnnxRnn):
     def _layer(self, builder: Builder, depth: int, inputs: Sequence[str]) -> list[str]:
-        if not onnx_int8.layer_gains(self.spec):
+        if onnx_int8.why_in_float(self.spec):
             return super()._layer(builder, depth, inputs)
-        return onnx_int8.recurrent(builder, self.spec, depth, self._data.weight, inputs)
+        # As in a converted model, the first layer's input may be anything.
+        return onnx_int8.recurrent(builder, self.spec, depth, self._data.weight, inputs, depth > 0)
 
     def note(self) -> str:
-        is_small = not onnx_int8.layer_gains(self.spec)
-        return "too small to gain from int8, so it stays in float32" if is_small else ""
+        why = onnx_int8.why_in_float(self.spec)
+        return f"{why}, so it stays in float32" if why else ""

@@ -143,6 +143,4 @@ def array_shape(path: str) -> list[int]:
         raise UsageError(
             f"{path} holds {array.dtype} of shape {array.shape}, not an array of numbers"
         )
-    if not np.isfinite(array).all():
-        raise UsageError(f"{path} holds values that are not finite")
     return list(array.shape)

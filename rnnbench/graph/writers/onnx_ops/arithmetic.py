@@ -9,6 +9,7 @@ from ...ir import attributes
 from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operator_table import BINARY, IDENTITIES, ROUNDING, SCALAR_FIRST, UNARY
+from ..walk import drops_nan, rounds_in_float64
 from .translator import Translator, translates
 
 Number = Callable[[float], str]
@@ -43,7 +44,11 @@ def log1p(b: Translator, x: str, number: Number) -> str:
     """The last factor undoes the rounding of 1 + x, which would lose a small x."""
     total = b.Add(x, number(1))
     kept = b.Sub(total, number(1))
-    return b.Where(b.Equal(kept, number(0)), x, b.Mul(b.Log(total), b.Div(x, kept)))
+    return b.Where(
+        b.Or(b.Equal(kept, number(0)), b.Equal(x, number(math.inf))),
+        x,
+        b.Mul(b.Log(total), b.Div(x, kept)),
+    )
 
 
 def _expm1(b: Translator, x: str, number: Number) -> str:
@@ -85,6 +90,10 @@ def _number(b: Translator, node: Node) -> Number:
 @translates(*UNARY)
 def _unary(b: Translator, node: Node, x: str) -> str:
     name = node.attrs["act_type"] if node.op == "Activation" else node.op
+    if drops_nan(node):
+        return b.at_least(x, 0, node.dtype)
+    if rounds_in_float64(node):
+        x = b.whole(b.cast(x, "float64"))
     if name in ROUNDING and not node.dtype.startswith("float"):
         return x
     if name == "sigmoid" and node in b.magnified:
@@ -165,6 +174,13 @@ def _modulo(b: Translator, x: str, y: str) -> str:
     return b.Where(by_zero, zero, b.Where(is_opposed, b.Add(rest, y), rest))
 
 
+def _hypot(b: Translator, x: str, y: str) -> str:
+    """An infinity wins even over a NaN."""
+    infinity = b.CastLike(b.scalar(math.inf, "float32"), x)
+    is_infinite = b.Or(b.Equal(b.Abs(x), infinity), b.Equal(b.Abs(y), infinity))
+    return b.Where(is_infinite, infinity, b.Sqrt(b.Add(b.Mul(x, x), b.Mul(y, y))))
+
+
 _BINARY: dict[str, str | Callable[..., str]] = {
     "add": "Add",
     "sub": "Sub",
@@ -174,7 +190,7 @@ _BINARY: dict[str, str | Callable[..., str]] = {
     "maximum": "Max",
     "minimum": "Min",
     "mod": _modulo,
-    "hypot": lambda b, x, y: b.Sqrt(b.Add(b.Mul(x, x), b.Mul(y, y))),
+    "hypot": _hypot,
     "equal": _compared("Equal"),
     "not_equal": _compared("Equal", negated=True),
     "greater": _compared("Greater"),
@@ -190,6 +206,8 @@ def _binary(b: Translator, node: Node, x: str, y: str = "") -> str:
     if not y:
         y = b.scalar(node.number("scalar"), node.inputs[0].dtype)
         x, y = (y, x) if node.op in SCALAR_FIRST else (x, y)
+    if (BINARY[node.op], node.dtype) == ("mod", "int64"):  # MXNet takes it in float64
+        return b.whole(_modulo(b, b.cast(x, "float64"), b.cast(y, "float64")))
     translation = _BINARY[BINARY[node.op]]
     return b.one(translation, x, y) if isinstance(translation, str) else translation(b, x, y)
 

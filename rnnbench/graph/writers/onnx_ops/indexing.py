@@ -70,7 +70,7 @@ def _gather_nd(b: Translator, node: Node, x: str, indices: str) -> str:
 def _one_hot(b: Translator, node: Node, ids: str) -> str:
     """An id outside the range matches no place."""
     places = b.counting(b.integers(node.integer("depth")))
-    matches = b.Equal(b.Unsqueeze(b.whole(ids), b.integers(-1)), places)
+    matches = b.Equal(b.Unsqueeze(b.whole(b.cast(ids, "int32")), b.integers(-1)), places)
     values = (node.number("on_value"), node.number("off_value"))
     return b.Where(matches, *(b.scalar(x, node.dtype) for x in values))
 

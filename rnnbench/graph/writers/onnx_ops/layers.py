@@ -11,6 +11,7 @@ from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
 from .. import onnx_int8
+from ..walk import pools_what_may_be_nan
 from .translator import Translator, translates
 
 
@@ -18,9 +19,8 @@ from .translator import Translator, translates
 def _dense(b: Translator, node: Node, x: str, weight: str, bias: str = "") -> str:
     rank, (matrix, offsets) = len(node.inputs[0].shape), map(b.weights.get, (weight, bias))
     is_stored = matrix is not None and (offsets is not None or not bias)
-    if is_stored and b.takes_int8(
-        f"the dense layer {weight}", matrix, onnx_int8.dense_gains(matrix)
-    ):
+    is_large = is_stored and onnx_int8.dense_gains(matrix)
+    if is_large and b.takes_int8(f"the dense layer {weight}", matrix, node.inputs[0]):
         rows = b.Flatten(x, axis=1) if rank != 2 and node.flag("flatten") else x
         return onnx_int8.product(b, rows, matrix, None if offsets is None else offsets.ravel())
     if rank == 2 or node.flag("flatten"):
@@ -78,6 +78,9 @@ def _convolution(b: Translator, node: Node, *inputs: str) -> str:
 @translates("Pooling")
 def _pooling(b: Translator, node: Node, x: str) -> str:
     kind, window = node.attrs["pool_type"], _window(node)
+    if kind == "max" and pools_what_may_be_nan(node):
+        # MXNet skips a NaN, and starts from the lowest finite number.
+        x = b.at_least(x, float(np.finfo(node.dtype).min), node.dtype)
     if node.flag("global_pool"):
         op = {"max": "ReduceMax", "avg": "ReduceMean", "sum": "ReduceSum"}[kind]
         return b.reduced(op, x, range(2, len(node.inputs[0].shape)))
@@ -128,7 +131,12 @@ def _l2_norm(b: Translator, node: Node, x: str) -> str:
 @translates("LRN")
 def _local_response(b: Translator, node: Node, x: str) -> str:
     alpha, beta, bias = map(node.number, ("alpha", "beta", "knorm"))
-    return b.LRN(x, size=node.integer("nsize"), alpha=alpha, beta=beta, bias=bias)
+    # ONNX Runtime's LRN keeps a running sum, which carries a NaN on to all later channels.
+    size, squares = node.integer("nsize"), b.Unsqueeze(b.Mul(x, x), b.integers(1))
+    window = {"kernel_shape": [size, 1, 1], "pads": [size // 2, 0, 0] * 2}
+    mean = b.Squeeze(b.AveragePool(squares, count_include_pad=1, **window), b.integers(1))
+    base = b.Add(b.Mul(mean, b.scalar(alpha, node.dtype)), b.scalar(bias, node.dtype))
+    return b.Mul(x, b.Pow(base, b.scalar(-beta, node.dtype)))
 
 
 @translates("softmax", "log_softmax", "softmin")
@@ -141,7 +149,7 @@ def _softmax(b: Translator, node: Node, x: str, lengths: str = "") -> str:
         return b.one("LogSoftmax" if node.op == "log_softmax" else "Softmax", x, axis=axis)
     places = b.reshaped(b.counting(b.size(x, axis)), -1, *[1] * len(source.shape[axis + 1 :]))
     is_real = b.Less(places, b.Unsqueeze(b.whole(lengths), b.integers(axis)))
-    masked = b.Where(is_real, x, b.scalar(float(np.finfo(node.dtype).min), node.dtype))
+    masked = b.Where(is_real, x, b.scalar(-np.inf, node.dtype))
     return b.Where(is_real, b.Softmax(masked, axis=axis), b.scalar(0, node.dtype))
 
 

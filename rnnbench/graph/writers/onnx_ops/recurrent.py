@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Callable, cast
+
+import numpy as np
 
 from ...ir import layout
 from ...ir.attributes import check_rnn_options
@@ -13,8 +14,6 @@ from ...ir.shapes import annotate
 from .. import onnx_int8
 from ..onnx_scan import scanned
 from .translator import Translator, translates
-
-Weight = Callable[[str], Array]
 
 
 @translates("RNN")
@@ -35,20 +34,18 @@ def _rnn(b: Translator, node: Node, sequence: str, flat: str, *states: str) -> l
             x if layer.layers == 1 else b.sliced(x, 0, depth * sides, (depth + 1) * sides)
             for x in states[: len(layer.state_names)]
         ]
-        # ONNX's cells have no projection, and ONNX Runtime has them in float32 only.
-        if layer.projection or layer.dtype == "float64":
-            sequence, *final = scanned(b, layer, depth, weight, [sequence, "", *initial])
-        elif b.takes_int8(
-            _title(node, layer, depth), weight(f"l{depth}_h2h_weight"), onnx_int8.layer_gains(layer)
+        inputs, title = [sequence, "", *initial], _title(node, layer, depth)
+        if not onnx_int8.why_in_float(layer) and b.takes_int8(
+            title, weight(f"l{depth}_h2h_weight"), node.inputs[2]
         ):
-            lengths, used = "", cast(Weight, weight)
-            if layout.marks_padding(layer, weight("l0_i2h_weight")):
-                sequence, lengths, used = _unmarked(b, sequence, weight)
-            sequence, *final = onnx_int8.recurrent(
-                b, layer, depth, used, [sequence, lengths, *initial]
-            )
+            is_bounded = depth > 0 or b.is_bounded(node.inputs[0])
+            sequence, *final = onnx_int8.recurrent(b, layer, depth, weight, inputs, is_bounded)
+        # ONNX's cells have no projection. ONNX Runtime's lack float64, and its relu keeps a NaN.
+        elif layer.projection or layer.dtype == "float64" or layer.activation == "relu":
+            sequence, *final = scanned(b, layer, depth, weight, inputs)
         else:
-            sequence, *final = b.recurrent(layer, depth, weight, sequence, "", *initial)
+            results = b.recurrent(layer, depth, weight, *inputs)
+            sequence, *final = _with_nan_passed_on(b, layer, sequence, initial, results)
         finals.append(final)
     return [sequence, *(b.Concat(*each, axis=0) for each in zip(*finals))]
 
@@ -58,15 +55,38 @@ def _title(node: Node, layer: layout.Layer, depth: int) -> str:
     return f"{which}the {layer.family} at {node.name.replace('_fused', '')}"
 
 
-def _unmarked(b: Translator, sequence: str, weight: Weight) -> tuple[str, str, Weight]:
-    """Lengths in the place of the input that marks padding, whose huge weights int8 cannot hold."""
-    real = b.Sub(b.scalar(1, "float32"), b.sliced(sequence, 2, -1, None))
-    lengths = b.cast(b.ReduceSum(real, b.integers(0, 2), keepdims=0), "int32")
+def _with_nan_passed_on(
+    b: Translator, layer: layout.Layer, sequence: str, initial: list[str], results: list[str]
+) -> list[str]:
+    """ONNX Runtime's LSTM and GRU clip a NaN to a number. In MXNet it spoils all later steps.
 
-    def narrower(name: str) -> Array:
-        return weight(name)[:, :-1] if name == "l0_i2h_weight" else weight(name)
+    So do two infinities in one step, which meet as inf - inf, while one only saturates the gates.
+    """
+    if layer.activation:
+        return results
+    largest, zero = float(np.finfo("float32").max), b.scalar(0, "float32")
 
-    return b.sliced(sequence, 2, 0, -1), lengths, narrower
+    def nan_or_zero(x: str) -> str:
+        x = x if layer.dtype == "float32" else b.cast(x, "float32")
+        finite = b.Clip(x, b.scalar(-largest, "float32"), b.scalar(largest, "float32"))
+        return b.Mul(b.reduced("ReduceSum", b.Abs(finite), [2]), zero)
+
+    def spoiled(x: str, marks: str) -> str:
+        return b.Add(x, marks if layer.dtype == "float32" else b.cast(marks, layer.dtype))
+
+    steps, (output, *finals) = nan_or_zero(sequence), results
+    first = nan_or_zero(b.Concat(*initial, axis=2))
+    sides = [
+        b.Add(b.CumSum(steps, b.scalar(0, "int64"), reverse=n), b.sliced(first, 0, n, n + 1))
+        for n in range(len(layer.directions))
+    ]
+    if layer.bidirectional:
+        marks = b.reshaped(b.Concat(*sides, axis=2), 0, 0, 2, 1)
+        output = b.reshaped(spoiled(b.reshaped(output, 0, 0, 2, -1), marks), 0, 0, -1)
+    else:
+        output = spoiled(output, sides[0])
+    last = b.Add(b.reduced("ReduceSum", steps, [0]), first)
+    return [output, *(spoiled(each, last) for each in finals)]
 
 
 @translates("_foreach")

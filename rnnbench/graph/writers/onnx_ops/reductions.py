@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...ir import attributes
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
+from ..walk import REFUSED_NAN, REFUSED_TIE, STABLE_UP_TO
 from .translator import Translator, translates
 
 _REDUCTIONS = {name: f"Reduce{name.title()}" for name in ("sum", "mean", "max", "min", "prod")}
@@ -21,6 +22,9 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
         result = b.CastLike(b.Div(b.reduced("ReduceSum", b.whole(x), axes, keeps), count), x)
     else:
         result = b.reduced(op, x, axes, keeps)
+    if node.op in ("max", "min") and node.dtype.startswith("float"):  # ONNX Runtime's skip a NaN
+        nan_or_zero = b.Where(b.Equal(x, x), b.scalar(0, node.dtype), x)
+        result = b.Add(result, b.reduced("ReduceSum", nan_or_zero, axes, keeps))
     if node.dtype != node.inputs[0].dtype:
         result = b.cast(result, node.dtype)
     return b.reshaped(result, 1) if len(axes) == rank and not keeps else result
@@ -30,12 +34,36 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
 def _extreme_place(b: Translator, node: Node, x: str) -> str:
     rank, keeps = len(node.inputs[0].shape), node.flag("keepdims")
     op = "ArgMin" if node.op == "argmin" else "ArgMax"
+
+    def place(x: str, **options: int) -> str:
+        """In MXNet the first NaN wins."""
+        found = b.one(op, x, **options)
+        if node.inputs[0].dtype.startswith("float"):
+            is_nan = b.cast(b.Not(b.Equal(x, x)), "float32")
+            has_nan = b.reduced("ReduceMax", is_nan, [options["axis"]], bool(options["keepdims"]))
+            found = b.Where(b.cast(has_nan, "bool"), b.ArgMax(is_nan, **options), found)
+        return b.cast(found, node.dtype)
+
     if node.op != "argmax_channel" and not node.integers("axis"):
-        place = b.one(op, b.reshaped(x, -1), axis=0)
-        return b.reshaped(b.cast(place, node.dtype), *[1] * (rank if keeps else 1))
+        found = place(b.reshaped(x, -1), axis=0, keepdims=1)
+        return b.reshaped(found, *[1] * (rank if keeps else 1))
     axis = 1 if node.op == "argmax_channel" else axis_of(node)
-    place = b.one(op, x, axis=min(axis, rank - 1), keepdims=int(keeps or rank == 1))
-    return b.cast(place, node.dtype)
+    return place(x, axis=min(axis, rank - 1), keepdims=int(keeps or rank == 1))
+
+
+def _rankable(b: Translator, node: Node, x: str) -> str:
+    """Returns the scores, behind checks that refuse those that MXNet ranks in no defined order."""
+    rank, axis = len(node.inputs[0].shape), axis_of(node)
+    if node.inputs[0].dtype.startswith("float"):
+        x = b.unless(x, rank, b.Not(b.Equal(x, x)), f"{node.op}_{REFUSED_NAN}")
+    if not (ranks := b.tied_ranks(node)):
+        return x
+    size, largest = b.size(x, axis), int(not node.flag("is_ascend"))
+    count = b.Min(size, b.integers(ranks[1])) if ranks[1] else size
+    best = b.several("TopK", [x, count], 2, axis=axis, largest=largest)[0]
+    ties = b.Equal(b.sliced(best, axis, ranks[0], -1), b.sliced(best, axis, ranks[0] + 1, None))
+    is_long = b.Greater(size, b.integers(STABLE_UP_TO))
+    return b.unless(x, rank, b.And(ties, is_long), f"{node.op}_{REFUSED_TIE}")
 
 
 @translates("topk", "sort", "argsort")
@@ -44,7 +72,7 @@ def _ranked(b: Translator, node: Node, x: str) -> list[str]:
     axis, count = axis_of(node), node.integer("k")
     values, places = b.several(
         "TopK",
-        [x, b.integers(count) if count > 0 else b.size(x, axis)],
+        [_rankable(b, node, x), b.integers(count) if count > 0 else b.size(x, axis)],
         2,
         axis=axis,
         largest=int(not node.flag("is_ascend")),

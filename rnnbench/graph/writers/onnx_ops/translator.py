@@ -12,6 +12,8 @@ from ...ir.errors import Unsupported
 from ...ir.nodes import Array, Graph, Node, Value, upstream
 from ...ir.operator_table import Translations
 from ...ir.sizes import Sizes
+from .. import onnx_int8
+from ..bounds import Bound, bounds, given_states
 from ..onnx_builder import Builder, fingerprint
 from ..walk import GraphWalk
 
@@ -29,9 +31,9 @@ class Int8Parts:
     """A part is known by its weight, which is the same wherever the graph uses it."""
 
     kept: Container[Any] = ()
-    """These products stay in float32."""
+    """The products that stay in float32, and the first states that may not be taken as bounded."""
     titles: dict[Any, str] = field(default_factory=dict)
-    """Filled in as the graph is written: all that are large enough to gain."""
+    """Filled in as the graph is written: all that may take int8."""
 
 
 class Translator(Builder, GraphWalk):
@@ -48,6 +50,9 @@ class Translator(Builder, GraphWalk):
         GraphWalk.__init__(self, TRANSLATIONS)
         self.weights, self.sizes = weights, sizes
         self.int8 = int8
+        self.bounded_states: set[str] = set()
+        """The inputs that must lie within ±1, for the products that took int8."""
+        self._bounds: dict[Value, Bound] = {}
         self.draws = itertools.count()
         """Numbers the random nodes."""
         self.twins: dict[Node, Node] = {}
@@ -57,6 +62,13 @@ class Translator(Builder, GraphWalk):
         self._shapes: dict[Node, list[int | Place]] = {}
 
     def translate_with(self, graph: Graph, twin: Graph, variables: Mapping[Node, str]) -> list[str]:
+        if self.int8 is not None:
+            # A loop's body comes later, and its variables cannot be checked as the inputs can.
+            states = set() if self.twins else given_states(graph)
+            stored = {} if self.twins else self.weights
+            self._bounds.update(
+                bounds(graph, stored, {x for x in states if x not in self.int8.kept})
+            )
         self.twins.update(zip(graph.nodes(), twin.nodes()))
         self.magnified.update(upstream(x.out() for x in graph.nodes() if x.op in _MAGNIFYING))
         equal = EqualSizes(graph, twin)
@@ -72,11 +84,17 @@ class Translator(Builder, GraphWalk):
     def _names_for(self, node: Node, outputs: list[str]) -> dict[Value, str]:
         return {node.out(slot): name for slot, name in enumerate(outputs)}
 
-    def takes_int8(self, title: str, weight: Array, gains: bool) -> bool:
-        if self.int8 is None or not gains:
+    def takes_int8(self, title: str, weight: Array, x: Value) -> bool:
+        """Says whether the product of a large weight and `x` is quantized."""
+        if self.int8 is None or x not in self._bounds or not onnx_int8.suits(weight):
             return False
         self.int8.titles.setdefault(key := fingerprint(weight), title)
-        return key not in self.int8.kept
+        return key not in self.int8.kept and self.is_bounded(x)
+
+    def is_bounded(self, x: Value) -> bool:
+        """If it is, the file will check the inputs on which that rests."""
+        self.bounded_states |= self._bounds.get(x, Bound()).states
+        return x in self._bounds
 
     def twin(self, value: Value) -> Value:
         return self.twins[value.node].out(value.slot)

@@ -1,6 +1,12 @@
 """Functions that a generated file holds if it calls them, for what PyTorch has no one call for."""
 
-_SOURCES = '''
+from __future__ import annotations
+
+import re
+
+from ..walk import REFUSED_NAN, REFUSED_TIE, STABLE_UP_TO
+
+_SOURCES = f'''
 def run_packed(rnn, x, lengths, state=None):
     """Runs each sequence up to its own length. The outputs after that are zero."""
     steps = x.shape[1 if rnn.batch_first else 0]
@@ -63,7 +69,7 @@ def masked_softmax(x, lengths, dim):
     """A softmax over the first `lengths` places on axis `dim`. The others get zero."""
     places = torch.arange(x.shape[dim], device=x.device)
     is_padding = (places >= lengths.to(places)[..., None]).movedim(-1, dim)
-    x = x.masked_fill(is_padding, torch.finfo(x.dtype).min)
+    x = x.masked_fill(is_padding, -torch.inf)
     return x.softmax(dim).masked_fill(is_padding, 0)
 
 
@@ -76,9 +82,77 @@ def extreme(reduce, x, dims, keepdim=False):
     return result if keepdim else result.squeeze(dims)
 
 
+def rank(x, dim, descending, untied=None):
+    """Sorts. MXNet's order is not defined for a NaN, or for ties on a long axis.
+
+    A tie is refused among the `untied` ranks, since the model goes on to compute with them.
+    """
+    torch._assert_async(~x.isnan().any(), "sort {REFUSED_NAN}")
+    values, places = x.sort(dim=dim, descending=descending, stable=True)
+    if untied:
+        best = values.movedim(dim, 0)[untied]
+        has_tie = (best[1:] == best[:-1]).any() & (x.shape[dim] > {STABLE_UP_TO})
+        torch._assert_async(~has_tie, "sort {REFUSED_TIE}")
+    return values, places
+
+
+def relu(x):
+    """As in MXNet, a NaN becomes 0."""
+    return x.where(x > 0, 0)
+
+
+def without_nan(outputs):
+    """MXNet's relu cell starts again from 0 after a NaN, and PyTorch's cannot."""
+    torch._assert_async(~outputs.isnan().any(), "a relu RNN {REFUSED_NAN}")
+    return outputs
+
+
+def for_max_pool(x):
+    """As in MXNet, pooling skips a NaN, and starts from the lowest finite number."""
+    lowest = torch.finfo(x.dtype).min
+    return x.where(x > lowest, lowest)
+
+
+def batch_norm(x, mean, variance, weight, bias, training, eps=1e-5, momentum=0.1):
+    """As on MXNet's CPU, the running variance is the biased one."""
+    if not training:
+        return F.batch_norm(x, mean, variance, weight, bias, eps=eps)
+    new = torch.var_mean(x.detach(), (0, *range(2, x.dim())), correction=0)
+    variance.lerp_(new[0].to(variance), momentum)
+    mean.lerp_(new[1].to(mean), momentum)
+    return torch.batch_norm(x, weight, bias, None, None, True, 0, eps, True)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    def forward(self, x):
+        stored = self.running_mean, self.running_var, self.weight, self.bias
+        return batch_norm(x, *stored, self.training, self.eps, self.momentum)
+
+
 def modulo(x, y):
-    """Zero where the divisor is, as in MXNet."""
+    """As in MXNet: zero where the divisor is, and taken in float64 for large integers."""
+    if x.dtype == torch.int64:
+        return modulo(x.double(), y.double()).long()
     return x.remainder(y + (y == 0)).masked_fill(y == 0, 0)
+
+
+def check_sizes(*rows):
+    """Each row holds a name, a tensor and its sizes.
+
+    A size is a number, None for any, or a pair of the least and the most.
+    """
+    for name, x, sizes in rows:
+        if x.ndim != len(sizes):
+            axes = "axis" if len(sizes) == 1 else "axes"
+            raise ValueError(f"{{name}} must have {{len(sizes)}} {{axes}}")
+        for axis, (size, allowed) in enumerate(zip(x.shape, sizes)):
+            if isinstance(allowed, tuple):
+                low, high = allowed
+                wanted = f"from {{low}} to {{high}}" if high else f"of at least {{low}}"
+                if size < low or (high and size > high):
+                    raise ValueError(f"{{name}} must have a size {{wanted}} on axis {{axis}}")
+            elif allowed is not None and size != allowed:
+                raise ValueError(f"{{name}} must have size {{allowed}} on axis {{axis}}")
 
 
 def sample_gamma(shape, scale):
@@ -98,4 +172,13 @@ def sample_classes(probabilities, *draws):
     return chosen.reshape(shape), rows.gather(1, chosen).log().reshape(shape)
 '''
 
-HELPERS = {each[4 : each.index("(")]: each for each in _SOURCES.strip().split("\n\n\n")}
+HELPERS = {x.split()[1].partition("(")[0]: x for x in _SOURCES.strip().split("\n\n\n")}
+
+
+def helpers_for(code: str) -> list[str]:
+    """Returns those that the code calls, and those that they call in turn."""
+
+    def called(text: str) -> list[str]:
+        return [x for name, x in HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", text)]
+
+    return called("\n".join(called(code)))

@@ -77,7 +77,7 @@ class Layers:
             return ""
         parameters = {k: Parameter(x) for k, x in given.items()}
         parameters.update({k: Parameter(self.weights[x], (x,)) for k, x in zip(values, names)})
-        title = layer_name(names[:1], constructor[3 : constructor.index("(")].lower())
+        title = layer_name(names[:1], constructor.partition("(")[0].split(".")[-1].lower())
         return self.add(key, Layer(title, constructor, parameters))
 
     def settle(self, text: str, dtype: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from typing import Iterator, Mapping, NamedTuple
+from typing import Mapping, NamedTuple
 
 from ...ir.axes import axis_names, size_limits
 from ...ir.errors import CannotWrite
@@ -16,7 +16,7 @@ from .. import Interface, literal
 from . import docstring
 from .cell_weights import Parameter
 from .cells import make_cells
-from .helpers import HELPERS
+from .helpers import helpers_for
 from .layers import Layers
 from .loops import roll_up
 from .merging import merge_modules
@@ -98,7 +98,7 @@ def generate(program: Program, interface: Interface, is_handed_over: bool = Fals
 
     opening, groups = [], []
     if is_handed_over:
-        refusals = list(_size_refusals(interface.sizes, arguments))
+        opening, refusals = _size_table(interface.sizes, arguments), []
         if interface.untrainable:
             refusals.append(("self.training", f"RuntimeError({literal(interface.untrainable)})"))
         elif multipliers := b.layers.multipliers():
@@ -149,33 +149,18 @@ def _scores(head: Value) -> Value:
     return head.inputs[0] if is_last and head.node.number("temperature", 1) == 1 else head
 
 
-def _size_refusals(sizes: Sizes, arguments: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each is a test, and the error to raise."""
-
-    def size(axis: Axis) -> str:
-        return f"{arguments[axis[0]]}.shape[{axis[1]}]"
-
-    def error(axis: Axis, allowed: str) -> str:
-        return f'ValueError("{arguments[axis[0]]} must have {allowed} on axis {axis[1]}")'
-
-    # PyTorch's layers take other ranks too, and broadcast them into something else.
+def _size_table(sizes: Sizes, arguments: Mapping[str, str]) -> list[str]:
+    """Returns the lines that check the inputs. PyTorch's layers take other ranks and sizes too, and
+    broadcast them into something else."""
+    allowed: dict[Axis, object] = dict.fromkeys(sizes.free_axes())
+    allowed.update({axis: (low, high) for (axis, *_), low, high in size_limits(sizes)})
+    for axis, (name, its) in sizes.unequal():
+        allowed[axis] = f"{arguments[name]}.size({its})"
+    rows = []
     for name, argument in arguments.items():
-        rank = len(sizes.example[name])
-        axes = "1 axis" if rank == 1 else f"{rank} axes"
-        yield f"{argument}.ndim != {rank}", f'ValueError("{argument} must have {axes}")'
-    for axis in ((name, n) for name in arguments for n in range(len(sizes.example[name]))):
-        if axis not in sizes.free_axes():
-            yield f"{size(axis)} != {sizes.size(axis)}", error(axis, f"size {sizes.size(axis)}")
-    for (axis, *_), low, high in size_limits(sizes):
-        if high:
-            yield (
-                f"not {low} <= {size(axis)} <= {high}",
-                error(axis, f"a size from {low} to {high}"),
-            )
-        else:
-            yield f"{size(axis)} < {low}", error(axis, f"a size of at least {low}")
-    for axis, other in sizes.unequal():
-        yield f"{size(axis)} != {size(other)}", error(axis, size(other))
+        shape = (allowed.get((name, n), size) for n, size in enumerate(sizes.example[name]))
+        rows.append(f'("{argument}", {argument}, [{listed(shape)}])')
+    return wrapped(f"{2 * INDENT}check_sizes({listed(rows)})")
 
 
 def _file(about: str, init: list[str], methods: list[list[str]]) -> str:
@@ -185,8 +170,7 @@ def _file(about: str, init: list[str], methods: list[list[str]]) -> str:
         *map("\n".join, [[f"{INDENT}def __init__(self):", *made], *methods]),
     ]
     model = "class Model(nn.Module):\n" + "\n\n".join(parts)
-    helpers = [text for name, text in HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", model)]
-    code = "\n\n\n".join([model, *helpers])
+    code = "\n\n\n".join([model, *helpers_for(model)])
     imports = ["import torch"] if re.search(r"(?<![\w.])torch\.\w", code) else []
     imports += ["import torch.nn.functional as F"] if re.search(r"(?<![\w.])F\.", code) else []
     return "\n".join([*imports, "from torch import nn", "", "", code])

@@ -19,7 +19,7 @@ _LONGEST = 24
 IN_USE = frozenset(
     (
         *("self", "torch", "nn", "F", "Path", "load", "load_file", "Model", "logits", *HELPERS),
-        *("range", "reversed", "zip", "sum", "ValueError", "l", "O", "I", "__debug__"),
+        *("range", "reversed", "zip", "sum", "slice", "ValueError", "l", "O", "I", "__debug__"),
     )
 )
 """What the generated functions refer to, and what linters take for a digit."""

@@ -6,6 +6,7 @@ from ....ir import attributes
 from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operator_table import BINARY, IDENTITIES, ROUNDING, SCALAR_FIRST, UNARY
+from ...walk import drops_nan, rounds_in_float64
 from ..translator import Translator, listed, number, translates
 
 _UNARY = {
@@ -16,7 +17,7 @@ _UNARY = {
     "negative": "-{0}",
     "logical_not": "({0} == 0).to({0}.dtype)",
     # PyTorch rounds halves to the even neighbour. These go away from zero, and down.
-    "round": "{0}.trunc() + (2 * {0}.frac()).trunc()",
+    "round": "{0}.trunc() + (2 * {0}.frac()).trunc().nan_to_num()",
     "rint": "{0}.floor() + ({0} - {0}.floor() > 0.5)",
 }
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
@@ -36,6 +37,10 @@ def _unary(b: Translator, node: Node, x: str) -> str:
     name = node.attrs["act_type"] if node.op == "Activation" else node.op
     if name not in _UNARY:
         raise Unsupported(f"its activation is {name}")
+    if drops_nan(node):
+        return f"relu({x})"
+    if rounds_in_float64(node):
+        x += ".double().long()"
     is_whole = name in ROUNDING and not node.dtype.startswith("float")
     return x if is_whole else _UNARY[name].format(x)
 
@@ -50,8 +55,10 @@ def _leaky(b: Translator, node: Node, x: str, gamma: str = "") -> str:
     if kind == "prelu":
         layer = b.layers.holding(f"nn.PReLU({node.inputs[1].shape[0]})", {"weight": node.inputs[1]})
         return f"{layer}({x})" if layer else f"F.prelu({x}, {gamma})"
-    if kind in ("selu", "gelu"):
-        return f"F.{kind}({x})"
+    if kind == "selu":
+        return f"F.selu({x})"
+    if kind == "gelu":  # PyTorch's makes a NaN of infinity
+        return f"torch.where({x} == torch.inf, {x}, F.gelu({x}))"
     return f"F.{'elu' if kind == 'elu' else 'leaky_relu'}({x}, {slope})"
 
 

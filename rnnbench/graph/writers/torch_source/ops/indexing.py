@@ -74,7 +74,7 @@ def _gather_nd(b: Translator, node: Node, x: str, indices: str) -> str:
 def _one_hot(b: Translator, node: Node, ids: str) -> str:
     """An id outside the range matches no place."""
     places = b.let(f"torch.arange({node.integer('depth')}, device={ids}.device)", "positions")
-    matches = b.let(f"{ids}.long()[..., None] == {places}", "mask")
+    matches = b.let(f"{ids}.int()[..., None] == {places}", "mask")
     on, off = (number(node.number(each), node.dtype) for each in ("on_value", "off_value"))
     if (on, off) == ("1", "0"):
         return b.cast(matches, node.dtype)

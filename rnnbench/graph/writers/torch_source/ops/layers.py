@@ -14,6 +14,7 @@ from ....ir import attributes
 from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
+from ...walk import pools_what_may_be_nan
 from ..sized import is_fixed
 from ..translator import Translator, axes_text, listed, number, translates
 from .shapes import flattened
@@ -91,6 +92,8 @@ def _convolution(b: Translator, node: Node, *inputs: str) -> str:
 @translates("Pooling")
 def _pooling(b: Translator, node: Node, x: str) -> str:
     kind, (kernel, stride, pad, _) = node.attrs["pool_type"], attributes.window(node)
+    if kind == "max" and pools_what_may_be_nan(node):
+        x = b.let(f"for_max_pool({x})", "features")
     if node.flag("global_pool"):
         name = {"max": "amax", "avg": "mean"}.get(kind, "sum")
         return f"{x}.{name}({axes_text(range(2, len(node.inputs[0].shape)))}, keepdim=True)"
@@ -134,13 +137,13 @@ def _batch_norm(b: Translator, node: Node, x: str, gamma: str, beta: str, *runni
         weights["weight"], gamma = np.ones(channels, node.inputs[1].dtype), "None"
     # PyTorch's momentum is the share of the new value, and MXNet's that of the old.
     options = _epsilon(node) + _options({"momentum": (round(1 - node.number("momentum"), 7), 0.1)})
-    constructor = f"nn.BatchNorm{max(rank - 2, 1)}d({listed([channels, *options])})"
+    constructor = f"BatchNorm({listed([channels, *options])})"
     layer = b.layers.holding(constructor, {**weights, "num_batches_tracked": np.array(0)})
     if layer and not node.flag("use_global_stats"):
         call = f"{layer}({{}})"
     else:
         learns = "False" if node.flag("use_global_stats") else "self.training"
-        call = f"F.batch_norm({listed(['{}', *running, gamma, beta, learns, *options])})"
+        call = f"batch_norm({listed(['{}', *running, gamma, beta, learns, *options])})"
     return _on_axis(b, node, x, node.integer("axis", 1) % rank, 1, call)
 
 

@@ -42,7 +42,11 @@ def _module(b: Translator, node: Node, x: str, *_: str) -> list[str]:
     b.function.unpack(
         f"{outputs}, ({h}, {c})" if layer.cell == "lstm" and is_read else f"{outputs}, {h}", call
     )
-    return [outputs, h, c]
+    return _refusing_nan(layer, [outputs, h, c])
+
+
+def _refusing_nan(layer: Layer, results: list[str]) -> list[str]:
+    return [f"without_nan({x})" for x in results] if layer.activation == "relu" else results
 
 
 @translates(CELL)
@@ -139,4 +143,4 @@ def _function(b: Translator, node: Node, x: str, *rest: str) -> Sequence[str]:
     }
     arguments = listed([x, state, weights, *(f"{k}={each}" for k, each in options.items())])
     call = f"torch.{layer.cell.replace('-', '_')}({arguments})"
-    return b.function.assign(call, *("outputs", "h", "c")[: 1 + count])
+    return _refusing_nan(layer, b.function.assign(call, *("outputs", "h", "c")[: 1 + count]))

@@ -44,9 +44,10 @@ def _extreme_place(b: Translator, node: Node, x: str) -> str:
 
 @translates("topk", "sort", "argsort")
 def _ranked(b: Translator, node: Node, x: str) -> list[str]:
-    """Uses a stable sort, since `topk` breaks ties in no fixed order."""
     kind, axis, count = attributes.ranking_kind(node), axis_of(node), node.integer("k")
-    order = f"{x}.sort(dim={axis}, descending={not node.flag('is_ascend')}, stable=True)"
+    ranks = b.tied_ranks(node)
+    untied = f", untied=slice{ranks}" if ranks else ""
+    order = f"rank({x}, {axis}, descending={not node.flag('is_ascend')}{untied})"
     first = f".narrow({axis}, 0, {count})" if count > 0 else ""
     values, places = (each + first for each in b.function.assign(order, "ranked", "indices"))
     if kind == "mask":
