@@ -220,6 +220,7 @@ def test_a_wrong_scale_or_a_tight_limit_is_a_mismatch(onnx_int8, monkeypatch):
     )
     right = onnx_int8._quantized
     monkeypatch.setattr(onnx_int8, "_quantized", lambda b, weight: right(b, weight * 2))
+    symbol = R.GRUCell(16).unroll(4, S.tanh(S.var("data")), merge_outputs=True)[0]
     assert "errs by" in graphs.converted(symbol, "onnx-int8", shapes)["mismatch"]
 
 

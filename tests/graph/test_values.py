@@ -129,7 +129,7 @@ def test_a_checkpoint_is_refused_where_a_modules_cast_would_matter(computed, dat
     np.savez("real", data=data)
     spec = graphs.spec_of({}, data="real.npz")
     if matters:
-        with pytest.raises(ModelError, match="If a Module ran this graph.* example of float32"):
+        with pytest.raises(ModelError, match=r"If a Module ran this graph.* example of float32"):
             loading.load(spec, 0)
     else:
         assert loading.load(spec, 0).inputs()["data"].dtype == data.dtype
