@@ -140,7 +140,8 @@ def _model(
         notes.append("The saved initial states are for another batch, so they become inputs.")
     data, model.arrays = (_without_empty(model.graph, x, notes) for x in (data, arrays))
     check_values(model.graph, model.arrays)
-    _check_types_are_known(model.graph, [model.arrays, data])
+    if not around:  # a predictor's network is a block
+        _check_types_are_known(model.graph, [model.arrays, data])
     vouch_for(model.graph, spec.get("free", ()))
     if (calls := real_data.piece_count(data, shapes)) > real_data.MOST_PIECES:
         notes.append(f"Not checked: --data past {real_data.MOST_PIECES} of its {calls:,} calls.")
@@ -156,9 +157,9 @@ def _check_types_are_known(graph: Graph, examples: Sequence[Mapping[str, Array]]
         is_known = POSITION in given.attrs or given.integer("__dtype__", -1) >= 0
         if is_known or given.dtype in ("float32", *(x for x in weights if x.startswith("float"))):
             continue
-        arrays = (each[given.name] for each in examples if given.name in each)
+        arrays = [each[given.name] for each in examples if given.name in each]
         is_rounded = not all(_fits(array, "float32") for array in arrays)
-        if node := type_sensitive_node(graph, given, is_rounded):
+        if arrays and (node := type_sensitive_node(graph, given, is_rounded)):
             raise ModelError(
                 f"{given.name} is {given.dtype} in your example, and {node.name} ({node.op}) gives "
                 "other results for that than for float32. If a Module ran this graph, it cast the "
