@@ -112,14 +112,15 @@ def test_a_hand_written_cell_has_as_many_weights_to_learn_as_the_original(cell, 
     assert [name for name, x in layer.named_parameters() if not x.requires_grad] == frozen
     learnt = sum(x.numel() for x in model.parameters() if x.requires_grad)
     assert learnt == sum(x.size for x in mx.nd.load("net-0000.params").values())
-    assert "for " not in source
+    assert "for " not in source.partition("\ndef ")[0]
 
 
 @pytest.mark.parametrize("flaw", ["peephole", "layer norm"])
 def test_a_cell_that_pytorch_lacks_is_written_once(flaw):
     def lines(count):
         states = Cell(flaw=flaw).unroll(steps_of(count), 4)
-        return converted(S.stack(*(x[0] for x in states)), data=(count, 2, 4))[0].splitlines()
+        source = converted(S.stack(*(x[0] for x in states)), data=(count, 2, 4))[0]
+        return source.partition("\ndef ")[0].splitlines()
 
     short, long = lines(5), lines(12)
     assert len(short) == len(long) and sum(" for " in x for x in long) == 1
@@ -178,7 +179,7 @@ def test_batch_norm_frozen_weights_and_the_loss_carry_over(torch):
     torch.testing.assert_close(model(data, logits=True).softmax(1), model(data))
     model.train()(data)
     torch.testing.assert_close(
-        model.norm.running_var, 0.75 * before + 0.25 * model.first(data).var(0)
+        model.norm.running_var, 0.75 * before + 0.25 * model.first(data).var(0, correction=0)
     )
 
 

@@ -85,7 +85,7 @@ def extreme(reduce, x, dims, keepdim=False):
 def rank(x, dim, descending, untied=None):
     """Sorts. MXNet's order is not defined for a NaN, or for ties on a long axis.
 
-    A tie is refused among the `untied` ranks, since the model goes on to compute with them.
+    A tie is refused among the `untied` ranks, from which the model computes on.
     """
     torch._assert_async(~x.isnan().any(), "sort {REFUSED_NAN}")
     values, places = x.sort(dim=dim, descending=descending, stable=True)
@@ -103,7 +103,7 @@ def relu(x):
 
 def without_nan(outputs):
     """MXNet's relu cell starts again from 0 after a NaN, and PyTorch's cannot."""
-    torch._assert_async(~outputs.isnan().any(), "a relu RNN {REFUSED_NAN}")
+    torch._assert_async(~outputs.isnan().any(), "relu RNN {REFUSED_NAN}")
     return outputs
 
 
@@ -130,7 +130,7 @@ class BatchNorm(nn.BatchNorm1d):
 
 
 def modulo(x, y):
-    """As in MXNet: zero where the divisor is, and taken in float64 for large integers."""
+    """As in MXNet: zero where the divisor is, and in float64 for large integers."""
     if x.dtype == torch.int64:
         return modulo(x.double(), y.double()).long()
     return x.remainder(y + (y == 0)).masked_fill(y == 0, 0)
@@ -145,14 +145,18 @@ def check_sizes(*rows):
         if x.ndim != len(sizes):
             axes = "axis" if len(sizes) == 1 else "axes"
             raise ValueError(f"{{name}} must have {{len(sizes)}} {{axes}}")
-        for axis, (size, allowed) in enumerate(zip(x.shape, sizes)):
+        for axis, allowed in enumerate(sizes):
             if isinstance(allowed, tuple):
                 low, high = allowed
-                wanted = f"from {{low}} to {{high}}" if high else f"of at least {{low}}"
-                if size < low or (high and size > high):
-                    raise ValueError(f"{{name}} must have a size {{wanted}} on axis {{axis}}")
-            elif allowed is not None and size != allowed:
-                raise ValueError(f"{{name}} must have size {{allowed}} on axis {{axis}}")
+                if low <= x.shape[axis] and (not high or x.shape[axis] <= high):
+                    continue
+                span = f"from {{low}} to {{high}}" if high else f"of at least {{low}}"
+                wanted = f"a size {{span}}"
+            else:
+                if allowed is None or x.shape[axis] == allowed:
+                    continue
+                wanted = f"size {{allowed}}"
+            raise ValueError(f"{{name}} must have {{wanted}} on axis {{axis}}")
 
 
 def sample_gamma(shape, scale):
