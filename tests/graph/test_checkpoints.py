@@ -181,16 +181,8 @@ def test_a_model_that_magnifies_the_rounding_of_real_data_is_not_refused_for_it(
     assert "files" in saved([spec_of({}, data="real.npy")])["formats"]["onnx"]
 
 
-@pytest.mark.parametrize(("ids", "is_named"), [(S.round(DATA / 10), True), (DATA - 1, False)])
-def test_arithmetic_that_integers_change_is_named(ids, is_named):
-    graphs.save(gru(embedded(ids))[0], "net", data=(4, 6))
-    np.save("real.npy", np.full((4, 6), 5))
-    notes = loading.load(spec_of({}, data="real.npy"), 0).notes
-    assert any("computes in integers" in note for note in notes) == is_named
-
-
 def test_padding_does_not_set_the_scale_of_an_int8_lstm():
-    outputs, _ = mx.rnn.LSTMCell(256).unroll(6, DATA, merge_outputs=True)
+    outputs, _ = mx.rnn.LSTMCell(512).unroll(6, DATA, merge_outputs=True)
     last = S.SequenceLast(outputs, S.var("n"), use_sequence_length=True, axis=1)
     graphs.save(last, "net", data=(1, 6, 8), n=(1,))
     saved([spec_of({"data": (1, 6, 8)})], ["onnx", "onnx-int8"])

@@ -136,7 +136,7 @@ def test_what_is_said_of_a_saved_graph_names_its_trials_and_fixed_sizes():
     assert answer["takes"] == "data (5,any,4), cell_init_h (any,4), cell_init_c (any,4)"
     assert [each[:12] for each in answer["checked"]] == [
         *("the example", "made-up valu", "data (5,1,4)", "data (5,4,4)", "data (5,3,4)"),
-        *("negative val", "zeros", "large values"),
+        *("negative val", "zeros", "large values", "NaN", "infinity"),
     ]
 
 

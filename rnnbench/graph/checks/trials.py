@@ -261,7 +261,7 @@ class _Values:
         return array
 
     def _is_measurement(self, node: Node) -> bool:
-        others = {*self._valid, *self._states, *self._kept}
+        others = {*self._valid, *self._states, *self._kept, *self._masks}
         return node.dtype.startswith("float") and node.name not in others
 
     def padded(self, node: Node) -> Array | None:
