@@ -161,3 +161,11 @@ def test_batch_norm_keeps_the_biased_variance(batch):
     wanted = 0.75 * layer.running_var.numpy() + 0.25 * data.var(axis=0)
     module(torch.tensor(data))
     np.testing.assert_allclose(layer.running_var, wanted, 1e-5)
+
+
+def test_a_relu_cell_whose_nan_would_become_another_number_is_refused():
+    outputs = mx.gluon.rnn.RNNCell(8, "relu").unroll(3, DATA, merge_outputs=True)[0]
+    symbol = S.Activation(S.sum(outputs, axis=1), "relu")
+    assert (
+        "F.relu keeps a NaN" in graphs.converted(symbol, "mxnet", {"data": (2, 3, 4)})["mismatch"]
+    )

@@ -15,6 +15,7 @@ from ..ir.operators import is_sampler
 from ..ir.sizes import Sizes, shapes_text
 from ..readers.loading import Model
 from ..rewrite import variants
+from ..rewrite.steps import find_steps
 from ..runtime.network import Network, Trainer
 from ..writers.walk import REFUSED_NAN, REFUSED_TIE
 from . import instrumented
@@ -236,10 +237,16 @@ class Proof:
                     }
             if excesses:
                 name, (gap, limit) = next(iter(excesses.items()))
-                raise Mismatch(f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}")
+                text = f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}"
+                if not trial.is_finite and self._has_cell_that_keeps_nan():
+                    text += ". Its cell's F.relu keeps a NaN, and the RNN operator makes 0 of it"
+                raise Mismatch(text)
             self.passed[trial.name] = None
             if is_repeatable or trial is tried[0]:
                 self.records.append(_record(trial, wanted, gaps, reference))
+
+    def _has_cell_that_keeps_nan(self) -> bool:
+        return any(step.output.op == "relu" for step in find_steps(self._model.graph))
 
     def _note_refusal(self, error: Exception, trial: Trial, when: str, may_refuse: bool) -> None:
         """A file raises where it cannot follow MXNet. On the user's own values, that is a fault."""
