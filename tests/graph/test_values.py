@@ -163,9 +163,17 @@ def test_batch_norm_keeps_the_biased_variance(batch):
     np.testing.assert_allclose(layer.running_var, wanted, 1e-5)
 
 
-def test_a_relu_cell_whose_nan_would_become_another_number_is_refused():
-    outputs = mx.gluon.rnn.RNNCell(8, "relu").unroll(3, DATA, merge_outputs=True)[0]
-    symbol = S.Activation(S.sum(outputs, axis=1), "relu")
-    assert (
-        "F.relu keeps a NaN" in graphs.converted(symbol, "mxnet", {"data": (2, 3, 4)})["mismatch"]
-    )
+@pytest.mark.parametrize("last_only", [False, True])
+@pytest.mark.parametrize("head", [lambda y: y, lambda y: S.Activation(y - 0.1, "relu")])
+def test_a_relu_cell_keeps_a_nan_when_it_is_fused(head, last_only):
+    """The RNN operator alone would go on from 0."""
+    outputs = mx.gluon.rnn.RNNCell(12, "relu").unroll(3, DATA, merge_outputs=False)[0]
+    symbol = head(outputs[-1] if last_only else S.stack(*outputs))
+    answer = graphs.converted(symbol, "mxnet", {"data": (2, 3, 4)}, free=["data:1"])
+    assert answer["takes"] == "data (any,any,4)"
+    data = mx.nd.random.normal(shape=(2, 3, 4))
+    data[0, 1, 2] = np.nan
+    weights = {name[4:]: x for name, x in mx.nd.load("net-0000.params").items()}
+    saved = mx.gluon.SymbolBlock.imports("out/fused-symbol.json", "data", "out/fused-0000.params")
+    [wanted] = symbol.eval(data=data, **weights)
+    np.testing.assert_allclose(saved(data).asnumpy(), wanted.asnumpy(), atol=1e-5)

@@ -203,12 +203,17 @@ class Proof:
                 self._note_refusal(error, trial, when, may_refuse=trial is not tried[0])
                 continue
             is_repeatable = True
+            # After an infinite input a relu cell may recover, where its fused form stays NaN.
+            is_infinite = trial.is_awkward and any(np.isinf(x).any() for x in trial.inputs.values())
+            may_give_nan = is_infinite and self._has_cell_that_keeps_nan()
             gaps: dict[str, _Excess] = {}
             for name, right in wanted.items():
                 if name not in got or _form(got[name]) != _form(right):
                     found = _form(got[name]) if name in got else "missing"
                     raise Mismatch(f"{name} is {found} {when}, and should be {_form(right)}")
-                if _is_spoiled_in_both(got[name], right, by_row=not trial.is_awkward):
+                if may_give_nan or _is_spoiled_in_both(
+                    got[name], right, by_row=not trial.is_awkward
+                ):
                     got[name] = np.where(np.isnan(got[name]), right, got[name])
                     is_repeatable = False
                 gap, scale = difference(got[name], right, finite_only=True)
@@ -239,7 +244,7 @@ class Proof:
                 name, (gap, limit) = next(iter(excesses.items()))
                 text = f"{name} differs by {gap:.2g} {when}; the limit is {limit:.2g}"
                 if not trial.is_finite and self._has_cell_that_keeps_nan():
-                    text += ". Its cell's F.relu keeps a NaN, and the RNN operator makes 0 of it"
+                    text += ". A fused relu cell gives NaN from its first input that is not finite"
                 raise Mismatch(text)
             self.passed[trial.name] = None
             if is_repeatable or trial is tried[0]:

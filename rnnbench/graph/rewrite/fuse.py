@@ -134,7 +134,7 @@ def _fuse_loop(node: Node, training: bool) -> tuple[dict[Value, Value], list[Par
     parts = _fuse_unrolled(trial, {}, training)
     per_step = any(each.op in ("stack", "SliceChannel") for each in trial.nodes())
     states = trial.heads[loop.outputs :]
-    whole = not per_step and all(x.op == "squeeze" and x.inputs[0].op == "RNN" for x in states)
+    whole = not per_step and all(map(_is_final_state, states))
     results = [node.out(slot) for slot in range(len(trial.heads))]
     for part in parts:
         part.form, part.steps, part.nodes = LOOP, node.inputs[0].shape[0], [node]
@@ -143,6 +143,13 @@ def _fuse_loop(node: Node, training: bool) -> tuple[dict[Value, Value], list[Par
     if not whole or not parts:
         return {}, parts
     return dict(zip(results, trial.copy(outer).heads)), parts
+
+
+def _is_final_state(value: Value) -> bool:
+    source = value.inputs[0] if value.op == "squeeze" else value
+    if source.op == "broadcast_add" and source.node.origin is None:  # a relu cell's NaN
+        source = source.inputs[0]
+    return value.op == "squeeze" and source.op == "RNN"
 
 
 def _unrolled(loop: Loop) -> tuple[Graph, dict[Node, Value]]:

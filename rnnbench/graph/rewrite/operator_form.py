@@ -30,12 +30,30 @@ def fuse_chain(chain: Chain) -> dict[Value, Value]:
         num_layers=1,
         state_outputs=True,
     )
-    outputs = split_steps(operator, len(chain.steps))
+    whole = operator
+    if first.output.op == "relu":
+        whole = _with_nan_kept(operator, sequence, chain.initial_states[0])
+    outputs = split_steps(whole, len(chain.steps))
     found = {step.output: output for step, output in zip(chain.steps, outputs)}
     if last.cell_states:
         finals = chain.padding.cell_states if chain.padding else last.cell_states[1:]
         found.update(dict.fromkeys(finals, apply("squeeze", operator.node.out(2), axis=0)))
     return found
+
+
+def _with_nan_kept(outputs: Value, sequence: Value, state: Value) -> Value:
+    """Makes NaN of a sequence's outputs from its first value that is not finite.
+
+    A cell's `F.relu` keeps a NaN, and the RNN operator would go on as if it were 0.
+    """
+
+    def zero_or_nan(value: Value) -> Value:
+        return apply("sum", apply("_mul_scalar", value, scalar=0), axis=-1, keepdims=True)
+
+    marks = apply("_np_cumsum", zero_or_nan(sequence), axis=0)
+    if state.op != "_zeros":  # whose batch MXNet could not infer through a sum
+        marks = apply("broadcast_add", marks, zero_or_nan(state))
+    return apply("broadcast_add", outputs, apply("BlockGrad", marks))
 
 
 def _with_padding_marked(sequence: Value, lengths: Value) -> Value:

@@ -48,6 +48,15 @@ def _final_state(found: Found) -> Value | None:
     return apply("squeeze", operator.out(1), axis=0) if single and is_last and plain else None
 
 
+def _final_state_with_nan(found: Found) -> Value | None:
+    """Does the same for a relu cell, to whose outputs 0 or NaN is added at each step."""
+    state = _final_state(found)
+    if state is None:
+        return None
+    last = apply("slice_axis", found["marks"], axis=0, begin=-1, end=None)
+    return apply("squeeze", apply("broadcast_add", state.inputs[0], last), axis=0)
+
+
 def _stacked_zeros(found: Found) -> Value:
     zeros = found["zeros"].node
     return apply("_zeros", **{**zeros.arguments, "shape": (1, *zeros.integers("shape"))})
@@ -55,7 +64,9 @@ def _stacked_zeros(found: Found) -> Value:
 
 _SEQUENCE = named("sequence", op(["RNN"], where=lambda value: value.slot == 0))
 _ZEROS = named("zeros", op(["_zeros"]))
+_WITH_NAN = op(["broadcast_add"], _SEQUENCE, named("marks", op(["BlockGrad"])))
 _SHORTCUTS = [
+    Rule(named("step", op(["SliceChannel"], _WITH_NAN)), _final_state_with_nan),
     Rule(named("step", op(["SliceChannel"], _SEQUENCE)), _final_state),
     Rule(op(["expand_dims"], _ZEROS, where=lambda x: not x.node.integer("axis")), _stacked_zeros),
 ]
