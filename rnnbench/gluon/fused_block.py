@@ -123,7 +123,7 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         """From now on, an attribute that this block does not have is the original's."""
         if not self._trains:
             for name, parameter in original.collect_params().items():
-                parameter.set_data = _refuse_the_layers_weights
+                parameter.set_data = parameter.initialize = _refuse_the_layers_weights
                 if name in self.params:
                     parameter._data = self.params[name]._data  # one copy in memory is enough
         self.replaces = original.__class__
@@ -168,6 +168,12 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
             raise ModelError(f"a fused block from a pickle cannot follow a change of {name}")
         else:
             super().__setattr__(name, value)
+
+    def apply(self, fn: Any) -> Any:
+        """Reaches the original's layers, which are no children of this block."""
+        for child in self._original._children.values() if self._original is not None else ():
+            child.apply(fn)
+        return super().apply(fn)
 
     def _has_new_weights(self) -> bool:
         return not self._trains and any(each.is_replaced for each in self.params.values())

@@ -42,6 +42,7 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         self._reads_sizes = False
         """Whether the cell's Python looks at an array's size, so that each batch needs a check."""
         self._values: PlainValues | None = PlainValues(cell, CELL_METHODS)
+        self._values.warn_of_hooks()
         self._calls_since_change, self._is_changing = _CALLS_TO_SETTLE, False
         self._features: tuple[int, ...] | None = None
         """The input's sizes after time and batch, once a call has shown them."""
@@ -92,6 +93,7 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         if self._values is None or self._values.changes():
             self._is_changing = self._calls_since_change < _CALLS_TO_SETTLE
             self._values = PlainValues(self.cell, CELL_METHODS)
+            self._values.warn_of_hooks()
             self._calls_since_change, self._compiled, self._checked = 0, None, set()
 
     def _runner(self, inputs: Any) -> Any:

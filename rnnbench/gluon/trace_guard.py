@@ -34,6 +34,7 @@ class TraceGuard:
         self._fingerprints, self._freed = fingerprints, freed
         self._parameters = list(block.collect_params().values())
         self._values: PlainValues | None = PlainValues(block)
+        self._values.warn_of_hooks()
         self._changes: dict[str, Change] = {}
         """Each value that has changed since the block was fused."""
         self._lengths: set[str] = set()
@@ -55,6 +56,7 @@ class TraceGuard:
                 self._changes[name] = Change(name, first.old, new)
             self._values, self._doubted = PlainValues(self.block), set(self._fingerprints)
             self._values.forget(self._lengths)
+            self._values.warn_of_hooks()
         if mode in self._doubted:
             self._trace_again(mode)
 

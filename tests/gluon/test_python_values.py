@@ -1,11 +1,14 @@
 """What a block's Python decides leaves no node in its graph. We follow it, or refuse."""
 
+import configparser
+import contextvars
 import copy
 import functools
 import itertools
 import os
 import pickle
 import random
+import sys
 import types
 
 import numpy as np
@@ -52,6 +55,17 @@ def places(monkeypatch):
         nonlocal closed
         closed = 2.0
 
+    def imported_late(_):
+        from late_settings import GAIN
+
+        return GAIN
+
+    parser, packed = configparser.ConfigParser(), bytearray([1, 2])
+    parser.read_dict({"a": {"b": "1"}})
+    variable, settings = contextvars.ContextVar("gain", default=1.0), types.ModuleType("settings")
+    settings.GAIN = 1.0
+    if monkeypatch:
+        monkeypatch.setitem(sys.modules, "late_settings", settings)
     config, word, schedule = Config(), "ga", mx.lr_scheduler.FactorScheduler(9, base_lr=1.0)
     return {
         "attribute": (lambda net: net.gain, lambda net: setattr(net, "gain", 2.0)),
@@ -69,6 +83,10 @@ def places(monkeypatch):
             lambda _: monkeypatch.setenv("A_GAIN", "2"),
         ),
         "library": (lambda _: schedule(0), lambda _: setattr(schedule, "base_lr", 2.0)),
+        "parser": (lambda _: parser.getfloat("a", "b"), lambda _: parser.set("a", "b", "2")),
+        "no attributes": (lambda _: packed[0], lambda _: packed.reverse()),
+        "context": (lambda _: variable.get(), lambda _: variable.set(2.0)),
+        "imported late": (imported_late, lambda _: setattr(settings, "GAIN", 2.0)),
         "partial": (
             functools.partial(lambda values, _: values["gain"][0], table),
             lambda _: table.update(gain=[2.0]),
@@ -144,6 +162,24 @@ def test_a_dropout_rate_and_a_replaced_layer_are_seen():
     fused.drop._rate, fused.dense = 0.5, dense()
     net.dense.initialize()
     with pytest.raises(ValueError, match="since the block was fused"):
+        fused(X)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_apply_reaches_the_originals_layers(training):
+    net = Net(
+        lambda net, F, x: net.slope(net.whole(x)), cell=rnn.GRUCell(3), slope=nn.LeakyReLU(0.5)
+    )
+    fused = fuse(net, training=training)
+    fused.apply(lambda block: isinstance(block, nn.LeakyReLU) and setattr(block, "_alpha", 0.0))
+    with pytest.raises(ValueError, match=r"_alpha went from 0\.5 to 0\.0"):
+        fused(X)
+
+
+def test_a_hook_that_cannot_run_gets_a_warning():
+    fused = fuse(scaled_by(lambda _: 1), training=True)
+    fused.cell.register_forward_hook(lambda *_: None)
+    with pytest.warns(UserWarning, match="forward hooks of cell do not run"):
         fused(X)
 
 
@@ -247,6 +283,11 @@ def iterates(net, F, x):
     return net.whole(x) * (2 if next(net.numbers) > 1000 else 1)
 
 
+def reads_a_file(net, F, x):
+    with open(__file__) as file:
+        return net.whole(x) * len(file.readline())
+
+
 def carries(net, F, x):
     output, net.carried = net.cell.unroll(4, x, net.carried, merge_outputs=True)
     return output
@@ -268,6 +309,7 @@ def constrains(net, F, x):
     [
         (counts, "keeps calls from one call to the next"),
         (iterates, "keeps its place in numbers"),
+        (reads_a_file, "opens a file"),
         (carries, "keeps carried"),
         (looks_at_values, "reads an array's values"),
         (constrains, r"writes into \w+h2h_weight"),

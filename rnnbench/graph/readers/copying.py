@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from ..ir.mxnet_api import mx
-from .plain_values import GENERATORS, SCALARS, globals_in
+from .code_names import globals_in
+from .plain_values import GENERATORS, SCALARS
 from .users_code import is_installed, is_users, package_of
 
 _COMPILED_GRAPH = mx.nd.CachedOp

@@ -6,18 +6,23 @@ by following the names in the block's code through its attributes, closures and 
 
 from __future__ import annotations
 
+import argparse
 import collections
+import contextvars
 import copy
-import dis
 import functools
 import os
+import pickle
 import random
+import sys
 import types
+import warnings
 from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 
 from ..ir.mxnet_api import mx
+from .code_names import globals_in, imports_in, names_in, names_in_methods
 from .users_code import is_installed, is_users, package_of
 
 SCALARS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype)
@@ -31,37 +36,8 @@ _BOOKKEEPING = frozenset((*vars(mx.gluon.rnn.HybridRecurrentCell(prefix="")), "s
 """Gluon's own attributes, which it changes as it runs."""
 _BY_ANY_NAME = frozenset(("getattr", "vars", "__dict__"))
 _NEW_GENERATORS = frozenset(("default_rng", "RandomState", "Random", "SystemRandom", "urandom"))
-_NOT_RUN_IN_A_CALL = frozenset(("__init__", "__repr__"))
+_OPENING_FILES = frozenset(("open", "read_text", "read_bytes", "loadtxt"))
 _ABSENT = "not set"
-
-
-@functools.lru_cache(maxsize=4096)
-def _loaded_by(code: types.CodeType, instructions: tuple[str, ...]) -> frozenset[str]:
-    found = {
-        each.argval
-        for each in dis.get_instructions(code)
-        if each.opname in instructions and isinstance(each.argval, str)
-    }
-    inner = (_loaded_by(x, instructions) for x in code.co_consts if isinstance(x, types.CodeType))
-    return frozenset(found.union(*inner))
-
-
-def globals_in(code: types.CodeType) -> frozenset[str]:
-    return _loaded_by(code, ("LOAD_GLOBAL", "LOAD_NAME"))
-
-
-def _names_in(code: types.CodeType) -> frozenset[str]:
-    """Returns the attributes and globals that the code reads, and its texts that could name one."""
-    attributes = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_NAME", "IMPORT_FROM")
-    return (_loaded_by(code, (*attributes, "LOAD_CONST")) | globals_in(code)) - _NOT_RUN_IN_A_CALL
-
-
-@functools.lru_cache(maxsize=None)
-def _names_in_gluon(kind: type) -> frozenset[str]:
-    """Returns what the methods of one of MXNet's classes read, such as a dropout's rate."""
-    methods = (x for name, x in vars(kind).items() if name not in _NOT_RUN_IN_A_CALL)
-    found = (_names_in(each.__code__) for each in methods if isinstance(each, types.FunctionType))
-    return frozenset().union(*found) - _BOOKKEEPING
 
 
 class Change(NamedTuple):
@@ -71,7 +47,9 @@ class Change(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        is_count = self.name.startswith(("the size of", "the attributes of"))
+        is_count = self.name.startswith(
+            ("the size of", "the attributes of", "the hooks of", "the data of")
+        )
         return isinstance(self.old, SCALARS) and isinstance(self.new, SCALARS) and not is_count
 
     @property
@@ -104,6 +82,8 @@ class PlainValues:
         self._generators: list[Any] = []
         self.iterators: list[str] = []
         """The names of the iterators in reach, whose place cannot be read or copied."""
+        self.hooked: list[str] = []
+        """The names of the blocks that have a forward hook."""
         # Each function that is found brings more names to follow.
         while True:
             known = len(self.names), len(self._gluon_names), len(self._packages)
@@ -128,6 +108,18 @@ class PlainValues:
         unwanted = set(names)
         self._watches = [each for each in self._watches if each.name not in unwanted]
 
+    @property
+    def reads_files(self) -> bool:
+        return bool(self.names & _OPENING_FILES)
+
+    def warn_of_hooks(self) -> None:
+        if self.hooked:
+            warnings.warn(
+                f"the forward hooks of {', '.join(dict.fromkeys(self.hooked))} do not run in a "
+                "graph; register them on the block that rnnbench returned, or call the original",
+                stacklevel=2,
+            )
+
     def random_states(self) -> list[Any]:
         """Returns a value that changes when the block draws from Python or from NumPy."""
         if self.names & _NEW_GENERATORS:
@@ -137,7 +129,8 @@ class PlainValues:
         return list(map(_state_of, [*shared, *self._generators]))
 
     def _walk(self, block: Any) -> None:
-        self._watches, self._contents, self._generators, self.iterators = [], {}, [], []
+        self._watches, self._contents, self._generators = [], {}, []
+        self.iterators, self.hooked = [], []
         seen: dict[int, Any] = {}
         pending = collections.deque([("", block)])
         while pending:
@@ -157,8 +150,8 @@ class PlainValues:
             yield f"{value.name}.{GRAD_REQ}", functools.partial(getattr, value, GRAD_REQ)
         elif isinstance(value, GENERATORS):
             self._generators.append(value)
-        elif isinstance(value, np.ndarray):
-            yield f"the data of {path}", value.tobytes
+        elif hasattr(type(value), "__array__"):  # NumPy's, or a table of pandas
+            yield f"the data of {path}", lambda: np.asarray(value).tobytes()
         elif isinstance(value, _CONTAINERS):
             yield from self._items(path, value)
         elif isinstance(value, types.FunctionType):
@@ -172,13 +165,17 @@ class PlainValues:
             yield from self._variables()
         elif hasattr(type(value), "__next__") and not hasattr(value, "__dict__"):
             self.iterators += [path] if "next" in self.names else []
+        elif isinstance(value, contextvars.ContextVar):
+            yield path, functools.partial(value.get, _ABSENT)
         elif isinstance(value, type):
             for kind in (each for each in value.__mro__ if self._is_followed(each.__module__)):
                 yield from self._named(kind.__name__, vars(kind), self.names | self._gluon_names)
         elif wrapped := _wrapped_by(value):
             yield from ((f"{path}.{x}", lambda part=part: part) for x, part in wrapped.items())
-        else:
+        elif hasattr(value, "__dict__") or hasattr(value, "__slots__"):
             yield from self._attributes(path, value)
+        else:
+            yield f"the data of {path}", functools.partial(_pickled, value)
 
     def _items(self, path: str, container: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
         items = container.values() if isinstance(container, dict) else container
@@ -201,8 +198,13 @@ class PlainValues:
         if not self._is_followed(function.__globals__.get("__name__")):
             return
         code = function.__code__
-        self.names |= _names_in(code)
+        self.names |= names_in(code)
         yield from self._named("", function.__globals__, globals_in(code), f" (read in {path})")
+        package = function.__globals__.get("__package__") or ""
+        for name in sorted(imports_in(code)):
+            for module in (name, package_of(name), f"{package}.{name}".strip(".")):
+                yield module, functools.partial(sys.modules.get, module)
+        yield from self._named(path, vars(function), self.names)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             yield f"{name} (read in {path})", functools.partial(_in_cell, cell)
         for name in (x for x in ("__defaults__", "__kwdefaults__") if getattr(function, x)):
@@ -217,6 +219,9 @@ class PlainValues:
             # Gluon follows a block's values until it has compiled a graph, and again after it.
             graph = functools.partial(own.get, "_cached_op")
             self._watches.append(_Watch(_joined(path, "hybridize()"), graph, graph()))
+            for hooks in (value._forward_hooks, value._forward_pre_hooks):
+                self._watches.append(_Watch(f"the hooks of {path}", hooks.__len__, len(hooks)))
+                self.hooked += [path or "the block"] if hooks else []
         if isinstance(value, mx.gluon.ParameterDict):
             wanted = {"_params"}
         # An attribute that is added may hide its class's, or stand in for a default.
@@ -230,11 +235,11 @@ class PlainValues:
     def _has_unread_code(self, value: Any) -> bool:
         """Says whether the object is a library's, as a schedule is, and may read any attribute."""
         module = type(value).__module__
-        is_library = package_of(module) == "mxnet" or is_installed(module)
-        is_known = (
-            isinstance(value, (mx.gluon.Block, mx.Context)) or package_of(module) == "rnnbench"
-        )
-        return is_library and not is_known and not self._is_followed(module)
+        if isinstance(value, (types.SimpleNamespace, argparse.Namespace)):
+            return False  # it has no code of its own
+        # A logger reaches every other, and a context changes whenever it is entered.
+        is_inert = package_of(module) in ("rnnbench", "logging") or isinstance(value, mx.Context)
+        return not (self._is_followed(module) or is_inert or isinstance(value, mx.gluon.Block))
 
     def _variables(self) -> Iterator[tuple[str, Callable[[], Any]]]:
         for name in sorted(each for each in self.names if each.isidentifier()):
@@ -244,7 +249,7 @@ class PlainValues:
         """Returns the attributes that Gluon's own code reads, without the arrays that it keeps."""
         for kind in type(block).__mro__:
             if package_of(kind.__module__) == "mxnet":
-                self._gluon_names |= _names_in_gluon(kind)
+                self._gluon_names |= names_in_methods(kind) - _BOOKKEEPING
             self._packages.add(package_of(kind.__module__))
         own: dict[str, Any] = vars(block)
         names = self._gluon_names & own.keys()
@@ -280,6 +285,14 @@ def _wrapped_by(value: Any) -> dict[str, Any]:
 
 def _item(sequence: Any, index: int) -> Any:
     return sequence[index] if index < len(sequence) else _ABSENT
+
+
+def _pickled(value: Any) -> bytes:
+    """Returns the content of an object that has no attributes to read, such as a table's data."""
+    try:
+        return pickle.dumps(value)
+    except Exception:  # a lock or a descriptor, which holds no value; the error's type varies
+        return b""
 
 
 def _in_cell(cell: Any) -> Any:

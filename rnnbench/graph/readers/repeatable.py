@@ -36,6 +36,8 @@ def observe(
     before = PlainValues(block, methods)
     if before.iterators:
         raise _keeps(f"its place in {before.iterators[0]}")
+    if before.reads_files:
+        raise NotRepeatable("its Python opens a file, which a graph would read only once")
     generators = before.random_states()
     with watching_reads() as reads:
         result = call()
