@@ -112,6 +112,7 @@ def _check_reproducible(layer: Any, function: str) -> None:
         "parameters that differ in grad_req, lr_mult or wd_mult": (
             len(set(map(_training, layer.collect_params().values()))) > 1
         ),
+        "weights that it shares with another layer": not IS_V2 and layer.params._shared is not None,
         "npx.set_np() under MXNet 1": mx.util.is_np_array() and not IS_V2,
     }
     if found := [name for name, present in obstacles.items() if present]:

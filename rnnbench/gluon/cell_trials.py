@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from rnnbench.graph.ir import seeded
 from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.readers.copying import blocks_of
-from rnnbench.graph.readers.users_code import is_users
 
 _NUDGE = 0.1
 
@@ -51,19 +50,6 @@ def stepped(
         return output, list(states)
     finals = [mx.nd.SequenceLast(mx.nd.stack(*kind), lengths, True) for kind in zip(*history)]
     return mx.nd.SequenceMask(output, lengths, True), finals
-
-
-def _unrolled(cell: Any, sequence: Any, states: list[Any]) -> tuple[Any, list[Any]]:
-    allow_reset(cell)
-    output, finals = cell.unroll(len(sequence), sequence, states, "TNC", True)
-    reset(cell)
-    return output, list(finals)
-
-
-def judge(cell: Any) -> Callable[[Any, Any, list[Any]], tuple[Any, list[Any]]]:
-    """Returns the way to run a cell that people mean: its steps, or an `unroll` of their own."""
-    methods = (getattr(each, "unroll", stepped) for each in blocks_of(cell))
-    return _unrolled if any(is_users(each.__module__) for each in methods) else stepped
 
 
 def first_states(cell: Any, batch: int, dtype: Any, ctx: Any) -> list[Any]:

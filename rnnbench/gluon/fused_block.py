@@ -90,6 +90,7 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
     _own_names: frozenset[str] | None = None
     """The attributes that are not the original's, once this block stands in for it."""
     _original_names: frozenset[str] = frozenset()
+    _written: frozenset[str] = frozenset()
 
     def __init__(
         self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
@@ -98,10 +99,6 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         super().__init__(list(branches[INFERENCE].outputs), signature.inputs, shared)
         self._signature, self._branches = signature, dict(branches)
         self._trains = shared is not None
-        for branch in (each for each in branches.values() if each.outputs is not None):
-            for name in branch.outputs.list_inputs():
-                if self._trains and name in shared:
-                    self.params.get(name)
 
     @property
     def checked(self) -> str:
@@ -119,8 +116,12 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         for parameter in self.params.values():
             parameter.__class__, parameter.refusals = _GuardedParameter, refusals
 
-    def stand_in_for(self, original: Any) -> None:
-        """From now on, an attribute that this block does not have is the original's."""
+    def stand_in_for(self, original: Any, written: set[str]) -> None:
+        """From now on, an attribute that this block does not have is the original's.
+
+        `written` are those in which the original's own call leaves something.
+        """
+        self._written = frozenset(written)
         if not self._trains:
             for name, parameter in original.collect_params().items():
                 parameter.set_data = parameter.initialize = _refuse_the_layers_weights
@@ -139,25 +140,41 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         if self._original is None or self._has_new_weights():
             return self
         for guard in (each for each in self._guards if each.block is not self._original):
-            guard.check(INFERENCE)
+            try:
+                guard.check(INFERENCE)
+            except ModelError as error:
+                raise ModelError(
+                    "a block for inference is a copy, and its original has changed; give fuse the "
+                    "original"
+                ) from error
         return self._original
 
     def __getattr__(self, name: str) -> Any:
         if self._original is None or name.startswith("__"):
             lost = ", which a pickle leaves out" if name in self._original_names else ""
             raise AttributeError(f"the fused block has no attribute {name!r}{lost}")
+        if name in self._written:
+            raise AttributeError(
+                f"the original's Python leaves a value in {name} on each call, and the fused "
+                "block runs no Python; return that value from hybrid_forward"
+            )
         of_class = next((vars(x)[name] for x in type(self._original).__mro__ if name in vars(x)), 0)
         if hasattr(of_class, "__get__") and name not in vars(self._original):
             return of_class.__get__(self, type(self._original))  # so `self(x)` is the fast call
         value = getattr(self._original, name)
         if not self._trains and isinstance(value, (mx.gluon.Block, mx.gluon.Parameter)):
             # Outside the original's own methods, people take a layer in order to change it.
-            if sys._getframe(1).f_locals.get("self") is not self:
+            if not self._is_own_method(sys._getframe(1)):
                 raise AttributeError(f"{name} is not there, since {_HOLDS_A_COPY}")
             if self._has_new_weights():
                 for parameter in self._original.collect_params().values():
                     parameter.data = _refuse_the_layers_weights
         return value
+
+    def _is_own_method(self, frame: Any) -> bool:
+        methods = (x for kind in type(self._original).__mro__ for x in vars(kind).values())
+        is_method = any(getattr(each, "__code__", None) is frame.f_code for each in methods)
+        return is_method or frame.f_locals.get("self") is self  # as in a property or a lambda
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._own_names is None or name in self._own_names:
@@ -175,10 +192,24 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
             child.apply(fn)
         return super().apply(fn)
 
+    def load_parameters(self, filename: Any, *arguments: Any, **options: Any) -> None:
+        """With `ignore_extra`, Gluon would load nothing of the original's checkpoint."""
+        if not self._trains and not self._reg_params.keys() & set(mx.nd.load(filename)):
+            raise ModelError(f"{filename} has none of this block's weights: {_HOLDS_A_COPY}")
+        super().load_parameters(filename, *arguments, **options)
+
+    def _check_values(self) -> None:
+        """Raises if a graph that is about to be saved no longer follows its block."""
+        with CALLS:
+            for guard in self._guards:
+                for mode in (x for x, branch in self._branches.items() if not branch.refusal):
+                    guard.check(mode)
+
     def _has_new_weights(self) -> bool:
         return not self._trains and any(each.is_replaced for each in self.params.values())
 
     def _pickled_state(self) -> dict[str, Any]:
+        self._check_values()
         branches = {
             mode: replace(each, nesting=each.nesting and each.nesting.for_a_pickle())
             for mode, each in self._branches.items()
@@ -273,6 +304,7 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
 
     def export(self, path: Any, *arguments: Any, **options: Any) -> Any:
         """Gluon takes the parameters from a compiled graph, which this block never makes itself."""
+        self._check_values()
         used = self._cached_graph[1].list_inputs()
         self._cached_op_args = [(False, self.params[x]) for x in used if x in self.params]
         return super().export(path, *arguments, **options)

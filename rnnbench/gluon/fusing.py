@@ -70,6 +70,7 @@ class _Fusing:
         """A copy that gets the weights which wait for a first call."""
         self._calls: dict[Mode, Observed] = {}
         """The call on the example, in each mode in which the block runs."""
+        self._written: set[str] = set()
         self._refusals: dict[Mode, str] = {}
         self._sizes_read: set[Axis] = set()
         self._branches: dict[tuple[int, bool], Branch] = {}
@@ -104,7 +105,7 @@ class _Fusing:
         graph = self._inference[1].graph
         freed = [group for group in Sizes(graph).groups if is_vouched_for(graph, group)]
         fingerprints = {mode: fingerprint(traced.outputs) for mode, traced in traces.items()}
-        fused.stand_in_for(original)
+        fused.stand_in_for(original, self._written)
         blocks = dict.fromkeys([original, self._users_block])
         fused.watch([TraceGuard(each, self._example, fingerprints, freed) for each in blocks])
         return fused
@@ -130,7 +131,7 @@ class _Fusing:
     def _trace(self, mode: Mode) -> Traced:
         """Calls the block before it traces it, since a call may set a weight or a value."""
         try:
-            called, observed = self._example.called(self._block, mode)
+            called, observed, written = self._example.called(self._block, mode)
         except live.DoesNotRun:
             if mode == INFERENCE or self._training:
                 raise
@@ -151,6 +152,7 @@ class _Fusing:
                 self._block, self._example, mode, model, observed
             )
         self._calls[mode] = observed
+        self._written |= written
         return traced
 
     def _model(self, traced: Traced) -> Model:
@@ -241,8 +243,7 @@ class _Fusing:
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names, weights = block._collect_params_with_prefix(), self._inference[1].weights
         if self._training:
-            if any(branch.calls_original for branch in branches.values()):
-                fused.params.update(block.collect_params())
+            fused.params.update(block.collect_params())  # its other methods may train the rest
             fused.name_parameters(names, block.prefix)
         else:
             devices = [x.list_ctx() for x in names.values() if x.name in weights]

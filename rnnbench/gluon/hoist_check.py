@@ -124,7 +124,7 @@ def _fault(cell: Any, run: Run, step: Any, seed: int, trial: _Trial) -> str:
     try:
         cell_trials.load_weights(weights, step.context)
         cell_trials.ask_for_frozen_gradients(cell)
-        wanted = _results(partial(cell_trials.judge(cell), cell), weights, given, trial)
+        wanted = _results(partial(cell_trials.stepped, cell), weights, given, trial)
     except Exception as error:  # the user's code may raise anything
         raise ModelError(f"the cell cannot be checked: it raises {summarize(error)}") from error
     try:

@@ -11,9 +11,9 @@ import numpy as np
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 from rnnbench.graph.ir.shapes import symbol_of
-from rnnbench.graph.readers.copying import unhybridized_copy
+from rnnbench.graph.readers.copying import blocks_of, unhybridized_copy
 from rnnbench.graph.readers.plain_values import PlainValues
-from rnnbench.graph.readers.users_code import CALLS
+from rnnbench.graph.readers.users_code import CALLS, is_users
 from rnnbench.graph.rewrite.frozen import separate_biases
 
 from . import cell_graphs, cell_trials
@@ -100,7 +100,7 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         """While the cell's values keep changing, its own steps are the quickest way to follow."""
         # The cell's own gradients are wrong beside a frozen weight.
         if self._is_changing and not cell_trials.frozen_matrices(self.cell):
-            return partial(cell_trials.judge(self.cell), unhybridized_copy(self.cell, False))
+            return partial(cell_trials.stepped, unhybridized_copy(self.cell, False))
         try:
             self._check(hoisted, inputs)
         except DoesNotFit as error:
@@ -209,5 +209,16 @@ def _check_hoistable(cell: Any) -> None:
         raise ModelError("hoist needs MXNet 1, without npx.set_np()")
     if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
         raise ModelError(f"hoist takes a Gluon cell, not a {type(cell).__name__}")
+    # The layer takes the cell's steps, and people who call `unroll` must get the same.
+    for each in blocks_of(cell):
+        if hasattr(each, "unroll") and is_users(each.unroll.__module__):
+            raise ModelError(
+                f"hoist runs a cell's steps, but {type(each).__name__} has its own unroll"
+            )
+        if isinstance(each, mx.gluon.rnn.DropoutCell) and each._rate and each._axes:
+            raise ModelError(
+                "hoist runs a cell's steps, in which a DropoutCell's axes mean something else than "
+                "under unroll; use gluon.contrib.rnn.VariationalDropoutCell"
+            )
     if obstacle := cell_graphs.why_not_hybridizable(cell):
         raise ModelError(f"hoist needs a cell that can be hybridized, but {obstacle}")

@@ -36,6 +36,14 @@ class WatchedParameter(mx.gluon.Parameter):
         self.writes += 1
         super().set_data(data)
 
+    def initialize(self, *arguments: Any, **options: Any) -> None:
+        if self._data is not None and options.get("force_reinit"):
+            raise ValueError(
+                f"{self.name} holds a layer's weights and biases together, and cannot give each "
+                "its own initializer; initialize the layer, and pack it again"
+            )
+        super().initialize(*arguments, **options)
+
     def _reduce(self) -> Any:
         """Saving comes through here, and takes a copy."""
         with self.only_read():

@@ -12,7 +12,7 @@ from typing import Any, Callable
 import numpy as np
 
 from rnnbench.graph.ir.layout import Layout
-from rnnbench.graph.ir.mxnet_api import context_of, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, context_of, mx
 from rnnbench.graph.readers.users_code import CALLS
 
 from .layerwise_block import LayerwiseRNN, LayerwiseRunner
@@ -21,6 +21,8 @@ from .sequence_block import array_operators
 from .stand_in import StandIn, WrongShape
 
 _REPEATS_TO_SETTLE = 8
+_BY_TENSOR = ("LAMB", "LANS", "LARS", "LBSGD")
+"""The optimizers whose step depends on the norm of a whole parameter."""
 
 
 def padded_size(size: int) -> int:
@@ -126,10 +128,20 @@ class _Layer(StandIn, PackedRNN):
             raise ValueError("a packed block takes no lengths; rnnbench.gluon.layerwise does")
         if not self.is_traced(inputs):
             self._check_shapes(inputs, states, lengths)
+        self._check_optimizer()
         with CALLS:
             self._took_lengths = bool(lengths)
             compiled = self._compiled_for(None, partial(_Compiled, self, self._is_packed))
             return compiled(inputs, states, *lengths)
+
+    def _check_optimizer(self) -> None:
+        trainer = self.rnn_param._trainer
+        optimizer = getattr(trainer() if IS_V2 and trainer else trainer, "optimizer", None)
+        if mx.autograd.is_recording() and (name := type(optimizer).__name__) in _BY_TENSOR:
+            raise ValueError(
+                f"{name} scales its step for each tensor, and this block holds the layer's weights "
+                "as one; use rnnbench.gluon.fuse(layer, x, training=True), which keeps them apart"
+            )
 
     def _check_shapes(self, inputs: Any, states: list[Any], lengths: tuple[Any, ...]) -> None:
         """Padding would hide a batch that does not match."""

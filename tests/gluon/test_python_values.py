@@ -140,6 +140,9 @@ def test_a_value_set_on_the_fused_block_counts_until_it_is_set_back_or_fused_aga
             block(X)
     with pytest.raises(ValueError, match=r"gain went from 1\.0 to 3\.0"):
         fused(X)
+    for save in (lambda: fused.export("stale"), lambda: pickle.dumps(fused)):
+        with pytest.raises(ValueError, match="gain went from"):
+            save()
     assert_close(fuse(fused, training=training)(X), 3 * before)
     fused.gain = 1.0
     assert_close(fused(X), before)

@@ -216,3 +216,17 @@ def test_loading_and_saving_do_not_make_a_block_look_for_writes():
     block.save_parameters("saved")
     block.load_parameters("saved")
     assert not block.rnn_param.is_lent
+
+
+@pytest.mark.parametrize("make", [pack, layerwise])
+def test_what_one_flat_parameter_would_do_differently_is_refused(make):
+    layer = stock()
+    with pytest.raises(ValueError, match="shares with another layer"):
+        make(rnn.LSTM(5, 2, input_size=3, params=layer.params))
+    block = make(layer)
+    with pytest.raises(ValueError, match="its own initializer"):
+        block.initialize(force_reinit=True)
+    trainer = mx.gluon.Trainer(block.collect_params(), "lamb")
+    with mx.autograd.record(), pytest.raises(ValueError, match="LAMB scales its step"):
+        block(drawn(4, 2, 3))
+    assert trainer.optimizer

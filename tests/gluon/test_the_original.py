@@ -81,8 +81,8 @@ class Model(Net):
     def predict(self, x):
         return self(x).argmax(axis=-1)
 
-    def first_output(self, x):
-        return self.cell(x[:, 0], self.begin_state(len(x)))[0]
+    def first_output(net, x):
+        return net.cell(x[:, 0], net.begin_state(len(x)))[0]
 
     def forget(self):
         self.cell.h2h_weight.set_data(mx.nd.zeros((9, 3)))
@@ -160,11 +160,54 @@ def test_a_network_with_a_fused_or_hoisted_part_can_be_fused_whole():
         fused(X)
 
 
-class Backwards(rnn.GRUCell):
-    def unroll(self, length, inputs, *more):
-        return super().unroll(length, inputs.flip(0), *more)
+class ByLength(rnn.GRUCell):
+    def unroll(self, length, inputs, *more, **options):
+        return super().unroll(length, inputs * (1 if length < 50 else 2), *more, **options)
 
 
-def test_a_cell_whose_own_unroll_is_not_its_steps_is_refused():
-    with pytest.raises(ValueError, match="differs from the cell's steps"):
-        hoist(Backwards(3, input_size=3))
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (lambda: ByLength(3), "ByLength has its own unroll"),
+        (lambda: rnn.DropoutCell(0.5, axes=(0,)), "axes mean something else"),
+    ],
+)
+def test_a_cell_whose_unroll_may_not_be_its_steps_is_refused(second, cause):
+    cell = rnn.HybridSequentialRNNCell()
+    cell.add(rnn.GRUCell(3, input_size=3))
+    cell.add(second())
+    with pytest.raises(ValueError, match=cause):
+        hoist(cell)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_what_a_call_leaves_in_the_original_is_not_passed_off_as_the_fused_calls(training):
+    def body(net, F, x):
+        net.kept["outputs"] = net.last = net.whole(x)
+        return net.attend(net.last)
+
+    def attend(net, F, x):
+        net.weights = F.softmax(x, axis=1)
+        return net.weights * x
+
+    net = Net(body, cell=rnn.GRUCell(3), attend=Net(attend))
+    net.kept = {}
+    fused = fuse(net, X, training=training)
+    assert_close(net(X), fused(X))
+    assert fused.steps == 4
+    for name in ("last", "kept", "attend"):
+        with pytest.raises(AttributeError, match="return that value"):
+            getattr(fused, name)
+
+
+def test_a_block_for_training_has_the_weights_that_only_other_methods_use():
+    net = Net(lambda net, F, x: net.whole(x), cell=rnn.GRUCell(3), head=nn.Dense(2, in_units=3))
+    assert dict(fuse(net, X, training=True).collect_params()) == dict(net.collect_params())
+
+
+def test_a_block_for_inference_refuses_the_originals_checkpoint():
+    net = model()
+    fused = fuse(net, X)
+    net.save_parameters("saved")
+    with pytest.raises(ValueError, match="has none of this block's weights"):
+        fused.load_parameters("saved", allow_missing=True, ignore_extra=True)

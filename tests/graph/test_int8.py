@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from functools import partial
+from pathlib import Path
 
 import graphs
 import needs
@@ -318,3 +319,21 @@ def test_an_example_is_counted_once():
     net.initialize()
     done = api.convert(net, [mx.nd.random.normal(shape=(7, 300))], to="onnx-int8", output="out")
     assert re.search(r"on your data.* changes in \d of 7\.", str(done))
+
+
+def test_the_file_refuses_a_length_at_which_its_error_has_built_up():
+    """A recurrent weight with a large gain is chaotic, so the error grows with every step."""
+    layer = R.RNN(48, activation="tanh", input_size=3, prefix="chaos_")
+    matrix = np.linalg.qr(np.random.RandomState(0).randn(48, 48))[0]
+    weights = {"chaos_l0_h2h_weight": lambda _: 2.0 * matrix}
+    in_int8(layer(S.var("data")), {"data": (2, 2, 3)}, weights)
+    most = int(
+        re.search(r"axis 0 of data may be (\d+) at most", Path("out/check.md").read_text())[1]
+    )
+    assert 2 <= most < 100
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession("out/model-int8.onnx")
+    assert session.run(None, {"data": np.ones((most, 5, 3), "float32")})[0].shape == (most, 5, 48)
+    with pytest.raises(Exception, match=f"must_have_a_size_of_at_most_{most}_on_axis_0"):
+        session.run(None, {"data": np.ones((most + 1, 5, 3), "float32")})

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Sequence, cast
+from typing import Any, Mapping, Sequence, cast
 
 from ..ir.errors import ModelError
-from ..ir.nodes import Program, Run
+from ..ir.nodes import Axis, Program, Run
 from ..ir.sizes import Sizes, input_shapes
 from ..readers.live import OTHER_IN_TRAINING
 from ..readers.loading import Model
@@ -53,8 +53,18 @@ class FormatCheck:
             self._against_the_fused_graph()
         self.notes += proof.not_checked()
 
-    def approximate(self, judged: Sequence[Trial], limit: float) -> None:
-        """The same graph in float32 has been proved exact. The files must be within `limit`."""
+    def approximate(
+        self, judged: Sequence[Trial], limit: float, longest: Mapping[Axis, int]
+    ) -> None:
+        """The same graph in float32 has been proved exact. The files must be within `limit`.
+
+        They refuse any size past `longest`.
+        """
+        self._proof.trials = [
+            trial
+            for trial in self._proof.trials
+            if all(trial.shapes[name][axis] <= most for (name, axis), most in longest.items())
+        ]
         self._proof.check_approximation(self._run, judged, limit)
         self._proof.check_refusals(self._run, self._sizes)
         self.records = self._proof.records

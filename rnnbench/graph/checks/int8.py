@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from ..ir.errors import Unsupported, error_text
-from ..ir.nodes import Array, Value
+from ..ir.nodes import Array, Axis, Value
+from ..ir.shapes import annotate
 from ..ir.sizes import Sizes
 from ..readers.loading import Model
 from ..rewrite import variants
@@ -17,6 +18,7 @@ from ..writers.onnx_ops.translator import Int8Parts
 from . import instrumented
 from .choices import deciding_choice, is_choice
 from .compare import difference
+from .int8_lengths import longest_sizes
 from .trials import Trial, real_trials
 
 _SCORES = ("softmax", "log_softmax", "SoftmaxActivation", "FullyConnected")
@@ -41,6 +43,7 @@ class Int8Choice:
     """
 
     def __init__(self, model: Model, ctx: Any, limit: float) -> None:
+        self._ctx = ctx
         self._limit, self._is_real = limit, bool(model.data or model.arrays)
         source = "your data" if self._is_real else "made-up values"
         self.trials = [
@@ -99,6 +102,24 @@ class Int8Choice:
             if (axis := _class_axis(head)) is not None:
                 changes[name] = _top_changes(pairs[counted], axis)
         return Accuracy(errors, changes)
+
+    def longest_sizes(self) -> dict[Axis, int]:
+        """Returns the largest size, on each axis of steps, at which the error keeps the limit."""
+        if not self.titles:
+            return {}
+        exact = Network(self.program, self._ctx, False).run
+        run = runner(open_files(export(self.program, int8=Int8Parts(self.kept))))
+
+        def keeps_limit(inputs: Mapping[str, Array]) -> bool:
+            errors = (
+                difference(got, wanted, finite_only=True).error
+                for head, got, wanted in zip(self._heads, run(inputs), exact(inputs))
+                if not is_choice(head)
+            )
+            return max(errors) <= self._limit
+
+        annotate(self.program.graph)
+        return longest_sizes(self.program.graph, [x.inputs for x in self.trials], keeps_limit)
 
     def problem(self) -> str:
         name = max(self.accuracy.errors, key=self.accuracy.errors.__getitem__)

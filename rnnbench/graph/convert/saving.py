@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence, cast
 
 import numpy as np
 
@@ -226,8 +226,14 @@ class _Conversion:
         contents = write(form.interface)
         check = FormatCheck(self._model, self._ctx, writer, form.program, form.interface.sizes, run)
         if choice:
-            check.approximate(choice.trials, self._max_error)
+            longest = cast(Any, writer).longest
+            check.approximate(choice.trials, self._max_error, longest)
             self.notes += choice.sentences()
+            self.notes += [
+                f"In int8, axis {axis} of {name} may be {most:,} at most: the longest that was "
+                f"tried and kept within {100 * self._max_error:g}%."
+                for (name, axis), most in longest.items()
+            ]
         else:
             check.exact(self._swept, self._original)
         if writer.trains and (cause := check.why_untrainable()):
@@ -257,7 +263,7 @@ class _Conversion:
         choice = Int8Choice(self._model, self._ctx, self._max_error)
         if problem := choice.problem():
             raise Mismatch(problem)
-        writer.kept = choice.kept
+        writer.kept, writer.longest = choice.kept, choice.longest_sizes()
         return choice
 
     def shared_files(self, spec: Mapping[str, Any], folder: str, version: str) -> dict[str, bytes]:

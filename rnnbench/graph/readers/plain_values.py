@@ -32,7 +32,7 @@ _ARRAYS = (mx.nd.NDArray, mx.sym.Symbol)
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _ENTRY_POINTS = ("__call__", "forward", "hybrid_forward", "_children", "_original")
 """The names through which any block is run. A fused block keeps its original under the last."""
-_BOOKKEEPING = frozenset((*vars(mx.gluon.rnn.HybridRecurrentCell(prefix="")), "skip_states"))
+BOOKKEEPING = frozenset((*vars(mx.gluon.rnn.HybridRecurrentCell(prefix="")), "skip_states"))
 """Gluon's own attributes, which it changes as it runs."""
 _BY_ANY_NAME = frozenset(("getattr", "vars", "__dict__"))
 _NEW_GENERATORS = frozenset(("default_rng", "RandomState", "Random", "SystemRandom", "urandom"))
@@ -215,7 +215,7 @@ class PlainValues:
         is_unread = self._has_unread_code(value) or self.names & _BY_ANY_NAME
         wanted = set(own) if is_unread else set(self.names)
         if isinstance(value, mx.gluon.Block):
-            wanted = (wanted - _BOOKKEEPING) | self._read_by_gluon(value)
+            wanted = (wanted - BOOKKEEPING) | self._read_by_gluon(value)
             # Gluon follows a block's values until it has compiled a graph, and again after it.
             graph = functools.partial(own.get, "_cached_op")
             self._watches.append(_Watch(_joined(path, "hybridize()"), graph, graph()))
@@ -249,7 +249,7 @@ class PlainValues:
         """Returns the attributes that Gluon's own code reads, without the arrays that it keeps."""
         for kind in type(block).__mro__:
             if package_of(kind.__module__) == "mxnet":
-                self._gluon_names |= names_in_methods(kind) - _BOOKKEEPING
+                self._gluon_names |= names_in_methods(kind) - BOOKKEEPING
             self._packages.add(package_of(kind.__module__))
         own: dict[str, Any] = vars(block)
         names = self._gluon_names & own.keys()

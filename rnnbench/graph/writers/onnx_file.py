@@ -12,7 +12,7 @@ from onnx import helper
 
 from ..ir.axes import axis_names, size_limits
 from ..ir.errors import CannotWrite, Unsupported, summarize
-from ..ir.nodes import Array, Program, Run, Value
+from ..ir.nodes import Array, Axis, Program, Run, Value
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes, set_shapes
 from ..rewrite.fold import fold_weights
@@ -111,6 +111,9 @@ def _guarded(b: Translator) -> dict[str, str]:
         allowed = f"from_{low}_to_{high}" if high else f"of_at_least_{low}"
         title = f"{name}_must_have_a_size_{allowed}_on_axis_{axis}"
         require(size, clipped, title, list(dict(group)))
+    for (name, axis), most in b.int8.longest.items() if b.int8 else ():
+        title = f"in_int8_{name}_must_have_a_size_of_at_most_{most}_on_axis_{axis}"
+        require(b.size(name, axis), b.Min(b.size(name, axis), b.integers(most)), title, [name])
     for (name, axis), (other, its) in b.sizes.unequal():
         title = f"{name}_on_axis_{axis}_must_have_the_size_of_{other}_on_axis_{its}"
         require(b.size(name, axis), b.size(other, its), title, [name])
@@ -159,9 +162,10 @@ class OnnxInt8File(OnnxFile):
     _file = FORMATS["onnx-int8"].files[0]
     kept: Container[Any] = ()
     """The parts that stay in float32."""
+    longest: Mapping[Axis, int] = {}
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
-        return export(program, interface, Int8Parts(self.kept))
+        return export(program, interface, Int8Parts(self.kept, longest=self.longest))
 
 
 def runner(session: Any) -> Run:

@@ -9,7 +9,7 @@ from typing import Any, Container, Mapping
 
 from ...ir.equal_sizes import EqualSizes, Place
 from ...ir.errors import Unsupported
-from ...ir.nodes import Array, Graph, Node, Value, upstream
+from ...ir.nodes import Array, Axis, Graph, Node, Value, upstream
 from ...ir.operator_table import Translations
 from ...ir.sizes import Sizes
 from .. import onnx_int8
@@ -34,6 +34,8 @@ class Int8Parts:
     """The products that stay in float32, and the first states that may not be taken as bounded."""
     titles: dict[Any, str] = field(default_factory=dict)
     """Filled in as the graph is written: all that may take int8."""
+    longest: Mapping[Axis, int] = field(default_factory=dict)
+    """The largest size that the file takes on an axis along which its error can build up."""
 
 
 class Translator(Builder, GraphWalk):
