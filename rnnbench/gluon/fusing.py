@@ -239,7 +239,7 @@ class _Fusing:
     def _assembled(
         self, signature: Signature, branches: dict[Mode, Branch], block: Any
     ) -> FusedBlock:
-        """For training, the result has the parameters of `block`."""
+        """Builds the fused block, which for training has the parameters of `block`."""
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names, weights = block._collect_params_with_prefix(), self._inference[1].weights
         if self._training:

@@ -21,7 +21,7 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 
-from ..ir.mxnet_api import mx
+from ..ir.mxnet_api import IS_V2, mx
 from .code_names import globals_in, imports_in, names_in, names_in_methods
 from .users_code import is_installed, is_users, package_of
 
@@ -32,7 +32,8 @@ _ARRAYS = (mx.nd.NDArray, mx.sym.Symbol)
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _ENTRY_POINTS = ("__call__", "forward", "hybrid_forward", "_children", "_original")
 """The names through which any block is run. A fused block keeps its original under the last."""
-BOOKKEEPING = frozenset((*vars(mx.gluon.rnn.HybridRecurrentCell(prefix="")), "skip_states"))
+_BARE_CELL = mx.gluon.rnn.HybridRecurrentCell(**{} if IS_V2 else {"prefix": ""})
+BOOKKEEPING = frozenset((*vars(_BARE_CELL), "skip_states"))
 """Gluon's own attributes, which it changes as it runs."""
 _BY_ANY_NAME = frozenset(("getattr", "vars", "__dict__"))
 _NEW_GENERATORS = frozenset(("default_rng", "RandomState", "Random", "SystemRandom", "urandom"))

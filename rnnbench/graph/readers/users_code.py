@@ -8,7 +8,6 @@ import sys
 import sysconfig
 import threading
 from typing import Any, Callable, Iterator
-from unittest import mock
 
 CALLS = threading.RLock()
 """The lock that our blocks hold while they choose and start a graph, and while MXNet is patched.
@@ -54,6 +53,8 @@ def patched(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator[
                 return original(*arguments, **options)
             return replacement(original, *arguments, **options)
 
-        stand_in = property(call) if isinstance(attribute, property) else call
-        with mock.patch.object(owner, name, stand_in):
+        setattr(owner, name, property(call) if isinstance(attribute, property) else call)
+        try:
             yield
+        finally:
+            setattr(owner, name, attribute)
