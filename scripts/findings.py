@@ -50,7 +50,10 @@ def loaded(run: str) -> rnnbench.Results:
 
 @cache
 def stored(run: str) -> list[Record]:
-    return loaded(run).records()
+    """Each record also says whether it is int8 in name only."""
+    results = loaded(run)
+    pairs = zip(results.records(), results._view.rows, strict=True)
+    return [{**record, "stays_float32": row.stays_float32} for record, row in pairs]
 
 
 def title(record: Record) -> str:
@@ -63,8 +66,9 @@ def speedup(record: Record) -> str:
     text = speedup_text(Estimate(record["speedup"], record["speedup_low"], record["speedup_high"]))
     if "int8" not in record["variant"]:
         return text
-    is_float = "all stay in float32" in (record["notes"] or "")
-    return "stays float32" if is_float else f"{text}, error {error_text(record['max_error'])}"
+    if record["stays_float32"]:
+        return "stays float32"
+    return f"{text}, error {error_text(record['max_error'])}"
 
 
 def span(values: list[float]) -> str:
@@ -154,6 +158,10 @@ def variants() -> Table:
     return against("unfused", ("fused", "packed", "torch", "onnxruntime"), "variants")
 
 
+def gru_training() -> Table:
+    return against("unfused", ("fused",), "gru-training")
+
+
 def real_use() -> Table:
     return against("unfused", ("fused", "layerwise"), "dropout", "padded")
 
@@ -168,8 +176,8 @@ def int8() -> Table:
     timed = (x for x in stored("int8") if x["variant"] == "onnxruntime-int8" and x["speedup"])
 
     def kind(record: Record) -> tuple[str, str, str]:
-        if "float32" in (record["notes"] or ""):
-            return "any", "too small: float32", "all"
+        if record["stays_float32"]:
+            return "any", "stays float32", "all"
         hidden = "1,024 or more" if record["hidden"] >= 1024 else str(record["hidden"])
         return record["cell"], hidden, "1 to 4" if record["batch"] <= 4 else "8 or more"
 
@@ -202,7 +210,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(summary, by_size, losses, two_cpus, tuned, variants),
-        *(real_use, model, int8, cells, compiled, operators),
+        *(gru_training, real_use, model, int8, cells, compiled, operators),
     )
 }
 

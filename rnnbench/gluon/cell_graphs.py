@@ -14,6 +14,7 @@ from rnnbench.graph.ir.operators import allows_static_shape
 from rnnbench.graph.ir.shapes import annotate, symbol_of
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.copying import blocks_of, copy_of
+from rnnbench.graph.readers.left_behind import Attributes
 from rnnbench.graph.readers.plain_values import PlainValues
 from rnnbench.graph.readers.repeatable import NotRepeatable, observe
 from rnnbench.graph.readers.sizes_read import Watched
@@ -73,6 +74,16 @@ def why_not_hybridizable(cell: Any) -> str:
     except Exception as error:  # the user's code may raise anything
         return f"on symbols it raises {summarize(error)}"
     return ""
+
+
+def left_after_reset(cell: Any) -> set[str]:
+    """Returns the attributes in which a step leaves an array that `reset` does not clear."""
+    twin = copy_of(cell, own_arrays=False)
+    reset(twin)
+    before = Attributes(twin)
+    twin(mx.sym.var(SEQUENCE), list(map(mx.sym.var, state_names(len(twin.state_info())))))
+    reset(twin)
+    return before.written() & before.holding_symbols()
 
 
 class _LateStep(Watched):

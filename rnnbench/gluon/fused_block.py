@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Mapping, NoReturn, Sequence
+from typing import Any, Mapping, Sequence
+
+import numpy as np
 
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import mx
@@ -17,16 +18,13 @@ from rnnbench.graph.readers.users_code import CALLS
 from rnnbench.graph.rewrite.frozen import separate_biases, with_frozen_weight
 
 from .nesting import Nesting
+from .original_attributes import HOLDS_A_COPY, OriginalAttributes
 from .shape_check import ShapeCheck
 from .stand_in import StandIn, WrongShape
 from .trace_guard import TraceGuard
 
 FOR_TRAINING = "; use fuse(..., training=True), or call it under autograd.pause()"
 CANNOT_LEARN = f"this block was fused for inference, so its weights cannot learn{FOR_TRAINING}"
-_HOLDS_A_COPY = (
-    "this block was fused for inference, and holds its weights in another form than the original's "
-    "layers; use the original and fuse it again, or use fuse(..., training=True)"
-)
 
 
 @dataclass(eq=False)
@@ -79,18 +77,12 @@ class _GuardedParameter(mx.gluon.Parameter):
         return super().data(ctx)
 
 
-class FusedBlock(StandIn, mx.gluon.SymbolBlock):
+class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
     """Is called as the block that it was made from, and has that block's methods and values."""
 
     _told_static_shape = False
     """Whether `hybridize` was given that flag, as a parent passes its own on."""
-    _original: Any = None
-    """The block that has those methods and values: the user's own, or for inference a copy."""
     _guards: Sequence[TraceGuard] = ()
-    _own_names: frozenset[str] | None = None
-    """The attributes that are not the original's, once this block stands in for it."""
-    _original_names: frozenset[str] = frozenset()
-    _written: frozenset[str] = frozenset()
 
     def __init__(
         self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
@@ -116,21 +108,11 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         for parameter in self.params.values():
             parameter.__class__, parameter.refusals = _GuardedParameter, refusals
 
-    def stand_in_for(self, original: Any, written: set[str]) -> None:
-        """From now on, an attribute that this block does not have is the original's.
-
-        `written` are those in which the original's own call leaves something.
-        """
-        self._written = frozenset(written)
-        if not self._trains:
-            for name, parameter in original.collect_params().items():
-                parameter.set_data = parameter.initialize = _refuse_the_layers_weights
-                if name in self.params:
-                    parameter._data = self.params[name]._data  # one copy in memory is enough
-        self.replaces = original.__class__
-        object.__setattr__(self, "_original", original)  # Gluon would take it for a child
-        self._original_names = frozenset(dir(original))
-        self._own_names = frozenset(dir(type(self))) | frozenset(vars(self))
+    def share_arrays_with(self, original: Any) -> None:
+        """Keeps one array for each weight that the graph has not rearranged."""
+        for name, parameter in original.collect_params().items():
+            if name in self.params:
+                parameter._data = self.params[name]._data
 
     def watch(self, guards: Sequence[TraceGuard]) -> None:
         self._guards = guards
@@ -149,53 +131,15 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
                 ) from error
         return self._original
 
-    def __getattr__(self, name: str) -> Any:
-        if self._original is None or name.startswith("__"):
-            lost = ", which a pickle leaves out" if name in self._original_names else ""
-            raise AttributeError(f"the fused block has no attribute {name!r}{lost}")
-        if name in self._written:
-            raise AttributeError(
-                f"the original's Python leaves a value in {name} on each call, and the fused "
-                "block runs no Python; return that value from hybrid_forward"
-            )
-        of_class = next((vars(x)[name] for x in type(self._original).__mro__ if name in vars(x)), 0)
-        if hasattr(of_class, "__get__") and name not in vars(self._original):
-            return of_class.__get__(self, type(self._original))  # so `self(x)` is the fast call
-        value = getattr(self._original, name)
-        if not self._trains and isinstance(value, (mx.gluon.Block, mx.gluon.Parameter)):
-            # Outside the original's own methods, people take a layer in order to change it.
-            if not self._is_own_method(sys._getframe(1)):
-                raise AttributeError(f"{name} is not there, since {_HOLDS_A_COPY}")
-            if self._has_new_weights():
-                for parameter in self._original.collect_params().values():
-                    parameter.data = _refuse_the_layers_weights
-        return value
-
-    def _is_own_method(self, frame: Any) -> bool:
-        methods = (x for kind in type(self._original).__mro__ for x in vars(kind).values())
-        is_method = any(getattr(each, "__code__", None) is frame.f_code for each in methods)
-        return is_method or frame.f_locals.get("self") is self  # as in a property or a lambda
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if self._own_names is None or name in self._own_names:
-            super().__setattr__(name, value)
-        elif self._original is not None:
-            setattr(self._original, name, value)
-        elif name in self._original_names:
-            raise ModelError(f"a fused block from a pickle cannot follow a change of {name}")
-        else:
-            super().__setattr__(name, value)
-
-    def apply(self, fn: Any) -> Any:
-        """Reaches the original's layers, which are no children of this block."""
-        for child in self._original._children.values() if self._original is not None else ():
-            child.apply(fn)
-        return super().apply(fn)
+    def cast(self, dtype: Any) -> None:
+        floats = (x for x in self.params.values() if np.dtype(x.dtype).kind == "f")
+        if any(np.dtype(each.dtype) != np.dtype(dtype) for each in floats):
+            raise ModelError("a fused block keeps its types; cast the original, and fuse it again")
 
     def load_parameters(self, filename: Any, *arguments: Any, **options: Any) -> None:
         """With `ignore_extra`, Gluon would load nothing of the original's checkpoint."""
         if not self._trains and not self._reg_params.keys() & set(mx.nd.load(filename)):
-            raise ModelError(f"{filename} has none of this block's weights: {_HOLDS_A_COPY}")
+            raise ModelError(f"{filename} has none of this block's weights: {HOLDS_A_COPY}")
         super().load_parameters(filename, *arguments, **options)
 
     def _check_values(self) -> None:
@@ -214,9 +158,9 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
             mode: replace(each, nesting=each.nesting and each.nesting.for_a_pickle())
             for mode, each in self._branches.items()
         }
+        state = {**super()._pickled_state(), "_branches": branches, "_guards": ()}
         is_needed = any(each.calls_original for each in branches.values())
-        own = {"_branches": branches, "_original": self._original if is_needed else None}
-        return {**super()._pickled_state(), **own, "_guards": ()}
+        return state if is_needed else self._without_the_original(state)
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:
         self._told_static_shape = bool(active and flags.get("static_shape"))
@@ -236,6 +180,7 @@ class FusedBlock(StandIn, mx.gluon.SymbolBlock):
         if places_of(inputs) != self._signature.places:
             raise WrongShape("the block was fused with its arrays in other arguments than these")
         with CALLS:
+            self.check_lent_weights()
             for guard in self._guards:
                 guard.check(mode)
                 if mode.recording and not self._trains and guard.learns():
@@ -322,7 +267,3 @@ def _with_sound_biases(outputs: Any, frozen: frozenset[str] | None) -> Any:
     graph = live.graph_of(outputs)
     separate_biases(graph, frozen)
     return symbol_of(graph)
-
-
-def _refuse_the_layers_weights(*_: Any, **__: Any) -> NoReturn:
-    raise ModelError(_HOLDS_A_COPY)

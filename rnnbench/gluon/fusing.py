@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import OrderedDict
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
@@ -105,6 +106,8 @@ class _Fusing:
         graph = self._inference[1].graph
         freed = [group for group in Sizes(graph).groups if is_vouched_for(graph, group)]
         fingerprints = {mode: fingerprint(traced.outputs) for mode, traced in traces.items()}
+        if not self._training:
+            fused.share_arrays_with(original)
         fused.stand_in_for(original, self._written)
         blocks = dict.fromkeys([original, self._users_block])
         fused.watch([TraceGuard(each, self._example, fingerprints, freed) for each in blocks])
@@ -143,7 +146,7 @@ class _Fusing:
             # The call may have left an array in it. Without that call, a trace names the array.
             live.symbols(self._block, self._example.names, mode)
             raise
-        live_block.check_keeps_weights(self._block, called, traced.graph)
+        live_block.check_call(self._block, called, observed, traced.graph)
         if mode == INFERENCE or self._training:
             adopt_weights(self._block, called)
         if observed.reads.sizes:
@@ -243,7 +246,8 @@ class _Fusing:
         fused = FusedBlock(signature, branches, block.collect_params() if self._training else None)
         names, weights = block._collect_params_with_prefix(), self._inference[1].weights
         if self._training:
-            fused.params.update(block.collect_params())  # its other methods may train the rest
+            # All of them and in their order, since other methods train some, and people zip them.
+            fused.params._params = OrderedDict(block.collect_params().items())
             fused.name_parameters(names, block.prefix)
         else:
             devices = [x.list_ctx() for x in names.values() if x.name in weights]

@@ -19,10 +19,10 @@ from rnnbench.graph.ir.errors import Mismatch, ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.readers.copying import unhybridized_copy
-from rnnbench.graph.readers.repeatable import NotRepeatable, observe
+from rnnbench.graph.readers.repeatable import NotRepeatable, Observed, check_selections, observe
 
 from . import cell_trials
-from .cell_graphs import CELL_METHODS, CellRunner, Rewritten, Traced
+from .cell_graphs import CELL_METHODS, CellRunner, Rewritten, Traced, step_graph
 
 _STEPS = 9
 """From 8 uses of a weight on, MXNet adds its gradients in place, which some operators get wrong."""
@@ -55,9 +55,12 @@ def check_hoisted(original: Any, rewrite: Callable[[Traced], Rewritten], step: A
     cell = unhybridized_copy(original)
     try:
         with without_noise(), mx.autograd.pause(), step.context:
-            reads_sizes = _take_first_steps(cell, step)
+            calls = _take_first_steps(cell, step)
             fault = _first_fault(cell, rewrite, step)
             is_mxnets = fault and _first_fault(cell, lambda traced: Rewritten(traced.graph), step)
+            for training, call in calls.items() if not fault else ():
+                with mx.autograd.pause(training):
+                    check_selections(call, step_graph(cell))
     except NotRepeatable as error:
         raise NotRepeatable(f"the cell has no one graph: {error}") from None
     if is_mxnets:
@@ -68,11 +71,11 @@ def check_hoisted(original: Any, rewrite: Callable[[Traced], Rewritten], step: A
         )
     if fault:
         raise Mismatch(f"the hoisted layer does not compute what the cell does: {fault}")
-    return reads_sizes
+    return any(call.reads.deciding() for call in calls.values())
 
 
-def _take_first_steps(cell: Any, step: Any) -> bool:
-    """Gives the parameters their shapes. Returns whether the cell's Python looks at a size."""
+def _take_first_steps(cell: Any, step: Any) -> dict[bool, Observed]:
+    """Gives the parameters their shapes. Returns a step on arrays, by whether it is in training."""
     cell_trials.initialize_quickly(cell, step.context)
 
     def call() -> None:
@@ -88,7 +91,7 @@ def _take_first_steps(cell: Any, step: Any) -> bool:
     except Exception as error:  # the user's code may raise anything
         cause = summarize(error)
         raise DoesNotFit(f"the cell fails on an input of shape {step.shape}: {cause}") from error
-    return bool(in_inference.reads.deciding() or in_training.reads.deciding())
+    return {False: in_inference, True: in_training}
 
 
 def _trials() -> Iterator[tuple[bool, _Trial]]:

@@ -39,6 +39,8 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
         self.cell = cell
         self._flags = [("static_alloc", True), ("static_shape", True)]
         self._checked: set[Any] = set()
+        resets = (each.reset for each in blocks_of(cell) if hasattr(each, "reset"))
+        self._has_own_reset = any(is_users(each.__module__) for each in resets)
         self._reads_sizes = False
         """Whether the cell's Python looks at an array's size, so that each batch needs a check."""
         self._values: PlainValues | None = PlainValues(cell, CELL_METHODS)
@@ -81,6 +83,8 @@ class HoistedLayer(StandIn, mx.gluon.HybridBlock):
 
     def forward(self, inputs: Any, states: Any = None) -> Any:
         with CALLS:
+            if self._has_own_reset:
+                cell_trials.reset(self.cell)  # so that it shows nothing of an earlier call
             self._follow_the_cell()
             run = self._on_symbols if isinstance(inputs, mx.sym.Symbol) else self._on_arrays
             output, finals = run(inputs, states)
@@ -222,3 +226,8 @@ def _check_hoistable(cell: Any) -> None:
             )
     if obstacle := cell_graphs.why_not_hybridizable(cell):
         raise ModelError(f"hoist needs a cell that can be hybridized, but {obstacle}")
+    if left := cell_graphs.left_after_reset(cell):
+        raise ModelError(
+            f"the cell leaves an array in {min(left)} at each step, which the layer would not; "
+            "make it a state, or clear it in reset()"
+        )

@@ -111,8 +111,9 @@ class Row:
 
     @property
     def stays_float32(self) -> bool:
-        """Says whether it is int8 in name only, since no part was large enough to quantize."""
-        return self.contender.approximate and "to gain from int8" in self.measurement.note
+        """Says whether it is int8 in name only, since no part could be quantized."""
+        said = ("so it stays in float32", "so all stay in float32")
+        return self.contender.approximate and any(each in self.measurement.note for each in said)
 
     @property
     def samples_per_s(self) -> float | None:

@@ -142,8 +142,9 @@ def test_int8_that_quantized_nothing_is_neither_advised_nor_shown_as_int8():
 
 
 def test_the_notes_by_which_float32_is_known_are_still_those_that_are_written():
-    for file in ("graph/checks/int8.py", "worker/rnn/onnx_graph.py"):
-        assert (ROOT / "rnnbench" / file).read_text().count("to gain from int8") == 1
+    notes = {"graph/checks/int8.py": "all stay", "worker/rnn/onnx_graph.py": "it stays"}
+    for file, words in notes.items():
+        assert (ROOT / "rnnbench" / file).read_text().count(f"so {words} in float32") == 1
 
 
 def test_a_title_gives_no_mean_of_fewer_cases_than_are_drawn():

@@ -291,6 +291,10 @@ def reads_a_file(net, F, x):
         return net.whole(x) * len(file.readline())
 
 
+def masks_only_arrays(net, F, x):
+    return net.whole(F.where(x == -9999, F.zeros_like(x), x) if F is mx.nd else x)
+
+
 def carries(net, F, x):
     output, net.carried = net.cell.unroll(4, x, net.carried, merge_outputs=True)
     return output
@@ -313,6 +317,7 @@ def constrains(net, F, x):
         (counts, "keeps calls from one call to the next"),
         (iterates, "keeps its place in numbers"),
         (reads_a_file, "opens a file"),
+        (masks_only_arrays, "that its graph lacks"),
         (carries, "keeps carried"),
         (looks_at_values, "reads an array's values"),
         (constrains, r"writes into \w+h2h_weight"),

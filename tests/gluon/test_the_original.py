@@ -211,3 +211,67 @@ def test_a_block_for_inference_refuses_the_originals_checkpoint():
     net.save_parameters("saved")
     with pytest.raises(ValueError, match="has none of this block's weights"):
         fused.load_parameters("saved", allow_missing=True, ignore_extra=True)
+
+
+def test_the_parameters_keep_their_order():
+    layers = {"last": nn.Dense(3, flatten=False), "cell": rnn.GRUCell(3)}
+    net = Net(lambda net, F, x: net.last(net.whole(x)), **layers)
+    assert list(fuse(net, X, training=True).collect_params()) == list(net.collect_params())
+
+
+class WithOwnWays(Model):
+    def load_parameters(self, filename):
+        super().load_parameters(filename)
+        self.forget()
+
+    def halve(self):
+        self.cell.h2h_weight.data()[:] *= 0.5
+
+
+def test_the_originals_own_way_to_load_is_kept_or_refused():
+    net = WithOwnWays(lambda net, F, x: net.whole(x), cell=rnn.GRUCell(3))
+    for_inference, fused = fuse(net, X), fuse(net, X, training=True)
+    net.save_parameters("saved")
+    fused.load_parameters("saved")
+    assert not net.cell.h2h_weight.data().asnumpy().any()
+    for block in (for_inference, pickle.loads(pickle.dumps(fused))):
+        with pytest.raises(ValueError, match=r"fused for inference|a pickle"):
+            block.load_parameters("saved")
+
+
+def test_a_block_for_inference_raises_once_a_method_has_written_into_a_weight():
+    net = WithOwnWays(lambda net, F, x: net.whole(x), cell=rnn.GRUCell(3))
+    fused = fuse(net, X)
+    fused.first_output(X)
+    assert_close(fused(X), net(X))
+    fused.halve()
+    with pytest.raises(ValueError, match=r"a method has written into \w+h2h_weight"):
+        fused(X)
+
+
+def test_a_fused_block_says_that_it_cannot_be_cast():
+    fused = fuse(model(), X, training=True)
+    fused.cast("float32")
+    with pytest.raises(ValueError, match="cast the original"):
+        fused.cast("float64")
+
+
+class Collecting(Fed):
+    def reset(self):
+        self._init_counter = self._counter = -1
+        self.seen = []
+
+    def hybrid_forward(self, F, x, states):
+        self.seen.append(x)
+        return super().hybrid_forward(F, x, states)
+
+
+def test_a_hoisted_cell_shows_no_arrays_of_an_earlier_call():
+    cell = Collecting(3, 3)
+    cell.initialize()
+    layer = hoist(cell)
+    cell(X[0], cell.begin_state(4))
+    layer(X)
+    assert cell.seen == []
+    with pytest.raises(ValueError, match="leaves an array in last"):
+        hoist(Fed(3, 3, lambda F, x, cell: vars(cell).update(last=x) or x))

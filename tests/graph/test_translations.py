@@ -94,6 +94,8 @@ def assert_follows_mxnet_on_nan_and_infinity(run, symbol, program, values):
         for got, wanted in zip(results, in_mxnet(symbol, given), strict=True):
             is_spoiled = np.isnan(wanted).any(axis=-1, keepdims=True) & np.isnan(got) & is_by_row
             is_spoiled |= np.isnan(wanted) & np.isinf(got)  # as in MXNet's norm of two infinities
+            # PyTorch takes a power of 0.5 as a square root, which makes NaN of minus infinity.
+            is_spoiled |= np.isinf(wanted) & np.isnan(got) & ('"scalar": "0.5"' in text)
             np.testing.assert_allclose(
                 got[~is_spoiled], wanted[~is_spoiled], 1e-4, 1e-4, err_msg=str(symbol.attr_dict())
             )

@@ -14,7 +14,7 @@ from ..ir.shapes import annotate
 from ..ir.sizes import Sizes
 from ..readers import live
 from ..readers.loading import Model, complete
-from ..readers.repeatable import NotRepeatable, Observed
+from ..readers.repeatable import NotRepeatable, Observed, check_selections
 from ..runtime.memory import bytes_to_convert
 from ..runtime.network import Network
 from .proof import Proof
@@ -48,7 +48,7 @@ def check_for_export(
     for mode in (live.INFERENCE, live.TRAINING):
         try:
             called = example.called(block, mode)
-            check_keeps_weights(block, called.block, model.graph)
+            check_call(block, called.block, called.observed, model.graph)
             read = sizes_read(block, example, mode, model, called.observed)
             for graph in (traced.graph, model.graph):
                 vouched.mark_read_by_python(graph, read)
@@ -59,8 +59,9 @@ def check_for_export(
             live.mark_other_in_training(traced.graph)
 
 
-def check_keeps_weights(block: Any, called_copy: Any, graph: Graph) -> None:
-    """Raises NotRepeatable if a call wrote into a weight, as a constraint or an average does."""
+def check_call(block: Any, called_copy: Any, observed: Observed, graph: Graph) -> None:
+    """Raises NotRepeatable if a call on arrays did what the graph does not, as a constraint on a
+    weight does."""
     after = called_copy.collect_params()
     updated = {node.name for node in running_statistics(graph)}
     for name, before in block.collect_params().items():
@@ -68,6 +69,10 @@ def check_keeps_weights(block: Any, called_copy: Any, graph: Graph) -> None:
             old, new = (each._data[0].asnumpy().tobytes() for each in (before, after[name]))
             if old != new:
                 raise NotRepeatable(f"the block has no one graph: its Python writes into {name}")
+    try:
+        check_selections(observed, graph)
+    except NotRepeatable as error:
+        raise NotRepeatable(f"the block has no one graph: {error}") from None
 
 
 def sizes_read(

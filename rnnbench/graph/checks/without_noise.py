@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import functools
 import json
 from typing import Any, Iterator, Sequence
 
@@ -12,6 +10,7 @@ from ..ir.mxnet_api import mx
 from ..ir.nodes import VARIABLE, Graph, Node, Value, apply, variable
 from ..ir.operators import is_sampler
 from ..ir.shapes import symbol_of
+from ..readers.operator_calls import operator_names
 from ..readers.users_code import patched
 from .randomness import make_repeatable, stop_operator_dropout
 
@@ -25,9 +24,9 @@ def without_noise() -> Iterator[set[str]]:
     silenced: set[str] = set()
 
     def invoke(original: Any, handle: int, arrays: Any, keys: Any, texts: Any, *rest: Any) -> Any:
-        op, writes_in_place = _random_operators().get(handle), rest[0] is not None
+        op, writes_in_place = operator_names().get(handle, ""), rest[0] is not None
         # A sampler that writes in place is an initializer.
-        if op and (op == "Dropout" or not writes_in_place):
+        if _may_be_random(op) and (op == "Dropout" or not writes_in_place):
             inputs = [variable(str(n), x.shape, "") for n, x in enumerate(arrays)]
             graph = Graph([apply(op, *inputs)])
             node = graph.heads[0].node
@@ -57,18 +56,8 @@ def _silence(graph: Graph) -> bool:
     return any([stop_operator_dropout(graph, training), make_repeatable(graph, training)])
 
 
-@functools.lru_cache(maxsize=None)
-def _random_operators() -> dict[int | None, str]:
-    """Returns the operators that can be random, by the handle with which MXNet calls them."""
-    library, count, names = mx.base._LIB, ctypes.c_uint(), ctypes.POINTER(ctypes.c_char_p)()
-    mx.base.check_call(library.MXListAllOpNames(ctypes.byref(count), ctypes.byref(names)))
-    found = {}
-    for name in [names[index].decode() for index in range(count.value)]:
-        if name in ("Dropout", "LeakyReLU", "RNN") or is_sampler(Node(name, "", {}, [])):
-            handle = ctypes.c_void_p()
-            mx.base.check_call(library.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
-            found[handle.value] = name
-    return found
+def _may_be_random(op: str) -> bool:
+    return op in ("Dropout", "LeakyReLU", "RNN") or is_sampler(Node(op, "", {}, []))
 
 
 def _computed(graph: Graph, arrays: Sequence[Any], out: Any) -> Any:

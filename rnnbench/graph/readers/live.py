@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import json
 from functools import partial
-from operator import is_not
 from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequence
 
 from ..ir.errors import ModelError, summarize
 from ..ir.mxnet_api import IS_V2, gluon_array, mx
 from ..ir.nodes import POSITION, VARIABLE, Array, Graph, Run
-from .copying import blocks_of, copy_of
-from .plain_values import BOOKKEEPING
+from .copying import copy_of
+from .left_behind import Attributes
 from .repeatable import NotRepeatable, Observed, observe
-from .users_code import is_users
 
 OTHER_IN_TRAINING = "__other_in_training__"
 """Marks the inputs of a graph whose block has another one for training."""
@@ -161,7 +159,7 @@ class Example(NamedTuple):
         _check_has_a_graph(block)
         twin = copy_of(block, own_arrays)
         waiting = [each for each in _hybridized(twin) if not each._cached_graph]
-        before = _held_by(twin)
+        attributes = Attributes(twin)
         try:
             observed = observe(twin, partial(self._call, twin, mode, {}))
             for array in leaves(observed.result):
@@ -173,27 +171,7 @@ class Example(NamedTuple):
             raise DoesNotRun(f"the block does not run on these inputs: {cause}") from error
         for each in waiting:
             each._clear_cached_op()  # our call must not settle which branch it keeps
-        written = {
-            name
-            for name, now in _held_by(twin).items()
-            if len(now) != len(before.get(name, ())) or any(map(is_not, now, before[name]))
-        }
-        return Called(twin, observed, written)
-
-
-def _held_by(block: Any) -> dict[str, list[Any]]:
-    """Returns each attribute that is not Gluon's own, with what it holds."""
-    found = {}
-    for name, value in vars(block).items():
-        if name in BOOKKEEPING:
-            continue
-        found[name] = [value]
-        if isinstance(value, (list, dict)):
-            found[name] += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, mx.gluon.Block):
-            for each in (x for x in blocks_of(value) if is_users(type(x).__module__)):
-                found[name] += [x for k, x in vars(each).items() if k not in BOOKKEEPING]
-    return found
+        return Called(twin, observed, attributes.written())
 
 
 def _check_has_a_graph(block: Any) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, Callable, Iterable, NamedTuple
 
 from ..ir.errors import ModelError
+from ..ir.nodes import Graph
+from .operator_calls import selection_not_in, watching_operators
 from .plain_values import PlainValues
 from .sizes_read import Reads, watching_reads
 
@@ -18,6 +20,8 @@ class Observed(NamedTuple):
 
     result: Any
     reads: Reads
+    operators: set[str]
+    """The operators that it called on arrays."""
     values: PlainValues
     """The plain values after the call."""
 
@@ -39,7 +43,7 @@ def observe(
     if before.reads_files:
         raise NotRepeatable("its Python opens a file, which a graph would read only once")
     generators = before.random_states()
-    with watching_reads() as reads:
+    with watching_reads() as reads, watching_operators() as operators:
         result = call()
     if before.random_states() != generators:
         raise NotRepeatable(
@@ -52,13 +56,22 @@ def observe(
             "use operators such as F.where"
         )
     if not before.changes():
-        return Observed(result, reads, before)
+        return Observed(result, reads, operators, before)
     after = PlainValues(block, methods)
     again = call()
     kept = after.differences(PlainValues(block, methods))
     if kept or summary(again) != summary(result):
         raise _keeps(kept[0] if kept else next((x.name for x in after.changes()), "an array"))
-    return Observed(result, reads, after)
+    return Observed(result, reads, operators, after)
+
+
+def check_selections(observed: Observed, graph: Graph) -> None:
+    """Raises NotRepeatable if the graph lacks a clip or the like that the call on arrays had."""
+    if kind := selection_not_in(graph, observed.operators):
+        raise NotRepeatable(
+            f"on arrays it runs an operator, {kind}, that its graph lacks. Look for a branch on "
+            "F, or for a write by out=, which a graph drops"
+        )
 
 
 def _keeps(name: str) -> NotRepeatable:
