@@ -32,7 +32,7 @@ class OriginalAttributes:
     _original_names: frozenset[str] = frozenset()
     _written: frozenset[str] = frozenset()
     _lent: dict[str, Any]
-    """For inference, each weight of the original that a method has read, with its bytes then."""
+    """Each weight of the original that a method has read in inference, with its bytes then."""
 
     def _has_new_weights(self) -> bool:
         """Says whether the block was given other weights than the original's layers have."""

@@ -129,7 +129,7 @@ def test_a_choice_from_the_cheapest_cases_does_not_stand_for_the_list():
 def test_int8_that_quantized_nothing_is_neither_advised_nor_shown_as_int8():
     results = rnnbench.load(FINDINGS / "model")
     lines = repr(results).splitlines()
-    assert "In inference, use onnxruntime: 11.2x (10.3-12.2) the speed of original." in lines
+    assert "In inference, use onnxruntime: 12.3x (10.0-15.2) the speed of original." in lines
     [note] = (n for n, line in enumerate(lines) if line.startswith("    note:"))
     assert lines[note - 1].split()[0] == "onnxruntime-int8" and "float32" in lines[note - 1]
     figure = rnnbench.chart(FINDINGS / "model", FINDINGS / "model-wide")

@@ -18,8 +18,9 @@ def error_remark(approximation: Approximation | None) -> str:
         return ""
     if not approximation.is_quantized:
         return " (stayed in float32)"
-    bound = "up to " if approximation.rows > 1 else ""
-    return f" (error {bound}{error_text(approximation.worst_error)})"
+    error = error_text(approximation.worst_error)
+    bound = "up to " if approximation.rows > 1 and not error.startswith("<") else ""
+    return f" (error {bound}{error})"
 
 
 def tally_text(tally: Tally) -> str:

@@ -133,7 +133,7 @@ class Int8Choice:
     def sentences(self) -> Iterator[str]:
         if not self.titles:
             yield "No large part has a bounded input, as int8 needs, so all stay in float32."
-            yield f"It errs by up to {error_text(self.accuracy.worst)}."
+            yield f"It errs by {error_text(self.accuracy.worst)}."
             return
         source = "your data" if self._is_real else "made-up inputs"
         errors, changes = self.accuracy

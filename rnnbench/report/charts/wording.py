@@ -141,4 +141,7 @@ def _cause(chart: Arrangement, row: Row) -> str:
         return "of cases that only one run has"
     if row.status == "ok":
         return "without this figure"
-    return "not measured" if row.status == "not-run" else f"with status {row.status}"
+    if row.status != "not-run":
+        return f"with status {row.status}"
+    draws_estimates = any(each.row.status == "not-run" for each in chart.drawn)
+    return "neither measured nor estimated" if draws_estimates else "not measured"
