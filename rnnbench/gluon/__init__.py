@@ -84,7 +84,7 @@ def _copied(layer: Any, make: Any) -> Any:
     ordered = parameters if IS_V2 else [getattr(layer, name) for name in spec.weight_shapes()]
     flat = np.concatenate([each.data(devices[0]).asnumpy().ravel() for each in ordered])
     block = make(spec)
-    block.replaces = type(layer)
+    block.replaces, block.replaced_names = type(layer), frozenset(layer.collect_params().keys())
     block.rnn_param.grad_req, block.rnn_param.lr_mult, block.rnn_param.wd_mult = _training(
         ordered[0]
     )

@@ -47,6 +47,7 @@ class OriginalAttributes:
         for name in _overridden(original):
             setattr(self, name, getattr(original, name) if self._trains else _refuse)
         self.replaces = original.__class__
+        self.replaced_names = frozenset(original.collect_params().keys())
         object.__setattr__(self, "_original", original)  # Gluon would take it for a child
         self._original_names = frozenset(dir(original))
         self._own_names = frozenset(dir(type(self))) | frozenset(vars(self))

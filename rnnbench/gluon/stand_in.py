@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from types import SimpleNamespace
 from typing import Any, Callable
 
@@ -16,6 +17,8 @@ class WrongShape(ValueError, mx.MXNetError):
 class StandIn:
     replaces: type | None = None
     """The type of the block that it was made from."""
+    replaced_names: frozenset[str] = frozenset()
+    """The names of that block's parameters."""
     _compiled: Any = None
     """This is a namespace, since Gluon would take blocks in a dict for unregistered children."""
 
@@ -28,6 +31,23 @@ class StandIn:
         """Weights stay prepared only in a static graph, so that is the default."""
         flags.setdefault("static_shape", flags.setdefault("static_alloc", True))
         super().hybridize(active, **flags)  # type: ignore[misc]
+
+    def collect_params(self, select: str | None = None) -> Any:
+        """Refuses a pattern that cannot pick here what it picked in the original.
+
+        People freeze or prune by such patterns, and would not notice that nothing was picked.
+        """
+        found = super().collect_params(select)  # type: ignore[misc]
+        if select:
+            own = set(super().collect_params().keys())  # type: ignore[misc]
+            joined, holders = self.replaced_names - own, own - self.replaced_names
+            picked = {name for name in joined if re.match(select, name)}
+            if picked and (picked != joined or not holders <= set(found.keys())):
+                raise ValueError(
+                    f"{select!r} picks {min(picked)} in the original, but this block holds that "
+                    "together with other weights; use the pattern on the original"
+                )
+        return found
 
     def _compiled_for(self, key: Any, make: Callable[[dict[str, Any]], Any]) -> Any:
         """Returns what `make` compiles from the flags of `hybridize`. It is kept under `key`."""
@@ -58,7 +78,7 @@ class StandIn:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # A copy of an array is no longer tied to its gradient.
-        for parameter in self.collect_params().values():  # type: ignore[attr-defined]
+        for parameter in self.collect_params().values():
             if parameter._data is not None:
                 parameter._init_grad()
 

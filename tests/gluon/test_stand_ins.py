@@ -230,3 +230,20 @@ def test_what_one_flat_parameter_would_do_differently_is_refused(make):
     with mx.autograd.record(), pytest.raises(ValueError, match="LAMB scales its step"):
         block(drawn(4, 2, 3))
     assert trainer.optimizer
+
+
+@pytest.mark.parametrize("make", [pack, layerwise, lambda layer: fuse(layer, drawn(4, 2, 3))])
+def test_a_pattern_that_picks_some_of_the_joined_weights_is_refused(make):
+    parent = nn.HybridSequential()
+    parent.add(make(stock()), nn.Dense(2, prefix="head_"))
+    for pattern in (".*bias", ".*weight", ".*l0_"):
+        with pytest.raises(ValueError, match="together with other weights"):
+            parent.collect_params(pattern)
+    assert list(parent.collect_params("head_")) == ["head_weight", "head_bias"]
+    assert list(parent.collect_params(".*")) == list(parent.collect_params())
+
+
+def test_a_block_for_training_is_picked_from_as_its_original_is():
+    layer = stock()
+    fused = fuse(layer, drawn(4, 2, 3), training=True)
+    assert list(fused.collect_params(".*bias")) == list(layer.collect_params(".*bias")) != []

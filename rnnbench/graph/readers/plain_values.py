@@ -60,7 +60,8 @@ class Change(NamedTuple):
     def __str__(self) -> str:
         if self.is_plain:
             return f"{self.name} went from {self.old!s:.40} to {self.new!s:.40}"
-        return f"{self.name} has changed"
+        is_plural = self.name.startswith(("the attributes of", "the hooks of"))
+        return f"{self.name} {'have' if is_plural else 'has'} changed"
 
 
 class _Watch(NamedTuple):
