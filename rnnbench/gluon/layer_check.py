@@ -20,8 +20,9 @@ _LENGTHS = (5, 1, 0, 3, 9)
 
 
 def check_layer(block: Any, layer: Any, spec: Layout, takes_lengths: bool) -> None:
-    # Copies, so that no hook runs and no graph is left at these shapes.
-    block, layer = copy_of(block, own_arrays=False), unhybridized_copy(layer)
+    # Copies, so that no hook runs and no graph is left at these shapes. The weights are copied
+    # too, since MXNet 2 ties an array to the first block that traces it.
+    block, layer = copy_of(block), unhybridized_copy(layer)
     vars(layer).update(_use_sequence_length=False, _forward_hooks={}, _forward_pre_hooks={})
     ctx = context_of(block.rnn_param.list_data()[0])
 

@@ -88,6 +88,7 @@ def test_explain_finds_the_weight_preparation_that_packed_avoids():
     assert (Path("profile.json").read_text(), Path(os.devnull).is_char_device()) == ("mine", True)
 
 
+@pytest.mark.slow
 def test_one_run_pairs_two_mxnets_pytorch_and_onnx_runtime():
     needs.packages("torch", "onnx", "onnxruntime")
     done = cli(

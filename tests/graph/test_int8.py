@@ -286,6 +286,7 @@ def test_it_runs_only_when_named_and_never_unverified():
     assert (done.returncode, "leave out --no-verify" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_model_is_timed_and_saved_in_int8_and_in_torch():
     needs.packages("torch", "safetensors")
     hidden = S.FullyConnected(S.tanh(S.var("data")), num_hidden=300)

@@ -264,6 +264,7 @@ def test_a_comment_is_no_change():
     assert digests[0] == digests[1] != digests[2]
 
 
+@pytest.mark.slow
 def test_the_adversary_finds_nothing():
     command = [str(needs.ROOT / "scripts/adversary.py"), "0", "6", "--jobs", "1"]
     done = cli(command, [sys.executable])

@@ -99,6 +99,16 @@ def test_nothing_is_computed_from_a_tie_that_mxnet_breaks_its_own_way(to, kind, 
             np.testing.assert_equal(run(data), in_mxnet(symbol, data))
 
 
+def test_a_softmax_refuses_a_length_past_its_axis(to):
+    lengths = S.cast(S.reshape(S.slice_axis(DATA, axis=1, begin=0, end=1), shape=-1), "int32")
+    symbol = S.softmax(DATA, lengths, use_length=True)
+    data = np.float32([[4, 1, 2, 3], [2, 0, 1, 5]])
+    run = translated(symbol, to, data)
+    np.testing.assert_allclose(run(data), in_mxnet(symbol, data), atol=1e-6)
+    with pytest.raises(Exception, match="cannot_follow_MXNet_on_a_length"):
+        run(data + 1)
+
+
 def test_a_tie_excuses_the_choice_alone(to):
     chosen, shapes = S.topk(S.round(DATA * 2), k=5, ret_typ="mask"), {"data": (2, 60)}
     assert "files" in graphs.converted(chosen, to, shapes)

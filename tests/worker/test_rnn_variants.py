@@ -168,6 +168,7 @@ def test_float16_on_a_cpu_is_unsupported(gluon):
     assert not session.members
 
 
+@pytest.mark.slow
 def test_other_runtimes_match_the_reference():
     needs.packages("torch", "onnx", "onnxruntime")
     with bench("rnn", ["torch", "torch-cells", "onnxruntime"]) as workers:

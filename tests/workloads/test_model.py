@@ -38,6 +38,7 @@ def net():
     return graphs.save(S.SoftmaxOutput(scores), "net", data=(3, 2, 4))
 
 
+@pytest.mark.slow
 def test_all_variants_verify_and_the_saved_files_need_only_their_framework(net):
     needs.packages("onnx", "onnxruntime", "torch", "safetensors")
     before = {x: Path(x).read_bytes() for x in os.listdir()}

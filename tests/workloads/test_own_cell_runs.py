@@ -264,6 +264,7 @@ def test_the_share_is_of_the_time_that_the_fused_layer_saves():
     assert recovered_share(cost=100 / 20, gain=100 / 50) == pytest.approx(50 / 80)
 
 
+@pytest.mark.slow
 def test_torch_compile_runs_when_named_and_is_verified():
     needs.packages("torch")
     needs.program("g++")
@@ -276,6 +277,7 @@ def test_torch_compile_runs_when_named_and_is_verified():
     assert float(compiled["max_error"]) < 1e-5
 
 
+@pytest.mark.slow
 def test_torch_compile_without_a_compiler_is_unsupported_with_the_cure():
     needs.packages("torch")
     cli("--variants torch-compile,torch-cells --mode inference " + SMALL, CXX="/no/compiler")

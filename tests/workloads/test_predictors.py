@@ -42,6 +42,7 @@ np.save("converted", [x.samples for x in predictor.predict(dataset, num_samples=
 """
 
 
+@pytest.mark.slow
 def test_the_manuals_page_takes_a_predictor_to_a_service_without_mxnet():
     page = (needs.ROOT / "docs/gluonts.md").read_text()
     dataset, converting, serving = re.findall(r"```py\n(.*?)```", page, re.S)

@@ -90,7 +90,7 @@ class FormatCheck:
         """Returns the cause, or an empty text if training was proved."""
         graph = self._model.graph
         if any(OTHER_IN_TRAINING in node.attrs for node in graph.variables().values()):
-            return "the original computes something else in training"
+            return "the original computes something else in training, or cannot run in it"
         if any(node.flag("sparse_grad") for node in graph.nodes()):
             return "MXNet updates only the used rows of a sparse_grad table, and PyTorch every row"
         try:

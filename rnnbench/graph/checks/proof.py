@@ -17,7 +17,7 @@ from ..readers.loading import Model
 from ..rewrite import variants
 from ..rewrite.steps import find_steps
 from ..runtime.network import Network, Trainer
-from ..writers.walk import REFUSED_NAN, REFUSED_TIE
+from ..writers.walk import REFUSED_LENGTH, REFUSED_NAN, REFUSED_TIE
 from . import instrumented
 from .choices import Ties, deciding_choice, heads_after_choices
 from .compare import TOLERANCES, difference
@@ -28,6 +28,7 @@ from .trials import EXAMPLE, REAL_DATA, Trial, trials
 Results = Dict[str, Array]
 _Side = Callable[[Mapping[str, Array]], Results]
 _REFUSALS = {
+    REFUSED_LENGTH: "a softmax gets a length past its axis, where MXNet reads into the next row",
     REFUSED_NAN: "a NaN reaches a sort or a relu RNN, where the result is peculiar to MXNet",
     REFUSED_TIE: "an output is computed from a choice among ties, which MXNet makes in its own way",
 }

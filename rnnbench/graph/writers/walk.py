@@ -11,6 +11,7 @@ from ..ir.nodes import VARIABLE, Graph, Node, Value
 from ..ir.operator_table import ROUNDING, Translations
 
 REFUSED_NAN = "cannot_follow_MXNet_on_a_NaN"
+REFUSED_LENGTH = "cannot_follow_MXNet_on_a_length_past_the_axis"
 REFUSED_TIE = "cannot_follow_MXNet_on_a_tie"
 """What a file's error says where MXNet's result is an accident of its kernel."""
 STABLE_UP_TO = 15

@@ -11,7 +11,7 @@ from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
 from .. import onnx_int8
-from ..walk import pools_what_may_be_nan
+from ..walk import REFUSED_LENGTH, pools_what_may_be_nan
 from .translator import Translator, translates
 
 
@@ -147,6 +147,8 @@ def _softmax(b: Translator, node: Node, x: str, lengths: str = "") -> str:
         x = b.Div(x, b.scalar(scale, node.dtype))
     if not lengths:
         return b.one("LogSoftmax" if node.op == "log_softmax" else "Softmax", x, axis=axis)
+    is_past = b.Greater(b.whole(lengths), b.size(x, axis))
+    x = b.unless(x, len(source.shape), is_past, f"softmax_{REFUSED_LENGTH}")
     places = b.reshaped(b.counting(b.size(x, axis)), -1, *[1] * len(source.shape[axis + 1 :]))
     is_real = b.Less(places, b.Unsqueeze(b.whole(lengths), b.integers(axis)))
     masked = b.Where(is_real, x, b.scalar(-np.inf, node.dtype))

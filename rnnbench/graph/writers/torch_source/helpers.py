@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..walk import REFUSED_NAN, REFUSED_TIE, STABLE_UP_TO
+from ..walk import REFUSED_LENGTH, REFUSED_NAN, REFUSED_TIE, STABLE_UP_TO
 
 _SOURCES = f'''
 def run_packed(rnn, x, lengths, state=None):
@@ -67,6 +67,10 @@ def reverse_steps(x, lengths, dim):
 
 def masked_softmax(x, lengths, dim):
     """A softmax over the first `lengths` places on axis `dim`. The others get zero."""
+    torch._assert_async(
+        (lengths <= x.shape[dim]).all(),
+        "softmax {REFUSED_LENGTH}",
+    )
     places = torch.arange(x.shape[dim], device=x.device)
     is_padding = (places >= lengths.to(places)[..., None]).movedim(-1, dim)
     x = x.masked_fill(is_padding, -torch.inf)
