@@ -79,6 +79,7 @@ def test_noise_between_rounds_lengthens_the_passes_and_noise_between_workers_add
     assert len(passes) > 5 and list(map(len, passes)) == [2] + [3] * (len(passes) - 1)
 
 
+@pytest.mark.slow
 def test_the_default_aim_is_usually_met_and_its_interval_is_honest():
     rows = [aimed(0.08, 0.02, seed)[0] for seed in range(200)]
     assert sum(row.speedup.margin <= 0.1 for row in rows) >= 170

@@ -34,6 +34,7 @@ def test_a_planted_weight_and_a_planted_gradient_are_caught_in_mxnet():
 @pytest.mark.parametrize(
     "variants", ["wide-gradient,sound,nan", "sound,wide-gradient", "wide-gradient"]
 )
+@pytest.mark.slow
 def test_an_error_at_the_measured_shape_alone_is_laid_on_the_right_side(variants):
     cli(f"--shape 2,3,13 --mode training --variants {variants} --output out")
     rows = by_variant()

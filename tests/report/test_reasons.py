@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import made_up
@@ -183,7 +184,13 @@ def test_an_interval_that_is_no_figure_is_not_printed_and_stays_in_the_csv():
     [("rnn-relu", "1,200,8", gap.FIXED), ("gru", "1,1,768", "preparing weights")],
 )
 def test_a_real_run_has_the_evidence(cell, shape, most):
-    """These causes lead by a factor of ten or more on any CPU."""
+    """These causes lead by a factor of ten or more on any CPU.
+
+    On a busy machine the profile may not fit the timed calls, and the sentence then rightly names
+    no cause. So this reads the profile, and the tests with a fake worker cover the sentence.
+    """
     view = rnnbench.run(cell=cell, shape=shape, mode="inference", output="run")._view
-    assert {reason.changes[0][0] for reason in reasons.found(view)[0]} == {most}
+    [pair] = reasons.with_evidence(view)
+    name_of = partial(reasons.category_name, view.workload)
+    assert name_of(next(iter(pair.causes()))) == most
     assert "Why fused is" in Path("run/report.md").read_text()

@@ -73,6 +73,7 @@ def gluon():
 
 
 @pytest.mark.parametrize("cell", GATES)
+@pytest.mark.slow
 def test_gluon_variants_match_the_reference_with_every_array_on_the_context(gluon, cell):
     for case, hybridize in grid():
         if case.spec["cell"] == cell:

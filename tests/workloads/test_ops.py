@@ -182,6 +182,7 @@ def test_what_does_not_suit_or_differs_by_definition_is_unsupported(
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.slow
 def test_the_core_suite_has_valid_inputs_and_its_smallest_cases_run(version):
     with bench("ops", ["nd", "np", "npx"], needs.mxnet2() if version == 2 else None) as made:
         cases = ops_cases({"preset": "core"}, made.ask)
