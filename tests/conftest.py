@@ -45,3 +45,9 @@ def few_passes(monkeypatch):
     from quick_runs import shorten
 
     shorten(monkeypatch.setattr)
+
+
+@pytest.fixture
+def own_cache(tmp_path_factory, monkeypatch):
+    """Keeps compiled kernels out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

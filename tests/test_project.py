@@ -19,7 +19,8 @@ PACKAGE = ROOT / "rnnbench"
 FRAMEWORKS = {"mxnet", "torch", "safetensors", "gluonts", "onnx", "onnxruntime"}
 # Each may import only what stands before it.
 LAYERS = [
-    *("errors", "units", "text", "values", "options", "graph", "gluon", "worker", "results"),
+    *("errors", "units", "text", "values", "options", "graph", "kernel", "gluon", "worker"),
+    "results",
     *(
         "findings",
         "workloads",
@@ -34,7 +35,7 @@ LAYERS = [
     ),
     *("core_suite", "cli", "__main__"),
 ]
-BESIDE_A_FRAMEWORK = ("graph", "gluon", "worker")
+BESIDE_A_FRAMEWORK = ("graph", "kernel", "gluon", "worker")
 
 
 def part_of(file):

@@ -12,7 +12,7 @@ from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 from .layer_check import check_layer
 from .user_blocks import LayerwiseLayer, PackedLayer
 
-__all__ = ["fuse", "hoist", "layerwise", "pack"]
+__all__ = ["compile_cell", "fuse", "hoist", "layerwise", "pack"]
 
 
 def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequence[str] = ()) -> Any:
@@ -30,16 +30,27 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequenc
     return fuse_block(block, example_inputs, training, free)
 
 
-def hoist(cell: Any) -> Any:
-    """Returns a layer that runs any hybridizable cell, and does the work on its input once for all
-    steps.
+def compile_cell(cell: Any, layout: str = "TNC") -> Any:
+    """Returns a layer that runs the cell's whole loop in C, which is generated for this CPU.
 
-    It is called as a `gluon.rnn` layer of layout TNC is, has the cell's own parameters, and follows
-    its Python values. Raises ValueError unless it gives the cell's outputs, states and gradients.
+    It is called as `layer(x)`, `layer(x, states)` or `layer(x, states, lengths)`, has the cell's
+    own parameters, and follows its Python values. Its `source` is the C. Raises ValueError for a
+    cell that it cannot compile, and unless it gives the cell's outputs, states and gradients.
     """
-    from .hoisted_block import HoistedLayer
+    from .cell_layer import CompiledLayer
 
-    return HoistedLayer(cell)
+    return CompiledLayer(cell, layout)
+
+
+def hoist(cell: Any, layout: str = "TNC") -> Any:
+    """Returns a layer that does the work on the cell's input once for all steps.
+
+    It is used as `compile_cell`'s layer is. It gains less, but takes any hybridizable cell, runs on
+    a GPU and needs no compiler.
+    """
+    from .cell_layer import HoistedLayer
+
+    return HoistedLayer(cell, layout)
 
 
 def pack(layer: Any) -> Any:

@@ -1,59 +1,71 @@
-"""Traces any Gluon cell over some time steps, rewrites that graph, and runs it."""
+"""Traces any Gluon cell over some time steps, rewrites that graph, and compiles it."""
 
 from __future__ import annotations
 
-import functools
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from rnnbench.graph.ir.errors import ModelError, Unsupported, summarize
 from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Graph, Node, Shape, collector_paused
+from rnnbench.graph.ir.nodes import VARIABLE, Graph, Node, Shape, apply
 from rnnbench.graph.ir.operators import allows_static_shape
 from rnnbench.graph.ir.shapes import annotate, symbol_of
 from rnnbench.graph.readers import live
-from rnnbench.graph.readers.copying import blocks_of, copy_of
+from rnnbench.graph.readers.copying import copy_of
 from rnnbench.graph.readers.left_behind import Attributes
-from rnnbench.graph.readers.plain_values import PlainValues
 from rnnbench.graph.readers.repeatable import NotRepeatable, observe
-from rnnbench.graph.readers.sizes_read import Watched
 from rnnbench.graph.rewrite.frozen import separate_biases
 from rnnbench.graph.rewrite.hoist import hoist_looped, hoist_unrolled
 
 from .cell_trials import reset
+from .kept_values import KEEPS_MORE, Kept, Place, StepsDiffer, find_kept
 
 SEQUENCE = "rnnbench_sequence"
 CELL_METHODS = ("reset",)
 """What we run of a cell, beside its call, to make a graph."""
-_MOST_GRAPHS = 64
-_MOST_STATIC_GRAPHS = 4
-"""Each keeps its memory between calls, so data of many lengths would fill the machine."""
 
 
 class Traced(NamedTuple):
     graph: Graph
-    """Its heads are the output sequence, and then the last states."""
+    """Its heads are the output sequence, the last states, and any states' histories."""
     steps: Node
-    """This node splits the sequence into its steps."""
+    """The node that splits the sequence into its steps."""
 
 
 def state_names(count: int) -> list[str]:
     return [f"rnnbench_state{number}" for number in range(count)]
 
 
-def _symbols(cell: Any, steps: int) -> Any:
-    """Traces a copy of the cell. Raises NotRepeatable if no graph can hold what it does."""
-    twin = copy_of(cell, own_arrays=False)
+def _step(cell: Any) -> list[Any]:
+    """Traces a step on a sequence of one. Returns its output and its states."""
+    inputs = mx.sym.split(mx.sym.var(SEQUENCE), 1, axis=0, squeeze_axis=True)
+    output, states = cell(inputs, list(map(mx.sym.var, state_names(len(cell.state_info())))))
+    return [output, *states]
+
+
+def _symbols(cell: Any, steps: int, kept: Sequence[Place] = (), with_history: bool = False) -> Any:
+    """Traces a copy of the cell. Raises NotRepeatable if no graph can hold what it does.
+
+    What the cell keeps in the places `kept` comes and goes as further states.
+    """
+    twin, count = copy_of(cell, own_arrays=False), len(cell.state_info())
 
     def call() -> Any:
         inputs = mx.sym.split(mx.sym.var(SEQUENCE), steps, axis=0, squeeze_axis=True)
-        states, outputs = list(map(mx.sym.var, state_names(len(twin.state_info())))), []
+        given = list(map(mx.sym.var, state_names(count + len(kept))))
+        if kept:
+            _step(twin)  # the first step fills those places
+        for place, symbol in zip(kept, given[count:]):
+            place.set(twin, symbol)
+        states, by_step = given[:count], []
         for step in range(steps):
             output, states = twin(inputs[step], list(states))
-            outputs.append(output)
+            by_step.append([output, *states] if with_history else [output])
+        last = [*states, *(place.get(twin) for place in kept)]
         reset(twin)
-        return mx.sym.Group([mx.sym.stack(*outputs), *states])
+        output, *histories = (mx.sym.stack(*each) for each in zip(*by_step))
+        return mx.sym.Group([output, *last, *histories])
 
     reset(twin)
     return observe(twin, call, CELL_METHODS, live.structure_of).result
@@ -81,56 +93,53 @@ def left_after_reset(cell: Any) -> set[str]:
     twin = copy_of(cell, own_arrays=False)
     reset(twin)
     before = Attributes(twin)
-    twin(mx.sym.var(SEQUENCE), list(map(mx.sym.var, state_names(len(twin.state_info())))))
+    _step(twin)
     reset(twin)
     return before.written() & before.holding_symbols()
 
 
-class _LateStep(Watched):
-    """A step's number, which stays as it is when Gluon counts the step."""
-
-    def __iadd__(self, _: Any) -> Any:  # type: ignore[misc]
-        return self
+def kept_by(cell: Any) -> Kept:
+    """Finds what the cell keeps beside its states. Raises StepsDiffer."""
+    twin = copy_of(cell, own_arrays=False)
+    reset(twin)
+    return find_kept(twin, lambda: _step(twin))
 
 
 def why_not_loopable(cell: Any) -> str:
     """MXNet's loop traces one step and repeats it. Empty if that suits the cell."""
-    twin = copy_of(cell, own_arrays=False)
-    names = [SEQUENCE, *state_names(len(twin.state_info()))]
-
-    def step() -> Any:
-        inputs, *states = map(mx.sym.var, names)
-        output, states = twin(inputs, states)
-        return mx.sym.Group([output, *states])
-
-    reset(twin)
-    first, values = step(), PlainValues(twin)
-    structure = live.structure_of(first)
-    if live.structure_of(step()) != structure or values.differences(PlainValues(twin)):
-        return "it keeps more than its states from one step to the next"
-    # Many cells put the step's number in their operators' names, which changes nothing.
-    late = _LateStep(10**9)
-    for each in blocks_of(twin):
-        each._counter = late
     try:
-        reads_number = live.structure_of(step()) != structure or late.is_computed_with
-    except Exception:  # as an index into the user's own list does
-        reads_number = True
-    if reads_number:
-        return "it reads the number of its step"
-    if any("BatchNorm" in node.op for node in live.graph_of(first).nodes()):
+        if kept_by(cell).places:
+            return KEEPS_MORE
+    except StepsDiffer as error:
+        return str(error)
+    graph = step_graph(cell)
+    if any("BatchNorm" in node.op for node in graph.nodes()):
         return "MXNet's loop does not update a batch norm's statistics"
-    if not set(names) <= set(first.list_inputs()):
+    if not {SEQUENCE, *state_names(len(cell.state_info()))} <= graph.variables().keys():
         return "MXNet's loop needs a cell that reads its input and all its states"
     return ""
 
 
-def trace(cell: Any, shapes: Sequence[Shape], dtype: Any) -> Traced:
+def trace(
+    cell: Any,
+    shapes: Sequence[Shape],
+    dtype: Any,
+    kept: Sequence[Place] = (),
+    with_history: bool = False,
+) -> Traced:
     """Traces the cell at the shapes of the sequence and of each state.
 
     Raises MXNetError if they do not fit.
     """
-    graph = live.graph_of(_symbols(cell, shapes[0][0]))
+    graph = live.graph_of(_symbols(cell, shapes[0][0], kept, with_history))
+    if SEQUENCE not in graph.variables():
+        raise ModelError("the cell does not read its input")
+    annotate_for(graph, cell, shapes, dtype)
+    return Traced(graph, graph.readers()[graph.variables()[SEQUENCE].out()][0])
+
+
+def annotate_for(graph: Graph, cell: Any, shapes: Sequence[Shape], dtype: Any) -> None:
+    """Infers all shapes and types from those of the sequence, the states and the parameters."""
     given = dict(zip([SEQUENCE, *state_names(len(shapes) - 1)], shapes))
     parameters = cell.collect_params()
     for name, node in graph.variables().items():
@@ -142,10 +151,7 @@ def trace(cell: Any, shapes: Sequence[Shape], dtype: Any) -> Traced:
                 node.shapes[0] = tuple(parameters[name].shape)
         else:
             raise ModelError(f"the cell reads {name}, which is not among its parameters")
-    if SEQUENCE not in graph.variables():
-        raise ModelError("the cell does not read its input")
     annotate(graph)
-    return Traced(graph, graph.readers()[graph.variables()[SEQUENCE].out()][0])
 
 
 class Rewritten(NamedTuple):
@@ -176,50 +182,28 @@ def fused(traced: Traced) -> Rewritten:
     return Rewritten(graph)
 
 
-class CellRunner:
-    """Runs a cell over a sequence of layout TNC, as one graph for each shape and mode.
+class CompiledGraph:
+    """A graph that is ready to run. It reads the cell's own parameters on every call."""
 
-    It reads the cell's own parameters on every call. Its graphs hold the cell's Python values, and
-    which weights are frozen, as they were.
-    """
-
-    def __init__(
-        self, cell: Any, rewrite: Callable[[Traced], Rewritten], flags: dict[str, Any]
-    ) -> None:
-        """`flags` are those of `hybridize`."""
-        self.note = ""
-        self._cell, self._rewrite, self._flags = cell, rewrite, flags
-        self._parameters = cell.collect_params()
-        self._compiled = functools.lru_cache(_MOST_GRAPHS)(self._compile)
-
-    def __call__(self, sequence: Any, states: list[Any]) -> tuple[Any, list[Any]]:
-        arrays, ctx = [sequence, *states], sequence.context
-        shapes = tuple(each.shape for each in arrays)
-        mode = mx.autograd.is_training(), mx.autograd.is_recording()
-        operator, names = self._compiled(shapes, sequence.dtype, ctx, mode)
-        given = dict(zip([SEQUENCE, *state_names(len(states))], arrays))
-        with ctx:
-            results = operator(
-                *(given[x] if x in given else self._parameters[x].data(ctx) for x in names)
-            )
-        output, *finals = results if isinstance(results, list) else [results]
-        return output, finals
-
-    @collector_paused()
-    def _compile(self, shapes: tuple[Shape, ...], dtype: Any, *_: Any) -> tuple[Any, list[str]]:
-        """The context and the mode only tell the cache's entries apart."""
-        if self._rewrite is looped:
-            shapes = ((1, *shapes[0][1:]), *shapes[1:])
-        graph, self.note = self._rewrite(trace(self._cell, shapes, dtype))
-        if mx.autograd.is_recording():
-            frozen = {name for name, each in self._parameters.items() if each.grad_req == "null"}
+    def __init__(self, graph: Graph, cell: Any, flags: Mapping[str, Any]) -> None:
+        """`flags` are those of `hybridize`. Which weights are frozen counts as it is now."""
+        self._parameters, flags = cell.collect_params(), dict(flags)
+        frozen = {name for name, each in self._parameters.items() if each.grad_req == "null"}
+        if frozen and any(each.grad_req != "null" for each in self._parameters.values()):
             separate_biases(graph, frozen)
-        symbol, flags = symbol_of(graph), dict(self._flags)
-        if self._compiled.cache_info().currsize >= _MOST_STATIC_GRAPHS:
-            flags["static_alloc"] = False
+        # MXNet wants each result in an array of its own.
+        graph.heads = [apply("_copy", x) if x.op == VARIABLE else x for x in graph.heads]
         if not (flags.get("static_alloc") and allows_static_shape(graph)):
             flags["static_shape"] = False
-        names = symbol.list_inputs()
+        symbol = symbol_of(graph)
+        self.names = names = symbol.list_inputs()
         flags["param_indices"] = [n for n, x in enumerate(names) if x in self._parameters]
         flags["data_indices"] = [n for n, x in enumerate(names) if x not in self._parameters]
-        return mx.nd.CachedOp(symbol, list(flags.items())), names
+        self._operator = mx.nd.CachedOp(symbol, list(flags.items()))
+
+    def __call__(self, given: Mapping[str, Any], ctx: Any) -> list[Any]:
+        with ctx:
+            results = self._operator(
+                *(given[x] if x in given else self._parameters[x].data(ctx) for x in self.names)
+            )
+        return results if isinstance(results, list) else [results]

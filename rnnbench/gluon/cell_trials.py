@@ -38,7 +38,7 @@ def stepped(
 ) -> tuple[Any, list[Any]]:
     """Calls the cell itself on one step's arrays after the other, which is the judge."""
     reset(cell)
-    outputs, history = [], []
+    first, outputs, history = states, [], []
     steps = mx.nd.split(sequence, len(sequence), axis=0, squeeze_axis=True)
     for inputs in steps if len(sequence) > 1 else [steps]:
         output, states = cell(inputs, list(states))
@@ -48,8 +48,22 @@ def stepped(
     output = mx.nd.stack(*outputs)
     if lengths is None:
         return output, list(states)
-    finals = [mx.nd.SequenceLast(mx.nd.stack(*kind), lengths, True) for kind in zip(*history)]
-    return mx.nd.SequenceMask(output, lengths, True), finals
+    return at_lengths(output, first, [mx.nd.stack(*kind) for kind in zip(*history)], lengths)
+
+
+def at_lengths(
+    output: Any, first: list[Any], histories: list[Any], lengths: Any
+) -> tuple[Any, list[Any]]:
+    """Zeroes the output's padding, and picks each sequence's last states from those of all steps.
+
+    A sequence of no steps ends in its `first` states.
+    """
+    given = lengths.asnumpy() if isinstance(lengths, mx.nd.NDArray) else lengths
+    real, at_least_one = (mx.nd.array(x, output.context, "int32") for x in (given, given.clip(1)))
+    finals = [mx.nd.SequenceLast(each, at_least_one, True) for each in histories]
+    if not given.all():
+        finals = [mx.nd.where(real, final, state) for final, state in zip(finals, first)]
+    return mx.nd.SequenceMask(output, real, True), finals
 
 
 def first_states(cell: Any, batch: int, dtype: Any, ctx: Any) -> list[Any]:

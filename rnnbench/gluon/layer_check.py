@@ -14,7 +14,7 @@ from rnnbench.graph.ir.mxnet_api import context_of, gluon_array, mx
 from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.readers.copying import copy_of, unhybridized_copy
 
-# Steps and batch. The first runs as it is, and the second is padded.
+# Steps and batch. The first gets a static graph, and the second runs as any other shape would.
 _SIZES = ((2, 1), (5, 5))
 _LENGTHS = (5, 1, 0, 3, 9)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,6 @@ from rnnbench.graph.ir.mxnet_api import context_of, mx
 from .layers import cell_vectors, run_layers
 from .packed import PackedRNN, WatchedParameter
 from .sequence_block import SequenceBlock, array_operators
-
-_GRAPH_BYTES = 2**29
-_COPIES = 3
-"""A static graph holds the weights this many times, in the layouts that its kernel wants."""
 
 
 class _Layers(SequenceBlock):
@@ -50,47 +45,33 @@ class _CellVectors:
         return self._values is not None and np.array_equal(self._values, flat.asnumpy())
 
 
-class LayerwiseRunner:
-    """Keeps the cells' vectors, and a graph for each recent shape, while the weights stay."""
+class _Runner:
+    """Keeps the cells' vectors, and the graphs that have prepared them, while the weights stay."""
 
-    def __init__(self, spec: Layout, parameter: Any) -> None:
-        self._spec, self._parameter = spec, parameter
-        self._flags: dict[str, Any] = {"active": False}
-        self._capacity = min(max(_GRAPH_BYTES // (4 * _COPIES * spec.parameters), 4), 64)
-        self._vectors: dict[Any, _CellVectors] = {}
-        self._graphs: OrderedDict[Any, Any] = OrderedDict()
-        self._training_graphs: dict[Any, Any] = {}
+    def __init__(self, spec: Layout, parameter: Any, flags: dict[str, Any]) -> None:
+        self._spec, self._parameter, self._flags = spec, parameter, flags
+        self._prepared: dict[Any, tuple[_CellVectors, _Layers]] = {}
+        self._training_graphs: dict[bool, _Layers] = {}
 
-    def hybridize(self, **flags: Any) -> None:
-        self._flags = flags
-        self._graphs.clear()
-        self._training_graphs.clear()
-
-    def _graph(self, graphs: dict[Any, Any], key: Any) -> Any:
-        if key not in graphs:
-            graphs[key] = _Layers(self._spec, from_flat=graphs is self._training_graphs)
-            graphs[key].hybridize(**self._flags)
-        return graphs[key]
+    def _graph(self, from_flat: bool) -> _Layers:
+        graph = _Layers(self._spec, from_flat)
+        graph.hybridize(**self._flags)
+        return graph
 
     def __call__(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
         ctx, padded = context_of(inputs), bool(lengths)
         if mx.autograd.is_recording():
-            graph = self._graph(self._training_graphs, padded)
+            if padded not in self._training_graphs:
+                self._training_graphs[padded] = self._graph(from_flat=True)
+            graph = self._training_graphs[padded]
             return graph(inputs, states, [self._parameter.data(ctx)], *lengths)
         with self._parameter.only_read():
             flat = self._parameter.data(ctx)
-        kept = self._vectors.get((ctx, padded))
-        if kept and not kept.are_current(self._parameter, flat):
-            self._vectors.clear()
-            self._graphs.clear()
-        if (ctx, padded) not in self._vectors:
-            self._vectors[ctx, padded] = _CellVectors(self._spec, self._parameter, flat, padded)
-        key = ctx, padded, inputs.shape
-        graph = self._graph(self._graphs, key)
-        self._graphs.move_to_end(key)
-        if len(self._graphs) > self._capacity:
-            self._graphs.popitem(last=False)
-        return graph(inputs, states, self._vectors[ctx, padded].vectors, *lengths)
+        kept = self._prepared.get((ctx, padded))
+        if not (kept and kept[0].are_current(self._parameter, flat)):
+            vectors = _CellVectors(self._spec, self._parameter, flat, padded)
+            kept = self._prepared[ctx, padded] = vectors, self._graph(from_flat=False)
+        return kept[1](inputs, states, kept[0].vectors, *lengths)
 
 
 class LayerwiseRNN(PackedRNN):
@@ -98,10 +79,10 @@ class LayerwiseRNN(PackedRNN):
 
     def __init__(self, spec: Layout, shared: WatchedParameter | None = None) -> None:
         super().__init__(spec, shared)
-        self._runner = LayerwiseRunner(spec, self.rnn_param)
+        self._runner = _Runner(spec, self.rnn_param, {"active": False})
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:
-        self._runner.hybridize(active=active, **flags)
+        self._runner = _Runner(self._spec, self.rnn_param, {"active": active, **flags})
 
     def run(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
         if self.is_traced(inputs):

@@ -1,7 +1,8 @@
 """The blocks that `rnnbench.gluon` hands out. They keep their speed when shapes change.
 
-A static graph prepares its weights anew for each new shape. So the shape that repeats most
-runs as it is. Any other is padded to the next of a few sizes, each with its own graph.
+A static graph keeps its weights prepared, but for one shape only, so each frequent shape gets one.
+A small call of a large layer is padded to the next of a few sizes, which have such graphs too. Any
+other call prepares the weights anew, which is then a small part of its time.
 """
 
 from __future__ import annotations
@@ -15,12 +16,19 @@ from rnnbench.graph.ir.layout import Layout
 from rnnbench.graph.ir.mxnet_api import IS_V2, context_of, mx
 from rnnbench.graph.readers.users_code import CALLS
 
-from .layerwise_block import LayerwiseRNN, LayerwiseRunner
+from .graph_cache import GraphCache
+from .layerwise_block import LayerwiseRNN
 from .packed import PackedRNN, as_list
 from .sequence_block import array_operators
 from .stand_in import StandIn, WrongShape
 
-_REPEATS_TO_SETTLE = 8
+_MOST_PADDED_TOKENS = 64
+"""Past this batch x steps, computing the padding costs more than preparing the weights."""
+_LEAST_PADDED_WEIGHTS = 750_000
+"""Fewer weights are prepared more quickly than the operators that pad and cut can run."""
+_GRAPH_BYTES = 2**29
+_COPIES = 4
+"""A static graph holds the weights about this many times, in the layouts that its kernel wants."""
 _BY_TENSOR = ("LAMB", "LANS", "LARS", "LBSGD")
 """The optimizers whose step depends on the norm of a whole parameter."""
 
@@ -31,24 +39,14 @@ def padded_size(size: int) -> int:
     return power * 3 // 4 if power * 3 // 4 >= size else power
 
 
-class _ShapeHistory:
-    def __init__(self) -> None:
-        self._steady: Any = None
-        self._last: Any = None
-        self._repeats = 0
-
-    def is_steady(self, shape: Any) -> bool:
-        self._last, self._repeats = shape, 1 + self._repeats * (shape == self._last)
-        if self._steady is None or self._repeats >= _REPEATS_TO_SETTLE:
-            self._steady = shape
-        return bool(shape == self._steady)
-
-
-def _may_pad(block: PackedRNN, inputs: Any) -> bool:
+def _gains_from_padding(spec: Layout, inputs: Any) -> bool:
     """Only oneDNN's inference gains from prepared weights."""
-    if block.is_traced(inputs) or mx.autograd.is_recording() or mx.autograd.is_training():
+    if mx.autograd.is_recording() or mx.autograd.is_training():
         return False
-    return bool(context_of(inputs).device_type == "cpu" and inputs.dtype == np.float32)
+    if context_of(inputs).device_type != "cpu" or inputs.dtype != np.float32:
+        return False
+    tokens = padded_size(inputs.shape[0]) * padded_size(inputs.shape[1])
+    return tokens <= _MOST_PADDED_TOKENS and spec.parameters >= _LEAST_PADDED_WEIGHTS
 
 
 def _run_padded(
@@ -83,24 +81,39 @@ class _Compiled:
     """A block's graphs. They are no children of it, so that its hooks run once for each call."""
 
     def __init__(self, block: PackedRNN, is_packed: bool, flags: dict[str, Any]) -> None:
-        self._spec, self._is_packed, self._history = block._spec, is_packed, _ShapeHistory()
-        flags = {"active": block._active, **flags}
-        self._direct = (PackedRNN if is_packed else LayerwiseRNN)(self._spec, block.rnn_param)
-        self._direct.hybridize(**flags)
-        self.padded = LayerwiseRunner(self._spec, block.rnn_param)
-        self.padded.hybridize(
-            **({"static_alloc": True, "static_shape": True} if is_packed else flags)
-        )
+        self._spec, self._parameter = block._spec, block.rnn_param
+        self._kind = PackedRNN if is_packed else LayerwiseRNN
+        self._flags = {"active": block._active, **flags}
+        self._for_any_shape = self._block(self._kind, static_shape=False)
+        fitting = max(_GRAPH_BYTES // (4 * _COPIES * self._spec.parameters), 1)
+        self._by_mode = {
+            is_recording: GraphCache(min(fitting, 4)) for is_recording in (False, True)
+        }
+        self.padded = GraphCache(fitting, least_uses=4)
+
+    def _block(self, kind: type[PackedRNN], **flags: Any) -> PackedRNN:
+        block = kind(self._spec, self._parameter)
+        block.hybridize(**{**self._flags, **flags})
+        return block
 
     def __call__(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
-        if not _may_pad(self._direct, inputs):
-            return self._direct.run(inputs, states, *lengths)
-        if not self._history.is_steady(inputs.shape):
-            return _run_padded(self.padded, self._spec, inputs, states, *lengths)
-        if not self._is_packed:
-            return self.padded(inputs, states, *lengths)
-        with self._direct.rnn_param.only_read():
-            return self._direct.run(inputs, states)
+        if self._for_any_shape.is_traced(inputs):
+            return self._for_any_shape.run(inputs, states, *lengths)
+        if mx.autograd.is_recording():
+            return self._run_for(inputs)(inputs, states, *lengths)
+        with self._parameter.only_read():
+            return self._run_for(inputs)(inputs, states, *lengths)
+
+    def _run_for(self, inputs: Any) -> Callable[..., Any]:
+        if not (self._flags["active"] and self._flags.get("static_shape")):
+            return self._for_any_shape.run
+        own = self._by_mode[mx.autograd.is_recording()]
+        block = own.get(inputs.shape, partial(self._block, self._kind))
+        if block is None and _gains_from_padding(self._spec, inputs):
+            sizes = tuple(map(padded_size, inputs.shape[:2]))
+            if padded := self.padded.get(sizes, partial(self._block, LayerwiseRNN)):
+                return partial(_run_padded, padded.run, self._spec)
+        return (block or self._for_any_shape).run
 
 
 class _Layer(StandIn, PackedRNN):

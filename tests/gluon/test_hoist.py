@@ -33,6 +33,9 @@ WIDTH = 6
 def made(name, input_size=WIDTH):
     cell = CELLS[name](8, input_size=input_size)
     cell.initialize(mx.init.Uniform(0.5))
+    if name == "BatchNormLSTM":
+        # MXNet updates the statistics in no set order of the steps. Now the order hardly counts.
+        cell.norm._kwargs["momentum"] = 0.995
     return cell
 
 

@@ -17,7 +17,7 @@ from awkward_cells import Fed
 from blocks import Net, assert_close, drawn, mx, nn, rnn
 
 import rnnbench
-from rnnbench.gluon import cell_graphs, hoist, hoisted_block
+from rnnbench.gluon import cell_graphs, cell_layer, hoist
 from rnnbench.gluon import fuse as fuse_block
 
 GAIN = 1.0
@@ -222,12 +222,12 @@ def test_a_value_that_changes_on_every_call_is_followed_without_a_check_each_tim
     cell, checks, check = (
         Fed(4, 3, lambda F, x, cell: x * cell.gain),
         [],
-        hoisted_block.check_hoisted,
+        cell_layer.check_cell,
     )
     cell.gain = 1.0
     cell.initialize(mx.init.Uniform(0.5))
     layer = hoist(cell)
-    monkeypatch.setattr(hoisted_block, "check_hoisted", lambda *x: checks.append(1) or check(*x))
+    monkeypatch.setattr(cell_layer, "check_cell", lambda *x: checks.append(1) or check(*x))
     for cell.gain in np.linspace(0.9, 0.1, 6):
         gradients = []
         for run in (layer, functools.partial(stepped, cell)):

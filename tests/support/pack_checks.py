@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from rnnbench.gluon import layerwise, pack
+from rnnbench.gluon import layerwise, pack, user_blocks
 from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 
 rnn = mx.gluon.rnn
@@ -41,6 +41,8 @@ def agree(block, layer, shape):
     return all(a.shape == b.shape and same(a, b) for a, b in pairs)
 
 
+# Layers as small as these would not be padded.
+user_blocks._LEAST_PADDED_WEIGHTS = 0
 SHAPES = [(3, 4, 5), (5, 7, 5), (1, 1, 5), (7, 5, 5), (8, 2, 5)]
 layers = [rnn.LSTM(6, 2, bidirectional=True), rnn.GRU(6, layout="NTC"), rnn.RNN(6)]
 for layer, convert in itertools.product(map(ready, layers), (pack, layerwise)):
@@ -63,10 +65,9 @@ for layer, convert in itertools.product(map(ready, layers), (pack, layerwise)):
 
 # Many lengths share a few graphs, which calls at the steady shape do not discard.
 block = pack(layer)
-for steps in range(1, 33):
-    block(drawn(1, 1, 5))
-    block(drawn(steps, 1, 5))
-assert len(block._compiled.by_key[None, True].padded._graphs) == 9
+for steps in [*range(1, 33)] * 4:
+    assert agree(block, layer, (1, 1, 5)) and agree(block, layer, (steps, 1, 5))
+assert 5 <= len(block._compiled.by_key[None, True].padded) <= 9
 block.hybridize()
 assert dict(block._flags)["static_shape"]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+from contextvars import ContextVar
 from typing import Any, Iterator, Sequence
 
 from ..ir.mxnet_api import mx
@@ -13,6 +14,16 @@ from ..ir.shapes import symbol_of
 from ..readers.operator_calls import operator_names
 from ..readers.users_code import patched
 from .randomness import make_repeatable, stop_operator_dropout
+
+_SILENCED: ContextVar[set[str] | None] = ContextVar("silenced", default=None)
+
+
+def silences(op: str) -> bool:
+    """Says whether native code is to use this random operator's fixed function, and notes that."""
+    silenced = _SILENCED.get()
+    if silenced is not None:
+        silenced.add(op)
+    return silenced is not None
 
 
 @contextlib.contextmanager
@@ -47,8 +58,12 @@ def without_noise() -> Iterator[set[str]]:
         return original(symbol, *more, **options)
 
     on_arrays = patched(mx.nd.register, "_imperative_invoke", invoke)
-    with on_arrays, patched(mx.nd, "CachedOp", compile_graph):
-        yield silenced
+    token = _SILENCED.set(silenced)
+    try:
+        with on_arrays, patched(mx.nd, "CachedOp", compile_graph):
+            yield silenced
+    finally:
+        _SILENCED.reset(token)
 
 
 def _silence(graph: Graph) -> bool:

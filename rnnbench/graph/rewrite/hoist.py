@@ -37,6 +37,11 @@ def hoist_unrolled(graph: Graph, steps: Node) -> list[str]:
     return sorted({x.op for x in found if x.node is not steps})
 
 
+def values_for_all_steps(graph: Graph, step: Node) -> dict[Value, Value]:
+    """Returns, for each value of one step that could be hoisted, the same for all steps' rows."""
+    return {value: rows.of_all_steps for value, rows in _hoistable(graph, step).items()}
+
+
 def hoist_looped(graph: Graph, step: Node, states: list[Value]) -> Graph:
     """Turns the graph of one step, which it uses up, into a loop that takes any number of steps.
 

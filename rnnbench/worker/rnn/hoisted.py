@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rnnbench.gluon import cell_graphs
+from rnnbench.gluon.operator_loop import OperatorLoop
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.mxnet_api import IS_V2
 
@@ -22,9 +23,7 @@ class Hoisted(GluonCells):
             raise Unsupported("it rewrites a graph, so it does not go with --hybridize off")
         flags = dict.fromkeys(("static_alloc", "static_shape"), self.job.hybridize == "static")
         self._runners = runners = {
-            cell: cell_graphs.CellRunner(cell, self.rewrite, flags)
-            for cells in layers
-            for cell in cells
+            cell: OperatorLoop(cell, self.rewrite, flags) for cells in layers for cell in cells
         }
         return ArrayStack(self.spec, layers, lambda cell, *arrays: runners[cell](*arrays))
 

@@ -1,9 +1,9 @@
-"""Compares a hoisted cell with the cell itself, on a copy that has made-up weights."""
+"""Compares a hoisted or compiled loop with the cell itself, on a copy that has made-up weights."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
@@ -21,17 +21,20 @@ from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.readers.copying import unhybridized_copy
 from rnnbench.graph.readers.repeatable import NotRepeatable, Observed, check_selections, observe
 
-from . import cell_trials
-from .cell_graphs import CELL_METHODS, CellRunner, Rewritten, Traced, step_graph
+from . import cell_graphs, cell_trials
+from .cell_graphs import CELL_METHODS, Rewritten, Traced, step_graph
+from .kernel_loop import KernelLoop
+from .operator_loop import OperatorLoop
 
 _STEPS = 9
 """From 8 uses of a weight on, MXNet adds its gradients in place, which some operators get wrong."""
+_LENGTHS = (7, 9, 1)
 _LARGE_STEPS = 2
 """Large values get few steps, since each step magnifies their rounding."""
 _SEEDS = (0, 1)
 """A fault shows with both seeds. A ReLU that rounds to the other side of 0 shows with one."""
 
-Run = Callable[[Any, "list[Any]"], "tuple[Any, list[Any]]"]
+Run = Callable[[Any, "list[Any]", "Array | None"], "tuple[Any, list[Any]]"]
 
 
 class DoesNotFit(ModelError):
@@ -40,24 +43,55 @@ class DoesNotFit(ModelError):
 
 class _Trial(NamedTuple):
     training: bool
-    is_large: bool
+    is_large: bool = False
+    is_padded: bool = False
 
     def __str__(self) -> str:
         mode = "in training" if self.training else "in inference"
-        return mode + " on large values" * self.is_large
+        return mode + " on large values" * self.is_large + " with lengths" * self.is_padded
 
 
-def check_hoisted(original: Any, rewrite: Callable[[Traced], Rewritten], step: Any) -> bool:
-    """Compares the hoisted layer with the cell in both modes, on made-up values.
+class Loops(NamedTuple):
+    """The ways in which one kind of layer runs a cell."""
+
+    name: str
+    make: Callable[[Any], list[tuple[Run, dict[str, bool]]]]
+    """Returns each way to run a given cell, with the kind of trial that it is to pass."""
+
+
+def _of_operators(rewrite: Callable[[Traced], Rewritten], cell: Any) -> list[Any]:
+    """A static graph is tried apart, since it has faults of its own in MXNet."""
+    static = OperatorLoop(cell, rewrite, {"static_alloc": True, "static_shape": True})
+    dynamic = OperatorLoop(cell, rewrite, {})
+    if rewrite is cell_graphs.looped:
+        return [(static, {}), (dynamic, {}), (dynamic.as_a_whole, {"is_large": True})]
+    chunks = dynamic.in_chunks
+    return [(static, {}), (chunks, {"is_padded": True}), (dynamic, {"is_large": True})]
+
+
+def _of_a_kernel(cell: Any) -> list[Any]:
+    loop = KernelLoop(cell)
+    return [(loop, {"is_padded": True}), (loop, {"is_large": True})]
+
+
+HOISTED = Loops("hoisted", partial(_of_operators, cell_graphs.hoisted))
+LOOPED = Loops("looped", partial(_of_operators, cell_graphs.looped))
+COMPILED = Loops("compiled", _of_a_kernel)
+_UNCHANGED = Loops("", partial(_of_operators, lambda traced: Rewritten(traced.graph)))
+
+
+def check_cell(original: Any, loops: Loops, step: Any) -> bool:
+    """Compares the loops with the cell's own steps in both modes, on made-up values.
 
     `step` is an array like one step's input. Returns whether the cell's Python looks at a size.
     """
     cell = unhybridized_copy(original)
+    cell._modified = False  # Gluon refuses to make the states of a cell that another wraps
     try:
         with without_noise(), mx.autograd.pause(), step.context:
             calls = _take_first_steps(cell, step)
-            fault = _first_fault(cell, rewrite, step)
-            is_mxnets = fault and _first_fault(cell, lambda traced: Rewritten(traced.graph), step)
+            fault = _first_fault(cell, loops, step)
+            is_mxnets = fault and _first_fault(cell, _UNCHANGED, step)
             for training, call in calls.items() if not fault else ():
                 with mx.autograd.pause(training):
                     check_selections(call, step_graph(cell))
@@ -66,11 +100,11 @@ def check_hoisted(original: Any, rewrite: Callable[[Traced], Rewritten], step: A
     if is_mxnets:
         hint = ". A graph drops any write by out=" * ("large values" in fault)
         raise Mismatch(
-            f"hoisted or not, MXNet's graph of this cell differs from the cell's steps: {fault}"
-            + hint
+            f"{loops.name} or not, MXNet's graph of this cell differs from the cell's steps: "
+            f"{fault}{hint}"
         )
     if fault:
-        raise Mismatch(f"the hoisted layer does not compute what the cell does: {fault}")
+        raise Mismatch(f"the {loops.name} layer does not compute what the cell does: {fault}")
     return any(call.reads.deciding() for call in calls.values())
 
 
@@ -94,20 +128,14 @@ def _take_first_steps(cell: Any, step: Any) -> dict[bool, Observed]:
     return {False: in_inference, True: in_training}
 
 
-def _trials() -> Iterator[tuple[bool, _Trial]]:
-    """Yields each trial with whether its graph is static, which has faults of its own in MXNet."""
+def _first_fault(cell: Any, loops: Loops, step: Any) -> str:
+    ways = loops.make(cell)
     for training in (False, True):
-        yield True, _Trial(training, is_large=False)
-        yield False, _Trial(training, is_large=False)
-        yield False, _Trial(training, is_large=True)
-
-
-def _first_fault(cell: Any, rewrite: Callable[[Traced], Rewritten], step: Any) -> str:
-    for static, trial in _trials():
-        run = CellRunner(cell, rewrite, {"static_alloc": static, "static_shape": static})
-        faults = (_fault(cell, run, step, seed, trial) for seed in _SEEDS)
-        if (fault := next(faults)) and all(faults):
-            return f"{trial}, {fault}"
+        for run, kind in ways:
+            trial = _Trial(training, **kind)
+            faults = (_fault(cell, run, step, seed, trial) for seed in _SEEDS)
+            if (fault := next(faults)) and all(faults):
+                return f"{trial}, {fault}"
     return ""
 
 
@@ -152,8 +180,9 @@ def _results(
     inputs = [mx.nd.array(each, dtype=each.dtype) for each in given]
     for each in inputs:
         each.attach_grad()
+    lengths = np.resize(_LENGTHS, inputs[0].shape[1]) if trial.is_padded else None
     with mx.autograd.record() if trial.training else mx.autograd.pause():
-        output, states = run(inputs[0], inputs[1:])
+        output, states = run(inputs[0], inputs[1:], lengths)
         loss = mx.nd.add_n(*(x.astype("float32").sin().sum() for x in (output, *states)))
     groups = [{"the output": output}, *({f"state {n}": x} for n, x in enumerate(states))]
     if trial.training and not trial.is_large:

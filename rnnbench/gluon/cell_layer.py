@@ -1,0 +1,377 @@
+"""The layer that `hoist` and `compile_cell` hand out. They differ only in how a loop is run."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rnnbench.graph.ir.errors import ModelError, summarize
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx
+from rnnbench.graph.ir.nodes import Array, Shape
+from rnnbench.graph.ir.shapes import symbol_of
+from rnnbench.graph.readers.copying import blocks_of, unhybridized_copy
+from rnnbench.graph.readers.plain_values import PlainValues
+from rnnbench.graph.readers.users_code import CALLS, is_users
+from rnnbench.graph.rewrite.frozen import separate_biases
+from rnnbench.kernel import source
+
+from . import cell_check, cell_graphs, cell_trials
+from .cell_check import DoesNotFit, Loops, check_cell
+from .cell_graphs import CELL_METHODS, SEQUENCE, hoisted, looped, trace
+from .kernel_loop import KernelLoop, LoweredCell, check_can_run
+from .operator_loop import OperatorLoop
+from .packed import as_list
+from .stacking import inner_cells, run_stack
+from .stand_in import StandIn, WrongShape
+
+_TRIAL_BATCH = 3
+_CALLS_TO_SETTLE = 8
+"""A value that changes again within this many calls is not worth a new check and new graphs."""
+
+
+class CellLayer(StandIn, mx.gluon.HybridBlock):
+    """Is called as a `gluon.rnn` layer is, so each state has a first axis of size 1."""
+
+    _function: str
+    """The public function that makes it, for messages."""
+
+    def __init__(self, cell: Any, layout: str) -> None:
+        _check_cell_form(cell, self._function)
+        if layout not in ("TNC", "NTC"):
+            raise ModelError(f"the layout is {layout!r}; expected 'TNC' or 'NTC'")
+        super().__init__(prefix=cell.prefix)
+        self.cell, self._layout = cell, layout
+        self._flags = [("static_alloc", True), ("static_shape", True)]
+        self._checked: set[Any] = set()
+        resets = (each.reset for each in blocks_of(cell) if hasattr(each, "reset"))
+        self._has_own_reset = any(is_users(each.__module__) for each in resets)
+        self._reads_sizes = False
+        """Whether the cell's Python looks at an array's size, so that each batch needs a check."""
+        self._values: PlainValues | None = PlainValues(cell, CELL_METHODS)
+        self._values.warn_of_hooks()
+        self._calls_since_change, self._is_changing = _CALLS_TO_SETTLE, False
+        self._features: dict[int, Shape] = {}
+        """Each inner cell's input sizes after time and batch, once a call has shown them."""
+        for each in inner_cells(cell):
+            # A cell that needs other sizes than we can guess is checked on its first call.
+            with contextlib.suppress(DoesNotFit):
+                self._try(each, self._trial_step(each))
+
+    def _try(self, cell: Any, sequence: Any) -> None:
+        """Refuses a cell as early as that is possible. The sequence's width may be a guess."""
+        self._check(cell, self._loops_to_check(), sequence)
+
+    def _loops_to_check(self) -> Loops:
+        raise NotImplementedError
+
+    def _new_loop(self, cell: Any, flags: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _on_symbols(self, cell: Any, sequence: Any, states: list[Any], lengths: None) -> Any:
+        raise NotImplementedError
+
+    def register_child(self, block: Any, name: str | None = None) -> None:
+        """Also takes a `SequentialRNNCell`, which is no HybridBlock, since only its cells run."""
+        mx.gluon.Block.register_child(self, block, name)
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        shapes = (each["shape"] for each in self.cell.state_info(batch_size))
+        return [{"shape": (1, *shape), "__layout__": "LNC"} for shape in shapes]
+
+    def begin_state(self, batch_size: int = 0, func: Any = None, **options: Any) -> list[Any]:
+        states = self.cell.begin_state(batch_size=batch_size, func=func or mx.nd.zeros, **options)
+        return [state.expand_dims(0) for state in states]
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> Any:
+        """Lets `save_parameters` and `load_parameters` use the cell's own names."""
+        return self.cell._collect_params_with_prefix(prefix)
+
+    def _state(self) -> dict[str, Any]:
+        """A copy has to watch its own cell."""
+        return {**super()._state(), "_values": None}
+
+    def __call__(self, inputs: Any, states: Any = None, lengths: Any = None) -> Any:
+        given = [inputs, None if states is None else as_list(states), lengths]
+        while given[-1] is None:
+            given.pop()
+        return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
+
+    def forward(self, inputs: Any, states: Any = None, lengths: Any = None) -> Any:
+        is_traced = isinstance(inputs, mx.sym.Symbol)
+        if not is_traced:
+            self._check_input(inputs)
+        sequence = inputs.swapaxes(0, 1) if self._layout == "NTC" else inputs
+        with CALLS:
+            if self._has_own_reset:
+                cell_trials.reset(self.cell)  # so that it shows nothing of an earlier call
+            self._follow_the_cell()
+            if is_traced:
+                self._check_traceable(lengths)
+                first, run = self._first_symbols(sequence, states), self._on_symbols
+            else:
+                first, run = self._first_arrays(sequence, states), self._on_arrays
+                lengths = None if lengths is None else _checked_lengths(lengths, sequence.shape)
+            output, finals = run_stack(self.cell, run, sequence, first, lengths)
+        output = output.swapaxes(0, 1) if self._layout == "NTC" else output
+        return output if states is None else (output, [each.expand_dims(0) for each in finals])
+
+    def _check_input(self, inputs: Any) -> None:
+        if not isinstance(inputs, mx.nd.NDArray):
+            raise WrongShape(f"the input is a {type(inputs).__name__}; expected an NDArray")
+        if inputs.ndim < 3 or not inputs.size:
+            raise WrongShape(f"the input is {inputs.shape}; expected layout {self._layout}")
+
+    def _check_traceable(self, lengths: Any) -> None:
+        raise NotImplementedError
+
+    def _first_arrays(self, sequence: Any, states: Any) -> list[Any]:
+        batch = sequence.shape[1]
+        if states is None:
+            parameters = cell_trials.parameters_of(self.cell)
+            dtype = sequence.dtype if _is_float(sequence) else _float_type(parameters)
+            return cell_trials.first_states(self.cell, batch, dtype, sequence.context)
+        expected = [tuple(each["shape"]) for each in self.state_info(batch)]
+        if (found := [each.shape for each in states]) != expected:
+            raise WrongShape(f"the states are {found}; expected {expected}")
+        if _is_float(sequence) and any(each.dtype != sequence.dtype for each in states):
+            raise WrongShape(f"the states are not {np.dtype(sequence.dtype)}, as the input is")
+        return [each.squeeze(axis=0) for each in states]
+
+    def _first_symbols(self, sequence: Any, states: Any) -> list[Any]:
+        if states is not None:
+            return [each.squeeze(axis=0) for each in states]
+        first = self.cell.begin_state(batch_size=0, func=partial(_zeros_for, sequence))
+        if not all(isinstance(each, mx.sym.Symbol) for each in first):
+            raise ModelError("the cell's first states are arrays, so pass them to the layer")
+        return list(first)
+
+    def _follow_the_cell(self) -> None:
+        """Drops the loops and the checks if a value of the cell, or a `grad_req`, has changed."""
+        self._calls_since_change += 1
+        self._is_changing &= self._calls_since_change < _CALLS_TO_SETTLE
+        if self._values is None or self._values.changes():
+            self._is_changing = self._calls_since_change < _CALLS_TO_SETTLE
+            self._values = PlainValues(self.cell, CELL_METHODS)
+            self._values.warn_of_hooks()
+            self._calls_since_change, self._compiled, self._checked = 0, None, set()
+
+    def _number(self, cell: Any) -> int:
+        return next(n for n, each in enumerate(blocks_of(self.cell)) if each is cell)
+
+    def _loop(self, cell: Any, sequence: Any) -> Any:
+        """While the cell's values keep changing, its own steps are the quickest way to follow."""
+        # The cell's own gradients are wrong beside a frozen weight.
+        if self._is_changing and not cell_trials.frozen_matrices(cell):
+            return partial(cell_trials.stepped, unhybridized_copy(cell, False))
+        try:
+            self._check(cell, self._loops_to_check(), sequence)
+        except DoesNotFit as error:
+            raise WrongShape(str(error)) from None
+        return self._compiled_for(self._number(cell), partial(self._new_loop, cell))
+
+    def _on_arrays(
+        self, cell: Any, sequence: Any, states: list[Any], lengths: Array | None
+    ) -> tuple[Any, list[Any]]:
+        loop = self._loop(cell, sequence)
+        self._features[self._number(cell)] = sequence.shape[2:]
+        if any(each._deferred_init for each in cell_trials.parameters_of(cell)):
+            with mx.autograd.pause():  # a first step gives these parameters their shapes
+                cell_trials.stepped(unhybridized_copy(cell, False), sequence[:1], states)
+        try:
+            return loop(sequence, states, lengths)  # type: ignore[no-any-return]
+        except mx.MXNetError as error:
+            self._compiled = None  # a static graph does not survive an error
+            raise WrongShape(f"the cell fails on {sequence.shape}: {summarize(error)}") from None
+
+    def _check(self, cell: Any, loops: Loops, sequence: Any) -> None:
+        """Checks a cell's loop once for each width of input.
+
+        At a batch of 1, rows that are mixed would not show.
+        """
+
+        def key() -> Any:
+            batch = sequence.shape[1] if self._reads_sizes else min(sequence.shape[1], 2)
+            return self._number(cell), loops.name, batch, sequence.shape[2:], sequence.dtype
+
+        if key() not in self._checked:
+            step = mx.nd.zeros(sequence.shape[1:], sequence.context, sequence.dtype)
+            if check_cell(cell, loops, step) and not self._reads_sizes:
+                self._reads_sizes, self._checked = True, set()
+            self._checked.add(key())
+
+    def _trial_step(self, cell: Any) -> Any:
+        """Returns a sequence of one step.
+
+        A cell does not tell its input's width, but its weights hint.
+        """
+        parameters = cell_trials.parameters_of(cell)
+        dtype = _float_type(parameters)
+        ctx = next((each.list_ctx()[0] for each in parameters if each._data), mx.cpu())
+        if features := self._features.get(self._number(cell)):
+            return mx.nd.zeros((1, _TRIAL_BATCH, *features), ctx, dtype)
+        sizes = [size for each in parameters for size in (each.shape or ())[::-1]]
+        states = [each["shape"][-1] for each in cell.state_info()]
+        # A weight may take the input and a state side by side.
+        widths = [*sizes, *(size - state for size in sizes for state in states), *states]
+        for width in dict.fromkeys(widths):
+            if width > 0 and _takes_width(cell, width, dtype):
+                return mx.nd.zeros((1, _TRIAL_BATCH, width), ctx, dtype)
+        raise DoesNotFit(
+            "the size of the cell's input is not known; call the layer on an array first"
+        )
+
+
+class HoistedLayer(CellLayer):
+    _function = "hoist"
+    _told_static_shape = False
+    """Whether `hybridize` was given that flag, as a parent passes its own on."""
+
+    def _loops_to_check(self) -> Loops:
+        return cell_check.HOISTED
+
+    def _new_loop(self, cell: Any, flags: dict[str, Any]) -> Any:
+        return OperatorLoop(cell, hoisted, flags)
+
+    def hybridize(self, active: bool = True, **flags: Any) -> None:
+        self._told_static_shape = bool(active and flags.get("static_shape"))
+        super().hybridize(active, **flags)
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        raise ModelError(
+            "a hoisted layer has no one graph; export a hybridized block that holds it"
+        )
+
+    def _check_traceable(self, lengths: Any) -> None:
+        if self._told_static_shape:
+            raise _no_loop("MXNet runs a loop wrongly under static_shape=True")
+        if lengths is not None:
+            raise _no_loop("that loop takes no lengths")
+
+    def _on_symbols(self, cell: Any, sequence: Any, states: list[Any], lengths: None) -> Any:
+        """A symbol does not tell its number of steps, so the cell goes into MXNet's loop."""
+        if obstacle := cell_graphs.why_not_loopable(cell):
+            raise _no_loop(obstacle)
+        step = self._trial_step(cell)
+        self._check(cell, cell_check.LOOPED, step)
+        if self._reads_sizes:
+            raise _no_loop("the cell looks at the size of an array")
+        graph = looped(trace(cell, _shapes(cell, step.shape), step.dtype)).graph
+        separate_biases(graph, None)  # the parent keeps this graph, whatever is frozen later
+        loop = symbol_of(graph)
+        symbols = {name: each.var() for name, each in cell.collect_params().items()}
+        symbols.update(zip([SEQUENCE, *cell_graphs.state_names(len(states))], [sequence, *states]))
+        output, *finals = loop(**{name: symbols[name] for name in loop.list_inputs()})
+        return output, finals
+
+
+class CompiledLayer(CellLayer):
+    _function = "compile_cell"
+
+    @property
+    def source(self) -> str:
+        """The generated C. A cell that is made of several kinds of cell has a program for each."""
+        with CALLS:
+            steps = (self._lowered(x, self._trial_step(x)).step for x in inner_cells(self.cell))
+            return "\n".join(dict.fromkeys(source.write(step).source for step in steps))
+
+    def _lowered(self, cell: Any, sequence: Any) -> LoweredCell:
+        check_can_run(sequence.context, sequence.dtype)
+        return LoweredCell(cell, sequence.shape[2:], sequence.dtype)
+
+    def _try(self, cell: Any, sequence: Any) -> None:
+        """A kernel is for one width of input, so none is compiled for a guess."""
+        self._lowered(cell, sequence)
+        if not _takes_width(cell, sequence.shape[2] * 2, sequence.dtype):
+            super()._try(cell, sequence)
+
+    def _loops_to_check(self) -> Loops:
+        return cell_check.COMPILED
+
+    def _new_loop(self, cell: Any, flags: dict[str, Any]) -> Any:
+        return KernelLoop(cell)
+
+    def export(self, *arguments: Any, **options: Any) -> Any:
+        raise ModelError(
+            "a compiled layer has no graph to export; put rnnbench.gluon.hoist(layer.cell) in its "
+            "place, and export a hybridized block that holds that"
+        )
+
+    def _check_traceable(self, lengths: Any) -> None:
+        raise ModelError(
+            "a compiled layer cannot run inside a hybridized block; make that block a gluon.Block, "
+            "or hybridize its other children and not the block itself"
+        )
+
+
+def _no_loop(obstacle: str) -> ModelError:
+    return ModelError(
+        f"inside a hybridized block a hoisted layer is a loop, but {obstacle}; hybridize the "
+        "block's other children, and not the block"
+    )
+
+
+def _is_float(array: Any) -> bool:
+    return np.dtype(array.dtype).kind == "f"
+
+
+def _float_type(parameters: list[Any]) -> Any:
+    return next((each.dtype for each in parameters if _is_float(each)), "float32")
+
+
+def _shapes(cell: Any, sequence: Shape) -> list[Shape]:
+    return [sequence, *(tuple(each["shape"]) for each in cell.state_info(sequence[1]))]
+
+
+def _takes_width(cell: Any, width: int, dtype: Any) -> bool:
+    try:
+        trace(cell, _shapes(cell, (1, _TRIAL_BATCH, width)), dtype)
+    except mx.MXNetError:
+        return False
+    return True
+
+
+def _checked_lengths(lengths: Any, sequence: Shape) -> Array:
+    """Refuses the lengths at which MXNet would read past the sequence."""
+    steps, batch = sequence[:2]
+    values = lengths.asnumpy() if isinstance(lengths, mx.nd.NDArray) else np.asarray(lengths)
+    if values.shape != (batch,):
+        raise WrongShape(f"the lengths are {values.shape}; expected {(batch,)}")
+    if wrong := values[~np.isin(values, np.arange(steps + 1))].tolist():
+        raise WrongShape(f"a length is {wrong[0]}; expected a whole number from 0 to {steps}")
+    return values.astype(np.int64)
+
+
+def _zeros_for(sequence: Any, shape: Shape, **_: Any) -> Any:
+    """Takes the batch from the sequence: MXNet cannot infer it through a loop."""
+    first = sequence.slice_axis(0, 0, 1).reshape((-3, -1))
+    column = first.slice_axis(1, 0, 1).reshape((0, *[1] * len(shape[1:])))
+    return column.zeros_like().broadcast_to((0, *shape[1:]))
+
+
+def _check_cell_form(cell: Any, function: str) -> None:
+    if IS_V2 or mx.util.is_np_array():
+        raise ModelError(f"{function} needs MXNet 1, without npx.set_np()")
+    if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
+        raise ModelError(f"{function} takes a Gluon cell, not a {type(cell).__name__}")
+    # The layer takes the cell's steps, and people who call `unroll` must get the same.
+    for each in blocks_of(cell):
+        if hasattr(each, "unroll") and is_users(each.unroll.__module__):
+            raise ModelError(
+                f"{function} runs a cell's steps, but {type(each).__name__} has its own unroll"
+            )
+        if isinstance(each, mx.gluon.rnn.DropoutCell) and each._rate and each._axes:
+            raise ModelError(
+                f"{function} runs a cell's steps, in which a DropoutCell's axes mean something "
+                "else than under unroll; use gluon.contrib.rnn.VariationalDropoutCell"
+            )
+    for each in inner_cells(cell):
+        if obstacle := cell_graphs.why_not_hybridizable(each):
+            raise ModelError(f"{function} needs a cell that can be hybridized, but {obstacle}")
+        if left := cell_graphs.left_after_reset(each):
+            raise ModelError(
+                f"the cell leaves an array in {min(left)} at each step, which the layer would "
+                "not; make it a state, or clear it in reset()"
+            )
