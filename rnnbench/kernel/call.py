@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import weakref
-from typing import Any, Callable, NamedTuple, Optional, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
 
@@ -141,7 +141,7 @@ class Kernel:
         return tape
 
     def backward(
-        self, tape: Tape, d_results: Sequence[Array], d_arguments: Sequence[Optional[Array]]
+        self, tape: Tape, d_results: Sequence[Array], d_arguments: Sequence[Array | None]
     ) -> None:
         """Writes the gradients of the forward call's arguments. None stands for an unwanted one."""
         if not tape.trains:
