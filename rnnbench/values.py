@@ -141,15 +141,22 @@ def shapes(
     value: ShapeText | Iterable[ShapeText], option: str, lengths: Sequence[int], form: str
 ) -> list[tuple[int, ...]]:
     """Returns every shape that one or several values stand for."""
+    return [x for sizes in grids(value, option, lengths, form) for x in itertools.product(*sizes)]
+
+
+def grids(
+    value: ShapeText | Iterable[ShapeText], option: str, lengths: Sequence[int], form: str
+) -> list[list[list[int]]]:
+    """Returns the sizes along each axis, for each of one or several values."""
     listed = items(value)
     if listed and all(map(is_whole, listed)):
         listed = [listed]
-    found: list[tuple[int, ...]] = []
+    found, count = [], 0
     for item in listed:
         text = ",".join(words(item)) if not isinstance(item, str) else item
-        sizes = axes(text, option, lengths, form)
-        check_count(len(found) + math.prod(map(len, sizes)))
-        found += itertools.product(*sizes)
+        found.append(axes(text, option, lengths, form))
+        count += math.prod(map(len, found[-1]))
+        check_count(count)
     return found
 
 

@@ -42,10 +42,10 @@ class _Placed(NamedTuple):
 def threshold(rows: Sequence[Row], tokens_of: Callable[[Row], int | None]) -> Threshold | None:
     """Takes one variant's rows, and gives the largest limit that divides its losses from its wins.
 
-    Returns None unless the rows show one.
+    Returns None unless the rows show one. A mixed case has no one size, and does not count.
     """
     placed = []
-    for row in rows:
+    for row in (each for each in rows if not each.case.is_mixed):
         if speedup := speedup_of(row):
             if not (tokens := tokens_of(row)):
                 return None

@@ -87,7 +87,8 @@ class Engine:
         is_first_pass = not result.begun
         number = f"{result.passes_done + 1}/{result.planned_passes}"
         tracker.report(f"{result.case.title}, pass {number}")
-        if is_first_pass and harness.workload.fresh_first_pass:
+        # A mixed case measures caches and memory, which must hold nothing of another case.
+        if (is_first_pass or result.case.is_mixed) and harness.workload.fresh_first_pass:
             harness.timing_pool.stop()
         lengthening = None
         for stage in self._stages:

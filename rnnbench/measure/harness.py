@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rnnbench.measure.environment import host
@@ -17,6 +17,7 @@ from rnnbench.measure.verification.verdicts import CheckResult
 from rnnbench.results import privacy
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
 from rnnbench.results.store import RunFolder
+from rnnbench.worker.protocol import CallShape
 from rnnbench.workloads.base import Judge, Spec, Workload
 
 _TIMEOUT_MULTIPLE = 20
@@ -66,7 +67,9 @@ class Harness:
         usual = Judge(variant, self.workload.reference_name) if variant else None
         return self.workload.checks(case).judge or usual
 
-    def reference(self, pool: WorkerPool, case: Case, spec: Spec) -> Snapshot | Fault | None:
+    def reference(
+        self, pool: WorkerPool, case: Case, spec: Spec, shapes: Sequence[CallShape] = ()
+    ) -> Snapshot | Fault | None:
         """Computes the reference's tensors for `spec`, if the workload has a reference."""
         judge = self.judge(case)
         if judge is None:
@@ -74,7 +77,7 @@ class Harness:
         contender = self.config.as_reference(judge.variant)
         workers = self.workers_for(pool, case, [contender])
         workers.compute(spec)
-        snapshots = take_snapshots(workers, self.folder.scratch)
+        snapshots = take_snapshots(workers, self.folder.scratch, shapes=shapes)
         return snapshots.get(contender) or workers.faults[contender]
 
     def record_faults(self, case: Case, into: Measurements, faults: dict[Contender, Fault]) -> None:

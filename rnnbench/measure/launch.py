@@ -69,6 +69,8 @@ def new_run(
     request = CaseRequest(ask, measuring.ctx, measuring.verify, variants)
     listed = workload.cases(case_options, request)
     cases, shard = listed.cases, None
+    if any(case.is_mixed for case in cases):
+        _check_mixed(measuring)
     if measuring.shard:
         cases, shard = shards.take_share(cases, *measuring.shard, partial(_weight, workload))
     run = model.Run(
@@ -119,6 +121,18 @@ def new_run(
             "--python, --threads, --instances or --hybridize"
         )
     return run
+
+
+def _check_mixed(measuring: MeasuringOptions) -> None:
+    """Refuses the stages that time one shape in workers of their own."""
+    if measuring.tune:
+        raise UsageError(
+            "tune does not take --mixed; compare settings with run, as in --mixed --threads 1,2"
+        )
+    if measuring.latency_limit:
+        raise UsageError(
+            "--latency-limit does not take --mixed; for the p99 of mixed calls, use --runs 200"
+        )
 
 
 def _default_aim(run: model.Run, measuring: MeasuringOptions) -> float | None:

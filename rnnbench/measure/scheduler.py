@@ -133,14 +133,16 @@ class Scheduler:
 
 
 def _passes_to_plan(run: Run) -> int:
-    """Plans fewer passes in two kinds of run.
+    """Plans fewer passes in some kinds of run.
 
     Under load, the passes only rank the rows. With several instances each pass starts many workers,
-    and the aim at a precision adds passes where they are needed.
+    and on mixed shapes it has a long warm-up. There, the aim at a precision adds passes where they
+    are needed.
     """
     has_teams = any(each.instances > 1 for each in run.contenders)
+    is_dear = has_teams or any(each.case.is_mixed for each in run.cases)
     return (
-        pass_rules.FEWEST_PASSES if run.under_load or (run.aim and has_teams) else pass_rules.PASSES
+        pass_rules.FEWEST_PASSES if run.under_load or (run.aim and is_dear) else pass_rules.PASSES
     )
 
 

@@ -173,7 +173,8 @@ def compare_settings(run: Run) -> Comparison:
             if new.role.first is None or new.at_first_setting:
                 continue
             old = rows[new.role.first]
-            shift = Shift.paired(stats.speedup_logs(_usable(new), _usable(old), new.result.paired))
+            sides = _usable(new), _usable(old)
+            shift = Shift.paired(stats.speedup_logs(*sides, new.result.paired, new.case.is_mixed))
             times = old.time and old.time.value, new.time and new.time.value
             pairs.append(_Pair(old, new, shift, times, f"all rows with {new.role.setting}"))
     wrong = _other_mismatches((row for rows in cases for row in rows), pairs)
@@ -221,10 +222,11 @@ def _usable(row: Row, index: int | None = None) -> list[Pass]:
 def _logs(row: Row, on: str) -> list[float]:
     """One value for each pass; higher is slower."""
     if on == "time":
-        return stats.time_logs(_usable(row))
+        return stats.time_logs(_usable(row), row.case.is_mixed)
     if row.role.baseline is None or row.is_baseline:
         return []
-    return stats.speedup_logs(_usable(row), _usable(row, row.role.baseline), row.result.paired)
+    sides = _usable(row), _usable(row, row.role.baseline)
+    return stats.speedup_logs(*sides, row.result.paired, row.case.is_mixed)
 
 
 def _judge(pairs: list[_Pair], on: str, limit: Gate | None, drift: float) -> Comparison:

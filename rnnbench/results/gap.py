@@ -80,9 +80,12 @@ class Pair(NamedTuple):
 
 def clear_pairs(cases: Iterable[list[Row]]) -> list[Pair]:
     """Returns the rows that are clearly faster or slower than their baseline, from the largest win
-    down."""
+    down.
+
+    Mixed cases are left out, since a profile is of one shape.
+    """
     found = []
-    for rows in cases:
+    for rows in (each for each in cases if each and not each[0].case.is_mixed):
         by_index = {row.index: row for row in rows}
         for row in rows:
             is_plain = row.contender.instances == 1 and not row.case.alias_of

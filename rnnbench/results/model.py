@@ -30,7 +30,7 @@ class Case(Struct, frozen=True):
     group: str
     """Cases of one group, such as `lstm training`, are summarized and drawn together."""
     spec: dict[str, Any]
-    """A worker builds this. Apart from `mode`, only the case's workload reads it."""
+    """A worker builds this. Apart from `mode` and `mixed`, only the case's workload reads it."""
     name: str = ""
     flops: Amount | None = None
     samples: Count | None = None
@@ -42,6 +42,8 @@ class Case(Struct, frozen=True):
     """This other network is timed in the same rounds, by variants named like `lstm/fused`."""
     code: str = ""
     """A digest of the code that loading a user's cell took. It is the same in any folder."""
+    mean_samples: Amount | None = None
+    """A mixed case's mean batch, which `samples` rounds."""
 
     def of(self, contender: "Contender") -> "Case":
         """Returns the network that this contender computes."""
@@ -62,6 +64,11 @@ class Case(Struct, frozen=True):
     @property
     def trains(self) -> bool:
         return self.mode == "training"
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether each call draws its own shape. Its time is then the mean call."""
+        return bool(self.spec.get("mixed"))
 
 
 class Contender(Struct, frozen=True):
@@ -143,6 +150,8 @@ class Measurement(Struct):
     """Whether MXNet joined pointwise operators into kernels of its own making, as on a GPU."""
     operators_per_step: Count | None = None
     """The GPU ran this many operators for each time step of a cell."""
+    unsettled_passes: Count = 0
+    """The passes of a mixed case whose warm-up ended while the mean call was still changing."""
 
     @property
     def is_timed(self) -> bool:

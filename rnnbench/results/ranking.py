@@ -13,10 +13,11 @@ def versus(row: Row, other: Row) -> Estimate:
     passes = other.measurement.passes, row.measurement.passes
     if row.run is other.run:
         return stats.estimate(
-            stats.speedup_logs(*passes, row.result.paired), row.result.pilot_passes
+            stats.speedup_logs(*passes, row.result.paired, row.case.is_mixed),
+            row.result.pilot_passes,
         )
     # Rows of two runs shared no rounds, so the drift between runs counts.
-    slower, faster = map(stats.time_logs, passes)
+    slower, faster = (stats.time_logs(each, row.case.is_mixed) for each in passes)
     shift = Shift.between(faster, slower)
     if shift is None:
         return Estimate(stats.estimate(slower).value / stats.estimate(faster).value)

@@ -80,6 +80,12 @@ class Row:
         if self.case.alias_of:
             return [f"an alias of {self.result.case.name}, whose measurement it shares"]
         notes = [*self.result.notes, self.measurement.note]
+        if unsettled := self.measurement.unsettled_passes:
+            passes = count_text(len(self.measurement.passes), "pass")
+            notes.append(
+                f"its mean had not settled after the warm-up in {unsettled} of {passes}; "
+                "try more calls with --warmup"
+            )
         if self.result.is_cut_short:
             passes = count_text(self.result.passes_done, "pass")
             notes.append(f"the budget ended after {passes}, too few for an interval")
@@ -117,7 +123,7 @@ class Row:
 
     @property
     def samples_per_s(self) -> float | None:
-        return self._per_second(self.case.samples)
+        return self._per_second(self.case.mean_samples or self.case.samples)
 
     @property
     def gflops(self) -> float | None:
@@ -192,7 +198,9 @@ def _ratios(
         other = against[index]
         if other is not None and other != index and other in sound:
             passes = (result.measurements[each].passes for each in (other, index))
-            logs = stats.speedup_logs(next(passes), next(passes), result.paired)
+            logs = stats.speedup_logs(
+                next(passes), next(passes), result.paired, result.case.is_mixed
+            )
             found[index] = stats.estimate(logs, result.pilot_passes), logs
             # Only here, so that a baseline with nothing to stand against gets no 1x of its own.
             found.setdefault(other, (_ITSELF, []))
@@ -201,7 +209,7 @@ def _ratios(
 
 def _time(passes: list[Pass], result: CaseResult, instances: int) -> Estimate:
     """Estimates one call's time. The passes hold the time per call among all instances."""
-    logs = [each + math.log(instances) for each in stats.time_logs(passes)]
+    logs = [each + math.log(instances) for each in stats.time_logs(passes, result.case.is_mixed)]
     return stats.estimate(logs, result.pilot_passes)
 
 
@@ -230,7 +238,8 @@ def _case_rows(
                 speedup=speedup,
                 speedup_logs=logs,
                 setting_speedup=by_setting[index][0] if index in by_setting else None,
-                noise=stats.noise(passes) if passes else "",
+                # Mixed shapes scatter by nature, which says nothing of the machine.
+                noise=stats.noise(passes) if passes and not case.is_mixed else "",
                 source=source,
             )
         )

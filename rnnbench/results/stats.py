@@ -62,27 +62,35 @@ def estimate(logs: Sequence[float], pilot: int = 0) -> Estimate:
     return Estimate(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach))
 
 
-def round_logs(one_pass: Pass) -> list[float]:
-    """Gives the log of each round's median call in ms.
+def round_logs(one_pass: Pass, mixed: bool = False) -> list[float]:
+    """Gives the log of each round's median call in ms, or of its mean call if shapes are mixed.
 
-    An interruption only adds, so a mean would err.
+    On one shape, a long call is an interruption. On mixed shapes it may be the building of a
+    graph, which is the very cost in question.
     """
-    return [math.log(block.median / 1e6) for block in one_pass]
+    return [math.log((statistics.fmean(x) if mixed else x.median) / 1e6) for x in one_pass]
 
 
-def time_logs(passes: Iterable[Pass]) -> list[float]:
+def time_logs(passes: Iterable[Pass], mixed: bool = False) -> list[float]:
+    """Gives the log of each pass's time in ms: its median round, or its mean call if `mixed`."""
+    if mixed:
+        return [math.log(sum(map(sum, each)) / sum(map(len, each)) / 1e6) for each in passes]
     return [statistics.median(round_logs(each)) for each in passes]
 
 
-def speedup_logs(baseline: Sequence[Pass], other: Sequence[Pass], paired: bool) -> list[float]:
+def speedup_logs(
+    baseline: Sequence[Pass], other: Sequence[Pass], paired: bool, mixed: bool = False
+) -> list[float]:
     """Gives the log of the baseline's time over the other's, for each pass."""
-    if not paired:
-        return [a - b for a, b in zip(time_logs(baseline), time_logs(other), strict=False)]
+    if mixed or not paired:
+        times = time_logs(baseline, mixed), time_logs(other, mixed)
+        return [a - b for a, b in zip(*times, strict=False)]
     return list(map(statistics.median, map(round_speedup_logs, baseline, other)))
 
 
-def round_speedup_logs(baseline: Pass, other: Pass) -> list[float]:
-    return [a - b for a, b in zip(round_logs(baseline), round_logs(other), strict=False)]
+def round_speedup_logs(baseline: Pass, other: Pass, mixed: bool = False) -> list[float]:
+    rounds = round_logs(baseline, mixed), round_logs(other, mixed)
+    return [a - b for a, b in zip(*rounds, strict=False)]
 
 
 def percentile_ms(passes: Iterable[Pass], percent: int) -> float | None:

@@ -10,11 +10,13 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Tuple
 
 DISK_FULL = "disk-full"
 IMPORT_LOG = "RNNBENCH_IMPORT_LOG"
 """The variable that names the file in which a worker lists the modules of a user's cell."""
+CallShape = Tuple[int, int]
+"""The batch and the steps of one call of a mixed case."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from rnnbench.graph.ir.errors import Unsupported
 
 from . import memory, onednn
 from .frameworks import FRAMEWORKS, lazy_operators
-from .protocol import Job
+from .protocol import CallShape, Job
 from .task import OperatorTime, Task
 from .team import Team
 
@@ -93,7 +93,10 @@ class Service:
         # The seeded data passed through NumPy, which is no part of the variant's memory.
         memory.reset_peak()
 
-    def time(self, calls: int, lead_in: int = 0) -> list[int]:
+    def time(self, calls: int, lead_in: int = 0, shapes: Sequence[CallShape] = ()) -> list[int]:
+        """Times calls. In a mixed case, `shapes` has one for each, the lead-in calls first."""
+        if shapes:
+            self.task.expect(shapes)
         return self._team.time(self.task, calls, lead_in)
 
     def serve(self, due_ns: list[int], limit_ns: int, most_late: int) -> list[list[int]]:
@@ -115,12 +118,15 @@ class Service:
             "error": task.error(),
         }
 
-    def snapshot(self, folder: str | None) -> list[str]:
-        """Saves the last call's tensors, if given a folder, and names those that are not finite."""
+    def snapshot(self, folder: str | None, shapes: Sequence[CallShape] = ()) -> list[str]:
+        """Saves the last call's tensors, if given a folder, and names those that are not finite.
+
+        Given `shapes`, it takes those of a new call at each.
+        """
         import numpy
 
         not_finite = []
-        for name, array in self.task.tensors():
+        for name, array in self.task.tensors_at(shapes) if shapes else self.task.tensors():
             if not numpy.isfinite(array).all():
                 not_finite.append(name)
             if folder is not None:

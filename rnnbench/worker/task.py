@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from time import perf_counter_ns
-from typing import Callable, Iterator, NamedTuple, Tuple
+from typing import Callable, Iterator, NamedTuple, Sequence, Tuple
 
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.nodes import Array
 
 from . import memory
+from .protocol import CallShape
 
 Tensors = Iterator[Tuple[str, Array]]
 
@@ -25,6 +27,7 @@ class OperatorTime(NamedTuple):
 class Task(ABC):
     timeline = ""
     """This holds the last profile as Chrome trace events, which Perfetto opens."""
+    _shapes: Iterator[CallShape] | None = None
 
     @abstractmethod
     def call(self) -> None:
@@ -35,6 +38,22 @@ class Task(ABC):
 
     def restore(self) -> None:  # noqa: B027
         """Undoes, untimed, what the last call did to its inputs."""
+
+    def resize(self, batch: int, steps: int) -> None:
+        """Makes, untimed, the inputs that a fixed case of this shape has. The network stays."""
+        raise Unsupported("this variant takes only one shape")
+
+    def expect(self, shapes: Sequence[CallShape]) -> None:
+        """Gives the next calls these shapes, in turn. Any further calls begin the list again."""
+        self._shapes = itertools.cycle(shapes)
+
+    def tensors_at(self, shapes: Sequence[CallShape]) -> Tensors:
+        """Makes a call at each shape, and gives its results under names that say which."""
+        for batch, steps in shapes:
+            self.expect([(batch, steps)])
+            self.time(1)
+            for name, array in self.tensors():
+                yield f"{name} at batch {batch} and length {steps}", array
 
     def device_cleanup(self) -> Callable[[], None]:
         """Returns what to call once the task is gone, so that an idle worker holds no GPU
@@ -82,6 +101,8 @@ class Task(ABC):
         durations = []
         for _ in range(calls):
             self.restore()
+            if self._shapes:
+                self.resize(*next(self._shapes))
             start = perf_counter_ns()
             self.call()
             durations.append(max(perf_counter_ns() - start, 1))

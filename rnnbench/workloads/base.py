@@ -13,6 +13,7 @@ from rnnbench.findings.advice import Advice
 from rnnbench.results.model import Case, Run
 from rnnbench.results.rows import Row
 from rnnbench.values import MAX_DIMENSION, choices
+from rnnbench.worker.protocol import CallShape
 from rnnbench.workloads.charts import Chart
 from rnnbench.workloads.variant import Variant
 
@@ -101,6 +102,7 @@ class SecondOpinion(NamedTuple):
     spec: Spec
     """A variant that fails at the measured shape is judged by this, which rounds less."""
     note: str
+    shapes: Sequence[CallShape] = ()
 
 
 class ExtraCheck(NamedTuple):
@@ -142,6 +144,8 @@ class Checks:
     """This is set where the judge is not the workload's `reference`."""
     second_opinion: SecondOpinion | None = None
     extra: ExtraCheck | None = None
+    shapes: Sequence[CallShape] = ()
+    """The shapes at which a mixed case is compared, in the place of the measured one."""
 
 
 class Workload(ABC):
@@ -244,6 +248,14 @@ class Workload(ABC):
 
     @abstractmethod
     def checks(self, case: Case) -> Checks: ...
+
+    def draw(self, case: Case, seed: str, count: int) -> list[CallShape]:
+        """Draws the shapes of some calls of a mixed case. One seed always gives the same."""
+        raise NotImplementedError(f"{self.name} has no mixed cases")
+
+    def fewest_draws(self, case: Case) -> int:
+        """Says how many calls a round needs, to stand for a mixed case. It is 0 for a fixed one."""
+        return 0
 
     def calibration(self, cases: Sequence[Case], on_gpu: bool) -> list[Case]:
         """Lists a few quick cases whose times correct the guessed costs of these."""

@@ -138,6 +138,13 @@ class FakePool:
         elif method == "time" and (self._specs[contender]["batch"], calls) == (3, PRIMING_CALLS):
             world.primed.append(process)
             return [1000] * calls
+        elif method == "time" and "shapes" in load:
+            spec, shapes = self._specs[contender], load["shapes"]
+            sized = (spec | {"batch": batch, "steps": steps} for batch, steps in shapes)
+            times = [world.ms(each, contender) * offset / 1000 for each in sized]
+            world.now += sum(times)
+            world.drawn.append((process, contender.label, shapes[lead_in:], lead_in))
+            return [round(seconds * 1e9) for seconds in times[lead_in:]] * contender.instances
         elif method == "time":
             seconds = world.ms(self._specs[contender], contender) * offset / 1000
             world.now += seconds * (calls + lead_in)
@@ -165,7 +172,7 @@ class World:
 
     def __init__(self, ms=usual_ms, noise=0.0, seed=0):
         self.now, self.calls, self.ms = 0.0, [], ms
-        self.primed = []
+        self.primed, self.drawn = [], []
         self._noise, self.draw, self._processes = noise, random.Random(seed), 0
 
     def new_process(self):

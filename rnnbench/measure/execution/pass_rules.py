@@ -19,6 +19,9 @@ _BLOCK_S = 0.02
 _LEAD_IN_BELOW_S = 0.02
 _MOST_CALLS = 60
 _SHARED_TURNS = 4
+_MIXED_TURN_S, _LONGEST_MIXED_ROUND_S = 0.1, 10.0
+_USUAL_DRAWS, _MOST_DRAWS = 9, 200
+"""Three passes of two rounds then have the 50 calls that a p90 needs."""
 
 
 class Turn(NamedTuple):
@@ -34,6 +37,17 @@ def turn(call_s: float, instances: int = 1) -> Turn:
     scale = 1 if instances == 1 else _SHARED_TURNS
     calls = min(math.ceil(scale * _BLOCK_S / call_s), scale * _MOST_CALLS)
     return Turn(calls, math.ceil(calls / 5) if call_s < _LEAD_IN_BELOW_S else 0)
+
+
+def draws_in_round(calls_s: Sequence[float], fewest: int) -> int:
+    """Returns how many calls every contender makes in a round of a mixed case."""
+    total_s = sum(calls_s)
+    filling = min(math.ceil(_MIXED_TURN_S * len(calls_s) / total_s), _MOST_DRAWS)
+    return max(min(max(filling, _USUAL_DRAWS, fewest), int(_LONGEST_MIXED_ROUND_S / total_s)), 2)
+
+
+def mixed_turn(call_s: float, draws: int) -> Turn:
+    return Turn(draws, min(turn(call_s).lead_in, draws))
 
 
 def needs_second_warm_up(call_s: float, training: bool, shortened: bool = False) -> bool:
@@ -87,7 +101,12 @@ def passes_for_round(planned: int, round_s: float) -> int:
     return min(planned, FEWEST_PASSES) if round_s > SLOW_ROUND_S else planned
 
 
-def sampling_seconds(calls_s: Sequence[float], sampling_s: float) -> float:
-    """Predicts how long a pass's rounds take: as many pairs as fit, and at least one."""
-    pair = sum(2 * call * sum(turn(call)) for call in calls_s)
+def sampling_seconds(calls_s: Sequence[float], sampling_s: float, fewest_draws: int = 0) -> float:
+    """Predicts how long a pass's rounds take: as many pairs as fit, and at least one.
+
+    Only a mixed case has `fewest_draws`.
+    """
+    draws = draws_in_round(calls_s, fewest_draws) if fewest_draws and calls_s else 0
+    turns = (mixed_turn(call, draws) if draws else turn(call) for call in calls_s)
+    pair = sum(2 * call * sum(its) for call, its in zip(calls_s, turns, strict=True))
     return pair * max(1, min(int(sampling_s * len(calls_s) / pair), MOST_PAIRS)) if pair else 0.0

@@ -10,7 +10,7 @@ from rnnbench.measure.execution import pass_rules
 from rnnbench.measure.execution.case_workers import CaseWorkers
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.execution.rounds import Lengthening, time_rounds
-from rnnbench.measure.execution.warm_up import warm_up
+from rnnbench.measure.execution.warm_up import WarmUp, warm_up
 from rnnbench.measure.harness import Harness, Measurements, in_trouble, record_checks
 from rnnbench.measure.verification.measured import save_tensors, verify_case
 from rnnbench.measure.verification.tensors import Snapshot
@@ -115,10 +115,14 @@ def _try_pass(
         for contender, its_rounds in rounds.items():
             measurement = attempt.measurements[contender]
             measurement.passes = [*measurement.passes, its_rounds]
+            measurement.unsettled_passes += contender in warmed.unsettled
 
         if is_first_pass:
+            attempt.notes += _too_few_draws(harness, case, procedure, warmed, attempt.notes)
             warmed.add_to(attempt.measurements)
             own_errors |= _read_footprints(harness, workers, case, attempt.measurements)
+        elif case.is_mixed:
+            _raise_peaks(workers, attempt.measurements)
         if verifies:
             snapshots |= save_tensors(harness, workers, case, has_peers=len(timed) > 1)
         workers.request_all("release")
@@ -153,6 +157,28 @@ def _read_footprints(
         if strays:
             workers.faults[contender] = Fault("failed", f"it has arrays on {strays}, not {ctx}")
     return own_errors
+
+
+def _too_few_draws(
+    harness: Harness, case: Case, procedure: Procedure, warmed: WarmUp, said: list[str]
+) -> list[str]:
+    """Returns a note if a mixed case's rounds are too short to meet its rare, large calls."""
+    fewest = harness.workload.fewest_draws(case)
+    if fewest < 2 or not warmed.call_s:
+        return []
+    calls = procedure.runs or 2 * pass_rules.draws_in_round(list(warmed.call_s.values()), fewest)
+    note = (
+        "a pass drew too few calls to stand for all sizes in the log, so the figures may miss its "
+        f"rare, large calls; try --runs {2 * fewest}"
+    )
+    return [note] if calls < fewest and note not in said else []
+
+
+def _raise_peaks(workers: CaseWorkers, measurements: Measurements) -> None:
+    """Keeps the highest peak of any pass, since each draws other shapes."""
+    for contender, footprint in workers.request_all("footprint").items():
+        peaks = filter(None, (measurements[contender].peak_mb, footprint["peak_mb"]))
+        measurements[contender].peak_mb = max(peaks, default=None)
 
 
 def _may_fit_one_at_a_time(harness: Harness, result: CaseResult, attempt: _Attempt) -> bool:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from rnnbench.measure.execution import pass_rules
+from rnnbench.measure.execution import pass_rules, settling
 from rnnbench.measure.execution.case_workers import CaseWorkers
 from rnnbench.measure.harness import Harness, Measurements
 from rnnbench.results.model import Case, CaseResult, Contender, Procedure
+from rnnbench.worker.protocol import CallShape
 
 
 @dataclass
@@ -18,6 +19,8 @@ class WarmUp:
     first_call_ms: dict[Contender, float] = field(default_factory=dict)
     times_second_call: bool = False
     """This is true if the second calls are left to be timed, as one more round."""
+    unsettled: list[Contender] = field(default_factory=list)
+    """The contenders of a mixed case whose mean call was still changing at the end."""
 
     def add_to(self, measurements: Measurements) -> None:
         for contender, seconds in self.setup_s.items():
@@ -50,6 +53,10 @@ def warm_up(
             if clock.pauses == pauses_before:
                 warmed.first_call_ms[contender] = nanoseconds / 1e6
 
+    if case.is_mixed:
+        _settle(harness, workers, result, procedure, warmed)
+        return warmed
+
     is_shortened = result.sampling_s < harness.workload.sampling_s
     if procedure.warmup is None and not procedure.runs and result.paired:
         if result.begun:
@@ -79,6 +86,25 @@ def warm_up(
         warmed.call_s[contender] = latest_s
         warmed.setup_s[contender] += clock() - began
     return warmed
+
+
+def _settle(
+    harness: Harness, workers: CaseWorkers, result: CaseResult, procedure: Procedure, warmed: WarmUp
+) -> None:
+    """Warms each contender of a mixed case up on drawn shapes, other than those to be timed."""
+    seed = f"{procedure.seed} {result.case.id} pass {result.passes_done} warm-up"
+    limit_s = settling.LIMIT_PER_SAMPLING * result.sampling_s
+    exactly = None if procedure.warmup is None else procedure.warmup - 1
+
+    def draw(number: int, count: int) -> list[CallShape]:
+        return harness.workload.draw(result.case, f"{seed} {number}", count)
+
+    for contender in workers.members:
+        began = harness.clock()
+        if settled := settling.settle(workers, contender, draw, limit_s, exactly):
+            warmed.call_s[contender] = settled.call_s
+            warmed.unsettled += [] if settled.is_settled else [contender]
+        warmed.setup_s[contender] += harness.clock() - began
 
 
 def _call(workers: CaseWorkers, contender: Contender, count: int) -> float | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnbench.measure.execution import pass_rules
+from rnnbench.measure.execution import pass_rules, settling
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.results import stats
 from rnnbench.results.model import Case, CaseResult, Contender
@@ -103,7 +103,8 @@ class CostModel:
             self._config.contenders, result.measurements, strict=True
         ):
             if measurement.passes:
-                call = stats.estimate(stats.time_logs(measurement.passes)[:2]).value / 1000
+                logs = stats.time_logs(measurement.passes, case.is_mixed)
+                call = stats.estimate(logs[:2]).value / 1000
                 actual = self._known[case.id, contender] = Cost(call, measurement.setup_s or call)
                 self._measured[contender][case.id] = case
                 outdated = [case]
@@ -129,7 +130,11 @@ class CostModel:
         key = case.id, contender.variant
         if key not in self._guesses:
             variant = self._config.variant(contender)
-            self._guesses[key] = self._workload.guess(case.of(contender), variant)
+            guess = self._workload.guess(case.of(contender), variant)
+            if case.is_mixed:
+                settling_s = settling.expected_seconds(guess.call_s, self._workload.sampling_s)
+                guess = guess._replace(setup_s=guess.setup_s + settling_s)
+            self._guesses[key] = guess
         return self._guesses[key]
 
     def _guess(self, case: Case, contender: Contender) -> Cost:
@@ -161,16 +166,19 @@ class CostModel:
         return sum(cost.call_s for cost in self._costs(result))
 
     def pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
-        return self._pass_seconds(self._costs(result), result.paired, sampling_s)
+        return self._pass_seconds(self._costs(result), result, sampling_s)
 
     def fresh_pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
         return self.pass_seconds(result, sampling_s) + self.startup_s
 
-    def _pass_seconds(self, costs: list[Cost], paired: bool, sampling_s: float) -> float:
+    def _pass_seconds(self, costs: list[Cost], result: CaseResult, sampling_s: float) -> float:
         runs, calls = self._config.procedure.runs, [cost.call_s for cost in costs]
-        rounds = runs * sum(calls) if runs else pass_rules.sampling_seconds(calls, sampling_s)
-        restarts = 0 if paired else len(costs) * self.startup_s
-        return sum(cost.setup_s for cost in costs) + rounds + restarts
+        draws = self._workload.fewest_draws(result.case)
+        rounds = (
+            runs * sum(calls) if runs else pass_rules.sampling_seconds(calls, sampling_s, draws)
+        )
+        restarts = int(result.case.is_mixed) if result.paired else len(costs)
+        return sum(cost.setup_s for cost in costs) + rounds + restarts * self.startup_s
 
     def remaining_seconds(self, result: CaseResult, effort: Effort, fresh: bool = True) -> float:
         """Predicts the time to finish the case: with `effort` if it has not begun, else as planned.
@@ -184,4 +192,4 @@ class CostModel:
         passes = pass_rules.passes_for_round(effort.passes, sum(cost.call_s for cost in costs))
         once = _CHECK_SHARE * sum(cost.setup_s for cost in costs)
         once += self.startup_s if fresh and self._workload.fresh_first_pass else 0
-        return once + passes * self._pass_seconds(costs, result.paired, effort.sampling_s)
+        return once + passes * self._pass_seconds(costs, result, effort.sampling_s)

@@ -7,6 +7,7 @@ two-stage procedure. Neither looks at the interval, so neither stops on a lucky 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from rnnbench.measure.execution import pass_rules
 from rnnbench.measure.execution.rounds import Lengthening
@@ -58,17 +59,17 @@ class Precision(Stage):
             dict.fromkeys((a, b) for a, b in pairs if a is not None and a != b and b in steady)
         )
 
-    def _series(self, passes: Mapping[int, Sequence[Pass]]) -> list[list[list[float]]]:
+    def _series(self, passes: Mapping[int, Sequence[Pass]], mixed: bool) -> list[list[list[float]]]:
         """Gives the log of each speedup in each round of each pass.
 
         Times stand in if there is none.
         """
         found = [
-            list(map(stats.round_speedup_logs, passes[a], passes[b]))
+            list(map(partial(stats.round_speedup_logs, mixed=mixed), passes[a], passes[b]))
             for a, b in self._pairs
             if a in passes and b in passes
         ]
-        return found or [list(map(stats.round_logs, each)) for each in passes.values()]
+        return found or [[stats.round_logs(x, mixed) for x in each] for each in passes.values()]
 
     def _spare_seconds(self, end: float) -> float:
         """Says how much time is left beyond what the planned passes will take."""
@@ -110,7 +111,7 @@ class Precision(Stage):
             }
             return any(
                 _MEDIAN_ERROR * _round_sd(each) > allowed_sd * math.sqrt(len(each[-1]))
-                for each in self._series(passes)
+                for each in self._series(passes, result.case.is_mixed)
             )
 
         return Lengthening(seconds, is_noisy)
@@ -123,7 +124,8 @@ class Precision(Stage):
 
         def weight(each: CaseResult) -> float:
             timed = {n: x.passes for n, x in enumerate(each.measurements) if x.passes}
-            sd = max(map(_round_sd, self._series(timed)), default=_USUAL_ROUND_SD)
+            series = self._series(timed, each.case.is_mixed)
+            sd = max(map(_round_sd, series), default=_USUAL_ROUND_SD)
             return max(sd, _USUAL_ROUND_SD / 10) * math.sqrt(self.harness.costs.round_seconds(each))
 
         own, pending = weight(result), (each for each in self.tracker.cases if each.pending)
@@ -143,10 +145,10 @@ class Precision(Stage):
             n: x.passes for n, x in enumerate(result.measurements) if x.passes and not x.problem
         }
         logs = [
-            stats.speedup_logs(sound[a], sound[b], result.paired)
+            stats.speedup_logs(sound[a], sound[b], result.paired, result.case.is_mixed)
             for a, b in self._pairs
             if a in sound and b in sound
-        ] or list(map(stats.time_logs, sound.values()))
+        ] or [stats.time_logs(each, result.case.is_mixed) for each in sound.values()]
         sd = math.sqrt(max(map(stats.variance, logs), default=0))
         needed = stats.passes_for(self._aim, sd, pilot, MOST_PASSES)
         pass_s = result.spent_s / pilot + self.harness.costs.startup_s

@@ -1,4 +1,4 @@
-"""Verifies a case's variants at the shape at which they were timed."""
+"""Verifies a case's variants at the shapes at which they were timed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,18 +32,20 @@ def save_tensors(
 ) -> dict[Contender, Snapshot]:
     """Saves the results of the last timed call, which proves the steady state and not a first call.
 
-    Where those cannot be compared, as with dropout, the workers compute a spec that can.
+    A mixed case's warmed blocks make one more call at each shape to check. Where those cannot
+    be compared, as with dropout, the workers compute a spec that can.
     """
     scratch = harness.folder.scratch
+    shapes = harness.workload.checks(case).shapes
     not_finite: dict[Contender, Snapshot] = {}
     for network, members in case.networks(workers.members):
         compared = harness.workload.checks(network).compared
         if compared != network.spec:
-            timed = take_snapshots(workers, scratch, keep=False, only=members)
+            timed = take_snapshots(workers, scratch, keep=False, only=members, shapes=shapes)
             not_finite |= {each: got for each, got in timed.items() if got.not_finite}
             workers.compute(compared, members)
     keep = has_peers or harness.config.reference_variant is not None
-    return take_snapshots(workers, scratch, keep=keep) | not_finite
+    return take_snapshots(workers, scratch, keep=keep, shapes=shapes) | not_finite
 
 
 def verify_case(
@@ -95,7 +97,8 @@ class _Verifier:
         harness = self._harness
         if harness.workload.fresh_first_pass:
             harness.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
-        truth = harness.reference(harness.timing_pool, self._case, self._checks.compared)
+        checks = self._checks
+        truth = harness.reference(harness.timing_pool, self._case, checks.compared, checks.shapes)
         if isinstance(truth, Fault):
             self._failure = truth
             return None
@@ -137,9 +140,9 @@ class _Verifier:
             return
         workers = harness.workers_for(harness.timing_pool, self._case, doubted)
         workers.compute(opinion.spec)
-        snapshots = take_snapshots(workers, harness.folder.scratch)
+        snapshots = take_snapshots(workers, harness.folder.scratch, shapes=opinion.shapes)
         harness.timing_pool.stop()
-        truth = harness.reference(harness.timing_pool, self._case, opinion.spec)
+        truth = harness.reference(harness.timing_pool, self._case, opinion.spec, opinion.shapes)
         if not isinstance(truth, Snapshot):
             return
         second = verdicts.against_reference(snapshots, truth, self._checks.tolerance, self._name)

@@ -14,6 +14,7 @@ from rnnbench.measure.execution.case_workers import CaseWorkers
 from rnnbench.results.model import Case, Contender, Measurement
 from rnnbench.results.rounding import gpu_limit
 from rnnbench.results.store import writing
+from rnnbench.worker.protocol import CallShape
 
 
 class Difference(NamedTuple):
@@ -36,15 +37,17 @@ def take_snapshots(
     *,
     keep: bool = True,
     only: Sequence[Contender] | None = None,
+    shapes: Sequence[CallShape] = (),
 ) -> dict[Contender, Snapshot]:
-    """Saves the tensors of each member's last call.
+    """Saves the tensors of each member's last call, or of a new call at each of `shapes`.
 
     Without `keep`, they are only checked to be finite.
     """
     with writing(scratch):
         folders = {each: Path(tempfile.mkdtemp(dir=scratch)) for each in workers.members}
+    more = {"shapes": shapes} if shapes else {}
     found = workers.request_all(
-        "snapshot", lambda each: {"folder": str(folders[each]) if keep else None}, only
+        "snapshot", lambda each: {"folder": str(folders[each]) if keep else None, **more}, only
     )
     return {each: Snapshot(folders[each], not_finite) for each, not_finite in found.items()}
 

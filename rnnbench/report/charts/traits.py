@@ -48,6 +48,9 @@ class Traits:
         if column not in self._readers:
             self._readers[column] = records.reader(self._view, column)
         value = self._readers[column](row)
+        # A mixed case shows its range, since its mean would pass for a fixed case's size.
+        if row.case.is_mixed and column in self._workload.shape_traits:
+            value = self._view.case_columns(row.case).get(f"mixed_{column}", value)
         # Where the input is as wide as the hidden state, only one of the two is named.
         for follower, leader in self._workload.twin_traits:
             if column == (leader if self._x == follower else follower):

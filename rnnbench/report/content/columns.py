@@ -58,11 +58,14 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     alone = len(view.rows) == len(view.cases)
     # With several instances, what counts is how much they serve.
     is_single = not any(row.contender.instances > 1 or row.run.under_load for row in rows)
+    is_mixed = any(row.case.is_mixed for row in rows)
+    time = "mean ms" if is_mixed and all(row.case.is_mixed for row in rows) else "ms/call"
     candidates = [
         Column("variant", lambda row: row.label),
-        Column("ms/call (95%)", time_text, lambda row: row.time and row.time.value, is_single),
+        Column(f"{time} (95%)", time_text, lambda row: row.time and row.time.value, is_single),
         *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
         *(_percentile(x, True) for x in (50, 99) if view.networks),
+        *(_percentile(x, True) for x in (50, 90, 99) if is_mixed),
         _figures("samples/s", lambda row: row.samples_per_s),
         _figures("requests/s", lambda row: row.requests_per_s),
         _figures("GFLOP/s", lambda row: row.gflops),

@@ -23,7 +23,7 @@ _HEADER = (
     "recommended,p99_low_ms,p99_high_ms,"
     "estimated_speedup,estimated_speedup_low,estimated_speedup_high,estimated_time_ms"
 )
-_LAST = ["instances", "requests_per_s", "classes"]
+_LAST = ["instances", "requests_per_s", "classes", "mixed_batch", "mixed_steps"]
 """These come after a workload's own columns, which were released before them."""
 TOKENS = "tokens"
 """Batch x steps. A chart or a selection can name it, but the CSV has no such column."""

@@ -62,10 +62,9 @@ def _missed_aim(rows: list[Row], run: Run) -> list[str]:
     if round(widest, 2) <= (run.aim or 0):
         return []
     option = f"--precision {aim}" + (" and a larger --budget" if run.budget_s else "")
-    return [
-        f"The widest interval is ±{widest:.0%}, since times were noisy. For ±{aim}, run with "
-        f"{option}."
-    ]
+    is_mixed = any(row.case.is_mixed for row in rows)
+    cause = " on the calls that were drawn" if is_mixed else ", since times were noisy"
+    return [f"The widest interval is ±{widest:.0%}{cause}. For ±{aim}, run with {option}."]
 
 
 def _margins(rows: list[Row]) -> list[float]:

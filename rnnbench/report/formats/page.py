@@ -42,7 +42,9 @@ def _samples(row: Row) -> list[str]:
     return [
         ", ".join(
             figure(math.exp(log)) + (f" (n={len(block)})" if len(block) > 1 else "")
-            for log, block in zip(stats.round_logs(one_pass), one_pass, strict=True)
+            for log, block in zip(
+                stats.round_logs(one_pass, row.case.is_mixed), one_pass, strict=True
+            )
         )
         for one_pass in row.measurement.passes
     ]

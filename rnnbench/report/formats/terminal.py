@@ -22,6 +22,7 @@ from rnnbench.workloads.profiling import Profilable
 
 _STYLES = {"faster": "green", "slower": "yellow", **dict.fromkeys(FAULTS, "bold red")}
 _DROPPED_WHEN_NARROW = ("MB", "GFLOP/s", "p50 ms", "samples/s")
+_DROPPED_WHEN_MIXED = ("GFLOP/s", "samples/s", "p50 ms", "p90 ms")
 
 
 def console_on(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
@@ -59,8 +60,7 @@ def print_grid(
         console.print(line, soft_wrap=True)
 
 
-def _importance(column: Column) -> int:
-    order = _DROPPED_WHEN_NARROW
+def _importance(column: Column, order: Sequence[str]) -> int:
     return order.index(column.heading) + 1 if column.heading in order else 0
 
 
@@ -73,8 +73,10 @@ class _Layout:
             column: max(cell_len(text) for text in [column.heading, *map(column.text, rows)])
             for column in columns
         }
-        for column in sorted(columns, key=_importance):
-            spare = not column.terse or column.heading in _DROPPED_WHEN_NARROW
+        is_mixed = any(row.case.is_mixed for row in rows)
+        order = _DROPPED_WHEN_MIXED if is_mixed else _DROPPED_WHEN_NARROW
+        for column in sorted(columns, key=lambda each: _importance(each, order)):
+            spare = not column.terse or column.heading in order
             asked_for = column.heading.startswith("engine")
             if spare and not asked_for and self._width(1) > console.width:
                 del self._widths[column]

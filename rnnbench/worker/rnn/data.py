@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,9 @@ class RnnData:
     def __init__(self, job: Job) -> None:
         self.spec = RnnSpec(**job.spec)
         self._seed = job.seed
+
+    def resize(self, batch: int, steps: int) -> None:
+        self.spec = replace(self.spec, batch=batch, steps=steps)
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -25,5 +25,7 @@ class ForeachBlock(SequenceBlock):
 
 
 class Foreach(GluonCells):
+    on_mixed_shapes = "the cells in one foreach loop for all lengths, {how}"
+
     def stack(self, layers: list[list[Any]]) -> Any:
         return ForeachBlock(self.spec, layers)

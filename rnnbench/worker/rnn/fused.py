@@ -19,6 +19,8 @@ _LENGTHS_REFUSED = {
 
 
 class Fused(GluonRnn):
+    on_mixed_shapes = "the stock layer, {how}"
+
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
         self.check_rnn_operator()

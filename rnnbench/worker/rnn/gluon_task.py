@@ -20,6 +20,7 @@ from ..frameworks.mxnet_adapter import (
     array_view,
     context_name,
     raise_pending_errors,
+    release_openmp_team,
 )
 from ..protocol import Job
 from ..task import Tensors
@@ -31,6 +32,9 @@ FLAT = "flat"
 
 
 class GluonRnn(MxnetTask):
+    on_mixed_shapes = ""
+    """What runs in a mixed case, for the row's note."""
+
     @abstractmethod
     def network(self) -> tuple[Any, dict[str, Any]]:
         """Returns a block from (input, states) to (output, states), and its parameters.
@@ -69,7 +73,7 @@ class GluonRnn(MxnetTask):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._data = data = RnnData(job)
+        self._data = RnnData(job)
         self._block, self._parameters = self.network()
         spec, blocks = self.spec, [self._block]
         if spec.full_step:
@@ -80,9 +84,30 @@ class GluonRnn(MxnetTask):
         for block in blocks:
             block.cast(spec.dtype)
             if job.hybridize != "off":
-                static = job.hybridize == "static"
-                block.hybridize(static_alloc=static, static_shape=static)
+                self.hybridize(block)
         self._load_weights()
+        if spec.full_step:
+            self._prepare_updates()
+        self._make_inputs()
+
+    def hybridize(self, block: Any) -> None:
+        """Hybridizes a block as `--hybridize` says. Nobody promises static shapes that change."""
+        static = self.job.hybridize == "static"
+        block.hybridize(static_alloc=static, static_shape=static and not self.spec.mixed)
+
+    def note(self) -> str:
+        if not self.spec.mixed:
+            return ""
+        how = {"static": "hybridized with static_alloc", "dynamic": "hybridized"}
+        return self.on_mixed_shapes.format(how=how.get(self.job.hybridize, "not hybridized"))
+
+    def resize(self, batch: int, steps: int) -> None:
+        self._data.resize(batch, steps)
+        self._make_inputs()
+        release_openmp_team()
+
+    def _make_inputs(self) -> None:
+        spec, data = self.spec, self._data
         self._input = self._array(self.first_input())
         self._states = [self._array(state) for state in self.first_states()]
         self._results: list[Any] = []
@@ -91,7 +116,7 @@ class GluonRnn(MxnetTask):
         self._lengths = [self._array(data.lengths().astype(lengths_type))] if spec.min_steps else []
         self._given = [self._input, *self._states, *self._lengths]
         if spec.training:
-            self._prepare_training()
+            self._make_training_inputs()
         mx.nd.waitall()
 
     def _array(self, values: Array) -> Any:
@@ -113,16 +138,18 @@ class GluonRnn(MxnetTask):
         # As `load_parameters` does. `initialize` and `set_data` would copy three times.
         parameter._load_init(array_view(values), self.ctx)
 
-    def _prepare_training(self) -> None:
+    def _prepare_updates(self) -> None:
+        scale = np.full(() if IS_V2 else 1, self.spec.loss_scale, self.spec.dtype)
+        self._loss_gradient = self._array(scale)
+        options = {"learning_rate": self.spec.learning_rate}
+        parameters = list(self._parameters.values())
+        self._trainer = mx.gluon.Trainer(parameters, "sgd", options, kvstore=None)
+
+    def _make_training_inputs(self) -> None:
         self._input.attach_grad()
         if self.spec.full_step:
             self._labels = self._array(self._data.labels().astype(self.spec.dtype))
             self._given.append(self._labels)
-            scale = np.full(() if IS_V2 else 1, self.spec.loss_scale, self.spec.dtype)
-            self._loss_gradient = self._array(scale)
-            options = {"learning_rate": self.spec.learning_rate}
-            parameters = list(self._parameters.values())
-            self._trainer = mx.gluon.Trainer(parameters, "sgd", options, kvstore=None)
         else:
             self._head_gradient = self._array(self._data.head_gradient())
             self._given.append(self._head_gradient)

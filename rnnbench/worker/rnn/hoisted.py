@@ -4,22 +4,33 @@ from __future__ import annotations
 
 from typing import Any
 
-from rnnbench.gluon import cell_graphs
+from rnnbench.gluon import cell_graphs, hoist
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.mxnet_api import IS_V2
 
+from .cell_layers import CellLayers
 from .gluon_cells import GluonCells
 from .stack import ArrayStack
 
 
 class Hoisted(GluonCells):
     rewrite = staticmethod(cell_graphs.hoisted)
+    on_mixed_shapes = "the layer that rnnbench.gluon.hoist gives, for each cell"
+
+    def layer_for(self, cell: Any) -> Any:
+        """Returns the layer that users get. A mixed case needs its logic for changing shapes."""
+        layer = hoist(cell)
+        if self.job.hybridize == "dynamic":
+            layer.hybridize(static_alloc=False, static_shape=False)
+        return layer
 
     def stack(self, layers: list[list[Any]]) -> Any:
         if IS_V2:
             raise Unsupported("it needs MXNet 1")
         if self.job.hybridize == "off":
             raise Unsupported("it rewrites a graph, so it does not go with --hybridize off")
+        if self.spec.mixed:
+            return ArrayStack(self.spec, layers, CellLayers(self.layer_for))
         flags = dict.fromkeys(("static_alloc", "static_shape"), self.job.hybridize == "static")
         self._runners = runners = {
             cell: cell_graphs.CellRunner(cell, self.rewrite, flags)
@@ -29,4 +40,4 @@ class Hoisted(GluonCells):
         return ArrayStack(self.spec, layers, lambda cell, *arrays: runners[cell](*arrays))
 
     def note(self) -> str:
-        return next(iter(self._runners.values())).note
+        return super().note() if self.spec.mixed else next(iter(self._runners.values())).note

@@ -6,6 +6,7 @@ from typing import Sequence
 
 import numpy as np
 
+from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.writers import onnx_int8
 from rnnbench.graph.writers.onnx_builder import Builder, check_size
 
@@ -20,13 +21,33 @@ class OnnxRnn(OnnxTask):
         self._data = RnnData(job)
         self.spec = spec = self._data.spec
         check_size(4 * spec.parameters)
+        super().__init__(job, self._feeds())
+
+    def resize(self, batch: int, steps: int) -> None:
+        self._data.resize(batch, steps)
+        self.feeds = self._feeds()
+
+    def note(self) -> str:
+        return "one graph, with a free batch and length" if self.spec.mixed else ""
+
+    def _feeds(self) -> dict[str, Array]:
+        spec = self.spec
         feeds = {"input": self._data.input()}
         for name, stacked in zip(spec.state_names, self._data.states()):
             for layer, state in enumerate(np.split(stacked, spec.layers)):
                 feeds[f"{name}{layer}"] = state
         if spec.min_steps:
             feeds["lengths"] = self._data.lengths()
-        super().__init__(job, feeds)
+        return feeds
+
+    def _declared_shape(self, name: str) -> tuple[int | str, ...]:
+        """Returns an input's shape, in which a mixed case names the sizes that change."""
+        shape = self.feeds[name].shape
+        if not self.spec.mixed:
+            return tuple(shape)
+        if name == "input":
+            return (*self.spec.layout[:2], shape[2])
+        return ("N",) if name == "lengths" else (shape[0], "N", shape[2])
 
     def _layer(self, builder: Builder, depth: int, inputs: Sequence[str]) -> list[str]:
         return builder.recurrent(self.spec, depth, self._data.weight, *inputs)
@@ -43,7 +64,9 @@ class OnnxRnn(OnnxTask):
             sequence, *final = self._layer(builder, depth, given)
             finals.append(final)
         outputs = [swapped(sequence), *(name for kind in zip(*finals) for name in kind)]
-        inputs = {name: (feed.dtype, feed.shape) for name, feed in self.feeds.items()}
+        inputs = {
+            name: (feed.dtype, self._declared_shape(name)) for name, feed in self.feeds.items()
+        }
         model = builder.model(inputs, dict.fromkeys(outputs, ("float32", None)))[0]
         return bytes(model.SerializeToString())
 
@@ -62,4 +85,4 @@ class Int8Rnn(OnnxRnn):
 
     def note(self) -> str:
         why = onnx_int8.why_in_float(self.spec)
-        return f"{why}, so it stays in float32" if why else ""
+        return "; ".join(filter(None, [super().note(), why and f"{why}, so it stays in float32"]))

@@ -142,6 +142,8 @@ class OwnCells(GluonCells):
         if self._is_random or (self._has_statistics and self.spec.training):
             with without_noise():
                 task = type(self)(self.job)
+                if self.spec.mixed:
+                    task.resize(self.spec.batch, self.spec.steps)
                 task.call()
         if not self.spec.large_values:
             return GluonRnn.tensors(task)
@@ -202,9 +204,20 @@ class Stepped(_Imperative):
 
 class Unfused(_Imperative):
     def stack(self, layers: list[list[Any]]) -> Any:
-        return super().stack(layers) if self._obstacle else unfused.Unrolled(self.spec, layers)
+        if self._obstacle:
+            return super().stack(layers)
+        if not self.spec.mixed:
+            return unfused.Unrolled(self.spec, layers)
+        # The graph of one step is repeated, as in MXNet's loop, but without that loop's own limits.
+        obstacle = cell_graphs.why_not_loopable(layers[0][0])
+        self._why_no_graph = "" if obstacle.startswith("MXNet's loop") else obstacle
+        return unfused.UnrolledByPython(self.spec, layers, hybridizes=not self._why_no_graph)
 
     def note(self) -> str:
+        if self.spec.mixed and not self._obstacle:
+            why = self._why_no_graph
+            said = unfused.note_on_unrolling(self.job.hybridize != "off" and not why)
+            return said + (why and f"; one step's graph would not do for this cell, since {why}")
         said = "the cell cannot be hybridized, so unfused steps it imperatively"
         return self._obstacle and f"{said}: {self._obstacle}"
 
@@ -223,6 +236,13 @@ class Hoisted(OwnCells, hoisted.Hoisted):
 
 class Fused(Hoisted):
     rewrite = staticmethod(cell_graphs.fused)
+
+    def stack(self, layers: list[list[Any]]) -> Any:
+        if self.spec.mixed:
+            raise Unsupported(
+                "a fused cell of your own has one length; for the stock layer, add --against lstm"
+            )
+        return super().stack(layers)
 
     def kernel(self, primitives: set[str]) -> str:
         return GluonRnn.kernel(self, primitives)

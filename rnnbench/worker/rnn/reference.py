@@ -26,6 +26,9 @@ class Reference(NumpyTask):
         self._weights = {name: self._data.weight(name).astype(float) for name in self._data.shapes}
         self._results: dict[str, Array] = {}
 
+    def resize(self, batch: int, steps: int) -> None:
+        self._data.resize(batch, steps)
+
     def _swap_layout(self, sequence: Array) -> Array:
         return sequence.swapaxes(0, 1) if self._spec.layout == "NTC" else sequence
 

@@ -8,7 +8,7 @@ from typing import Any
 from rnnbench.graph.ir.layout import Layout
 
 USUAL_CLASSES = 10
-_NEWER = ("min_steps", "projection", "source", "classes", "large_values")
+_NEWER = ("min_steps", "projection", "source", "classes", "large_values", "mixed")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,12 @@ class RnnSpec(Layout):
     """This is the width of a full step's head. 0 stands for the usual width."""
     large_values: bool = False
     """Whether a user's cell gets inputs and states in the thousands, to reach where it clips."""
+    mixed: str = ""
+    """What each call's batch and steps are drawn from, as `workloads/rnn/mix.py` spells it.
+
+    `batch` and `steps` are then the rounded means. The driver draws, so a worker only needs to
+    know that shapes will change.
+    """
 
     def as_dict(self) -> dict[str, Any]:
         """Leaves out the options that are off and that older results lack, so that cases stay

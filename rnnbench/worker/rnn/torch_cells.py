@@ -17,6 +17,7 @@ def step_cell(cell: Any, inputs: Any, states: tuple[Any, ...]) -> Any:
 
 class TorchCells(TorchRnn):
     step_cell = staticmethod(step_cell)
+    on_mixed_shapes = "PyTorch's cells in a Python loop"
 
     def network(self) -> dict[str, Any]:
         self._cells = {name: self.module("Cell", inputs) for name, inputs in self.spec.cells()}

@@ -21,6 +21,8 @@ _CURES = {
 
 class TorchCompiled(TorchCells):
     def __init__(self, job: Job) -> None:
+        if job.spec.get("mixed"):
+            raise Unsupported("it is compiled for one shape, so it does not go with --mixed")
         # With the user's own cache, the first call would hold no compiling from the second run on.
         if job.cache:
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = job.cache

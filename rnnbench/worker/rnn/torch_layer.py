@@ -18,6 +18,8 @@ def _torch_name(name: str) -> str:
 
 
 class TorchLayer(TorchRnn):
+    on_mixed_shapes = "PyTorch's layer, which takes any size"
+
     def network(self) -> dict[str, Any]:
         spec = self.spec
         if spec.projection >= spec.hidden:

@@ -21,6 +21,9 @@ def _numpy(tensor: Any) -> Array:
 
 
 class TorchRnn(TorchTask):
+    on_mixed_shapes = ""
+    """What runs in a mixed case, for the row's note."""
+
     @abstractmethod
     def network(self) -> dict[str, Any]:
         """Make the modules, and give their parameters by our names."""
@@ -40,22 +43,35 @@ class TorchRnn(TorchTask):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        data = RnnData(job)
-        self.lengths = torch.from_numpy(data.lengths()).long()  # PyTorch wants them on the CPU
+        self._data = data = RnnData(job)
         self.spec = spec = data.spec
         self._parameters = self.network()
         with torch.no_grad():
             for name, parameter in self._parameters.items():
                 parameter.copy_(self.tensor(data.weight(name)))
-        self._input = self.tensor(data.input()).requires_grad_(spec.training)
-        self._states = [self.tensor(state) for state in data.states()]
         if spec.full_step:
             for name in spec.head_shapes():
                 self._parameters[name] = self.tensor(data.weight(name)).requires_grad_()
-            self._labels = self.tensor(data.labels()).flatten()
             rate = spec.learning_rate / spec.loss_scale
             self._optimizer = torch.optim.SGD(self._parameters.values(), lr=rate)
             self._loss_gradient = self.tensor(np.array(spec.loss_scale, spec.dtype))
+        self._make_inputs()
+
+    def resize(self, batch: int, steps: int) -> None:
+        self._data.resize(batch, steps)
+        self.spec = self._data.spec
+        self._make_inputs()
+
+    def note(self) -> str:
+        return self.on_mixed_shapes if self.spec.mixed else ""
+
+    def _make_inputs(self) -> None:
+        spec, data = self.spec, self._data
+        self.lengths = torch.from_numpy(data.lengths()).long()  # PyTorch wants them on the CPU
+        self._input = self.tensor(data.input()).requires_grad_(spec.training)
+        self._states = [self.tensor(state) for state in data.states()]
+        if spec.full_step:
+            self._labels = self.tensor(data.labels()).flatten()
         elif spec.training:
             self._head_gradient = self.tensor(data.head_gradient())
         self._results: list[Any] = []

@@ -133,7 +133,9 @@ def _against_cells(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
     if "packed" in tried or fused.case.spec.get("min_steps"):
         return Outcome.LOSES
     is_explained = fused.measurement.explanation or fused.run.seeks_reasons
-    return Outcome.TRY_PACKED if is_explained else Outcome.TRY_PACKED_AND_EXPLAIN
+    if is_explained or fused.case.is_mixed:  # `explain` takes no mixed case
+        return Outcome.TRY_PACKED
+    return Outcome.TRY_PACKED_AND_EXPLAIN
 
 
 class Hint(Enum):
@@ -230,8 +232,14 @@ def slow_products(pair: Pair) -> list[Advice]:
 def _tune_command(row: Row) -> str:
     spec = row.case.spec
     sizes = ",".join(str(spec[name]) for name in ("batch", "steps", "input", "hidden"))
-    words = ["--cell", spec["cell"], "--shape", sizes, "--mode", spec["mode"]]
+    return shlex.join(["rnnbench", "tune", "--cell", spec["cell"], *case_words(row, sizes)])
+
+
+def case_words(row: Row, sizes: str) -> list[str]:
+    """Returns the options, after the cell, that measure the row's case at these sizes."""
+    spec = row.case.spec
+    words = ["--shape", sizes, "--mode", spec["mode"]]
     for name, usual in USUAL_TRAITS.items():
         if (value := spec.get(name, usual)) != usual:
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(["rnnbench", "tune", *words])
+    return words

@@ -14,7 +14,8 @@ from rnnbench.values import MODES, check_count
 from rnnbench.worker.rnn.cell_source import Source
 from rnnbench.worker.rnn.spec import USUAL_CLASSES, RnnSpec
 from rnnbench.workloads.base import Ask, CaseList, distinct
-from rnnbench.workloads.rnn import catalog, own_cells
+from rnnbench.workloads.rnn import catalog, mixed_shapes, own_cells
+from rnnbench.workloads.rnn.mix import mix_of, range_text
 from rnnbench.workloads.rnn.options import ListOptions, RnnOptions
 from rnnbench.workloads.rnn.own_cells import Cell
 from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
@@ -39,14 +40,26 @@ def flops(spec: RnnSpec) -> float:
     """
     shapes = [*spec.weight_shapes().values(), (spec.head_width, spec.width)]
     weights = sum(shape[0] * shape[1] for shape in shapes if len(shape) == 2)
-    steps = (spec.steps + (spec.min_steps or spec.steps)) / 2
-    return 2.0 * weights * spec.batch * steps * (3 if spec.training else 1)
+    mix = mix_of(spec.mixed) if spec.mixed else None
+    batch = mix.mean_batch if mix else spec.batch
+    tokens = mix.mean_tokens if mix else spec.batch * spec.steps
+    if spec.min_steps:
+        tokens = (tokens + batch * spec.min_steps) / 2
+    return 2.0 * weights * tokens * (3 if spec.training else 1)
+
+
+def ranges(spec: RnnSpec) -> dict[str, str]:
+    """Returns the CSV's columns for a mixed case's ranges. A fixed case has none."""
+    if not spec.mixed:
+        return {}
+    mix = mix_of(spec.mixed)
+    return {"mixed_batch": range_text(mix.batches), "mixed_steps": range_text(mix.steps)}
 
 
 def shape_text(spec: RnnSpec) -> str:
     """Spells the sizes as `--shape` takes them."""
     widths = [spec.hidden] if spec.input == spec.hidden else [spec.input, spec.hidden]
-    return ",".join(map(str, [spec.batch, spec.steps, *widths]))
+    return ",".join(map(str, [*(ranges(spec).values() or (spec.batch, spec.steps)), *widths]))
 
 
 def make_case(
@@ -65,7 +78,10 @@ def make_case(
         spec.dtype: spec.dtype != "float32",
     }
     extras = [trait for trait, present in traits.items() if present]
-    dimensions = f"b{spec.batch}-t{spec.steps}-i{spec.input}-h{spec.hidden}"
+    mix = mix_of(spec.mixed) if spec.mixed else None
+    extras += [mix.name] if mix else []
+    batch, steps = ranges(spec).values() or (spec.batch, spec.steps)
+    dimensions = f"b{batch}-t{steps}-i{spec.input}-h{spec.hidden}"
     return Case(
         id="-".join([spec.cell, spec.mode, dimensions, *extras]),
         title=" ".join([spec.cell, spec.mode, shape_text(spec), *extras]),
@@ -76,21 +92,23 @@ def make_case(
         samples=spec.batch,
         named=named,
         against=make_case(against) if against else None,
+        mean_samples=mix.mean_batch if mix else None,
     )
 
 
 def resized(case: Case, **sizes: Any) -> Case:
-    """Gives the case other sizes, and likewise the one that it is timed against."""
+    """Gives the case other, fixed sizes, and likewise the one that it is timed against."""
+    sizes["mixed"] = ""
     against = replace(RnnSpec(**case.against.spec), **sizes) if case.against else None
     return make_case(replace(RnnSpec(**case.spec), **sizes), against=against)
 
 
-def listed_shapes(options: ListOptions) -> tuple[list[Shape], list[str]]:
+def listed_shapes(options: ListOptions, is_log: bool = False) -> tuple[list[Shape], list[str]]:
     """Returns the rows of the preset and the file that `--cell` lets through, and notes on them."""
     shapes = catalog.preset_shapes(options.preset) if options.preset else []
     notes: list[str] = []
     if options.shapes is not None:
-        from_file, notes = read_shapes(options.shapes)
+        from_file, notes = read_shapes(options.shapes, is_log)
         shapes += from_file
     cells = options.cell
     keeps_all = not cells or any(map(own_cells.is_own, cells))
@@ -138,6 +156,7 @@ def _spec(
         if shape.min_steps is None
         else shape.min_steps,
         projection=options.projection if shape.projection is None else shape.projection,
+        mixed=shape.mixed,
     )
 
 
@@ -146,9 +165,22 @@ def _with_code(case: Case, codes: dict[str, str]) -> Case:
     return structs.replace(case, code=codes.get(case.spec.get("source", ""), ""), against=against)
 
 
+def _shapes(options: RnnOptions) -> tuple[list[Shape], list[Shape], list[str]]:
+    """Returns the shapes that were typed, those that were listed, and notes on them."""
+    if not options.mixed:
+        sizes = (size for axes in options.shape for size in itertools.product(*axes))
+        return [Shape(x[0], x[1], x[2], x[-1]) for x in sizes], *listed_shapes(options)
+    mixed_shapes.check_options(options)
+    named = [mixed_shapes.of_ranges(axes, options) for axes in options.shape]
+    calls, notes = listed_shapes(options, is_log=True)
+    listed, more_notes = mixed_shapes.of_log(calls, options)
+    return named, listed, notes + more_notes
+
+
 def rnn_cases(options: RnnOptions, ask: Ask) -> CaseList:
-    named = [Shape(size[0], size[1], size[2], size[-1]) for size in options.shape]
-    listed, notes = listed_shapes(options)
+    named, listed, notes = _shapes(options)
+    if options.mixed and not named and not listed:
+        raise UsageError("say what to mix; try --shape 1..32,20..200,256, or a log with --shapes")
     if not named and not listed:
         raise UsageError("say what to measure; try --shape 64,50,500 or --preset quick")
     if options.classes and not options.full_step:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from rnnbench.graph.checks.compare import LARGE_VALUE_TOLERANCE
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.workloads.base import Checks, Effect, ExtraCheck, Judge, SecondOpinion
+from rnnbench.workloads.rnn.mix import mix_of
 from rnnbench.workloads.rnn.variants import STEPPED
 
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-10}
@@ -22,6 +23,7 @@ _IGNORES_LENGTHS = (
 _LOSES_WRITES = "a graph drops a write by out=, so assign the result of a clip"
 _MOST_STEPS_IN_FLOAT64 = 100
 """In a cell with layer norm, rounding can grow by a tenth in every step."""
+_ANY_MIX = "1..4,1..5"
 
 
 def drops(spec: RnnSpec) -> bool:
@@ -29,6 +31,29 @@ def drops(spec: RnnSpec) -> bool:
 
 
 def checks(spec: RnnSpec) -> Checks:
+    return _of_mixed(spec) if spec.mixed else _of_one_shape(spec)
+
+
+def _of_mixed(spec: RnnSpec) -> Checks:
+    """Compares at several shapes in a row, in one block.
+
+    No full step may then change the weights. The update is checked at the small shape.
+    """
+    mix = mix_of(spec.mixed)
+    # Any mix gives the same blocks, and a short one lets cases share their check at a small shape.
+    found = _of_one_shape(replace(spec, steps=mix.steps[-1], mixed=_ANY_MIX))
+    changes = {"steps": spec.steps, "mixed": spec.mixed}
+    changes |= {"learning_rate": 0.0} if spec.full_step else {}
+    shapes, opinion = mix.to_check(), found.second_opinion
+    if opinion:
+        longest = opinion.spec["steps"]
+        shorter = list(dict.fromkeys((batch, min(steps, longest)) for batch, steps in shapes))
+        finer = opinion.spec | changes | {"steps": min(spec.steps, longest)}
+        opinion = SecondOpinion(finer, opinion.note, shorter)
+    return replace(found, compared=found.compared | changes, second_opinion=opinion, shapes=shapes)
+
+
+def _of_one_shape(spec: RnnSpec) -> Checks:
     exact = replace(spec, dropout=0.0) if drops(spec) else spec
     if spec.full_step:
         # A full-sized update, since the timed one is too small to show in the weights.

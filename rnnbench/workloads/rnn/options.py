@@ -110,14 +110,18 @@ class ListOptions:
 
 @dataclass(frozen=True)
 class RnnOptions(ListOptions):
-    shape: Sequence[tuple[int, ...]] = option(
+    shape: Sequence[Sequence[Sequence[int]]] = option(
         (),
-        partial(values.shapes, lengths=(3, 4), form=_SHAPE_FORM),
+        partial(values.grids, lengths=(3, 4), form=_SHAPE_FORM),
         "B,T,[I,]H",
         "Batch size, time steps, input size (default: the hidden size) and hidden size. 1..128 "
         "means 1, 2, 4 and so on. Repeatable.",
         "64,50,500",
         repeatable=True,
+    )
+    mixed: bool = switch(
+        "Give each call another batch and length: any in the ranges of --shape, or those of the "
+        "rows of --shapes, as often as they occur. The time is the mean call."
     )
     against: Cell | None = option(
         None,

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from rnnbench.errors import UsageError
@@ -16,6 +17,7 @@ from rnnbench.workloads.rnn import table_text
 from rnnbench.workloads.rnn.options import CELL_WORDS, MAX_LAYERS, squeezed
 
 MAX_FILE_BYTES = 10 * 2**20
+MAX_LOG_BYTES = 100 * 2**20
 _HEADER_WITHIN = 200
 _REQUIRED = ("batch", "steps", "hidden")
 
@@ -69,36 +71,49 @@ class Shape:
     name: str = ""
     set: str = ""
     application: str = ""
+    mixed: str = ""
+    """What `--mixed` draws from, where this stands for many calls. No file has such a column."""
 
 
-def read_shapes(path: str | os.PathLike[str]) -> tuple[list[Shape], list[str]]:
+def read_shapes(
+    path: str | os.PathLike[str], is_log: bool = False
+) -> tuple[list[Shape], list[str]]:
     """Returns the shapes in a file, or on standard input for `-`, and notes on what was passed
-    over."""
+    over.
+
+    A log's rows are calls and not cases, so there may be far more of them.
+    """
+    most = MAX_LOG_BYTES if is_log else MAX_FILE_BYTES
     source = "standard input" if path == "-" else os.fsencode(path).decode(errors="replace")
     try:
         if path == "-":
-            content = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+            content = sys.stdin.buffer.read(most + 1)
         else:
             with open(path, "rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
+                content = file.read(most + 1)
     except OSError as error:
         raise UsageError(f"cannot read --shapes {source}: {error.strerror}") from None
-    return parse_shapes(content, source)
+    return parse_shapes(content, source, is_log)
 
 
-def parse_shapes(content: bytes, source: str) -> tuple[list[Shape], list[str]]:
-    if len(content) > MAX_FILE_BYTES:
+def parse_shapes(
+    content: bytes, source: str, is_log: bool = False
+) -> tuple[list[Shape], list[str]]:
+    if is_log and len(content) > MAX_LOG_BYTES:
+        raise UsageError(f"{source} is larger than 100 MB, the limit for a log; give a sample")
+    if not is_log and len(content) > MAX_FILE_BYTES:
         raise UsageError(f"{source} is larger than 10 MB, the limit for a shapes file")
     lines = table_text.read_lines(content, source)
     start, delimiter, headings = _find_header(lines, source)
-    table = _Table(source, lines, start + 1, delimiter, headings)
+    table = _Table(source, lines, start + 1, delimiter, headings, is_log)
     for number, line in enumerate(lines[:start], 1):
         table.check_preamble(number, line)
     shapes = []
     for number, cells in table_text.records(lines[start + 1 :], delimiter, start + 2, source):
         if shape := table.shape(number, cells):
             shapes.append(shape)
-            check_count(len(shapes))
+            if not is_log:
+                check_count(len(shapes))
     if not shapes:
         raise UsageError(f"{source} has headings on line {start + 1} but no shapes below them")
     return shapes, table.notes
@@ -137,6 +152,7 @@ def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
     raise UsageError(f"{source}, line 1: no headings; start the file with batch,steps,hidden")
 
 
+@lru_cache(maxsize=4096)
 def _size(text: str, delimiter: str, high: int = MAX_DIMENSION) -> int:
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # digits of any script
     text = text.removeprefix("'").removeprefix("=").strip('"').removeprefix("+")
@@ -175,8 +191,15 @@ class _Table:
     """The rows under one header."""
 
     def __init__(
-        self, source: str, lines: list[str], line: int, delimiter: str, headings: list[str]
+        self,
+        source: str,
+        lines: list[str],
+        line: int,
+        delimiter: str,
+        headings: list[str],
+        is_log: bool,
     ) -> None:
+        self._is_log = is_log
         self._lines, self._header = lines, line
         self._source, self._delimiter, self._headings = source, delimiter, headings
         self._places: dict[str, int] = {}
@@ -263,6 +286,8 @@ class _Table:
         return Shape(**{"input": given["hidden"], **given}, modes=modes)
 
     def _repeats_headings(self, cells: list[str]) -> bool:
+        if "".join(cells[self._places["batch"] :][:1]).isdigit():
+            return False  # as for nearly every row of a long log
         found = {place: _column(cell) for place, cell in enumerate(cells)}
         return {column: place for place, column in found.items() if column} == self._places
 
@@ -270,12 +295,15 @@ class _Table:
         """Returns the cell of a row with none in a column for it: from its other text, or from a
         title."""
         exact = {
-            CELL_WORDS[squeezed(text)]
+            CELL_WORDS[word]
             for place, text in enumerate(cells)
-            if squeezed(text) in CELL_WORDS.keys() - {"relu", "tanh"}
+            if not text.isdigit()
+            and (word := squeezed(text)) in CELL_WORDS
+            and word not in ("relu", "tanh")
             and place != self._places.get("name")
         }
-        in_row = exact or _cells_named(" ".join(cells))
+        # Among a log's many random ids, some hold "gru" by chance.
+        in_row = exact if exact or self._is_log else _cells_named(" ".join(cells))
         where, named = (line, in_row) if in_row else self._announced
         if not named:
             return None

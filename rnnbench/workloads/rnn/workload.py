@@ -15,14 +15,16 @@ from rnnbench.results.profile import Traffic
 from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
 from rnnbench.values import ITEM_BYTES
+from rnnbench.worker.protocol import CallShape
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Workload, element_limit
 from rnnbench.workloads.charts import Curve, Heatmap
 from rnnbench.workloads.profiling import Profilable
-from rnnbench.workloads.rnn import advice, against, checks, own_cells, profile
-from rnnbench.workloads.rnn.cases import USUAL_TRAITS, flops, resized, rnn_cases, shape_text
+from rnnbench.workloads.rnn import advice, against, checks, own_cells, profile, repeated_shapes
+from rnnbench.workloads.rnn.cases import USUAL_TRAITS, flops, ranges, resized, rnn_cases, shape_text
+from rnnbench.workloads.rnn.mix import mix_of
 from rnnbench.workloads.rnn.options import MAX_LAYERS, RnnOptions
 from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, STEPPED, VARIANTS
 from rnnbench.workloads.variant import Variant
@@ -54,6 +56,13 @@ def _sized(case: Case) -> RnnSpec:
     """A user's cell counts as an LSTM when its cost is guessed."""
     spec = _spec(case)
     return replace(spec, cell="lstm") if spec.source else spec
+
+
+def _at_largest(case: Case) -> RnnSpec:
+    """Returns the sizes that must fit, which in a mixed case are those of its largest call."""
+    spec = _sized(case)
+    batch, steps = mix_of(spec.mixed).largest if spec.mixed else (spec.batch, spec.steps)
+    return replace(spec, batch=batch, steps=steps)
 
 
 def _own_projection(case: Case) -> dict[str, Any]:
@@ -111,6 +120,8 @@ class RnnWorkload(Workload, Profilable):
         found = msgspec.convert(spec, RnnSpec)
         if not (found.source or found.cell in GATES) or spec.keys() - _FIELDS:
             raise ValueError("it has an unknown cell or setting")
+        if found.mixed:
+            mix_of(found.mixed)
 
     def features(self, case: Case) -> list[str]:
         spec = _spec(case)
@@ -158,7 +169,7 @@ class RnnWorkload(Workload, Profilable):
         return (*sizes, GATES[spec.cell] / 2, 3.0 * spec.training, 3.0 * (spec.dtype == "float64"))
 
     def memory(self, case: Case, variant: Variant) -> float:
-        spec = _sized(case)
+        spec = _at_largest(case)
         activations = _cell_steps(spec) * spec.batch * spec.hidden
         per_gate = 6 if spec.training else 1
         # Hoisting keeps the input's product, whole and cut into steps.
@@ -173,7 +184,7 @@ class RnnWorkload(Workload, Profilable):
 
     def gpu_memory(self, case: Case, variant: Variant) -> float:
         """The counts are those of MXNet's own allocations. cuDNN's are estimates."""
-        spec = _sized(case)
+        spec = _at_largest(case)
         gates, reserve = GATES[spec.cell], 0
         activations = _cell_steps(spec) * spec.batch * spec.hidden
         if variant.stepwise:
@@ -199,7 +210,7 @@ class RnnWorkload(Workload, Profilable):
     def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
         if variant.framework != "mxnet":
             return None
-        spec = _sized(case)
+        spec = _at_largest(case)
         tensors = {
             "the input": spec.steps * spec.batch * spec.input,
             "the output": spec.steps * spec.batch * spec.width,
@@ -220,6 +231,12 @@ class RnnWorkload(Workload, Profilable):
 
     def checks(self, case: Case) -> Checks:
         return checks.checks(_spec(case))
+
+    def draw(self, case: Case, seed: str, count: int) -> list[CallShape]:
+        return mix_of(case.spec["mixed"]).draw(seed, count)
+
+    def fewest_draws(self, case: Case) -> int:
+        return mix_of(case.spec["mixed"]).fewest_draws if case.is_mixed else 0
 
     def notes(self, case: Case) -> list[str]:
         spec = _spec(case)
@@ -242,8 +259,8 @@ class RnnWorkload(Workload, Profilable):
 
     def length(self, case: Case) -> int:
         """Gives a size in which the time is nearly linear, or 0 if the case has none."""
-        # A padded batch has no one length.
-        return 0 if case.spec.get("min_steps") else int(case.spec["steps"])
+        # A padded batch has no one length, and nor have mixed calls.
+        return 0 if case.spec.get("min_steps") or case.is_mixed else int(case.spec["steps"])
 
     def at_length(self, case: Case, length: int) -> Case:
         return resized(case, steps=length)
@@ -284,13 +301,15 @@ class RnnWorkload(Workload, Profilable):
         return Traffic(spec.dtype, moved * item, recurrent * item)
 
     def columns(self, case: Case) -> dict[str, Any]:
-        return case.spec | {"classes": _spec(case).head_width or None}
+        spec = _spec(case)
+        return case.spec | {"classes": spec.head_width or None} | ranges(spec)
 
     def dimensions(self, case: Case) -> dict[str, Any]:
         spec = _spec(case)
+        batch, steps = ranges(spec).values() or (spec.batch, spec.steps)
         return {
-            "batch": spec.batch,
-            "steps": spec.steps,
+            "batch": batch,
+            "steps": steps,
             "input": spec.input != spec.hidden and spec.input,
             "hidden": spec.hidden,
             "layers": spec.layers > 1 and spec.layers,
@@ -318,7 +337,8 @@ class RnnWorkload(Workload, Profilable):
 
     def advice(self, cases: list[list[Row]]) -> list[Advice]:
         stock = [rows for rows in cases if not rows[0].case.spec.get("source")]
-        return advice.fusion_advice(stock) + advice.for_own_cells(cases)
+        found = advice.fusion_advice(stock) + advice.for_own_cells(cases)
+        return found + repeated_shapes.caveat(cases, found)
 
     def how_to_get(self, case: Case, variant: str) -> str:
         # For a user's cell, `advice` says how.
