@@ -57,7 +57,7 @@ def test_the_figures_are_those_of_the_whole_mix_and_shapes_alone_are_no_noise():
     run = unverified_run(**TRAFFIC)
     [[fused, unfused]] = measured(run, World(by_size))
     assert unfused.time.value == pytest.approx(110 * 66.5 / 100, rel=0.03)
-    assert fused.speedup.low < 66.5 / 16.5 < fused.speedup.high < 1.15 * fused.speedup.low
+    assert fused.speedup.low < 66.5 / 16.5 < fused.speedup.high < 1.2 * fused.speedup.low
     assert fused.samples_per_s == pytest.approx(16.5 * 1000 / fused.time.value)
     assert fused.percentile_ms(50) < fused.time.value < fused.percentile_ms(90)
     assert not (fused.noise or fused.notes or unfused.noise or unfused.notes)

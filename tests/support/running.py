@@ -65,4 +65,5 @@ def wait_until(condition):
 def plant(module, right, wrong):
     """Variables under which workers load `module` with one piece of its source replaced."""
     Path("sitecustomize.py").write_text(_REPLACING.format(module=module, right=right, wrong=wrong))
-    return {"PYTHONPATH": str(Path.cwd())}
+    paths = str(Path.cwd()), os.environ.get("PYTHONPATH")
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}

@@ -98,6 +98,16 @@ def test_a_fault_at_some_shapes_only_is_caught(wrong_where, more, shape):
 
 
 @pytest.mark.slow
+def test_an_own_cell_s_second_opinion_does_not_clear_such_a_fault():
+    wrong = "unroll(steps, inputs * (1 + (steps == 8)),"
+    fault = plant("worker.rnn.unfused", "unroll(steps, inputs,", wrong)
+    cell = "--cell mxnet.gluon.rnn:GRUCell --variants unfused"
+    cli(f"{cell} --shape 1..6,8..30,8 --mode inference {QUICK}", **fault)
+    [row] = csv_rows()
+    assert row["status"] == "mismatch" and "batch 1 and length 8" in row["reason"]
+
+
+@pytest.mark.slow
 def test_a_cell_that_keeps_an_array_between_steps_is_not_hybridized():
     Path("cells.py").write_text(
         "from mxnet.gluon import rnn\n"

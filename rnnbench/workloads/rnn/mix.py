@@ -15,7 +15,7 @@ from rnnbench.worker.protocol import CallShape
 
 _DRAWN_TO_CHECK = 3
 _MOST_SCATTER, _MOST_DRAWS = 0.15, 4096
-"""The sd that the draws may give a round's mean, as a share of it, and the most to draw for that."""
+"""The relative sd that the draws may give a round's mean, and the most to draw for that."""
 _SIZE = r"([1-9][0-9]{0,17})"
 
 
