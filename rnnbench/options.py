@@ -31,6 +31,8 @@ class Option:
 
     A switch named `--no-...` turns its field off.
     """
+    spell: Parser | None = None
+    """Turns a value from Python into the command line's texts, where `str` would change it."""
 
 
 def option(default: Any, parse: Parser, *details: Any, **more: Any) -> Any:
@@ -101,7 +103,7 @@ def command_words(options: Mapping[str, Any], *classes: type) -> list[str]:
             if values.boolean(value, flag) != flag.startswith("--no-"):
                 words.append(flag)
         elif spec.form == "value":
-            texts = _texts(value)
+            texts = spec.spell(value, flag) if spec.spell else _texts(value)
             numbers = isinstance(value, list | tuple) and all(map(values.is_whole, value))
             joined = [",".join(texts)] if numbers or not spec.repeatable else texts
             words += [f"{flag}={text}" for text in joined]

@@ -28,7 +28,7 @@ from rnnbench.cli import (
     shapes,
     tune,
 )
-from rnnbench.errors import UsageError
+from rnnbench.errors import UsageError, UsageErrorWithCode
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -151,6 +151,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     status, problem = 2, ""
+    code: list[str] = []
     try:
         status = rnnbench.main(prog_name="rnnbench", standalone_mode=False) or 0
     except (click.Abort, KeyboardInterrupt):
@@ -164,11 +165,13 @@ def main() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     except click.UsageError as error:
         problem = _usage_line(error)
+    except UsageErrorWithCode as error:
+        problem, *code = str(error).split("\n")
     except UsageError as error:
         problem = str(error)
     except OSError as error:
         problem = f"{error.filename or 'input or output'}: {error.strerror or error}"
     if problem:
-        line = "".join(c if c.isprintable() else " " for c in problem)
-        click.echo(f"rnnbench: {line.strip()}", err=True)
+        for line in (f"rnnbench: {problem.strip()}", *code):
+            click.echo("".join(c if c.isprintable() else " " for c in line).rstrip(), err=True)
     sys.exit(128 + signals.received if signals.received else status)

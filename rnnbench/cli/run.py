@@ -10,6 +10,7 @@ from rnnbench.workloads.rnn.variants import VARIANTS
 @options.command(
     "--cell lstm --shape 64,50,500",
     "--shape 1..128,25,512 --mode inference --variants all",
+    "--cell gru --shape 1..32,20..200,256 --mixed",
     "--cell cells.py:LayerNormLSTM --against lstm --preset deepbench-server",
     "--shape 64,25,512 --threads 1,2 --env OMP_PROC_BIND=true",
     "--preset deepbench --budget 1h --output deepbench",

@@ -39,6 +39,7 @@ _PATH = re.compile(
 )
 _FILE_NAME = re.compile(r".+\.[A-Za-z].*")
 _SWITCH = re.compile(r"[0-9]{0,2}|true|false|on|off|yes|no", re.IGNORECASE)
+_PLAIN_VALUE = re.compile(r"[-0-9.e]{1,6}|True|False|None")
 _SHORTEST_SOUGHT = 6
 """A shorter value would also be found inside ordinary words."""
 _LONGEST_SOUGHT = 10_000
@@ -80,11 +81,22 @@ class _Hider:
         hidden = {name: self.variable(name, real) for name, real in given.items()}
         return words if hidden == given else variables.shell_words(hidden)
 
+    def keyword(self, word: str) -> str:
+        """Hides the folders in `NAME=VALUE`, or all of a text that is named like a credential."""
+        name, _, real = word.partition("=")
+        if variables.is_credential(name) and not _PLAIN_VALUE.fullmatch(real):
+            return f"{name}={self.value(real)}"
+        if real.startswith("/"):
+            return f"{name}={self.path(real)}"
+        return f"{name}={_PATH.sub(lambda found: self.path(found[0]), real)}"
+
     def command_word(self, word: str) -> str:
         if word.startswith("--env="):
             setting = word.removeprefix("--env=")
             # The API of 0.3.0 wrote a dict here as Python does, which cannot be taken apart.
             return f"--env={self.setting(setting) if _is_setting(setting) else HIDDEN}"
+        if word.startswith("--cell-arg="):
+            return "--cell-arg=" + self.keyword(word.removeprefix("--cell-arg="))
         if word.startswith("--cell="):
             return "--cell=" + ",".join(map(self.path, word.removeprefix("--cell=").split(",")))
         return re.sub(r"(?<![^=])/.*", lambda found: self.path(found[0]), word, count=1)
@@ -145,6 +157,11 @@ def inherited_value(name: str, real: str) -> str:
 def hidden_path(path: str, private: dict[str, str]) -> str:
     """Puts a placeholder in the place of its folder, and adds that to `private`."""
     return _Hider(private).path(path)
+
+
+def hidden_keyword(word: str, private: dict[str, str]) -> str:
+    """Returns a cell's `NAME=VALUE` as results show it, and adds what it hides to `private`."""
+    return _Hider(private).keyword(word)
 
 
 def make_shareable(run: Run) -> None:

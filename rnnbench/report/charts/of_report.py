@@ -184,8 +184,7 @@ def of_workload(view: View, chart: Chart) -> Wanted:
 
 
 def _map(view: View, chart: Heatmap) -> Wanted:
-    rows = [row for row in _having(view, SPEEDUP) if not row.case.is_mixed]
-    axes = (chart.across, chart.down)
+    rows, axes = _having(view, SPEEDUP), (chart.across, chart.down)
     variants = [row.contender.variant for row in rows]
     if not variants:
         return

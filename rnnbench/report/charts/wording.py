@@ -91,7 +91,7 @@ def notes(chart: Arrangement) -> list[str]:
     if any(point.is_estimate for point in drawn):
         sentences.append("Hollow marks are estimates.")
     if any(point.row.case.is_mixed for point in drawn):
-        sentences.append("Where sizes are ranges, each call draws its own, and times are means.")
+        sentences.append("A mixed case draws each call's sizes; its figures are of the mean call.")
     sentences += _in_float32(chart)
     if "shape" in chart.x + chart.by + chart.panel and chart.request.kind != RANKED:
         sentences.append(chart.view.workload.title_note)

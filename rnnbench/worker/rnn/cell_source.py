@@ -26,6 +26,8 @@ class Source:
     """By path, of the files that the cell's code came from when the run began."""
     class_digest: str = ""
     """A digest of what is pickled. The pickle itself differs from one process to the next."""
+    arguments: dict[str, str] = field(default_factory=dict)
+    """The keywords of `--cell-arg`, each with its value as a Python literal."""
 
     @property
     def code(self) -> str:

@@ -17,7 +17,7 @@ from rnnbench.graph.rewrite.frozen import with_frozen_weight
 
 from ..protocol import Job
 from ..task import Tensors
-from . import foreach, hoisted, unfused, user_code
+from . import constructor, foreach, hoisted, unfused, user_code
 from .cell_source import Source
 from .gluon_cells import GluonCells
 from .gluon_task import GluonRnn
@@ -37,8 +37,8 @@ class OwnCells(GluonCells):
 
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
-        make = user_code.factory(Source.from_text(spec.source))
-        options = {"projection_size": spec.projection} if spec.projection else {}
+        source = Source.from_text(spec.source)
+        make = user_code.factory(source)
         self._cells: dict[str, Any] = {}
         self._is_random, inputs = False, spec.input
         layers: list[list[Any]] = []
@@ -49,8 +49,11 @@ class OwnCells(GluonCells):
                 mx.random.seed(self.job.seed + len(self._cells))
                 random.seed(self.job.seed + len(self._cells))
                 np.random.seed((self.job.seed + len(self._cells)) % 2**32)
+                # Anew for each cell, since one may change a list that it is given.
+                options = constructor.keywords(source.arguments, spec.projection)
                 with user_code.blaming(make):
-                    cell = make(spec.hidden, input_size=inputs, **options)
+                    prefix = f"{direction}{depth}_"
+                    cell = constructor.construct(make, spec.hidden, inputs, options, prefix)
                     outputs = self._take_first_step(cell, inputs)
                 self._cells[f"{direction}{depth}"] = cell
                 layers[-1].append(cell)

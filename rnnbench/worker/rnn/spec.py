@@ -8,7 +8,7 @@ from typing import Any
 from rnnbench.graph.ir.layout import Layout
 
 USUAL_CLASSES = 10
-_NEWER = ("min_steps", "projection", "source", "classes", "large_values", "mixed")
+_NEWER = ("min_steps", "projection", "source", "classes", "large_values", "mixed", "cell_args")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class RnnSpec(Layout):
     `batch` and `steps` are then the rounded means. The driver draws, so a worker only needs to
     know that shapes will change.
     """
+    cell_args: str = ""
+    """The keywords of a user's cell as results show them. Workers read those in `source`."""
 
     def as_dict(self) -> dict[str, Any]:
         """Leaves out the options that are off and that older results lack, so that cases stay

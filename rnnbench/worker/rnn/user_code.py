@@ -14,14 +14,14 @@ import sysconfig
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 import numpy
 
 from rnnbench.graph.ir.errors import Unsupported, summarize
 from rnnbench.graph.ir.mxnet_api import mx
 
-from . import imports
+from . import imports, misfit
 from .cell_source import Source, digest
 
 _LIBRARIES = (
@@ -164,11 +164,18 @@ def _from_module(name: str) -> ModuleType:
         raise
 
 
-def describe(source: str) -> dict[str, Any]:
-    """Tells the driver, before a run, the digests of the cell's files, or why it is `missing`."""
+def describe(source: str, sizes: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
+    """Tells the driver, before a run, the digests of the cell's files, or why it is `missing`.
+
+    A class that cannot be called with any of the `sizes` is as good as missing.
+    """
+    given = Source.from_text(source)
     try:
         with blaming():
-            factory(Source.from_text(source))
+            make = factory(given)
     except NoSuchCell as error:
         return {"missing": str(error)}
+    obstacles = [misfit.why_not(make, given, misfit.Sizes(*each)) for each in sizes]
+    if obstacles and all(obstacles):
+        return {"missing": obstacles[0]}
     return {"digests": {file: digest(file) for file in _Loaded.modules.values()}}

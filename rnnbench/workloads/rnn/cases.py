@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -14,7 +15,7 @@ from rnnbench.values import MODES, check_count
 from rnnbench.worker.rnn.cell_source import Source
 from rnnbench.worker.rnn.spec import USUAL_CLASSES, RnnSpec
 from rnnbench.workloads.base import Ask, CaseList, distinct
-from rnnbench.workloads.rnn import catalog, mixed_shapes, own_cells
+from rnnbench.workloads.rnn import catalog, cell_arguments, mixed_shapes, own_cells
 from rnnbench.workloads.rnn.mix import mix_of, range_text
 from rnnbench.workloads.rnn.options import ListOptions, RnnOptions
 from rnnbench.workloads.rnn.own_cells import Cell
@@ -82,9 +83,11 @@ def make_case(
     extras += [mix.name] if mix else []
     batch, steps = ranges(spec).values() or (spec.batch, spec.steps)
     dimensions = f"b{batch}-t{steps}-i{spec.input}-h{spec.hidden}"
+    keywords = [spec.cell_args] if spec.cell_args else []
+    in_id, in_title = (map(x, keywords) for x in (cell_arguments.in_id, cell_arguments.in_title))
     return Case(
-        id="-".join([spec.cell, spec.mode, dimensions, *extras]),
-        title=" ".join([spec.cell, spec.mode, shape_text(spec), *extras]),
+        id="-".join([spec.cell, spec.mode, dimensions, *extras, *in_id]),
+        title=" ".join([spec.cell, spec.mode, shape_text(spec), *extras, *in_title]),
         group=f"{spec.cell} {spec.mode}",
         spec=spec.as_dict(),
         name=name,
@@ -157,12 +160,32 @@ def _spec(
         else shape.min_steps,
         projection=options.projection if shape.projection is None else shape.projection,
         mixed=shape.mixed,
+        cell_args="" if isinstance(cell, str) else cell_arguments.shown(cell.arguments),
     )
 
 
 def _with_code(case: Case, codes: dict[str, str]) -> Case:
     against = case.against and _with_code(case.against, codes)
     return structs.replace(case, code=codes.get(case.spec.get("source", ""), ""), against=against)
+
+
+def _loaded_cells(
+    options: RnnOptions, shapes: Sequence[Shape], ask: Ask
+) -> tuple[list[Cell], Cell | None]:
+    """Returns the cells of `--cell` and of `--against`. A worker has looked at a user's own."""
+    arguments = dict(options.cell_arg or {})
+    if arguments and not any(map(own_cells.is_own, options.cell)):
+        raise UsageError("--cell-arg is for a cell of your own; name one with --cell FILE.py:NAME")
+    if options.projection and "projection_size" in arguments:
+        raise UsageError("--projection and --cell-arg both set projection_size; give one")
+    # What a constructor must take differs only by whether there is a projection.
+    sizes: dict[bool, tuple[int, int, int]] = {}
+    for shape in shapes:
+        projection = options.projection if shape.projection is None else shape.projection
+        sizes.setdefault(bool(projection), (shape.hidden, shape.input, projection))
+    cells = [replace(x, arguments=arguments) if isinstance(x, Source) else x for x in options.cell]
+    load = partial(own_cells.with_digests, ask=ask, sizes=list(sizes.values()))
+    return list(map(load, cells)), options.against and load(options.against)
 
 
 def _shapes(options: RnnOptions) -> tuple[list[Shape], list[Shape], list[str]]:
@@ -192,8 +215,7 @@ def rnn_cases(options: RnnOptions, ask: Ask) -> CaseList:
                 f"--min-steps {options.min_steps} is more than the shape's {max(short)} steps"
             )
         notes.append(f"Shapes with fewer than {options.min_steps} steps are not padded.")
-    cells = [own_cells.with_digests(cell, ask) for cell in options.cell]
-    other = options.against and own_cells.with_digests(options.against, ask)
+    cells, other = _loaded_cells(options, shapes, ask)
     grids = [
         (
             cells_for(shape, cells),

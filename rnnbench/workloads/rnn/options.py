@@ -1,7 +1,7 @@
 """Which RNN layers to measure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from rnnbench.errors import UsageError
 from rnnbench.graph.ir.layout import GATES
 from rnnbench.options import option, switch
 from rnnbench.units import quoted
-from rnnbench.workloads.rnn import own_cells
+from rnnbench.workloads.rnn import cell_arguments, own_cells
 from rnnbench.workloads.rnn.own_cells import Cell
 from rnnbench.workloads.shared_options import dtype_option, mode_option
 
@@ -118,6 +118,16 @@ class RnnOptions(ListOptions):
         "means 1, 2, 4 and so on. Repeatable.",
         "64,50,500",
         repeatable=True,
+    )
+    cell_arg: Mapping[str, str] | None = option(
+        None,
+        cell_arguments.parse,
+        "NAME=VALUE",
+        "A keyword for the constructor of your own --cell: a Python literal, or else text. "
+        "Repeatable.",
+        "activation=relu",
+        repeatable=True,
+        spell=cell_arguments.as_words,
     )
     mixed: bool = switch(
         "Give each call another batch and length: any in the ranges of --shape, or those of the "

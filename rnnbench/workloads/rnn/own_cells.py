@@ -5,12 +5,12 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.errors import UsageError, UsageErrorWithCode
 from rnnbench.results import privacy
 from rnnbench.results.model import Run
 from rnnbench.units import quoted
@@ -73,13 +73,17 @@ def _pickled(given: Any, flag: str) -> Source:
     return Source(name, pickled=code, python=python, folders=folders, class_digest=its_digest)
 
 
-def with_digests(cell: Cell, ask: Ask) -> Cell:
-    """Has a worker load it. An error in its code is left to cost its rows."""
+def with_digests(cell: Cell, ask: Ask, sizes: Sequence[Sequence[int]] = ()) -> Cell:
+    """Has a worker load it, and see that it takes some of these hidden, input and projection sizes.
+
+    An error in its code is left to cost its rows.
+    """
     if not isinstance(cell, Source):
         return cell
-    answers = [each for [each] in ask(".rnn.user_code", "describe", [{"source": cell.text}])]
+    question = {"source": cell.text, "sizes": sizes}
+    answers = [each for [each] in ask(".rnn.user_code", "describe", [question])]
     if all("missing" in each for each in answers):
-        raise UsageError(answers[0]["missing"])
+        raise UsageErrorWithCode(answers[0]["missing"])
     found = {path: x for each in answers for path, x in each.get("digests", {}).items()}
     return replace(cell, digests=found | cell.digests)
 

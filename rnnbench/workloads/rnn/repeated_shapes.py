@@ -79,4 +79,5 @@ def _cell_words(row: Row) -> tuple[list[str], bool]:
     # A notebook's class is in no file that a command could name.
     own = (x for x in given if x.endswith(f":{name}") and not x.startswith("__main__:"))
     cell, hidden = re.subn(r"^hidden:\w+/", "", next(own, f"FILE.py:{name}"))
-    return ["--cell", cell], bool(hidden)
+    keywords = [word for word in command if word.startswith("--cell-arg=")]
+    return ["--cell", cell, *keywords], bool(hidden)

@@ -321,10 +321,12 @@ class RnnWorkload(Workload, Profilable):
             "full-step": spec.full_step,
             "classes": "input" if spec.classes == spec.input else spec.classes,
             "dtype": spec.dtype != "float32" and spec.dtype,
+            "cell args": spec.cell_args,
         }
 
     def traits(self, case: Case) -> dict[str, Any]:
-        return {name: case.spec.get(name) for name in (*self.shape_traits, *USUAL_TRAITS)}
+        names = (*self.shape_traits, *USUAL_TRAITS, "cell_args")
+        return {name: case.spec.get(name) for name in names}
 
     def shape(self, case: Case) -> str:
         return shape_text(_spec(case))
