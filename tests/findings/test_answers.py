@@ -102,7 +102,8 @@ def test_advice_gives_the_gain_the_tie_and_the_way_there():
 
     variants = ("unfused", "packed", "onnxruntime")
     run = finished_run(ms, 0, variants=variants, shape="1..4,9,8", mode="inference")
-    choice, route = opening(View({"": run})).actions
+    choice, route, caveat = opening(View({"": run})).actions
+    assert caveat.startswith("The advice on packed rests on repeated shapes.")
     assert choice == (
         "In inference, use onnxruntime: 8.00x the speed of unfused (geometric mean of 3 cases). "
         "It clearly beats the others in 1 of 3, and ties with packed in 2."
@@ -167,4 +168,4 @@ def test_a_wrong_stock_layer_advises_only_variants_that_were_not_run(is_tried):
         wrong = result.measurements[names.index("lstm/fused")]
         wrong.problem, wrong.reason = "mismatch", effect.complaint
     text = repr(rnnbench.Results(run, Path()))
-    assert text.count("--variants") == text.count("add lstm/layerwise to") == (not is_tried)
+    assert text.count("to --variants") == text.count("add lstm/layerwise to") == (not is_tried)

@@ -96,6 +96,8 @@ def test_summaries_use_the_geometric_mean_and_count_their_cases():
 def test_conclusions_follow_from_the_measurements(times, fastest, advice):
     view = view_of(times)
     rest = [each.sentence() for each in Findings(view).advice]
+    if fastest == "packed.":
+        assert "rests on repeated shapes" in rest.pop()
     assert f"{leaders_text(leaders(view.cases[0]))}.".startswith(fastest)
     assert [advice in sentence for sentence in rest] == ([True] if advice else [])
 

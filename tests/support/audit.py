@@ -8,6 +8,7 @@ from pytest import approx
 from scipy import stats
 
 from rnnbench.report.content.records import records
+from rnnbench.workloads.rnn.repeated_shapes import RepeatedShapes
 
 
 def geometric_mean(values):
@@ -180,7 +181,12 @@ def check_advice(found, rows, whole):
     said = [x for x in found.advice if x.sentence().startswith("Fusion loses")]
     assert {case for each in said for case in each.cases if case in peers} == losses
     packed = {"PACKED_WINS": "faster", "PACKED_LOSES": "slower", "PACKED_TIES": "unclear"}
-    for each in (x for x in found.advice if set(x.cases) <= set(peers)):
+    caveats = [x for x in found.advice if isinstance(x, RepeatedShapes)]
+    verified = {row["variant"] for row in whole if row["status"] == "ok"}
+    assert len(caveats) <= 1 and all(set(x.variants) <= verified for x in caveats)
+    on_layers = [x for x in found.advice if x not in caveats]
+    assert caveats or not any(x.outcome.name == "PACKED_WINS" for x in on_layers)
+    for each in (x for x in on_layers if set(x.cases) <= set(peers)):
         name, its = each.outcome.name, [peers[case] for case in each.cases]
         if name in packed:
             speeds, sides = zip(*(versus(x["packed"], x["unfused"]) for x in its), strict=True)

@@ -7,6 +7,7 @@ import re
 from typing import Any, Callable, Mapping, NamedTuple
 
 from rnnbench.gluon import cell_trials
+from rnnbench.graph.ir.errors import summarize
 from rnnbench.graph.ir.mxnet_api import mx
 
 from . import constructor
@@ -114,12 +115,12 @@ def _with_wrapper(
     elif "hidden" not in values.values() and _BASE not in values.values():
         usage = f"use hidden where it belongs, {usage}"
     elif failure := _failure("\n".join(body), function, make, source, sizes):
-        usage = f"mend this wrapper, whose first step raises {failure}; then {usage}"
+        usage = f"{usage}. It needs more from you, since it fails so far ({failure})"
     return "\n".join([f"{problem}; {usage}:", "", *imports, *[""] * bool(imports), *body])
 
 
 def _failure(code: str, function: str, make: Any, source: Source, sizes: Sizes) -> str:
-    """Tries the wrapper for one step. Returns the type of its error, or nothing if it works."""
+    """Tries the wrapper for one step. Returns its error, or nothing if it works."""
     scope = {"rnn": mx.gluon.rnn, source.name: make}
     try:
         exec(code, scope)  # our own lines, which hold only the names of the class's parameters
@@ -129,5 +130,5 @@ def _failure(code: str, function: str, make: Any, source: Source, sizes: Sizes) 
         states = cell_trials.first_states(cell, 2, "float32", mx.cpu())
         cell(mx.nd.zeros((2, sizes.inputs)), states)[0].wait_to_read()
     except Exception as error:  # the user's code may raise anything
-        return type(error).__name__
+        return summarize(error)
     return ""

@@ -35,23 +35,28 @@ class RepeatedShapes:
 
 
 def caveat(cases: list[list[Row]], advice: Sequence[Advice]) -> list[Advice]:
-    """Returns one caveat if a choice or a piece of advice names such a variant on a fixed case."""
-    fixed = [rows for rows in cases if not rows[0].case.is_mixed]
+    """Returns one caveat if a choice or a piece of advice names such a variant.
+
+    A run with mixed cases has measured the traffic already, and gets none.
+    """
+    if any(rows[0].case.is_mixed for rows in cases):
+        return []
     said = [x.outcome for x in advice if isinstance(x, LayerAdvice)]
     hints = [x.hint for x in advice if isinstance(x, CellAdvice)]
     named = {variant for kind, variant in _ADVISED_BY.items() if kind in (*said, *hints)}
-    for choice in choices(fixed):
+    for choice in (each for each in choices(cases) if each.best.tally.faster):
         named |= {choice.variant, *(tie.label for tie in choice.ties)}
     advised = [
         row
-        for rows in fixed
+        for rows in cases
         for row in rows
         if row.status == "ok" and row.contender.variant in named.intersection(_KEEP_GRAPHS)
     ]
     if not advised:
         return []
     variants = tuple(dict.fromkeys(row.contender.variant for row in advised))
-    row = min(advised, key=lambda each: (each.verdict != "faster", each.time))
+    # The quickest win makes the example, if possible one with lengths to draw from.
+    row = min(advised, key=lambda x: (x.verdict != "faster", x.case.spec["steps"] < 4, x.time))
     cell, needs_folder = _cell_words(row)
     measured = {each.variant for each in row.run.contenders}
     rivals = ["fused"] if "fused" in measured and "source" not in row.case.spec else []
