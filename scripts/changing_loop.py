@@ -4,7 +4,8 @@
 
 Each line of standard input is a JSON list of [batch, steps]. It makes a call at each, and answers
 with their total seconds and its resident megabytes. It shares no code with rnnbench's engine, and
-takes from rnnbench only the functions that users call.
+takes from rnnbench only the functions that users call. As in the engine, each call is given its
+first states.
 """
 
 import json
@@ -36,11 +37,11 @@ def network(variant: str, kind: str, hidden: int) -> Callable:
         return block
     if variant == "unfused":
         block.hybridize()
-        return lambda x: block.unroll(len(x), x, layout="TNC", merge_outputs=True)[0]
+        return lambda x, states: block.unroll(len(x), x, states, layout="TNC", merge_outputs=True)
     return getattr(rnnbench.gluon, (FROM_LAYER | FROM_CELL)[variant])(block)
 
 
-def call_seconds(net: Callable, shape: tuple[int, int, int], trains: bool) -> float:
+def call_seconds(net: Callable, shape: tuple[int, int, int], states: list, trains: bool) -> float:
     inputs = nd.random.uniform(-1, 1, shape)
     if trains:
         inputs.attach_grad()
@@ -49,10 +50,10 @@ def call_seconds(net: Callable, shape: tuple[int, int, int], trains: bool) -> fl
     start = time.perf_counter()
     if trains:
         with autograd.record():
-            output = net(inputs)
+            output, _ = net(inputs, states)
         output.backward(head)
     else:
-        output = net(inputs)
+        output, _ = net(inputs, states)
     nd.waitall()
     return time.perf_counter() - start
 
@@ -60,8 +61,11 @@ def call_seconds(net: Callable, shape: tuple[int, int, int], trains: bool) -> fl
 def main(variant: str, kind: str, hidden: str, mode: str) -> None:
     net = network(variant, kind, int(hidden))
     for line in sys.stdin:
-        shapes = [(steps, batch, int(hidden)) for batch, steps in json.loads(line)]
-        seconds = sum(call_seconds(net, shape, mode == "training") for shape in shapes)
+        seconds = 0.0
+        for batch, steps in json.loads(line):
+            state = (batch, int(hidden)) if variant == "unfused" else (1, batch, int(hidden))
+            states = [nd.zeros(state) for _ in range(2 if kind == "lstm" else 1)]
+            seconds += call_seconds(net, (steps, batch, int(hidden)), states, mode == "training")
         print(json.dumps([seconds, psutil.Process().memory_info().rss / 2**20]), flush=True)
 
 

@@ -23,9 +23,13 @@ from typing import NamedTuple
 
 from harness import environment, ours
 
+from rnnbench.measure.stages import precision
+
 LOOP = [sys.executable, str(Path(__file__).with_name("changing_loop.py"))]
 REPLACES = {"packed": "fused", "layerwise": "fused", "hoisted": "unfused", "compiled": "unfused"}
 AGREEMENT, LEAST_GAIN, PACKED_GAIN = 0.15, 0.95, 1.5
+AIM_S = 20.0
+"""No `--mixed` run adds passes after this. Left to itself, each would fill most of a minute."""
 MOST_GROWTH = 1.1
 """Memory counts as bounded if the second half of the calls adds at most a tenth to its peak."""
 SLOW, SLOW_EVERY = ("unfused", "hoisted"), 3
@@ -39,8 +43,6 @@ class Traffic(NamedTuple):
     hidden: int
     ranges: str
     """Batch and steps as `--shape` takes them, or nothing for the skewed log."""
-    budget_s: float
-    """The budget of the `--mixed` run, for each mode."""
     loop_s: float
     """The time of the plain loop, for each mode."""
 
@@ -55,12 +57,12 @@ class Traffic(NamedTuple):
 
 
 TRAFFIC = {
-    "server": Traffic("gru", 256, "1..32,20..200", 42, 20),
-    "lengths": Traffic("lstm", 128, "8,20..200", 32, 14),
-    "single": Traffic("lstm", 512, "1,5..60", 26, 9),
-    "batches": Traffic("lstm", 256, "1..64,25", 22, 8),
-    "small": Traffic("gru", 64, "1..8,5..40", 20, 6),
-    "log": Traffic("lstm", 128, "", 26, 9),
+    "server": Traffic("gru", 256, "1..32,20..200", 20),
+    "lengths": Traffic("lstm", 128, "8,20..200", 14),
+    "single": Traffic("lstm", 512, "1,5..60", 9),
+    "batches": Traffic("lstm", 256, "1..64,25", 8),
+    "small": Traffic("gru", 64, "1..8,5..40", 6),
+    "log": Traffic("lstm", 128, "", 9),
 }
 
 
@@ -110,7 +112,7 @@ def gain(turns: list[dict[str, float]], variant: str, over: str) -> float:
     return sum(turn[over] for turn in shared) / sum(turn[variant] for turn in shared)
 
 
-def mixed_records(traffic: Traffic, mode: str, variants: list[str], budget_s: float) -> list[dict]:
+def mixed_records(traffic: Traffic, mode: str, variants: list[str]) -> list[dict]:
     options = {"cell": traffic.cell, "mode": mode, "variants": variants, "mixed": True}
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as log:
         if traffic.ranges:
@@ -119,7 +121,7 @@ def mixed_records(traffic: Traffic, mode: str, variants: list[str], budget_s: fl
             rows = (f"{batch},{steps},{traffic.hidden}" for batch, steps in traffic.shapes())
             print("batch,steps,hidden", *rows, sep="\n", file=log, flush=True)
             options["shapes"] = log.name
-        return ours(**options, budget=f"{budget_s:.0f}s" if budget_s else None).records()
+        return ours(**options).records()
 
 
 def report(where: str, what: str, target: str, figure: str, is_met: bool) -> bool:
@@ -145,8 +147,7 @@ def speed(name: str, mode: str, options: argparse.Namespace) -> list[bool]:
         met.append(report(where, what, f"{target}x", f"{found:.2f}x", found >= target))
     if options.part == "loop":
         return met
-    budget_s = 0 if options.no_budget else traffic.budget_s * options.scale
-    for record in mixed_records(traffic, mode, variants, budget_s):
+    for record in mixed_records(traffic, mode, variants):
         if (variant := record["variant"]) == "unfused":
             continue
         plain, found = gain(turns, variant, "unfused"), record["speedup"]
@@ -185,13 +186,13 @@ def main() -> int:
     add("--mode", type=listed, default="inference,training")
     add("--variants", type=listed, default="fused,unfused,packed,layerwise,hoisted")
     add("--scale", type=float, default=1.0, help="multiplies the time for each speed")
-    add("--no-budget", action="store_true", help="lets --mixed take the time that it usually does")
     add("--calls", type=int, default=2000, help="for memory")
     options = parser.parse_args()
     names = options.traffic or (["log"] if options.part == "memory" else list(TRAFFIC))
     known = {*TRAFFIC, "inference", "training", "fused", "unfused", *REPLACES}
     if unknown := {*names, *options.mode, *options.variants} - known:
         parser.error(f"{min(unknown)} is not known")
+    precision.AIM_S = AIM_S * options.scale
     part = memory if options.part == "memory" else speed
     met = [x for name in names for mode in options.mode for x in part(name, mode, options)]
     return int(not all(met))

@@ -136,12 +136,13 @@ def _check_mixed(measuring: MeasuringOptions) -> None:
 
 
 def _default_aim(run: model.Run, measuring: MeasuringOptions) -> float | None:
-    """Only a few cases that the user spelled out get an aim, and only if no option sizes the
-    run."""
+    """Only a few cases that the user spelled out or logged get an aim, and only if no option sizes
+    the run."""
     if measuring.precision is not None or measuring.runs or run.tuning or run.latency_limit_s:
         return None
     is_small = len(run.cases) <= precision.MOST_CASES_WITH_AIM and len(run.contenders) > 1
-    return precision.DEFAULT_AIM if is_small and all(x.case.named for x in run.cases) else None
+    is_own = all(x.case.named or x.case.is_mixed for x in run.cases)
+    return precision.DEFAULT_AIM if is_small and is_own else None
 
 
 def _tuning(measuring: MeasuringOptions) -> tuple[model.Tuning, MeasuringOptions]:

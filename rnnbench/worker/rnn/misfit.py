@@ -130,5 +130,5 @@ def _failure(code: str, function: str, make: Any, source: Source, sizes: Sizes) 
         states = cell_trials.first_states(cell, 2, "float32", mx.cpu())
         cell(mx.nd.zeros((2, sizes.inputs)), states)[0].wait_to_read()
     except Exception as error:  # the user's code may raise anything
-        return summarize(error)
+        return summarize(error).rstrip(": ")
     return ""
