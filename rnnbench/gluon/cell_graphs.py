@@ -105,13 +105,18 @@ def kept_by(cell: Any) -> Kept:
     return find_kept(twin, lambda: _step(twin))
 
 
-def why_not_loopable(cell: Any) -> str:
-    """MXNet's loop traces one step and repeats it. Empty if that suits the cell."""
+def why_steps_differ(cell: Any) -> str:
+    """Says why one step's graph, repeated, is not the cell. Empty if it is."""
     try:
-        if kept_by(cell).places:
-            return KEEPS_MORE
+        return KEEPS_MORE if kept_by(cell).places else ""
     except StepsDiffer as error:
         return str(error)
+
+
+def why_not_loopable(cell: Any) -> str:
+    """Says why the cell cannot run in MXNet's loop. Empty if it can."""
+    if obstacle := why_steps_differ(cell):
+        return obstacle
     graph = step_graph(cell)
     if any("BatchNorm" in node.op for node in graph.nodes()):
         return "MXNet's loop does not update a batch norm's statistics"

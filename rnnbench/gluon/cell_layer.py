@@ -38,12 +38,13 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     _function: str
     """The public function that makes it, for messages."""
 
-    def __init__(self, cell: Any, layout: str) -> None:
+    def __init__(self, cell: Any, layout: str = "TNC", checks_itself: bool = True) -> None:
+        """A benchmark verifies the layer on its own, and the check would count as its memory."""
         _check_cell_form(cell, self._function)
         if layout not in ("TNC", "NTC"):
             raise ModelError(f"the layout is {layout!r}; expected 'TNC' or 'NTC'")
         super().__init__(prefix=cell.prefix)
-        self.cell, self._layout = cell, layout
+        self.cell, self._layout, self._checks_itself = cell, layout, checks_itself
         self._flags = [("static_alloc", True), ("static_shape", True)]
         self._checked: set[Any] = set()
         resets = (each.reset for each in blocks_of(cell) if hasattr(each, "reset"))
@@ -196,7 +197,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             batch = sequence.shape[1] if self._reads_sizes else min(sequence.shape[1], 2)
             return self._number(cell), loops.name, batch, sequence.shape[2:], sequence.dtype
 
-        if key() not in self._checked:
+        if self._checks_itself and key() not in self._checked:
             step = mx.nd.zeros(sequence.shape[1:], sequence.context, sequence.dtype)
             if check_cell(cell, loops, step) and not self._reads_sizes:
                 self._reads_sizes, self._checked = True, set()

@@ -13,7 +13,7 @@ from typing import Any, Callable
 import numpy as np
 
 from rnnbench.graph.ir.layout import Layout
-from rnnbench.graph.ir.mxnet_api import IS_V2, context_of, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, RELEASE, context_of, mx
 from rnnbench.graph.readers.users_code import CALLS
 
 from .graph_cache import GraphCache
@@ -40,8 +40,8 @@ def padded_size(size: int) -> int:
 
 
 def _gains_from_padding(spec: Layout, inputs: Any) -> bool:
-    """Only oneDNN's inference gains from prepared weights."""
-    if mx.autograd.is_recording() or mx.autograd.is_training():
+    """Only oneDNN's inference gains from prepared weights. Padding needs MXNet 1.5's operators."""
+    if mx.autograd.is_recording() or mx.autograd.is_training() or RELEASE < (1, 5):
         return False
     if context_of(inputs).device_type != "cpu" or inputs.dtype != np.float32:
         return False

@@ -69,6 +69,8 @@ def new_run(
     request = CaseRequest(ask, measuring.ctx, measuring.verify, variants)
     listed = workload.cases(case_options, request)
     cases, shard = listed.cases, None
+    if any(case.is_mixed for case in cases):
+        _check_mixed(measuring)
     if measuring.shard:
         cases, shard = shards.take_share(cases, *measuring.shard, partial(_weight, workload))
     run = model.Run(
@@ -121,13 +123,26 @@ def new_run(
     return run
 
 
+def _check_mixed(measuring: MeasuringOptions) -> None:
+    """Refuses the stages that time one shape in workers of their own."""
+    if measuring.tune:
+        raise UsageError(
+            "tune does not take --mixed; compare settings with run, as in --mixed --threads 1,2"
+        )
+    if measuring.latency_limit:
+        raise UsageError(
+            "--latency-limit does not take --mixed; for the p99 of mixed calls, use --runs 200"
+        )
+
+
 def _default_aim(run: model.Run, measuring: MeasuringOptions) -> float | None:
-    """Only a few cases that the user spelled out get an aim, and only if no option sizes the
-    run."""
+    """Only a few cases that the user spelled out or logged get an aim, and only if no option sizes
+    the run."""
     if measuring.precision is not None or measuring.runs or run.tuning or run.latency_limit_s:
         return None
     is_small = len(run.cases) <= precision.MOST_CASES_WITH_AIM and len(run.contenders) > 1
-    return precision.DEFAULT_AIM if is_small and all(x.case.named for x in run.cases) else None
+    is_own = all(x.case.named or x.case.is_mixed for x in run.cases)
+    return precision.DEFAULT_AIM if is_small and is_own else None
 
 
 def _tuning(measuring: MeasuringOptions) -> tuple[model.Tuning, MeasuringOptions]:

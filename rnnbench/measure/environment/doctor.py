@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import psutil
 
+from rnnbench.kernel import build
 from rnnbench.measure.environment import advice, host, own_mxnet, probe
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.options import MachineOptions
@@ -46,7 +47,17 @@ def examine(options: MachineOptions) -> Iterator[Check]:
                 yield Check(framework, "ok", "installed")
             else:
                 yield Check(framework, "ok", probe.not_installed(environment, name, [framework]))
+    yield compiler_check()
     yield from machine_checks(environment, busy, options.threads)
+
+
+def compiler_check() -> Check:
+    """Compiles and loads a few lines, since a compiler may be there and lack OpenMP."""
+    try:
+        build.load("#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n")
+    except build.NoCompiler as error:
+        return Check("C compiler", "warning", f"cells cannot be compiled: {error}")
+    return Check("C compiler", "ok", f"{build.compiler().version}, with OpenMP")
 
 
 def package_checks(packages: dict[str, str]) -> Iterator[Check]:

@@ -17,7 +17,7 @@ from rnnbench.graph.rewrite.frozen import with_frozen_weight
 
 from ..protocol import Job
 from ..task import Tensors
-from . import foreach, hoisted, unfused, user_code
+from . import compiled, constructor, foreach, hoisted, unfused, user_code
 from .cell_source import Source
 from .gluon_cells import GluonCells
 from .gluon_task import GluonRnn
@@ -37,8 +37,8 @@ class OwnCells(GluonCells):
 
     def network(self) -> tuple[Any, dict[str, Any]]:
         spec = self.spec
-        make = user_code.factory(Source.from_text(spec.source))
-        options = {"projection_size": spec.projection} if spec.projection else {}
+        source = Source.from_text(spec.source)
+        make = user_code.factory(source)
         self._cells: dict[str, Any] = {}
         self._is_random, inputs = False, spec.input
         layers: list[list[Any]] = []
@@ -49,8 +49,11 @@ class OwnCells(GluonCells):
                 mx.random.seed(self.job.seed + len(self._cells))
                 random.seed(self.job.seed + len(self._cells))
                 np.random.seed((self.job.seed + len(self._cells)) % 2**32)
+                # Anew for each cell, since one may change a list that it is given.
+                options = constructor.keywords(source.arguments, spec.projection)
                 with user_code.blaming(make):
-                    cell = make(spec.hidden, input_size=inputs, **options)
+                    prefix = f"{direction}{depth}_"
+                    cell = constructor.construct(make, spec.hidden, inputs, options, prefix)
                     outputs = self._take_first_step(cell, inputs)
                 self._cells[f"{direction}{depth}"] = cell
                 layers[-1].append(cell)
@@ -142,6 +145,8 @@ class OwnCells(GluonCells):
         if self._is_random or (self._has_statistics and self.spec.training):
             with without_noise():
                 task = type(self)(self.job)
+                if self.spec.mixed:
+                    task.resize(self.spec.batch, self.spec.steps)
                 task.call()
         if not self.spec.large_values:
             return GluonRnn.tensors(task)
@@ -202,9 +207,18 @@ class Stepped(_Imperative):
 
 class Unfused(_Imperative):
     def stack(self, layers: list[list[Any]]) -> Any:
-        return super().stack(layers) if self._obstacle else unfused.Unrolled(self.spec, layers)
+        if self._obstacle:
+            return super().stack(layers)
+        if not self.spec.mixed:
+            return unfused.Unrolled(self.spec, layers)
+        self._why_no_graph = cell_graphs.why_steps_differ(layers[0][0])
+        return unfused.UnrolledByPython(self.spec, layers, hybridizes=not self._why_no_graph)
 
     def note(self) -> str:
+        if self.spec.mixed and not self._obstacle:
+            why = self._why_no_graph
+            said = unfused.note_on_unrolling(self.job.hybridize != "off" and not why)
+            return said + (why and f"; one step's graph would not do for this cell, since {why}")
         said = "the cell cannot be hybridized, so unfused steps it imperatively"
         return self._obstacle and f"{said}: {self._obstacle}"
 
@@ -221,8 +235,20 @@ class Hoisted(OwnCells, hoisted.Hoisted):
         return ""  # it adds a frozen weight's bias apart
 
 
+class Compiled(OwnCells, compiled.Compiled):
+    def known_fault(self) -> str:
+        return ""  # it computes every gradient itself
+
+
 class Fused(Hoisted):
     rewrite = staticmethod(cell_graphs.fused)
+
+    def stack(self, layers: list[list[Any]]) -> Any:
+        if self.spec.mixed:
+            raise Unsupported(
+                "a fused cell of your own has one length; for the stock layer, add --against lstm"
+            )
+        return super().stack(layers)
 
     def kernel(self, primitives: set[str]) -> str:
         return GluonRnn.kernel(self, primitives)

@@ -26,6 +26,7 @@ HOW_TO_GET = {
     "packed": "from rnnbench.gluon import pack; net.layer = pack(net.layer)",
     "layerwise": "from rnnbench.gluon import layerwise; net.layer = layerwise(net.layer)",
     "hoisted": "from rnnbench.gluon import hoist; layer = hoist(cell)",
+    "compiled": "from rnnbench.gluon import compile_cell; layer = compile_cell(cell)",
     "native": "use Gluon's layer, with MXNET_USE_MKLDNN_RNN=0 and MXNET_USE_ONEDNN_RNN=0 set.",
     **{
         variant: "from MXNet, export the model and run `rnnbench convert MODEL-symbol.json "
@@ -133,7 +134,9 @@ def _against_cells(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
     if "packed" in tried or fused.case.spec.get("min_steps"):
         return Outcome.LOSES
     is_explained = fused.measurement.explanation or fused.run.seeks_reasons
-    return Outcome.TRY_PACKED if is_explained else Outcome.TRY_PACKED_AND_EXPLAIN
+    if is_explained or fused.case.is_mixed:  # `explain` takes no mixed case
+        return Outcome.TRY_PACKED
+    return Outcome.TRY_PACKED_AND_EXPLAIN
 
 
 class Hint(Enum):
@@ -144,6 +147,7 @@ class Hint(Enum):
         "it the fused kernel."
     )
     HOIST = "To keep hoisted's gain: " + HOW_TO_GET["hoisted"]
+    COMPILE = "To keep compiled's gain: " + HOW_TO_GET["compiled"]
     ADD_AGAINST = "For what your cell costs against the fused layer, add --against lstm."
     ADD_LAYERWISE = (
         "The stock {cell} layer is wrong here. For one that is right, add {cell}/layerwise to "
@@ -160,12 +164,23 @@ class CellAdvice:
         return self.hint.value.format(cell=self.cell)
 
 
+def _best_layer(rows: list[Row]) -> Row | None:
+    """Returns the faster of an own cell's hoisted and compiled rows, among those that gain."""
+    layers = (row for row in rows if row.contender.variant in ("hoisted", "compiled"))
+    gaining = (row for row in layers if row.verdict == "faster" and "source" in row.case.spec)
+    return max(gaining, key=lambda row: row.speedup.value if row.speedup else 0, default=None)
+
+
 def for_own_cells(cases: list[list[Row]]) -> list[Advice]:
     own = [row for rows in cases for row in rows if row.case.spec.get("source")]
     winners = [(x.case.spec["cell"], x.contender.variant) for x in own if x.verdict == "faster"]
     stock = dict.fromkeys(cell for cell, variant in winners if variant == "fused")
     found: list[Advice] = [CellAdvice(Hint.IS_STOCK, cell) for cell in stock]
-    if any(variant == "hoisted" and cell not in stock for cell, variant in winners):
+    best = {x.contender.variant for rows in cases if (x := _best_layer(rows))}
+    hoisting = (cell for cell, variant in winners if variant == "hoisted")
+    if "compiled" in best:
+        found.append(CellAdvice(Hint.COMPILE))
+    if "hoisted" in best and any(cell not in stock for cell in hoisting):
         found.append(CellAdvice(Hint.HOIST))
     if any(row.status == "ok" and not row.case.against for row in own):
         found.append(CellAdvice(Hint.ADD_AGAINST))
@@ -230,8 +245,14 @@ def slow_products(pair: Pair) -> list[Advice]:
 def _tune_command(row: Row) -> str:
     spec = row.case.spec
     sizes = ",".join(str(spec[name]) for name in ("batch", "steps", "input", "hidden"))
-    words = ["--cell", spec["cell"], "--shape", sizes, "--mode", spec["mode"]]
+    return shlex.join(["rnnbench", "tune", "--cell", spec["cell"], *case_words(row, sizes)])
+
+
+def case_words(row: Row, sizes: str) -> list[str]:
+    """Returns the options, after the cell, that measure the row's case at these sizes."""
+    spec = row.case.spec
+    words = ["--shape", sizes, "--mode", spec["mode"]]
     for name, usual in USUAL_TRAITS.items():
         if (value := spec.get(name, usual)) != usual:
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(["rnnbench", "tune", *words])
+    return words

@@ -18,6 +18,8 @@ from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.own_cells import Cell, is_own, name_of
 from rnnbench.workloads.rnn.variants import VARIANTS
 
+_FOR_OWN_CELLS = ("unfused", "hoisted", "compiled")
+
 
 def _names(prefix: str = "") -> list[str]:
     return [prefix + name for name in (*(each.name for each in VARIANTS), "all")]
@@ -44,7 +46,7 @@ def chosen_variants(options: RnnOptions, asked: Sequence[str]) -> list[str]:
 
 def _for_cells(cells: Sequence[Cell], asked: Sequence[str]) -> list[str]:
     if not asked:
-        usual = (("unfused", "hoisted") if is_own(x) else ("fused", "unfused") for x in cells)
+        usual = (_FOR_OWN_CELLS if is_own(x) else ("fused", "unfused") for x in cells)
         return [name for names in usual for name in names]
     names = values.choices(asked, "--variants", _names())
     if "all" in names and all(map(is_own, cells)):
@@ -67,6 +69,8 @@ class Cost:
     """A user's cell gains this much from hoisting."""
     recovered: float | None
     """The share of the gap that hoisting wins back."""
+    compiled: Summary | None
+    """A user's cell's time over the other's, once it is compiled."""
 
     def sentence(self) -> str:
         cost, coverage = self.cost, self.cost.coverage
@@ -79,7 +83,16 @@ class Cost:
         if cost.only and not is_resolved(cost.only.ratio):
             return f"{where}, the time of {self.cell} could not be resolved against {self.other}."
         time = f"{ratio_of(cost)} the time of {self.other}"
-        return f"{where}, {self.cell} takes {time}{self._won_back()}."
+        return f"{where}, {self.cell} takes {time}{self._won_back()}.{self._once_compiled()}"
+
+    def _once_compiled(self) -> str:
+        if not (self.compiled and self.compiled.mean):
+            return ""
+        if self.compiled.only and not is_resolved(self.compiled.only.ratio):
+            return " Its compiled time could not be resolved."
+        ran = len(self.compiled.figures)
+        where = "" if ran == len(self.cost.figures) else f", in the {ran} that it ran"
+        return f" Compiled, it takes {ratio_of(self.compiled)} the time of {self.other}{where}."
 
     def _won_back(self) -> str:
         if not (self.gain and self.gain.mean):
@@ -99,7 +112,8 @@ class Cost:
 class _Pair(NamedTuple):
     row: Row
     other: Row
-    hoisted: Row | None
+    hoisted: Row | None = None
+    compiled: Row | None = None
 
 
 def answers(cases: list[list[Row]]) -> list[Advice]:
@@ -117,7 +131,9 @@ def _pair(rows: list[Row]) -> _Pair | None:
     row, other = _as_people_run_it(own), _as_people_run_it(theirs)
     if not (row and other):
         return None
-    return _Pair(row, other, own.get("hoisted") if _is_own(row) else None)
+    if not _is_own(row):
+        return _Pair(row, other)
+    return _Pair(row, other, own.get("hoisted"), own.get("compiled"))
 
 
 def _is_own(row: Row) -> bool:
@@ -161,6 +177,10 @@ def _cost(cases: list[list[Row]]) -> Cost | None:
     def gain_of(row: Row) -> Estimate | None:
         return _speed_over(pairs[row.case.id].hoisted, row)
 
+    def compiled_cost_of(row: Row) -> Estimate | None:
+        pair = pairs[row.case.id]
+        return pair.compiled and _speed_over(pair.other, pair.compiled)
+
     listed = [pairs[x[0].case.id].row if x[0].case.id in pairs else x[0] for x in cases]
     gain, recovered = None, None
     if hoisted := [x.row for x in pairs.values() if gain_of(x.row) and cost_of(x.row)]:
@@ -171,7 +191,10 @@ def _cost(cases: list[list[Row]]) -> Cost | None:
     case = first.row.case
     shape = case.title.removeprefix(case.spec["cell"]).strip() if len(cases) == 1 else ""
     other = first.other.label if cell == other else other
-    return Cost(cell, other, case.mode, shape, summarize(listed, cost_of), gain, recovered)
+    ran = [x.row for x in pairs.values() if compiled_cost_of(x.row)]
+    compiled = summarize(ran, compiled_cost_of) if ran else None
+    cost = summarize(listed, cost_of)
+    return Cost(cell, other, case.mode, shape, cost, gain, recovered, compiled)
 
 
 def _is_gain(summary: Summary) -> bool:

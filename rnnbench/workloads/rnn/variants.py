@@ -46,7 +46,7 @@ VARIANTS = [
     _gluon(
         "hoisted",
         ".rnn.hoisted:Hoisted",
-        USUAL | {PROJECTION},
+        _ALL,
         stepwise=True,
         own_cell_module=".rnn.own_cells:Hoisted",
     ),
@@ -57,6 +57,14 @@ VARIANTS = [
         USUAL,
         stepwise=True,
         compiles=True,
+    ),
+    Variant(
+        "compiled",
+        "mxnet",
+        ".rnn.compiled:Compiled",
+        _ALL - {"float16"},
+        preload=LAZY_MXNET,
+        own_cell_module=".rnn.own_cells:Compiled",
     ),
 ]
 REFERENCE = Variant("reference", "numpy", ".rnn.reference:Reference")

@@ -15,20 +15,23 @@ from rnnbench.results.profile import Traffic
 from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
 from rnnbench.values import ITEM_BYTES
+from rnnbench.worker.protocol import CallShape
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Workload, element_limit
 from rnnbench.workloads.charts import Curve, Heatmap
 from rnnbench.workloads.profiling import Profilable
-from rnnbench.workloads.rnn import advice, against, checks, own_cells, profile
-from rnnbench.workloads.rnn.cases import USUAL_TRAITS, flops, resized, rnn_cases, shape_text
+from rnnbench.workloads.rnn import advice, against, checks, own_cells, profile, repeated_shapes
+from rnnbench.workloads.rnn.cases import USUAL_TRAITS, flops, ranges, resized, rnn_cases, shape_text
+from rnnbench.workloads.rnn.mix import mix_of
 from rnnbench.workloads.rnn.options import MAX_LAYERS, RnnOptions
 from rnnbench.workloads.rnn.variants import LENGTHS, PROJECTION, REFERENCE, STEPPED, VARIANTS
 from rnnbench.workloads.variant import Variant
 
 _FIELDS = {each.name for each in fields(RnnSpec)}
-_COMPILING_S = 10.0
+_COMPILING_S = {"torch-compile": 10.0, "compiled": 0.5}
+"""The seconds that these variants add to a pass. Only the first pass compiles a kernel."""
 
 
 class _Ranges(msgspec.Struct):
@@ -54,6 +57,13 @@ def _sized(case: Case) -> RnnSpec:
     """A user's cell counts as an LSTM when its cost is guessed."""
     spec = _spec(case)
     return replace(spec, cell="lstm") if spec.source else spec
+
+
+def _at_largest(case: Case) -> RnnSpec:
+    """Returns the sizes that must fit, which in a mixed case are those of its largest call."""
+    spec = _sized(case)
+    batch, steps = mix_of(spec.mixed).largest if spec.mixed else (spec.batch, spec.steps)
+    return replace(spec, batch=batch, steps=steps)
 
 
 def _own_projection(case: Case) -> dict[str, Any]:
@@ -111,6 +121,8 @@ class RnnWorkload(Workload, Profilable):
         found = msgspec.convert(spec, RnnSpec)
         if not (found.source or found.cell in GATES) or spec.keys() - _FIELDS:
             raise ValueError("it has an unknown cell or setting")
+        if found.mixed:
+            mix_of(found.mixed)
 
     def features(self, case: Case) -> list[str]:
         spec = _spec(case)
@@ -150,7 +162,7 @@ class RnnWorkload(Workload, Profilable):
         call_s = kernels + host
         data = spec.steps * spec.batch * (spec.input + spec.width * spec.training)
         setup = 0.03 + spec.parameters * 2e-8 + data * 5e-9 + graph + base.CALLS_IN_SETUP * call_s
-        return Cost(call_s, setup + _COMPILING_S * variant.compiles, kernels)
+        return Cost(call_s, setup + _COMPILING_S.get(variant.name, 0), kernels)
 
     def position(self, case: Case) -> Sequence[float]:
         spec = _sized(case)
@@ -158,7 +170,7 @@ class RnnWorkload(Workload, Profilable):
         return (*sizes, GATES[spec.cell] / 2, 3.0 * spec.training, 3.0 * (spec.dtype == "float64"))
 
     def memory(self, case: Case, variant: Variant) -> float:
-        spec = _sized(case)
+        spec = _at_largest(case)
         activations = _cell_steps(spec) * spec.batch * spec.hidden
         per_gate = 6 if spec.training else 1
         # Hoisting keeps the input's product, whole and cut into steps.
@@ -173,7 +185,7 @@ class RnnWorkload(Workload, Profilable):
 
     def gpu_memory(self, case: Case, variant: Variant) -> float:
         """The counts are those of MXNet's own allocations. cuDNN's are estimates."""
-        spec = _sized(case)
+        spec = _at_largest(case)
         gates, reserve = GATES[spec.cell], 0
         activations = _cell_steps(spec) * spec.batch * spec.hidden
         if variant.stepwise:
@@ -199,7 +211,7 @@ class RnnWorkload(Workload, Profilable):
     def too_large(self, case: Case, variant: Variant, target: base.Target) -> str | None:
         if variant.framework != "mxnet":
             return None
-        spec = _sized(case)
+        spec = _at_largest(case)
         tensors = {
             "the input": spec.steps * spec.batch * spec.input,
             "the output": spec.steps * spec.batch * spec.width,
@@ -211,7 +223,8 @@ class RnnWorkload(Workload, Profilable):
             tensors["the input's product"] = (
                 spec.steps * spec.batch * spec.hidden * GATES[spec.cell]
             )
-        native = variant.name == "native" or (spec.dtype != "float32" and not variant.stepwise)
+        has_operator = not variant.stepwise and variant.name != "compiled"
+        native = variant.name == "native" or (spec.dtype != "float32" and has_operator)
         workspace = tensors["the output"] * ((7 * spec.layers - 1) if spec.training else 4)
         if native and not target.on_gpu and workspace > MAX_ELEMENTS:
             # The kernel sizes it in unchecked 32-bit arithmetic, whatever the build.
@@ -220,6 +233,12 @@ class RnnWorkload(Workload, Profilable):
 
     def checks(self, case: Case) -> Checks:
         return checks.checks(_spec(case))
+
+    def draw(self, case: Case, seed: str, count: int) -> list[CallShape]:
+        return mix_of(case.spec["mixed"]).draw(seed, count)
+
+    def fewest_draws(self, case: Case) -> int:
+        return mix_of(case.spec["mixed"]).fewest_draws if case.is_mixed else 0
 
     def notes(self, case: Case) -> list[str]:
         spec = _spec(case)
@@ -242,8 +261,8 @@ class RnnWorkload(Workload, Profilable):
 
     def length(self, case: Case) -> int:
         """Gives a size in which the time is nearly linear, or 0 if the case has none."""
-        # A padded batch has no one length.
-        return 0 if case.spec.get("min_steps") else int(case.spec["steps"])
+        # A padded batch has no one length, and nor have mixed calls.
+        return 0 if case.spec.get("min_steps") or case.is_mixed else int(case.spec["steps"])
 
     def at_length(self, case: Case, length: int) -> Case:
         return resized(case, steps=length)
@@ -284,13 +303,15 @@ class RnnWorkload(Workload, Profilable):
         return Traffic(spec.dtype, moved * item, recurrent * item)
 
     def columns(self, case: Case) -> dict[str, Any]:
-        return case.spec | {"classes": _spec(case).head_width or None}
+        spec = _spec(case)
+        return case.spec | {"classes": spec.head_width or None} | ranges(spec)
 
     def dimensions(self, case: Case) -> dict[str, Any]:
         spec = _spec(case)
+        batch, steps = ranges(spec).values() or (spec.batch, spec.steps)
         return {
-            "batch": spec.batch,
-            "steps": spec.steps,
+            "batch": batch,
+            "steps": steps,
             "input": spec.input != spec.hidden and spec.input,
             "hidden": spec.hidden,
             "layers": spec.layers > 1 and spec.layers,
@@ -302,10 +323,12 @@ class RnnWorkload(Workload, Profilable):
             "full-step": spec.full_step,
             "classes": "input" if spec.classes == spec.input else spec.classes,
             "dtype": spec.dtype != "float32" and spec.dtype,
+            "cell args": spec.cell_args,
         }
 
     def traits(self, case: Case) -> dict[str, Any]:
-        return {name: case.spec.get(name) for name in (*self.shape_traits, *USUAL_TRAITS)}
+        names = (*self.shape_traits, *USUAL_TRAITS, "cell_args")
+        return {name: case.spec.get(name) for name in names}
 
     def shape(self, case: Case) -> str:
         return shape_text(_spec(case))
@@ -318,7 +341,8 @@ class RnnWorkload(Workload, Profilable):
 
     def advice(self, cases: list[list[Row]]) -> list[Advice]:
         stock = [rows for rows in cases if not rows[0].case.spec.get("source")]
-        return advice.fusion_advice(stock) + advice.for_own_cells(cases)
+        found = advice.fusion_advice(stock) + advice.for_own_cells(cases)
+        return found + repeated_shapes.caveat(cases, found)
 
     def how_to_get(self, case: Case, variant: str) -> str:
         # For a user's cell, `advice` says how.
