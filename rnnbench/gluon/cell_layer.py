@@ -117,7 +117,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
                 lengths = None if lengths is None else _checked_lengths(lengths, sequence.shape)
             output, finals = run_stack(self.cell, run, sequence, first, lengths)
         output = output.swapaxes(0, 1) if self._layout == "NTC" else output
-        return output if states is None else (output, [each.expand_dims(0) for each in finals])
+        return output if states is None else (output, list(map(_with_first_axis, finals)))
 
     def _check_input(self, inputs: Any) -> None:
         if not isinstance(inputs, mx.nd.NDArray):
@@ -131,15 +131,14 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     def _first_arrays(self, sequence: Any, states: Any) -> list[Any]:
         batch = sequence.shape[1]
         if states is None:
-            parameters = cell_trials.parameters_of(self.cell)
-            dtype = sequence.dtype if _is_float(sequence) else _float_type(parameters)
+            dtype = sequence.dtype if _is_float(sequence) else _float_type(self.cell)
             return cell_trials.first_states(self.cell, batch, dtype, sequence.context)
         expected = [tuple(each["shape"]) for each in self.state_info(batch)]
         if (found := [each.shape for each in states]) != expected:
             raise WrongShape(f"the states are {found}; expected {expected}")
         if _is_float(sequence) and any(each.dtype != sequence.dtype for each in states):
             raise WrongShape(f"the states are not {np.dtype(sequence.dtype)}, as the input is")
-        return [each.squeeze(axis=0) for each in states]
+        return [each.reshape(shape[1:]) for each, shape in zip(states, expected)]
 
     def _first_symbols(self, sequence: Any, states: Any) -> list[Any]:
         if states is not None:
@@ -178,7 +177,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     ) -> tuple[Any, list[Any]]:
         loop = self._loop(cell, sequence)
         self._features[self._number(cell)] = sequence.shape[2:]
-        if any(each._deferred_init for each in cell_trials.parameters_of(cell)):
+        if any(each._deferred_init for each in cell_trials.own_parameters(cell)):
             with mx.autograd.pause():  # a first step gives these parameters their shapes
                 cell_trials.stepped(unhybridized_copy(cell, False), sequence[:1], states)
         try:
@@ -208,8 +207,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
 
         A cell does not tell its input's width, but its weights hint.
         """
-        parameters = cell_trials.parameters_of(cell)
-        dtype = _float_type(parameters)
+        parameters, dtype = cell_trials.parameters_of(cell), _float_type(cell)
         ctx = next((each.list_ctx()[0] for each in parameters if each._data), mx.cpu())
         if features := self._features.get(self._number(cell)):
             return mx.nd.zeros((1, _TRIAL_BATCH, *features), ctx, dtype)
@@ -318,8 +316,14 @@ def _is_float(array: Any) -> bool:
     return np.dtype(array.dtype).kind == "f"
 
 
-def _float_type(parameters: list[Any]) -> Any:
-    return next((each.dtype for each in parameters if _is_float(each)), "float32")
+def _float_type(cell: Any) -> Any:
+    return next((x.dtype for x in cell_trials.parameters_of(cell) if _is_float(x)), "float32")
+
+
+def _with_first_axis(state: Any) -> Any:
+    """Reshapes an array, which unlike `expand_dims` runs no operator."""
+    is_traced = isinstance(state, mx.sym.Symbol)
+    return state.expand_dims(0) if is_traced else state.reshape((1, *state.shape))
 
 
 def _shapes(cell: Any, sequence: Shape) -> list[Shape]:

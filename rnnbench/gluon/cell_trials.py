@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -84,6 +84,11 @@ def parameters_of(cell: Any) -> list[Any]:
     Their names differ from process to process.
     """
     return list(cell.collect_params().values())
+
+
+def own_parameters(cell: Any) -> Iterator[Any]:
+    """Yields the same as `parameters_of`, perhaps some twice, quickly enough for every call."""
+    return (each for block in blocks_of(cell) for each in block.params.values())
 
 
 def initialize_quickly(cell: Any, ctx: Any) -> None:

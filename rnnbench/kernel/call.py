@@ -21,6 +21,7 @@ _ALIGNMENT = 64
 _LEAST_WORK_FOR_THREADS = 2**19
 """Below this many multiplications, waking the other threads costs more than it saves."""
 _SPARE_BLOCKS = 2
+_CPUS = os.cpu_count() or 1
 
 
 class _Call(ctypes.Structure):
@@ -38,10 +39,11 @@ class Batch:
     """Which sequences run at each step."""
 
     def __init__(self, steps: int, size: int, lengths: Array | None = None) -> None:
+        self.padded_steps, self.size = steps, size
         lengths = np.full(size, steps) if lengths is None else np.asarray(lengths, np.int64)
         if lengths.shape != (size,) or size < 1 or lengths.min() < 0 or lengths.max() > steps:
             raise ValueError(f"the lengths must be {size} numbers from 0 to {steps}")
-        self.padded_steps, self.size, self.steps = steps, size, int(lengths.max())
+        self.steps = int(lengths.max())
         self.order = np.argsort(-lengths, kind="stable").astype(np.int64)
         self.starts = np.zeros(self.steps + 2, np.int64)
         self.starts[1:] = (size - np.bincount(lengths).cumsum()).cumsum()
@@ -186,7 +188,7 @@ class Kernel:
 
     def _threads(self, batch: Batch) -> int:
         """Returns the most threads to use. OpenMP's own setting may allow fewer."""
-        return (os.cpu_count() or 1) if batch.rows * self._work >= _LEAST_WORK_FOR_THREADS else 1
+        return _CPUS if batch.rows * self._work >= _LEAST_WORK_FOR_THREADS else 1
 
     def _bytes(self, buffers: list[Buffer], batch: Batch, trains: bool) -> list[int]:
         rows = {

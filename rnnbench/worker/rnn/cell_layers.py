@@ -25,5 +25,7 @@ class CellLayers:
                 self._layers[cell] = self._make_layer(cell)
             except ValueError as refusal:
                 raise Unsupported(str(refusal)) from refusal
-        output, finals = self._layers[cell](sequence, [x.expand_dims(0) for x in states], *lengths)
-        return output, [each.squeeze(axis=0) for each in finals]
+        # An array's `reshape` runs no operator, so it adds next to nothing to the timed call.
+        first = [each.reshape((1, *each.shape)) for each in states]
+        output, finals = self._layers[cell](sequence, first, *lengths)
+        return output, [each.reshape(each.shape[1:]) for each in finals]
