@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 # -ffast-math is not among these, since it would change what NaNs and infinities give.
-_FLAGS = ("-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
+_FLAGS = ("-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 _FOR_A_LIBRARY = ("-std=gnu11", "-fopenmp", "-shared", "-fPIC")
 _FOR_THIS_CPU = {"x86_64": ("-march=native", "-mprefer-vector-width=512")}
 _CURE = "install GCC, as with `apt install gcc`, or name a compiler that has OpenMP in CC"

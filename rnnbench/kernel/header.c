@@ -20,15 +20,23 @@ typedef uint64_t real_bits;
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
 #define LARGEST_LOG 750
+#define FIRST_INFINITE_LOG 710
 #else
 typedef float real;
 typedef uint32_t real_bits;
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
-#define LARGEST_LOG 105
+#define LARGEST_LOG 105         // past this, exp is infinite or 0
+#define FIRST_INFINITE_LOG 89   // at this, `power_of_two` gives infinity
 #endif
 // Adding this rounds to a whole number, and leaves that number in the lowest bits.
 #define ROUNDER ((real)(3ull << (MANTISSA_BITS - 1)))
+
+// A NaN stays one.
+INLINE real between(real x, real low, real high) {
+  x = x > high ? high : x;
+  return x < low ? low : x;
+}
 
 INLINE real nearest_whole(real x) { return (x + ROUNDER) - ROUNDER; }
 
@@ -54,20 +62,17 @@ INLINE real split_exponential(real x, real *n) {
 }
 
 INLINE real exponential(real x) {
-  x = x > LARGEST_LOG ? LARGEST_LOG : x;
-  x = x < -LARGEST_LOG ? -LARGEST_LOG : x;
   real n;
-  const real rest = split_exponential(x, &n), half = nearest_whole(n * (real)0.5);
+  const real rest = split_exponential(between(x, -LARGEST_LOG, LARGEST_LOG), &n);
+  const real half = nearest_whole(n * (real)0.5);
   // In two factors, since 2^n alone may be out of range where the result is not.
   return (1 + rest) * power_of_two(half) * power_of_two(n - half);
 }
 
 // Past 40, exp(x) - 1 is exp(x), and below -40 it is -1, even in float64.
 INLINE real bounded_exponential_minus_1(real x) {
-  x = x > 40 ? 40 : x;
-  x = x < -40 ? -40 : x;
   real n;
-  const real rest = split_exponential(x, &n), scale = power_of_two(n);
+  const real rest = split_exponential(between(x, -40, 40), &n), scale = power_of_two(n);
   return scale * rest + (scale - 1);
 }
 
@@ -76,7 +81,11 @@ INLINE real exponential_minus_1(real x) {
   return x > 40 ? large : small;
 }
 
-INLINE real logistic(real x) { return 1 / (1 + exponential(-x)); }
+INLINE real logistic(real x) {
+  real n;
+  const real rest = split_exponential(between(-x, -40, FIRST_INFINITE_LOG), &n);
+  return 1 / (1 + (1 + rest) * power_of_two(n));
+}
 
 INLINE real hyperbolic_tangent(real x) {
   const real grown = bounded_exponential_minus_1(2 * x);
@@ -239,6 +248,7 @@ INLINE real mask_value(Mask mask, uint32_t feature) {
 #define TILE_VECTORS 2
 #endif
 #define TILE_ROWS 6
+#define CACHE_LINE 64
 #define LANES (VECTOR_BYTES / (int)sizeof(real))
 #define PANEL (TILE_VECTORS * LANES)
 #define UNROLLED _Pragma("GCC unroll 8")
@@ -247,17 +257,27 @@ typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(rea
 
 // A left matrix has the value of row r and column k at values[r * row_stride + k * depth_stride].
 typedef struct { const real *values; int64_t row_stride, depth_stride; } Left;
+// A right one is `depth` rows of a panel. `next` is the address of what to load meanwhile.
+typedef struct { const real *values; int64_t depth; uintptr_t next; } Right;
+
+INLINE Right part_of_panel(const real *values, int64_t depth, int64_t to_next) {
+  return (Right){values, depth, (uintptr_t)values + to_next * sizeof(real)};
+}
 
 INLINE int64_t panels_of(int64_t columns) { return (columns + PANEL - 1) / PANEL; }
 
-INLINE void tile_of(const int rows, real *result, int64_t stride, Left left, const real *panel,
-                    int64_t depth, int adds) {
+INLINE void tile_of(const int rows, real *result, int64_t stride, Left left, Right right, int adds) {
   vector sums[TILE_ROWS][TILE_VECTORS] = {0};
-  for (int64_t k = 0; k < depth; k++) {
-    const vector *right = (const vector *)(panel + k * PANEL);
+  UNROLLED for (int r = 0; r < rows; r++)
+    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+      __builtin_prefetch(result + r * stride + v * LANES, 1);
+  for (int64_t k = 0; k < right.depth; k++) {
+    const vector *row = (const vector *)(right.values + k * PANEL);
+    // A low tile has no time to spare for loading the next panel.
+    if (rows > 3) __builtin_prefetch((const void *)(right.next + k * CACHE_LINE), 0, 2);
     UNROLLED for (int r = 0; r < rows; r++) {
       const real value = left.values[r * left.row_stride + k * left.depth_stride];
-      UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += value * right[v];
+      UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] += value * row[v];
     }
   }
   UNROLLED for (int r = 0; r < rows; r++) {
@@ -269,32 +289,33 @@ INLINE void tile_of(const int rows, real *result, int64_t stride, Left left, con
   }
 }
 
-APART void tile(int rows, real *result, int64_t stride, Left left, const real *panel,
-                int64_t depth, int adds) {
+APART void tile(int rows, real *result, int64_t stride, Left left, Right right, int adds) {
   switch (rows) {
-    case 1: tile_of(1, result, stride, left, panel, depth, adds); break;
-    case 2: tile_of(2, result, stride, left, panel, depth, adds); break;
-    case 3: tile_of(3, result, stride, left, panel, depth, adds); break;
-    case 4: tile_of(4, result, stride, left, panel, depth, adds); break;
-    case 5: tile_of(5, result, stride, left, panel, depth, adds); break;
-    default: tile_of(6, result, stride, left, panel, depth, adds);
+    case 1: tile_of(1, result, stride, left, right, adds); break;
+    case 2: tile_of(2, result, stride, left, right, adds); break;
+    case 3: tile_of(3, result, stride, left, right, adds); break;
+    case 4: tile_of(4, result, stride, left, right, adds); break;
+    case 5: tile_of(5, result, stride, left, right, adds); break;
+    default: tile_of(6, result, stride, left, right, adds);
   }
 }
 
 // Multiplies rows by a part of one panel, of which only the first `columns` may be real.
-APART void multiply_panel(real *result, int64_t stride, Left left, int64_t rows,
-                          const real *panel, int64_t depth, int64_t columns, int adds) {
+APART void multiply_panel(real *result, int64_t stride, Left left, int64_t rows, Right right,
+                          int64_t columns, int adds) {
+  const uintptr_t last_to_load = right.next + right.depth * (PANEL * sizeof(real) - CACHE_LINE);
   // Tiles of equal height, since a low one waits for memory.
   for (int64_t tiles = (rows + TILE_ROWS - 1) / TILE_ROWS; tiles; tiles--) {
     const int height = (rows + tiles - 1) / tiles;
     if (columns >= PANEL) {
-      tile(height, result, stride, left, panel, depth, adds);
+      tile(height, result, stride, left, right, adds);
     } else {
       real whole[TILE_ROWS * PANEL] = {0};
       for (int r = 0; r < height && adds; r++) copy(whole + r * PANEL, result + r * stride, columns);
-      tile(height, whole, PANEL, left, panel, depth, adds);
+      tile(height, whole, PANEL, left, right, adds);
       for (int r = 0; r < height; r++) copy(result + r * stride, whole + r * PANEL, columns);
     }
+    if (right.next < last_to_load) right.next += right.depth * CACHE_LINE;
     rows -= height;
     if (rows) result += height * stride, left.values += height * left.row_stride;
   }
@@ -314,9 +335,11 @@ APART void multiply(Team team, int divides_panels, real *result, int64_t stride,
       for (int64_t n = first; n < last; n++) {
         const int64_t column = (backwards ? first + last - 1 - n : n) * PANEL;
         const Left left = {rows + r * row_stride + k, row_stride, 1};
+        const Right right =
+            part_of_panel(panels + column * inputs + k * PANEL, least(2 * BLOCK_DEPTH, inputs - k),
+                          (backwards ? -PANEL : PANEL) * inputs);
         multiply_panel(result + r * stride + column, stride, left, least(BLOCK_ROWS, end - r),
-                       panels + column * inputs + k * PANEL, least(2 * BLOCK_DEPTH, inputs - k),
-                       outputs - column, adds || k);
+                       right, outputs - column, adds || k);
       }
 }
 
@@ -398,7 +421,8 @@ APART void sum_outer_products(const Call *call, Team team, real *result, const r
         copy(a_block + k * BLOCK_ROWS, a + (row + k) * a_stride + i, height);
       for (int64_t j = 0; j < b_width; j += PANEL)
         multiply_panel(result + i * b_width + j, b_width, (Left){a_block, 1, BLOCK_ROWS}, height,
-                       b_panels + j * depth, depth, b_width - j, adds || row);
+                       part_of_panel(b_panels + j * depth, depth, PANEL * depth), b_width - j,
+                       adds || row);
     }
   }
 }
