@@ -24,7 +24,14 @@ from rnnbench.units import speedup_text
 
 CELLS = Path(__file__).with_name("example_cells.py")
 SHAPES = ("1,150,256", "16,50,256", "32,50,128", "64,50,500", "16,25,1024")
-OTHERS = ("HandwrittenLSTM", "PeepholeLSTM", "ProjectedLSTM", "IndRNN", "zoneout_lstm", "contrib_lstmp")
+OTHERS = (
+    "HandwrittenLSTM",
+    "PeepholeLSTM",
+    "ProjectedLSTM",
+    "IndRNN",
+    "zoneout_lstm",
+    "contrib_lstmp",
+)
 MEAN_OVER_FUSED, LEAST_OVER_FUSED, MEAN_OVER_CELLS = 1.2, 0.8, 4.0
 COMPILE_S, LOAD_S, MOST_GROWTH = 5.0, 1.0, 12.5
 
@@ -122,7 +129,9 @@ def growth() -> list[bool]:
     met, shapes = [], ("1,1,256", "32,100,256", "320,100,256", "32,1000,256")
     for mode in ("inference", "training"):
         options = {"variants": "compiled", "mode": mode, "verify": False}
-        idle, small, *larger = ours(cell=f"{CELLS}:LayerNormLSTM", shape=shapes, **options).records()
+        idle, small, *larger = ours(
+            cell=f"{CELLS}:LayerNormLSTM", shape=shapes, **options
+        ).records()
         for row in larger:
             times = row["time_ms"] / small["time_ms"]
             memory = (row["peak_mb"] - idle["peak_mb"]) / (small["peak_mb"] - idle["peak_mb"])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any, Callable, NamedTuple
+from functools import lru_cache, partial
+from typing import Any, Callable, List, NamedTuple, Tuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ _SEEDS = (0, 1)
 """A fault shows with both seeds. A ReLU that rounds to the other side of 0 shows with one."""
 
 Run = Callable[[Any, "list[Any]", "Array | None"], "tuple[Any, list[Any]]"]
+Weights = List[Tuple[Any, Array]]
 
 
 class DoesNotFit(ModelError):
@@ -130,10 +131,11 @@ def _take_first_steps(cell: Any, step: Any) -> dict[bool, Observed]:
 
 def _first_fault(cell: Any, loops: Loops, step: Any) -> str:
     ways = loops.make(cell)
+    weights = lru_cache(None)(partial(cell_trials.made_up_weights, cell, name="cell"))
     for training in (False, True):
         for run, kind in ways:
             trial = _Trial(training, **kind)
-            faults = (_fault(cell, run, step, seed, trial) for seed in _SEEDS)
+            faults = (_fault(cell, run, weights(seed), step, seed, trial) for seed in _SEEDS)
             if (fault := next(faults)) and all(faults):
                 return f"{trial}, {fault}"
     return ""
@@ -149,8 +151,7 @@ def _inputs(cell: Any, step: Any, seed: int, is_large: bool) -> list[Array]:
     return [cell_trials.large_values(x, dtype, seed, str(n)) for n, x in enumerate(shapes)]
 
 
-def _fault(cell: Any, run: Run, step: Any, seed: int, trial: _Trial) -> str:
-    weights = cell_trials.made_up_weights(cell, seed, "cell")
+def _fault(cell: Any, run: Run, weights: Weights, step: Any, seed: int, trial: _Trial) -> str:
     given = _inputs(cell, step, seed, trial.is_large)
     try:
         cell_trials.load_weights(weights, step.context)
@@ -174,7 +175,7 @@ def _fault(cell: Any, run: Run, step: Any, seed: int, trial: _Trial) -> str:
 
 
 def _results(
-    run: Run, weights: list[tuple[Any, Array]], given: list[Array], trial: _Trial
+    run: Run, weights: Weights, given: list[Array], trial: _Trial
 ) -> list[dict[str, Array]]:
     """Returns the results in groups, each of which is judged by its largest value."""
     inputs = [mx.nd.array(each, dtype=each.dtype) for each in given]
@@ -190,5 +191,6 @@ def _results(
         learning = [each for each, _ in weights if each.grad_req != "null"]
         groups.append({f"the gradient of input {n}": each.grad for n, each in enumerate(inputs)})
         groups.append({f"the gradient of {each.name}": each.grad() for each in learning})
-        groups += [{each.name: each.data()} for each, _ in weights]
+        # Running statistics are among the parameters that do not learn.
+        groups += [{each.name: each.data()} for each, _ in weights if each not in learning]
     return [{name: array.asnumpy() for name, array in group.items()} for group in groups]

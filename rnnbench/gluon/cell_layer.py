@@ -122,8 +122,8 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     def _check_input(self, inputs: Any) -> None:
         if not isinstance(inputs, mx.nd.NDArray):
             raise WrongShape(f"the input is a {type(inputs).__name__}; expected an NDArray")
-        if inputs.ndim < 3 or not inputs.size:
-            raise WrongShape(f"the input is {inputs.shape}; expected layout {self._layout}")
+        if len(shape := inputs.shape) < 3 or 0 in shape:
+            raise WrongShape(f"the input is {shape}; expected layout {self._layout}")
 
     def _check_traceable(self, lengths: Any) -> None:
         raise NotImplementedError
@@ -192,12 +192,14 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         At a batch of 1, rows that are mixed would not show.
         """
 
+        _, batch, *features = sequence.shape
+
         def key() -> Any:
-            batch = sequence.shape[1] if self._reads_sizes else min(sequence.shape[1], 2)
-            return self._number(cell), loops.name, batch, sequence.shape[2:], sequence.dtype
+            rows = batch if self._reads_sizes else min(batch, 2)
+            return self._number(cell), loops.name, rows, *features, sequence.dtype
 
         if self._checks_itself and key() not in self._checked:
-            step = mx.nd.zeros(sequence.shape[1:], sequence.context, sequence.dtype)
+            step = mx.nd.zeros((batch, *features), sequence.context, sequence.dtype)
             if check_cell(cell, loops, step) and not self._reads_sizes:
                 self._reads_sizes, self._checked = True, set()
             self._checked.add(key())

@@ -67,6 +67,10 @@ class LoweredCell:
             *states,
             *(sources[term] for term in self.step.weights),
         ]
+        self.matrices = [
+            n for n, each in enumerate(self._arguments) if each.node.is_weight and each.shape[1:]
+        ]
+        """The places, among the arguments, of the parameters that have several axes."""
         self._computed = [each for each in self._arguments if each.op != VARIABLE]
         self._before_loop = self._computed and CompiledGraph(Graph(self._computed), cell, {})
         self._parameters = cell.collect_params()
@@ -83,6 +87,11 @@ class LoweredCell:
         return [array(x.node.name) if x.op == VARIABLE else next(computed) for x in self._arguments]
 
 
+@functools.lru_cache(maxsize=64)
+def _unpadded(steps: int, batch: int) -> Batch:
+    return Batch(steps, batch)
+
+
 class _CompiledCell:
     def __init__(self, cell: Any, features: Shape, dtype: Any) -> None:
         self._lowered = LoweredCell(cell, features, dtype)
@@ -94,13 +103,14 @@ class _CompiledCell:
         step, ctx, kernel = self._lowered.step, sequence.context, self._kernel
         arguments = self._lowered.arguments(sequence, states)
         first_weight = len(step.inputs) + len(step.states)
-        shapes = [(*sequence.shape[:2], *self._lowered.output_features)]
+        steps, batch = sequence.shape[:2]
+        shapes = [(steps, batch, *self._lowered.output_features)]
         shapes += [each.shape for each in arguments[len(step.inputs) : first_weight]]
         results = [mx.nd.empty(shape, ctx, step.dtype) for shape in shapes]
-        for weight in (each for each in arguments[first_weight:] if each.ndim > 1):
-            native_call.wait_for_readers(weight)
+        for number in self._lowered.matrices:
+            native_call.wait_for_readers(arguments[number])
         tape = kernel.forward(
-            Batch(len(sequence), sequence.shape[1], lengths),
+            _unpadded(steps, batch) if lengths is None else Batch(steps, batch, lengths),
             list(map(native_call.memory_of, arguments)),
             list(map(native_call.memory_of, results)),
             self._noise(),

@@ -87,7 +87,7 @@ def test_the_check_catches_a_planted_fault(fault, cause, monkeypatch):
 
 def test_the_check_catches_ignored_lengths(monkeypatch):
     real = kernel_loop.Batch
-    monkeypatch.setattr(kernel_loop, "Batch", lambda steps, size, _: real(steps, size))
+    monkeypatch.setattr(kernel_loop, "Batch", lambda steps, size, *_: real(steps, size))
     with pytest.raises(ValueError, match="with lengths, the output differs"):
         compile_cell(lstm())
 

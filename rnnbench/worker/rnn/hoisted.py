@@ -35,9 +35,7 @@ class Hoisted(GluonCells):
             return ArrayStack(self.spec, layers, CellLayers(self.layer_for))
         flags = dict.fromkeys(("static_alloc", "static_shape"), self.job.hybridize == "static")
         self._runners = runners = {
-            cell: OperatorLoop(cell, self.rewrite, flags)
-            for cells in layers
-            for cell in cells
+            cell: OperatorLoop(cell, self.rewrite, flags) for cells in layers for cell in cells
         }
         return ArrayStack(self.spec, layers, lambda cell, *arrays: runners[cell](*arrays))
 
