@@ -202,6 +202,15 @@ def compiled() -> Table:
     return against("torch-cells", ("torch-compile", "torch"), "compiled")
 
 
+def kernels() -> Table:
+    return against("fused", ("compiled", "packed", "torch", "onnxruntime"), "kernels")
+
+
+def traffic() -> Table:
+    rivals = ("unfused", "hoisted", "packed", "layerwise", "compiled", "torch", "onnxruntime")
+    return against("fused", rivals, "traffic")
+
+
 def operators() -> Table:
     return against("nd", ("numpy", "torch"), "operators")
 
@@ -210,7 +219,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(summary, by_size, losses, two_cpus, tuned, variants),
-        *(gru_training, real_use, model, int8, cells, compiled, operators),
+        *(gru_training, real_use, model, int8, cells, compiled, kernels, traffic, operators),
     )
 }
 

@@ -20,6 +20,7 @@ from harness import environment, ours
 
 from rnnbench.kernel import build
 from rnnbench.measure.environment import host
+from rnnbench.measure.execution import pass_rules
 from rnnbench.units import speedup_text
 
 CELLS = Path(__file__).with_name("example_cells.py")
@@ -101,7 +102,8 @@ def layer_norm() -> list[bool]:
 
 
 def examples() -> list[bool]:
-    met = []
+    """Takes few passes, since a mean of ten cases needs no narrow intervals."""
+    met, pass_rules.PASSES = [], pass_rules.FEWEST_PASSES
     for name in OTHERS:
         options = {"variants": "unfused,compiled", "runs": 2, "warmup": 2}
         records = ours(cell=f"{CELLS}:{name}", shape=SHAPES, **options).records()

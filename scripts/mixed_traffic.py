@@ -184,7 +184,7 @@ def main() -> int:
     add("part", choices=("speed", "loop", "memory"))
     add("--traffic", type=listed, help=f"of {', '.join(TRAFFIC)}; default all, or log for memory")
     add("--mode", type=listed, default="inference,training")
-    add("--variants", type=listed, default="fused,unfused,packed,layerwise,hoisted")
+    add("--variants", type=listed, default="fused,unfused,packed,layerwise,hoisted,compiled")
     add("--scale", type=float, default=1.0, help="multiplies the time for each speed")
     add("--calls", type=int, default=2000, help="for memory")
     options = parser.parse_args()

@@ -106,6 +106,12 @@ def test_imports_run_one_way_in_the_model_library():
             assert used <= {*order[: number + 1]}, file
 
 
+def test_the_kernel_stands_on_the_graphs_plain_objects_alone():
+    for file in (PACKAGE / "kernel").glob("*.py"):
+        ours = [name for name in imports(file) if name.startswith("rnnbench.")]
+        assert all(x.startswith(("rnnbench.kernel.", "rnnbench.graph.ir.")) for x in ours), file
+
+
 def test_the_engine_and_the_results_name_no_workload():
     """A stage may import a workload's class, and so may the report of what a stage found."""
     names = set(WORKLOADS)

@@ -37,7 +37,7 @@ def compile_cell(cell: Any, layout: str = "TNC") -> Any:
     own parameters, and follows its Python values. Its `source` is the C. Raises ValueError for a
     cell that it cannot compile, and unless it gives the cell's outputs, states and gradients.
     """
-    from .cell_layer import CompiledLayer
+    from .compiled_layer import CompiledLayer
 
     return CompiledLayer(cell, layout)
 
@@ -48,7 +48,7 @@ def hoist(cell: Any, layout: str = "TNC") -> Any:
     It is used as `compile_cell`'s layer is. It gains less, but takes any hybridizable cell, runs on
     a GPU and needs no compiler.
     """
-    from .cell_layer import HoistedLayer
+    from .hoisted_layer import HoistedLayer
 
     return HoistedLayer(cell, layout)
 

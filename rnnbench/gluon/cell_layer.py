@@ -1,4 +1,4 @@
-"""The layer that `hoist` and `compile_cell` hand out. They differ only in how a loop is run."""
+"""What the layers of `hoist` and `compile_cell` share, which is all but how a loop is run."""
 
 from __future__ import annotations
 
@@ -11,18 +11,13 @@ import numpy as np
 from rnnbench.graph.ir.errors import ModelError, summarize
 from rnnbench.graph.ir.mxnet_api import IS_V2, mx
 from rnnbench.graph.ir.nodes import Array, Shape
-from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.readers.copying import blocks_of, unhybridized_copy
 from rnnbench.graph.readers.plain_values import PlainValues
 from rnnbench.graph.readers.users_code import CALLS, is_users
-from rnnbench.graph.rewrite.frozen import separate_biases
-from rnnbench.kernel import source
 
-from . import cell_check, cell_graphs, cell_trials
+from . import cell_graphs, cell_trials
 from .cell_check import DoesNotFit, Loops, check_cell
-from .cell_graphs import CELL_METHODS, SEQUENCE, hoisted, looped, trace
-from .kernel_loop import KernelLoop, LoweredCell, check_can_run
-from .operator_loop import OperatorLoop
+from .cell_graphs import CELL_METHODS, trace
 from .packed import as_list
 from .stacking import inner_cells, run_stack
 from .stand_in import StandIn, WrongShape
@@ -218,100 +213,11 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         # A weight may take the input and a state side by side.
         widths = [*sizes, *(size - state for size in sizes for state in states), *states]
         for width in dict.fromkeys(widths):
-            if width > 0 and _takes_width(cell, width, dtype):
+            if width > 0 and takes_width(cell, width, dtype):
                 return mx.nd.zeros((1, _TRIAL_BATCH, width), ctx, dtype)
         raise DoesNotFit(
             "the size of the cell's input is not known; call the layer on an array first"
         )
-
-
-class HoistedLayer(CellLayer):
-    _function = "hoist"
-    _told_static_shape = False
-    """Whether `hybridize` was given that flag, as a parent passes its own on."""
-
-    def _loops_to_check(self) -> Loops:
-        return cell_check.HOISTED
-
-    def _new_loop(self, cell: Any, flags: dict[str, Any]) -> Any:
-        return OperatorLoop(cell, hoisted, flags)
-
-    def hybridize(self, active: bool = True, **flags: Any) -> None:
-        self._told_static_shape = bool(active and flags.get("static_shape"))
-        super().hybridize(active, **flags)
-
-    def export(self, *arguments: Any, **options: Any) -> Any:
-        raise ModelError(
-            "a hoisted layer has no one graph; export a hybridized block that holds it"
-        )
-
-    def _check_traceable(self, lengths: Any) -> None:
-        if self._told_static_shape:
-            raise _no_loop("MXNet runs a loop wrongly under static_shape=True")
-        if lengths is not None:
-            raise _no_loop("that loop takes no lengths")
-
-    def _on_symbols(self, cell: Any, sequence: Any, states: list[Any], lengths: None) -> Any:
-        """A symbol does not tell its number of steps, so the cell goes into MXNet's loop."""
-        if obstacle := cell_graphs.why_not_loopable(cell):
-            raise _no_loop(obstacle)
-        step = self._trial_step(cell)
-        self._check(cell, cell_check.LOOPED, step)
-        if self._reads_sizes:
-            raise _no_loop("the cell looks at the size of an array")
-        graph = looped(trace(cell, _shapes(cell, step.shape), step.dtype)).graph
-        separate_biases(graph, None)  # the parent keeps this graph, whatever is frozen later
-        loop = symbol_of(graph)
-        symbols = {name: each.var() for name, each in cell.collect_params().items()}
-        symbols.update(zip([SEQUENCE, *cell_graphs.state_names(len(states))], [sequence, *states]))
-        output, *finals = loop(**{name: symbols[name] for name in loop.list_inputs()})
-        return output, finals
-
-
-class CompiledLayer(CellLayer):
-    _function = "compile_cell"
-
-    @property
-    def source(self) -> str:
-        """The generated C. A cell that is made of several kinds of cell has a program for each."""
-        with CALLS:
-            steps = (self._lowered(x, self._trial_step(x)).step for x in inner_cells(self.cell))
-            return "\n".join(dict.fromkeys(source.write(step).source for step in steps))
-
-    def _lowered(self, cell: Any, sequence: Any) -> LoweredCell:
-        check_can_run(sequence.context, sequence.dtype)
-        return LoweredCell(cell, sequence.shape[2:], sequence.dtype)
-
-    def _try(self, cell: Any, sequence: Any) -> None:
-        """A kernel is for one width of input, so none is compiled for a guess."""
-        self._lowered(cell, sequence)
-        if not _takes_width(cell, sequence.shape[2] * 2, sequence.dtype):
-            super()._try(cell, sequence)
-
-    def _loops_to_check(self) -> Loops:
-        return cell_check.COMPILED
-
-    def _new_loop(self, cell: Any, flags: dict[str, Any]) -> Any:
-        return KernelLoop(cell)
-
-    def export(self, *arguments: Any, **options: Any) -> Any:
-        raise ModelError(
-            "a compiled layer has no graph to export; put rnnbench.gluon.hoist(layer.cell) in its "
-            "place, and export a hybridized block that holds that"
-        )
-
-    def _check_traceable(self, lengths: Any) -> None:
-        raise ModelError(
-            "a compiled layer cannot run inside a hybridized block; make that block a gluon.Block, "
-            "or hybridize its other children and not the block itself"
-        )
-
-
-def _no_loop(obstacle: str) -> ModelError:
-    return ModelError(
-        f"inside a hybridized block a hoisted layer is a loop, but {obstacle}; hybridize the "
-        "block's other children, and not the block"
-    )
 
 
 def _is_float(array: Any) -> bool:
@@ -328,13 +234,13 @@ def _with_first_axis(state: Any) -> Any:
     return state.expand_dims(0) if is_traced else state.reshape((1, *state.shape))
 
 
-def _shapes(cell: Any, sequence: Shape) -> list[Shape]:
+def shapes_for(cell: Any, sequence: Shape) -> list[Shape]:
     return [sequence, *(tuple(each["shape"]) for each in cell.state_info(sequence[1]))]
 
 
-def _takes_width(cell: Any, width: int, dtype: Any) -> bool:
+def takes_width(cell: Any, width: int, dtype: Any) -> bool:
     try:
-        trace(cell, _shapes(cell, (1, _TRIAL_BATCH, width)), dtype)
+        trace(cell, shapes_for(cell, (1, _TRIAL_BATCH, width)), dtype)
     except mx.MXNetError:
         return False
     return True

@@ -11,8 +11,8 @@ import numpy as np
 
 from rnnbench.graph.ir.nodes import Array
 
-from . import build, source
-from .source import Buffer
+from . import buffers, build, source
+from .buffers import Buffer
 from .terms import Step, Term
 
 Launch = Callable[[Any, Any], None]
@@ -190,18 +190,18 @@ class Kernel:
         """Returns the most threads to use. OpenMP's own setting may allow fewer."""
         return _CPUS if batch.rows * self._work >= _LEAST_WORK_FOR_THREADS else 1
 
-    def _bytes(self, buffers: list[Buffer], batch: Batch, trains: bool) -> list[int]:
+    def _bytes(self, wanted: list[Buffer], batch: Batch, trains: bool) -> list[int]:
         rows = {
-            source.ONE: 1,
-            source.IN_TRAINING: int(trains),
-            source.BATCH: batch.size,
-            source.TWO_STEPS: 2 * batch.size,
-            source.ALL_STEPS: batch.rows,
-            source.HISTORY: batch.rows if trains else 2 * batch.size,
-            source.THREADS: self._threads(batch),
+            buffers.ONE: 1,
+            buffers.IN_TRAINING: int(trains),
+            buffers.BATCH: batch.size,
+            buffers.TWO_STEPS: 2 * batch.size,
+            buffers.ALL_STEPS: batch.rows,
+            buffers.HISTORY: batch.rows if trains else 2 * batch.size,
+            buffers.THREADS: self._threads(batch),
         }
         item = np.dtype(self.step.dtype).itemsize
-        return [rows[each.rows] * each.stride * item for each in buffers]
+        return [rows[each.rows] * each.stride * item for each in wanted]
 
     def _run(self, function: Any, tape: Tape, addresses: list[int], own: list[Buffer]) -> None:
         batch, dropouts = tape.batch, np.array(tape.noise.masks, np.float64)

@@ -13,30 +13,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .backward import differentiate, is_sequence_product
-from .row_work import VIEWS, RowWork, Store, Symbols
-from .terms import Matrix, Step, Term, number, spread, upstream
+from .buffers import (
+    ALL_STEPS,
+    HISTORY,
+    IN_TRAINING,
+    ONE,
+    TWO_STEPS,
+    Buffer,
+    Rows,
+    add_rows,
+    rounded_up,
+)
+from .row_work import Store, Symbols
+from .stages import Function
+from .terms import Matrix, Step, Term, number, spread
 
 _HEADER = Path(__file__).with_name("header.c")
 _WIDEST_PANEL = 64
 """`PANEL` of header.c divides this on every CPU."""
-_LINE = 16
-"""Rows start at multiples of this many values, so that vectors do not straddle cache lines."""
 _BLOCK_DEPTH, _BLOCK_ROWS = 256, 96
 """`sum_outer_products` copies blocks of this size, so that they stay in the cache."""
-
-# Which rows a buffer has. `call.py` counts them.
-ONE, BATCH, TWO_STEPS, ALL_STEPS, THREADS = "one", "batch", "two steps", "all steps", "threads"
-HISTORY = "history"
-"""All steps in training, and otherwise two that take turns."""
-IN_TRAINING = "one in training"
-
-
-class Buffer(NamedTuple):
-    """Working memory, which the caller provides."""
-
-    name: str
-    rows: str
-    stride: int
 
 
 class Program(NamedTuple):
@@ -50,140 +46,8 @@ class Program(NamedTuple):
     backward_buffers: list[Buffer]
 
 
-def _rounded_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
-
-
 def _numbered(name: str, terms: list[Term]) -> list[str]:
     return [f"{name}{number}" for number in range(len(terms))]
-
-
-class _Rows(NamedTuple):
-    """A buffer that holds a term, and the C for the present step's first row in it."""
-
-    buffer: Buffer
-    first: str
-
-    @property
-    def of_step(self) -> str:
-        return f"{self.buffer.name} + {self.first} * {self.buffer.stride}, {self.buffer.stride}"
-
-    @property
-    def of_row(self) -> str:
-        return f"{self.buffer.name} + ({self.first} + r) * {self.buffer.stride}"
-
-
-def _rows(buffers: list[Buffer], name: str, rows: str, width: int) -> _Rows:
-    buffers.append(Buffer(f"{name}{len(buffers)}", rows, _rounded_up(width, _LINE)))
-    first = {BATCH: "0", TWO_STEPS: "step.turn", ALL_STEPS: "step.start", HISTORY: "step.kept"}
-    return _Rows(buffers[-1], first[rows])
-
-
-def _whole(rows: _Rows) -> str:
-    return f"{rows.buffer.name}, {rows.buffer.stride}"
-
-
-class _Function:
-    """One of the two C functions, with the buffers that only it uses."""
-
-    def __init__(self, name: str, symbols: Symbols, panels: dict[Matrix, str]) -> None:
-        self.name, self._symbols, self._panels = name, symbols, panels
-        self.buffers: list[Buffer] = []
-        self.pointers: dict[Term, str] = {}
-        """Where the present row has each term that is in memory."""
-        self.rows: dict[Term, _Rows] = {}
-        """The buffer of each term that a product reads or writes, or that outlasts its stage."""
-        self._scratch = 0
-
-    def scratch(self, width: int) -> str:
-        """Reserves memory of the thread's own."""
-        start, self._scratch = self._scratch, self._scratch + _rounded_up(width, _LINE)
-        return f"(mine + {start})"
-
-    def holds(self, term: Term, rows: _Rows) -> None:
-        self.rows[term], self.pointers[term] = rows, rows.of_row
-
-    def step(self, stores: list[Store]) -> list[str]:
-        """Writes a step as stages: the rows' own work, and then the products that it allows."""
-        terms = upstream([each.term for each in stores], self.pointers)
-        stage_of: dict[Term, int] = {}
-        for term in terms:
-            inputs = () if term in self.pointers else term.inputs
-            stage_of[term] = max((stage_of[x] for x in inputs), default=0)
-            stage_of[term] += bool(inputs) and term.kind == "product"
-        products = [x for x in terms if x.kind == "product" and x not in self.pointers]
-        for term in (each for x in products for each in (*x.inputs, x) if each not in self.rows):
-            self.rows[term] = _rows(self.buffers, "rows", BATCH, term.width)
-        operands = {x: self.rows[x].of_row for x in (each.inputs[0] for each in products)}
-        stores = list(dict.fromkeys([*(Store(row, x) for x, row in operands.items()), *stores]))
-        lines = []
-        for stage in range(max(stage_of.values()) + 1):
-            due = [each for each in stores if stage_of[each.term] == stage]
-            due = [each for each in due if self.pointers.get(each.term) != each.pointer]
-            later = [each.term for each in stores if stage_of[each.term] > stage]
-            lines += self._row_work(due, later)
-            lines += self._products([x for x in products if stage_of[x] == stage + 1])
-        return lines
-
-    def _row_work(self, stores: list[Store], later: list[Term]) -> list[str]:
-        if not stores:
-            return []
-        here = upstream([each.term for each in stores], self.pointers)
-        computed = {x for x in here if x not in self.pointers and x.kind not in VIEWS}
-        passed_on = [x for x in upstream(later, {*computed, *self.pointers}) if x in computed]
-        for term in (each for each in passed_on if each not in self.rows):
-            self.rows[term] = _rows(self.buffers, "rows", BATCH, term.width)
-        stores = list(dict.fromkeys([*stores, *(Store(self.rows[x].of_row, x) for x in passed_on)]))
-        # Each pointer gets a short name, for the reader.
-        known = {x: self.pointers[x] for x in here if x in self.pointers}
-        pointers = dict.fromkeys([*known.values(), *(each.pointer for each in stores)])
-        names = {pointer: f"p{number}" for number, pointer in enumerate(pointers)}
-        work = RowWork(
-            [each._replace(pointer=names[each.pointer]) for each in stores],
-            {term: names[pointer] for term, pointer in known.items()},
-            self._symbols,
-            self.scratch,
-        )
-        masks = sorted(self._symbols.masks[x] for x in computed if x.kind == "mask")
-        for term in passed_on:
-            self.holds(term, self.rows[term])
-        return [
-            "for (int64_t r = step.first; r < step.last; r++) {",
-            *(f"real *const {name} = {pointer};" for pointer, name in names.items()),
-            *(f"const Mask mask{n} = draw_mask(call, {n}, step.start + r);" for n in masks),
-            *work.lines(),
-            "}",
-        ]
-
-    def _products(self, products: list[Term]) -> list[str]:
-        lines = []
-        for term in products:
-            result, operand = self.rows[term].of_step, self.rows[term.inputs[0]].of_step
-            lines.append(
-                f"multiply_step(team, step, {result}, {operand}, {self.matrix(term.detail)});"
-            )
-            self.holds(term, self.rows[term])
-        wait = ["if (step.shares_products) meet(team);"] if products else []
-        return [*wait, *lines, *wait]
-
-    def matrix(self, matrix: Matrix) -> str:
-        return f"{self._panels[matrix]}, {matrix.inputs}, {matrix.outputs}"
-
-    def text(self, arrays: list[str], body: list[str]) -> list[str]:
-        self.buffers.append(Buffer("scratch", THREADS, self._scratch + _LINE))
-        names = [*arrays, *(each.name for each in self.buffers)]
-        return [
-            f"static void {self.name}_in_thread(const Call *call, Team team) {{",
-            *(f"real *const {name} = call->arrays[{n}];" for n, name in enumerate(names)),
-            f"real *const mine = scratch + team.rank * (int64_t){self.buffers[-1].stride};",
-            *body,
-            "}",
-            "",
-            f"void {self.name}(void *engine_context, const Call *call) {{",
-            f"run_in_threads({self.name}_in_thread, call);",
-            "}",
-            "",
-        ]
 
 
 class _Writer:
@@ -199,20 +63,20 @@ class _Writer:
 
         # The backward function reads only the tape, since by then the arguments may have changed.
         self.tape: list[Buffer] = []
-        self._kept = {x: _rows(self.tape, "kept_input", ALL_STEPS, x.width) for x in step.inputs}
-        self._kept.update({x: _rows(self.tape, "state", HISTORY, x.width) for x in step.states})
+        self._kept = {x: add_rows(self.tape, "kept_input", ALL_STEPS, x.width) for x in step.inputs}
+        self._kept.update({x: add_rows(self.tape, "state", HISTORY, x.width) for x in step.states})
         for term in self._products:
             rows = ALL_STEPS if term in self._before_loop else HISTORY
-            self._kept[term] = _rows(self.tape, "product", rows, term.width)
+            self._kept[term] = add_rows(self.tape, "product", rows, term.width)
         self._at_step_start = [*step.inputs, *step.states, *self._before_loop]
         for operand in (term.inputs[0] for term in self._products):
             if operand not in self._kept:
-                self._kept[operand] = _rows(self.tape, "operand", HISTORY, operand.width)
+                self._kept[operand] = add_rows(self.tape, "operand", HISTORY, operand.width)
         self._copies = {x: self._buffer("vector", ONE, x.width) for x in self._vectors}
         self._panels: dict[Matrix, str] = {}
         forward = [each.detail for each in self._products]
         for matrix in dict.fromkeys([*forward, *(each.transposed() for each in forward)]):
-            size = matrix.inputs * _rounded_up(matrix.outputs, _WIDEST_PANEL)
+            size = matrix.inputs * rounded_up(matrix.outputs, _WIDEST_PANEL)
             rows = ONE if matrix in forward else IN_TRAINING
             self._panels[matrix] = self._buffer("panels", rows, size)
 
@@ -220,8 +84,8 @@ class _Writer:
         self.tape.append(Buffer(f"{name}{len(self.tape)}", rows, size))
         return self.tape[-1].name
 
-    def _function(self, name: str, known: list[Term]) -> _Function:
-        function = _Function(name, self._symbols, self._panels)
+    def _function(self, name: str, known: list[Term]) -> Function:
+        function = Function(name, self._symbols, self._panels)
         function.pointers.update(self._copies)
         for term in known:
             function.holds(term, self._kept[term])
@@ -241,20 +105,18 @@ class _Writer:
         for term, copy in self._copies.items():
             body.append(f"if (!team.rank) copy({copy}, {self._weight_names[term]}, {term.width});")
         for term, name in zip(step.inputs, inputs):
-            body.append(
-                f"take_steps(call, team, {_whole(self._kept[term])}, {name}, {term.width});"
-            )
+            body.append(f"take_steps(call, team, {self._kept[term].whole}, {name}, {term.width});")
         stores = [Store(f"output + place(call, t, r) * {step.output.width}", step.output)]
         for state, following, first, last in zip(step.states, step.next_states, firsts, lasts):
             kept, width = self._kept[state], state.width
-            body.append(f"take_states(call, team, {_whole(kept)}, {first}, {width});")
+            body.append(f"take_states(call, team, {kept.whole}, {first}, {width});")
             body.append(f"pass_empty_sequences(call, team, {last}, {first}, {width});")
             in_next_step = kept._replace(first="step.kept_next").of_row
             at_end = f"{last} + call->order[r] * {width}"
             stores.append(Store(f"r < step.next_rows ? {in_next_step} : {at_end}", following))
         body.append("meet(team);")
         for term in self._before_loop:
-            rows = f"{_whole(self._kept[term])}, {_whole(self._kept[term.inputs[0]])}"
+            rows = f"{self._kept[term].whole}, {self._kept[term.inputs[0]].whole}"
             body.append(f"multiply_all(call, team, {rows}, {function.matrix(term.detail)}, 0);")
         body += [
             "for (int64_t t = 0; t < call->steps; t++) {",
@@ -277,7 +139,10 @@ class _Writer:
         for state, d_next, first, last in zip(
             step.states, backward.d_next_states, d_firsts, d_lasts
         ):
-            turns, width = _rows(function.buffers, "d_state", TWO_STEPS, state.width), state.width
+            turns, width = (
+                add_rows(function.buffers, "d_state", TWO_STEPS, state.width),
+                state.width,
+            )
             before.append(f"pass_empty_sequences(call, team, {first}, {last}, {width});")
             from_next_step = turns._replace(first="step.next_turn").of_row
             at_end, at_start = (f"{name} + call->order[r] * {width}" for name in (last, first))
@@ -286,15 +151,15 @@ class _Writer:
             stores.append(Store(f"t ? {turns.of_row} : {at_start}", gradient))
 
         # These gradients are kept for all steps. Two products that are added have the same one.
-        d_rows: dict[Term, _Rows] = {}
+        d_rows: dict[Term, Rows] = {}
         for gradient in dict.fromkeys(gradients[x] for x in self._products if x in gradients):
-            d_rows[gradient] = _rows(function.buffers, "d_product", ALL_STEPS, gradient.width)
+            d_rows[gradient] = add_rows(function.buffers, "d_product", ALL_STEPS, gradient.width)
             stores.append(Store(d_rows[gradient].of_row, gradient))
             function.rows[gradient] = d_rows[gradient]
 
         after = ["meet(team);"]
         for term, name in zip(step.inputs, d_inputs):
-            rows = _rows(function.buffers, "d_kept_input", ALL_STEPS, term.width)
+            rows = add_rows(function.buffers, "d_kept_input", ALL_STEPS, term.width)
             products = [x for x in self._before_loop if x.inputs[0] is term and x in gradients]
             is_stored = term in gradients or not products
             if is_stored:
@@ -303,20 +168,20 @@ class _Writer:
                 )
             after.append(f"if ({name}) {{")
             for n, each in enumerate(products):
-                both = f"{_whole(rows)}, {_whole(d_rows[gradients[each]])}"
+                both = f"{rows.whole}, {d_rows[gradients[each]].whole}"
                 matrix, adds = function.matrix(each.detail.transposed()), int(is_stored or n > 0)
                 after.append(f"multiply_all(call, team, {both}, {matrix}, {adds});")
-            after += [f"give_steps(call, team, {name}, {_whole(rows)}, {term.width});", "}"]
+            after += [f"give_steps(call, team, {name}, {rows.whole}, {term.width});", "}"]
 
         widest = max((max(x.width, x.inputs[0].width) for x in self._products), default=0)
-        blocks = function.scratch(_BLOCK_DEPTH * (_rounded_up(widest, _WIDEST_PANEL) + _BLOCK_ROWS))
+        blocks = function.scratch(_BLOCK_DEPTH * (rounded_up(widest, _WIDEST_PANEL) + _BLOCK_ROWS))
         for term, name in zip(step.weights, d_weights):
             products = [x for x in self._products if x.detail.weight is term and x in gradients]
             after.append(f"if ({name}) {{")
             for n, each in enumerate(products):
                 sides = [
-                    f"{_whole(d_rows[gradients[each]])}, {each.width}",
-                    f"{_whole(self._kept[each.inputs[0]])}, {each.inputs[0].width}",
+                    f"{d_rows[gradients[each]].whole}, {each.width}",
+                    f"{self._kept[each.inputs[0]].whole}, {each.inputs[0].width}",
                 ]
                 both = ", ".join(sides[::-1] if each.detail.is_transposed else sides)
                 after.append(

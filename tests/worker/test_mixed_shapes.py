@@ -10,7 +10,7 @@ from running import PLANTED, by_variant, cli, csv_rows, plant
 from rnnbench.measure.verification.tensors import Snapshot, largest_difference, take_snapshots
 from rnnbench.workloads.registry import WORKLOADS
 
-GLUON = ["fused", "unfused", "packed", "foreach", "layerwise", "hoisted"]
+GLUON = ["fused", "unfused", "packed", "foreach", "layerwise", "hoisted", "compiled"]
 QUICK = "--mixed --runs 2 --warmup 2 --output out"
 
 

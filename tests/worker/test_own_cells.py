@@ -67,7 +67,7 @@ def test_each_variant_that_can_run_the_cell_is_right_in_both_modes(workers, cell
         settings = {"hybridize": "dynamic", "ctx": "cpu:1"}
         deep = replace(deep, dtype=draw.choice(["float32", "float64"]))
         assert verified(workers, deep, **settings) == RUNS[cell]
-        assert verified(workers, replace(deep, min_steps=2)) == {"unfused"}
+        assert verified(workers, replace(deep, min_steps=2)) == RUNS[cell] & GRAPHS
     assert verified(workers, replace(plain, steps=1, batch=2)) >= RUNS[cell] - {"fused"}
 
 

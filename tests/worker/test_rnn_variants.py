@@ -209,4 +209,12 @@ def test_hoisted_matches_the_reference():
     with bench("rnn", ["hoisted", "unfused"]) as workers:
         for case, hybridize in [*grid(), *list(grid_with_lengths_and_projection())[::3]]:
             ran = check(workers, case, hybridize=hybridize, ctx="cpu:1").members
-            assert len(ran) == 1 + (hybridize != "off" and "min_steps" not in case.spec)
+            assert len(ran) == 1 + (hybridize != "off")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("own_cache")
+def test_compiled_matches_the_reference():
+    with bench("rnn", ["compiled"]) as workers:
+        for case, _ in [*list(grid())[::7], *list(grid_with_lengths_and_projection())[::9]]:
+            assert check(workers, case, ctx="cpu:1").members, case.id

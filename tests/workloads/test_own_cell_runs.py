@@ -12,6 +12,7 @@ from needs import ROOT
 from running import REAL, by_variant, cli, csv_rows, plant
 
 import rnnbench
+from rnnbench.measure.environment.doctor import compiler_check
 from rnnbench.options import parse
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.against import recovered_share
@@ -62,13 +63,15 @@ def test_the_manuals_page_goes_from_a_cells_source_to_its_chart():
     assert re.search(r"In training 2,20,8, (LayerNormLSTM takes|the time of LayerNormLSTM)", said)
     assert "lstm is another network, and was checked on its own" in said
     rows = by_variant("my-cell", mode="training")
-    assert list(rows) == ["unfused", "hoisted", "lstm/fused", "lstm/unfused"]
+    assert list(rows) == ["unfused", "hoisted", "compiled", "lstm/fused", "lstm/unfused"]
     assert {(x["cell"], x["status"], x["baseline"]) for x in rows.values()} == {
         ("LayerNormLSTM", "ok", "unfused")
     }
-    assert [bool(x["gflops"]) for x in rows.values()] == [False, False, True, True]
+    assert [bool(x["gflops"]) for x in rows.values()] == [False, False, False, True, True]
     assert rows["lstm/fused"]["kernel"] == "onednn"
     assert "use lstm/" not in said
+    assert re.search(r"Compiled, it takes|Its compiled time", said)
+    assert rows["compiled"]["kernel"] == "generated"
     assert str(Path.cwd()) not in Path("my-cell/results.json").read_text()
     # Nothing but a run may load the user's code.
     Path("cells.py").write_text("open('ran', 'w')")
@@ -117,6 +120,42 @@ def test_a_fault_planted_in_hoist_is_a_mismatch(right, wrong, statuses):
     assert cli("--cell cells.py:BatchNormLSTM " + SMALL, **variables).returncode == 1
     assert [x["status"] for x in csv_rows() if x["variant"] == "hoisted"] == statuses
     assert [x["status"] for x in csv_rows() if x["variant"] == "unfused"] == ["ok", "ok"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("right", "wrong", "statuses"),
+    [
+        ("[g * (1 - y * y)]", "[g * (1 - y)]", ["ok", "mismatch"]),
+        ('"logistic({0})"', '"logistic({0}) * (real)1.01"', ["mismatch", "mismatch"]),
+    ],
+)
+def test_a_fault_planted_in_the_kernel_is_a_mismatch(right, wrong, statuses):
+    arguments = "--cell cells.py:LayerNormLSTM --variants unfused,compiled --runs 2 " + SMALL
+    assert cli(arguments, **plant("kernel.operators", right, wrong)).returncode == 1
+    assert [x["status"] for x in csv_rows() if x["variant"] == "compiled"] == statuses
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cell", "compiler", "cause"),
+    [("IndRNN", "/no/compiler", "install GCC"), ("BatchNormLSTM", "", "BatchNorm mixes .*hoist")],
+)
+def test_what_cannot_be_compiled_is_unsupported_and_the_run_goes_on(cell, compiler, cause):
+    done = cli(f"--cell cells.py:{cell} --mode inference --runs 2 {SMALL}", CC=compiler)
+    rows = by_variant()
+    assert (done.returncode, [x["status"] for x in rows.values()]) == (
+        0,
+        ["ok", "ok", "unsupported"],
+    )
+    assert re.search(cause, rows["compiled"]["reason"]) and "compile_cell" not in done.stdout
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_doctor_says_whether_cells_can_be_compiled(monkeypatch):
+    assert compiler_check().level == "ok"
+    monkeypatch.setenv("CC", "gcc -fno-such-flag")
+    assert compiler_check().level == "warning" and "install GCC" in compiler_check().finding
 
 
 @pytest.mark.slow
@@ -217,7 +256,7 @@ except rnnbench.UsageError as error:
     print(error)
 """
     done = cli(["-c", code], [sys.executable], PYTHONPATH=str(ROOT / "tests/support"))
-    assert "[('Mine', 'unfused', 'ok'), ('Mine', 'hoisted', 'ok')]" in done.stdout
+    assert "[('Mine', 'unfused', 'ok'), ('Mine', 'hoisted', 'ok'), (" in done.stdout
     assert "and not a cell" in done.stdout
     assert "pickled" not in Path("out/results.json").read_text()
 
@@ -251,7 +290,7 @@ def test_a_probe_or_a_trial_keeps_both_cells():
         ({"cell": "gru", "against": "lstm"}, "packed", "packed lstm/packed"),
         ({"cell": "cells.py:A", "against": "lstm"}, "hoisted", "hoisted lstm/fused lstm/hoisted"),
         ({"against": "cells.py:A"}, "fused A/foreach", "fused A/foreach"),
-        ({"cell": "cells.py:A"}, "all", "fused unfused foreach hoisted"),
+        ({"cell": "cells.py:A"}, "all", "fused unfused foreach hoisted compiled"),
     ],
 )
 def test_which_variants_each_cell_runs(options, asked, expected):

@@ -6,7 +6,7 @@ import os
 from functools import partial
 from typing import Any
 
-from rnnbench.gluon.cell_layer import CompiledLayer
+from rnnbench.gluon.compiled_layer import CompiledLayer
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.mxnet_api import IS_V2
 from rnnbench.kernel.build import NoCompiler

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rnnbench.gluon import cell_graphs
-from rnnbench.gluon.cell_layer import HoistedLayer
+from rnnbench.gluon.hoisted_layer import HoistedLayer
 from rnnbench.gluon.operator_loop import OperatorLoop
 from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.mxnet_api import IS_V2

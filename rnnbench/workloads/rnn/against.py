@@ -179,7 +179,7 @@ def _cost(cases: list[list[Row]]) -> Cost | None:
 
     def compiled_cost_of(row: Row) -> Estimate | None:
         pair = pairs[row.case.id]
-        return pair.compiled and _speed_over(pair.other, pair.compiled)
+        return _speed_over(pair.other, pair.compiled) if pair.compiled else None
 
     listed = [pairs[x[0].case.id].row if x[0].case.id in pairs else x[0] for x in cases]
     gain, recovered = None, None

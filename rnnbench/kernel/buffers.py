@@ -1,0 +1,51 @@
+"""A kernel's working memory, and the C that points into it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+LINE = 16
+"""Rows start at multiples of this many values, so that vectors do not straddle cache lines."""
+
+# Which rows a buffer has. `call.py` counts them.
+ONE, BATCH, TWO_STEPS, ALL_STEPS, THREADS = "one", "batch", "two steps", "all steps", "threads"
+HISTORY = "history"
+"""All steps in training, and otherwise two that take turns."""
+IN_TRAINING = "one in training"
+
+
+class Buffer(NamedTuple):
+    """Working memory, which the caller provides."""
+
+    name: str
+    rows: str
+    stride: int
+
+
+def rounded_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class Rows(NamedTuple):
+    """A buffer that holds a term, and the C for the present step's first row in it."""
+
+    buffer: Buffer
+    first: str
+
+    @property
+    def whole(self) -> str:
+        return f"{self.buffer.name}, {self.buffer.stride}"
+
+    @property
+    def of_step(self) -> str:
+        return f"{self.buffer.name} + {self.first} * {self.buffer.stride}, {self.buffer.stride}"
+
+    @property
+    def of_row(self) -> str:
+        return f"{self.buffer.name} + ({self.first} + r) * {self.buffer.stride}"
+
+
+def add_rows(buffers: list[Buffer], name: str, rows: str, width: int) -> Rows:
+    buffers.append(Buffer(f"{name}{len(buffers)}", rows, rounded_up(width, LINE)))
+    first = {BATCH: "0", TWO_STEPS: "step.turn", ALL_STEPS: "step.start", HISTORY: "step.kept"}
+    return Rows(buffers[-1], first[rows])
