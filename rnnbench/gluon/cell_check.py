@@ -91,6 +91,7 @@ def check_cell(original: Any, loops: Loops, step: Any) -> bool:
     try:
         with without_noise(), mx.autograd.pause(), step.context:
             calls = _take_first_steps(cell, step)
+            _check_parameters(cell, step.context)
             fault = _first_fault(cell, loops, step)
             is_mxnets = fault and _first_fault(cell, _UNCHANGED, step)
             for training, call in calls.items() if not fault else ():
@@ -125,8 +126,25 @@ def _take_first_steps(cell: Any, step: Any) -> dict[bool, Observed]:
         raise
     except Exception as error:  # the user's code may raise anything
         cause = summarize(error)
-        raise DoesNotFit(f"the cell fails on an input of shape {step.shape}: {cause}") from error
+        given = f"{np.dtype(step.dtype)} of shape {step.shape}"
+        raise DoesNotFit(f"the cell fails on a step's input, {given}: {cause}") from error
     return {False: in_inference, True: in_training}
+
+
+def _check_parameters(cell: Any, ctx: Any) -> None:
+    """Refuses a parameter that is random at every read, as under GluonNLP's weight drop.
+
+    The cell reads it at each step, and a layer only once.
+    """
+    for parameter in (each for each in cell_trials.parameters_of(cell) if each._data):
+        with without_noise() as noise, mx.autograd.train_mode():
+            parameter.data(ctx)
+        if noise:
+            raise NotRepeatable(
+                f"{parameter.name} draws a new mask whenever it is read. For one mask in each "
+                "call, apply F.Dropout to the weight in the first step, keep the result in an "
+                "attribute, and clear that in reset()"
+            )
 
 
 def _first_fault(cell: Any, loops: Loops, step: Any) -> str:

@@ -130,7 +130,9 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             return cell_trials.first_states(self.cell, batch, dtype, sequence.context)
         expected = [tuple(each["shape"]) for each in self.state_info(batch)]
         if (found := [each.shape for each in states]) != expected:
-            raise WrongShape(f"the states are {found}; expected {expected}")
+            raise WrongShape(
+                f"the states are {found}; expected {expected}, as the layer's begin_state gives"
+            )
         if _is_float(sequence) and any(each.dtype != sequence.dtype for each in states):
             raise WrongShape(f"the states are not {np.dtype(sequence.dtype)}, as the input is")
         return [each.reshape(shape[1:]) for each, shape in zip(states, expected)]
@@ -268,7 +270,10 @@ def _check_cell_form(cell: Any, function: str) -> None:
     if IS_V2 or mx.util.is_np_array():
         raise ModelError(f"{function} needs MXNet 1, without npx.set_np()")
     if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
-        raise ModelError(f"{function} takes a Gluon cell, not a {type(cell).__name__}")
+        given = (
+            f"the class {cell.__name__}" if isinstance(cell, type) else f"a {type(cell).__name__}"
+        )
+        raise ModelError(f"{function} takes a Gluon cell, not {given}; rnn.LSTMCell(256) is one")
     # The layer takes the cell's steps, and people who call `unroll` must get the same.
     for each in blocks_of(cell):
         if hasattr(each, "unroll") and is_users(each.unroll.__module__):

@@ -13,7 +13,7 @@ from .row import MIXES_ROWS, NoRule, Row
 from .rules import rule_for
 from .terms import Step, Term, given
 
-_HOIST = "rnnbench.gluon.hoist takes any operator"
+_HOIST = "try rnnbench.gluon.hoist"
 
 
 class CannotCompile(ModelError):
@@ -58,6 +58,8 @@ def lower(
 
 def _lower_node(row: Row, node: Node, batch: int, dtype: str) -> None:
     rule = rule_for(node)
+    if node.op == "Dropout" and row.is_constant(node.inputs[0]):
+        raise NoRule("draws a new mask for a weight at each step")
     for first, *others in (shape or (0,) for shape in node.shapes.values()):
         if not first or first % batch or any(size % batch == 0 for size in others):
             raise NoRule(MIXES_ROWS)

@@ -182,3 +182,34 @@ def test_copies_and_checkpoints_fit_the_layer_and_the_cell(make):
     other.load_parameters("cell.params")
     for twin in (make(other), copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):
         assert np.array_equal(twin(x).asnumpy(), wanted)
+
+
+class DroppedWhenRead(mx.gluon.Parameter):
+    def data(self, ctx=None):
+        return nd.Dropout(super().data(ctx), 0.5)
+
+
+class DroppedOnce(rnn.GRUCell):
+    def reset(self):
+        super().reset()
+        self.dropped = None
+
+    def hybrid_forward(self, F, x, states, h2h_weight, **weights):
+        if self.dropped is None:
+            self.dropped = F.Dropout(h2h_weight, 0.5)
+        return super().hybrid_forward(F, x, states, h2h_weight=self.dropped, **weights)
+
+
+def test_a_weight_that_is_random_at_every_read_is_refused_and_the_cure_works(make):
+    cell = made("plain")
+    cell.h2h_weight.__class__ = DroppedWhenRead
+    with pytest.raises(ValueError, match="h2h_weight draws a new mask whenever it is read"):
+        make(cell)
+    cell = DroppedOnce(40, input_size=WIDTH)
+    cell.initialize()
+    layer = make(cell)
+    for steps in (3, 50):
+        with mx.autograd.record():
+            output = layer(nd.random.normal(shape=(steps, 2, WIDTH)))
+        output.backward()
+        assert (cell.h2h_weight.grad() == 0).mean().asscalar() == pytest.approx(0.5, abs=0.04)
