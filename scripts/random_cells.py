@@ -9,9 +9,9 @@ rnn = mx.gluon.rnn
 WIDTHS = (1, 2, 3, 5, 7, 12, 16, 17, 33, 70)
 
 
-def _untied(F, x):
+def _untied(F, x, axis=1):
     """Where copies of a feature tie for the largest, MXNet's gradient counts each of them."""
-    return x + F.cumsum(F.ones_like(x), axis=-1) / 64
+    return x + F.cumsum(F.ones_like(x), axis=axis) / 64
 
 
 # Each stays finite for any input.
@@ -208,7 +208,7 @@ class _Plan:
         count, size = self.draw.randint(2, 4), self.draw.choice(WIDTHS[1:6])
         width, function = self.draw.choice(
             [
-                (count, lambda F, x: F.max(_untied(F, x), 2)),
+                (count, lambda F, x: F.max(_untied(F, x, 2), 2)),
                 (size, lambda F, x: F.mean(x, 1)),
                 (count * size, lambda F, x: F.softmax(x, axis=1).transpose((0, 2, 1)).flatten()),
                 (

@@ -53,7 +53,7 @@ class Batch:
 class Noise(NamedTuple):
     seed: int = 0
     masks: Sequence[tuple[float, float]] = ()
-    """For each of the step's masks, the rate of its zeros and the value of the rest."""
+    """Each mask's rate of zeros, and the value of its other entries."""
 
 
 class _Memory:

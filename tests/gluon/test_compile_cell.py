@@ -238,6 +238,20 @@ def test_it_works_between_layers_that_onednn_runs_and_after_the_cell_itself():
         np.testing.assert_allclose(a, b, atol=1e-4)
 
 
+def test_it_takes_an_input_and_a_gradient_in_onednns_own_layout():
+    cell, convolutions = lstm(16, 16), nn.Sequential()
+    convolutions.add(*(nn.Conv1D(32, 3, padding=1) for _ in range(2)))
+    convolutions.initialize()
+    x = nd.random.normal(shape=(4, 32, 16))
+
+    def network(run):
+        return lambda x: convolutions[1](run(convolutions[0](x)))
+
+    layers = compile_cell(cell), unrolled(cell)
+    for a, b in zip(*(gradients(network(run), convolutions, x) for run in layers), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4)
+
+
 def test_it_follows_new_weights_a_new_type_and_a_changed_rate():
     cell, x = rnn.ZoneoutCell(lstm(), 0.0, 0.0), nd.random.normal(shape=(3, 50, WIDTH))
     layer = compile_cell(cell)

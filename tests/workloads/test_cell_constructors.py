@@ -103,7 +103,7 @@ def test_constructors_of_many_forms_run_in_a_bidirectional_stack():
         f"cells.py:{x}" for x in ("NoInputSize", "PassesOn", "InputFirst", "FixedPrefix")
     )
     cli(f"--cell {names} {QUICK} --layers 2 --bidirectional --output out")
-    assert statuses() == {("ok", "")} and len(csv_rows()) == 8
+    assert statuses() == {("ok", "")} and len(csv_rows()) == 12
 
 
 @pytest.mark.slow

@@ -207,7 +207,7 @@ def test_no_file_of_a_run_names_a_folder_of_a_cells_error():
     Path("leaky.py").write_text(LEAKY)
     cli("--cell leaky.py:fails,leaky.py:Noted --shape 2,3,4 --mode inference --runs 1 --output out")
     said = " ".join(x["reason"] + x["notes"] for x in csv_rows())
-    assert "'hidden/config.json'" in said and said.count("hidden/table.bin") == 2
+    assert "'hidden/config.json'" in said and said.count("hidden/table.bin") == 3
     files = [x for x in Path("out").rglob("*") if x.is_file()]
     assert {".log", ".html", ".csv", ".md"} <= {x.suffix for x in files}
     for folder in ("acme", "big data", sys.prefix):

@@ -199,7 +199,7 @@ def test_a_cell_that_cannot_be_hybridized_is_timed_and_its_row_says_so():
     assert cli(f"--cell {cell}:unhybridizable --mode training {SMALL}").returncode == 0
     rows = by_variant()
     assert "cannot be hybridized" in rows["unfused"]["notes"]
-    assert [x["status"] for x in rows.values()] == ["ok", "unsupported"]
+    assert [x["status"] for x in rows.values()] == ["ok", "unsupported", "unsupported"]
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_resuming_refuses_a_changed_file_and_one_that_it_imports(changed):
     assert (done.returncode, f"{changed} has changed" in " ".join(done.stderr.split())) == (2, True)
     Path(changed).write_text(before)
     assert cli("--resume out --budget none").returncode == 0
-    assert [x["status"] for x in csv_rows()] == ["ok", "ok"]
+    assert [x["status"] for x in csv_rows()] == ["ok"] * 3
 
 
 @pytest.mark.slow
@@ -256,7 +256,7 @@ except rnnbench.UsageError as error:
     print(error)
 """
     done = cli(["-c", code], [sys.executable], PYTHONPATH=str(ROOT / "tests/support"))
-    assert "[('Mine', 'unfused', 'ok'), ('Mine', 'hoisted', 'ok'), (" in done.stdout
+    assert "[('Mine', 'unfused', 'ok'), ('Mine', 'hoisted', 'ok'), ('Mine', 'compiled', 'ok')]" in done.stdout
     assert "and not a cell" in done.stdout
     assert "pickled" not in Path("out/results.json").read_text()
 
