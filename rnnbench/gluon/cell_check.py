@@ -31,6 +31,7 @@ _STEPS = 9
 _LENGTHS = (7, 9, 1)
 _LARGE_STEPS = 2
 """Large values get few steps, since each step magnifies their rounding."""
+_LEAST_SHARE_OF_OUTPUT = 0.01
 _SEEDS = (0, 1)
 """A fault shows with both seeds. A ReLU that rounds to the other side of 0 shows with one."""
 
@@ -183,9 +184,10 @@ def _fault(cell: Any, run: Run, weights: Weights, step: Any, seed: int, trial: _
     except mx.MXNetError as error:
         return f"it raises {summarize(error)}"
     tolerance = LARGE_VALUE_TOLERANCE if trial.is_large else TOLERANCES[given[0].dtype.name]
+    # Gradients that should all be 0 hold nothing but rounding, so the output sets a floor.
+    least_scale = _LEAST_SHARE_OF_OUTPUT * min(ordinary_scale(wanted[0]["the output"]), 1)
     for ours, theirs in zip(got, wanted):
-        # Alone, a gradient that should be 0 would hold nothing but rounding.
-        limit = tolerance * max(map(ordinary_scale, theirs.values()), default=0)
+        limit = tolerance * max([least_scale, *map(ordinary_scale, theirs.values())])
         for name in theirs:
             if (gap := difference(ours[name], theirs[name], finite_only=True).gap) > limit:
                 return f"{name} differs by {gap:.2g}"

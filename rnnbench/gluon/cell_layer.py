@@ -241,11 +241,15 @@ def shapes_for(cell: Any, sequence: Shape) -> list[Shape]:
 
 
 def takes_width(cell: Any, width: int, dtype: Any) -> bool:
+    shapes = shapes_for(cell, (1, _TRIAL_BATCH, width))
     try:
-        trace(cell, shapes_for(cell, (1, _TRIAL_BATCH, width)), dtype)
+        graph = trace(cell, shapes, dtype).graph
     except mx.MXNetError:
         return False
-    return True
+    # For these two, MXNet's inference takes unequal shapes without an error.
+    alike = (x.inputs[x.op == "where" :] for x in graph.nodes() if x.op in ("where", "stack"))
+    fits = all(len({each.shape for each in inputs}) == 1 for inputs in alike)
+    return fits and [each.shape for each in graph.heads[1:]] == shapes[1:]
 
 
 def _checked_lengths(lengths: Any, sequence: Shape) -> Array:

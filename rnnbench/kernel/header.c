@@ -29,19 +29,28 @@ typedef uint32_t real_bits;
 #define LARGEST_LOG 105         // past this, exp is infinite or 0
 #define FIRST_INFINITE_LOG 89   // at this, `power_of_two` gives infinity
 #endif
+typedef union { real value; real_bits bits; } Bits;
 // Adding this rounds to a whole number, and leaves that number in the lowest bits.
 #define ROUNDER ((real)(3ull << (MANTISSA_BITS - 1)))
 
+// Chooses by bits, and not by a branch. GCC 12 can give wrong results where it vectorizes a loop
+// that has several branches on one test.
+INLINE real choose(int test, real if_true, real if_false) {
+  Bits chosen = {if_true}, other = {if_false};
+  const real_bits mask = -(real_bits)test;
+  chosen.bits = (chosen.bits & mask) | (other.bits & ~mask);
+  return chosen.value;
+}
+
 // A NaN stays one.
 INLINE real between(real x, real low, real high) {
-  x = x > high ? high : x;
-  return x < low ? low : x;
+  return choose(x > high, high, choose(x < low, low, x));
 }
 
 INLINE real nearest_whole(real x) { return (x + ROUNDER) - ROUNDER; }
 
 INLINE real power_of_two(real whole) {
-  union { real value; real_bits bits; } number = {whole + ROUNDER};
+  Bits number = {whole + ROUNDER};
   number.bits = (number.bits + EXPONENT_BIAS) << MANTISSA_BITS;
   return number.value;
 }
@@ -77,8 +86,7 @@ INLINE real bounded_exponential_minus_1(real x) {
 }
 
 INLINE real exponential_minus_1(real x) {
-  const real large = exponential(x), small = bounded_exponential_minus_1(x);
-  return x > 40 ? large : small;
+  return choose(x > 40, exponential(x), bounded_exponential_minus_1(x));
 }
 
 INLINE real logistic(real x) {
@@ -229,7 +237,7 @@ INLINE real mask_value(Mask mask, uint32_t feature) {
   uint32_t x = (feature + mask.key) * 0x9e3779b1u;
   x = (x ^ x >> 16 ^ mask.second_key) * 0x85ebca6bu;
   x = (x ^ x >> 13) * 0xc2b2ae35u;
-  return (x ^ x >> 16) >= mask.threshold ? mask.scale : 0;
+  return choose((x ^ x >> 16) >= mask.threshold, mask.scale, 0);
 }
 
 // ---- Matrix products. The right matrix is packed into panels of PANEL columns. A tile of the

@@ -18,7 +18,7 @@ Derivative = Callable[..., Sequence[Optional[Term]]]
 
 class Operator(NamedTuple):
     value: str
-    """The C for one feature. It is empty where `row_work` has to move or combine features."""
+    """The C for one feature, without branches. Empty where `row_work` moves or combines features."""
     derivative: Derivative | None = None
     """None where no gradient passes."""
     is_scalar: bool = False
@@ -87,45 +87,45 @@ OPERATORS = {
     # Activations
     "sigmoid": Operator("logistic({0})", lambda g, y, a: [g * y * (1 - y)]),
     "tanh": Operator("hyperbolic_tangent({0})", lambda g, y, a: [g * (1 - y * y)]),
-    "relu": Operator("{0} <= 0 ? 0 : {0}", lambda g, y, a: [_only_where("greater", a, 0, g)]),
+    "relu": Operator("choose({0} <= 0, 0, {0})", lambda g, y, a: [_only_where("greater", a, 0, g)]),
     "softsign": Operator(
         "{0} / (1 + fabs({0}))", lambda g, y, a: [g / apply("square", apply("abs", a) + 1)]
     ),
     "softrelu": Operator(
-        "{0} > 20 ? {0} : log1p(exp({0}))",
+        "choose({0} > 20, {0}, log1p(exp({0})))",
         lambda g, y, a: [g * apply("sigmoid", a)],
         is_scalar=True,
     ),
     # Selections
     "where": Operator(
-        "{0} != 0 ? {1} : {2}",
+        "choose({0} != 0, {1}, {2})",
         lambda g, y, test, a, b: [None, apply("where", test, g, 0), apply("where", test, 0, g)],
     ),
-    "clip": Operator("{0} > {2} ? {2} : {0} < {1} ? {1} : {0}", _of_clip),
+    "clip": Operator("between({0}, {1}, {2})", _of_clip),
     "maximum": Operator(
-        "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
+        "choose(({0} > {1}) | ({0} != {0}), {0}, {1})",
         lambda g, y, a, b: [_only_where("greater_equal", a, b, g), _only_where("lesser", a, b, g)],
     ),
     "minimum": Operator(
-        "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
+        "choose(({0} < {1}) | ({0} != {0}), {0}, {1})",
         lambda g, y, a, b: [_only_where("lesser_equal", a, b, g), _only_where("greater", a, b, g)],
     ),
     # No gradient
     "BlockGrad": Operator("{0}"),
-    "sign": Operator("{0} > 0 ? (real)1 : {0} < 0 ? -1 : 0"),
+    "sign": Operator("choose({0} > 0, 1, choose({0} < 0, -1, 0))"),
     "floor": Operator("floor({0})"),
     "ceil": Operator("ceil({0})"),
     "round": Operator("round({0})"),
     "trunc": Operator("trunc({0})"),
-    "equal": Operator("{0} == {1} ? (real)1 : 0"),
-    "not_equal": Operator("{0} != {1} ? (real)1 : 0"),
-    "greater": Operator("{0} > {1} ? (real)1 : 0"),
-    "greater_equal": Operator("{0} >= {1} ? (real)1 : 0"),
-    "lesser": Operator("{0} < {1} ? (real)1 : 0"),
-    "lesser_equal": Operator("{0} <= {1} ? (real)1 : 0"),
-    "logical_and": Operator("({0} != 0) & ({1} != 0) ? (real)1 : 0"),
-    "logical_or": Operator("({0} != 0) | ({1} != 0) ? (real)1 : 0"),
-    "logical_not": Operator("{0} == 0 ? (real)1 : 0"),
+    "equal": Operator("choose({0} == {1}, 1, 0)"),
+    "not_equal": Operator("choose({0} != {1}, 1, 0)"),
+    "greater": Operator("choose({0} > {1}, 1, 0)"),
+    "greater_equal": Operator("choose({0} >= {1}, 1, 0)"),
+    "lesser": Operator("choose({0} < {1}, 1, 0)"),
+    "lesser_equal": Operator("choose({0} <= {1}, 1, 0)"),
+    "logical_and": Operator("choose(({0} != 0) & ({1} != 0), 1, 0)"),
+    "logical_or": Operator("choose(({0} != 0) | ({1} != 0), 1, 0)"),
+    "logical_not": Operator("choose({0} == 0, 1, 0)"),
     # Across features. A slice's gradient is a part of its input's, which `backward` assembles.
     "product": Operator("", lambda g, y, a: [product(g, y.detail.transposed())]),
     "sum": Operator("", lambda g, y, a: [repeated(g, a.width)]),

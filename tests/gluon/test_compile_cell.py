@@ -20,6 +20,8 @@ rnn, nn, nd = mx.gluon.rnn, mx.gluon.nn, mx.nd
 pytestmark = pytest.mark.usefixtures("own_cache")
 EXAMPLES = runpy.run_path(str(ROOT / "scripts/example_cells.py"))
 WIDTH = 6
+HARD_SEEDS = (10130, 10235, 10352, 10462)
+"""A width of input that is easily misguessed, branches that GCC 12 gets wrong, and no gradient."""
 
 
 def ready(cell):
@@ -58,7 +60,7 @@ def agreement(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 24))]
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in (*range(2, 16), *HARD_SEEDS))]
 )
 def test_a_random_cell_agrees_with_its_steps_and_with_finite_differences(agreement, seed):
     assert agreement["faults"](seed) == []

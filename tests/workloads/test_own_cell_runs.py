@@ -256,7 +256,10 @@ except rnnbench.UsageError as error:
     print(error)
 """
     done = cli(["-c", code], [sys.executable], PYTHONPATH=str(ROOT / "tests/support"))
-    assert "[('Mine', 'unfused', 'ok'), ('Mine', 'hoisted', 'ok'), ('Mine', 'compiled', 'ok')]" in done.stdout
+    assert (
+        "[('Mine', 'unfused', 'ok'), ('Mine', 'hoisted', 'ok'), ('Mine', 'compiled', 'ok')]"
+        in done.stdout
+    )
     assert "and not a cell" in done.stdout
     assert "pickled" not in Path("out/results.json").read_text()
 
