@@ -190,7 +190,7 @@ def rewriting() -> Iterator[str]:
 def changing_lengths() -> Iterator[str]:
     """Mean times of `pack`'s block, in turn, with the building of its graphs counted."""
     from rnnbench.gluon import mx, pack
-    from rnnbench.worker.frameworks.mxnet_adapter import release_openmp_team
+    from rnnbench.graph.ir.mxnet_api import release_openmp_team
 
     layer = mx.gluon.rnn.GRU(256, 2, bidirectional=True, input_size=256)
     layer.initialize()

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 import numpy as np
 
 from rnnbench.graph.ir.layout import Layer
-from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx, release_openmp_team
 
 from .layer_check import check_layer
 from .user_blocks import LayerwiseLayer, PackedLayer
@@ -27,7 +27,9 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequenc
     """
     from .fusing import fuse_block  # a timed worker needs only this package's blocks
 
-    return fuse_block(block, example_inputs, training, free)
+    fused = fuse_block(block, example_inputs, training, free)
+    release_openmp_team()
+    return fused
 
 
 def compile_cell(cell: Any, layout: str = "TNC") -> Any:
@@ -103,6 +105,7 @@ def _copied(layer: Any, make: Any) -> Any:
     block.rnn_param.set_data(gluon_array(flat, devices[0]))
     block.hybridize()
     check_layer(block, layer, spec, takes_lengths=make is LayerwiseLayer)
+    release_openmp_team()
     return block
 
 

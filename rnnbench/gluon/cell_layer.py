@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rnnbench.graph.ir.errors import ModelError, summarize
-from rnnbench.graph.ir.mxnet_api import IS_V2, mx
+from rnnbench.graph.ir.mxnet_api import IS_V2, mx, release_openmp_team
 from rnnbench.graph.ir.nodes import Array, Shape
 from rnnbench.graph.readers.copying import blocks_of, unhybridized_copy
 from rnnbench.graph.readers.plain_values import PlainValues
@@ -200,6 +200,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             if check_cell(cell, loops, step) and not self._reads_sizes:
                 self._reads_sizes, self._checked = True, set()
             self._checked.add(key())
+            release_openmp_team()
 
     def _trial_step(self, cell: Any) -> Any:
         """Returns a sequence of one step.

@@ -18,7 +18,7 @@ Derivative = Callable[..., Sequence[Optional[Term]]]
 
 class Operator(NamedTuple):
     value: str
-    """The C for one feature, without branches. Empty where `row_work` moves or combines features."""
+    """The C for one feature, without branches. Empty where `row_work` writes the loop."""
     derivative: Derivative | None = None
     """None where no gradient passes."""
     is_scalar: bool = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 from typing import Any
 
@@ -41,3 +42,12 @@ def gluon_array(values: Array, ctx: Any) -> Any:
     if IS_V2:
         return mx.np.array(values, dtype=values.dtype, device=ctx)
     return mx.nd.array(values, dtype=values.dtype, ctx=ctx)
+
+
+def release_openmp_team() -> None:
+    """Copying data from NumPy gives this thread an OpenMP team beside the engine's.
+
+    With more threads than cores, libgomp sleeps between operators, which slows cells by up to half.
+    """
+    with contextlib.suppress(AttributeError):
+        mx.base._LIB.omp_pause_resource_all(1)  # omp_pause_soft

@@ -16,14 +16,20 @@ from typing import Any, Callable
 import numpy
 
 from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2, RELEASE, context, context_of, mx, require_release
+from rnnbench.graph.ir.mxnet_api import (
+    IS_V2,
+    RELEASE,
+    context,
+    context_of,
+    mx,
+    release_openmp_team,
+    require_release,
+)
 from rnnbench.graph.ir.nodes import Array
 
 from .. import memory
 from ..protocol import Job
 from ..task import OperatorTime, Task
-
-_OMP_PAUSE_SOFT = 1
 
 
 def _features() -> list[str]:
@@ -112,15 +118,6 @@ def _empty_pool(ctx: Any) -> None:
     if RELEASE >= (1, 5):
         with contextlib.suppress(mx.MXNetError):  # before first use there is no pool
             ctx.empty_cache()
-
-
-def release_openmp_team() -> None:
-    """Copying data from NumPy gives this thread an OpenMP team beside the engine's.
-
-    With more threads than cores, libgomp sleeps between operators, which slows cells by up to half.
-    """
-    with contextlib.suppress(AttributeError):
-        mx.base._LIB.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
 
 class MxnetTask(Task):

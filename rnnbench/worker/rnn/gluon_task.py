@@ -11,7 +11,14 @@ from typing import Any, Callable
 import numpy as np
 
 from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2, RELEASE, gluon_array, mx, require_release
+from rnnbench.graph.ir.mxnet_api import (
+    IS_V2,
+    RELEASE,
+    gluon_array,
+    mx,
+    release_openmp_team,
+    require_release,
+)
 from rnnbench.graph.ir.nodes import Array
 
 from ..frameworks.mxnet_adapter import (
@@ -20,7 +27,6 @@ from ..frameworks.mxnet_adapter import (
     array_view,
     context_name,
     raise_pending_errors,
-    release_openmp_team,
 )
 from ..protocol import Job
 from ..task import Tensors
