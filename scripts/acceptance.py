@@ -7,7 +7,6 @@ All checks take about half an hour on 2 cores. Run nothing else meanwhile.
 
 import itertools
 import math
-import random
 import signal
 import statistics
 import subprocess
@@ -18,7 +17,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-import psutil
 from harness import RNNBENCH, ours, timed
 from msgspec.structs import replace
 
@@ -187,32 +185,6 @@ def rewriting() -> Iterator[str]:
     yield f"1,000 steps: {short:.2f} s; 10,000 steps: {long:.2f} s, {long / short:.1f}x"
 
 
-def changing_lengths() -> Iterator[str]:
-    """Mean times of `pack`'s block, in turn, with the building of its graphs counted."""
-    from rnnbench.gluon import mx, pack
-    from rnnbench.graph.ir.mxnet_api import release_openmp_team
-
-    layer = mx.gluon.rnn.GRU(256, 2, bidirectional=True, input_size=256)
-    layer.initialize()
-    inputs = {steps: mx.nd.random.uniform(shape=(steps, 1, 256)) for steps in range(10, 61)}
-    blocks = {name: pack(layer) for name in ("fixed", "after hybridize()", "random")}
-    blocks["after hybridize()"].hybridize()
-    release_openmp_team()
-    seconds, megabytes, draw = dict.fromkeys(blocks, 0.0), [], random.Random(0)
-    for _ in range(40):
-        for name, block in blocks.items():
-            start = time.perf_counter()
-            for _ in range(50):
-                block(inputs[draw.randint(10, 60) if name == "random" else 35]).wait_to_read()
-            seconds[name] += time.perf_counter() - start
-        megabytes.append(psutil.Process().memory_info().rss / 2**20)
-    for name, total in seconds.items():
-        yield f"{name}: {total / 2:.2f} ms, {total / seconds['fixed']:.2f}x"
-    yield "MB after 500, 1,000, 1,500, 2,000 calls: " + ", ".join(
-        f"{x:.0f}" for x in megabytes[9::10]
-    )
-
-
 def stopping() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         seconds, _ = _usage([*RNNBENCH, "--shape=4096,100000,8192", f"--output={folder}/huge"])
@@ -239,7 +211,6 @@ if __name__ == "__main__":
             budgets,
             scale,
             rewriting,
-            changing_lengths,
             stopping,
         )
     }

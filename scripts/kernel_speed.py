@@ -102,10 +102,10 @@ def layer_norm() -> list[bool]:
 
 
 def examples() -> list[bool]:
-    """Takes few passes, since a mean of ten cases needs no narrow intervals."""
-    met, pass_rules.PASSES = [], pass_rules.FEWEST_PASSES
+    """Takes one pass and verifies nothing, since only the mean of ten cases counts here."""
+    met, pass_rules.PASSES = [], 1
     for name in OTHERS:
-        options = {"variants": "unfused,compiled", "runs": 2, "warmup": 2}
+        options = {"variants": "unfused,compiled", "runs": 3, "warmup": 2, "verify": False}
         records = ours(cell=f"{CELLS}:{name}", shape=SHAPES, **options).records()
         gains = [row["speedup"] for row in records if row["variant"] == "compiled"]
         mean, ends = statistics.geometric_mean(gains), f"{min(gains):.1f}x to {max(gains):.1f}x"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import ctypes
 import itertools
 import traceback
@@ -103,6 +105,14 @@ _CALLBACKS = (
     mx.autograd.Function._bwd_functype(_run_backward),
     mx.autograd.Function._del_functype(_forget),
 )
+
+
+@atexit.register
+def _finish_backward_passes() -> None:
+    """Runs before MXNet shuts down, which would wait forever for a pass that has not begun."""
+    if _RECORDED:
+        with contextlib.suppress(mx.MXNetError):  # the error of a result that nobody read
+            mx.nd.waitall()
 
 
 def record(inputs: Sequence[Any], outputs: Sequence[Any], backward: Backward) -> None:

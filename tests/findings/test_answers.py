@@ -169,3 +169,13 @@ def test_a_wrong_stock_layer_advises_only_variants_that_were_not_run(is_tried):
         wrong.problem, wrong.reason = "mismatch", effect.complaint
     text = repr(rnnbench.Results(run, Path()))
     assert text.count("to --variants") == text.count("add lstm/layerwise to") == (not is_tried)
+
+
+def test_the_cost_of_a_compiled_cell_is_its_time_over_the_fused_layers():
+    results = rnnbench.load(FINDINGS / "my-cell")
+    said = re.findall(r"In (\w+) 1,150,256.*Compiled, it takes ([\d.]+)x", repr(results))
+    assert [mode for mode, _ in said] == ["inference", "training"]
+    for mode, ratio in said:
+        ours, fused = (results.record(mode=mode, variant=x) for x in ("compiled", "lstm/fused"))
+        assert float(ratio) == pytest.approx(ours["time_ms"] / fused["time_ms"], rel=0.08)
+    assert "compile_cell(cell)" in repr(results) and "hoist(cell)" not in repr(results)

@@ -322,7 +322,8 @@ layer(x)
 print(len(os.listdir("/proc/self/task")) - before)
 with mx.autograd.record():
     kept, pending = layer(x), layer(x)
-pending.backward()
+slow = mx.nd.ones((1500, 1500))
+pending.backward(pending + mx.nd.dot(slow, slow)[0, 0])
 """
     done = cli(["-c", code], [sys.executable], OMP_NUM_THREADS="2", MXNET_ENGINE_TYPE=engine)
     assert (done.returncode, done.stdout) == (0, "0\n") and "Traceback" not in done.stderr
