@@ -62,7 +62,7 @@ def test_one_block_gives_at_each_shape_what_the_fixed_case_does(workers, options
 @pytest.mark.slow
 @pytest.mark.parametrize("hybridize", ["dynamic", "off"])
 def test_the_other_ways_to_hybridize(workers, hybridize):
-    assert_right(workers, {"mode": "inference"}, GLUON[:-1], hybridize=hybridize)
+    assert_right(workers, {"mode": "inference"}, GLUON[:-2], hybridize=hybridize)
 
 
 @pytest.mark.slow

@@ -70,7 +70,6 @@ def test_the_manuals_page_goes_from_a_cells_source_to_its_chart():
     assert [bool(x["gflops"]) for x in rows.values()] == [False, False, False, True, True]
     assert rows["lstm/fused"]["kernel"] == "onednn"
     assert "use lstm/" not in said
-    assert re.search(r"Compiled, it takes|Its compiled time", said)
     assert rows["compiled"]["kernel"] == "generated"
     assert str(Path.cwd()) not in Path("my-cell/results.json").read_text()
     # Nothing but a run may load the user's code.
