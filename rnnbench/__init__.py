@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         run_ops,
         tune,
     )
+    from rnnbench.base.errors import UsageError
     from rnnbench.conversion import Conversion, ConversionError
-    from rnnbench.errors import UsageError
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
 

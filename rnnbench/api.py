@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from rnnbench import conversion, units, values
+from rnnbench import conversion
+from rnnbench.base import units, values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import lists_options
 from rnnbench.conversion import Conversion, ConversionError
-from rnnbench.errors import UsageError
 from rnnbench.measure.contenders import baseline_label
 from rnnbench.measure.launch import may_go_on
 from rnnbench.measure.options import MeasuringOptions
 from rnnbench.measure.tracker import ProgressCallback
-from rnnbench.options import lists_options
 from rnnbench.outcome import Interrupted, Results
 from rnnbench.report import files
 from rnnbench.report.content import selection, tuned

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rnnbench import __version__, options
-from rnnbench.errors import UsageError
+from rnnbench import __version__
+from rnnbench.base import options
+from rnnbench.base.errors import UsageError
 from rnnbench.graph.writers import FORMATS
 from rnnbench.measure.environment import host, probe
 from rnnbench.measure.execution.pool import memory_floor

@@ -17,7 +17,7 @@ def pytest_generate_tests(metafunc: Any) -> None:
 
 
 def test_core(rnnbench: Benchmarker, entry: SuiteEntry, mode: str) -> None:
-    from rnnbench.errors import UsageError
+    from rnnbench.base.errors import UsageError
 
     options = {"names": entry.operator, "shape": entry.shape, "param": entry.params, "mode": mode}
     try:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.report.content import selection
 from rnnbench.report.content.records import column_names, records
 from rnnbench.report.content.view import View

@@ -77,7 +77,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
     if not runs:
         return
     from rnnbench.api import merge
-    from rnnbench.errors import UsageError
+    from rnnbench.base.errors import UsageError
     from rnnbench.results.differences import run_differences
 
     terminalreporter.section("rnnbench")

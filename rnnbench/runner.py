@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rnnbench import options, values
-from rnnbench.errors import UsageError
+from rnnbench.base import options, values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
 from rnnbench.measure import launch
 from rnnbench.measure.options import LimitOptions, MeasuringOptions
 from rnnbench.measure.planning.plan import Plan
@@ -19,7 +20,6 @@ from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report import files
 from rnnbench.results import privacy, store
 from rnnbench.results.model import Run
-from rnnbench.units import quoted
 from rnnbench.workloads.base import Workload
 from rnnbench.workloads.profiling import Profilable
 from rnnbench.workloads.registry import WORKLOADS, load_run

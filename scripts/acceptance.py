@@ -163,7 +163,7 @@ def scale() -> Iterator[str]:
 
 def rewriting() -> Iterator[str]:
     """From a saved graph's text to the fused graph, at two lengths, in turn."""
-    from rnnbench.graph.ir.mxnet_api import mx
+    from rnnbench.base.mxnet_api import mx
     from rnnbench.graph.readers import loading, saved
     from rnnbench.graph.rewrite import variants
 

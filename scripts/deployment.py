@@ -15,9 +15,9 @@ from pathlib import Path
 
 from harness import ours
 
+from rnnbench.base.units import speedup_text
 from rnnbench.results import stats
 from rnnbench.results.variables import environment_variables
-from rnnbench.units import speedup_text
 
 USUAL_LOOP = [sys.executable, str(Path(__file__).with_name("usual_loop.py"))]
 PACKED_LOOP = """

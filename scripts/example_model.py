@@ -8,7 +8,7 @@ weights are random, and the cells have 128 units unless told otherwise.
 
 import sys
 
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 TOKENS = 40
 nn, rnn = mx.gluon.nn, mx.gluon.rnn

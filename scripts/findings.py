@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any
 
 import rnnbench
+from rnnbench.base.accuracy import error_text
+from rnnbench.base.units import figure, ratio_text, speedup_text
 from rnnbench.findings.summaries import Part, parts, summarize
 from rnnbench.findings.words.speedups import parts_table
-from rnnbench.graph.ir.errors import error_text
 from rnnbench.report.formats.tabular import markdown_table
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import figure, ratio_text, speedup_text
 from rnnbench.workloads.rnn.against import recovered_share
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import ours
 
-from rnnbench.units import speedup_text
+from rnnbench.base.units import speedup_text
 from rnnbench.workloads.rnn.against import recovered_share
 
 TARGET = 1.3

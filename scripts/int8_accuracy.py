@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 
 import rnnbench
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 TAGS, WORDS, LENGTH, STEPS = 12, 300, 25, 150
 random = np.random.RandomState(0)

@@ -22,8 +22,8 @@ from typing import NamedTuple
 import numpy as np
 from random_cells import random_cell
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import compile_cell
-from rnnbench.graph.ir.mxnet_api import mx
 
 LIMITS = {"float32": 2e-5, "float64": 1e-6}
 """Some of MXNet's float64 operators round through float32."""

@@ -18,10 +18,10 @@ from pathlib import Path
 
 from harness import environment, ours
 
+from rnnbench.base.units import speedup_text
 from rnnbench.kernel import build
 from rnnbench.measure.environment import host
 from rnnbench.measure.execution import pass_rules
-from rnnbench.units import speedup_text
 
 CELLS = Path(__file__).with_name("example_cells.py")
 SHAPES = ("1,150,256", "16,50,256", "32,50,128", "64,50,500", "16,25,1024")

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 rnn = mx.gluon.rnn
 WIDTHS = (1, 2, 3, 5, 7, 12, 16, 17, 33, 70)

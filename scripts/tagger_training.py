@@ -17,8 +17,8 @@ os.environ.update(environment())
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import compile_cell
-from rnnbench.graph.ir.mxnet_api import mx
 
 # isort: split
 from example_cells import LayerNormLSTM

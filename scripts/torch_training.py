@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import rnnbench
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 S, STEPS, BATCH, HIDDEN, LENGTH, CLASSES = mx.sym, 200, 16, 64, 16, 6
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]

@@ -12,9 +12,9 @@ from needs import ROOT
 from running import cli
 
 import rnnbench
+from rnnbench.base.options import parse
 from rnnbench.cli import main
 from rnnbench.measure.options import MeasuringOptions
-from rnnbench.options import parse
 from rnnbench.workloads.metrics.options import MetricsOptions
 from rnnbench.workloads.ops.options import OpsOptions
 from rnnbench.workloads.rnn.options import RnnOptions

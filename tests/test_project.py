@@ -19,23 +19,12 @@ PACKAGE = ROOT / "rnnbench"
 FRAMEWORKS = {"mxnet", "torch", "safetensors", "gluonts", "onnx", "onnxruntime"}
 # Each may import only what stands before it.
 LAYERS = [
-    *("errors", "units", "text", "values", "options", "graph", "kernel", "gluon", "worker"),
-    "results",
-    *(
-        "findings",
-        "workloads",
-        "measure",
-        "report",
-        "outcome",
-        "runner",
-        "noise",
-        "conversion",
-        "api",
-        "pytest_plugin",
-    ),
-    *("core_suite", "cli", "__main__"),
+    *("base", "graph", "kernel", "gluon", "worker", "results", "findings", "workloads", "measure"),
+    *("report", "outcome", "runner", "noise", "conversion", "api", "pytest_plugin", "core_suite"),
+    *("cli", "__main__"),
 ]
 BESIDE_A_FRAMEWORK = ("graph", "kernel", "gluon", "worker")
+BASE_OF_THE_DRIVER = ("options", "values", "units", "text")
 
 
 def part_of(file):
@@ -54,7 +43,9 @@ def imports(file):
 
 def test_the_driver_never_imports_a_framework():
     files = [
-        x for x in PACKAGE.rglob("*.py") if part_of(x) not in (*BESIDE_A_FRAMEWORK, "__main__")
+        x
+        for x in PACKAGE.rglob("*.py")
+        if part_of(x) not in (*BESIDE_A_FRAMEWORK, "__main__") and x.stem != "mxnet_api"
     ]
     modules = [".".join(x.relative_to(ROOT).with_suffix("").parts) for x in files]
     code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
@@ -65,20 +56,48 @@ def test_the_driver_never_imports_a_framework():
         assert not FRAMEWORKS & {name.split(".")[0] for name in imports(file)}, file
 
 
-@pytest.mark.parametrize("part", BESIDE_A_FRAMEWORK)
+@pytest.mark.parametrize("part", ["base", *BESIDE_A_FRAMEWORK])
 def test_what_runs_beside_a_framework_needs_only_that_and_numpy_under_python_3_8(part):
-    for file in PACKAGE.glob(f"{part}/**/*.py"):
+    of_the_driver = {PACKAGE / "base" / f"{name}.py" for name in BASE_OF_THE_DRIVER}
+    for file in set(PACKAGE.glob(f"{part}/**/*.py")) - of_the_driver:
         ast.parse(file.read_text(), feature_version=(3, 8))
-        for root, inner, *_ in (f"{name}.".split(".") for name in imports(file)):
+        for root, inner, module, *_ in (f"{name}..".split(".") for name in imports(file)):
             assert root in {"numpy", "rnnbench", *FRAMEWORKS, *sys.stdlib_module_names}, file
-            assert root != "rnnbench" or inner in BESIDE_A_FRAMEWORK, file
+            assert root != "rnnbench" or inner in ("base", *BESIDE_A_FRAMEWORK), file
+            assert (root, inner) != ("rnnbench", "base") or module not in BASE_OF_THE_DRIVER, file
+
+
+def module_file(name):
+    """Returns the file that holds an imported module or name."""
+    path = ROOT.joinpath(*name.split("."))
+    found = (
+        x for each in (path, path.parent) for x in (each.with_suffix(".py"), each / "__init__.py")
+    )
+    return next(x for x in found if x.exists())
+
+
+@pytest.mark.parametrize(
+    "folder", ["measure", "results", "findings", "report", "worker/ops", "worker/metrics"]
+)
+def test_the_benchmark_imports_nothing_of_the_model_library(folder):
+    for file in (PACKAGE / folder).rglob("*.py"):
+        assert not [name for name in imports(file) if name.startswith("rnnbench.graph")], file
+
+
+def test_an_operator_or_metric_worker_never_loads_the_model_library():
+    waiting = [x for part in ("ops", "metrics") for x in (PACKAGE / "worker" / part).glob("*.py")]
+    waiting, loaded = [*waiting, PACKAGE / "worker/server.py"], set()
+    while waiting:
+        loaded.add(file := waiting.pop())
+        waiting += {module_file(x) for x in imports(file) if x.startswith("rnnbench.")} - loaded
+    assert set(map(part_of, loaded)) == {"worker", "base"}
 
 
 def test_the_gluon_functions_load_no_benchmark_code_and_none_of_its_dependencies():
     code = """
 import sys
 from rnnbench.gluon import fuse, layerwise, pack
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 layer, x = mx.gluon.rnn.LSTM(4, input_size=3), mx.nd.ones((5, 2, 3))
 layer.initialize()
 for block in (fuse(layer, x), pack(layer), layerwise(layer)):
@@ -86,7 +105,11 @@ for block in (fuse(layer, x), pack(layer), layerwise(layer)):
 print(*sys.modules)
 """
     loaded = cli(["-c", code], [sys.executable]).stdout.split()
-    assert {x.split(".")[1] for x in loaded if x.startswith("rnnbench.")} == {"gluon", "graph"}
+    assert {x.split(".")[1] for x in loaded if x.startswith("rnnbench.")} == {
+        "base",
+        "gluon",
+        "graph",
+    }
     assert not {"click", "msgspec", "rich", "matplotlib", "psutil", "jinja2"} & set(loaded)
 
 
@@ -109,7 +132,9 @@ def test_imports_run_one_way_in_the_model_library():
 def test_the_kernel_stands_on_the_graphs_plain_objects_alone():
     for file in (PACKAGE / "kernel").glob("*.py"):
         ours = [name for name in imports(file) if name.startswith("rnnbench.")]
-        assert all(x.startswith(("rnnbench.kernel.", "rnnbench.graph.ir.")) for x in ours), file
+        assert all(
+            x.startswith(("rnnbench.base.", "rnnbench.kernel.", "rnnbench.graph.ir.")) for x in ours
+        ), file
 
 
 def test_the_engine_and_the_results_name_no_workload():
@@ -126,11 +151,13 @@ def test_the_engine_and_the_results_name_no_workload():
         assert not used, file
 
 
-def test_no_docstring_opens_as_a_fragment():
+def test_no_docstring_opens_with_a_fragment_or_a_pronoun():
     for file in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-                assert not str(node.value.value).startswith(("Of ", "For ", "Those ")), file
+                assert not str(node.value.value).startswith(
+                    ("Of ", "For ", "Those ", "This ", "These ")
+                ), file
 
 
 @pytest.mark.slow

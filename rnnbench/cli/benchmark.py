@@ -6,20 +6,20 @@ import shutil
 import sys
 from typing import Any
 
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import declared, flag_of
+from rnnbench.base.units import count_text, duration_text
 from rnnbench.cli import options, output
 from rnnbench.cli.progress import progress_display
-from rnnbench.errors import UsageError
 from rnnbench.measure.options import LimitOptions, MeasuringOptions
 from rnnbench.measure.planning.plan import Plan
 from rnnbench.measure.stages.precision import TYPICAL_SD
 from rnnbench.measure.tracker import budget_seconds
-from rnnbench.options import declared, flag_of
 from rnnbench.outcome import Interrupted, Results, Stopped
 from rnnbench.report.content import gate_text, summary
 from rnnbench.results.model import Run
 from rnnbench.results.store import RESULTS
 from rnnbench.runner import Benchmark
-from rnnbench.units import count_text, duration_text
 from rnnbench.workloads.registry import WORKLOADS
 
 

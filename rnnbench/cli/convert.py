@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from rnnbench.base.options import declared
 from rnnbench.cli import options
 from rnnbench.measure.options import MachineOptions
-from rnnbench.options import declared
 from rnnbench.workloads.model.options import ConvertOptions
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from rnnbench.base.options import declared, parse
 from rnnbench.cli import options
 from rnnbench.measure.options import MachineOptions
-from rnnbench.options import declared, parse
 
 _STYLES = {"ok": "", "warning": "yellow", "problem": "bold red"}
 

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rnnbench import __version__, values
+from rnnbench import __version__
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError, UsageErrorWithCode
 from rnnbench.cli import (
     chart,
     compare,
@@ -28,7 +30,6 @@ from rnnbench.cli import (
     shapes,
     tune,
 )
-from rnnbench.errors import UsageError, UsageErrorWithCode
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

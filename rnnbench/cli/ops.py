@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
+from rnnbench.base.options import parse
+from rnnbench.base.values import is_gpu
 from rnnbench.cli import options
 from rnnbench.measure.options import MachineOptions
-from rnnbench.options import parse
-from rnnbench.values import is_gpu
 from rnnbench.workloads.ops.options import OpsOptions
 from rnnbench.workloads.ops.variants import VARIANTS
 

@@ -8,11 +8,11 @@ from typing import Any
 import click
 import cloup
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import Option, declared, flag_of
+from rnnbench.base.units import quoted
 from rnnbench.measure.options import MeasuringOptions
-from rnnbench.options import Option, declared, flag_of
-from rnnbench.units import quoted
 from rnnbench.workloads.variant import Variant
 
 Command = Callable[..., Any]

@@ -6,7 +6,7 @@ from functools import partial
 import click
 from click.core import ParameterSource
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.report import files
 from rnnbench.report.content import summary
 from rnnbench.report.content.records import plain
@@ -64,7 +64,9 @@ def print_view(view: View, format_name: str, columns: Sequence[str] = ()) -> Non
         "latex": partial(latex_report, columns=columns),
         "json": lambda view: tabular.json_text(view_records(view)),
     }
-    writers |= {name: partial(files.export_json, name=name) for name in view.workload.exports}
+    writers |= {
+        name: partial(files.export_json, name=name) for name in view.workload.presentation.exports
+    }
     if format_name not in writers:
         raise UsageError(f"this run has no {format_name} format; try --format json")
     click.echo(writers[format_name](view), nl=False)

@@ -8,10 +8,10 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
+from rnnbench.base.units import duration_text
 from rnnbench.measure.tracker import Progress
 from rnnbench.report.content.view import printable
 from rnnbench.report.formats import terminal
-from rnnbench.units import duration_text
 
 _LINE_EVERY_S = 15.0
 _JITTER = 0.1

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from rnnbench.base.options import declared, parse
 from rnnbench.cli import options
-from rnnbench.options import declared, parse
 from rnnbench.workloads.rnn.options import ListOptions
 from rnnbench.workloads.rnn.own_cells import is_own, name_of
 

@@ -3,9 +3,9 @@
 from dataclasses import make_dataclass
 from typing import Any
 
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import declared, flag_of
 from rnnbench.cli import options
-from rnnbench.errors import UsageError
-from rnnbench.options import declared, flag_of
 from rnnbench.workloads.model import variants as model_variants
 from rnnbench.workloads.model.options import ModelOptions
 from rnnbench.workloads.rnn import variants as rnn_variants

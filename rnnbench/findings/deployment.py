@@ -26,7 +26,7 @@ class Deployment:
     network: str
     limit_s: float
     under_load: bool
-    keeps_limit: bool
+    meets_limit: bool
     label: str
     case: str
     contender: str
@@ -55,7 +55,7 @@ def deployment(network: str, ranked: Sequence[Row], limit_s: float) -> Deploymen
         network=network,
         limit_s=limit_s,
         under_load=under_load,
-        keeps_limit=best is not None,
+        meets_limit=best is not None,
         label=row.label,
         case=row.heading,
         contender=row.contender.label,
@@ -71,9 +71,9 @@ def deployment(network: str, ranked: Sequence[Row], limit_s: float) -> Deploymen
 
 def _latency(row: Row) -> Latency:
     typical_ms = row.time.value if row.time else None
-    if offered := row.measurement.confirmation:
-        requests = len(offered[-1].latencies)
-        return Latency(typical_ms, row.p99, requests, requests / offered[-1].rate)
+    if test := row.measurement.confirmation:
+        requests = len(test[-1].latencies)
+        return Latency(typical_ms, row.p99, requests, requests / test[-1].rate)
     return Latency(typical_ms, row.p99, len(row.measurement.tail), None)
 
 

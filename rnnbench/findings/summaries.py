@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rnnbench.base.units import is_resolved
 from rnnbench.findings.approximation import Approximation, approximation
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import is_resolved
 
 MOST_MISSING = 0.2
 """The share of a list that may lack a figure, for it to have a mean.

@@ -6,8 +6,8 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import IS_V2, gluon_array, mx, release_openmp_team
 from rnnbench.graph.ir.layout import Layer
-from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx, release_openmp_team
 
 from .layer_check import check_layer
 from .user_blocks import LayerwiseLayer, PackedLayer

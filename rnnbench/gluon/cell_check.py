@@ -7,24 +7,19 @@ from typing import Any, Callable, List, NamedTuple, Tuple
 
 import numpy as np
 
-from rnnbench.graph.checks.compare import (
-    LARGE_VALUE_TOLERANCE,
-    TOLERANCES,
-    difference,
-    ordinary_scale,
-)
+from rnnbench.base import seeded
+from rnnbench.base.accuracy import LARGE_VALUE_TOLERANCE, TOLERANCES, difference, ordinary_scale
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch, ModelError, summarize
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks.without_noise import without_noise
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.errors import Mismatch, ModelError, summarize
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.readers.copying import unhybridized_copy
 from rnnbench.graph.readers.repeatable import NotRepeatable, Observed, check_selections, observe
 
 from . import cell_graphs, cell_trials
-from .cell_graphs import CELL_METHODS, Rewritten, Traced, step_graph
+from .cell_graphs import CELL_METHODS, Rewritten, Unrolled, step_graph
 from .kernel_loop import KernelLoop
-from .operator_loop import OperatorLoop
+from .operator_loop import ForeachLoop, OperatorLoop
 
 _STEPS = 9
 """From 8 uses of a weight on, MXNet adds its gradients in place, which some operators get wrong."""
@@ -34,8 +29,9 @@ _LARGE_STEPS = 2
 _LEAST_SHARE_OF_OUTPUT = 0.01
 _SEEDS = (0, 1)
 """A fault shows with both seeds. A ReLU that rounds to the other side of 0 shows with one."""
+_STATIC = {"static_alloc": True, "static_shape": True}
 
-Run = Callable[[Any, "list[Any]", "Array | None"], "tuple[Any, list[Any]]"]
+Loop = Callable[[Any, "list[Any]", "Array | None"], "tuple[Any, list[Any]]"]
 Weights = List[Tuple[Any, Array]]
 
 
@@ -57,18 +53,20 @@ class Loops(NamedTuple):
     """The ways in which one kind of layer runs a cell."""
 
     name: str
-    make: Callable[[Any], list[tuple[Run, dict[str, bool]]]]
+    make: Callable[[Any], list[tuple[Loop, dict[str, bool]]]]
     """Returns each way to run a given cell, with the kind of trial that it is to pass."""
 
 
-def _of_operators(rewrite: Callable[[Traced], Rewritten], cell: Any) -> list[Any]:
-    """A static graph is tried apart, since it has faults of its own in MXNet."""
-    static = OperatorLoop(cell, rewrite, {"static_alloc": True, "static_shape": True})
-    dynamic = OperatorLoop(cell, rewrite, {})
-    if rewrite is cell_graphs.looped:
-        return [(static, {}), (dynamic, {}), (dynamic.as_a_whole, {"is_large": True})]
+def _of_operators(rewrite: Callable[[Unrolled], Rewritten], cell: Any) -> list[Any]:
+    """Lists an unrolled loop's ways. A static graph is tried apart, since it has its own faults."""
+    static, dynamic = OperatorLoop(cell, rewrite, _STATIC), OperatorLoop(cell, rewrite, {})
     chunks = dynamic.in_chunks
     return [(static, {}), (chunks, {"is_padded": True}), (dynamic, {"is_large": True})]
+
+
+def _of_foreach(cell: Any) -> list[Any]:
+    static, dynamic = ForeachLoop(cell, _STATIC), ForeachLoop(cell, {})
+    return [(static, {}), (dynamic, {}), (dynamic.as_a_whole, {"is_large": True})]
 
 
 def _of_a_kernel(cell: Any) -> list[Any]:
@@ -77,9 +75,9 @@ def _of_a_kernel(cell: Any) -> list[Any]:
 
 
 HOISTED = Loops("hoisted", partial(_of_operators, cell_graphs.hoisted))
-LOOPED = Loops("looped", partial(_of_operators, cell_graphs.looped))
+LOOPED = Loops("looped", _of_foreach)
 COMPILED = Loops("compiled", _of_a_kernel)
-_UNCHANGED = Loops("", partial(_of_operators, lambda traced: Rewritten(traced.graph)))
+_UNCHANGED = Loops("", partial(_of_operators, lambda unrolled: Rewritten(unrolled.graph)))
 
 
 def check_cell(original: Any, loops: Loops, step: Any) -> bool:
@@ -170,7 +168,7 @@ def _inputs(cell: Any, step: Any, seed: int, is_large: bool) -> list[Array]:
     return [cell_trials.large_values(x, dtype, seed, str(n)) for n, x in enumerate(shapes)]
 
 
-def _fault(cell: Any, run: Run, weights: Weights, step: Any, seed: int, trial: _Trial) -> str:
+def _fault(cell: Any, run: Loop, weights: Weights, step: Any, seed: int, trial: _Trial) -> str:
     given = _inputs(cell, step, seed, trial.is_large)
     try:
         cell_trials.load_weights(weights, step.context)
@@ -195,7 +193,7 @@ def _fault(cell: Any, run: Run, weights: Weights, step: Any, seed: int, trial: _
 
 
 def _results(
-    run: Run, weights: Weights, given: list[Array], trial: _Trial
+    run: Loop, weights: Weights, given: list[Array], trial: _Trial
 ) -> list[dict[str, Array]]:
     """Returns the results in groups, each of which is judged by its largest value."""
     inputs = [mx.nd.array(each, dtype=each.dtype) for each in given]

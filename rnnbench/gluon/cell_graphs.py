@@ -6,9 +6,10 @@ from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import ModelError, Unsupported, summarize
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import VARIABLE, Graph, Node, Shape, apply
+from rnnbench.base.arrays import Shape
+from rnnbench.base.errors import ModelError, Unsupported, summarize
+from rnnbench.base.mxnet_api import mx
+from rnnbench.graph.ir.nodes import VARIABLE, Graph, Node, apply
 from rnnbench.graph.ir.operators import allows_static_shape
 from rnnbench.graph.ir.shapes import annotate, symbol_of
 from rnnbench.graph.readers import live
@@ -26,7 +27,7 @@ CELL_METHODS = ("reset",)
 """What we run of a cell, beside its call, to make a graph."""
 
 
-class Traced(NamedTuple):
+class Unrolled(NamedTuple):
     graph: Graph
     """Its heads are the output sequence, the last states, and any states' histories."""
     steps: Node
@@ -125,13 +126,13 @@ def why_not_loopable(cell: Any) -> str:
     return ""
 
 
-def trace(
+def unroll(
     cell: Any,
     shapes: Sequence[Shape],
     dtype: Any,
     kept: Sequence[Place] = (),
     with_history: bool = False,
-) -> Traced:
+) -> Unrolled:
     """Traces the cell at the shapes of the sequence and of each state.
 
     Raises MXNetError if they do not fit.
@@ -140,7 +141,7 @@ def trace(
     if SEQUENCE not in graph.variables():
         raise ModelError("the cell does not read its input")
     annotate_for(graph, cell, shapes, dtype)
-    return Traced(graph, graph.readers()[graph.variables()[SEQUENCE].out()][0])
+    return Unrolled(graph, graph.readers()[graph.variables()[SEQUENCE].out()][0])
 
 
 def annotate_for(graph: Graph, cell: Any, shapes: Sequence[Shape], dtype: Any) -> None:
@@ -164,22 +165,22 @@ class Rewritten(NamedTuple):
     note: str = ""
 
 
-def hoisted(traced: Traced) -> Rewritten:
-    moved = hoist_unrolled(*traced)
-    return Rewritten(traced.graph, "" if moved else "nothing in this cell could be hoisted")
+def hoisted(unrolled: Unrolled) -> Rewritten:
+    moved = hoist_unrolled(*unrolled)
+    return Rewritten(unrolled.graph, "" if moved else "nothing in this cell could be hoisted")
 
 
-def looped(traced: Traced) -> Rewritten:
+def looped(unrolled: Unrolled) -> Rewritten:
     """Hoists a trace of one step, and makes a loop of it. The result takes any number of steps."""
-    variables = traced.graph.variables()
-    states = [variables[name].out() for name in state_names(len(traced.graph.heads) - 1)]
-    return Rewritten(hoist_looped(*traced, states))
+    variables = unrolled.graph.variables()
+    states = [variables[name].out() for name in state_names(len(unrolled.graph.heads) - 1)]
+    return Rewritten(hoist_looped(*unrolled, states))
 
 
-def fused(traced: Traced) -> Rewritten:
+def fused(unrolled: Unrolled) -> Rewritten:
     from rnnbench.graph.rewrite.fuse import fuse  # which a timed worker seldom needs
 
-    graph, parts = fuse(traced.graph, training=True)
+    graph, parts = fuse(unrolled.graph, training=True)
     obstacles = [part.reason for part in parts if part.reason]
     if obstacles or not parts:
         cause = f": {obstacles[0]}" if obstacles else ""

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import ModelError, summarize
-from rnnbench.graph.ir.mxnet_api import IS_V2, mx, release_openmp_team
-from rnnbench.graph.ir.nodes import Array, Shape
+from rnnbench.base.arrays import Array, Shape
+from rnnbench.base.errors import ModelError, summarize
+from rnnbench.base.mxnet_api import IS_V2, mx, release_openmp_team
 from rnnbench.graph.readers.copying import blocks_of, unhybridized_copy
 from rnnbench.graph.readers.plain_values import PlainValues
 from rnnbench.graph.readers.users_code import CALLS, is_users
 
 from . import cell_graphs, cell_trials
 from .cell_check import DoesNotFit, Loops, check_cell
-from .cell_graphs import CELL_METHODS, trace
-from .packed import as_list
+from .cell_graphs import CELL_METHODS, unroll
 from .stacking import inner_cells, run_stack
 from .stand_in import StandIn, WrongShape
 
@@ -90,10 +89,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         return {**super()._state(), "_values": None}
 
     def __call__(self, inputs: Any, states: Any = None, lengths: Any = None) -> Any:
-        given = [inputs, None if states is None else as_list(states), lengths]
-        while given[-1] is None:
-            given.pop()
-        return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
+        return self._call_with_hooks(inputs, states, lengths)
 
     def forward(self, inputs: Any, states: Any = None, lengths: Any = None) -> Any:
         is_traced = isinstance(inputs, mx.sym.Symbol)
@@ -174,7 +170,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     ) -> tuple[Any, list[Any]]:
         loop = self._loop(cell, sequence)
         self._features[self._number(cell)] = sequence.shape[2:]
-        if any(each._deferred_init for each in cell_trials.own_parameters(cell)):
+        if _awaits_shapes(cell):
             with mx.autograd.pause():  # a first step gives these parameters their shapes
                 cell_trials.stepped(unhybridized_copy(cell, False), sequence[:1], states)
         try:
@@ -223,6 +219,11 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         )
 
 
+def _awaits_shapes(cell: Any) -> bool:
+    """Says whether a parameter's shape is deferred. `collect_params` is too slow for each call."""
+    return any(x._deferred_init for block in blocks_of(cell) for x in block.params.values())
+
+
 def _is_float(array: Any) -> bool:
     return np.dtype(array.dtype).kind == "f"
 
@@ -244,7 +245,7 @@ def shapes_for(cell: Any, sequence: Shape) -> list[Shape]:
 def takes_width(cell: Any, width: int, dtype: Any) -> bool:
     shapes = shapes_for(cell, (1, _TRIAL_BATCH, width))
     try:
-        graph = trace(cell, shapes, dtype).graph
+        graph = unroll(cell, shapes, dtype).graph
     except mx.MXNetError:
         return False
     # For these two, MXNet's inference takes unequal shapes without an error.

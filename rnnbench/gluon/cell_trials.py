@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Iterator
+from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.readers.copying import blocks_of
 
 _NUDGE = 0.1
@@ -34,7 +34,7 @@ def reset(cell: Any) -> None:
 
 
 def stepped(
-    cell: Any, sequence: Any, states: list[Any], lengths: Any = None
+    cell: Any, sequence: Any, states: list[Any], lengths: Array | None = None
 ) -> tuple[Any, list[Any]]:
     """Calls the cell itself on one step's arrays after the other, which is the judge."""
     reset(cell)
@@ -52,16 +52,17 @@ def stepped(
 
 
 def at_lengths(
-    output: Any, first: list[Any], histories: list[Any], lengths: Any
+    output: Any, first: list[Any], histories: list[Any], lengths: Array
 ) -> tuple[Any, list[Any]]:
     """Zeroes the output's padding, and picks each sequence's last states from those of all steps.
 
     A sequence of no steps ends in its `first` states.
     """
-    given = lengths.asnumpy() if isinstance(lengths, mx.nd.NDArray) else lengths
-    real, at_least_one = (mx.nd.array(x, output.context, "int32") for x in (given, given.clip(1)))
+    real, at_least_one = (
+        mx.nd.array(x, output.context, "int32") for x in (lengths, lengths.clip(1))
+    )
     finals = [mx.nd.SequenceLast(each, at_least_one, True) for each in histories]
-    if not given.all():
+    if not lengths.all():
         finals = [mx.nd.where(real, final, state) for final, state in zip(finals, first)]
     return mx.nd.SequenceMask(output, real, True), finals
 
@@ -84,11 +85,6 @@ def parameters_of(cell: Any) -> list[Any]:
     Their names differ from process to process.
     """
     return list(cell.collect_params().values())
-
-
-def own_parameters(cell: Any) -> Iterator[Any]:
-    """Yields the same as `parameters_of`, perhaps some twice, quickly enough for every call."""
-    return (each for block in blocks_of(cell) for each in block.params.values())
 
 
 def initialize_quickly(cell: Any, ctx: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rnnbench.graph.ir.errors import ModelError
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.readers.users_code import CALLS
 from rnnbench.kernel import source
 

@@ -8,9 +8,9 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import ModelError, summarize
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Shape
+from rnnbench.base.arrays import Shape
+from rnnbench.base.errors import ModelError, summarize
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import INFERENCE, Mode

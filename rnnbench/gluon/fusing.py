@@ -7,17 +7,22 @@ from collections import OrderedDict
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
+from rnnbench.base.errors import Mismatch, ModelError
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks import live_block
 from rnnbench.graph.checks.kernel_options import ignored_options
 from rnnbench.graph.checks.proof import Proof
 from rnnbench.graph.checks.randomness import is_random_node
-from rnnbench.graph.ir.errors import Mismatch, ModelError
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.graph.ir.asserted_sizes import (
+    assert_free,
+    is_asserted_free,
+    mark_read_by_python,
+    size_notes,
+)
 from rnnbench.graph.ir.nodes import Axis, Program, input_names
 from rnnbench.graph.ir.operators import allows_static_shape, shared_statistics
 from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.ir.sizes import Sizes
-from rnnbench.graph.ir.vouched import is_vouched_for, mark_read_by_python, size_notes, vouch_for
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.copying import adopt_weights, copy_of
 from rnnbench.graph.readers.live import INFERENCE, MODES, TRAINING, Mode, Traced
@@ -104,7 +109,7 @@ class _Fusing:
         original = self._users_block if self._training else self._block
         fused = self._assembled(signature, branches, original)
         graph = self._inference[1].graph
-        freed = [group for group in Sizes(graph).groups if is_vouched_for(graph, group)]
+        freed = [group for group in Sizes(graph).groups if is_asserted_free(graph, group)]
         fingerprints = {mode: fingerprint(traced.outputs) for mode, traced in traces.items()}
         if not self._training:
             fused.share_arrays_with(original)
@@ -164,7 +169,7 @@ class _Fusing:
             node.dtype = values[name].dtype.name if name in values else ""
         shapes = {name: array.shape for name, array in values.items()}
         model = complete(graph, traced.weights, shapes, values)
-        vouch_for(model.graph, self._free)
+        assert_free(model.graph, self._free)
         mark_read_by_python(model.graph, self._sizes_read)
         return model
 

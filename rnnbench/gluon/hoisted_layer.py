@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from rnnbench.graph.ir.errors import ModelError
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.ir.shapes import symbol_of
 from rnnbench.graph.rewrite.frozen import separate_biases
 
 from . import cell_check, cell_graphs
 from .cell_check import Loops
-from .cell_graphs import SEQUENCE, hoisted, looped, trace
+from .cell_graphs import SEQUENCE, hoisted, looped, unroll
 from .cell_layer import CellLayer, shapes_for
 from .operator_loop import OperatorLoop
 
@@ -49,7 +49,7 @@ class HoistedLayer(CellLayer):
         self._check(cell, cell_check.LOOPED, step)
         if self._reads_sizes:
             raise _no_loop("the cell looks at the size of an array")
-        graph = looped(trace(cell, shapes_for(cell, step.shape), step.dtype)).graph
+        graph = looped(unroll(cell, shapes_for(cell, step.shape), step.dtype)).graph
         separate_biases(graph, None)  # the parent keeps this graph, whatever is frozen later
         loop = symbol_of(graph)
         symbols = {name: each.var() for name, each in cell.collect_params().items()}

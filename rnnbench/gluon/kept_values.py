@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
+from rnnbench.base.errors import ModelError
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks.randomness import is_random_node
-from rnnbench.graph.ir.errors import ModelError
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import VARIABLE, Graph, Node, Value, upstream
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.copying import blocks_of

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from rnnbench.base.arrays import Array, Shape
+from rnnbench.base.mxnet_api import RELEASE, mx
 from rnnbench.graph.checks.without_noise import silences
-from rnnbench.graph.ir.mxnet_api import RELEASE, mx
-from rnnbench.graph.ir.nodes import VARIABLE, Array, Graph, Shape
+from rnnbench.graph.ir.nodes import VARIABLE, Graph
 from rnnbench.graph.rewrite.hoist import values_for_all_steps
 from rnnbench.kernel.call import Batch, Kernel, Noise
 from rnnbench.kernel.lowering import CannotCompile, lower
@@ -41,7 +42,7 @@ class LoweredCell:
     def __init__(self, cell: Any, features: Shape, dtype: Any) -> None:
         try:
             self._one_step = OneStep(cell, features, dtype)
-            graph, split = self._one_step.trace(1)
+            graph, split = self._one_step.unroll(1)
         except StepsDiffer as error:
             raise CannotCompile(
                 f"the cell cannot be compiled, since {error}; {_USE_HOIST}"

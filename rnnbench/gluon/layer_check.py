@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.checks.compare import TOLERANCES, difference
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.errors import Mismatch
+from rnnbench.base import seeded
+from rnnbench.base.accuracy import TOLERANCES, difference
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch
+from rnnbench.base.mxnet_api import context_of, gluon_array, mx
 from rnnbench.graph.ir.layout import Layout
-from rnnbench.graph.ir.mxnet_api import context_of, gluon_array, mx
-from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.readers.copying import copy_of, unhybridized_copy
 
 # Steps and batch. The first gets a static graph, and the second runs as any other shape would.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import context_of, mx
 from rnnbench.graph.ir.layout import Layout
-from rnnbench.graph.ir.mxnet_api import context_of, mx
 
 from .layers import cell_vectors, run_layers
 from .packed import PackedRNN, WatchedParameter

@@ -11,8 +11,8 @@ from typing import Any, Callable, Optional, Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import mx
 
 Backward = Callable[[Sequence[Array], Sequence[Optional[Array]]], None]
 """Takes the outputs' gradients, and writes the inputs'. One that is not wanted is None."""

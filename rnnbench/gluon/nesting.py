@@ -6,7 +6,7 @@ import collections
 import functools
 from typing import Any, Iterator, NamedTuple
 
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 _ARRAY, _NONE = "array", "None"
 

@@ -7,12 +7,13 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import summarize
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Graph, Node, Shape, Value, apply, variable
+from rnnbench.base.arrays import Shape
+from rnnbench.base.errors import summarize
+from rnnbench.base.mxnet_api import mx
+from rnnbench.graph.ir.nodes import Graph, Node, Value, apply, variable
 
 from . import cell_graphs
-from .cell_graphs import SEQUENCE, CompiledGraph, Traced, state_names
+from .cell_graphs import SEQUENCE, CompiledGraph, Unrolled, state_names
 from .kept_values import FILLED_LIKE, StepsDiffer
 
 _ROWS = "rnnbench_rows"
@@ -55,10 +56,10 @@ class OneStep:
         except mx.MXNetError as error:
             raise StepsDiffer(f"it does not take every batch size ({summarize(error)})") from None
 
-    def trace(self, steps: int, with_history: bool = False) -> Traced:
+    def unroll(self, steps: int, with_history: bool = False) -> Unrolled:
         arguments = self._cell, self._shapes(steps), self._dtype, self._places, with_history
-        traced: Traced = self._annotated(cell_graphs.trace, *arguments)
-        return traced
+        unrolled: Unrolled = self._annotated(cell_graphs.unroll, *arguments)
+        return unrolled
 
     def state(self, name: str, variables: Mapping[str, Node]) -> Value:
         """Returns a state's variable in a traced graph, which lacks one that the cell ignores."""

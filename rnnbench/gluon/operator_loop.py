@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from typing import Any, Callable, Iterator
 
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Array, collector_paused
+from rnnbench.base.arrays import Array, Shape
+from rnnbench.base.mxnet_api import mx
+from rnnbench.graph.ir.nodes import collector_paused
 from rnnbench.graph.readers.copying import unhybridized_copy
 
 from . import cell_graphs, cell_trials
-from .cell_graphs import SEQUENCE, CompiledGraph, Rewritten, Traced, state_names
+from .cell_graphs import SEQUENCE, CompiledGraph, Rewritten, Unrolled, state_names
 from .graph_cache import GraphCache
 from .kept_values import StepsDiffer
 from .one_step import OneStep
@@ -42,12 +44,12 @@ class OperatorLoop:
     """
 
     def __init__(
-        self, cell: Any, rewrite: Callable[[Traced], Rewritten], flags: dict[str, Any]
+        self, cell: Any, rewrite: Callable[[Unrolled], Rewritten], flags: dict[str, Any]
     ) -> None:
         """`flags` are those of `hybridize`."""
         self.note = ""
         self._cell, self._rewrite, self._flags = cell, rewrite, flags
-        self._whole: dict[Any, GraphCache] = {}
+        self._whole: dict[Any, GraphCache] = defaultdict(GraphCache)
         self._steps: dict[Any, OneStep | None] = {}
         self._chunks: dict[Any, CompiledGraph] = {}
 
@@ -56,7 +58,7 @@ class OperatorLoop:
     ) -> tuple[Any, list[Any]]:
         key = sequence.shape, sequence.dtype, sequence.context, lengths is None
         make = functools.partial(self._whole_graph, sequence, states, lengths is not None)
-        graph = self._whole.setdefault(_mode(), GraphCache()).get(key, make)
+        graph = self._whole[_mode()].get(key, make)
         if graph is None:
             return self.in_chunks(sequence, states, lengths)
         return _results(_run(graph, sequence, states), states, lengths)
@@ -80,7 +82,7 @@ class OperatorLoop:
         for size, chunk in zip(sizes, mx.nd.split_v2(sequence, starts) if starts else [sequence]):
             key = step, size, _mode(), sequence.context, lengths is None
             if key not in self._chunks:
-                self._chunks[key] = self._compiled(step.trace(size, lengths is not None), {})
+                self._chunks[key] = self._compiled(step.unroll(size, lengths is not None), {})
             output, *results = _run(self._chunks[key], chunk, carried)
             carried, histories = results[: len(carried)], results[len(carried) :]
             by_step.append([output, *histories])
@@ -92,7 +94,7 @@ class OperatorLoop:
         if key not in self._steps:
             try:
                 self._steps[key] = step = OneStep(self._cell, *key[:2])
-                step.trace(1)
+                step.unroll(1)
             except StepsDiffer:
                 self._steps[key] = None
         return self._steps[key]
@@ -111,15 +113,26 @@ class OperatorLoop:
 
     @collector_paused()
     def _whole_graph(self, sequence: Any, states: list[Any], with_history: bool) -> CompiledGraph:
-        shapes = [sequence.shape, *(each.shape for each in states)]
-        if self._rewrite is cell_graphs.looped:
-            shapes[0] = (1, *shapes[0][1:])
-        traced = cell_graphs.trace(self._cell, shapes, sequence.dtype, (), with_history)
-        return self._compiled(traced, self._flags)
+        shapes = [self._shape_to_unroll(sequence), *(each.shape for each in states)]
+        unrolled = cell_graphs.unroll(self._cell, shapes, sequence.dtype, (), with_history)
+        return self._compiled(unrolled, self._flags)
 
-    def _compiled(self, traced: Traced, flags: dict[str, Any]) -> CompiledGraph:
-        graph, self.note = self._rewrite(traced)
+    def _shape_to_unroll(self, sequence: Any) -> Shape:
+        return tuple(sequence.shape)
+
+    def _compiled(self, unrolled: Unrolled, flags: dict[str, Any]) -> CompiledGraph:
+        graph, self.note = self._rewrite(unrolled)
         return CompiledGraph(graph, self._cell, flags)
+
+
+class ForeachLoop(OperatorLoop):
+    """Runs a cell in MXNet's `foreach`, as `hoist`'s layer does inside a hybridized block."""
+
+    def __init__(self, cell: Any, flags: dict[str, Any]) -> None:
+        super().__init__(cell, cell_graphs.looped, flags)
+
+    def _shape_to_unroll(self, sequence: Any) -> Shape:
+        return (1, *sequence.shape[1:])
 
 
 def _results(results: list[Any], first: list[Any], lengths: Array | None) -> tuple[Any, list[Any]]:

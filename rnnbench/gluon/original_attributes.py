@@ -6,8 +6,8 @@ import inspect
 from functools import partial
 from typing import Any, Iterable, NoReturn
 
-from rnnbench.graph.ir.errors import ModelError
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.errors import ModelError
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.readers.users_code import is_users
 
 HOLDS_A_COPY = (

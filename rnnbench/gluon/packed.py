@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Iterator
 
+from rnnbench.base.mxnet_api import IS_V2, context_of, mx
 from rnnbench.graph.ir.layout import Layout
-from rnnbench.graph.ir.mxnet_api import IS_V2, context_of, mx
 
 from .layers import operator_options
 from .sequence_block import SequenceBlock

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any, Callable
 
-from rnnbench.graph.ir.mxnet_api import IS_V2, context_of, mx
+from rnnbench.base.mxnet_api import IS_V2, context_of, mx
 
 
 def _by_length(operator: Callable[..., Any]) -> Callable[[Any, Any], Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from rnnbench.graph.ir.nodes import Graph, Shape
+from rnnbench.base.arrays import Shape
+from rnnbench.graph.ir.nodes import Graph
 from rnnbench.graph.ir.shapes import annotate
 from rnnbench.graph.ir.sizes import UNCHECKED, Inference
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import mx
 
 RunCell = Callable[[Any, Any, "list[Any]", "Array | None"], "tuple[Any, list[Any]]"]
 """From a cell, a sequence with time first, its states and any lengths, to its output and states."""

@@ -6,8 +6,10 @@ import re
 from types import SimpleNamespace
 from typing import Any, Callable
 
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.readers.copying import deep_copy
+
+from .packed import as_list
 
 
 class WrongShape(ValueError, mx.MXNetError):
@@ -48,6 +50,13 @@ class StandIn:
                     "together with other weights; use the pattern on the original"
                 )
         return found
+
+    def _call_with_hooks(self, inputs: Any, states: Any, lengths: Any) -> Any:
+        """Runs `forward` between the block's hooks, which see only the arguments that were given."""
+        given = [inputs, None if states is None else as_list(states), lengths]
+        while given[-1] is None:
+            given.pop()
+        return mx.gluon.Block.__call__(self, *given)
 
     def _compiled_for(self, key: Any, make: Callable[[dict[str, Any]], Any]) -> Any:
         """Returns what `make` compiles from the flags of `hybridize`. It is kept under `key`."""

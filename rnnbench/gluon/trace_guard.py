@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import ModelError
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.ir.nodes import Axis
 from rnnbench.graph.readers import live
 from rnnbench.graph.readers.live import Mode

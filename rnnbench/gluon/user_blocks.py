@@ -12,13 +12,13 @@ from typing import Any, Callable
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import IS_V2, RELEASE, context_of, mx
 from rnnbench.graph.ir.layout import Layout
-from rnnbench.graph.ir.mxnet_api import IS_V2, RELEASE, context_of, mx
 from rnnbench.graph.readers.users_code import CALLS
 
 from .graph_cache import GraphCache
 from .layerwise_block import LayerwiseRNN
-from .packed import PackedRNN, as_list
+from .packed import PackedRNN
 from .sequence_block import array_operators
 from .stand_in import StandIn, WrongShape
 
@@ -128,10 +128,7 @@ class _Layer(StandIn, PackedRNN):
         return [{"shape": x, "__layout__": "LNC"} for x in self._spec.state_shapes(batch_size)]
 
     def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
-        given = [inputs, None if states is None else as_list(states), sequence_length]
-        while given[-1] is None:
-            given.pop()
-        return mx.gluon.Block.__call__(self, *given)  # which runs the hooks around `forward`
+        return self._call_with_hooks(inputs, states, sequence_length)
 
     def forward(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
         return PackedRNN.__call__(self, inputs, states, sequence_length)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Collection, NamedTuple, Sequence
 
-from rnnbench.graph.ir.errors import ModelError
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.ir.nodes import VARIABLE, Graph, Node, Value, upstream
 
 from . import terms

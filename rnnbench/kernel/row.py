@@ -7,7 +7,8 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array, Graph, Shape, Value
+from rnnbench.base.arrays import Array, Shape
+from rnnbench.graph.ir.nodes import Graph, Value
 from rnnbench.graph.ir.operators import constant_nodes
 
 from .terms import Term, gathered, given

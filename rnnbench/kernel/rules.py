@@ -12,7 +12,8 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array, Node, Value
+from rnnbench.base.arrays import Array
+from rnnbench.graph.ir.nodes import Node, Value
 from rnnbench.graph.ir.operator_table import BINARY, SCALAR_FIRST, Translations
 from rnnbench.graph.ir.operators import axis_of
 

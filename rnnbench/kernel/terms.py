@@ -7,7 +7,7 @@ from typing import Any, Container, Iterable, NamedTuple, Sequence, Union
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 Operand = Union["Term", float]
 

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
 from rnnbench.measure.environment import host, probe
 from rnnbench.measure.environment.probe import Installed
 from rnnbench.measure.options import MeasuringOptions

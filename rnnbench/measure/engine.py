@@ -88,7 +88,7 @@ class Engine:
         number = f"{result.passes_done + 1}/{result.planned_passes}"
         tracker.report(f"{result.case.title}, pass {number}")
         # A mixed case measures caches and memory, which must hold nothing of another case.
-        if (is_first_pass or result.case.is_mixed) and harness.workload.fresh_first_pass:
+        if (is_first_pass or result.case.is_mixed) and harness.workload.measuring.fresh_first_pass:
             harness.timing_pool.stop()
         lengthening = None
         for stage in self._stages:

@@ -64,7 +64,7 @@ class Harness:
 
     def judge(self, case: Case) -> Judge | None:
         variant = self.config.reference_variant
-        usual = Judge(variant, self.workload.reference_name) if variant else None
+        usual = Judge(variant, self.workload.measuring.reference_name) if variant else None
         return self.workload.checks(case).judge or usual
 
     def reference(

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rnnbench import __version__
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.measure.contenders import (
     choose_baseline,
     choose_contenders,
@@ -39,7 +39,7 @@ from rnnbench.workloads.base import CaseRequest, Workload
 from rnnbench.workloads.profiling import Profilable
 from rnnbench.workloads.registry import WORKLOADS
 
-_TIMED_ALIKE = ("0.2.0", "0.3.0")
+_TIMED_ALIKE = ("0.2.0", "0.3.0", "0.4.0")
 """These versions time a call as this one does, so it can resume their runs."""
 
 
@@ -50,7 +50,7 @@ def new_run(
 
     `case_options` is an instance of the workload's options.
     """
-    if measuring.latency_limit and not workload.is_deployed:
+    if measuring.latency_limit and not workload.measuring.takes_latency_limit:
         raise UsageError("--latency-limit is for networks: try it with run, tune or model")
     if measuring.under_load and not measuring.latency_limit:
         raise UsageError("--under-load needs a limit; try --latency-limit 20ms --under-load")
@@ -61,7 +61,9 @@ def new_run(
     frameworks = [each.framework for each in wanted_variants(workload, measuring.variants).values()]
     if takes_all(measuring.variants):
         frameworks = ["mxnet"]  # `all` takes whichever others it finds
-    environment, installed = probe.describe(measuring.interpreters, [*frameworks, *workload.needs])
+    environment, installed = probe.describe(
+        measuring.interpreters, [*frameworks, *workload.measuring.frameworks]
+    )
     contenders, notes = choose_contenders(workload, measuring, environment, installed)
     variants = [each.variant for each in contenders]
     timeout_s = SHORTEST_DEFAULT_TIMEOUT_S if measuring.timeout is None else measuring.timeout
@@ -105,7 +107,9 @@ def new_run(
         latency_limit_s=measuring.latency_limit,
         under_load=measuring.under_load,
         estimate=measuring.estimate and not tuning,
-        seeks_reasons=workload.gives_reasons and not tuning and not measuring.latency_limit,
+        seeks_reasons=workload.measuring.gives_reasons
+        and not tuning
+        and not measuring.latency_limit,
         overview=listed.overview,
         delivery=listed.delivery,
         notes=listed.notes + notes,
@@ -221,7 +225,9 @@ def _weight(workload: Workload, case: model.Case) -> float:
     """Guesses whole milliseconds by a fixed formula, so that every machine cuts the same shards."""
     variants = [each for each in workload.variants if each.name in workload.default_variants]
     costs = [workload.guess(case, variant) for variant in variants]
-    return round(1000 * sum(workload.sampling_s + cost.setup_s + 2 * cost.call_s for cost in costs))
+    return round(
+        1000 * sum(workload.measuring.sampling_s + cost.setup_s + 2 * cost.call_s for cost in costs)
+    )
 
 
 @contextlib.contextmanager
@@ -232,11 +238,17 @@ def engine_for(
     workload, stored = WORKLOADS[run.procedure.workload], run.environment
     resumed = any(each.frameworks for each in stored.interpreters.values())
     here, clock = probe.describe_again(stored, run.private) if resumed else stored, Clock()
-    variants = [*workload.variants, *workload.other_references]
+    variants = [*workload.variants, *workload.measuring.other_references]
     with contextlib.ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="rnnbench-"))
         config = WorkerConfig(
-            run.procedure, here, run.contenders, variants, workload.reference, run.private, cache
+            run.procedure,
+            here,
+            run.contenders,
+            variants,
+            workload.measuring.reference,
+            run.private,
+            cache,
         )
         imports = ImportLog(run, Path(cache))
         timing = WorkerPool(config, clock, imports=imports)
@@ -247,7 +259,7 @@ def engine_for(
         loading = clock()
         probe.load_frameworks(tracing, config)
         costs = CostModel(workload, config, clock() - loading)
-        if workload.needs_ctx:
+        if workload.measuring.needs_ctx:
             probe.check_gpu(config)
         is_alike = stored.rnnbench in _TIMED_ALIKE
         begun_in = replace(stored, rnnbench=here.rnnbench) if is_alike else stored

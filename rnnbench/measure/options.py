@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rnnbench import units, values
-from rnnbench.errors import UsageError
-from rnnbench.options import option, switch
+from rnnbench.base import units, values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import option, switch
+from rnnbench.base.units import quoted
 from rnnbench.results.variables import shell_words
-from rnnbench.units import quoted
 from rnnbench.workloads.shared_options import max_error_option
 
 MAX_THREADS, MAX_INSTANCES = 4096, 256

@@ -32,7 +32,9 @@ class Scheduler:
     def __init__(self, tracker: RunTracker, take_pass: Callable[[CaseResult, float], None]) -> None:
         self._tracker, self._harness, self._take_pass = tracker, tracker.harness, take_pass
         self._wave_s = wave_seconds(tracker.budget_s)
-        self._thorough = Effort(_passes_to_plan(tracker.run), tracker.harness.workload.sampling_s)
+        self._thorough = Effort(
+            _passes_to_plan(tracker.run), tracker.harness.workload.measuring.sampling_s
+        )
 
     def measure(self, wanted: Wanted, end: float) -> None:
         with self._tracker.until(end + self._tracker.overrun_s):

@@ -17,13 +17,18 @@ def results_csv(view: View) -> str:
 
 
 def export_json(view: View, name: str) -> str:
-    return json_text(view.workload.exports[name](view.cases))
+    return json_text(view.workload.presentation.exports[name](view.cases))
 
 
 def check_writable(workload: Workload, folder: Path) -> ReportFolder:
     """This is called before measuring too, so that a long run does not end in a refusal."""
-    charts = [*COMMON_CHARTS, *(chart.name for chart in workload.charts)]
-    names = ["results.csv", "report.md", "report.html", *(f"{x}.json" for x in workload.exports)]
+    charts = [*COMMON_CHARTS, *(chart.name for chart in workload.presentation.charts)]
+    names = [
+        "results.csv",
+        "report.md",
+        "report.html",
+        *(f"{x}.json" for x in workload.presentation.exports),
+    ]
     return ReportFolder(folder, names + [f"{x}.{kind}" for x in charts for kind in ("png", "svg")])
 
 
@@ -34,7 +39,9 @@ def _write_tables(
         "results.csv": results_csv(view),
         "report.md": markdown_report(view, chart, columns),
     }
-    contents |= {f"{name}.json": export_json(view, name) for name in view.workload.exports}
+    contents |= {
+        f"{name}.json": export_json(view, name) for name in view.workload.presentation.exports
+    }
     return [folder.write(name, text.encode()) for name, text in contents.items()]
 
 

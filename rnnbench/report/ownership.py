@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results.store import write_file, writing
 
 _MANIFEST = ".rnnbench-files"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results import gate, stats
 from rnnbench.results.differences import compared_differences
 from rnnbench.results.gate import Shift

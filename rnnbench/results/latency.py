@@ -60,7 +60,7 @@ def prospect(row: Row, limit_s: float) -> float:
     if measurement.confirmation:
         return served(row, row.requests_per_s)
     if measurement.search:
-        return served(row, CONFIRMED_SHARE * load.highest_kept(measurement.search, limit_s))
+        return served(row, CONFIRMED_SHARE * load.highest_rate_within(measurement.search, limit_s))
     return _BUSIEST * throughput(row) if is_open(row, limit_s) else 0.0
 
 

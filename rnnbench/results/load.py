@@ -10,32 +10,32 @@ import statistics
 from collections.abc import Sequence
 
 from rnnbench.results import stats
-from rnnbench.results.model import Offered
+from rnnbench.results.model import LoadTest
 from rnnbench.results.stats import Estimate
 
 LATE_SHARE = 0.01
 _BATCHES = 10
 
 
-def percentile_ms(offered: Offered, percent: int) -> float:
-    return sorted(offered.latencies)[math.ceil(len(offered.latencies) * percent / 100) - 1] / 1e3
+def percentile_ms(test: LoadTest, percent: int) -> float:
+    return sorted(test.latencies)[math.ceil(len(test.latencies) * percent / 100) - 1] / 1e3
 
 
-def keeps(offered: Offered, limit_s: float) -> bool:
+def meets_limit(test: LoadTest, limit_s: float) -> bool:
     """Says whether this run's own p99 was within the limit."""
-    return len(offered.latencies) >= offered.planned and percentile_ms(offered, 99) <= 1e3 * limit_s
+    return len(test.latencies) >= test.planned and percentile_ms(test, 99) <= 1e3 * limit_s
 
 
-def is_proved(offered: Offered, limit_s: float) -> bool:
-    return keeps(offered, limit_s) and (p99(offered).high or math.inf) <= 1e3 * limit_s
+def is_confirmed(test: LoadTest, limit_s: float) -> bool:
+    return meets_limit(test, limit_s) and (p99(test).high or math.inf) <= 1e3 * limit_s
 
 
-def p99(offered: Offered) -> Estimate:
+def p99(test: LoadTest) -> Estimate:
     """Returns the p99 in milliseconds.
 
     Its bounds are the wider of those for single requests and for batches.
     """
-    latencies = offered.latencies
+    latencies = test.latencies
     value, low, high = stats.percentile([1000 * each for each in latencies], 99)
     if low is None or high is None:
         return Estimate(value, low, high)
@@ -58,6 +58,6 @@ def _late_share(batches: Sequence[list[int]], limit: int) -> tuple[float, float]
     return mean - margin, mean + margin
 
 
-def highest_kept(search: Sequence[Offered], limit_s: float) -> float:
+def highest_rate_within(search: Sequence[LoadTest], limit_s: float) -> float:
     """Returns 0 if no rate was kept."""
-    return max((each.rate for each in search if keeps(each, limit_s)), default=0.0)
+    return max((each.rate for each in search if meets_limit(each, limit_s)), default=0.0)

@@ -100,7 +100,7 @@ class Contender(Struct, frozen=True):
         return self.variant.rpartition("/")[2]
 
 
-class Offered(Struct):
+class LoadTest(Struct):
     """Holds requests that arrived at random, at one rate."""
 
     rate: Rate
@@ -140,9 +140,9 @@ class Measurement(Struct):
     """This is what a reader of this row alone should know."""
     operators: Count | None = None
     """Only runs of 0.3.0 have this count of the forward graph's operators."""
-    search: list[Offered] = []
+    search: list[LoadTest] = []
     """Under load, these rates were tried in the search for the highest."""
-    confirmation: list[Offered] = []
+    confirmation: list[LoadTest] = []
     """These fresh runs followed at falling rates, until one kept the limit."""
     tf32: bool | None = None
     """Whether the GPU was allowed to multiply float32 in TF32. It is None on a CPU."""

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rnnbench.graph.ir.errors import error_text
+from rnnbench.base.accuracy import error_text
+from rnnbench.base.units import count_text, duration_text
 from rnnbench.results import load, stats
 from rnnbench.results.extrapolation import Estimated, Extrapolation
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement, Pass, Run, Status
 from rnnbench.results.settings import Role, roles, tuned_roles
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text, duration_text
 
 _ITSELF = Estimate(1.0, 1.0, 1.0)
 
@@ -130,8 +130,8 @@ class Row:
         return self._per_second(self.network.flops and self.network.flops / 1e9)
 
     def percentile_ms(self, percent: int) -> float | None:
-        if self.time and (offered := self.measurement.confirmation[-1:]):
-            return load.percentile_ms(offered[0], percent)
+        if self.time and (test := self.measurement.confirmation[-1:]):
+            return load.percentile_ms(test[0], percent)
         if self.measurement.tail and self.time:
             return stats.percentile(self.measurement.tail, percent).value
         has_calls = self.time and self.contender.instances == 1 and not self.run.under_load
@@ -150,8 +150,8 @@ class Row:
     @property
     def requests_per_s(self) -> float | None:
         """Returns the rate at which a fresh run kept the latency limit."""
-        limit_s, offered = self.run.latency_limit_s or 0, self.measurement.confirmation
-        return next((x.rate for x in offered if load.is_proved(x, limit_s)), None)
+        limit_s, test = self.run.latency_limit_s or 0, self.measurement.confirmation
+        return next((x.rate for x in test if load.is_confirmed(x, limit_s)), None)
 
     def profiled_ms(self, category: str) -> float | None:
         """Returns the time in one category of work, by the framework's profiler."""

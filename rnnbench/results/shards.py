@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.values import MAX_SHARDS
 from rnnbench.results.differences import code_of, run_differences
 from rnnbench.results.model import Case, CaseResult, Family, Module, Run, Shard
-from rnnbench.values import MAX_SHARDS
 
 
 def take_share(

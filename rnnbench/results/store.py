@@ -12,10 +12,10 @@ from pathlib import Path
 
 import msgspec
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.text import decode
 from rnnbench.results import block, migrations
 from rnnbench.results.model import FORMAT_VERSION, Run
-from rnnbench.text import decode
 
 RESULTS = "results.json"
 DEFAULT_PARENT = Path("rnnbench-results")

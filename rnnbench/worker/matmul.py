@@ -6,14 +6,14 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 from .protocol import Job
 from .task import Task, Tensors
 
 
 def _in_mxnet(job: Job, data: Array, weight: Array) -> Callable[[], Any]:
-    from rnnbench.graph.ir.mxnet_api import context, mx
+    from rnnbench.base.mxnet_api import context, mx
 
     x, w = (mx.nd.array(each, context(job.ctx), each.dtype) for each in (data, weight))
     return lambda: mx.nd.FullyConnected(x, w, no_bias=True, num_hidden=len(weight)).wait_to_read()

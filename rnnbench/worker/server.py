@@ -15,7 +15,7 @@ import threading
 import traceback
 from typing import Any
 
-from rnnbench.graph.ir.errors import Unsupported, summarize
+from rnnbench.base.errors import Unsupported, summarize
 
 from .protocol import DISK_FULL, decode, encode
 from .service import Service

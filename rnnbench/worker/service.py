@@ -11,7 +11,7 @@ import sys
 from types import ModuleType
 from typing import Any, Sequence
 
-from rnnbench.graph.ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
 
 from . import memory, onednn
 from .frameworks import FRAMEWORKS, lazy_operators

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from time import perf_counter_ns
 from typing import Callable, Iterator, NamedTuple, Sequence, Tuple
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
 
 from . import memory
 from .protocol import CallShape

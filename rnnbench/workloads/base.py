@@ -2,19 +2,20 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from rnnbench.base.values import MAX_DIMENSION, choices
 from rnnbench.findings.advice import Advice
 from rnnbench.results.model import Case, Run
 from rnnbench.results.rows import Row
-from rnnbench.values import MAX_DIMENSION, choices
 from rnnbench.worker.protocol import CallShape
-from rnnbench.workloads.charts import Chart
+from rnnbench.workloads.measuring import Measuring
+from rnnbench.workloads.presentation import Presentation
 from rnnbench.workloads.variant import Variant
 
 Spec = dict[str, Any]
@@ -153,47 +154,16 @@ class Workload(ABC):
 
     name: str
     command = ""
-    """This is the command that runs it, if that is not its name."""
+    """The command that runs it, if that is not its name."""
     options: type
-    """This dataclass of `rnnbench.options` fields says what to compute."""
+    """The dataclass of options that says what to compute."""
     variants: list[Variant]
-    """Their order fixes their colours in the charts, so add at the end."""
+    """The ways to compute a case. Their order fixes their colours in charts, so add at the end."""
     default_variants: tuple[str, ...]
     baseline: str
-    reference: Variant | None = None
-    """This computation says which side is wrong."""
-    reference_name = "the float64 NumPy reference"
-    other_references: tuple[Variant, ...] = ()
-    """Some cases' checks name one of these in its place."""
-    fresh_first_pass = False
-    """Whether each case's first pass gets workers of its own, for an unspoilt peak memory."""
-    needs_ctx = True
-    """Whether a missing `--ctx` stops the run, rather than making some cases unsupported."""
-    needs: tuple[str, ...] = ()
-    """It needs these frameworks whatever the variants, such as to make its cases."""
-    is_deployed = False
-    """Whether its cases are networks, for which a latency limit makes sense."""
-    gives_reasons = False
-    """Whether a run goes on to divide its largest win and loss among their causes."""
-    sampling_s = 0.5
-    """Each variant is timed for this long in each pass, when the budget allows."""
-
-    extra_columns: tuple[str, ...] = ()
-    """These CSV columns of its own follow those that all runs have."""
-    kind_columns: tuple[str, ...] = ("name", "mode")
-    """These CSV columns say what kind of thing a case computes."""
-    shape_traits: tuple[str, ...] = ()
-    """Its `shape` spells out these traits."""
-    usual_traits: Mapping[str, Any] = {"dtype": "float32"}
-    """These values go without saying."""
-    twin_traits: tuple[tuple[str, str], ...] = ()
-    """In each pair the first usually equals the second, and then needs no mention."""
-    charts: tuple[Chart, ...] = ()
-    title_note = ""
-    """This says how to read its cases' titles, for a chart's caption."""
-    shows_percentiles = False
-    exports: Mapping[str, Callable[[list[list[Row]]], Any]] = {}
-    """Each of these JSON formats is a `--format`, and a file in the run's folder."""
+    """The variant that speedups are relative to, by default."""
+    measuring = Measuring()
+    presentation = Presentation()
 
     # Making cases
 

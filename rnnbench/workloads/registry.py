@@ -4,7 +4,7 @@ import os
 
 import msgspec
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results import store
 from rnnbench.results.model import Run
 from rnnbench.workloads.base import Workload

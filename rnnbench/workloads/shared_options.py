@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
-from rnnbench.graph.writers import DEFAULT_MAX_ERROR
-from rnnbench.options import option
-from rnnbench.units import parse_percent
+from rnnbench.base import values
+from rnnbench.base.accuracy import DEFAULT_MAX_ERROR
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import option
+from rnnbench.base.units import parse_percent
 
 
 def mode_option(

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pytest
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import compile_cell, hoist
 from rnnbench.graph.checks.without_noise import without_noise
-from rnnbench.graph.ir.mxnet_api import mx
 
 rnn, nd = mx.gluon.rnn, mx.nd
 Variational = mx.gluon.contrib.rnn.VariationalDropoutCell

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import hoist, layerwise, pack
 from rnnbench.gluon.graph_cache import GraphCache
-from rnnbench.graph.ir.mxnet_api import mx
 
 
 def built_for(keys, cache):

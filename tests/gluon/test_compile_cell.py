@@ -11,9 +11,9 @@ from awkward_cells import ROWS_ALONE, ROWS_MIXED, Fed
 from needs import ROOT
 from running import cli
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import compile_cell, kernel_loop, native_call
 from rnnbench.gluon.cell_trials import allow_reset
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.kernel import operators
 
 rnn, nn, nd = mx.gluon.rnn, mx.gluon.nn, mx.nd

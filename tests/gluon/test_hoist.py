@@ -9,10 +9,10 @@ import pytest
 from awkward_cells import ROWS_ALONE, ROWS_MIXED, Fed
 from needs import ROOT
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import cell_graphs, hoist
 from rnnbench.gluon.cell_trials import allow_reset
 from rnnbench.graph.checks.without_noise import without_noise
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.rewrite import hoist as rewrite
 
 rnn = mx.gluon.rnn
@@ -96,7 +96,7 @@ def test_it_gives_the_cells_outputs_states_gradients_and_statistics(name):
 def operators(name, steps=4):
     cell = made(name)
     shapes = [(steps, 3, WIDTH), *(each["shape"] for each in cell.state_info(3))]
-    graph, note = cell_graphs.hoisted(cell_graphs.trace(cell, shapes, "float32"))
+    graph, note = cell_graphs.hoisted(cell_graphs.unroll(cell, shapes, "float32"))
     return [node.op for node in graph.nodes()], note
 
 

@@ -16,8 +16,8 @@ from matplotlib.text import Text
 from running import REAL, by_variant, cli, plant
 
 from rnnbench import api
+from rnnbench.base.accuracy import error_text
 from rnnbench.graph.convert import saving
-from rnnbench.graph.ir.errors import error_text
 from rnnbench.measure.contenders import choose_contenders
 from rnnbench.measure.options import MeasuringOptions
 from rnnbench.report import charts

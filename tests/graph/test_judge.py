@@ -13,8 +13,8 @@ from graphs import S
 from running import cli
 
 import rnnbench
-from rnnbench.graph.checks.compare import difference
-from rnnbench.graph.ir import passages
+from rnnbench.base.accuracy import difference
+from rnnbench.graph.ir import axis_rules
 from rnnbench.graph.readers import real_data
 from rnnbench.graph.rewrite import free_batch
 
@@ -150,7 +150,7 @@ def test_a_batch_that_the_user_vouches_for_is_freed():
 
 def test_a_batch_that_was_freed_wrongly_is_caught_by_the_original(monkeypatch):
     symbol = at_batch(2, lambda y: S.softmax(y, axis=1), rows=(0, 2, 4))
-    monkeypatch.setitem(passages._RULES, "softmax", lambda _, rank: [passages._same(rank)])
+    monkeypatch.setitem(axis_rules._RULES, "softmax", lambda _, rank: [axis_rules._same(rank)])
     assert free_batch.with_free_batch(graphs.rewritten(graphs.model_of(symbol, data=(5, 2, 3))), 2)
     assert "The batch stays at 2" in said(graphs.converted(symbol, "onnx", {"data": (5, 2, 3)}))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rnnbench.graph.ir.errors import ModelError
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.ir.nodes import Graph, apply, variable
 from rnnbench.graph.ir.normal_form import normal_attributes
 from rnnbench.graph.ir.shapes import annotate

@@ -12,8 +12,8 @@ import pytest
 from graphs import Cell, S, mx, spec_of
 from running import cli
 
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.convert import saving
-from rnnbench.graph.ir.errors import ModelError
 from rnnbench.graph.readers import loading
 
 nn = mx.gluon.nn

@@ -10,7 +10,7 @@ from blocks import Net, drawn, mx, rnn
 from graphs import S, spec_of
 
 import rnnbench
-from rnnbench.graph.ir.errors import ModelError
+from rnnbench.base.errors import ModelError
 from rnnbench.graph.readers import loading
 
 DATA = S.var("data")

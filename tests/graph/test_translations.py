@@ -13,8 +13,8 @@ import pytest
 from graphs import S, mx
 from operator_cases import CASES, A, shapes
 
+from rnnbench.base.errors import Unsupported
 from rnnbench.graph.checks.distributions import check_samplers
-from rnnbench.graph.ir.errors import Unsupported
 from rnnbench.graph.ir.nodes import Graph, Program
 from rnnbench.graph.ir.operator_table import GROUPS, OPERATORS
 from rnnbench.graph.readers import loading

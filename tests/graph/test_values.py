@@ -9,8 +9,8 @@ import pytest
 from graphs import S, mx
 
 import rnnbench
+from rnnbench.base.errors import ModelError
 from rnnbench.gluon import fuse
-from rnnbench.graph.ir.errors import ModelError
 from rnnbench.graph.ir.nodes import Program
 from rnnbench.graph.readers import loading
 from rnnbench.graph.writers import FORMATS

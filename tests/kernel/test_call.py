@@ -11,8 +11,8 @@ import pytest
 from needs import ROOT
 from running import cli
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon.kernel_loop import LoweredCell
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.kernel.call import Batch, Kernel, Noise
 from rnnbench.kernel.terms import Matrix, Step, given, product
 

@@ -21,7 +21,7 @@ from rnnbench.measure.stages import load as load_stage
 from rnnbench.measure.stages.tuning.candidates import candidates, changed
 from rnnbench.report import charts
 from rnnbench.results import load
-from rnnbench.results.model import Offered, Tuning
+from rnnbench.results.model import LoadTest, Tuning
 from rnnbench.worker.task import Task
 from rnnbench.worker.team import Team, file_size
 
@@ -51,7 +51,7 @@ def test_a_high_rate_is_confirmed_for_twelve_seconds_at_the_very_rate_that_is_ad
         due_ns = load_stage.arrivals(random.Random(0), rate, count)
         assert due_ns[-1] == pytest.approx(12e9, 1e-4) and due_ns == sorted(due_ns)
         assert len(due_ns) / (due_ns[-1] / 1e9) == pytest.approx(rate)
-        return Offered(rate, [1] * count, count)
+        return LoadTest(rate, [1] * count, count)
 
     [confirmed] = load_stage.confirm(offer, 20_000, 0.01)
     assert len(confirmed.latencies) == 204_000
@@ -72,7 +72,7 @@ def test_the_bound_on_a_p99_allows_for_bursts():
         while len(due) < 6000:
             due.append(due[-1] + draw.expovariate(700e-9))
         latencies = list(queued(due, 1e6, 1, draw))
-        covered += load.p99(Offered(700, [x // 1000 + 1 for x in latencies], 6000)).high >= true_ms
+        covered += load.p99(LoadTest(700, [x // 1000 + 1 for x in latencies], 6000)).high >= true_ms
         covered_if_independent += load.stats.percentile(latencies, 99).high >= true_ms
     assert covered_if_independent < 42 and covered >= 48
 
@@ -163,10 +163,10 @@ def test_real_instances_are_verified_summed_and_share_one_queue():
     # The CSV holds six digits.
     assert float(three["samples_per_s"]) == pytest.approx(3000 / float(three["time_ms"]), rel=1e-4)
     assert ("3 instances with 1 each" in done.stderr) == (host.usable_cores() < 3)
-    for offered in (
+    for test in (
         x for each in rnnbench.load("out")._run.cases[0].measurements for x in each.search
     ):
-        assert len(offered.latencies) == offered.planned
+        assert len(test.latencies) == test.planned
     assert "plan for" in done.stdout
 
 

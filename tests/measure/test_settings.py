@@ -7,7 +7,8 @@ import pytest
 from made_up import World, empty_run, finished_run, unverified_run, usual_ms
 from running import REAL, cli, csv_rows
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import parse
 from rnnbench.findings.choices import leaders
 from rnnbench.findings.words.sentences import leaders_text
 from rnnbench.measure.contenders import choose_contenders
@@ -15,7 +16,6 @@ from rnnbench.measure.environment import host
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import WorkerPool
 from rnnbench.measure.options import MeasuringOptions
-from rnnbench.options import parse
 from rnnbench.outcome import Results
 from rnnbench.report.content import gate_text, opening
 from rnnbench.report.content.view import View

@@ -8,14 +8,14 @@ import pytest
 from made_up import FakePool, World, unverified_run
 
 import rnnbench
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import parse_latency
 from rnnbench.measure.environment import host
 from rnnbench.measure.stages.tuning.candidates import candidates
 from rnnbench.outcome import Results
 from rnnbench.report.content import opening, summary
 from rnnbench.results import stats, store
 from rnnbench.results.model import Tuning
-from rnnbench.units import parse_latency
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,8 @@ from running import REAL, cli
 from test_report import printed, view_of
 
 import rnnbench
-from rnnbench import api, options, values
+from rnnbench import api
+from rnnbench.base import options, values
 from rnnbench.cli.progress import _Status
 from rnnbench.measure.environment import host
 from rnnbench.measure.options import MeasuringOptions

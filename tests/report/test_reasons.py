@@ -12,6 +12,7 @@ from running import cli
 
 import rnnbench
 from rnnbench import api
+from rnnbench.base.units import speedup_text
 from rnnbench.measure.environment import host
 from rnnbench.report import charts
 from rnnbench.report.charts import wording
@@ -19,7 +20,6 @@ from rnnbench.report.content import reasons
 from rnnbench.report.content.view import View
 from rnnbench.results import gap
 from rnnbench.results.profiled import Work
-from rnnbench.units import speedup_text
 
 PROFILER_MS = 0.02
 """What the fake profiler adds to each operator."""

@@ -94,7 +94,7 @@ def test_any_selection_can_be_reported():
         where, rows = random_selection(draw, rows)
         view = rnnbench.api.overlay(results, where=where)
         assert len(view.rows) == len(rows) and "<h1>" in page_html(view, [])
-        for name in ("table", "markdown", "latex", *view.workload.exports):
+        for name in ("table", "markdown", "latex", *view.workload.presentation.exports):
             print_view(view, name)
 
 

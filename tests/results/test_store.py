@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from needs import ROOT
 
 import rnnbench
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.report import files
 from rnnbench.report.content.view import View
 from rnnbench.report.formats import markdown, page, terminal

@@ -256,7 +256,7 @@ def check_deployments(found, whole):
         network = by(whole, "group", "steps", "hidden")[row["group"], row["steps"], row["hidden"]]
         timed = [x for x in network if x["status"] == "ok" and x["p99_high_ms"]]
         within = [x["samples_per_s"] for x in timed if x["p99_high_ms"] <= 1000 * each.limit_s]
-        assert each.keeps_limit == bool(within)
+        assert each.meets_limit == bool(within)
         assert not within or each.per_second == row["samples_per_s"] == max(within)
 
 

@@ -1,6 +1,6 @@
 """Cells in which a careless hoist would go wrong, and cells that cannot be hoisted at all."""
 
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 nn, rnn = mx.gluon.nn, mx.gluon.rnn
 

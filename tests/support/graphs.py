@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks import instrumented
 from rnnbench.graph.convert import saving
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.readers import loading
 from rnnbench.graph.readers.saved import read_graph
 from rnnbench.graph.rewrite import variants

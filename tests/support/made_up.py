@@ -4,6 +4,7 @@ import math
 import random
 from pathlib import Path
 
+from rnnbench.base.options import parse
 from rnnbench.measure.engine import Engine
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pass_rules import PRIMING_CALLS
@@ -11,7 +12,6 @@ from rnnbench.measure.execution.pool import BudgetSpent
 from rnnbench.measure.harness import Harness
 from rnnbench.measure.planning.cost import CostModel
 from rnnbench.measure.tracker import RunTracker
-from rnnbench.options import parse
 from rnnbench.outcome import Results
 from rnnbench.results import model
 from rnnbench.results.block import Block
@@ -182,7 +182,11 @@ class World:
     def engine(self, run, on_progress=lambda progress: None):
         workload = WORKLOADS[run.procedure.workload]
         config = WorkerConfig(
-            run.procedure, run.environment, run.contenders, workload.variants, workload.reference
+            run.procedure,
+            run.environment,
+            run.contenders,
+            workload.variants,
+            workload.measuring.reference,
         )
         costs, pools = CostModel(workload, config, 1.0), (self.pool(self), self.pool(self))
         folder = RunFolder(Path())

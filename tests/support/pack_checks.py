@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import IS_V2, gluon_array, mx
 from rnnbench.gluon import layerwise, pack, user_blocks
-from rnnbench.graph.ir.mxnet_api import IS_V2, gluon_array, mx
 
 rnn = mx.gluon.rnn
 x = gluon_array(np.random.RandomState(0).rand(3, 4, 5).astype("float32"), mx.cpu())

@@ -3,6 +3,7 @@
 import os
 import resource
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 from rnnbench.workloads.registry import WORKLOADS
@@ -23,7 +24,7 @@ for name in [
     fault = "" if name in ("sound", "twin") else name
     VARIANTS.append(Variant(name, framework, "planted", USUAL, {"PLANTED": fault} if fault else {}))
 for workload in WORKLOADS.values():
-    workload.sampling_s = 0.001
+    workload.measuring = replace(workload.measuring, sampling_s=0.001)
 
 if __name__ == "__main__":
     from quick_runs import shorten

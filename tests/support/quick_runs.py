@@ -27,4 +27,4 @@ def shorten(assign=setattr, fresh_workers=False):
     if not fresh_workers:
         assign(Scheduler, "_renew_workers", lambda waves: None)
         for workload in WORKLOADS.values():
-            assign(workload, "fresh_first_pass", False)
+            assign(workload, "measuring", replace(workload.measuring, fresh_first_pass=False))

@@ -22,9 +22,9 @@ class Bench:
 
     def config(self, **settings):
         workload, settings = WORKLOADS[self._workload], Procedure(self._workload, "", **settings)
-        variants = [*workload.variants, *workload.other_references]
+        variants = [*workload.variants, *workload.measuring.other_references]
         return WorkerConfig(
-            settings, self.environment, self.contenders, variants, workload.reference
+            settings, self.environment, self.contenders, variants, workload.measuring.reference
         )
 
     def compute(self, spec, contenders=None, steps=1, **settings):
@@ -36,7 +36,7 @@ class Bench:
         return session, take_snapshots(session, Path(tempfile.mkdtemp(dir=".")).absolute())
 
     def reference(self, spec, variant=None):
-        judge = self.config().as_reference(variant or WORKLOADS[self._workload].reference)
+        judge = self.config().as_reference(variant or WORKLOADS[self._workload].measuring.reference)
         session, snapshots = self.compute(spec, [judge])
         assert not session.faults, session.faults[judge].reason
         return snapshots[judge]

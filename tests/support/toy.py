@@ -24,13 +24,15 @@ def build(job):
 def main():
     import click
 
-    from rnnbench import values
+    from rnnbench.base import values
+    from rnnbench.base.options import option
     from rnnbench.cli import main, options
     from rnnbench.cli.benchmark import run_benchmark
-    from rnnbench.options import option
     from rnnbench.results.model import Case
     from rnnbench.workloads import base
     from rnnbench.workloads.charts import Curve
+    from rnnbench.workloads.measuring import Measuring
+    from rnnbench.workloads.presentation import Presentation
     from rnnbench.workloads.registry import WORKLOADS
     from rnnbench.workloads.variant import Variant
 
@@ -39,14 +41,14 @@ def main():
         length: list[int] = option((8,), values.wholes, "N[,N...]")
 
     class Sorting(base.Workload):
-        name, options, baseline, sampling_s = "sort", SortOptions, "heap", 0.001
+        name, options, baseline = "sort", SortOptions, "heap"
         default_variants = ("heap", "quick")
         variants = (
             Variant("heap", "numpy", "toy", frozenset({"long arrays"}), {"KIND": "heapsort"}),
             Variant("quick", "numpy", "toy", environment={"KIND": "quicksort"}),
         )
-        extra_columns = ("length",)
-        charts = (Curve("length"),)
+        measuring = Measuring(sampling_s=0.001)
+        presentation = Presentation(extra_columns=("length",), charts=(Curve("length"),))
 
         def cases(self, options, request):
             cases = [Case(f"n{n}", f"sort {n}", "sort", {"length": n}) for n in options.length]

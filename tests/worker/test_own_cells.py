@@ -75,7 +75,7 @@ def test_a_projection_is_passed_to_the_cell(workers):
     spec = spec_of("mxnet.gluon.contrib.rnn:LSTMPCell", "training", 2, 3, 4, 6, 2, projection=5)
     assert verified(workers, spec) == LOOPS
     assert np.load(
-        workers.reference(spec.as_dict(), RNN.other_references[0]).folder / "output.npy"
+        workers.reference(spec.as_dict(), RNN.measuring.other_references[0]).folder / "output.npy"
     ).shape == (3, 2, 5)
 
 

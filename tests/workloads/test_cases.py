@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import cases_for as cases
 
-from rnnbench import units, values
-from rnnbench.errors import UsageError
+from rnnbench.base import units, values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import command_words, parse
 from rnnbench.measure.options import MeasuringOptions
-from rnnbench.options import command_words, parse
 from rnnbench.workloads.rnn.options import RnnOptions
 
 

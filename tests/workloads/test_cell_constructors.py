@@ -7,7 +7,7 @@ import pytest
 from running import by_variant, cli, csv_rows
 
 import rnnbench
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results import privacy
 from rnnbench.workloads.rnn import cell_arguments
 

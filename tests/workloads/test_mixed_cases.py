@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from made_up import cases_for
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.workloads.base import Target
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.mix import Log, mix_of

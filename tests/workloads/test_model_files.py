@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from graphs import Cell, S, mx, steps_of
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import parse
 from rnnbench.graph.checks import instrumented
 from rnnbench.graph.readers import loading, saved
-from rnnbench.options import parse
 from rnnbench.worker.model import overview
 from rnnbench.workloads.base import CaseRequest
 from rnnbench.workloads.model.cases import model_cases

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from real_workers import bench
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import parse
 from rnnbench.measure.verification.verdicts import among_variants
-from rnnbench.options import parse
 from rnnbench.worker.ops import registry
 from rnnbench.worker.ops.rule import Operator
 from rnnbench.worker.task import OperatorTime

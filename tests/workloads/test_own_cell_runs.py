@@ -12,8 +12,8 @@ from needs import ROOT
 from running import REAL, by_variant, cli, csv_rows, plant
 
 import rnnbench
+from rnnbench.base.options import parse
 from rnnbench.measure.environment.doctor import compiler_check
-from rnnbench.options import parse
 from rnnbench.workloads.registry import WORKLOADS
 from rnnbench.workloads.rnn.against import recovered_share
 from rnnbench.workloads.rnn.cases import rnn_cases
@@ -240,7 +240,7 @@ def test_resuming_refuses_a_changed_file_and_one_that_it_imports(changed):
 def test_the_api_takes_a_class_that_is_in_no_file():
     code = """
 import quick_runs, rnnbench
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 quick_runs.shorten()
 SECRET = "only in the notebook"
 class Mine(mx.gluon.rnn.GRUCell):

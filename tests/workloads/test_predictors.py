@@ -64,8 +64,8 @@ def test_the_manuals_page_takes_a_predictor_to_a_service_without_mxnet():
 
 
 def test_a_predictor_that_needs_mxnet_to_load_is_refused():
+    from rnnbench.base.errors import Unsupported
     from rnnbench.graph.checks.predictor_check import check_loads
-    from rnnbench.graph.ir.errors import Unsupported
 
     Path("predictor.py").write_text("def load():\n    import mxnet\n")
     with pytest.raises(Unsupported, match=r"does not load without MXNet: .*mxnet"):

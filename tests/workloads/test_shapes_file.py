@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.workloads.rnn.shapes_file import Shape, parse_shapes
 
 CLEAN = "name,cell,batch,steps,hidden\ncafé,lstm,16,25,1024\nb,rnn-relu,1,50,512\n"

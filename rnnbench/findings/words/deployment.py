@@ -1,14 +1,14 @@
 """What to deploy, as a sentence."""
 
+from rnnbench.base.units import count_text, figure
 from rnnbench.findings.deployment import Deployment, Latency
 from rnnbench.findings.words.speedups import error_remark
-from rnnbench.units import count_text, figure
 
 
 def deployment_sentence(found: Deployment) -> str:
     limit, latency = f"{1000 * found.limit_s:g} ms", _latency_text(found.latency)
     error = error_remark(found.approximation)
-    if not found.keeps_limit:
+    if not found.meets_limit:
         text = (
             f"Nothing is shown to have a p99 within {limit}{' under load' * found.under_load} for "
             f"{found.network}. Nearest: {found.label} on {found.case}, with {latency}."

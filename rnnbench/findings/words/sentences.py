@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from rnnbench.base.units import count_text, figure, speedup_text
 from rnnbench.findings.changes import Change, Tuned
 from rnnbench.findings.choices import Choice, Leader, Winners
 from rnnbench.findings.reasons import Reason
 from rnnbench.findings.words.speedups import error_remark, ratio_with_basis, speed_text
-from rnnbench.units import count_text, figure, speedup_text
 
 _TUNED_LISTED = 8
 

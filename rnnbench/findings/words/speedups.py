@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from rnnbench.base.accuracy import error_text
+from rnnbench.base.units import count_text, is_resolved, ratio_text, speed_over, speedup_text
 from rnnbench.findings.approximation import Approximation
 from rnnbench.findings.summaries import Coverage, Figure, Part, Summary, Tally
 from rnnbench.findings.thresholds import Crossover, Threshold
-from rnnbench.graph.ir.errors import error_text
-from rnnbench.units import count_text, is_resolved, ratio_text, speed_over, speedup_text
 
 TOKENS = "batch x steps"
 NO_MEAN = "no mean"

@@ -26,10 +26,10 @@ HERE = Path(__file__).resolve().parent
 SMALLEST_PROBABILITY, LOG_LIMIT = 1e-20, 0.01
 MOST_CALLS_FOR_IDS = 1000
 
-Run = Callable[[List[Any]], List[Any]]
+Runner = Callable[[List[Any]], List[Any]]
 
 
-def load_onnx(names: list[str], file: str = "model.onnx") -> Run:
+def load_onnx(names: list[str], file: str = "model.onnx") -> Runner:
     import onnxruntime
 
     path = str(HERE / file)
@@ -37,7 +37,7 @@ def load_onnx(names: list[str], file: str = "model.onnx") -> Run:
     return lambda inputs: list(session.run(None, dict(zip(names, inputs))))
 
 
-def load_mxnet(names: list[str]) -> Run:
+def load_mxnet(names: list[str]) -> Runner:
     vars(np).setdefault("bool", bool)  # MXNet needs this under NumPy 1.24 and later
     import mxnet as mx
 
@@ -51,7 +51,7 @@ def load_mxnet(names: list[str]) -> Run:
     return run
 
 
-def load_torch(names: list[str]) -> Run:
+def load_torch(names: list[str]) -> Runner:
     import torch
 
     model = runpy.run_path(str(HERE / "model.py"))["load"]().requires_grad_(False)
@@ -63,7 +63,7 @@ def load_torch(names: list[str]) -> Run:
     return run
 
 
-RUNTIMES: dict[str, tuple[str, Callable[[list[str]], Run]]] = {
+RUNTIMES: dict[str, tuple[str, Callable[[list[str]], Runner]]] = {
     "onnx": ("onnxruntime", load_onnx),
     "onnx-int8": ("onnxruntime", lambda names: load_onnx(names, "model-int8.onnx")),
     "mxnet": ("mxnet", load_mxnet),
@@ -102,7 +102,7 @@ def inputs_of(number: int, stored: Any, manifest: dict[str, Any]) -> list[Any]:
     return [stored[f"trial{number}_input{n}"] for n in range(len(manifest["inputs"]))]
 
 
-def broken_ids(run: Run, inputs: list[Any], manifest: dict[str, Any]) -> Iterator[str]:
+def broken_ids(run: Runner, inputs: list[Any], manifest: dict[str, Any]) -> Iterator[str]:
     """The stored inputs use few rows of an embedding table, so the others are tried for NaN."""
     if any(np.isnan(each).any() for each in run(inputs)):
         return

@@ -6,11 +6,13 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..ir.nodes import Array, Graph, Node, Program, Value, apply, inherited
+from rnnbench.base.accuracy import difference
+from rnnbench.base.arrays import Array
+
+from ..ir.nodes import Graph, Node, Program, Value, apply, inherited
 from ..ir.operator_table import IDENTITIES
 from ..ir.operators import REARRANGING
 from ..runtime.network import Network
-from .compare import difference
 
 _CHOOSING = ("argmax", "argmin", "argmax_channel", "argsort", "topk")
 

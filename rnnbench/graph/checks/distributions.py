@@ -7,8 +7,10 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from ..ir.errors import Mismatch
-from ..ir.nodes import Array, Graph, Node, Program, Run, apply, variable
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch
+
+from ..ir.nodes import Graph, Node, Program, Runner, apply, variable
 from ..ir.operators import is_sampler
 from ..ir.shapes import annotate
 from ..runtime.network import Network
@@ -27,7 +29,7 @@ _COUNTS_AND_CHANCES = ((1.0, 0.7), (3.0, 0.2), (9.0, 0.5), (40.0, 0.05))
 _PROBABILITIES = ((0.9, 0.05, 0.05, 0.0), (0.1, 0.2, 0.3, 0.4), (0.0, 0.0, 0.5, 0.5))
 
 
-def check_samplers(graph: Graph, ctx: Any, load: Callable[[Program], Run]) -> int:
+def check_samplers(graph: Graph, ctx: Any, load: Callable[[Program], Runner]) -> int:
     """Tries each kind of sampler alone, through `load`. Gives the number of kinds."""
     kinds = {(node.op, *sorted(node.arguments.items())): node for node in _samplers(graph)}
     for node in kinds.values():

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Mapping, Sequence, cast
 
-from ..ir.errors import ModelError
-from ..ir.nodes import Axis, Program, Run
+from rnnbench.base.errors import ModelError
+
+from ..ir.nodes import Axis, Program, Runner
 from ..ir.sizes import Sizes, input_shapes
 from ..readers.live import OTHER_IN_TRAINING
 from ..readers.loading import Model
@@ -22,7 +23,7 @@ class FormatCheck:
     """`run` calls the files, which were written from `program` and take `sizes`."""
 
     def __init__(
-        self, model: Model, ctx: Any, writer: Writer, program: Program, sizes: Sizes, run: Run
+        self, model: Model, ctx: Any, writer: Writer, program: Program, sizes: Sizes, run: Runner
     ) -> None:
         self._model, self._ctx, self._writer = model, ctx, writer
         self._program, self._sizes, self._run = program, sizes, run
@@ -34,7 +35,7 @@ class FormatCheck:
         self._proof.keep_to(sizes)
         self._proof.check_rewrite(writer.trains, False, writer.in_memory)
 
-    def exact(self, swept: Sequence[Model], original: Run | None) -> None:
+    def exact(self, swept: Sequence[Model], original: Runner | None) -> None:
         """`original` runs what the user gave, where the model's graph is not that."""
         proof, writer = self._proof, self._writer
         proof.check_result(self._run, original)
@@ -104,6 +105,6 @@ class FormatCheck:
             self.notes.append(f"{warning.partition(', in the original')[0]}. PyTorch applies it.")
         return ""
 
-    def again(self, original: Run | None) -> None:
+    def again(self, original: Runner | None) -> None:
         """Checks the files again, after they were written anew to refuse training."""
         self._proof.check_result(self._run, original)

@@ -8,7 +8,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ..ir.nodes import Array, Graph, Program, apply
+from rnnbench.base.arrays import Array
+
+from ..ir.nodes import Graph, Program, apply
 from ..ir.shapes import annotate
 from ..readers.loading import Model
 from ..rewrite.fuse import fuse

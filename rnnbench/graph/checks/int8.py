@@ -6,8 +6,11 @@ from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..ir.errors import Unsupported, error_text
-from ..ir.nodes import Array, Axis, Value
+from rnnbench.base.accuracy import difference, error_text
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+
+from ..ir.nodes import Axis, Value
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes
 from ..readers.loading import Model
@@ -17,7 +20,6 @@ from ..writers.onnx_file import LARGEST_STATE, export, open_files, runner
 from ..writers.onnx_ops.translator import Int8Parts
 from . import instrumented
 from .choices import deciding_choice, is_choice
-from .compare import difference
 from .int8_lengths import longest_sizes
 from .trials import Trial, real_trials
 
@@ -110,7 +112,7 @@ class Int8Choice:
         exact = Network(self.program, self._ctx, False).run
         run = runner(open_files(export(self.program, int8=Int8Parts(self.kept))))
 
-        def keeps_limit(inputs: Mapping[str, Array]) -> bool:
+        def meets_limit(inputs: Mapping[str, Array]) -> bool:
             errors = (
                 difference(got, wanted, finite_only=True).error
                 for head, got, wanted in zip(self._heads, run(inputs), exact(inputs))
@@ -119,7 +121,7 @@ class Int8Choice:
             return max(errors) <= self._limit
 
         annotate(self.program.graph)
-        return longest_sizes(self.program.graph, [x.inputs for x in self.trials], keeps_limit)
+        return longest_sizes(self.program.graph, [x.inputs for x in self.trials], meets_limit)
 
     def problem(self) -> str:
         name = max(self.accuracy.errors, key=self.accuracy.errors.__getitem__)

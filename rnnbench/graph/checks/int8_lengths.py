@@ -6,10 +6,12 @@ from typing import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ..ir import seeded
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+
 from ..ir.axes import BATCH, axis_names
 from ..ir.inputs import LENGTHS, valid_ranges
-from ..ir.nodes import Array, Axis, Graph
+from ..ir.nodes import Axis, Graph
 from ..ir.sizes import Shapes, Sizes, set_shapes
 from ..runtime.memory import count_values
 
@@ -21,7 +23,7 @@ _MOST_VALUES = 2**28
 def longest_sizes(
     graph: Graph,
     judged: list[Mapping[str, Array]],
-    keeps_limit: Callable[[Mapping[str, Array]], bool],
+    meets_limit: Callable[[Mapping[str, Array]], bool],
 ) -> dict[Axis, int]:
     """Returns the largest tried size that keeps the limit, for each free size but the batch.
 
@@ -42,7 +44,7 @@ def longest_sizes(
             resized = set_shapes(graph.copy(), shapes)
             if count_values(resized) > _MOST_VALUES:
                 break
-            if not keeps_limit(_stretched(judged[0], resized, shapes)):
+            if not meets_limit(_stretched(judged[0], resized, shapes)):
                 break
             found[name, axis] = size
     return found

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from rnnbench.base.mxnet_api import mx
+
 from ..ir import layout
-from ..ir.mxnet_api import mx
 from ..ir.nodes import Graph, Node
 
 _STEPS, _BATCH, _SIZE = 3, 4, 8

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
-from ..ir import vouched
-from ..ir.errors import Mismatch, ModelError
-from ..ir.mxnet_api import mx
-from ..ir.nodes import Array, Axis, Graph, Program
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch, ModelError
+from rnnbench.base.mxnet_api import mx
+
+from ..ir import asserted_sizes
+from ..ir.nodes import Axis, Graph, Program
 from ..ir.operators import running_statistics
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes
@@ -35,7 +37,7 @@ def check_for_export(
     """Raises ModelError if the graph is not the block's. Marks in it what holds only in part."""
     try:
         model = complete(traced.graph.copy(), traced.weights, shapes, arrays)
-        vouched.vouch_for(model.graph, free)
+        asserted_sizes.assert_free(model.graph, free)
     except ModelError:
         return  # loading the graph fails in the same way, and says what to give
     weights = sum(each.size for each in model.weights.values())
@@ -51,7 +53,7 @@ def check_for_export(
             check_call(block, called.block, called.observed, model.graph)
             read = sizes_read(block, example, mode, model, called.observed)
             for graph in (traced.graph, model.graph):
-                vouched.mark_read_by_python(graph, read)
+                asserted_sizes.mark_read_by_python(graph, read)
             check_graph(block, example, mode, model)
         except ModelError:
             if mode == live.INFERENCE:
@@ -105,10 +107,13 @@ def sizes_read(
 
 def keep_to_sizes_not_read(proof: Proof, graph: Graph) -> None:
     """Leaves out the trials at another value of a size that the block's Python has fixed."""
-    sizes, read = proof.sizes, vouched.read_by_python(graph)
+    sizes, read = proof.sizes, asserted_sizes.read_by_python(graph)
     groups = [*sizes.groups, *([axis] for axis in sizes.broadcast)]
     fixed = [
-        x for each in groups if not vouched.is_vouched_for(graph, each) for x in read & {*each}
+        x
+        for each in groups
+        if not asserted_sizes.is_asserted_free(graph, each)
+        for x in read & {*each}
     ]
     proof.trials = [
         trial

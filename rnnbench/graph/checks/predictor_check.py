@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
+
 from ..writers import PREDICTOR_FILES
 
 _LOAD = """

@@ -9,8 +9,11 @@ from typing import Any, Callable, Container, Dict, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..ir.errors import Mismatch, ModelError, summarize
-from ..ir.nodes import Array, Graph, Program, Run, inherited
+from rnnbench.base.accuracy import TOLERANCES, difference
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch, ModelError, summarize
+
+from ..ir.nodes import Graph, Program, Runner, inherited
 from ..ir.operators import is_sampler
 from ..ir.sizes import Sizes, shapes_text
 from ..readers.loading import Model
@@ -20,9 +23,8 @@ from ..runtime.network import Network, Trainer
 from ..writers.walk import REFUSED_LENGTH, REFUSED_NAN, REFUSED_TIE
 from . import instrumented
 from .choices import Ties, deciding_choice, heads_after_choices
-from .compare import TOLERANCES, difference
-from .excuses import NOISE_MARGIN, input_noises, noises
 from .randomness import is_random_node
+from .rounding_noise import NOISE_MARGIN, input_noises, noises
 from .trials import EXAMPLE, REAL_DATA, Trial, trials
 
 Results = Dict[str, Array]
@@ -88,7 +90,7 @@ class Proof:
         self.trials = [trial for trial in self.trials if sizes.is_free_at(trial.shapes)]
 
     def check_rewrite(
-        self, for_training: bool, training: bool, load: Callable[[Program], Run] | None = None
+        self, for_training: bool, training: bool, load: Callable[[Program], Runner] | None = None
     ) -> None:
         """Compares inner values too, with fixed functions in the place of samplers and choices.
 
@@ -106,8 +108,8 @@ class Proof:
 
     def check_result(
         self,
-        run: Run,
-        original: Run | None = None,
+        run: Runner,
+        original: Runner | None = None,
         training: bool = False,
         example_only: bool = False,
     ) -> None:
@@ -137,7 +139,7 @@ class Proof:
             tried[:1] if example_only else tried,
         )
 
-    def check_approximation(self, run: Run, judged: Sequence[Trial], limit: float) -> None:
+    def check_approximation(self, run: Runner, judged: Sequence[Trial], limit: float) -> None:
         """On the other usual inputs it need only run, and give results of the right size."""
         graph, names = self._model.graph, instrumented.output_names(self._model.graph)
         loose = {names[n] for n in heads_after_choices(graph)} | self._drawn(False)[0]
@@ -157,7 +159,7 @@ class Proof:
         drawn = {name for name, head in zip(names, graph.heads) if random[head.node]}
         return drawn, any(is_sampler(node) or node.subgraphs for node in marks)
 
-    def check_refusals(self, run: Run, fused: Sizes) -> None:
+    def check_refusals(self, run: Runner, fused: Sizes) -> None:
         """Another runtime may take what MXNet refuses. ONNX cuts a slice short, for one."""
         for group in fused.groups:
             size = fused.size(group[0])
@@ -351,7 +353,7 @@ def _form(array: Array) -> str:
     return f"{array.dtype.name} of shape {array.shape}"
 
 
-def _named(names: Sequence[str], run: Run, inputs: Mapping[str, Array]) -> Results:
+def _named(names: Sequence[str], run: Runner, inputs: Mapping[str, Array]) -> Results:
     return dict(zip(names, run(inputs)))
 
 

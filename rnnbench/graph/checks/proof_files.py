@@ -13,10 +13,11 @@ from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..ir.mxnet_api import mx
+from rnnbench.base.accuracy import GRADIENT_TOLERANCE, ordinary_scale
+from rnnbench.base.mxnet_api import mx
+
 from ..writers import FORMATS, PROOF_FILES
 from .check_script import digest
-from .compare import GRADIENT_TOLERANCE, ordinary_scale
 from .proof import Record
 
 _MOST_BYTES = 2**26

@@ -7,18 +7,20 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
-from ..ir.errors import Mismatch
-from ..ir.nodes import Array, Program
+from rnnbench.base.accuracy import GRADIENT_TOLERANCE, TOLERANCES
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch
+
+from ..ir.nodes import Program
 from ..ir.operators import multipliers, running_statistics
 from ..readers.loading import Model
 from ..rewrite import variants
 from ..runtime.network import Learner, Network
 from . import instrumented
 from .choices import heads_after_choices
-from .compare import GRADIENT_TOLERANCE, TOLERANCES
-from .excuses import NOISE_MARGIN, noises
 from .proof import Proof, Reference, all_results
 from .randomness import is_random_node, make_repeatable, stop_operator_dropout
+from .rounding_noise import NOISE_MARGIN, noises
 
 _STEPS = 3
 _STEP = 0.01

@@ -7,11 +7,14 @@ from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..ir import attributes, inputs, seeded
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import ModelError
+from rnnbench.base.mxnet_api import mx
+
+from ..ir import attributes, inputs
 from ..ir.axes import STEPS, axis_names
-from ..ir.errors import ModelError
-from ..ir.mxnet_api import mx
-from ..ir.nodes import VARIABLE, Array, Graph, Loop, Node, Program, Value, upstream
+from ..ir.nodes import VARIABLE, Graph, Loop, Node, Program, Value, upstream
 from ..ir.operators import lengths_of
 from ..ir.sizes import Group, Shapes, Sizes, set_shapes, shapes_text
 from ..readers import real_data

@@ -7,7 +7,8 @@ import json
 from contextvars import ContextVar
 from typing import Any, Iterator, Sequence
 
-from ..ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
+
 from ..ir.nodes import VARIABLE, Graph, Node, Value, apply, variable
 from ..ir.operators import is_sampler
 from ..ir.shapes import symbol_of

@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence, cast
 
 import numpy as np
 
+from rnnbench.base.accuracy import DEFAULT_MAX_ERROR, TOLERANCES
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Mismatch, ModelError, Unsupported, summarize
+from rnnbench.base.mxnet_api import context
+
 from ..checks import proof_files
-from ..checks.compare import TOLERANCES
 from ..checks.format_check import FormatCheck
 from ..checks.kernel_options import ignored_options
 from ..checks.predictor_check import check_loads
 from ..checks.proof import Proof, Record
+from ..ir.asserted_sizes import size_notes
 from ..ir.axes import BATCH, axis_names
-from ..ir.errors import CannotWrite, Mismatch, ModelError, Unsupported, summarize
+from ..ir.errors import CannotWrite
 from ..ir.inputs import valid_ranges
-from ..ir.mxnet_api import context
-from ..ir.nodes import Array, Axis, Program, Run
+from ..ir.nodes import Axis, Program, Runner
 from ..ir.shapes import annotate, symbol_of
 from ..ir.sizes import Sizes
-from ..ir.vouched import size_notes
 from ..readers.heads import head_before
 from ..readers.loading import Model, load, type_sensitive_node
 from ..rewrite import variants
@@ -30,7 +33,7 @@ from ..rewrite.free_batch import with_free_batch
 from ..rewrite.fuse import fuse
 from ..runtime.memory import bytes_to_convert
 from ..runtime.network import Network
-from ..writers import DEFAULT_MAX_ERROR, FORMATS, IN_PROGRESS, Interface, Writer, predictor_files
+from ..writers import FORMATS, IN_PROGRESS, Interface, Writer, predictor_files
 
 if TYPE_CHECKING:
     from ..checks.int8 import Int8Choice
@@ -118,7 +121,7 @@ class _Conversion:
         """This holds only the formats that were proved."""
         if not self._given.input_names():
             raise ModelError("the graph's outputs depend on no input")
-        self._original: Run | None = None
+        self._original: Runner | None = None
         """Where the batch was freed: the user's own graph, which runs a batch piece by piece."""
         self._inference = self._form(False)
         if BATCH not in self._inference.axes.values():

@@ -7,8 +7,9 @@ from typing import Callable, NamedTuple, Tuple, Union
 
 import numpy as np
 
+from rnnbench.base.errors import Unsupported
+
 from . import layout
-from .errors import Unsupported
 from .nodes import Node, Value
 
 TargetSize = Union[int, Tuple[int, ...]]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Tuple
 
-from .errors import Unsupported
+from rnnbench.base.errors import Unsupported
+
+from .axis_rules import rules_for_inputs
 from .nodes import VARIABLE, Graph, Loop, Node, Value, inherited
-from .passages import passages
 from .shapes import annotate
 
 Place = Tuple[Value, int]
@@ -53,8 +54,8 @@ class EqualSizes:
     def _join_through(self, node: Node) -> None:
         if node.op == "_foreach" and all(each.has_shape for each in node.inputs):
             self._join_through_loop(Loop(node), Loop(self._twins[node]))
-        for value, passage in zip(node.inputs, passages(node) or ()):
-            for axis, result_axis in passage.to.items():
+        for value, rule in zip(node.inputs, rules_for_inputs(node) or ()):
+            for axis, result_axis in rule.to.items():
                 is_of_all = node.op != "RNN" or result_axis == 1
                 for slot in node.shapes if is_of_all else (0,):
                     self._join((value, axis), (node.out(slot), result_axis))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from . import seeded
-from .nodes import VARIABLE, Array, Graph, Loop, Node, Value
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+
+from .nodes import VARIABLE, Graph, Loop, Node, Value
 from .operators import MULTIPLY, REARRANGING, SAME_SHAPE, SUBTRACT, activation, axis_of, lengths_of
 
 LENGTHS = "lengths"

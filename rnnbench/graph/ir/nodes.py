@@ -18,14 +18,14 @@ from typing import (
     Tuple,
 )
 
+from rnnbench.base.arrays import Array, Shape
+
 from .normal_form import normal_attributes
 
-Array = Any
-Shape = Tuple[int, ...]
 Axis = Tuple[str, int]
 """An input's name, and one of its axes."""
-Run = Callable[[Mapping[str, Array]], Sequence[Array]]
-"""A run takes inputs by name, and gives outputs."""
+Runner = Callable[[Mapping[str, Array]], Sequence[Array]]
+"""Runs a model: takes its inputs by name, and returns its outputs."""
 VARIABLE = "null"
 POSITION = "__position__"
 """The attribute that holds an input's place among its block's arguments."""

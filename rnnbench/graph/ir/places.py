@@ -6,9 +6,9 @@ import math
 from typing import FrozenSet, Iterable, NamedTuple
 
 from . import attributes
+from .axis_rules import AxisRule, rules_for_inputs
 from .nodes import Axis, Graph, Node
 from .operators import axis_of
-from .passages import Passage, passages
 
 
 class Place(NamedTuple):
@@ -22,11 +22,11 @@ class Place(NamedTuple):
 Places = FrozenSet[Place]
 
 
-def routes_through(node: Node, places: Places, size: int) -> list[Passage] | None:
+def routes_through(node: Node, places: Places, size: int) -> list[AxisRule] | None:
     """Gives the passages for a size that lies at `places` in the node's first input."""
-    routes = passages(node)
+    routes = rules_for_inputs(node)
     if routes is not None and _joins_or_cuts_whole(node, places, size):
-        return [Passage({n: n for n in range(len(x.shape))}) for x in node.inputs]
+        return [AxisRule({n: n for n in range(len(x.shape))}) for x in node.inputs]
     return routes
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .mxnet_api import mx, require_release
-from .nodes import VARIABLE, Graph, Loop, Node, Shape, Value, inherited
+from rnnbench.base.arrays import Shape
+from rnnbench.base.mxnet_api import mx, require_release
+
+from .nodes import VARIABLE, Graph, Loop, Node, Value, inherited
 from .operators import ADD, REARRANGING, SAME_SHAPE, SEQUENCE_OPS, axis_of, lengths_of
 
 _SPREADING = ("expand_dims", "broadcast_axis", "broadcast_to", "broadcast_like")

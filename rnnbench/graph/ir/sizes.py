@@ -6,8 +6,10 @@ import itertools
 import math
 from typing import Dict, Iterator, List, Mapping, Sequence
 
-from .mxnet_api import mx
-from .nodes import Axis, Graph, Loop, Shape
+from rnnbench.base.arrays import Shape
+from rnnbench.base.mxnet_api import mx
+
+from .nodes import Axis, Graph, Loop
 from .places import reshape_that_holds
 from .shapes import annotate, with_keywords
 

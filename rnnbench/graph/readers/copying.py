@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
+
 from .code_names import globals_in
 from .plain_values import GENERATORS, SCALARS
 from .users_code import is_installed, is_users, package_of

@@ -7,7 +7,8 @@ import re
 from collections import Counter
 from typing import Container, Sequence
 
-from ..ir.errors import ModelError
+from rnnbench.base.errors import ModelError
+
 from ..ir.nodes import VARIABLE, Graph, Node, Value, apply, inherited, upstream
 from ..ir.operators import activation
 

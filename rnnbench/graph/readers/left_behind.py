@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from ..ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
+
 from .copying import blocks_of
 from .plain_values import BOOKKEEPING
 from .users_code import is_users

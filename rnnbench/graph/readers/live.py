@@ -6,9 +6,11 @@ import json
 from functools import partial
 from typing import Any, Callable, Container, Iterator, Mapping, NamedTuple, Sequence
 
-from ..ir.errors import ModelError, summarize
-from ..ir.mxnet_api import IS_V2, gluon_array, mx
-from ..ir.nodes import POSITION, VARIABLE, Array, Graph, Run
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import ModelError, summarize
+from rnnbench.base.mxnet_api import IS_V2, gluon_array, mx
+
+from ..ir.nodes import POSITION, VARIABLE, Graph, Runner
 from .copying import copy_of
 from .left_behind import Attributes
 from .repeatable import NotRepeatable, Observed, observe
@@ -149,7 +151,7 @@ class Example(NamedTuple):
         with in_mode(mode):
             return block(*arrays)
 
-    def runner(self, block: Any, mode: Mode = INFERENCE) -> Run:
+    def runner(self, block: Any, mode: Mode = INFERENCE) -> Runner:
         """Calls a copy of the block. The example stands in for inputs that are not given."""
         twin = copy_of(block)
         return lambda inputs: [each.asnumpy() for each in leaves(self._call(twin, mode, inputs))]

@@ -14,8 +14,9 @@ from gluonts.core.serde import dump_json
 from gluonts.dataset.loader import InferenceDataLoader
 from gluonts.mx.batchify import batchify
 
-from ..ir.errors import ModelError, summarize
-from ..ir.mxnet_api import mx
+from rnnbench.base.errors import ModelError, summarize
+from rnnbench.base.mxnet_api import mx
+
 from ..ir.nodes import input_names
 from . import live
 from .predictor import CONFIG, NESTING, PARAMETERS, PREFIX, TRANSFORMATION

@@ -12,14 +12,17 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import ModelError, Unsupported, summarize
+from rnnbench.base.mxnet_api import IS_V2, mx, require_release
+
 from ..ir import inputs
-from ..ir.errors import IS_QUANTIZED, QUANTIZED, ModelError, Unsupported, summarize
-from ..ir.mxnet_api import IS_V2, mx, require_release
-from ..ir.nodes import POSITION, VARIABLE, Array, Graph, Loop, Node, collector_paused, inherited
+from ..ir.asserted_sizes import assert_free
+from ..ir.errors import IS_QUANTIZED, QUANTIZED
+from ..ir.nodes import POSITION, VARIABLE, Graph, Loop, Node, collector_paused, inherited
 from ..ir.operator_table import IDENTITIES
 from ..ir.operators import REARRANGING
 from ..ir.shapes import annotate, annotate_with_states, takes_its_types
-from ..ir.vouched import vouch_for
 from . import predictor as predictors
 from . import predictor_shapes, real_data, saved
 from .heads import flatten_softmaxes
@@ -142,7 +145,7 @@ def _model(
     check_values(model.graph, model.arrays)
     if not around:  # a predictor's network is a block
         _check_types_are_known(model.graph, [model.arrays, data])
-    vouch_for(model.graph, spec.get("free", ()))
+    assert_free(model.graph, spec.get("free", ()))
     if (calls := real_data.piece_count(data, shapes)) > real_data.MOST_PIECES:
         notes.append(f"Not checked: --data past {real_data.MOST_PIECES} of its {calls:,} calls.")
     model.notes, model.data, model.predictor = notes, data, around

@@ -7,7 +7,8 @@ import ctypes
 import functools
 from typing import Any, Iterable, Iterator
 
-from ..ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
+
 from ..ir.nodes import Graph
 from .users_code import patched
 

@@ -21,7 +21,8 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 
-from ..ir.mxnet_api import IS_V2, mx
+from rnnbench.base.mxnet_api import IS_V2, mx
+
 from .code_names import globals_in, imports_in, names_in, names_in_methods
 from .users_code import is_installed, is_users, package_of
 

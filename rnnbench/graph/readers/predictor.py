@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Iterable, Mapping
 
-from ..ir.errors import ModelError
+from rnnbench.base.errors import ModelError
+
 from ..ir.nodes import Graph, input_names
 
 PREFIX = "prediction_net"

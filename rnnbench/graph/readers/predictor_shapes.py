@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from typing import Any, Dict, Iterator, Mapping, Tuple
 
-from ..ir.nodes import Array, Graph, Shape, inherited
+from rnnbench.base.arrays import Array, Shape
+
+from ..ir.nodes import Graph, inherited
 from ..ir.sizes import Inference
 from .predictor import TRANSFORMATION, whole_size
 

@@ -8,9 +8,11 @@ from typing import Iterator, Mapping, Sequence, cast
 
 import numpy as np
 
-from ..ir.errors import ModelError
+from rnnbench.base.arrays import Array, Shape
+from rnnbench.base.errors import ModelError
+
 from ..ir.inputs import state_names
-from ..ir.nodes import Array, Graph, Shape
+from ..ir.nodes import Graph
 from .weights import likely_weights
 
 MOST_PIECES = 64

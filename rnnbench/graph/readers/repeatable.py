@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable, Iterable, NamedTuple
 
-from ..ir.errors import ModelError
+from rnnbench.base.errors import ModelError
+
 from ..ir.nodes import Graph
 from .operator_calls import selection_not_in, watching_operators
 from .plain_values import PlainValues
@@ -39,7 +40,7 @@ def observe(
     """
     before = PlainValues(block, methods)
     if before.iterators:
-        raise _keeps(f"its place in {before.iterators[0]}")
+        raise _hidden_state_error(f"its place in {before.iterators[0]}")
     if before.reads_files:
         raise NotRepeatable("its Python opens a file, which a graph would read only once")
     generators = before.random_states()
@@ -61,7 +62,9 @@ def observe(
     again = call()
     kept = after.differences(PlainValues(block, methods))
     if kept or summary(again) != summary(result):
-        raise _keeps(kept[0] if kept else next((x.name for x in after.changes()), "an array"))
+        raise _hidden_state_error(
+            kept[0] if kept else next((x.name for x in after.changes()), "an array")
+        )
     return Observed(result, reads, operators, after)
 
 
@@ -74,7 +77,7 @@ def check_selections(observed: Observed, graph: Graph) -> None:
         )
 
 
-def _keeps(name: str) -> NotRepeatable:
+def _hidden_state_error(name: str) -> NotRepeatable:
     return NotRepeatable(
         f"it keeps {name} from one call to the next, and a graph cannot; pass that as an input, "
         "or set it from outside"

@@ -7,9 +7,12 @@ import json
 import struct
 from typing import Any, Mapping, Sequence
 
-from ..ir.errors import IS_QUANTIZED, QUANTIZED, ModelError, summarize
-from ..ir.mxnet_api import mx
-from ..ir.nodes import VARIABLE, Array, Graph, collector_paused
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import ModelError, summarize
+from rnnbench.base.mxnet_api import mx
+
+from ..ir.errors import IS_QUANTIZED, QUANTIZED
+from ..ir.nodes import VARIABLE, Graph, collector_paused
 from .heads import choose_heads, drop_losses
 
 MAX_NODES = 500_000

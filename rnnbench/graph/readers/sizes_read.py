@@ -6,7 +6,8 @@ import contextlib
 import sys
 from typing import Any, Callable, Iterator
 
-from ..ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
+
 from .users_code import is_users, patched
 
 _COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge", "bool", "hash", "neg", "int", "float")

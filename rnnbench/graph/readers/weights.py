@@ -8,9 +8,12 @@ from typing import Container
 
 import numpy as np
 
-from ..ir import layout, seeded
-from ..ir.errors import ModelError
-from ..ir.nodes import VARIABLE, Array, Graph, Loop, Node
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import ModelError
+
+from ..ir import layout
+from ..ir.nodes import VARIABLE, Graph, Loop, Node
 from ..ir.operators import REARRANGING
 
 _NORMS = ("BatchNorm", "BatchNorm_v1", "LayerNorm", "InstanceNorm", "GroupNorm")

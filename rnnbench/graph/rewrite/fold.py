@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 
-from ..ir.mxnet_api import gluon_array, mx
-from ..ir.nodes import VARIABLE, Array, Graph, Value, variable
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import gluon_array, mx
+
+from ..ir.nodes import VARIABLE, Graph, Value, variable
 from ..ir.operators import constant_nodes
 from ..ir.shapes import symbol_of
 from .patterns import rewrite

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Container, Mapping
 
+from ..ir.axis_rules import LAYERS, rules_for_inputs
 from ..ir.nodes import VARIABLE, Graph, Node, Value, upstream
 from ..ir.operators import REARRANGING
-from ..ir.passages import LAYERS, passages
 from ..ir.places import Place, Places, in_output, reshaped, routes_through
 
 _SCALARS = ("scalar", "a_min", "a_max", "value", "on_value", "off_value", "temperature")
@@ -83,7 +83,7 @@ def check_numbers(graph: Graph, in_cells: Container[Node]) -> None:
         if weights:
             raise Obstacle(weights[0])
         has_scalar = any(node.attrs.get(name, "None") != "None" for name in _SCALARS)
-        if passages(node) is None or (has_scalar and not _fills_with_zero(node)):
+        if rules_for_inputs(node) is None or (has_scalar and not _fills_with_zero(node)):
             raise Obstacle(node)
 
 

@@ -7,10 +7,12 @@ from typing import Iterator, Mapping, NamedTuple
 
 import numpy as np
 
-from ..ir import attributes, vouched
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import mx
+
+from ..ir import asserted_sizes, attributes
 from ..ir.inputs import state_names
-from ..ir.mxnet_api import mx
-from ..ir.nodes import Array, Axis, Graph, Node, Program, Run, Value, apply, upstream
+from ..ir.nodes import Axis, Graph, Node, Program, Runner, Value, apply, upstream
 from ..ir.places import Place, Places, is_open
 from ..ir.sizes import Sizes, set_shapes
 from .following import Obstacle, check_numbers, follow
@@ -28,7 +30,7 @@ class FreeBatch(NamedTuple):
     """The batch's axis in each input that has it."""
     outputs: list[Place | None]
 
-    def piece_by_piece(self, original: Run) -> Run:
+    def piece_by_piece(self, original: Runner) -> Runner:
         """Returns a function that runs the original at any batch.
 
         The last piece is filled up with the first samples.
@@ -70,25 +72,25 @@ def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
             causes.append((first, str(obstacle)))
             continue
         if doubt := _doubt(graph, inputs, cells):
-            if not vouched.is_vouched_for(graph, inputs.items()):
-                vouched.mark_held(graph, first, doubt)
+            if not asserted_sizes.is_asserted_free(graph, inputs.items()):
+                asserted_sizes.mark_held(graph, first, doubt)
                 return None
-            vouched.mark_asserted(freed.graph, first)
+            asserted_sizes.mark_freed_by_user(freed.graph, first)
         return freed
     if causes:
         axis, node = causes[0]
-        vouched.mark_fixed(graph, axis, f"{node} is not known to treat each sample alone")
+        asserted_sizes.mark_fixed(graph, axis, f"{node} is not known to treat each sample alone")
     return None
 
 
-def _doubt(graph: Graph, inputs: dict[str, int], cells: set[Node]) -> vouched.Doubt | None:
+def _doubt(graph: Graph, inputs: dict[str, int], cells: set[Node]) -> asserted_sizes.Doubt | None:
     """Returns what may tie the graph to its batch, where that can be followed through it."""
-    if not vouched.read_by_python(graph).isdisjoint(inputs.items()):
-        return vouched.READ_BY_PYTHON
+    if not asserted_sizes.read_by_python(graph).isdisjoint(inputs.items()):
+        return asserted_sizes.READ_BY_PYTHON
     try:
         check_numbers(graph, cells)
     except Obstacle as obstacle:
-        return vouched.Doubt(f"{obstacle} may depend on that", "it does not")
+        return asserted_sizes.Doubt(f"{obstacle} may depend on that", "it does not")
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..ir.asserted_sizes import mark_written
 from ..ir.nodes import (
     VARIABLE,
     Graph,
@@ -19,7 +20,6 @@ from ..ir.nodes import (
 from ..ir.operators import constant_nodes, shared_statistics
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes, set_shapes
-from ..ir.vouched import mark_written
 from .chains import find_chains
 from .guards import guard_input, guard_sizes_read, settle_guards
 from .near_misses import find_near_misses

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from ..ir import vouched
+from ..ir import asserted_sizes
 from ..ir.nodes import Graph, Node, Value, apply
 from ..ir.sizes import Group, Sizes, set_shapes
 from .patterns import rewrite
@@ -89,20 +89,20 @@ def settle_guards(graph: Graph, original: Sizes) -> None:
     needed: set[Node] = set()
     axes = [axis for axis in original.unchecked if axis[0] in graph.variables()]
     sizes = Sizes(unguarded)
-    vouched.mark_written(graph, sizes)
+    asserted_sizes.mark_written(graph, sizes)
     axes += list(sizes.written)
     picks_steps = any(SOME_STEPS in node.attrs for node in graph.nodes())
     for group, longer in _new_sizes(unguarded, sizes, original):
         acting = _acting(guards, longer)
         if picks_steps:
             why = "the graph takes some steps, and cannot say which it would at another length"
-            vouched.mark_fixed(graph, group[0], why)
-        elif vouched.is_vouched_for(graph, group):
-            vouched.mark_asserted(graph, group[0])
+            asserted_sizes.mark_fixed(graph, group[0], why)
+        elif asserted_sizes.is_asserted_free(graph, group):
+            asserted_sizes.mark_freed_by_user(graph, group[0])
             needless.update(acting)
             continue
         else:
-            vouched.mark_held(graph, group[0], vouched.UNROLLED)
+            asserted_sizes.mark_held(graph, group[0], asserted_sizes.UNROLLED)
         needed.update(acting)
         axes += [] if acting else group[:1]
     _remove(graph, list(needless - needed))
@@ -114,13 +114,13 @@ def settle_guards(graph: Graph, original: Sizes) -> None:
 
 def guard_sizes_read(graph: Graph, original: Sizes) -> None:
     """Fixes the sizes that the block's own Python looks at. Changes the graph in place."""
-    read = vouched.read_by_python(graph)
+    read = asserted_sizes.read_by_python(graph)
     for group in [*original.groups, *([axis] for axis in original.broadcast)]:
         axes = [axis for axis in group if axis in read]
-        if axes and vouched.is_vouched_for(graph, group):
-            vouched.mark_asserted(graph, axes[0])
+        if axes and asserted_sizes.is_asserted_free(graph, group):
+            asserted_sizes.mark_freed_by_user(graph, axes[0])
         elif axes:
-            vouched.mark_held(graph, axes[0], vouched.READ_BY_PYTHON)
+            asserted_sizes.mark_held(graph, axes[0], asserted_sizes.READ_BY_PYTHON)
             guard_input(graph, graph.variables()[axes[0][0]], axes[0][1])
 
 

@@ -1,7 +1,7 @@
 """Computes once, for all time steps, whatever a cell computes from its input alone.
 
 The steps' inputs are joined into one tall matrix. That is right for an operator that treats every
-row alike and alone, and `passages` lists those.
+row alike and alone, and `axis_rules` lists those.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Container, Hashable, NamedTuple
 
+from ..ir.axis_rules import LAYERS, rules_for_inputs
 from ..ir.nodes import VARIABLE, Graph, Node, Value, apply
 from ..ir.operator_table import OPERATORS
 from ..ir.operators import constant_nodes, is_sampler
-from ..ir.passages import LAYERS, passages
 
 _ONCE_PER_STEP = ("BatchNorm", "BatchNorm_v1", "MakeLoss", "make_loss")
 """In training, these take statistics over a step's rows, or add a gradient each time they run."""
@@ -144,14 +144,14 @@ def _treats_rows_alike(node: Node, constants: Container[Node], batch: int) -> bo
     # A dropout with axes shares its mask along them.
     if node.op == "Dropout" and node.integers("axes"):
         return False
-    found = passages(node)
+    found = rules_for_inputs(node)
     if found is None or any(shape[:1] != (batch,) for shape in node.shapes.values()):
         return False
-    for place, (value, passage) in enumerate(zip(node.inputs, found)):
+    for place, (value, rule) in enumerate(zip(node.inputs, found)):
         if value.node not in constants:
-            is_alike = passage.to.get(0) == 0 and 0 not in passage.mixed
+            is_alike = rule.to.get(0) == 0 and 0 not in rule.mixed
         elif node.op.startswith("broadcast_"):
-            is_alike = all(value.shape[axis] == 1 for axis, to in passage.to.items() if to == 0)
+            is_alike = all(value.shape[axis] == 1 for axis, to in rule.to.items() if to == 0)
         else:
             is_alike = node.op in LAYERS and place > 0
         if not is_alike:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable, Container, Dict, Iterable, Iterator, NamedTuple, Union
 
-from ..ir.errors import ModelError, Unsupported, summarize
+from rnnbench.base.errors import ModelError, Unsupported, summarize
+
 from ..ir.nodes import Value
 from ..ir.operators import activation
 

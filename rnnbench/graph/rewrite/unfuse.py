@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import Callable
 
+from rnnbench.base.arrays import Shape
+from rnnbench.base.errors import Unsupported
+
 from ..ir import layout
-from ..ir.errors import Unsupported
-from ..ir.nodes import Graph, Node, Shape, Value, apply
+from ..ir.nodes import Graph, Node, Value, apply
 from .operator_form import join, split_steps
 from .patterns import rewrite
 

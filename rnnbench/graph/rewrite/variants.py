@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Callable
 
-from ..ir.nodes import Array, Graph, Program
+from rnnbench.base.arrays import Array
+
+from ..ir.nodes import Graph, Program
 from .fold import fold_weights
 from .fuse import fuse
 from .unfuse import unfuse

@@ -6,9 +6,11 @@ from typing import Any, Mapping, Protocol, Sequence
 
 import numpy as np
 
-from ..ir import seeded
-from ..ir.mxnet_api import gluon_array, mx
-from ..ir.nodes import Array, Graph, Program, apply, upstream
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import gluon_array, mx
+
+from ..ir.nodes import Graph, Program, apply, upstream
 from ..ir.operators import allows_static_shape, lengths_of, multipliers
 from ..ir.shapes import symbol_of
 
@@ -103,7 +105,7 @@ class Network:
             outputs = self.block(*self.inputs)
         return outputs if isinstance(outputs, (list, tuple)) else [outputs]
 
-    def step(self) -> None:
+    def call(self) -> None:
         self.outputs = list(self._forward())
         if self._training:
             mx.autograd.backward(self.outputs, self._head_gradients)
@@ -119,7 +121,7 @@ class Network:
             self.seed_head_gradients(0)
             for name, array in self._statistics.items():
                 self.block.params[name].set_data(gluon_array(array, self._ctx))
-        self.step()
+        self.call()
         return [each.asnumpy() for each in self.outputs]
 
     def run_in_train_mode(self, inputs: Mapping[str, Array]) -> list[Array]:

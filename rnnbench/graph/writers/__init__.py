@@ -6,7 +6,9 @@ import importlib
 import json
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Sequence
 
-from ..ir.nodes import Array, Program, Run
+from rnnbench.base.arrays import Array
+
+from ..ir.nodes import Program, Runner
 
 if TYPE_CHECKING:
     from ..ir.sizes import Sizes
@@ -46,7 +48,7 @@ class Writer(Protocol):
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
         """Runs the model, given the variables that `lines` made."""
 
-    def in_memory(self, program: Program) -> Run:
+    def in_memory(self, program: Program) -> Runner:
         """Runs another graph in this format, without files."""
 
 
@@ -84,8 +86,6 @@ FORMATS = {
     ),
     "torch": Format(".torch_files", "TorchFiles", ("model.py", "model.safetensors"), "torch"),
 }
-DEFAULT_MAX_ERROR = 0.05
-"""An approximate format or variant may err by this much."""
 PROOF_FILES = ("check.md", "check.npz", "check.py")
 IN_PROGRESS = ".in-progress"
 """A file that names the format being written. If a runtime crashes, it shows which was to blame."""

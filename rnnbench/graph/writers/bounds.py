@@ -7,7 +7,9 @@ from typing import Mapping, NamedTuple
 
 import numpy as np
 
-from ..ir.nodes import VARIABLE, Array, Graph, Node, Value
+from rnnbench.base.arrays import Array
+
+from ..ir.nodes import VARIABLE, Graph, Node, Value
 from ..ir.operator_table import IDENTITIES
 from ..ir.operators import ADD, MULTIPLY, REARRANGING, SUBTRACT, activation
 

@@ -8,9 +8,11 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..ir.errors import WITHOUT_STATIC_SHAPE
-from ..ir.mxnet_api import gluon_array, mx
-from ..ir.nodes import Array, Program, Run
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import gluon_array, mx
+from rnnbench.base.notes import WITHOUT_STATIC_SHAPE
+
+from ..ir.nodes import Program, Runner
 from ..ir.operators import allows_static_shape
 from ..ir.shapes import symbol_of
 from ..readers.saved import PARAMS_MAGIC
@@ -51,7 +53,7 @@ class MxnetFiles:
         outputs = made["net"](*(gluon_array(each, self._ctx) for each in inputs.values()))
         return [x.asnumpy() for x in (outputs if isinstance(outputs, list) else [outputs])]
 
-    def in_memory(self, program: Program) -> Run:
+    def in_memory(self, program: Program) -> Runner:
         return Network(program, self._ctx, False, static=True).run
 
 

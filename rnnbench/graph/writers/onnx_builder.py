@@ -11,9 +11,10 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from ..ir.errors import Unsupported
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+
 from ..ir.layout import Layout
-from ..ir.nodes import Array
 
 OPSET = 15
 """The newest that ONNX Runtime 1.10 takes."""
@@ -116,10 +117,10 @@ class Builder:
     def filled(self, shape: str, value: float, dtype: str) -> str:
         return self.ConstantOfShape(shape, value=numpy_helper.from_array(np.full(1, value, dtype)))
 
-    def reduced(self, op: str, name: str, axes: Sequence[int], keeps: bool = True) -> str:
+    def reduced(self, op: str, name: str, axes: Sequence[int], keepdims: bool = True) -> str:
         if op == "ReduceSum":  # the only one whose axes are an input
-            return self.one(op, name, self.integers(*axes), keepdims=int(keeps))
-        return self.one(op, name, axes=list(axes), keepdims=int(keeps))
+            return self.one(op, name, self.integers(*axes), keepdims=int(keepdims))
+        return self.one(op, name, axes=list(axes), keepdims=int(keepdims))
 
     def guarded(self, name: str, rank: int, size: str, allowed: str, title: str = "") -> str:
         """The result is the same value if the two sizes are equal. Otherwise the model fails,

@@ -10,9 +10,12 @@ import onnx
 import onnxruntime
 from onnx import helper
 
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported, summarize
+
 from ..ir.axes import axis_names, size_limits
-from ..ir.errors import CannotWrite, Unsupported, summarize
-from ..ir.nodes import Array, Axis, Program, Run, Value
+from ..ir.errors import CannotWrite
+from ..ir.nodes import Axis, Program, Runner, Value
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes, set_shapes
 from ..rewrite.fold import fold_weights
@@ -154,7 +157,7 @@ class OnnxFile:
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
         return runner(made["session"])(inputs)
 
-    def in_memory(self, program: Program) -> Run:
+    def in_memory(self, program: Program) -> Runner:
         return runner(open_files(export(program)))
 
 
@@ -168,5 +171,5 @@ class OnnxInt8File(OnnxFile):
         return export(program, interface, Int8Parts(self.kept, longest=self.longest))
 
 
-def runner(session: Any) -> Run:
+def runner(session: Any) -> Runner:
     return lambda inputs: session.run(None, {x.name: inputs[x.name] for x in session.get_inputs()})

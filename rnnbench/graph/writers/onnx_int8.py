@@ -10,8 +10,9 @@ from typing import Callable, Sequence
 
 import numpy as np
 
+from rnnbench.base.arrays import Array
+
 from ..ir.layout import Layout
-from ..ir.nodes import Array
 from .onnx_builder import Builder
 from .onnx_scan import float_product, scanned
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Callable, Sequence
 
+from rnnbench.base.arrays import Array
+
 from ..ir.layout import GATES, Layout
-from ..ir.nodes import Array
 from .onnx_builder import Builder
 
 Product = Callable[[Builder, str, Array, Array], str]

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 from typing import Any, Sequence
 
-from ..ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
+
 from ..ir.nodes import Graph, Program, input_names
 from ..readers.predictor import CONFIG, NESTING, PARAMETERS, PREFIX, TRANSFORMATION, Predictor
 from . import PREDICTOR_FILES, PREDICTOR_FOLDER, literal

@@ -22,13 +22,13 @@ from gluonts.model.predictor import Predictor
 HERE = Path(__file__).resolve().parent
 ONNX_FILES = {"onnx": "model.onnx", "onnx-int8": "model-int8.onnx"}
 
-Run = Callable[[List[Any]], List[Any]]
+Runner = Callable[[List[Any]], List[Any]]
 
 
 class _Network:
     """GluonTS calls a network with names or without, depending on its version."""
 
-    def __init__(self, described: dict[str, Any], run: Run) -> None:
+    def __init__(self, described: dict[str, Any], run: Runner) -> None:
         self._described, self._run = described, run
 
     def __call__(self, *unnamed: Any, **named: Any) -> Any:
@@ -45,7 +45,7 @@ else:
 
 
 class ConvertedPredictor(Predictor):
-    def __init__(self, described: dict[str, Any], run: Run) -> None:
+    def __init__(self, described: dict[str, Any], run: Runner) -> None:
         super().__init__(described["prediction_length"], described.get("lead_time", 0))
         self.batch_size = described["batch_size"]
         self.input_names = described["input_names"]
@@ -81,7 +81,7 @@ def _nested(outputs: Iterator[Any], nesting: Any) -> Any:
     return next(outputs) if nesting == 0 else None
 
 
-def _in_onnx(file: str, threads: int) -> Run:
+def _in_onnx(file: str, threads: int) -> Runner:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -91,7 +91,7 @@ def _in_onnx(file: str, threads: int) -> Run:
     return lambda inputs: list(session.run(None, dict(zip(names, inputs))))
 
 
-def _in_torch() -> Run:
+def _in_torch() -> Runner:
     import torch
 
     model = runpy.run_path(str(HERE / "model.py"))["load"]().requires_grad_(False)

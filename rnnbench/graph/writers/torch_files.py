@@ -8,12 +8,14 @@ from typing import Any, Sequence
 import numpy as np
 import torch
 
-from ..ir.errors import Unsupported
-from ..ir.nodes import Array, Program, Run
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+
+from ..ir.nodes import Program, Runner
 from ..ir.shapes import annotate
 from ..ir.sizes import Sizes
+from ..runtime.torch_network import TorchNetwork, as_array, as_list
 from . import FORMATS, Interface, literal
-from .torch_network import TorchNetwork, as_array, as_list
 from .torch_source.module import as_file, generate
 
 SOURCE, WEIGHTS = FORMATS["torch"].files
@@ -55,7 +57,7 @@ class TorchFiles:
         with torch.no_grad():
             return list(map(as_array, as_list(made["model"](*map(torch.tensor, inputs.values())))))
 
-    def in_memory(self, program: Program) -> Run:
+    def in_memory(self, program: Program) -> Runner:
         return network_of(program, False).run
 
     def trainer(self, program: Program | None) -> TorchNetwork:

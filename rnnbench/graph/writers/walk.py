@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Mapping
 
+from rnnbench.base.errors import Unsupported
+
 from ..ir.attributes import ranking_kind
-from ..ir.errors import Unsupported
 from ..ir.nodes import VARIABLE, Graph, Node, Value
 from ..ir.operator_table import ROUNDING, Translations
 

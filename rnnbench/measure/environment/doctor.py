@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 import psutil
 
+from rnnbench.base.units import size_text
+from rnnbench.base.values import gpu_index, is_gpu
 from rnnbench.kernel import build
 from rnnbench.measure.environment import advice, host, own_mxnet, probe
 from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.options import MachineOptions
 from rnnbench.results.model import Environment
-from rnnbench.units import size_text
-from rnnbench.values import gpu_index, is_gpu
 from rnnbench.worker.frameworks import FRAMEWORKS
 
 Level = Literal["ok", "warning", "problem"]

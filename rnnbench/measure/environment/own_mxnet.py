@@ -13,7 +13,7 @@ from typing import IO
 
 import platformdirs
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results.store import writing
 
 # Under Python 3.12, MXNet needs the distutils that setuptools brings.

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from rnnbench import __version__
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.measure.environment import advice, host, own_mxnet
 from rnnbench.measure.execution.case_workers import raise_if_any
 from rnnbench.measure.execution.config import WorkerConfig

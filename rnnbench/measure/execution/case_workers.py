@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.measure.execution.pool import Fault, WorkerPool
 from rnnbench.results import privacy

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
 from rnnbench.measure.environment import host, own_mxnet
 from rnnbench.results import privacy
 from rnnbench.results.model import Contender, Environment, Framework, Procedure

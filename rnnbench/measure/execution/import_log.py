@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results import privacy
 from rnnbench.results.differences import named_cells
 from rnnbench.results.model import Contender, Module, Run

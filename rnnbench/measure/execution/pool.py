@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import duration_text, size_text
 from rnnbench.measure.environment import advice, host
 from rnnbench.measure.execution.clock import Clock
 from rnnbench.measure.execution.config import WorkerConfig
@@ -15,7 +16,6 @@ from rnnbench.measure.execution.import_log import ImportLog
 from rnnbench.measure.execution.instances import WorkerTeam
 from rnnbench.measure.execution.process import WorkerProcess
 from rnnbench.results.model import Contender, Status
-from rnnbench.units import duration_text, size_text
 from rnnbench.worker.protocol import DISK_FULL
 
 Requests = Mapping[Contender, dict[str, Any]]

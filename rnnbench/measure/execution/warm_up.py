@@ -57,7 +57,7 @@ def warm_up(
         _settle(harness, workers, result, procedure, warmed)
         return warmed
 
-    is_shortened = result.sampling_s < harness.workload.sampling_s
+    is_shortened = result.sampling_s < harness.workload.measuring.sampling_s
     if procedure.warmup is None and not procedure.runs and result.paired:
         if result.begun:
             lengths_s = [min(seconds, warmed.call_s[each]) for each, seconds in first_s.items()]

@@ -132,7 +132,9 @@ class CostModel:
             variant = self._config.variant(contender)
             guess = self._workload.guess(case.of(contender), variant)
             if case.is_mixed:
-                settling_s = settling.expected_seconds(guess.call_s, self._workload.sampling_s)
+                settling_s = settling.expected_seconds(
+                    guess.call_s, self._workload.measuring.sampling_s
+                )
                 guess = guess._replace(setup_s=guess.setup_s + settling_s)
             self._guesses[key] = guess
         return self._guesses[key]
@@ -191,5 +193,5 @@ class CostModel:
         costs = self._costs(result)
         passes = pass_rules.passes_for_round(effort.passes, sum(cost.call_s for cost in costs))
         once = _CHECK_SHARE * sum(cost.setup_s for cost in costs)
-        once += self.startup_s if fresh and self._workload.fresh_first_pass else 0
+        once += self.startup_s if fresh and self._workload.measuring.fresh_first_pass else 0
         return once + passes * self._pass_seconds(costs, result, effort.sampling_s)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rnnbench.base.units import size_text
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.results.model import Case, CaseResult, Contender, Measurement
-from rnnbench.units import size_text
 from rnnbench.workloads.base import Workload
 
 _FRAMEWORK_BYTES = 200 * 2**20

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.measure.environment.probe import question
 from rnnbench.measure.execution.case_workers import start_workers
 from rnnbench.measure.stages.base import Stage

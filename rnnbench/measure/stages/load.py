@@ -8,10 +8,10 @@ from rnnbench.measure.execution.pool import Fault
 from rnnbench.measure.harness import Harness
 from rnnbench.measure.stages.base import Stage
 from rnnbench.results import latency, load
-from rnnbench.results.model import Offered
+from rnnbench.results.model import LoadTest
 from rnnbench.results.rows import Row, rows_by_case
 
-Offer = Callable[[float, int], Offered]
+Offer = Callable[[float, int], LoadTest]
 """Sends that many requests at that rate."""
 
 _HALVINGS = 4
@@ -39,10 +39,10 @@ def arrivals(draw: random.Random, rate: float, count: int) -> list[int]:
     return [round(1e9 * stretch * each) for each in times]
 
 
-def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -> list[Offered]:
+def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -> list[LoadTest]:
     """Halves the range between 0 and the rate of calls back to back. It gives up below `lowest`."""
     low, high, lowest = 0.0, capacity, max(lowest, _FEWEST_SEARCHED / _LONGEST_S)
-    tried: list[Offered] = []
+    tried: list[LoadTest] = []
     for _ in range(_HALVINGS):
         rate = (low + high) / 2
         if tried and rate <= lowest:
@@ -50,19 +50,19 @@ def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -
         # One stall of the machine can spoil a short run, and would rule out all higher rates.
         for _ in range(2):
             tried.append(offer(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
-            if is_kept := load.keeps(tried[-1], limit_s):
+            if is_kept := load.meets_limit(tried[-1], limit_s):
                 break
         low, high = (rate, high) if is_kept else (low, rate)
     return tried
 
 
-def confirm(offer: Offer, found: float, limit_s: float) -> list[Offered]:
+def confirm(offer: Offer, found: float, limit_s: float) -> list[LoadTest]:
     """Longer runs that played no part in the search, at falling rates until one is proof."""
-    tried: list[Offered] = []
+    tried: list[LoadTest] = []
     for attempt in range(_ATTEMPTS):
         rate = found * latency.CONFIRMED_SHARE * _STEP_DOWN**attempt
         tried.append(offer(rate, _count(rate, _CONFIRMING_S, _FEWEST_CONFIRMED)))
-        if load.is_proved(tried[-1], limit_s) or _FEWEST_CONFIRMED / rate > _LONGEST_S:
+        if load.is_confirmed(tried[-1], limit_s) or _FEWEST_CONFIRMED / rate > _LONGEST_S:
             break
     return tried
 
@@ -111,7 +111,7 @@ class Load(Stage):
                 lowest = _WORTH_SEARCHING * rival / latency.served(row, 1)
                 measurement.search = search(offer, row.calls_per_s or 0, limit_s, lowest)
             else:
-                found = load.highest_kept(measurement.search, limit_s)
+                found = load.highest_rate_within(measurement.search, limit_s)
                 measurement.confirmation = confirm(offer, found, limit_s)
         except _Dropped as error:
             faults = {row.contender: error.fault}
@@ -130,7 +130,7 @@ def _offer_to(harness: Harness, row: Row, limit_s: float) -> Offer:
     # Another stream for the confirming runs than for the search.
     draw = random.Random(f"{harness.config.procedure.seed} {len(row.measurement.search)}")
 
-    def offer(rate: float, count: int) -> Offered:
+    def offer(rate: float, count: int) -> LoadTest:
         due_ns = arrivals(draw, rate, count)
         while True:
             pool.allow({contender: 60 + 2 * count / rate})
@@ -144,6 +144,6 @@ def _offer_to(harness: Harness, row: Row, limit_s: float) -> Offer:
                 raise _Dropped(workers.faults[contender])
             # A machine that slept is no stall of the model's.
             if harness.clock.pauses == pauses:
-                return Offered(rate, [max(ns // 1000, 1) for _, ns in sorted(served)], count)
+                return LoadTest(rate, [max(ns // 1000, 1) for _, ns in sorted(served)], count)
 
     return offer

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from rnnbench.base.units import duration_text
 from rnnbench.measure.execution import pass_rules
 from rnnbench.measure.execution.rounds import Lengthening
 from rnnbench.measure.planning.plan import Plan, Planned
@@ -17,7 +18,6 @@ from rnnbench.measure.stages.base import Planner, Stage
 from rnnbench.results import stats
 from rnnbench.results.model import CaseResult, Contender, Pass
 from rnnbench.results.settings import is_oversubscribed, roles
-from rnnbench.units import duration_text
 
 DEFAULT_AIM = 0.1
 MOST_CASES_WITH_AIM = 4

@@ -2,6 +2,7 @@
 
 import math
 
+from rnnbench.base.values import ITEM_BYTES
 from rnnbench.measure.execution.case_workers import CaseWorkers
 from rnnbench.measure.harness import Harness
 from rnnbench.measure.scheduler import Wanted
@@ -9,7 +10,6 @@ from rnnbench.measure.stages.base import Stage
 from rnnbench.results.model import Case, CaseResult, Contender, MachinePeaks
 from rnnbench.results.profiled import Explanation
 from rnnbench.results.settings import roles
-from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.profiling import Profilable
 

@@ -95,7 +95,7 @@ class _Verifier:
     @cached_property
     def _truth(self) -> Snapshot | None:
         harness = self._harness
-        if harness.workload.fresh_first_pass:
+        if harness.workload.measuring.fresh_first_pass:
             harness.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
         checks = self._checks
         truth = harness.reference(harness.timing_pool, self._case, checks.compared, checks.shapes)

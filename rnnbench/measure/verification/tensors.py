@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnbench.graph.checks.compare import difference
+from rnnbench.base.accuracy import difference
 from rnnbench.measure.execution.case_workers import CaseWorkers
 from rnnbench.results.model import Case, Contender, Measurement
 from rnnbench.results.rounding import gpu_limit

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from rnnbench.graph.ir.errors import error_text
+from rnnbench.base.accuracy import error_text
 from rnnbench.measure.verification.tensors import Difference, Snapshot, largest_difference
 from rnnbench.results.model import Contender
 

@@ -9,7 +9,7 @@ that are not of rows, such as the roofline, have modules of their own and share 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.report.charts import breakdown, gap, latency, load, of_report
 from rnnbench.report.charts.drawing import draw, draw_narrow
 from rnnbench.report.charts.frame import ChartFrame
@@ -53,7 +53,7 @@ def _charts(view: View) -> Iterator[_Drawn]:
     yield from _of_their_own(view, {"why": gap.draw})
     yield from _of_rows(of_report.scaling(view))
     yield from _of_their_own(view, {"breakdown": breakdown.shares, "roofline": breakdown.rooflines})
-    for chart in view.workload.charts:
+    for chart in view.workload.presentation.charts:
         yield from _of_rows(of_report.of_workload(view, chart))
 
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import count_text
 from rnnbench.report.charts.measures import MEASURES, SPEEDUP, THROUGHPUT, TIME, Measure
 from rnnbench.report.charts.request import RANKED, ChartRequest
 from rnnbench.report.charts.traits import GROUP, Traits
@@ -18,7 +19,6 @@ from rnnbench.report.content.selection import listed_values
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text
 
 Key = tuple[Any, ...]
 

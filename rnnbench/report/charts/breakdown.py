@@ -6,6 +6,7 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from rnnbench.base.units import figure
 from rnnbench.report.charts.frame import ChartFrame, Heading
 from rnnbench.report.charts.scales import log_axis
 from rnnbench.report.charts.series import RowStyles
@@ -16,7 +17,6 @@ from rnnbench.report.content.explanation import roofline
 from rnnbench.report.content.view import View
 from rnnbench.results.profile import OUTSIDE, Roofline
 from rnnbench.results.rows import Row
-from rnnbench.units import figure
 from rnnbench.workloads.profiling import category_name, profile_categories
 
 _MOST_PANELS = 12

@@ -4,7 +4,8 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import count_text, quoted
 from rnnbench.report.charts import heatmap, listing, ranking, upright
 from rnnbench.report.charts.arrangement import Arrangement, arrange
 from rnnbench.report.charts.frame import SMALLEST_FONT_SIZE, ChartFrame, DoesNotFit
@@ -12,7 +13,6 @@ from rnnbench.report.charts.renames import read_renames
 from rnnbench.report.charts.request import RANKED, ChartRequest
 from rnnbench.report.charts.style import USUAL_FONT_SIZE, house_style
 from rnnbench.report.content.view import View
-from rnnbench.units import count_text, quoted
 
 _LARGEST_FONT_SIZE = 13
 _MOST_PANELS = 64

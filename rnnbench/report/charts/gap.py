@@ -4,6 +4,7 @@ import math
 
 from matplotlib.axes import Axes
 
+from rnnbench.base.units import figure
 from rnnbench.findings.reasons import Reason
 from rnnbench.findings.words.sentences import reasons_title, signed_ms
 from rnnbench.report.charts.breakdown import category_fills
@@ -13,7 +14,6 @@ from rnnbench.report.charts.text import shortened
 from rnnbench.report.content import reasons
 from rnnbench.report.content.view import View
 from rnnbench.results.gap import FIXED, UNEXPLAINED
-from rnnbench.units import figure
 
 _MOST_PANELS = 12
 _OWN_FILLS = {FIXED: "#88CCEE", UNEXPLAINED: "#DDDDDD"}

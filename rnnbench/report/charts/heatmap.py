@@ -11,7 +11,8 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import figure, ratio_text
 from rnnbench.report.charts import wording
 from rnnbench.report.charts.arrangement import Arrangement, Key, Point
 from rnnbench.report.charts.frame import ChartFrame, DoesNotFit, Heading, margin, small_size
@@ -19,7 +20,6 @@ from rnnbench.report.charts.panels import Grid, Margins, Panel, lay_out, widest
 from rnnbench.report.charts.scales import number_text, spaced
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import line_inches, shortened, text_inches, wrapped
-from rnnbench.units import figure, ratio_text
 
 _MOST_NUMBERED = 24
 """A map with more tiles across or down has no numbers. In any other, every tile has one."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import speedup_text
 from rnnbench.report.charts import wording
 from rnnbench.report.charts.arrangement import Arrangement, Key, Point
 from rnnbench.report.charts.frame import (
@@ -24,7 +25,6 @@ from rnnbench.report.charts.scales import Scale
 from rnnbench.report.charts.series import Series, coloured, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import line_inches, shortened, text_inches, wrapped
-from rnnbench.units import speedup_text
 
 MOST_POINTS = 800
 _COLUMN_INCHES, _MOST_COLUMNS = 11.0, 4

@@ -38,13 +38,13 @@ def _draw_network(
         points = sorted((x.rate, load.percentile_ms(x, 99)) for x in row.measurement.search)
         axes.plot(*zip(*points, strict=True), lw=1, ms=5, **style, **HOLLOW)
         extent += [ms for _, ms in points]
-        for offered in row.measurement.confirmation:
-            value, low, high = load.p99(offered)
-            axes.plot(offered.rate, value, ms=6, **style)
-            axes.vlines(offered.rate, low or value, high or value, color=style["color"], lw=2)
+        for test in row.measurement.confirmation:
+            value, low, high = load.p99(test)
+            axes.plot(test.rate, value, ms=6, **style)
+            axes.vlines(test.rate, low or value, high or value, color=style["color"], lw=2)
             extent += [low or value, high or value]
-            if view.is_recommended(row) and offered.rate == row.requests_per_s:
-                axes.plot(offered.rate, value, **RING)
+            if view.is_recommended(row) and test.rate == row.requests_per_s:
+                axes.plot(test.rate, value, **RING)
         if len({each.case.id for each in rows}) > 1:
             axes.annotate(
                 f"batch {row.case.samples}", points[0], (6, -10), textcoords="offset points", size=8

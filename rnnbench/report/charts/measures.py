@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rnnbench.base.units import figure, ratio_text
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import figure, ratio_text
 
 OfRow = Callable[[Row], Estimate | None]
 

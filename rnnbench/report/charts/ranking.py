@@ -10,6 +10,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from rnnbench.base.units import count_text
 from rnnbench.findings import summaries
 from rnnbench.findings.thresholds import Threshold
 from rnnbench.findings.words import speedups
@@ -24,7 +25,6 @@ from rnnbench.report.charts.series import Series, legend_of, series_of
 from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import shortened, text_inches
 from rnnbench.report.content.records import TOKENS
-from rnnbench.units import count_text
 
 _SLIDE_WIDTH = 12.0
 _FEWEST_SIZES = 3
@@ -52,7 +52,7 @@ def draw(chart: Arrangement) -> ChartFrame:
     if chart.measure is SPEEDUP and any(point.is_estimate for point in chart.points):
         notes.append("Counts and geometric means take in the estimates.")
     if not tokens and chart.measure is not SPEEDUP:
-        notes.append(chart.view.workload.title_note)
+        notes.append(chart.view.workload.presentation.title_note)
     heading = Heading(wording.title(chart), legend_of(chart, series, "dots"), notes, chart.request)
     height = (2.85 if count > 3 else 4) * math.ceil(count / columns)
     frame = ChartFrame(chart.view, heading, min(5.0 * columns, _SLIDE_WIDTH), height, size)

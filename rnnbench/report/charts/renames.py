@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
 from rnnbench.report.content.selection import listed_values
 from rnnbench.report.content.view import printable
-from rnnbench.units import quoted
 
 
 def read_renames(given: Any, known: Sequence[str]) -> dict[str, str]:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
 from rnnbench.report.charts.measures import MEASURES, Measure
 from rnnbench.report.content.selection import check_column, known_columns
 from rnnbench.report.content.view import View
-from rnnbench.units import quoted
 from rnnbench.workloads.charts import KINDS, SCALES
 
 RANKED = "ranked"

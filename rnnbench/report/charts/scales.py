@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.report.charts.arrangement import Arrangement
 from rnnbench.report.charts.measures import Measure
 from rnnbench.report.charts.text import line_inches, text_inches

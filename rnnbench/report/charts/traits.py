@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rnnbench.base.units import figure
 from rnnbench.report.content import records
 from rnnbench.report.content.records import TOKENS, plain
 from rnnbench.report.content.selection import in_given_order
@@ -10,7 +11,6 @@ from rnnbench.report.content.tuned import SETTING, has_defaults
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import varying
-from rnnbench.units import figure
 
 GROUP = "group"
 """No column of the CSV: a case's group, such as `lstm training`."""
@@ -33,7 +33,7 @@ class Traits:
         self._readers: dict[str, records.Reader] = {GROUP: lambda row: row.case.group}
         self._places: dict[str, dict[Any, int]] = {}
         self.rows = sorted(rows, key=lambda row: tuple(view.workload.sort_key(row.case)))
-        self.kinds = list(view.workload.kind_columns)
+        self.kinds = list(view.workload.presentation.kind_columns)
         self.of_cases = [*self.kinds, *view.workload.traits(rows[0].case)]
         # A tuned variant has another setting on each case, and is still one series.
         runs = [run for run in view.runs.values() if not run.tuning]
@@ -49,10 +49,10 @@ class Traits:
             self._readers[column] = records.reader(self._view, column)
         value = self._readers[column](row)
         # A mixed case shows its range, since its mean would pass for a fixed case's size.
-        if row.case.is_mixed and column in self._workload.shape_traits:
+        if row.case.is_mixed and column in self._workload.presentation.shape_traits:
             value = self._view.case_columns(row.case).get(f"mixed_{column}", value)
         # Where the input is as wide as the hidden state, only one of the two is named.
-        for follower, leader in self._workload.twin_traits:
+        for follower, leader in self._workload.presentation.twin_traits:
             if column == (leader if self._x == follower else follower):
                 columns = self._view.case_columns(row.case)
                 return None if columns.get(follower) == columns.get(leader) else value
@@ -103,7 +103,7 @@ class Traits:
         if column == "case_id":
             return self.of_cases
         if column in ("shape", "params"):
-            return ["shape", *self._workload.shape_traits]
+            return ["shape", *self._workload.presentation.shape_traits]
         if column == GROUP:
             return [
                 kind
@@ -140,7 +140,7 @@ class Traits:
         return list(dict.fromkeys([*found, *filter(None, (row.case.name for row in self.rows))]))
 
     def is_usual(self, column: str, value: Any) -> bool:
-        return value is None or value == self._workload.usual_traits.get(column)
+        return value is None or value == self._workload.presentation.usual_traits.get(column)
 
     def words(self, columns: Sequence[str], key: Sequence[Any], briefly: bool = False) -> str:
         """Returns a text such as `lstm inference, hidden 512`.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from rnnbench.base.units import count_text
 from rnnbench.findings import summaries
 from rnnbench.findings.thresholds import Threshold, threshold
 from rnnbench.findings.words import speedups
@@ -14,7 +15,6 @@ from rnnbench.report.content import records
 from rnnbench.report.content.tuned import has_defaults
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text
 
 
 def title(chart: Arrangement) -> str:
@@ -94,7 +94,7 @@ def notes(chart: Arrangement) -> list[str]:
         sentences.append("A mixed case draws each call's sizes; its figures are of the mean call.")
     sentences += _in_float32(chart)
     if "shape" in chart.x + chart.by + chart.panel and chart.request.kind != RANKED:
-        sentences.append(chart.view.workload.title_note)
+        sentences.append(chart.view.workload.presentation.title_note)
     if other := next((x.row.contender for x in drawn if x.row.contender.is_against), None):
         sentences.append(f"Variants named like {text(other.variant)} compute another cell.")
     if has_defaults(view):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import figure, speedup_text
 from rnnbench.report.content import estimates
 from rnnbench.report.content.columns import time_text
 from rnnbench.report.content.view import View, with_error
 from rnnbench.results.rows import Row
-from rnnbench.units import figure, speedup_text
 
 COLUMNS = ("speedup", "time", "throughput", "gflops", "memory")
 """The names that `--columns` takes."""

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from rnnbench.base.units import figure
 from rnnbench.report.content import gate_text
 from rnnbench.results.comparison import Change, Comparison
-from rnnbench.units import figure
 
 
 def headings(comparison: Comparison) -> list[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from rnnbench.base.units import UNRESOLVED, figure, is_resolved, speedup_text
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import UNRESOLVED, figure, is_resolved, speedup_text
 
 
 class Column(NamedTuple):
@@ -63,7 +63,11 @@ def columns_for(view: View, rows: Sequence[Row]) -> list[Column]:
     candidates = [
         Column("variant", lambda row: row.label),
         Column(f"{time} (95%)", time_text, lambda row: row.time and row.time.value, is_single),
-        *(_percentile(x, alone) for x in (50, 90, 99) if view.workload.shows_percentiles),
+        *(
+            _percentile(x, alone)
+            for x in (50, 90, 99)
+            if view.workload.presentation.shows_percentiles
+        ),
         *(_percentile(x, True) for x in (50, 99) if view.networks),
         *(_percentile(x, True) for x in (50, 90, 99) if is_mixed),
         _figures("samples/s", lambda row: row.samples_per_s),

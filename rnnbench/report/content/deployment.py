@@ -2,7 +2,7 @@
 
 import shlex
 
-from rnnbench.graph.ir.errors import WITHOUT_STATIC_SHAPE
+from rnnbench.base.notes import WITHOUT_STATIC_SHAPE
 from rnnbench.measure.execution.config import WorkerConfig
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row

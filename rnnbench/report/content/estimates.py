@@ -1,9 +1,9 @@
 """The cases that were estimated and not measured, and how far to trust them."""
 
+from rnnbench.base.units import count_text, figure, speedup_text
 from rnnbench.report.content.view import View, named
 from rnnbench.results.extrapolation import FEWEST_CHECKS, Accuracy, Extrapolation
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text, figure, speedup_text
 
 TITLE = "Estimated from shorter cases, not measured"
 HEADINGS = ["case", "variant", "estimated ms", "baseline ms", "estimated speedup (95%)"]

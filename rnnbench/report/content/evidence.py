@@ -1,10 +1,10 @@
 """What a run proved, and what it saw of why one side is the faster. A line for each."""
 
+from rnnbench.base.units import count_text
 from rnnbench.report.content import reasons
 from rnnbench.report.content.view import View, without_tensor_cores
 from rnnbench.results.rounding import gpu_limit
 from rnnbench.results.rows import Row
-from rnnbench.units import count_text
 
 
 def lines(view: View) -> list[str]:

@@ -1,8 +1,8 @@
 """A row's profile as shares, a table and sentences."""
 
+from rnnbench.base.units import figure
 from rnnbench.results import profile
 from rnnbench.results.rows import Row
-from rnnbench.units import figure
 from rnnbench.workloads.profiling import Profilable, category_name, profile_categories
 from rnnbench.workloads.registry import WORKLOADS
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from rnnbench.base.units import count_text
 from rnnbench.report.content.view import View, named
 from rnnbench.results.comparison import Change, Comparison
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import count_text
 
 _MOST_LISTED = 20
 

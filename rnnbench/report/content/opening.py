@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from rnnbench.base.units import count_text
 from rnnbench.findings.words import sentences, speedups
 from rnnbench.findings.words.deployment import deployment_sentence
 from rnnbench.report.content.found import Findings
 from rnnbench.report.content.view import View, named
-from rnnbench.units import count_text
 
 
 class Opening(NamedTuple):

@@ -30,7 +30,7 @@ TOKENS = "tokens"
 
 
 def column_names(workload: Workload) -> list[str]:
-    return [*_HEADER.split(","), *workload.extra_columns, *_LAST]
+    return [*_HEADER.split(","), *workload.presentation.extra_columns, *_LAST]
 
 
 def _with_interval(

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
 from rnnbench.report.content import records
 from rnnbench.report.content.records import plain
 from rnnbench.report.content.tuned import SETTING, has_defaults
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
-from rnnbench.units import quoted
 
 _FORM = re.compile(r"\s*([A-Za-z_][\w ]*?)\s*(!=|<=|>=|==?|<|>)(.*)", re.S)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

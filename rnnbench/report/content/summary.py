@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from rnnbench.base.units import count_text, duration_text, figure
 from rnnbench.report.content import deployment
 from rnnbench.report.content.view import View, named
 from rnnbench.results import privacy
 from rnnbench.results.model import FAULTS, Run
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import is_oversubscribed
-from rnnbench.units import count_text, duration_text, figure
 
 
 def overview(view: View) -> list[str]:

@@ -4,7 +4,7 @@ import copy
 
 from msgspec.structs import replace
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row, rows_by_case
 

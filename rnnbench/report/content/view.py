@@ -7,15 +7,15 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import count_text
+from rnnbench.base.values import is_gpu
 from rnnbench.findings.approximation import approximation
 from rnnbench.findings.words.speedups import error_remark
 from rnnbench.results import latency
 from rnnbench.results.comparison import Comparison, compare_settings
 from rnnbench.results.model import Case, Run
 from rnnbench.results.rows import Row, rows_by_case
-from rnnbench.units import count_text
-from rnnbench.values import is_gpu
 from rnnbench.workloads.registry import WORKLOADS
 
 
@@ -158,7 +158,7 @@ def machine_text(run: Run, remark: str = "") -> str:
     on_gpu = bool(gpus) and is_gpu(procedure.ctx)
     device = gpus[0] if on_gpu else environment.host.cpu
     contexts = procedure.ctx
-    if on_gpu and not WORKLOADS[procedure.workload].needs_ctx:
+    if on_gpu and not WORKLOADS[procedure.workload].measuring.needs_ctx:
         # Each case names its own contexts, and some use the CPU alone.
         device, contexts = f"{environment.host.cpu} and {device}", f"cpu and {contexts}"
     device += f" ({remark})" if remark else ""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from rnnbench.base.units import figure
 from rnnbench.report.content import estimates, evidence, explanation, gate_text, summary
 from rnnbench.report.content.columns import columns_for
 from rnnbench.report.content.found import Findings
@@ -17,7 +18,6 @@ from rnnbench.report.content.view import View, environment_facts
 from rnnbench.report.formats.tabular import around_commands
 from rnnbench.results import stats
 from rnnbench.results.rows import Row
-from rnnbench.units import figure
 
 if TYPE_CHECKING:
     from rnnbench.report.charts import Rendered

@@ -15,8 +15,9 @@ from typing import Any, Callable
 
 import numpy
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import (
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import (
     IS_V2,
     RELEASE,
     context,
@@ -25,7 +26,6 @@ from rnnbench.graph.ir.mxnet_api import (
     release_openmp_team,
     require_release,
 )
-from rnnbench.graph.ir.nodes import Array
 
 from .. import memory
 from ..protocol import Job

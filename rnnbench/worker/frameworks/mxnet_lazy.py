@@ -11,4 +11,4 @@ if sys.version_info < (3, 12):
     # Python's own distutils will do. Through this hook, MXNet would load all of setuptools.
     sys.meta_path[:] = [x for x in sys.meta_path if type(x).__module__ != "_distutils_hack"]
 lazy_operators.install()
-__import__("rnnbench.graph.ir.mxnet_api")
+__import__("rnnbench.base.mxnet_api")

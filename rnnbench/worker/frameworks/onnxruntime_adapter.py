@@ -11,8 +11,8 @@ from typing import Any, Callable
 import numpy
 import onnxruntime
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
 
 from ..protocol import Job
 from ..task import OperatorTime, Task

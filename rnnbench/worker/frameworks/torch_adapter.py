@@ -10,8 +10,8 @@ from typing import Any, Callable
 import numpy
 import torch
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
 
 from .. import memory
 from ..protocol import Job

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
 
 from ..protocol import Job
 from .kinds import REGRESSION, kind_of

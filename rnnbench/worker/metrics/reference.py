@@ -6,8 +6,8 @@ from typing import Callable
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
 
 from ..frameworks.numpy_adapter import NumpyTask
 from ..protocol import Job

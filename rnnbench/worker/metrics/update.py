@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2, context, gluon_array, mx
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import IS_V2, context, gluon_array, mx
 
 from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, gpu_count
 from ..protocol import Job

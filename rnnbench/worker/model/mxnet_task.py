@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Callable
 
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import mx
+from rnnbench.base.notes import WITHOUT_STATIC_SHAPE
 from rnnbench.graph.checks import instrumented
-from rnnbench.graph.ir.errors import WITHOUT_STATIC_SHAPE, Unsupported
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import Program
 from rnnbench.graph.ir.operators import allows_static_shape
 from rnnbench.graph.readers.loading import load
@@ -51,7 +52,7 @@ class ModelTask(MxnetTask):
         self._network.restore()
 
     def call(self) -> None:
-        self._network.step()
+        self._network.call()
 
     def tensors(self) -> Tensors:
         model, training = load(self.job.spec, self.job.seed), self._training

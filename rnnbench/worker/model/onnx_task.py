@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Callable
 
+from rnnbench.base.accuracy import DEFAULT_MAX_ERROR
+from rnnbench.base.errors import Unsupported, summarize
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks import instrumented
 from rnnbench.graph.checks.int8 import Int8Choice
-from rnnbench.graph.ir.errors import Unsupported, summarize
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import Program
 from rnnbench.graph.readers.loading import Model, load
 from rnnbench.graph.rewrite import variants
-from rnnbench.graph.writers import DEFAULT_MAX_ERROR
 from rnnbench.graph.writers.onnx_file import export, open_files, runner
 from rnnbench.graph.writers.onnx_ops.translator import Int8Parts
 

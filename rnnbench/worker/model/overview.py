@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rnnbench.base.errors import ModelError, Unsupported
+from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks.kernel_options import ignored_options
-from rnnbench.graph.ir.errors import ModelError, Unsupported
-from rnnbench.graph.ir.mxnet_api import mx
 from rnnbench.graph.ir.nodes import Node
 from rnnbench.graph.readers.loading import MissingShapes, load
 from rnnbench.graph.rewrite.fuse import fuse

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Callable, Mapping, Sequence
 
+from rnnbench.base.arrays import Array
 from rnnbench.graph.checks import instrumented
-from rnnbench.graph.ir.nodes import Array, Program
+from rnnbench.graph.ir.nodes import Program
 from rnnbench.graph.readers.loading import load
 from rnnbench.graph.rewrite import variants
+from rnnbench.graph.runtime.torch_network import as_array
 from rnnbench.graph.writers.torch_files import network_of
-from rnnbench.graph.writers.torch_network import as_array
 
 from ..frameworks.torch_adapter import TorchTask
 from ..protocol import Job
@@ -28,7 +29,7 @@ class TorchModel(TorchTask):
             self._network.seed_head_gradients(job.seed)
 
     def call(self) -> None:
-        self._network.step()
+        self._network.call()
         self.wait()
 
     def peak_mb(self) -> float | None:

@@ -7,8 +7,8 @@ from typing import Callable, NamedTuple, Tuple
 
 import numpy as np
 
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
 
 Shape = Tuple[int, ...]
 

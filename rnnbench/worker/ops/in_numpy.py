@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
 
 from .. import memory
 from ..frameworks.numpy_adapter import NumpyTask

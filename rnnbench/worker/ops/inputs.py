@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.errors import Unsupported, summarize
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported, summarize
 
 from ..protocol import Job
 from .fills import Draw

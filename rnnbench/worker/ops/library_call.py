@@ -8,8 +8,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
 
 from ..protocol import Job
 from .counterparts import VIEWS, Table

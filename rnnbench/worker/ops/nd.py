@@ -6,8 +6,8 @@ import re
 from functools import partial
 from typing import Any, Callable
 
-from rnnbench.graph.ir.mxnet_api import mx
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import mx
 
 from .operator_task import OperatorTask
 

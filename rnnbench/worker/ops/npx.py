@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Callable
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import mx, require_release
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import mx, require_release
 
 from .names import snake_case
 from .operator_task import OperatorTask

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any, Callable
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2, mx, require_release
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import IS_V2, mx, require_release
 
 from .names import numpy_name
 from .operator_task import OperatorTask

@@ -9,9 +9,9 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import Unsupported, summarize
-from rnnbench.graph.ir.mxnet_api import RELEASE, mx
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported, summarize
+from rnnbench.base.mxnet_api import RELEASE, mx
 
 from ..frameworks.mxnet_adapter import SharedWorkerTask, context_name, raise_pending_errors
 from ..protocol import Job

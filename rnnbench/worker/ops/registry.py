@@ -7,8 +7,8 @@ import re
 from functools import lru_cache
 from typing import Any, Sequence
 
-from rnnbench.graph.ir.errors import summarize
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.errors import summarize
+from rnnbench.base.mxnet_api import mx
 
 from . import counterparts_numpy, counterparts_torch
 from .fills import Shape

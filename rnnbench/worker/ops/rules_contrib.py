@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 from .fills import CHOICES, DISTINCT_PLACES, POSITIVE, REGIONS, SMALL, Draw, Fill, Shape, indices
 from .rule import Params, Rule, window_places

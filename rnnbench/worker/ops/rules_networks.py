@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 from .fills import (
     CLASSES,

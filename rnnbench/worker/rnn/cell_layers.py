@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from rnnbench.graph.ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
 
 
 class CellLayers:

@@ -6,9 +6,9 @@ import os
 from functools import partial
 from typing import Any
 
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import IS_V2
 from rnnbench.gluon.compiled_layer import CompiledLayer
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2
 from rnnbench.kernel.build import NoCompiler
 from rnnbench.kernel.lowering import CannotCompile
 

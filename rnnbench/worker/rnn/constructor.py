@@ -6,7 +6,7 @@ import ast
 import inspect
 from typing import Any, Callable, Mapping
 
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.mxnet_api import mx
 
 HIDDEN_NAMES = (
     "hidden_size",

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rnnbench.graph.ir import seeded
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base import seeded
+from rnnbench.base.arrays import Array
 
 from ..protocol import Job
 from .spec import RnnSpec

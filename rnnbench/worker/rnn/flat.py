@@ -8,11 +8,11 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
+from rnnbench.base.mxnet_api import require_release
 from rnnbench.gluon.layerwise_block import LayerwiseRNN
 from rnnbench.gluon.packed import PackedRNN
 from rnnbench.gluon.user_blocks import LayerwiseLayer, PackedLayer
 from rnnbench.graph.ir.layout import Layer
-from rnnbench.graph.ir.mxnet_api import require_release
 
 from .gluon_task import FLAT, GluonRnn
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2, mx, require_release
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import IS_V2, mx, require_release
 
 from ..protocol import Job
 from .gluon_task import FLAT, GluonRnn

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rnnbench.graph.ir.mxnet_api import IS_V2, mx
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
+from rnnbench.base.mxnet_api import IS_V2, mx
 
 from ..task import Tensors
 from .gluon_task import GluonRnn

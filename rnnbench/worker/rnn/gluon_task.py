@@ -10,8 +10,9 @@ from typing import Any, Callable
 
 import numpy as np
 
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import (
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import (
     IS_V2,
     RELEASE,
     gluon_array,
@@ -19,7 +20,6 @@ from rnnbench.graph.ir.mxnet_api import (
     release_openmp_team,
     require_release,
 )
-from rnnbench.graph.ir.nodes import Array
 
 from ..frameworks.mxnet_adapter import (
     GPU_RNN_KERNEL,

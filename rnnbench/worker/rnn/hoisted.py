@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import IS_V2
 from rnnbench.gluon import cell_graphs
 from rnnbench.gluon.hoisted_layer import HoistedLayer
 from rnnbench.gluon.operator_loop import OperatorLoop
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2
 
 from .cell_layers import CellLayers
 from .gluon_cells import GluonCells
-from .stack import ArrayStack
+from .stack import ArrayStack, with_numpy_lengths
 
 
 class Hoisted(GluonCells):
@@ -37,7 +37,8 @@ class Hoisted(GluonCells):
         self._runners = runners = {
             cell: OperatorLoop(cell, self.rewrite, flags) for cells in layers for cell in cells
         }
-        return ArrayStack(self.spec, layers, lambda cell, *arrays: runners[cell](*arrays))
+        run_cell = with_numpy_lengths(lambda cell, *arrays: runners[cell](*arrays))
+        return ArrayStack(self.spec, layers, run_cell)
 
     def note(self) -> str:
         return super().note() if self.spec.mixed else next(iter(self._runners.values())).note

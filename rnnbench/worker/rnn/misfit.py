@@ -6,9 +6,9 @@ import os
 import re
 from typing import Any, Callable, Mapping, NamedTuple
 
+from rnnbench.base.errors import summarize
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon import cell_trials
-from rnnbench.graph.ir.errors import summarize
-from rnnbench.graph.ir.mxnet_api import mx
 
 from . import constructor
 from .cell_source import Source

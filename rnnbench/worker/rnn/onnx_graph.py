@@ -6,7 +6,7 @@ from typing import Sequence
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 from rnnbench.graph.writers import onnx_int8
 from rnnbench.graph.writers.onnx_builder import Builder, check_size
 

@@ -8,11 +8,11 @@ from typing import Any, Callable
 
 import numpy as np
 
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+from rnnbench.base.mxnet_api import IS_V2, mx
 from rnnbench.gluon import cell_graphs, cell_trials
 from rnnbench.graph.checks.without_noise import without_noise
-from rnnbench.graph.ir.errors import Unsupported
-from rnnbench.graph.ir.mxnet_api import IS_V2, mx
-from rnnbench.graph.ir.nodes import Array
 from rnnbench.graph.rewrite.frozen import with_frozen_weight
 
 from ..protocol import Job
@@ -21,7 +21,7 @@ from . import compiled, constructor, foreach, hoisted, unfused, user_code
 from .cell_source import Source
 from .gluon_cells import GluonCells
 from .gluon_task import GluonRnn
-from .stack import ArrayStack
+from .stack import ArrayStack, with_numpy_lengths
 
 
 class OwnCells(GluonCells):
@@ -193,7 +193,7 @@ class _Imperative(OwnCells):
     needs_graph = False
 
     def stack(self, layers: list[list[Any]]) -> Any:
-        return ArrayStack(self.spec, layers, cell_trials.stepped)
+        return ArrayStack(self.spec, layers, with_numpy_lengths(cell_trials.stepped))
 
 
 class Stepped(_Imperative):

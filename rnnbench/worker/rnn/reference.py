@@ -6,7 +6,7 @@ from typing import Callable
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 from ..frameworks.numpy_adapter import NumpyTask
 from ..protocol import Job

@@ -11,7 +11,7 @@ from typing import Callable, List, Tuple
 
 import numpy as np
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 States = List[Array]
 Gradients = Tuple[Array, Array, States]

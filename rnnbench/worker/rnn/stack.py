@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from typing import Any, Callable, Sequence
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon.sequence_block import array_operators
-from rnnbench.graph.ir.mxnet_api import mx
 
 from .spec import RnnSpec
 
 RunCell = Callable[..., Any]
 """From a cell, a sequence with time first, states and any lengths, to the output and the states."""
+
+
+def with_numpy_lengths(run_cell: RunCell) -> RunCell:
+    """Adapts a function that takes its lengths as a NumPy array."""
+    return lambda cell, sequence, states, *lengths: run_cell(
+        cell, sequence, states, *(each.asnumpy() for each in lengths)
+    )
 
 
 def through_stack(

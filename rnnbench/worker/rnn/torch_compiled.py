@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from rnnbench.graph.ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
 
 from ..protocol import Job
 from .torch_cells import TorchCells, step_cell

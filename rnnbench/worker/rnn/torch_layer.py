@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rnnbench.graph.ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
 from rnnbench.graph.ir.layout import TORCH_ROLES
 
 from .torch_task import TorchRnn

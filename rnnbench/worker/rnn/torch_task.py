@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rnnbench.graph.ir.nodes import Array
+from rnnbench.base.arrays import Array
 
 from ..frameworks.torch_adapter import TorchTask
 from ..protocol import Job

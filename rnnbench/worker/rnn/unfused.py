@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from rnnbench.base.mxnet_api import mx
 from rnnbench.gluon.sequence_block import SequenceBlock
-from rnnbench.graph.ir.mxnet_api import mx
 
 from .gluon_cells import GluonCells
 from .spec import RnnSpec

@@ -18,8 +18,8 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy
 
-from rnnbench.graph.ir.errors import Unsupported, summarize
-from rnnbench.graph.ir.mxnet_api import mx
+from rnnbench.base.errors import Unsupported, summarize
+from rnnbench.base.mxnet_api import mx
 
 from . import imports, misfit
 from .cell_source import Source, digest

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rnnbench import values
-from rnnbench.options import option
+from rnnbench.base import values
+from rnnbench.base.options import option
 from rnnbench.workloads.shared_options import dtype_option
 
 METRICS = (

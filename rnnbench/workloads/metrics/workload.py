@@ -9,15 +9,17 @@ from typing import Any
 
 import msgspec
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.values import check_count, choice, gpu_index, is_gpu
 from rnnbench.results.model import Case
-from rnnbench.values import check_count, choice, gpu_index, is_gpu
 from rnnbench.worker.metrics import kinds
 from rnnbench.workloads import base
 from rnnbench.workloads.base import CaseList, Checks, Cost, Workload, element_limit
 from rnnbench.workloads.charts import TimeCurves
+from rnnbench.workloads.measuring import Measuring
 from rnnbench.workloads.metrics.options import METRICS, USUAL_CLASSES, MetricsOptions
 from rnnbench.workloads.metrics.variants import REFERENCE, VARIANTS
+from rnnbench.workloads.presentation import Presentation
 from rnnbench.workloads.variant import Variant
 
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
@@ -102,15 +104,15 @@ class MetricsWorkload(Workload):
     name = "metrics"
     default_variants = ("mxnet",)
     baseline = "mxnet"
-    sampling_s = 0.1
-    needs_ctx = False
     options = MetricsOptions
     variants = VARIANTS
-    reference = REFERENCE
-    kind_columns = ("name",)
-    shape_traits = ("batch", "classes")
-    usual_traits = _USUAL_TRAITS
-    charts = (TimeCurves("metrics", "batch"),)
+    measuring = Measuring(reference=REFERENCE, needs_ctx=False, sampling_s=0.1)
+    presentation = Presentation(
+        kind_columns=("name",),
+        shape_traits=("batch", "classes"),
+        usual_traits=_USUAL_TRAITS,
+        charts=(TimeCurves("metrics", "batch"),),
+    )
 
     def cases(self, options: MetricsOptions, request: base.CaseRequest) -> CaseList:
         _check_names(options.names, request.ask)
@@ -168,4 +170,4 @@ class MetricsWorkload(Workload):
         return "{batch}x{classes}".format(**case.spec["params"])
 
     def sort_key(self, case: Case) -> Sequence[float]:
-        return [case.spec["params"][name] for name in self.shape_traits]
+        return [case.spec["params"][name] for name in self.presentation.shape_traits]

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import count_text
+from rnnbench.base.values import check_count, stored_path
 from rnnbench.results.model import Case
-from rnnbench.units import count_text
-from rnnbench.values import check_count, stored_path
 from rnnbench.workloads.base import CaseList, CaseRequest, Spec
 from rnnbench.workloads.model import files, saving
 from rnnbench.workloads.model.options import Input, ModelOptions, SourceOptions

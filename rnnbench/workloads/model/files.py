@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import size_text
 from rnnbench.graph.readers.predictor import CONFIG, NESTING, PARAMETERS, PREFIX, TRANSFORMATION
 from rnnbench.graph.readers.real_data import MOST_PIECES
 from rnnbench.graph.writers import literal
-from rnnbench.units import size_text
 
 _SUFFIX = "-symbol.json"
 _LARGEST_GRAPH_BYTES = 2**28

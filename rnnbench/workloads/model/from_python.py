@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import parse
+from rnnbench.base.values import is_whole
 from rnnbench.graph.ir.nodes import input_names
-from rnnbench.options import parse
-from rnnbench.values import is_whole
 from rnnbench.workloads.model import cases
 from rnnbench.workloads.model.options import ModelOptions
 

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.values import stored_path
 from rnnbench.graph.writers import (
     FORMATS,
     IN_PROGRESS,
@@ -18,7 +19,6 @@ from rnnbench.graph.writers import (
     PROOF_FILES,
 )
 from rnnbench.results.store import writing
-from rnnbench.values import stored_path
 
 Answer = dict[str, Any]
 """What `graph.convert.saving.save` gives."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import option, switch
+from rnnbench.base.units import quoted
 from rnnbench.graph.writers import FORMATS
-from rnnbench.options import option, switch
-from rnnbench.units import quoted
 from rnnbench.workloads.shared_options import max_error_option, mode_option
 
 Input = list[list[int]] | str

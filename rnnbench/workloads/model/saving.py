@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rnnbench import __version__
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.workloads.base import CaseRequest

@@ -7,28 +7,30 @@ from typing import Any
 
 import msgspec
 
-from rnnbench.errors import UsageError
+from rnnbench.base.accuracy import TOLERANCES
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import ratio_text
+from rnnbench.base.values import ITEM_BYTES
 from rnnbench.findings.advice import Advice
-from rnnbench.graph.checks.compare import TOLERANCES
 from rnnbench.graph.runtime.memory import bytes_to_run
 from rnnbench.results import privacy
 from rnnbench.results.model import Case, Run
 from rnnbench.results.profile import shares
 from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
-from rnnbench.units import ratio_text
-from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.model import RECURRENT
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import Checks, Cost, Workload
 from rnnbench.workloads.charts import Curve
+from rnnbench.workloads.measuring import Measuring
 from rnnbench.workloads.model import files, saving
 from rnnbench.workloads.model.advice import model_advice
 from rnnbench.workloads.model.cases import model_cases
 from rnnbench.workloads.model.options import ModelOptions
 from rnnbench.workloads.model.saving import AskAs, Delivery
 from rnnbench.workloads.model.variants import REFERENCE, VARIANTS
+from rnnbench.workloads.presentation import Presentation
 from rnnbench.workloads.profiling import Profilable
 from rnnbench.workloads.variant import Variant
 
@@ -62,15 +64,19 @@ class ModelWorkload(Workload, Profilable):
     baseline = "original"
     options = ModelOptions
     variants = VARIANTS
-    reference = REFERENCE
-    reference_name = "the original"
-    fresh_first_pass = True
-    needs = ("mxnet",)
-    is_deployed = True
-    shape_traits = ("batch", "size", "other sizes")
-    twin_traits = (("size", "batch"),)
-    charts = (Curve("size"), Curve("threads"))
     profile_categories = (_INSIDE, _OUTSIDE)
+    measuring = Measuring(
+        reference=REFERENCE,
+        reference_name="the original",
+        frameworks=("mxnet",),
+        fresh_first_pass=True,
+        takes_latency_limit=True,
+    )
+    presentation = Presentation(
+        shape_traits=("batch", "size", "other sizes"),
+        twin_traits=(("size", "batch"),),
+        charts=(Curve("size"), Curve("threads")),
+    )
 
     def cases(self, options: ModelOptions, request: base.CaseRequest) -> base.CaseList:
         return model_cases(options, request)

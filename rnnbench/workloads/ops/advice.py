@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rnnbench.base.units import ratio_text
 from rnnbench.findings.advice import Advice
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
-from rnnbench.units import ratio_text
 
 _LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch"}
 _LISTED = 3

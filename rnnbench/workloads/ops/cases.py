@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
+from rnnbench.base.values import check_count
 from rnnbench.results.model import Case
-from rnnbench.units import quoted
-from rnnbench.values import check_count
 from rnnbench.worker.ops.names import numpy_name, snake_case
 from rnnbench.workloads.base import Ask, CaseList, distinct
 from rnnbench.workloads.ops import suite

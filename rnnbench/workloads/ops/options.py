@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
-from rnnbench.options import option
-from rnnbench.units import quoted
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import option
+from rnnbench.base.units import quoted
 from rnnbench.workloads.shared_options import dtype_option, mode_option
 
 _MAX_LITERAL = 1000

@@ -4,26 +4,27 @@ import json
 import math
 import zlib
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any
 
 import msgspec
 
+from rnnbench.base.units import size_text
+from rnnbench.base.values import ITEM_BYTES, is_gpu
 from rnnbench.findings.advice import Advice
 from rnnbench.results.model import Case
 from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
-from rnnbench.units import size_text
-from rnnbench.values import ITEM_BYTES, is_gpu
 from rnnbench.worker.ops.rule import matches
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import Checks, Cost, Effect, Workload, element_limit
+from rnnbench.workloads.measuring import Measuring
 from rnnbench.workloads.ops.advice import furthest_behind
 from rnnbench.workloads.ops.cases import ops_cases
 from rnnbench.workloads.ops.opperf import opperf_layout
 from rnnbench.workloads.ops.options import OpsOptions
 from rnnbench.workloads.ops.variants import REFERENCE, VARIANTS
+from rnnbench.workloads.presentation import Presentation
 from rnnbench.workloads.profiling import Profilable
 from rnnbench.workloads.variant import Variant
 
@@ -80,12 +81,9 @@ class OpsWorkload(Workload, Profilable):
     default_variants = ("nd",)
     baseline = "nd"
     options = OpsOptions
-    needs = ("mxnet",)
     variants = VARIANTS
-    reference = REFERENCE
-    sampling_s = 0.1
-    shows_percentiles = True
-    exports = MappingProxyType({"opperf": opperf_layout})
+    measuring = Measuring(reference=REFERENCE, frameworks=("mxnet",), sampling_s=0.1)
+    presentation = Presentation(shows_percentiles=True, exports={"opperf": opperf_layout})
 
     def cases(self, options: OpsOptions, request: base.CaseRequest) -> base.CaseList:
         return ops_cases(options, request.ask, on_gpu=is_gpu(request.ctx))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from rnnbench.base.units import figure
 from rnnbench.findings.advice import Advice
 from rnnbench.findings.summaries import Summary, summarize
 from rnnbench.findings.words.speedups import speed_text
@@ -13,7 +14,6 @@ from rnnbench.results.profile import shares
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.settings import setting_of
-from rnnbench.units import figure
 from rnnbench.workloads.rnn.cases import USUAL_TRAITS
 from rnnbench.workloads.rnn.profile import CATEGORIES, MATRIX, PREPARATION
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import is_resolved
 from rnnbench.findings.advice import Advice
 from rnnbench.findings.summaries import Summary, summarize
 from rnnbench.findings.words.speedups import basis_text, cases_text, ratio_of
 from rnnbench.results.ranking import versus
 from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
-from rnnbench.units import is_resolved
 from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.own_cells import Cell, is_own, name_of
 from rnnbench.workloads.rnn.variants import VARIANTS

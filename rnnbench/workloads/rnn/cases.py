@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import structs
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
+from rnnbench.base.values import MODES, check_count
 from rnnbench.results.model import Case
-from rnnbench.values import MODES, check_count
 from rnnbench.worker.rnn.cell_source import Source
 from rnnbench.worker.rnn.spec import USUAL_CLASSES, RnnSpec
 from rnnbench.workloads.base import Ask, CaseList, distinct

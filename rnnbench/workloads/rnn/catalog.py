@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
-from rnnbench.values import MODES
+from rnnbench.base.values import MODES
 from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
 
 _CATALOG = Path(__file__).with_name("deepbench_shapes.csv")

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
 from rnnbench.results import privacy
-from rnnbench.units import quoted
 
 _LONGEST, _LONGEST_SHOWN = 1000, 40
 _NO_LITERAL = object()

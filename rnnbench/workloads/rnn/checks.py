@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from rnnbench.graph.checks.compare import LARGE_VALUE_TOLERANCE
+from rnnbench.base.accuracy import LARGE_VALUE_TOLERANCE
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.workloads.base import Checks, Effect, ExtraCheck, Judge, SecondOpinion
 from rnnbench.workloads.rnn.mix import mix_of

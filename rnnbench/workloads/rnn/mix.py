@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
-from rnnbench.values import MAX_DIMENSION
+from rnnbench.base.values import MAX_DIMENSION
 from rnnbench.worker.protocol import CallShape
 
 _DRAWN_TO_CHECK = 3

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 from rnnbench.workloads.rnn.mix import Log, Mix, Ranges
 from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.shapes_file import Shape

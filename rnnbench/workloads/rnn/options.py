@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError
+from rnnbench.base.options import option, switch
+from rnnbench.base.units import quoted
 from rnnbench.graph.ir.layout import GATES
-from rnnbench.options import option, switch
-from rnnbench.units import quoted
 from rnnbench.workloads.rnn import cell_arguments, own_cells
 from rnnbench.workloads.rnn.own_cells import Cell
 from rnnbench.workloads.shared_options import dtype_option, mode_option

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rnnbench import values
-from rnnbench.errors import UsageError, UsageErrorWithCode
+from rnnbench.base import values
+from rnnbench.base.errors import UsageError, UsageErrorWithCode
+from rnnbench.base.units import quoted
 from rnnbench.results import privacy
 from rnnbench.results.model import Run
-from rnnbench.units import quoted
 from rnnbench.worker.rnn.cell_source import Source, digest
 from rnnbench.workloads.base import Ask
 

@@ -10,9 +10,9 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from rnnbench.errors import UsageError
-from rnnbench.units import quoted
-from rnnbench.values import BOOLEANS, MAX_DIMENSION, MODES, check_count
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
+from rnnbench.base.values import BOOLEANS, MAX_DIMENSION, MODES, check_count
 from rnnbench.workloads.rnn import table_text
 from rnnbench.workloads.rnn.options import CELL_WORDS, MAX_LAYERS, squeezed
 

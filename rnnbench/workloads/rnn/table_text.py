@@ -6,8 +6,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from rnnbench.errors import UsageError
-from rnnbench.text import decode
+from rnnbench.base.errors import UsageError
+from rnnbench.base.text import decode
 
 DELIMITERS = (",", ";", "\t", "|", " ")
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF")

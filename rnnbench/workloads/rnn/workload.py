@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from rnnbench.base.values import ITEM_BYTES
 from rnnbench.findings.advice import Advice
 from rnnbench.graph.ir.layout import GATES
 from rnnbench.results.gap import Pair
@@ -14,13 +15,14 @@ from rnnbench.results.model import Case, Run
 from rnnbench.results.profile import Traffic
 from rnnbench.results.profiled import ProfileEntry
 from rnnbench.results.rows import Row
-from rnnbench.values import ITEM_BYTES
 from rnnbench.worker.protocol import CallShape
 from rnnbench.worker.rnn.spec import RnnSpec
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads import base
 from rnnbench.workloads.base import MAX_ELEMENTS, Checks, Cost, Workload, element_limit
 from rnnbench.workloads.charts import Curve, Heatmap
+from rnnbench.workloads.measuring import Measuring
+from rnnbench.workloads.presentation import Presentation
 from rnnbench.workloads.profiling import Profilable
 from rnnbench.workloads.rnn import advice, against, checks, own_cells, profile, repeated_shapes
 from rnnbench.workloads.rnn.cases import USUAL_TRAITS, flops, ranges, resized, rnn_cases, shape_text
@@ -87,22 +89,26 @@ class RnnWorkload(Workload, Profilable):
     baseline = "unfused"
     options = RnnOptions
     variants = VARIANTS
-    reference = REFERENCE
-    other_references = (STEPPED,)
-    fresh_first_pass = True
-    is_deployed = True
-    gives_reasons = True
-    kind_columns = ("cell", "mode")
-    shape_traits = ("batch", "steps", "input", "hidden")
-    usual_traits = USUAL_TRAITS
-    twin_traits = (("input", "hidden"), ("classes", "input"))
-    charts = (
-        Heatmap("map", "batch", "hidden", subject="fused"),
-        *map(Curve, ("batch", "steps", "hidden", "threads")),
-    )
-    title_note = "Shapes are batch,steps[,input],hidden."
     profile_categories = profile.CATEGORIES
     category_names = profile.NAMES
+    measuring = Measuring(
+        reference=REFERENCE,
+        other_references=(STEPPED,),
+        fresh_first_pass=True,
+        takes_latency_limit=True,
+        gives_reasons=True,
+    )
+    presentation = Presentation(
+        kind_columns=("cell", "mode"),
+        shape_traits=("batch", "steps", "input", "hidden"),
+        usual_traits=USUAL_TRAITS,
+        twin_traits=(("input", "hidden"), ("classes", "input")),
+        charts=(
+            Heatmap("map", "batch", "hidden", subject="fused"),
+            *map(Curve, ("batch", "steps", "hidden", "threads")),
+        ),
+        title_note="Shapes are batch,steps[,input],hidden.",
+    )
 
     def cases(self, options: RnnOptions, request: base.CaseRequest) -> base.CaseList:
         return rnn_cases(options, request.ask)
@@ -327,7 +333,7 @@ class RnnWorkload(Workload, Profilable):
         }
 
     def traits(self, case: Case) -> dict[str, Any]:
-        names = (*self.shape_traits, *USUAL_TRAITS, "cell_args")
+        names = (*self.presentation.shape_traits, *USUAL_TRAITS, "cell_args")
         return {name: case.spec.get(name) for name in names}
 
     def shape(self, case: Case) -> str:

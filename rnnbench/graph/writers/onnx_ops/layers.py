@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rnnbench.base.errors import Unsupported
+
 from ...ir import attributes
-from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
 from .. import onnx_int8

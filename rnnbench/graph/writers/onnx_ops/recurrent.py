@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+
 from ...ir import layout
 from ...ir.attributes import check_rnn_options
-from ...ir.errors import Unsupported
-from ...ir.nodes import Array, Loop, Node
+from ...ir.nodes import Loop, Node
 from ...ir.shapes import annotate
 from .. import onnx_int8
 from ..onnx_scan import scanned

@@ -16,23 +16,26 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
     rank, axes = len(node.inputs[0].shape), attributes.reduced_axes(node)
     if not axes:
         return x
-    op, keeps = _REDUCTIONS.get(node.op) or f"ReduceL{node.integer('ord')}", node.flag("keepdims")
+    op, keepdims = (
+        _REDUCTIONS.get(node.op) or f"ReduceL{node.integer('ord')}",
+        node.flag("keepdims"),
+    )
     if node.op == "mean" and not node.dtype.startswith("float"):
         count = b.ReduceProd(b.joined(b.size(x, axis) for axis in axes), keepdims=0)
-        result = b.CastLike(b.Div(b.reduced("ReduceSum", b.whole(x), axes, keeps), count), x)
+        result = b.CastLike(b.Div(b.reduced("ReduceSum", b.whole(x), axes, keepdims), count), x)
     else:
-        result = b.reduced(op, x, axes, keeps)
+        result = b.reduced(op, x, axes, keepdims)
     if node.op in ("max", "min") and node.dtype.startswith("float"):  # ONNX Runtime's skip a NaN
         nan_or_zero = b.Where(b.Equal(x, x), b.scalar(0, node.dtype), x)
-        result = b.Add(result, b.reduced("ReduceSum", nan_or_zero, axes, keeps))
+        result = b.Add(result, b.reduced("ReduceSum", nan_or_zero, axes, keepdims))
     if node.dtype != node.inputs[0].dtype:
         result = b.cast(result, node.dtype)
-    return b.reshaped(result, 1) if len(axes) == rank and not keeps else result
+    return b.reshaped(result, 1) if len(axes) == rank and not keepdims else result
 
 
 @translates("argmax", "argmin", "argmax_channel")
 def _extreme_place(b: Translator, node: Node, x: str) -> str:
-    rank, keeps = len(node.inputs[0].shape), node.flag("keepdims")
+    rank, keepdims = len(node.inputs[0].shape), node.flag("keepdims")
     op = "ArgMin" if node.op == "argmin" else "ArgMax"
 
     def place(x: str, **options: int) -> str:
@@ -46,9 +49,9 @@ def _extreme_place(b: Translator, node: Node, x: str) -> str:
 
     if node.op != "argmax_channel" and not node.integers("axis"):
         found = place(b.reshaped(x, -1), axis=0, keepdims=1)
-        return b.reshaped(found, *[1] * (rank if keeps else 1))
+        return b.reshaped(found, *[1] * (rank if keepdims else 1))
     axis = 1 if node.op == "argmax_channel" else axis_of(node)
-    return place(x, axis=min(axis, rank - 1), keepdims=int(keeps or rank == 1))
+    return place(x, axis=min(axis, rank - 1), keepdims=int(keepdims or rank == 1))
 
 
 def _rankable(b: Translator, node: Node, x: str) -> str:

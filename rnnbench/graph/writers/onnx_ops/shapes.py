@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from rnnbench.base.errors import Unsupported
+
 from ...ir import attributes
-from ...ir.errors import Unsupported
 from ...ir.nodes import Node
 from ...ir.operators import axis_of
 from .translator import Translator, translates

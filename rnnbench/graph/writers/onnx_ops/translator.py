@@ -7,9 +7,11 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any, Container, Mapping
 
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported
+
 from ...ir.equal_sizes import EqualSizes, Place
-from ...ir.errors import Unsupported
-from ...ir.nodes import Array, Axis, Graph, Node, Value, upstream
+from ...ir.nodes import Axis, Graph, Node, Value, upstream
 from ...ir.operator_table import Translations
 from ...ir.sizes import Sizes
 from .. import onnx_int8

@@ -7,30 +7,20 @@ training it do what training the original does.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Callable, Mapping, NamedTuple
+from typing import Callable, Mapping
 
 import numpy as np
 
+from rnnbench.base.arrays import Array
+
 from ...ir import layout
-from ...ir.nodes import VARIABLE, Array, Node, Value, upstream
+from ...ir.nodes import VARIABLE, Node, Value, upstream
 from ...ir.operators import axis_of, multipliers
+from ...runtime.torch_module import Parameter, in_sources
 from .sized import made, sliced
 
 _RESHAPING = ("Reshape", "Flatten", "expand_dims", "squeeze")
 _JOINING = ("Concat", "_rnn_param_concat")
-
-
-class Parameter(NamedTuple):
-    """One tensor of the module."""
-
-    values: Array
-    sources: tuple[str, ...] = ()
-    """The original's weights that it is made of. None, for a constant."""
-    places: Array = None
-    """This gives each element's place in the sources laid end to end, counted from 1.
-
-    Negative where the sign is flipped, and 0 for a constant. None if it is its source unchanged.
-    """
 
 
 def layer_of(node: Node) -> layout.Layer:
@@ -74,19 +64,6 @@ def as_parameters(
     total = sum(each.values.size for each in found.values() if each.sources)
     is_once = sum(np.count_nonzero(each) for each in uses.values()) == total
     return found if is_once else None
-
-
-def in_sources(
-    parameter: Parameter, array: Array, weights: Mapping[str, Array]
-) -> dict[str, Array]:
-    """Lays out an array of the parameter's shape, such as its gradient, as the sources are."""
-    names, places = parameter.sources, parameter.places
-    if places is None:
-        return {name: array.reshape(weights[name].shape) for name in names}
-    ends = np.cumsum([1, *(weights[name].size for name in names)])
-    flat = np.zeros(ends[-1], array.dtype)
-    flat[np.abs(places)] = array * np.sign(places)
-    return {k: flat[a:b].reshape(weights[k].shape) for k, a, b in zip(names, ends, ends[1:])}
 
 
 class _NotRearranged(Exception):

@@ -8,9 +8,11 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ...ir.nodes import VARIABLE, Array, Node, Value
+from rnnbench.base.arrays import Array
+
+from ...ir.nodes import VARIABLE, Node, Value
 from ...ir.operators import multipliers
-from .cell_weights import Parameter
+from ...runtime.torch_module import Parameter
 from .names import attribute_names, layer_name
 
 _REFERENCE = re.compile(r"¶(\w+)¶")

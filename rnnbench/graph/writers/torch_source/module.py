@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from typing import Mapping, NamedTuple
+from typing import Mapping
 
 from ...ir.axes import axis_names, size_limits
 from ...ir.errors import CannotWrite
@@ -12,9 +12,9 @@ from ...ir.nodes import Axis, Graph, Node, Program, Value
 from ...ir.operators import running_statistics
 from ...ir.sizes import Sizes
 from ...rewrite.single_steps import with_step_operators
+from ...runtime.torch_module import Generated
 from .. import Interface, literal
 from . import docstring
-from .cell_weights import Parameter
 from .cells import make_cells
 from .helpers import helpers_for
 from .layers import Layers
@@ -49,15 +49,6 @@ MULTIPLIERS
             options = {"lr": lr * rate, "weight_decay": weight_decay * decay}
             groups.append({"params": [weight], **options})
         return groups'''
-
-
-class Generated(NamedTuple):
-    source: str
-    """It defines `Model`, and imports no more than PyTorch."""
-    parameters: dict[str, Parameter]
-    """The keys are those of the `state_dict`."""
-    dropping_as_cells: list[str]
-    """The recurrent layers whose dropout was a node of the original."""
 
 
 def generate(program: Program, interface: Interface, is_handed_over: bool = False) -> Generated:

@@ -8,10 +8,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Dict, List, Mapping
 
+from rnnbench.base.arrays import Array
+
 from ...ir.layout import PADDING_WEIGHTS, TORCH_ROLES, clips_state
-from ...ir.nodes import VARIABLE, Array, Graph, Node, Value, upstream
+from ...ir.nodes import VARIABLE, Graph, Node, Value, upstream
 from ...ir.operators import lengths_of
-from .cell_weights import Parameter, as_parameters, layer_of, pieces
+from ...runtime.torch_module import Parameter
+from .cell_weights import as_parameters, layer_of, pieces
 from .sized import MODULE_WEIGHTS, RECURRENT, made, sliced
 
 Cells = List[Dict[str, Parameter]]

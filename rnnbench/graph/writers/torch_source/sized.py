@@ -9,9 +9,10 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
+from rnnbench.base.errors import Unsupported
+
 from ...ir.attributes import permutation
 from ...ir.equal_sizes import EqualSizes, Place
-from ...ir.errors import Unsupported
 from ...ir.nodes import VARIABLE, Axis, Graph, Loop, Node, Value, resolved
 from ...ir.operators import axis_of, is_sampler, lengths_of
 from ...ir.shapes import annotate

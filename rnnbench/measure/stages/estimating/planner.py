@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from rnnbench.base.units import is_resolved
 from rnnbench.measure.harness import Harness
 from rnnbench.measure.planning.plan import Planned
 from rnnbench.measure.stages.estimating.probes import (
@@ -17,7 +18,6 @@ from rnnbench.measure.stages.estimating.probes import (
 from rnnbench.results import lines
 from rnnbench.results.extrapolation import Extrapolation, can_be_estimated
 from rnnbench.results.model import CaseResult, Run
-from rnnbench.units import is_resolved
 
 _FEW = 0.03
 """Once no more than this share of the cases lack a figure, probes keep to their usual time."""

@@ -40,7 +40,7 @@ class _Trial:
         config = dataclasses.replace(harness.config, contenders=list(contenders))
         self._harness = dataclasses.replace(harness, config=config)
         self._result = CaseResult(case, [Measurement() for _ in contenders])
-        self._result.sampling_s = _SAMPLING_SHARE * harness.workload.sampling_s
+        self._result.sampling_s = _SAMPLING_SHARE * harness.workload.measuring.sampling_s
         self._result.measurements, self._result.paired, _ = admit(
             self._result, harness.workload, config, harness.free_memory()
         )

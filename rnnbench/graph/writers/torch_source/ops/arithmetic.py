@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from rnnbench.base.errors import Unsupported
+
 from ....ir import attributes
-from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operator_table import BINARY, IDENTITIES, ROUNDING, SCALAR_FIRST, UNARY
 from ...walk import drops_nan, rounds_in_float64

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from rnnbench.base.errors import Unsupported
+
 from ....ir import attributes
-from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
 from ..translator import Translator, index, number, translates

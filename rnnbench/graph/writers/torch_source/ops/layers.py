@@ -10,8 +10,9 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from rnnbench.base.errors import Unsupported
+
 from ....ir import attributes
-from ....ir.errors import Unsupported
 from ....ir.nodes import Node
 from ....ir.operators import axis_of
 from ...walk import pools_what_may_be_nan

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ....ir.errors import Unsupported
+from rnnbench.base.errors import Unsupported
+
 from ....ir.nodes import VARIABLE, Node
 from ..names import numbered, value_roles
 from ..sized import CELL, LOOP, Body, merge_equal

@@ -12,8 +12,9 @@ from ....ir.layout import TORCH_ROLES, Layer
 from ....ir.layout import layer_of as layout_of
 from ....ir.nodes import Graph, Node, Value
 from ....rewrite.single_steps import ONE_STEP
+from ....runtime.torch_module import Parameter
 from .. import layers
-from ..cell_weights import Parameter, layer_of, pieces
+from ..cell_weights import layer_of, pieces
 from ..merging import APART, DROPS_BETWEEN
 from ..names import layer_name
 from ..recurrent import packed_by, states_of

@@ -5,7 +5,7 @@ import re
 import statistics
 from collections.abc import Iterable
 
-from rnnbench.errors import UsageError
+from rnnbench.base.errors import UsageError
 
 UNRESOLVED = "not resolved"
 _WIDEST = 10

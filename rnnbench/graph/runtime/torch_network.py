@@ -8,12 +8,13 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 import torch
 
-from ..ir.errors import Unsupported, summarize
-from ..ir.nodes import Array, Program
+from rnnbench.base.arrays import Array
+from rnnbench.base.errors import Unsupported, summarize
+
+from ..ir.nodes import Program
 from ..ir.operators import running_statistics
-from ..runtime.network import cancelled_biases, head_gradient, without_gradient
-from .torch_source.cell_weights import in_sources
-from .torch_source.module import Generated
+from .network import cancelled_biases, head_gradient, without_gradient
+from .torch_module import Generated, in_sources
 
 
 def as_list(outputs: Any) -> list[Any]:
@@ -114,7 +115,7 @@ class TorchNetwork:
             torch.from_numpy(head_gradient(seed, n, x.shape)).to(x) for n, x in enumerate(outputs)
         ]
 
-    def step(self) -> None:
+    def call(self) -> None:
         with torch.set_grad_enabled(self._training):
             self.outputs = as_list(self.module(*self.inputs))
         if self._training:
@@ -127,7 +128,7 @@ class TorchNetwork:
         self.feed(inputs)
         if self._training:
             self._prepare_training()
-        self.step()
+        self.call()
         return list(map(as_array, self.outputs))
 
     def _prepare_training(self) -> None:

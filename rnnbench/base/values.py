@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
-from rnnbench.errors import UsageError
-from rnnbench.units import quoted
+from rnnbench.base.errors import UsageError
+from rnnbench.base.units import quoted
 
 MODES = ("inference", "training")
 DTYPES = ("float32", "float64", "float16")

@@ -25,7 +25,7 @@ LAYERS = (
 """Their inputs after the first are parameters."""
 
 
-class Passage(NamedTuple):
+class AxisRule(NamedTuple):
     """Says how the axes of one input pass through an operator."""
 
     to: dict[int, int]
@@ -34,46 +34,46 @@ class Passage(NamedTuple):
     """The axes along which positions are combined, in the same way for any number of them."""
 
 
-_Rule = Callable[[Node, int], Sequence[Passage]]
+_RuleMaker = Callable[[Node, int], Sequence[AxisRule]]
 """From a node and the rank of its first input, to the passages of its first few inputs."""
 
 
-def passages(node: Node) -> list[Passage] | None:
+def rules_for_inputs(node: Node) -> list[AxisRule] | None:
     """Returns one passage for each input. None for an operator that is not listed."""
     if node.op not in _RULES or not all(each.has_shape for each in node.inputs):
         return None
     found = list(_RULES[node.op](node, len(node.inputs[0].shape)))
-    return found + [Passage({})] * (len(node.inputs) - len(found))
+    return found + [AxisRule({})] * (len(node.inputs) - len(found))
 
 
-def _same(rank: int, but: Container[int] = (), mixed: Container[int] = ()) -> Passage:
-    return Passage({n: n for n in range(rank) if n not in but}, mixed)
+def _same(rank: int, but: Container[int] = (), mixed: Container[int] = ()) -> AxisRule:
+    return AxisRule({n: n for n in range(rank) if n not in but}, mixed)
 
 
 def _without(rank: int, axes: Container[int]) -> dict[int, int]:
     return {old: new for new, old in enumerate(n for n in range(rank) if n not in axes)}
 
 
-def _elementwise(node: Node, _: int) -> list[Passage]:
+def _elementwise(node: Node, _: int) -> list[AxisRule]:
     ranks = [len(each.shape) for each in node.inputs]
-    found = [Passage({n: n + max(ranks) - rank for n in range(rank)}) for rank in ranks]
+    found = [AxisRule({n: n + max(ranks) - rank for n in range(rank)}) for rank in ranks]
     # A condition with one axis chooses whole rows.
     return [_same(ranks[0]), *found[1:]] if node.op == "where" else found
 
 
-def _product(node: Node, rank: int) -> list[Passage]:
+def _product(node: Node, rank: int) -> list[AxisRule]:
     if node.flag("transpose_a"):
         return []
     return [_same(min(rank, 1) if node.flag("flatten") else rank - 1)]
 
 
-def _batch_dot(node: Node, _: int) -> list[Passage]:
+def _batch_dot(node: Node, _: int) -> list[AxisRule]:
     rows, columns = 1 + node.flag("transpose_a"), 2 - node.flag("transpose_b")
-    found = [Passage({0: 0, rows: 1}, [3 - rows]), Passage({0: 0, columns: 2}, [3 - columns])]
+    found = [AxisRule({0: 0, rows: 1}, [3 - rows]), AxisRule({0: 0, columns: 2}, [3 - columns])]
     return found if len(node.out().shape) == 3 else []
 
 
-def _window(node: Node, rank: int) -> list[Passage]:
+def _window(node: Node, rank: int) -> list[AxisRule]:
     if node.attrs.get("layout", "None")[:2] not in ("No", "NC"):
         return []
     if node.op == "Pooling":
@@ -81,57 +81,57 @@ def _window(node: Node, rank: int) -> list[Passage]:
     strides = node.integers("stride") or [1] * rank
     sizes = zip(range(2, rank), strides, node.inputs[0].shape[2:], node.out().shape[2:])
     kept = [axis for axis, stride, before, after in sizes if stride == 1 and before == after]
-    return [Passage({n: n for n in (0, *kept)}, kept)]
+    return [AxisRule({n: n for n in (0, *kept)}, kept)]
 
 
-def _reduction(node: Node, rank: int) -> list[Passage]:
+def _reduction(node: Node, rank: int) -> list[AxisRule]:
     axes = attributes.reduced_axes(node)
-    return [Passage(_same(rank, axes).to if node.flag("keepdims") else _without(rank, axes), axes)]
+    return [AxisRule(_same(rank, axes).to if node.flag("keepdims") else _without(rank, axes), axes)]
 
 
-def _softmax(node: Node, rank: int) -> list[Passage]:
+def _softmax(node: Node, rank: int) -> list[AxisRule]:
     axis = axis_of(node)
-    lengths = Passage({new: old for old, new in _without(rank, [axis]).items()})
+    lengths = AxisRule({new: old for old, new in _without(rank, [axis]).items()})
     return [_same(rank, mixed=[axis]), lengths][: len(node.inputs)]
 
 
-def _by_length(node: Node, rank: int) -> list[Passage]:
+def _by_length(node: Node, rank: int) -> list[AxisRule]:
     axis, is_last = axis_of(node), node.op == "SequenceLast"
-    data = Passage(_without(rank, [axis]), [axis]) if is_last else _same(rank, mixed=[axis])
-    return [data, Passage({0: data.to[1 - axis]})][: len(node.inputs)]
+    data = AxisRule(_without(rank, [axis]), [axis]) if is_last else _same(rank, mixed=[axis])
+    return [data, AxisRule({0: data.to[1 - axis]})][: len(node.inputs)]
 
 
-def _with_new_axis(node: Node, rank: int) -> list[Passage]:
+def _with_new_axis(node: Node, rank: int) -> list[AxisRule]:
     axis = node.integer("axis") % (rank + 1)
-    return [Passage({n: n + (n >= axis) for n in range(rank)})] * len(node.inputs)
+    return [AxisRule({n: n + (n >= axis) for n in range(rank)})] * len(node.inputs)
 
 
-def _split(node: Node, rank: int) -> list[Passage]:
+def _split(node: Node, rank: int) -> list[AxisRule]:
     axes = [axis_of(node)]
-    return [Passage(_without(rank, axes)) if node.flag("squeeze_axis") else _same(rank, axes)]
+    return [AxisRule(_without(rank, axes)) if node.flag("squeeze_axis") else _same(rank, axes)]
 
 
-def _reshape(node: Node, _: int) -> list[Passage]:
+def _reshape(node: Node, _: int) -> list[AxisRule]:
     sizes = enumerate(attributes.target_sizes(node))
-    return [Passage({x[0]: n for n, x in sizes if isinstance(x, tuple) and len(x) == 1})]
+    return [AxisRule({x[0]: n for n, x in sizes if isinstance(x, tuple) and len(x) == 1})]
 
 
-def _rnn(node: Node, _: int) -> list[Passage]:
+def _rnn(node: Node, _: int) -> list[AxisRule]:
     """These passages lead into the first result. The final states have only its axis 1."""
-    states = [Passage({1: 1})] * (1 + (node.attrs["mode"] == "lstm"))
-    lengths = [Passage({0: 1})] * node.flag("use_sequence_length")
-    return [_same(2, mixed=[0]), Passage({}), *states, *lengths]
+    states = [AxisRule({1: 1})] * (1 + (node.attrs["mode"] == "lstm"))
+    lengths = [AxisRule({0: 1})] * node.flag("use_sequence_length")
+    return [_same(2, mixed=[0]), AxisRule({}), *states, *lengths]
 
 
 def _listed(node: Node, rank: int) -> list[int]:
     return [axis % rank for axis in node.integers("axis")] or list(range(rank))
 
 
-def _each(ops: Iterable[str], rule: _Rule) -> dict[str, _Rule]:
+def _each(ops: Iterable[str], rule: _RuleMaker) -> dict[str, _RuleMaker]:
     return dict.fromkeys(ops, rule)
 
 
-_RULES: dict[str, _Rule] = {
+_RULES: dict[str, _RuleMaker] = {
     **_each(ELEMENTWISE, _elementwise),
     **_each(("Embedding", "one_hot", "LeakyReLU"), lambda _, rank: [_same(rank)]),
     **_each(("FullyConnected", "dot"), _product),
@@ -149,7 +149,7 @@ _RULES: dict[str, _Rule] = {
     **_each(("repeat", "broadcast_axis", "topk"), lambda x, rank: [_same(rank, _listed(x, rank))]),
     **_each(
         ("transpose", "SwapAxis"),
-        lambda x, _: [Passage({old: new for new, old in enumerate(attributes.permutation(x))})],
+        lambda x, _: [AxisRule({old: new for new, old in enumerate(attributes.permutation(x))})],
     ),
     **_each(
         (op for op in SAMPLERS if op.startswith("_sample")),
@@ -157,7 +157,7 @@ _RULES: dict[str, _Rule] = {
     ),
     "LayerNorm": lambda x, rank: [_same(rank, [axis_of(x)])],
     "reverse": lambda x, rank: [_same(rank, mixed=_listed(x, rank))],
-    "squeeze": lambda x, rank: [Passage(_without(rank, _listed(x, rank)))],
+    "squeeze": lambda x, rank: [AxisRule(_without(rank, _listed(x, rank)))],
     "Concat": lambda x, rank: [_same(rank, [axis_of(x)])] * len(x.inputs),
     "Flatten": lambda _, rank: [_same(1)],
     "SliceChannel": _split,

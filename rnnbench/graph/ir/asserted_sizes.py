@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from typing import Iterable, NamedTuple
 
-from .errors import ModelError
+from rnnbench.base.errors import ModelError
+
 from .nodes import Axis, Graph, Node
 from .sizes import Sizes, set_shapes
 
@@ -31,7 +32,7 @@ READ_BY_PYTHON = Doubt(
 )
 
 
-def vouch_for(graph: Graph, given: Iterable[str]) -> None:
+def assert_free(graph: Graph, given: Iterable[str]) -> None:
     """`given` are texts such as `data:1`. What a saved graph says of itself does not count."""
     variables, names = graph.variables(), graph.input_names()
     for name in names:
@@ -57,11 +58,11 @@ def _marked(graph: Graph, key: str) -> dict[Axis, str]:
     }
 
 
-def is_vouched_for(graph: Graph, axes: Iterable[Axis]) -> bool:
+def is_asserted_free(graph: Graph, axes: Iterable[Axis]) -> bool:
     return not _marked(graph, _FREE).keys().isdisjoint(axes)
 
 
-def mark_asserted(graph: Graph, axis: Axis) -> None:
+def mark_freed_by_user(graph: Graph, axis: Axis) -> None:
     graph.variables()[axis[0]].attrs[_FREED.format(axis[1])] = "True"
 
 

@@ -7,9 +7,11 @@ from typing import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ..ir import seeded
-from ..ir.nodes import Array, Program
-from .compare import difference
+from rnnbench.base import seeded
+from rnnbench.base.accuracy import difference
+from rnnbench.base.arrays import Array
+
+from ..ir.nodes import Program
 
 NOISE_MARGIN = 10
 """A difference of up to this many times the original's own noise passes."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy
 
+from .arrays import Array
 from .errors import Unsupported
-from .nodes import Array
 
 vars(numpy).setdefault("bool", bool)  # MXNet reads np.bool, which NumPy 1.24 removed
 if not importlib.util.find_spec("mxnet"):

@@ -1,13 +1,14 @@
-"""How far one tensor is from another."""
+"""Measures how far one tensor is from another, and says how far is allowed."""
 
 from __future__ import annotations
 
 import math
-from typing import Iterator, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..ir.nodes import Array
+from .arrays import Array
 
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
 """These limits are for a model. Even in float64, some of MXNet's kernels round through float32."""
@@ -18,6 +19,8 @@ A ReLU whose input rounds to the other side of 0 changes a gradient.
 """
 LARGE_VALUE_TOLERANCE = 2e-2
 """The limit for a cell on values in the thousands, which magnify rounding."""
+DEFAULT_MAX_ERROR = 0.05
+"""An approximate format or variant may err by this much."""
 _CHUNK = 2**18
 _APART = 6
 """Values from 2**6 up, with none in the 6 powers of two below them, are not ordinary."""
@@ -77,3 +80,11 @@ def difference(got: Array, wanted: Array, finite_only: bool = False) -> Differen
             return Difference(math.inf, scale)
         gap = max(gap, here)
     return Difference(gap, scale)
+
+
+def error_text(share: float) -> str:
+    """Words an approximation's error. It never reads as 0, which would look exact."""
+    percent = 100 * share
+    if percent < 0.001:
+        return "<0.001%"
+    return f"{percent:.1f}%" if percent >= 1 else f"{percent:.2g}%"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
-from rnnbench import values
+from rnnbench.base import values
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

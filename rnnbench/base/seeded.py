@@ -7,7 +7,7 @@ import zlib
 
 import numpy as np
 
-from .nodes import Array
+from .arrays import Array
 
 _CHUNK = 1 << 16
 
