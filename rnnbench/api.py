@@ -114,7 +114,7 @@ def _loaded(source: Results | PathLike) -> Results:
 
 
 def _each_run(source: Results | PathLike) -> list[Results]:
-    """A folder may hold several, as the pytest fixture saves them."""
+    """Loads each run that the source names. A folder may hold several, as pytest saves them."""
     if isinstance(source, Results):
         return [source]
     source = values.path(source, "the run")
@@ -147,8 +147,7 @@ def compare(
 
 
 def _names(loaded: list[Results]) -> list[str]:
-    """Returns the runs' labels, or else their folders, with as much of the path as tells them
-    apart."""
+    """Returns the runs' labels, or else as much of their folders' paths as tells them apart."""
     paths = [Path(os.path.abspath(each.folder)).parts for each in loaded]
     for labels in ([each._run.label for each in loaded], [""] * len(loaded)):
         for depth in range(1, max(map(len, paths), default=0) + 1):
@@ -196,7 +195,7 @@ def chart(
     baseline: str | None = None,
     output: PathLike | None = None,
 ) -> "ChartFigure":
-    """One chart of stored runs, as a matplotlib Figure. Options are those of `rnnbench chart`.
+    """Draw one chart of stored runs, as a matplotlib Figure. Options are those of `rnnbench chart`.
 
     `where` is a list of texts such as `"batch<=8"`, or a dict of values. `rename` is a dict, or a
     list of texts such as `"unfused=cells"`. A file is written only if `output` names one.
@@ -239,7 +238,10 @@ def plot(
 
 
 def report_folder(loaded: list[Results], view: View, output: PathLike | None) -> Path:
-    """A report of some rows never takes the place of the report of all."""
+    """Returns the folder that a report goes into.
+
+    A report of some rows never takes the place of the report of all.
+    """
     is_whole = view is view.whole
     own = loaded[0].folder if len(loaded) == 1 and is_whole else None
     given = None if output is None else Path(values.path(output, "--output"))

@@ -1,4 +1,4 @@
-"""`convert`: writes a model in other formats, with the proof. It times nothing."""
+"""`convert`: writes a model in other formats, and checks them. It times nothing."""
 
 import os
 import shlex
@@ -42,7 +42,7 @@ class Conversion:
 
 
 class ConversionError(UsageError):
-    """A format could not be written or proved. `conversion` holds those that were."""
+    """A format could not be written, or failed its check. `conversion` holds the others."""
 
     def __init__(self, conversion: Conversion) -> None:
         super().__init__("; ".join(conversion.problems))
@@ -97,7 +97,7 @@ def convert(given: Mapping[str, Any], is_live: bool = False) -> Conversion:
     for name in (each for each in outcomes if each not in failures):
         lines += handover.success(name, outcomes[name])
     if files:
-        lines.append(handover.proof_line(shown))
+        lines.append(handover.check_line(shown))
     return Conversion(folder, files, failures, lines)
 
 

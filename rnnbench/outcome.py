@@ -54,8 +54,7 @@ class Results:
         return frame.astype({name: float for name in frame if frame[name].isna().all()})
 
     def record(self, **columns: Any) -> dict[str, Any]:
-        """Returns the one record with these values, as in `record(variant="fused",
-        mode="training")`."""
+        """Returns the one record with these values, as in `record(variant="fused")`."""
         found = [x for x in self.records() if all(x[name] == columns[name] for name in columns)]
         if len(found) != 1:
             raise LookupError(f"{len(found)} records match {columns}, where one was wanted")
@@ -68,8 +67,7 @@ class Results:
 
     @property
     def ok(self) -> bool:
-        """Says whether something was measured, nothing failed or mismatched, and no gate
-        tripped."""
+        """Says whether something was measured, nothing went wrong, and no gate tripped."""
         statuses = {row.status for row in self._view.rows}
         if self.gate and self.gate.tripped:
             return False

@@ -43,17 +43,17 @@ def _command(workload: Workload, case_options: Any) -> str:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A benchmark is a run that is checked and ready: a new one, or a stored one to go on with."""
+    """A run that is checked and ready to measure: a new one, or a stored one to go on with."""
 
     get_run: Callable[[], Run]
-    """This reads a stored run anew each time, since another process may have changed it."""
+    """Returns the run. A stored one is read anew, since another process may have changed it."""
     folder: Path | None
     is_new: bool
     began: float = field(default_factory=time.monotonic)
 
     @classmethod
     def new(cls, name: str, given: Mapping[str, Any], output: PathLike | None) -> "Benchmark":
-        """The API and the command line both come through here, with options as they were given."""
+        """Checks the options as the API or the command line gave them, and prepares a new run."""
         began, workload = time.monotonic(), WORKLOADS[name]
         given = options.given(given, workload.options, MeasuringOptions)
         case_options: Any = options.parse(workload.options, given)

@@ -131,7 +131,7 @@ def trial(name: str, formats: list[str], folder: Path) -> None:
         rnnbench.convert(original, recent, to=formats, output=folder / "out")
     except rnnbench.UsageError as error:
         return print(f"| {name} | refused: {error} |", flush=True)
-    print(f"| {name} | proved in {time.perf_counter() - began:.0f} s |", flush=True)
+    print(f"| {name} | checked in {time.perf_counter() - began:.0f} s |", flush=True)
     seeded = [
         mx.random.seed(seed) or quantiles_and_loss(original, dataset) for seed in range(SEEDS)
     ]

@@ -6,7 +6,7 @@
         gluoncv==0.10.5.post0 sockeye==1.18.106
     real/bin/python scripts/real_models.py [NAME...] [--to torch] [--keep DIR]
 
-Beside `convert`'s own proof, each file is compared here with the original, run by MXNet's executor
+Beside `convert`'s own checks, each file is compared here with the original, run by MXNet's executor
 at three batch sizes. That comparison shares no code with rnnbench.
 """
 
@@ -318,7 +318,7 @@ def trial(name: str, to: str, folder: Path) -> str:
             assert a.shape == b.shape, f"shape {a.shape}, not {b.shape}"
             error = max(error, np.abs(a - b).max() / np.abs(b).max())
     assert error < 1e-4, f"differs by {error:.1e}"
-    return f"proved in {seconds:.0f} s; error {error:.1e} at batches 1, {BATCH} and 7"
+    return f"checked in {seconds:.0f} s; error {error:.1e} at batches 1, {BATCH} and 7"
 
 
 if __name__ == "__main__":

@@ -11,16 +11,16 @@ import numpy as np
 from .arrays import Array
 
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-6}
-"""These limits are for a model. Even in float64, some of MXNet's kernels round through float32."""
+"""The largest error of a model, by type. Even in float64, some kernels round through float32."""
 GRADIENT_TOLERANCE = 5e-3
-"""This limit holds between two frameworks.
+"""The largest error of a gradient between two frameworks.
 
 A ReLU whose input rounds to the other side of 0 changes a gradient.
 """
 LARGE_VALUE_TOLERANCE = 2e-2
 """The limit for a cell on values in the thousands, which magnify rounding."""
 DEFAULT_MAX_ERROR = 0.05
-"""An approximate format or variant may err by this much."""
+"""The largest error that an approximate format or variant may have by default."""
 _CHUNK = 2**18
 _APART = 6
 """Values from 2**6 up, with none in the 6 powers of two below them, are not ordinary."""
@@ -28,10 +28,7 @@ _APART = 6
 
 class Difference(NamedTuple):
     gap: float
-    """This is the largest difference.
-
-    Infinite for another shape, or for a value that is not finite.
-    """
+    """The largest difference. It is infinite for another shape, or a value that is not finite."""
     scale: float
     """The largest ordinary magnitude that was wanted."""
 
@@ -49,7 +46,7 @@ def _chunks(array: Array, dtype: Array) -> Iterator[Array]:
 def ordinary_scale(array: Array) -> float:
     """Returns the largest magnitude, without huge ones that stand apart, as a mask's -1e9 does."""
     largest: dict[int, float] = {}
-    """The keys are powers of two."""
+    """The largest magnitude below each power of two."""
     for chunk in _chunks(array, np.result_type(array, np.float32)):
         sizes = np.abs(chunk[np.isfinite(chunk)])
         while top := float(sizes.max(initial=0)):
@@ -64,7 +61,9 @@ def ordinary_scale(array: Array) -> float:
 
 
 def difference(got: Array, wanted: Array, finite_only: bool = False) -> Difference:
-    """A value past the ordinary scale is judged by its own size, so that it hides no other's error.
+    """Returns the largest difference between two arrays, with the scale to judge it by.
+
+    A value past the ordinary scale is judged by its own size, so that it hides no other's error.
 
     With `finite_only`, places where `wanted` is not finite do not count.
     """

@@ -20,7 +20,7 @@ class Mismatch(ModelError):
 
 
 class Unsupported(Exception):
-    """This variant or format cannot compute this; the message says why."""
+    """A variant or a format cannot compute what it was given. The message says why."""
 
 
 def summarize(error: BaseException) -> str:

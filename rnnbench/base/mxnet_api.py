@@ -45,9 +45,10 @@ def gluon_array(values: Array, ctx: Any) -> Any:
 
 
 def release_openmp_team() -> None:
-    """Copying data from NumPy gives this thread an OpenMP team beside the engine's.
+    """Ends this thread's OpenMP team, which it got by copying data from NumPy.
 
-    With more threads than cores, libgomp sleeps between operators, which slows cells by up to half.
+    Beside the engine's team there are more threads than cores. libgomp then sleeps between
+    operators, which slows cells by up to half.
     """
     with contextlib.suppress(AttributeError):
         mx.base._LIB.omp_pause_resource_all(1)  # omp_pause_soft

@@ -11,7 +11,7 @@ from rnnbench.base import values
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Parser = Callable[[Any, str], Any]
-"""A parser checks a value as a user gave it. It also gets the option's name, for messages."""
+"""Checks a value as a user gave it. It also gets the option's name, for messages."""
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class Option:
     metavar: str = ""
     help: str = ""
     example: str = ""
-    """This is shown when the option is misused."""
+    """A valid value, to show when the option is misused."""
     offers: Sequence[str] = ()
-    """Shell completion offers these values."""
+    """The values that shell completion offers."""
     repeatable: bool = False
     form: Literal["value", "switch", "argument", "api"] = "value"
-    """This says how the command line takes it. With `api`, it does not."""
+    """How the command line takes it. With `api`, it does not."""
     flag: str = ""
-    """This is set where it is not the field's name.
+    """The flag, where that is not the field's name.
 
     A switch named `--no-...` turns its field off.
     """
@@ -52,7 +52,10 @@ def flag_of(name: str, spec: Option) -> str:
 
 
 def lists_options(*classes: type) -> Callable[[F], F]:
-    """Adds their options to a function's docstring, since `**options` tells `help` nothing."""
+    """Makes a decorator that lists these options in a function's docstring.
+
+    `**options` tells `help` nothing.
+    """
 
     def with_options(function: F) -> F:
         lines = [inspect.cleandoc(function.__doc__ or ""), "", "Options:"]
@@ -69,8 +72,10 @@ def lists_options(*classes: type) -> Callable[[F], F]:
 
 
 def given(options: Mapping[str, Any], *classes: type) -> dict[str, Any]:
-    """Drops the options that are None, and reads generators into lists, since options are used
-    twice."""
+    """Drops the options that are None, and reads generators into lists.
+
+    Options are used twice.
+    """
     if unknown := options.keys() - declared(*classes).keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return {

@@ -13,7 +13,10 @@ _CHUNK = 1 << 16
 
 
 def _key(seed: int, name: str) -> list[int]:
-    """Each tensor has its own stream, so that the order of drawing does not matter."""
+    """Returns the key of one tensor's random stream.
+
+    Each tensor has its own stream, so that the order of drawing does not matter.
+    """
     return [seed, zlib.crc32(name.encode())]
 
 

@@ -4,7 +4,7 @@ import chardet
 
 
 def decode(content: bytes) -> str | None:
-    """Returns None if the bytes are not text."""
+    """Returns the bytes as text, or None if they are not text."""
     guess = chardet.detect(
         content,
         encoding_era=chardet.EncodingEra.MODERN_WEB,

@@ -22,7 +22,7 @@ def quoted(value: object) -> str:
 
 
 def parse_duration(value: str | float, option: str) -> float:
-    """Seconds from `90`, `90s`, `15m` or `1h30m`; infinite for `none`."""
+    """Reads `90`, `90s`, `15m` or `1h30m` as seconds, and `none` as infinity."""
     text = str(value).strip().lower()
     if text in ("none", "inf"):
         return math.inf
@@ -38,7 +38,7 @@ def parse_duration(value: str | float, option: str) -> float:
 
 
 def parse_latency(value: str, option: str) -> float:
-    """Returns seconds. The unit is required, since 20 could as well mean milliseconds."""
+    """Reads a latency as seconds. The unit is required, since 20 could as well be milliseconds."""
     scales = {"us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0}
     found = re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,6}) *(\S+)", str(value).strip().lower())
     if not found or found[2] not in scales or float(found[1]) * scales[found[2]] < 1e-6:
@@ -64,7 +64,7 @@ def parse_megabytes(value: str, option: str) -> float:
 
 
 def duration_text(seconds: float) -> str:
-    """Rounds up, to a form that `parse_duration` reads."""
+    """Writes a duration, rounded up, in a form that `parse_duration` reads."""
     whole = math.ceil(seconds)
     if whole < 60:
         return f"{whole}s"
@@ -98,7 +98,7 @@ def mean_text(speedups: Iterable[float]) -> str:
 
 
 def is_resolved(estimate: tuple[float, float | None, float | None]) -> bool:
-    """An interval whose ends are over ten times apart is no figure."""
+    """Says whether an interval is narrow enough to show: its ends are at most ten times apart."""
     _, low, high = estimate
     return low is None or high is None or high <= _WIDEST * low
 

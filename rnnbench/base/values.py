@@ -38,7 +38,7 @@ def is_whole(value: object) -> bool:
 
 
 def boolean(value: object, option: str) -> bool:
-    """Text counts by what it says, so that `"false"` from a settings file is false."""
+    """Reads a truth value. Text counts by what it says, so `"false"` is false."""
     word = str(value).strip().lower() or "false"
     if word not in BOOLEANS:
         raise UsageError(f"{option} {quoted(value)} is not true or false")

@@ -24,7 +24,10 @@ from rnnbench.workloads.registry import WORKLOADS
 
 
 def run_benchmark(workload: str, values: dict[str, Any], **implied: Any) -> int:
-    """`implied` are options that the command's name stands for."""
+    """Runs the workload with the typed options, prints the result, and returns the exit code.
+
+    `implied` are options that the command's name stands for.
+    """
     format_name, typed = values.pop("format"), options.typed(values)
     dry_run = typed.pop("dry_run", False)
     if "resume" in typed:

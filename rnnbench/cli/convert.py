@@ -25,7 +25,7 @@ from rnnbench.workloads.model.options import ConvertOptions
     }
 )
 def convert(**values: Any) -> int:
-    """Write a saved model as ONNX, int8 or PyTorch, with its proof.
+    """Write a saved model as ONNX, int8 or PyTorch, with its checks.
 
     SYMBOL.json is the graph that MXNet saved, such as net-symbol.json. Its prefix (net) or its
     folder will do too.

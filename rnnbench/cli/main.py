@@ -1,5 +1,4 @@
-"""Defines the `rnnbench` command, which finds the subcommand and turns every error into one
-line."""
+"""Defines the `rnnbench` command, which finds the subcommand and prints any error as a line."""
 
 import contextlib
 import io
@@ -130,7 +129,10 @@ def _usage_line(error: click.UsageError) -> str:
 
 
 class _Signals:
-    """The first SIGINT, SIGTERM or SIGHUP interrupts; later ones must not cut the saving short."""
+    """Turns a signal into one interruption.
+
+    The first SIGINT, SIGTERM or SIGHUP interrupts; later ones must not cut the saving short.
+    """
 
     received = 0
 

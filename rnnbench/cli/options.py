@@ -18,7 +18,7 @@ from rnnbench.workloads.variant import Variant
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 FOR_NETWORKS = ("estimate", "latency_limit", "under_load")
-"""Operators and metrics have no use for these options."""
+"""The options for which operators and metrics have no use."""
 FORMATS = ("table", "csv", "json", "markdown", "latex")
 # In the help, the workload's own options come first, and then these groups in this order.
 _GROUPS = {
@@ -31,7 +31,7 @@ _GROUPS = {
 }
 
 _USUAL = ("shape", "input", "cell", "preset", "shapes", "mode", "variants", "save")
-"""Among a workload's own options, these come first."""
+"""The options that come first in the help, among a workload's own."""
 
 
 class _Option(click.Option):
@@ -41,7 +41,10 @@ class _Option(click.Option):
 
 
 def _only_value(flag: str, given: Sequence[str]) -> str | None:
-    """click would keep the last of several values, and drop the others without a word."""
+    """Returns an option's one value, and refuses several.
+
+    click would keep the last of several values, and drop the others without a word.
+    """
     distinct = list(dict.fromkeys(given))
     if len(distinct) > 1:
         first, second = map(quoted, distinct[:2])
@@ -62,7 +65,10 @@ def option(
     check: Callable[[str], str] = str,
     **settings: Any,
 ) -> Decorator:
-    """`example` is shown when the option is misused, and `offers` by shell completion."""
+    """Declares an option of click's whose value stays text.
+
+    `example` is shown when the option is misused, and `offers` by shell completion.
+    """
 
     def one_value(_: click.Context, __: click.Parameter, given: Sequence[str]) -> str | None:
         value = _only_value(flag, given)

@@ -52,7 +52,10 @@ def _value(flag: str, text: str) -> str:
 
 
 def _its_defaults(flags: set[str]) -> list[str]:
-    """Left alone, the script measures an LSTM's inference at each shape of its own list."""
+    """Lists the options that stand for the original script's defaults.
+
+    Left alone, the script measures an LSTM's inference at each shape of its own list.
+    """
     words = []
     if not flags & _SOURCES_OF_SHAPES:
         words += ["--preset", "gluon"]

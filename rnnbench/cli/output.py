@@ -20,7 +20,10 @@ _REST = "Every row is in results.csv, and `rnnbench report DIR --format table` p
 
 
 def _is_format_typed() -> bool:
-    """`table` is also the default, under which a large run prints only its summary."""
+    """Says whether the user typed `--format`.
+
+    `table` is also the default, under which a large run prints only its summary.
+    """
     context = click.get_current_context(silent=True)
     return not context or context.get_parameter_source("format") is not ParameterSource.DEFAULT
 
@@ -32,8 +35,7 @@ def warn(sentences: Iterable[str]) -> None:
 
 
 def print_line(line: str, format_name: str) -> None:
-    """Prints unwrapped, so that a path or a command can be copied. Machine-read output leaves it
-    out."""
+    """Prints a line unwrapped, so that it can be copied. Machine-read output leaves it out."""
     click.echo(printable(line), err=format_name != "table")
 
 

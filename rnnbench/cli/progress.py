@@ -15,11 +15,14 @@ from rnnbench.report.formats import terminal
 
 _LINE_EVERY_S = 15.0
 _JITTER = 0.1
-"""Progress holds still through a setback this small. A larger one means that the plan has grown."""
+"""The largest setback that the progress bar hides. A larger one means that the plan has grown."""
 
 
 class _Status:
-    """Counts by time, since cases take their passes in turn and all finish near the end."""
+    """The state of the progress display.
+
+    Counts by time, since cases take their passes in turn and all finish near the end.
+    """
 
     def __init__(self) -> None:
         self.share = 0.0

@@ -10,11 +10,11 @@ class Approximation(NamedTuple):
     worst_error: float
     rows: int
     is_quantized: bool
-    """False where every row stayed in float32."""
+    """Whether anything was quantized. It is false where every row stayed in float32."""
 
 
 def approximation(rows: Sequence[Row]) -> Approximation | None:
-    """Returns None for exact rows."""
+    """Sums up the error of approximate rows. Returns None for exact ones."""
     inexact = [row for row in rows if row.error_text]
     if not inexact:
         return None

@@ -28,7 +28,7 @@ def _by_variant(rows: Sequence[Row], ratio_of: RatioOf, over: str) -> tuple[Summ
 
 
 def of_settings(rows: Sequence[Row]) -> list[Change]:
-    """Takes one run's rows."""
+    """Finds what each later setting changed, in one run's rows."""
     later = (row for row in rows if not (row.at_first_setting or row.case.alias_of))
     found = []
     for name, own in grouped(later, lambda row: row.role.setting).items():
@@ -57,7 +57,7 @@ def of_runs(rows: Sequence[Row], first: str) -> list[Change]:
 class Gain(NamedTuple):
     label: str
     over_default: Estimate | None
-    """None for a variant that keeps its default."""
+    """Its speedup over its default setting, or None if it keeps that."""
 
 
 class Contrast(NamedTuple):

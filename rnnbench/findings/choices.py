@@ -30,7 +30,7 @@ class Choice:
     best: Summary
     is_baseline: bool
     asked: int
-    """The mode has this many cases, of which `best` may cover only some."""
+    """The number of cases in the mode, of which `best` may cover only some."""
     wins: int
     """Cases in which it clearly beats all others."""
     losses: int
@@ -42,7 +42,7 @@ class Choice:
 
 
 def choices(cases: Sequence[Sequence[Row]]) -> list[Choice]:
-    """Takes one run's cases. Only the first setting counts."""
+    """Picks the best variant for each mode, from one run's cases at the first setting."""
     by_mode: dict[str, list[_Case]] = {}
     for rows in cases:
         if not rows[0].case.alias_of:
@@ -52,7 +52,10 @@ def choices(cases: Sequence[Sequence[Row]]) -> list[Choice]:
 
 
 def _is_candidate(row: Row) -> bool:
-    """Another network is no choice, and nor is int8 that quantized nothing."""
+    """Says whether a row is something that the user could choose.
+
+    Another network is no choice, and nor is int8 that quantized nothing.
+    """
     is_no_choice = row.contender.is_against or row.stays_float32
     return bool(row.speedup) and row.at_first_setting and not is_no_choice
 
@@ -127,7 +130,10 @@ class Winners:
 
 
 def winners(cases: Sequence[Sequence[Row]], sources: set[str]) -> Winners | None:
-    """Returns None where each case has two rows, since their summary has the same counts."""
+    """Counts each variant's clear wins. Returns None where each case has only two rows.
+
+    Their summary then has the same counts.
+    """
     sound = ([row for row in rows if row.status == "ok"] for rows in cases)
     # A run cannot lose a case that it never measured.
     contested = [x for x in sound if len(x) > 1 and {row.source for row in x} == sources]

@@ -21,7 +21,7 @@ class Latency(NamedTuple):
 
 @dataclass(frozen=True)
 class Deployment:
-    """A network's best row within the limit or, if none keeps it, the nearest."""
+    """A network's best row within the latency limit or, if none meets it, the nearest."""
 
     network: str
     limit_s: float

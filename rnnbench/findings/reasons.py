@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rnnbench.results import gap
 
 _LEAST_SHARE = 0.02
-"""A cause below this share of the gap is within the error of the others."""
+"""The smallest share of the gap that is named. Less is within the error of the other causes."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class Reason:
 
 
 def reason(pair: gap.Pair, name_of: Callable[[str], str], obstacle: str = "") -> Reason:
-    """`name_of` words a cause. Without an `obstacle`, the pair must have evidence."""
+    """Divides the gap between a pair of rows among its causes.
+
+    `name_of` words a cause. Without an `obstacle`, the pair must have evidence.
+    """
     row, baseline = pair
     assert row.time and baseline.time
     changes: dict[str, float] = {}

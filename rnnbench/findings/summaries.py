@@ -29,7 +29,10 @@ class Figure(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """A ratio is faster or slower only if its interval excludes 1x."""
+    """Counts of ratios by their verdict.
+
+    A ratio is faster or slower only if its interval excludes 1x.
+    """
 
     faster: int
     slower: int
@@ -90,7 +93,10 @@ def tally(ratios: Iterable[Estimate]) -> Tally:
 
 
 def summarize(rows: Sequence[Row], ratio_of: RatioOf = speedup_of, over: str = "") -> Summary:
-    """Takes one variant's row of every case in the list, whether or not it has a figure."""
+    """Sums up one variant's ratios over a list of cases.
+
+    Takes one variant's row of every case in the list, whether or not it has a figure.
+    """
     figures = tuple(
         Figure(row.heading, row.case.mode, ratio, is_estimate=row.status != "ok")
         for row in rows
@@ -117,7 +123,10 @@ def summarize(rows: Sequence[Row], ratio_of: RatioOf = speedup_of, over: str = "
 
 
 def name_in_run(row: Row) -> str:
-    """A variant keeps one name, whether or not tuning changed its setting on this case."""
+    """Returns the name under which a row is summed up.
+
+    A variant keeps one name, whether or not tuning changed its setting on this case.
+    """
     return row.contender.label if row.run.tuning else row.role.label
 
 

@@ -16,12 +16,12 @@ _MOST_STRAYS = 0.2
 _MOST_CHANCE = 0.02
 _FEWEST_POINTS = 3
 _WIDEST_STEP = 4
-"""No crossover is placed between two points whose sizes differ by more than this factor."""
+"""The largest factor between two sizes, for a crossover to be placed between them."""
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """A variant loses at small batch x steps, and wins above. Estimates count."""
+    """A size below which a variant loses, and above which it wins. Estimates count."""
 
     label: str
     limit: int
@@ -29,7 +29,7 @@ class Threshold:
     next_size: int
     """The smallest batch x steps above it. The run shows nothing in between."""
     below: Tally
-    """The limit itself counts as below."""
+    """The verdicts up to and including the limit."""
     above: Tally
 
 
@@ -78,7 +78,10 @@ def _chance(below: Tally, above: Tally) -> float:
 
 
 def _holds_within_groups(small: Sequence[_Placed], large: Sequence[_Placed]) -> bool:
-    """Where one cell has the losses and another the wins, the size may not be what matters."""
+    """Says whether the sizes also divide losses from wins within single groups.
+
+    Where one cell has the losses and another the wins, the size may not be what matters.
+    """
     winning = {each.group for each in large if each.speedup.verdict == "faster"}
     losing = [each.group for each in small if each.speedup.verdict == "slower"]
     return sum(group in winning for group in losing) > len(losing) / 2

@@ -22,8 +22,8 @@ def fuse(block: Any, *example_inputs: Any, training: bool = False, free: Sequenc
     `training` it shares the original's parameters, so a `Trainer` and checkpoints go on working.
     Raises ValueError unless it gives the original's results on `example_inputs`, at other sizes
     and on awkward values. Its `checked` says what was tried, and which sizes are fixed.
-    The length of unrolled cells stays fixed, unless you vouch with `free=["data:1"]` that your code
-    treats every length alike. The block raises once a Python value in its graph has changed.
+    The length of unrolled cells stays fixed, unless you assert with `free=["data:1"]` that your
+    code treats every length alike. The block raises once a Python value in its graph has changed.
     """
     from .fusing import fuse_block  # a timed worker needs only this package's blocks
 

@@ -22,13 +22,16 @@ from .kernel_loop import KernelLoop
 from .operator_loop import ForeachLoop, OperatorLoop
 
 _STEPS = 9
-"""From 8 uses of a weight on, MXNet adds its gradients in place, which some operators get wrong."""
+"""The check's length. From 8 uses of a weight on, MXNet adds its gradients in place.
+
+Some operators get that wrong.
+"""
 _LENGTHS = (7, 9, 1)
 _LARGE_STEPS = 2
-"""Large values get few steps, since each step magnifies their rounding."""
+"""The check's length on large values. It is short, since each step magnifies their rounding."""
 _LEAST_SHARE_OF_OUTPUT = 0.01
 _SEEDS = (0, 1)
-"""A fault shows with both seeds. A ReLU that rounds to the other side of 0 shows with one."""
+"""The seeds of made-up values. A fault shows with both, and a ReLU's rounding with only one."""
 _STATIC = {"static_alloc": True, "static_shape": True}
 
 Loop = Callable[[Any, "list[Any]", "Array | None"], "tuple[Any, list[Any]]"]

@@ -29,7 +29,7 @@ CELL_METHODS = ("reset",)
 
 class Unrolled(NamedTuple):
     graph: Graph
-    """Its heads are the output sequence, the last states, and any states' histories."""
+    """The graph, whose heads are the output sequence, the last states and any states' histories."""
     steps: Node
     """The node that splits the sequence into its steps."""
 
@@ -192,7 +192,7 @@ class CompiledGraph:
     """A graph that is ready to run. It reads the cell's own parameters on every call."""
 
     def __init__(self, graph: Graph, cell: Any, flags: Mapping[str, Any]) -> None:
-        """`flags` are those of `hybridize`. Which weights are frozen counts as it is now."""
+        """Compiles the graph with the `flags` of `hybridize`, for the weights frozen now."""
         self._parameters, flags = cell.collect_params(), dict(flags)
         frozen = {name for name, each in self._parameters.items() if each.grad_req == "null"}
         if frozen and any(each.grad_req != "null" for each in self._parameters.values()):

@@ -23,17 +23,24 @@ from .stand_in import StandIn, WrongShape
 
 _TRIAL_BATCH = 3
 _CALLS_TO_SETTLE = 8
-"""A value that changes again within this many calls is not worth a new check and new graphs."""
+"""How many calls a value must stay the same for, to be worth a new check and new graphs."""
 
 
 class CellLayer(StandIn, mx.gluon.HybridBlock):
-    """Is called as a `gluon.rnn` layer is, so each state has a first axis of size 1."""
+    """A layer that runs a cell over a sequence, and is called as a `gluon.rnn` layer is.
+
+    So each state has a first axis of size 1.
+    """
 
     _function: str
     """The public function that makes it, for messages."""
 
     def __init__(self, cell: Any, layout: str = "TNC", checks_itself: bool = True) -> None:
-        """A benchmark verifies the layer on its own, and the check would count as its memory."""
+        """Wraps the cell, and raises ModelError if it cannot be run.
+
+        A benchmark turns `checks_itself` off: it verifies the layer on its own, and the check would
+        count as its memory.
+        """
         _check_cell_form(cell, self._function)
         if layout not in ("TNC", "NTC"):
             raise ModelError(f"the layout is {layout!r}; expected 'TNC' or 'NTC'")
@@ -56,7 +63,10 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
                 self._try(each, self._trial_step(each))
 
     def _try(self, cell: Any, sequence: Any) -> None:
-        """Refuses a cell as early as that is possible. The sequence's width may be a guess."""
+        """Checks a cell before its first call, so as to refuse it early.
+
+        The width may be a guess.
+        """
         self._check(cell, self._loops_to_check(), sequence)
 
     def _loops_to_check(self) -> Loops:
@@ -69,7 +79,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         raise NotImplementedError
 
     def register_child(self, block: Any, name: str | None = None) -> None:
-        """Also takes a `SequentialRNNCell`, which is no HybridBlock, since only its cells run."""
+        """Registers any block as a child, also a `SequentialRNNCell`, which is no HybridBlock."""
         mx.gluon.Block.register_child(self, block, name)
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
@@ -85,7 +95,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         return self.cell._collect_params_with_prefix(prefix)
 
     def _state(self) -> dict[str, Any]:
-        """A copy has to watch its own cell."""
+        """Returns the attributes for a copy, without the watch on this layer's cell."""
         return {**super()._state(), "_values": None}
 
     def __call__(self, inputs: Any, states: Any = None, lengths: Any = None) -> Any:
@@ -155,7 +165,10 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         return next(n for n, each in enumerate(blocks_of(self.cell)) if each is cell)
 
     def _loop(self, cell: Any, sequence: Any) -> Any:
-        """While the cell's values keep changing, its own steps are the quickest way to follow."""
+        """Returns the checked function that runs the cell over a sequence.
+
+        While the cell's values keep changing, its own steps are the quickest way to follow.
+        """
         # The cell's own gradients are wrong beside a frozen weight.
         if self._is_changing and not cell_trials.frozen_matrices(cell):
             return partial(cell_trials.stepped, unhybridized_copy(cell, False))
@@ -233,7 +246,7 @@ def _float_type(cell: Any) -> Any:
 
 
 def _with_first_axis(state: Any) -> Any:
-    """Reshapes an array, which unlike `expand_dims` runs no operator."""
+    """Adds a first axis of size 1. An array is reshaped, since that runs no operator."""
     is_traced = isinstance(state, mx.sym.Symbol)
     return state.expand_dims(0) if is_traced else state.reshape((1, *state.shape))
 
@@ -255,7 +268,7 @@ def takes_width(cell: Any, width: int, dtype: Any) -> bool:
 
 
 def _checked_lengths(lengths: Any, sequence: Shape) -> Array:
-    """Refuses the lengths at which MXNet would read past the sequence."""
+    """Returns the lengths as integers, and refuses any at which MXNet would read too far."""
     steps, batch = sequence[:2]
     values = lengths.asnumpy() if isinstance(lengths, mx.nd.NDArray) else np.asarray(lengths)
     if values.shape != (batch,):
@@ -266,7 +279,7 @@ def _checked_lengths(lengths: Any, sequence: Shape) -> Array:
 
 
 def _zeros_for(sequence: Any, shape: Shape, **_: Any) -> Any:
-    """Takes the batch from the sequence: MXNet cannot infer it through a loop."""
+    """Makes zero states with the sequence's batch, which MXNet cannot infer through a loop."""
     first = sequence.slice_axis(0, 0, 1).reshape((-3, -1))
     column = first.slice_axis(1, 0, 1).reshape((0, *[1] * len(shape[1:])))
     return column.zeros_like().broadcast_to((0, *shape[1:]))

@@ -1,4 +1,4 @@
-"""What it takes to compare two ways of running any cell: a judge, and made-up values."""
+"""A cell's own steps and made-up values, for comparing two ways to run it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _NUDGE = 0.1
 
 
 def allow_reset(cell: Any) -> list[Any]:
-    """Gluon's `reset` fails on a cell that holds a layer. Mends those layers, and gives them."""
+    """Gives each layer in the cell a `reset` that does nothing, and returns those layers.
+
+    Gluon's `reset` fails on a cell that holds a layer without one.
+    """
     layers = [each for each in dict.fromkeys(blocks_of(cell)) if not hasattr(each, "reset")]
     for layer in layers:
         layer.reset = lambda: None
@@ -36,7 +39,7 @@ def reset(cell: Any) -> None:
 def stepped(
     cell: Any, sequence: Any, states: list[Any], lengths: Array | None = None
 ) -> tuple[Any, list[Any]]:
-    """Calls the cell itself on one step's arrays after the other, which is the judge."""
+    """Calls the cell on one time step after the other. Every other loop must match this."""
     reset(cell)
     first, outputs, history = states, [], []
     steps = mx.nd.split(sequence, len(sequence), axis=0, squeeze_axis=True)
@@ -132,8 +135,10 @@ def frozen_matrices(cell: Any) -> list[Any]:
 
 
 def ask_for_frozen_gradients(cell: Any) -> None:
-    """Makes a cell a sound judge of its biases' gradients, which oneDNN computes only together
-    with their weights'."""
+    """Makes the cell compute gradients for its frozen weights too.
+
+    oneDNN computes a bias's gradient only together with its weight's.
+    """
     for array in (x for each in frozen_matrices(cell) for x in each._data or ()):
         if np.dtype(array.dtype).kind == "f":
             array.attach_grad()

@@ -30,7 +30,10 @@ class CompiledLayer(CellLayer):
         return LoweredCell(cell, sequence.shape[2:], sequence.dtype)
 
     def _try(self, cell: Any, sequence: Any) -> None:
-        """A kernel is for one width of input, so none is compiled for a guess."""
+        """Refuses a cell that cannot be compiled, and checks it if its width is certain.
+
+        A kernel is for one width of input, so none is compiled for a guess.
+        """
         self._lowered(cell, sequence)
         if not takes_width(cell, sequence.shape[2] * 2, sequence.dtype):
             super()._try(cell, sequence)

@@ -78,7 +78,7 @@ class _GuardedParameter(mx.gluon.Parameter):
 
 
 class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
-    """Is called as the block that it was made from, and has that block's methods and values."""
+    """Runs fused graphs, and has the calls, methods and values of the block it was made from."""
 
     _told_static_shape = False
     """Whether `hybridize` was given that flag, as a parent passes its own on."""
@@ -87,7 +87,7 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
     def __init__(
         self, signature: Signature, branches: Mapping[Mode, Branch], shared: Any = None
     ) -> None:
-        """The block's own graph, which `export` writes, is that of inference."""
+        """Builds the block. Its own graph, which `export` writes, is that of inference."""
         super().__init__(list(branches[INFERENCE].outputs), signature.inputs, shared)
         self._signature, self._branches = signature, dict(branches)
         self._trains = shared is not None
@@ -100,7 +100,7 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
         return " ".join([f"It takes {signature.takes}.", checked, *signature.notes])
 
     def name_parameters(self, names: Mapping[str, Any], prefix: str) -> None:
-        """`save_parameters` and `load_parameters` use these names."""
+        """Sets the names that `save_parameters` and `load_parameters` use."""
         self._reg_params, self._prefix = dict(names), prefix
 
     def guard_parameters(self) -> None:
@@ -137,7 +137,10 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
             raise ModelError("a fused block keeps its types; cast the original, and fuse it again")
 
     def load_parameters(self, filename: Any, *arguments: Any, **options: Any) -> None:
-        """With `ignore_extra`, Gluon would load nothing of the original's checkpoint."""
+        """Loads a checkpoint, and refuses one that has none of this block's weights.
+
+        With `ignore_extra`, Gluon would load nothing of the original's checkpoint.
+        """
         if not self._trains and not self._reg_params.keys() & set(mx.nd.load(filename)):
             raise ModelError(f"{filename} has none of this block's weights: {HOLDS_A_COPY}")
         super().load_parameters(filename, *arguments, **options)
@@ -222,7 +225,10 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
         return frozenset(name for name, each in self.params.items() if each.grad_req == "null")
 
     def _check_no_weight_is_frozen(self, branch: Branch) -> None:
-        """The original's own call would give such a weight's bias a wrong gradient."""
+        """Refuses to call the original while a dense layer's weight is frozen and its bias not.
+
+        The original's own call would give such a weight's bias a wrong gradient.
+        """
         frozen = self._frozen() if mx.autograd.is_recording() else frozenset()
         if any(len(self.params[name].shape) > 1 for name in frozen):
             for node in with_frozen_weight(live.graph_of(branch.outputs), frozen)[:1]:
@@ -248,7 +254,10 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
         return graph
 
     def export(self, path: Any, *arguments: Any, **options: Any) -> Any:
-        """Gluon takes the parameters from a compiled graph, which this block never makes itself."""
+        """Writes the graph of inference and its weights, as Gluon does.
+
+        Gluon takes the parameters from a compiled graph, which this block never makes itself.
+        """
         self._check_values()
         used = self._cached_graph[1].list_inputs()
         self._cached_op_args = [(False, self.params[x]) for x in used if x in self.params]

@@ -1,4 +1,4 @@
-"""Makes a fused block of a live one, and proves that it computes the same."""
+"""Makes a fused block of a live one, and checks that it computes the same."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from rnnbench.base.errors import Mismatch, ModelError
 from rnnbench.base.mxnet_api import mx
 from rnnbench.graph.checks import live_block
 from rnnbench.graph.checks.kernel_options import ignored_options
-from rnnbench.graph.checks.proof import Proof
 from rnnbench.graph.checks.randomness import is_random_node
+from rnnbench.graph.checks.verifier import Verifier
 from rnnbench.graph.ir.asserted_sizes import (
     assert_free,
     is_asserted_free,
@@ -59,7 +59,10 @@ def fuse_block(block: Any, examples: Sequence[Any], training: bool, free: Sequen
 
 
 class _Fusing:
-    """Calls and checks only copies. The user's block gets its weights once they have passed."""
+    """The work of one call to `fuse`.
+
+    Calls and checks only copies. The user's block gets its weights once they have passed.
+    """
 
     def __init__(
         self, block: Any, examples: Sequence[Any], training: bool, free: Sequence[str]
@@ -80,7 +83,7 @@ class _Fusing:
         self._refusals: dict[Mode, str] = {}
         self._sizes_read: set[Axis] = set()
         self._branches: dict[tuple[int, bool], Branch] = {}
-        self._proofs: dict[Branch, Proof] = {}
+        self._verifiers: dict[Branch, Verifier] = {}
         self._inference: tuple[Model, Program]
         self.warnings: list[str] = []
 
@@ -91,13 +94,13 @@ class _Fusing:
         trial = self._assembled(signature, branches, self._block)
         object.__setattr__(trial, "_original", self._block)
         for mode, branch in branches.items():
-            if (proof := self._proofs.get(branch)) and mode in self._calls:
+            if (verifier := self._verifiers.get(branch)) and mode in self._calls:
                 run, original = (self._example.runner(x, mode) for x in (trial, self._block))
-                proof.check_result(run, original, mode.training, example_only=mode != INFERENCE)
-        checked = list(self._proofs[branches[INFERENCE]].passed)
+                verifier.check_result(run, original, mode.training, example_only=mode != INFERENCE)
+        checked = list(self._verifiers[branches[INFERENCE]].passed)
         if self._training:
             checked.append("both modes, with gradients and running statistics")
-        notes = [*signature.notes, *self._proofs[branches[INFERENCE]].not_checked()]
+        notes = [*signature.notes, *self._verifiers[branches[INFERENCE]].not_checked()]
         return self._handed_over(
             replace(signature, checked_on=checked, notes=notes), branches, traces
         )
@@ -119,7 +122,7 @@ class _Fusing:
         return fused
 
     def _traces(self) -> dict[Mode, Traced]:
-        """Modes in which the block does the same share one trace."""
+        """Traces the block in each mode. Modes in which it does the same share one trace."""
         traces: dict[Mode, Traced] = {}
         distinct: list[tuple[Any, Traced]] = []
         for mode in MODES:
@@ -186,8 +189,7 @@ class _Fusing:
         return self._branches[key]
 
     def _refusal(self, mode: Mode, is_same_graph: bool) -> str:
-        """Says why a block that was fused for inference would not act as the original in this
-        mode."""
+        """Says why a block fused for inference would not act as the original in this mode."""
         if not is_same_graph:
             return f"the original computes something else in this mode{FOR_TRAINING}"
         graph, parameters = self._inference[0].graph, self._block.collect_params().values()
@@ -221,10 +223,10 @@ class _Fusing:
         # The last check cannot compare an output that is random.
         if any(is_random_node(node, mode.training) for node in model.graph.nodes()):
             live_block.check_graph(self._block, self._example, mode, model)
-        proof = Proof(model, self._ctx)
-        live_block.keep_to_sizes_not_read(proof, model.graph)
-        proof.check_rewrite(self._training, mode.training)
-        self._proofs[branch] = proof
+        verifier = Verifier(model, self._ctx)
+        live_block.keep_to_sizes_not_read(verifier, model.graph)
+        verifier.check_rewrite(self._training, mode.training)
+        self._verifiers[branch] = verifier
         return branch
 
     def _signature(self) -> Signature:
@@ -264,7 +266,7 @@ class _Fusing:
 
 
 def _names_of_copies(copies: Any, originals: Mapping[str, Any]) -> dict[str, Any]:
-    """Names that are the same for each instance of a network, as Gluon's own are.
+    """Names the copied weights alike for each instance of a network, as Gluon names its own.
 
     Each has a dot, or Gluon would take the file for one of its old format.
     """

@@ -16,7 +16,7 @@ class GraphCache:
     """
 
     def __init__(self, capacity: int = 4, least_uses: int = 16) -> None:
-        """A later key needs `least_uses` among the recent calls."""
+        """Holds up to `capacity` graphs. A later key needs `least_uses` among the recent calls."""
         self._capacity, self._least_uses = capacity, least_uses
         self._graphs: dict[Hashable, Any] = {}
         self._recent: deque[Hashable] = deque(maxlen=_RECENT_CALLS)

@@ -42,7 +42,10 @@ class HoistedLayer(CellLayer):
             raise _no_loop("that loop takes no lengths")
 
     def _on_symbols(self, cell: Any, sequence: Any, states: list[Any], lengths: None) -> Any:
-        """A symbol does not tell its number of steps, so the cell goes into MXNet's loop."""
+        """Runs the cell in MXNet's `foreach`, and returns its output and last states.
+
+        A symbol does not tell its number of steps, so the cell goes into MXNet's loop.
+        """
         if obstacle := cell_graphs.why_not_loopable(cell):
             raise _no_loop(obstacle)
         step = self._trial_step(cell)

@@ -53,7 +53,7 @@ class Place(NamedTuple):
 class Kept(NamedTuple):
     places: list[Place]
     first_values: Graph
-    """Its heads are what the first step has in the place of each kept value."""
+    """The graph whose heads are what the first step has in the place of each kept value."""
 
 
 def _places(cell: Any) -> Iterator[Place]:
@@ -150,7 +150,10 @@ class _LateStep(Watched):
 
 
 def _reads_step_number(cell: Any, step: Callable[[], Any], structure: Any) -> bool:
-    """Many cells put the step's number in their operators' names, which changes nothing."""
+    """Says whether the cell's graph changes with the step's number.
+
+    Many cells put the step's number in their operators' names, which changes nothing.
+    """
     late = _LateStep(10**9)
     for each in blocks_of(cell):
         each._counter = late

@@ -27,7 +27,7 @@ def check_layer(block: Any, layer: Any, spec: Layout, takes_lengths: bool) -> No
     ctx = context_of(block.rnn_param.list_data()[0])
 
     def call(function: Any, inputs: Array, states: list[Array], *lengths: Array) -> list[Array]:
-        """Takes and gives sequences with time first."""
+        """Calls a layer on a sequence with time first, and returns its results likewise."""
         axes = (0, 1, 2) if spec.layout == "TNC" else (1, 0, 2)
         given = [
             gluon_array(np.ascontiguousarray(x), ctx) for x in (inputs.transpose(axes), *lengths)

@@ -42,7 +42,10 @@ def cell_vectors(ops: Any, spec: Layout, flat: Any, padded: bool) -> list[Any]:
 def run_layers(
     ops: Any, spec: Layout, inputs: Any, states: list[Any], vectors: Sequence[Any], lengths: Any
 ) -> tuple[Any, list[Any]]:
-    """`lengths` is None where nothing is padded."""
+    """Runs all layers and directions, and returns the output and the last states.
+
+    `lengths` is None where nothing is padded.
+    """
     sequence = ops.swapaxes(inputs, 0, 1) if spec.layout == "NTC" else inputs
     padded, marks = lengths is not None, []
     if padded:

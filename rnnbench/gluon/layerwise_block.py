@@ -15,7 +15,10 @@ from .sequence_block import SequenceBlock, array_operators
 
 
 class _Layers(SequenceBlock):
-    """Takes its weights as inputs: each cell's vector, or for training the flat parameter."""
+    """A graph of all layers.
+
+    It takes each cell's weights as inputs, or in training the flat ones.
+    """
 
     def __init__(self, spec: Layout, from_flat: bool) -> None:
         super().__init__()
@@ -75,7 +78,7 @@ class _Runner:
 
 
 class LayerwiseRNN(PackedRNN):
-    """Also takes each sequence's length: `block(x, states, lengths)`."""
+    """A packed block that runs layer by layer, and takes lengths: `block(x, states, lengths)`."""
 
     def __init__(self, spec: Layout, shared: WatchedParameter | None = None) -> None:
         super().__init__(spec, shared)

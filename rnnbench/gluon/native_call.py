@@ -96,7 +96,10 @@ def _gradient_memory(array: Any, request: int) -> Array | None:
 
 
 def _forget(key: int, recorded: dict[int, Any] = _RECORDED) -> bool:
-    """Takes the table as an argument, since it may run while Python shuts this module down."""
+    """Drops a recorded call once autograd has let go of it.
+
+    Takes the table as an argument, since it may run while Python shuts this module down.
+    """
     del recorded[key]
     return True
 
@@ -109,7 +112,10 @@ _CALLBACKS = (
 
 @atexit.register
 def _finish_backward_passes() -> None:
-    """Runs before MXNet shuts down, which would wait forever for a pass that has not begun."""
+    """Waits for pending backward passes.
+
+    Runs before MXNet shuts down, which would wait forever for a pass that has not begun.
+    """
     if _RECORDED:
         with contextlib.suppress(mx.MXNetError):  # the error of a result that nobody read
             mx.nd.waitall()

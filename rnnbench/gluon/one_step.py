@@ -22,9 +22,10 @@ _BATCHES = (1009, 1013, 1019, 1021, 1031)
 
 
 class OneStep:
-    """Counts what the cell keeps in its attributes among its states. Raises StepsDiffer.
+    """A cell's step as a graph that repeats. Raises StepsDiffer if there is none.
 
-    It holds for the mode, training or inference, in which it was made.
+    What the cell keeps in its attributes counts among its states. It holds for the mode, training
+    or inference, in which it was made.
     """
 
     def __init__(self, cell: Any, features: Shape, dtype: Any) -> None:

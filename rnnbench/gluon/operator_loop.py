@@ -46,7 +46,7 @@ class OperatorLoop:
     def __init__(
         self, cell: Any, rewrite: Callable[[Unrolled], Rewritten], flags: dict[str, Any]
     ) -> None:
-        """`flags` are those of `hybridize`."""
+        """Prepares to run the cell's graphs after `rewrite`. `flags` are those of `hybridize`."""
         self.note = ""
         self._cell, self._rewrite, self._flags = cell, rewrite, flags
         self._whole: dict[Any, GraphCache] = defaultdict(GraphCache)
@@ -136,7 +136,10 @@ class ForeachLoop(OperatorLoop):
 
 
 def _results(results: list[Any], first: list[Any], lengths: Array | None) -> tuple[Any, list[Any]]:
-    """Takes the output, the last states and, with lengths, each state at every step."""
+    """Returns a graph's results as the output and the last states, cut at any lengths.
+
+    Takes the output, the last states and, with lengths, each state at every step.
+    """
     output, *states = results
     if lengths is None:
         return output, states

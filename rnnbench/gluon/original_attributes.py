@@ -39,7 +39,10 @@ class OriginalAttributes:
         raise NotImplementedError
 
     def stand_in_for(self, original: Any, written: Iterable[str]) -> None:
-        """`written` are the attributes in which the original's own call leaves something."""
+        """Takes on the original's attributes.
+
+        `written` are the attributes in which the original's own call leaves something.
+        """
         self._written, self._lent = frozenset(written), {}
         for parameter in () if self._trains else original.collect_params().values():
             parameter.set_data = parameter.initialize = _refuse

@@ -17,7 +17,7 @@ def as_list(states: Any) -> list[Any]:
 
 
 class WatchedParameter(mx.gluon.Parameter):
-    """Tells whether its values may have changed, since MXNet does not."""
+    """A parameter that tells whether its values may have changed, since MXNet does not."""
 
     writes = 0
     """How often its values were set."""
@@ -45,7 +45,7 @@ class WatchedParameter(mx.gluon.Parameter):
         super().initialize(*arguments, **options)
 
     def _reduce(self) -> Any:
-        """Saving comes through here, and takes a copy."""
+        """Returns a copy of the values for saving, without counting that as lending them."""
         with self.only_read():
             return super()._reduce()
 
@@ -60,7 +60,7 @@ class WatchedParameter(mx.gluon.Parameter):
 
 
 class PackedRNN(SequenceBlock):
-    """Called like a `gluon.rnn` layer: `block(x)`, or `block(x, states)` to get states back."""
+    """A recurrent layer on one flat parameter, called as `block(x)` or `block(x, states)`."""
 
     def __init__(self, spec: Layout, shared: WatchedParameter | None = None) -> None:
         super().__init__()

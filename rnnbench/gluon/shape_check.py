@@ -13,7 +13,10 @@ _MOST_KEPT = 4096
 
 
 class ShapeCheck:
-    """A compiled graph's Reshape does not count its elements, as it does in a block's own code."""
+    """Checks that each Reshape of a graph fits given input shapes.
+
+    A compiled graph's Reshape does not count its elements, as it does in a block's own code.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._document = graph.to_json()
@@ -28,8 +31,10 @@ class ShapeCheck:
         return {**vars(self), "_inference": None}
 
     def problem(self, shapes: Mapping[str, Shape]) -> str:
-        """Returns an empty text also where MXNet refuses the shapes, since its error names the
-        node."""
+        """Says why the graph would overrun an array at these shapes, or returns an empty text.
+
+        It is also empty where MXNet refuses the shapes, since its error names the node.
+        """
         key = tuple(shapes.values())
         if key in self._safe:
             return ""

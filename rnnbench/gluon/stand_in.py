@@ -13,7 +13,10 @@ from .packed import as_list
 
 
 class WrongShape(ValueError, mx.MXNetError):
-    """Gluon raises one of these types for a wrong shape, and MXNet the other."""
+    """An input has a shape that the block does not take.
+
+    Gluon raises one of these types for a wrong shape, and MXNet the other.
+    """
 
 
 class StandIn:
@@ -22,7 +25,7 @@ class StandIn:
     replaced_names: frozenset[str] = frozenset()
     """The names of that block's parameters."""
     _compiled: Any = None
-    """This is a namespace, since Gluon would take blocks in a dict for unregistered children."""
+    """The compiled graphs. Gluon would take blocks in a plain dict for unregistered children."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -30,7 +33,7 @@ class StandIn:
         return self.replaces or type(self)
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:
-        """Weights stay prepared only in a static graph, so that is the default."""
+        """Hybridizes, by default with a static graph, since only there do weights stay prepared."""
         flags.setdefault("static_shape", flags.setdefault("static_alloc", True))
         super().hybridize(active, **flags)  # type: ignore[misc]
 
@@ -52,7 +55,7 @@ class StandIn:
         return found
 
     def _call_with_hooks(self, inputs: Any, states: Any, lengths: Any) -> Any:
-        """Runs `forward` between the block's hooks, which see only the arguments that were given."""
+        """Runs `forward` between the block's hooks, which see only the given arguments."""
         given = [inputs, None if states is None else as_list(states), lengths]
         while given[-1] is None:
             given.pop()
@@ -71,16 +74,19 @@ class StandIn:
         return self._compiled.by_key[key]
 
     def _clear_cached_op(self) -> None:
-        """Gluon calls this when flags or types change. `_compiled` is made again on first use."""
+        """Drops the compiled graphs. Gluon calls this when flags or types change."""
         self._compiled = None
         super()._clear_cached_op()  # type: ignore[misc]
 
     def _state(self) -> dict[str, Any]:
-        """Leaves out MXNet's compiled graphs, which can be neither copied nor pickled."""
+        """Returns the attributes without the compiled graphs, which cannot be copied or pickled."""
         return {**vars(self), "_compiled": None}
 
     def _pickled_state(self) -> dict[str, Any]:
-        """Leaves out the user's own class, since a pickle must load where that is not defined."""
+        """Returns the attributes to pickle.
+
+        They name no class of the user's, which may be missing.
+        """
         is_gluons = getattr(self.replaces, "__module__", "").startswith("mxnet.")
         return {**self._state(), "replaces": self.replaces if is_gluons else None}
 

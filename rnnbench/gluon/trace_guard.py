@@ -20,7 +20,10 @@ def fingerprint(outputs: Any) -> bytes:
 
 
 class TraceGuard:
-    """A changed Python value need not change the graph, so the block is then traced again."""
+    """Watches a block's Python values, and raises if a change alters its graph.
+
+    A changed Python value need not change the graph, so the block is then traced again.
+    """
 
     def __init__(
         self,
@@ -29,7 +32,7 @@ class TraceGuard:
         fingerprints: Mapping[Mode, bytes],
         freed: Sequence[Sequence[Axis]],
     ) -> None:
-        """`freed` has the axes of each size that the user vouched for."""
+        """Starts watching. `freed` has the axes of each size that the user asserted to be free."""
         self.block, self._example = block, example
         self._fingerprints, self._freed = fingerprints, freed
         self._parameters = list(block.collect_params().values())
@@ -42,7 +45,7 @@ class TraceGuard:
         self._doubted: set[Mode] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy has to watch its own block."""
+        """Returns the attributes for a copy, without the watch on this guard's block."""
         return {**vars(self), "_values": None}
 
     def learns(self) -> bool:

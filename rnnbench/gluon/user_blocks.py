@@ -23,12 +23,12 @@ from .sequence_block import array_operators
 from .stand_in import StandIn, WrongShape
 
 _MOST_PADDED_TOKENS = 64
-"""Past this batch x steps, computing the padding costs more than preparing the weights."""
+"""The largest batch x steps that is padded. Past it, padding costs more than it saves."""
 _LEAST_PADDED_WEIGHTS = 750_000
-"""Fewer weights are prepared more quickly than the operators that pad and cut can run."""
+"""The fewest weights for which padding pays. Fewer are prepared more quickly than padded."""
 _GRAPH_BYTES = 2**29
 _COPIES = 4
-"""A static graph holds the weights about this many times, in the layouts that its kernel wants."""
+"""About how many copies of the weights a static graph holds, in its kernel's layouts."""
 _BY_TENSOR = ("LAMB", "LANS", "LARS", "LBSGD")
 """The optimizers whose step depends on the norm of a whole parameter."""
 
@@ -40,7 +40,10 @@ def padded_size(size: int) -> int:
 
 
 def _gains_from_padding(spec: Layout, inputs: Any) -> bool:
-    """Only oneDNN's inference gains from prepared weights. Padding needs MXNet 1.5's operators."""
+    """Says whether padding this call to a size with a static graph makes it faster.
+
+    Only oneDNN's inference gains from prepared weights. Padding needs MXNet 1.5's operators.
+    """
     if mx.autograd.is_recording() or mx.autograd.is_training() or RELEASE < (1, 5):
         return False
     if context_of(inputs).device_type != "cpu" or inputs.dtype != np.float32:
@@ -121,7 +124,7 @@ class _Layer(StandIn, PackedRNN):
     _took_lengths = False
 
     def _alias(self) -> str:
-        """Parameters' names begin with this, and must stay as stored checkpoints have them."""
+        """Returns the start of the parameters' names, which must stay as checkpoints have it."""
         return "packedrnn"
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
@@ -154,7 +157,7 @@ class _Layer(StandIn, PackedRNN):
             )
 
     def _check_shapes(self, inputs: Any, states: list[Any], lengths: tuple[Any, ...]) -> None:
-        """Padding would hide a batch that does not match."""
+        """Raises WrongShape unless the arrays fit the layer. Padding would hide a wrong batch."""
         spec, shape = self._spec, inputs.shape
         if len(shape) != 3 or shape[2] != spec.input:
             raise WrongShape(f"the input is {shape}; expected {spec.layout} with C = {spec.input}")
@@ -165,7 +168,10 @@ class _Layer(StandIn, PackedRNN):
             raise WrongShape(f"the lengths are {lengths[0].shape}; expected {(batch,)}")
 
     def export(self, *arguments: Any, **options: Any) -> Any:
-        """The graph takes the input, each state and, if the last call had them, the lengths."""
+        """Writes the layer as one graph with its weights.
+
+        The graph takes the input, each state and, if the last call had them, the lengths.
+        """
         whole = (PackedRNN if self._is_packed else LayerwiseRNN)(self._spec, self.rnn_param)
         PackedRNN.hybridize(whole)
         ops, weights = array_operators(), self.rnn_param.list_data()[0]

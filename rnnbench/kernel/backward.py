@@ -34,7 +34,10 @@ def is_sequence_product(step: Step, term: Term) -> bool:
 
 
 def differentiate(step: Step) -> Backward:
-    """The gradient stops at a sequence product, since the rest of it follows after the loop."""
+    """Returns the step's gradients.
+
+    The gradient stops at a sequence product, since the rest of it follows after the loop.
+    """
     results, terms = [step.output, *step.next_states], step.terms()
     d_results = [given(each.width) for each in results]
     pieces: dict[Term, list[_Piece]] = {}

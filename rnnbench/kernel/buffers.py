@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 LINE = 16
-"""Rows start at multiples of this many values, so that vectors do not straddle cache lines."""
+"""The multiple of values at which rows start, so that vectors do not straddle cache lines."""
 
 # Which rows a buffer has. `call.py` counts them.
 ONE, BATCH, TWO_STEPS, ALL_STEPS, THREADS = "one", "batch", "two steps", "all steps", "threads"
 HISTORY = "history"
-"""All steps in training, and otherwise two that take turns."""
+"""The kind of buffer that holds all steps in training, and otherwise two that take turns."""
 IN_TRAINING = "one in training"
 
 

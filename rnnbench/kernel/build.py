@@ -25,7 +25,7 @@ _LONGEST_S = 300
 
 
 class NoCompiler(ValueError):
-    """This machine cannot compile a kernel. The message gives the cure."""
+    """No kernel can be compiled on this machine. The message gives the cure."""
 
 
 class Compiler(NamedTuple):
@@ -120,7 +120,10 @@ def _digest(library: Path) -> str:
 
 
 def _is_intact(library: Path) -> bool:
-    """A file's name ends with its digest, since loading a damaged one would end the process."""
+    """Says whether a cached library has the content that it was written with.
+
+    A file's name ends with its digest, since loading a damaged one would end the process.
+    """
     return library.stem.endswith(_digest(library))
 
 

@@ -19,13 +19,13 @@ Launch = Callable[[Any, Any], None]
 """Runs a C function on its `Call` until it ends, in whichever thread it chooses."""
 _ALIGNMENT = 64
 _LEAST_WORK_FOR_THREADS = 2**19
-"""Below this many multiplications, waking the other threads costs more than it saves."""
+"""The fewest multiplications for which waking the other threads pays."""
 _SPARE_BLOCKS = 2
 _CPUS = os.cpu_count() or 1
 
 
 class _Call(ctypes.Structure):
-    """`Call` of header.c."""
+    """The struct `Call` of header.c."""
 
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("steps", "padded_steps", "batch", "trains")),
@@ -92,7 +92,7 @@ class _Pool:
 
 
 _SCRATCH = _Pool()
-"""All kernels share the memory that lasts for only one call."""
+"""The memory that lasts for only one call, which all kernels share."""
 
 
 class Tape(NamedTuple):
@@ -109,7 +109,10 @@ def _here(function: Any, call: Any) -> None:
 
 
 class Kernel:
-    """Takes contiguous arrays: sequences of (time, batch, ...), and states of (batch, ...)."""
+    """A compiled cell.
+
+    It takes contiguous sequences of (time, batch, ...), and states of (batch, ...).
+    """
 
     def __init__(self, step: Step, launch: Launch = _here) -> None:
         self.step, self._launch, self._tapes = step, launch, _Pool()
@@ -132,7 +135,10 @@ class Kernel:
         noise: Noise,
         trains: bool,
     ) -> Tape:
-        """Takes the inputs, first states and weights. Writes the output and the last states."""
+        """Runs the loop on the inputs, first states and weights.
+
+        It writes the output and last states.
+        """
         if len(noise.masks) != self._masks or not all(0 <= x < 1 for x, _ in noise.masks):
             raise ValueError(f"the kernel needs {self._masks} dropout rates, each below 1")
         addresses = self._addresses(arguments, self._argument_sizes(batch))

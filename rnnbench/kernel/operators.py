@@ -20,7 +20,7 @@ class Operator(NamedTuple):
     value: str
     """The C for one feature, without branches. Empty where `row_work` writes the loop."""
     derivative: Derivative | None = None
-    """None where no gradient passes."""
+    """Returns the inputs' gradients. It is None where no gradient passes."""
     is_scalar: bool = False
     """Whether it calls the C library, which would keep a whole loop from being vectorized."""
 
@@ -39,12 +39,15 @@ def _of_clip(g: Term, _: Term, a: Term, low: Term, high: Term) -> list[Term | No
 
 
 def _of_max(g: Term, y: Term, a: Term) -> list[Term]:
-    """Every feature that ties for the largest gets the whole gradient."""
+    """Differentiates `max`. Every feature that ties for the largest gets the whole gradient."""
     return [_only_where("equal", a, repeated(y, a.width), repeated(g, a.width))]
 
 
 def _of_gather(g: Term, y: Term, a: Term) -> list[Term]:
-    """Each feature sums the gradients of its copies. One with fewer copies takes an added 0."""
+    """Differentiates `gather`.
+
+    Each feature sums the gradients of its copies. One with fewer copies takes an added 0.
+    """
     copies: list[list[int]] = [[] for _ in range(a.width)]
     for place, source in enumerate(y.detail):
         copies[source].append(place)

@@ -75,7 +75,10 @@ def _loop_width(statement: Term | Store) -> int:
 
 
 class RowWork:
-    """`pointers` gives the memory of the terms that are known. `scratch` gives more, by width."""
+    """Writes the C of one row's elementwise work and reductions.
+
+    `pointers` gives the memory of the terms that are known. `scratch` gives more, by width.
+    """
 
     def __init__(
         self,

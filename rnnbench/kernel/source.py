@@ -30,13 +30,16 @@ from .terms import Matrix, Step, Term, number, spread
 
 _HEADER = Path(__file__).with_name("header.c")
 _WIDEST_PANEL = 64
-"""`PANEL` of header.c divides this on every CPU."""
+"""The widest panel of a product. `PANEL` of header.c divides this on every CPU."""
 _BLOCK_DEPTH, _BLOCK_ROWS = 256, 96
-"""`sum_outer_products` copies blocks of this size, so that they stay in the cache."""
+"""The size of the blocks that `sum_outer_products` copies, so that they stay in the cache."""
 
 
 class Program(NamedTuple):
-    """Each function takes its arguments, then the tape's buffers, and then its own."""
+    """A kernel's C, and the buffers that its two functions need.
+
+    Each function takes its arguments, then the tape's buffers, and then its own.
+    """
 
     step: Step
     source: str
@@ -215,7 +218,10 @@ class _Writer:
 
 
 def write(step: Step) -> Program:
-    """No text of the user's reaches the source: its names are ours, and the rest is numbers."""
+    """Returns the kernel for a step.
+
+    No text of the user's reaches the source: its names are ours, and the rest is numbers.
+    """
     writer = _Writer(step)
     (forward, forward_buffers), (backward, backward_buffers) = writer.forward(), writer.backward()
     settings = {

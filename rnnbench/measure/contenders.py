@@ -83,8 +83,7 @@ def takes_all(names: Sequence[str]) -> bool:
 def _available(
     workload: Workload, names: Sequence[str], environment: Environment, installed: Installed
 ) -> tuple[list[tuple[str, Variant, str]], list[str]]:
-    """Lists the name, variant and interpreter of each wanted variant in each interpreter that
-    has it."""
+    """Lists each wanted variant in each interpreter that has it, with its name."""
     variants = wanted_variants(workload, names)
     available, notes = [], []
     for name, frameworks in installed.items():

@@ -16,7 +16,7 @@ from rnnbench.measure.tracker import RunTracker
 from rnnbench.results.model import CaseResult, Measurement
 
 _REPORTING_PER_ADMITTING = 2.5
-"""Both take a time in proportion to the rows, so the first shows what the second will take here."""
+"""The time to report a run, over the time to admit its cases. Both grow with the rows."""
 _CALIBRATION_SHARE = 0.1
 _THROTTLED = (
     "A CPU quota throttled this run while calls were timed, so its times hold pauses. Use fewer "

@@ -34,7 +34,7 @@ class Harness:
     costs: CostModel
     timing_pool: WorkerPool
     tracing_pool: WorkerPool
-    """These workers show which kernels run. That slows them, so they are never timed."""
+    """The workers that show which kernels run. That slows them, so they are never timed."""
     clock: Clock
     timeout_s: float | None = None
     free_gpu_bytes: float = math.inf
@@ -45,7 +45,7 @@ class Harness:
         return FreeMemory(host_bytes, self.free_gpu_bytes)
 
     def copy_measurements(self, result: CaseResult) -> Measurements:
-        """A pass works on copies, so that an interruption leaves a case with whole passes only."""
+        """Copies a case's measurements for a pass, so an interruption leaves whole passes."""
         return dict(zip(self.config.contenders, map(copy.copy, result.measurements), strict=True))
 
     def workers_for(

@@ -40,13 +40,13 @@ from rnnbench.workloads.profiling import Profilable
 from rnnbench.workloads.registry import WORKLOADS
 
 _TIMED_ALIKE = ("0.2.0", "0.3.0", "0.4.0")
-"""These versions time a call as this one does, so it can resume their runs."""
+"""The earlier versions that time a call as this one does, so that it can resume their runs."""
 
 
 def new_run(
     workload: Workload, case_options: Any, measuring: MeasuringOptions, command: list[str]
 ) -> model.Run:
-    """Lists the contenders and the cases.
+    """Makes a run with its contenders and cases, none of which is measured yet.
 
     `case_options` is an instance of the workload's options.
     """
@@ -140,8 +140,11 @@ def _check_mixed(measuring: MeasuringOptions) -> None:
 
 
 def _default_aim(run: model.Run, measuring: MeasuringOptions) -> float | None:
-    """Only a few cases that the user spelled out or logged get an aim, and only if no option sizes
-    the run."""
+    """Returns the precision that the run aims for without `--precision`, or None.
+
+    Only a few cases that the user spelled out or logged get an aim, and only if no option sizes the
+    run.
+    """
     if measuring.precision is not None or measuring.runs or run.tuning or run.latency_limit_s:
         return None
     is_small = len(run.cases) <= precision.MOST_CASES_WITH_AIM and len(run.contenders) > 1
@@ -150,7 +153,10 @@ def _default_aim(run: model.Run, measuring: MeasuringOptions) -> float | None:
 
 
 def _tuning(measuring: MeasuringOptions) -> tuple[model.Tuning, MeasuringOptions]:
-    """The first of each list is the default setting, and the others are candidates."""
+    """Divides the options into the candidates to try, and the default setting.
+
+    The first of each list is the default setting, and the others are candidates.
+    """
     refused = {
         "a second --python": len(measuring.interpreters) > 1,
         "--fail-slower": measuring.fail_slower is not None,
@@ -187,8 +193,7 @@ def may_go_on(run: model.Run) -> bool:
 
 
 def resumed_run(stored: model.Run, limits: LimitOptions) -> model.Run:
-    """Returns the run under its new limits, with a second attempt at each case that hit a
-    raised one."""
+    """Returns the run under new limits, with a second try at each case that hit a raised one."""
     if not privacy.has_private_values(stored):
         if may_go_on(stored):
             raise UsageError(

@@ -24,7 +24,7 @@ _HYBRIDIZE = ("static", "dynamic", "off")
 
 
 def _limit(value: str | float, flag: str) -> float:
-    """Seconds, with 0 for no limit."""
+    """Reads a time limit as seconds, with 0 for no limit."""
     seconds = units.parse_duration(value, flag)
     return 0.0 if seconds == math.inf else seconds
 
@@ -45,7 +45,7 @@ def _shard(text: str, flag: str) -> tuple[int, int]:
 
 
 def _precision(value: str, flag: str) -> float:
-    """0 stands for none."""
+    """Reads `--precision` as a fraction, with 0 for none."""
     if str(value).strip().lower() == "none":
         return 0.0
     precision = units.parse_percent(value, flag)
@@ -94,7 +94,7 @@ def _environment(value: Any, flag: str) -> str:
 
 
 def _interpreters(given: Any, flag: str) -> dict[str, str]:
-    """Paths by name."""
+    """Reads `--python`, and returns the interpreters' paths by name."""
     if isinstance(given, Mapping):
         given = [f"{name}={path}" for name, path in given.items()]
     interpreters: dict[str, str] = {}
@@ -188,7 +188,7 @@ class MachineOptions:
 
     @property
     def interpreters(self) -> Mapping[str, str | None]:
-        """None stands for the interpreter that runs rnnbench."""
+        """Returns the interpreters' paths by name. None stands for the one that runs rnnbench."""
         return self.python or {"default": None}
 
 
@@ -283,5 +283,5 @@ class MeasuringOptions(LimitOptions, MachineOptions):
         "1",
     )
     verify: bool = switch(
-        "Skip the proof that variants compute the same thing.", default=True, flag="--no-verify"
+        "Skip the check that variants compute the same thing.", default=True, flag="--no-verify"
     )

@@ -23,7 +23,7 @@ from rnnbench.measure.tracker import RunTracker
 from rnnbench.results.model import MIN_PASSES, CaseResult, Run
 
 WORST_OVERESTIMATE = 4.0
-"""A case predicted to need up to this many times what is left is still worth trying."""
+"""How many times the remaining time a case may be predicted to need, and still be tried."""
 
 Wanted = Callable[[CaseResult], bool]
 
@@ -101,7 +101,10 @@ class Scheduler:
     def _giving_way(
         self, wave: list[CaseResult], planned: list[CaseResult], end: float
     ) -> list[CaseResult]:
-        """Where time is short, the wave's cases take no more than a first result needs."""
+        """Returns the cases of the wave that go on.
+
+        Where time is short, the wave's cases take no more than a first result needs.
+        """
         waiting = [each for each in planned if each.pending and lacks_result(each)]
         seconds, costs = self._tracker.seconds_left(end), self._harness.costs
         if math.isinf(seconds):
@@ -116,7 +119,10 @@ class Scheduler:
         return list(filter(lacks_result, wave)) if is_risky else wave
 
     def _renew_workers(self) -> None:
-        """A process has a speed of its own, so passes are independent only in new ones."""
+        """Stops the workers, so that the next pass starts new ones.
+
+        A process has a speed of its own, so passes are independent only in new ones.
+        """
         self._harness.timing_pool.stop()
 
     def _still_fitting(
@@ -135,7 +141,7 @@ class Scheduler:
 
 
 def _passes_to_plan(run: Run) -> int:
-    """Plans fewer passes in some kinds of run.
+    """Returns how many passes each case is planned to take. Some kinds of run take fewer.
 
     Under load, the passes only rank the rows. With several instances each pass starts many workers,
     and on mixed shapes it has a long warm-up. There, the aim at a precision adds passes where they
@@ -153,5 +159,8 @@ def both(first: Wanted, second: Wanted) -> Wanted:
 
 
 def passes_for_a_result(result: CaseResult) -> int:
-    """A case that the user spelled out shows what it has, even without an interval."""
+    """Returns the fewest passes after which a case has a result.
+
+    A case that the user spelled out shows what it has, even without an interval.
+    """
     return 1 if result.case.named else MIN_PASSES

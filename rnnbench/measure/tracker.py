@@ -14,7 +14,7 @@ from rnnbench.results.model import CaseResult, Run
 
 _DEFAULT_BUDGET_S = 900.0
 _OVERRUN = 0.04
-"""A begun case may run over the budget by this share, rather than be lost."""
+"""The share by which a begun case may run over the budget, rather than be lost."""
 _REPORTING_S = 4.0
 _SAVING_SHARE = 0.02
 
@@ -45,11 +45,11 @@ class RunTracker:
         self.end = began + self.budget_s - min(_REPORTING_S, self.budget_s / 5)
         self.finished, self.expected_end = 0, began
         self.kept_s = 0.0
-        """A stage will still need this long after `expected_end`."""
+        """The seconds that a stage will still need after `expected_end`."""
         self.began, self._elapsed_before, self._next_save = began, run.elapsed_s, 0.0
 
     def is_exempt(self, result: CaseResult) -> bool:
-        """The default budget does not cut a case that the user spelled out."""
+        """Says whether the budget spares the case, as the default does a spelled-out one."""
         return result.case.named and self.run.budget_s is None
 
     def is_budgeted(self, result: CaseResult) -> bool:
@@ -84,6 +84,6 @@ class RunTracker:
 
 
 def _better(first: CaseResult, retry: CaseResult) -> CaseResult:
-    """A second attempt that measured less than the first does not replace it."""
+    """Returns the second attempt at a case, unless it measured less than the first."""
     counts = [sum(not each.problem for each in x.measurements) for x in (first, retry)]
     return retry if counts[1] >= counts[0] else replace(first, retry=None)

@@ -21,7 +21,10 @@ def export_json(view: View, name: str) -> str:
 
 
 def check_writable(workload: Workload, folder: Path) -> ReportFolder:
-    """This is called before measuring too, so that a long run does not end in a refusal."""
+    """Raises UsageError if a report could not be written into the folder.
+
+    This is called before measuring too, so that a long run does not end in a refusal.
+    """
     charts = [*COMMON_CHARTS, *(chart.name for chart in workload.presentation.charts)]
     names = [
         "results.csv",

@@ -72,7 +72,10 @@ def _line(name: str, content: bytes) -> str:
 
 
 def write_chart(path: Path, content: bytes) -> None:
-    """Replaces a file only if it is an unchanged chart that was written here before."""
+    """Writes a chart's file.
+
+    Replaces a file only if it is an unchanged chart that was written here before.
+    """
     manifest = path.with_name(_CHARTS)
     with writing(path):
         ours = manifest.read_text(errors="replace") if manifest.exists() else ""

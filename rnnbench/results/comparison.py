@@ -23,7 +23,7 @@ class Change:
     old: Row
     new: Row
     slowdown: Estimate | None
-    """Above 1 is worse: new time over old, or old speedup over new."""
+    """The new time over the old, or the old speedup over the new. Above 1 is worse."""
     verdict: str
     outcome: Outcome
     reason: str = ""
@@ -120,7 +120,9 @@ def compare(
     drift: float | None,
     chosen: Sequence[Row] | None = None,
 ) -> Comparison:
-    """Each side is one run, or the several that a folder of benchmarks holds.
+    """Matches the rows of two sides, and finds what changed.
+
+    Each side is one run, or the several that a folder of benchmarks holds.
 
     With `chosen`, a row is compared if it is among those on either side. So a selection by status
     or by a figure cannot hide a row that broke.
@@ -213,14 +215,13 @@ def _only(these: dict[Any, Row], others: dict[Any, Row], which: str) -> list[str
 
 
 def _usable(row: Row, index: int | None = None) -> list[Pass]:
-    """Returns all verified passes of the row, or of another contender on its case, finished or
-    not."""
+    """Returns all verified passes, finished or not, of one contender on the row's case."""
     measurement = row.result.measurements[row.index if index is None else index]
     return [] if measurement.problem else measurement.passes
 
 
 def _logs(row: Row, on: str) -> list[float]:
-    """One value for each pass; higher is slower."""
+    """Returns the log of the row's time or inverse speedup in each pass, so higher is slower."""
     if on == "time":
         return stats.time_logs(_usable(row), row.case.is_mixed)
     if row.role.baseline is None or row.is_baseline:

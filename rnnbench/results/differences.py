@@ -43,7 +43,10 @@ def _facts(environment: Environment) -> dict[str, Any]:
 
 
 def _optional_facts(environment: Environment) -> dict[str, Any]:
-    """Some stored runs lack these facts, so they count only where both sides have them."""
+    """Returns the facts of a machine that not every run records.
+
+    Some stored runs lack these facts, so they count only where both sides have them.
+    """
     facts = {"CPU generation": environment.host.cpu_generation, "rnnbench": environment.rnnbench}
     for name, interpreter in environment.interpreters.items():
         suffix = f"@{name}" if len(environment.interpreters) > 1 else ""
@@ -107,7 +110,10 @@ def code_of(run: Run) -> dict[str, dict[str, str]]:
 
 
 def _code_differences(old: Run, new: Run) -> list[str]:
-    """A module that only one run imported is no difference, since other cases may not need it."""
+    """Words how the code of the users' cells differs between two runs.
+
+    A module that only one run imported is no difference, since other cases may not need it.
+    """
     found, theirs = [], code_of(new)
     for cell, ours in code_of(old).items():
         changed = [name for name, x in ours.items() if theirs.get(cell, {}).get(name, x) != x]

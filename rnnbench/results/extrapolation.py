@@ -28,7 +28,7 @@ _MODEL_SD_PER_DOUBLING = 0.015
 _BORROWED_SD = 0.08
 """How far the part of a time that rests on other batch sizes is off, beyond that."""
 _USUAL_VARIANCE = 0.07**2
-"""Between passes, for a run that has measured too little to tell."""
+"""The variance between passes, for a run that has measured too little to tell."""
 
 
 class Accuracy(NamedTuple):
@@ -41,8 +41,11 @@ class Accuracy(NamedTuple):
     widening: float
     """The factor by which every interval's reach is multiplied."""
     is_within_noise: bool = False
-    """Whether most measurements lay in the inner two thirds of their intervals. A large error is
-    then the machine's noise, which the intervals show, and not a fault of the line."""
+    """Whether most measurements lay in the inner two thirds of their intervals.
+
+    A large error is then the machine's noise, which the intervals show, and not a fault of the
+    line.
+    """
 
     @property
     def withheld(self) -> bool:
@@ -70,7 +73,7 @@ class _Prediction(NamedTuple):
 
 
 _LOST_IN_NOISE = _Prediction(math.nan, math.inf)
-"""Longer cases did not take longer."""
+"""The prediction where longer cases did not take longer."""
 
 
 class Extrapolation:
@@ -149,7 +152,9 @@ class Extrapolation:
         return found
 
     def _points(self, name: str, batch: int, who: list[int], upto: float) -> list[_Point]:
-        """Leaves out what is longer than `upto`, unless it only tells of the cost of a call.
+        """Returns the timings that an estimate is fitted to.
+
+        Leaves out what is longer than `upto`, unless it only tells of the cost of a call.
 
         It gives no points for a contender that is wrong, or crashes, at any size.
         """
@@ -220,7 +225,7 @@ class Extrapolation:
         ]
 
     def _variance(self, index: int, baseline: int | None = None) -> float:
-        """Between passes, pooled over the run, since a probe has too few of its own."""
+        """Returns the variance between passes, pooled over the run, since a probe has too few."""
         if (index, baseline) not in self._variances:
             series = (_logs(result, index, baseline) for result in self._run.cases)
             found = [stats.variance(logs) for logs in series if len(logs) > 1]
@@ -250,7 +255,10 @@ class Extrapolation:
 
 
 def can_be_estimated(result: CaseResult) -> bool:
-    """A case that was refused for its size gets no estimate, since it could not be run."""
+    """Says whether the case may get an estimate.
+
+    A case that was refused for its size gets no estimate, since it could not be run.
+    """
     too_large = ("not-run", "out-of-memory")
     return result.pending and not any(each.problem in too_large for each in result.measurements)
 

@@ -9,8 +9,10 @@ from rnnbench.results.rows import Row
 FIXED = "fixed cost of operators"
 UNEXPLAINED = "unexplained"
 _MOST_DRIFT = 1.4
-"""A profile is taken later than the timed calls, and the machine's speed drifts. Up to this factor
-between the two is put down to that. Any more stays unexplained."""
+"""The largest factor between a profile and the timed calls that is put down to drift.
+
+A profile is taken later, and the machine's speed drifts. Any more stays unexplained.
+"""
 
 
 class Profile(NamedTuple):
@@ -19,7 +21,9 @@ class Profile(NamedTuple):
 
 
 def work_of(full: Profile, tiny: Profile, fixed_ms: float, has_avx512: bool) -> Work:
-    """`tiny` is of the same graph at a tiny size, whose call takes `fixed_ms` without a profiler.
+    """Divides a profiled call's time among its causes.
+
+    `tiny` is of the same graph at a tiny size, whose call takes `fixed_ms` without a profiler.
 
     The profiler adds the same to an operator at any size, so the difference is free of that.
     """
@@ -73,14 +77,12 @@ class Pair(NamedTuple):
 
     @property
     def is_told_apart(self) -> bool:
-        """Says whether the leading cause would still be one, wherever the unexplained time
-        belongs."""
+        """Says whether the leading cause stays one, wherever the unexplained time belongs."""
         return max(self.causes().values()) > abs(self.unexplained_ms)
 
 
 def clear_pairs(cases: Iterable[list[Row]]) -> list[Pair]:
-    """Returns the rows that are clearly faster or slower than their baseline, from the largest win
-    down.
+    """Returns the rows that clearly differ from their baseline, from the largest win down.
 
     Mixed cases are left out, since a profile is of one shape.
     """
@@ -97,5 +99,5 @@ def clear_pairs(cases: Iterable[list[Row]]) -> list[Pair]:
 
 
 def wins_and_losses(pairs: list[Pair]) -> tuple[list[Pair], list[Pair]]:
-    """Each list has the largest first."""
+    """Divides the pairs into wins and losses, each with the largest first."""
     return [x for x in pairs if x.saved_ms > 0], [x for x in reversed(pairs) if x.saved_ms < 0]

@@ -43,8 +43,10 @@ class Shift:
 
     @classmethod
     def between(cls, old: Sequence[float], new: Sequence[float]) -> "Shift | None":
-        """Uses Welch's method, or with too few passes on one side, the variance of both
-        together."""
+        """Returns the shift between two sides' passes.
+
+        Uses Welch's method, or with too few passes on one side, the variance of both together.
+        """
         sides, freedom = (old, new), len(old) + len(new) - 2
         if not old or not new or freedom < 1:
             return None
@@ -85,7 +87,10 @@ def _drift_sd(drift: float) -> float:
 
 
 def chance_for_rows(count: int) -> float:
-    """Less for many rows. Their tests lie far out in the tail, where Welch's t is too ready."""
+    """Returns the chance of a false alarm that this many rows share.
+
+    Less for many rows. Their tests lie far out in the tail, where Welch's t is too ready.
+    """
     return _FEW_ROWS if count <= _FEW else _MANY_ROWS
 
 

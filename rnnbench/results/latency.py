@@ -7,14 +7,13 @@ from rnnbench.results.model import Case
 from rnnbench.results.rows import Row
 
 CONFIRMED_SHARE = 0.85
-"""This share of the highest rate found is confirmed, since that rate kept the limit partly by
-luck."""
+"""The share of the highest rate found that is confirmed. That rate passed partly by luck."""
 _BUSIEST = 0.85
 """The share of its throughput past which no queue is confirmed."""
 
 
 def throughput(row: Row) -> float:
-    """Samples per second; calls, where a case has no batch."""
+    """Returns the row's samples per second, or its calls where the case has no batch."""
     return row.samples_per_s or row.calls_per_s or 0.0
 
 
@@ -32,7 +31,10 @@ def by_network(rows: Iterable[Row], network: Callable[[Case], str]) -> dict[str,
 
 
 def calls_allowed_over(planned: int) -> int:
-    """With more of `planned` calls past the limit, the p99's upper bound is past it too."""
+    """Returns how many of `planned` calls may be past the limit.
+
+    With more of `planned` calls past the limit, the p99's upper bound is past it too.
+    """
     return planned - stats.percentile_ranks(planned, 99)[1]
 
 
@@ -50,7 +52,7 @@ def is_open(row: Row, limit_s: float) -> bool:
 
 
 def served(row: Row, requests_per_s: float | None) -> float:
-    """Samples per second, by which rows of different batches compare."""
+    """Returns the samples per second at this rate, by which rows of different batches compare."""
     return (requests_per_s or 0) * (row.case.samples or 1)
 
 

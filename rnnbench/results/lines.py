@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 SMALLEST_INTERPOLATED_FROM = 16
-"""Under this batch size a product changes its kernel, so time is not linear in the batch."""
+"""The smallest batch from which times are interpolated. Below it, a product changes its kernel."""
 _WIDEST_SPAN = 8
 
 
@@ -39,7 +39,9 @@ def blend(batch: int, known: Collection[int]) -> dict[int, float]:
 
 
 def read(timings: Sequence[Timing], weights: Mapping[int, float], length: int) -> Reading | None:
-    """Fits by least squares on relative errors. None where longer cases did not take longer.
+    """Fits a line to the timings, and reads it at a length.
+
+    Fits by least squares on relative errors. None where longer cases did not take longer.
 
     `weights` come from `blend`. Some batch size must have been timed at two lengths.
     """

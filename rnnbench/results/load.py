@@ -22,7 +22,7 @@ def percentile_ms(test: LoadTest, percent: int) -> float:
 
 
 def meets_limit(test: LoadTest, limit_s: float) -> bool:
-    """Says whether this run's own p99 was within the limit."""
+    """Says whether this test's own p99 was within the limit."""
     return len(test.latencies) >= test.planned and percentile_ms(test, 99) <= 1e3 * limit_s
 
 
@@ -59,5 +59,5 @@ def _late_share(batches: Sequence[list[int]], limit: int) -> tuple[float, float]
 
 
 def highest_rate_within(search: Sequence[LoadTest], limit_s: float) -> float:
-    """Returns 0 if no rate was kept."""
+    """Returns the highest request rate that met the limit, or 0 if none did."""
     return max((each.rate for each in search if meets_limit(each, limit_s)), default=0.0)

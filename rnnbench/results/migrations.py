@@ -14,7 +14,9 @@ def migrate(run: Run) -> None:
 
 
 def _join_pilot(result: CaseResult) -> None:
-    """Up to 0.2.0, the passes that sized a case were held apart from its result.
+    """Moves an older run's pilot passes in among its other passes.
+
+    Up to 0.2.0, the passes that sized a case were held apart from its result.
 
     A finished case keeps the figures that it had. An unfinished one goes on with all its passes.
     """

@@ -14,7 +14,7 @@ from rnnbench.results.profiled import Explanation, Work
 
 FORMAT_VERSION = 1
 MIN_PASSES = 3
-"""An interval needs this many passes."""
+"""The fewest passes that give an interval."""
 
 Status = Literal["ok", "mismatch", "unsupported", "failed", "timeout", "out-of-memory", "not-run"]
 FAULTS = ("mismatch", "failed", "timeout", "out-of-memory")
@@ -23,23 +23,23 @@ Pass = Annotated[list[Block], Meta(min_length=1)]
 
 
 class Case(Struct, frozen=True):
-    """A case is one thing to compute."""
+    """One thing to compute."""
 
     id: str
     title: str
     group: str
-    """Cases of one group, such as `lstm training`, are summarized and drawn together."""
+    """The name under which cases are summarized and drawn together, such as `lstm training`."""
     spec: dict[str, Any]
-    """A worker builds this. Apart from `mode` and `mixed`, only the case's workload reads it."""
+    """What a worker builds. Apart from `mode` and `mixed`, only the case's workload reads it."""
     name: str = ""
     flops: Amount | None = None
     samples: Count | None = None
     named: bool = False
-    """The user spelled it out, so the default budget does not cut it."""
+    """Whether the user spelled it out, so that the default budget does not cut it."""
     alias_of: str | None = None
-    """This is the id of the case whose measurement it shares."""
+    """The id of the case whose measurement it shares."""
     against: "Case | None" = None
-    """This other network is timed in the same rounds, by variants named like `lstm/fused`."""
+    """Another network that is timed in the same rounds, by variants named like `lstm/fused`."""
     code: str = ""
     """A digest of the code that loading a user's cell took. It is the same in any folder."""
     mean_samples: Amount | None = None
@@ -72,7 +72,7 @@ class Case(Struct, frozen=True):
 
 
 class Contender(Struct, frozen=True):
-    """A contender is a variant under one setting, which one worker runs.
+    """A variant under one setting, which one worker runs.
 
     `settings.py` lists the axes.
     """
@@ -82,11 +82,11 @@ class Contender(Struct, frozen=True):
     interpreter: str
     threads: Positive
     hybridize: str = ""
-    """Where a stored run has none, its procedure's applies."""
+    """The hybridize mode. Where a stored run has none, its procedure's applies."""
     env: str = ""
-    """The setting adds these environment variables, which are given as shell words."""
+    """The environment variables that the setting adds, as shell words."""
     instances: Positive = 1
-    """This many workers run it at once."""
+    """How many workers run it at once."""
     approximate: bool = False
     """Whether it is held to the settings' `max_error`, and not to the workload's tolerance."""
 
@@ -101,14 +101,14 @@ class Contender(Struct, frozen=True):
 
 
 class LoadTest(Struct):
-    """Holds requests that arrived at random, at one rate."""
+    """One test under load: requests that arrived at random, at one rate."""
 
     rate: Rate
-    """This many arrived each second."""
+    """Requests per second."""
     latencies: Annotated[list[Positive], Meta(min_length=1)]
-    """These are the microseconds from when each was due until it was answered, in their order."""
+    """Each request's microseconds from when it was due until it was answered, in their order."""
     planned: Positive
-    """There are fewer where the limit was clearly passed."""
+    """The number of requests planned. Fewer are sent where the limit is clearly passed."""
 
 
 class Measurement(Struct):
@@ -117,39 +117,41 @@ class Measurement(Struct):
     problem: Status | None = None
     reason: str = ""
     passes: list[Pass] = []
-    """With several instances, a round has one time: that per call completed among them all."""
+    """The timed rounds of each pass.
+
+    With several instances, a round has one time among them all.
+    """
     pilot: list[Pass] = []
-    """In finished runs of 0.2.0 and earlier, these passes sized the run and are not in the
-    estimate."""
+    """In finished runs of 0.2.0 and earlier, the passes that sized the run and are not counted."""
     kernel: str = ""
     devices: list[str] = []
     max_error: Amount | None = None
     peak_mb: Amount | None = None
     first_call_ms: Amount | None = field(default=None, name="first_step_ms")
     setup_s: Amount | None = None
-    """Building and warming up took this long in the first pass."""
+    """The seconds that building and warming up took in the first pass."""
     explanation: Explanation | None = None
     work: Work | None = None
     tail: list[Positive] = []
-    """These are the nanoseconds of consecutive calls, taken apart from the passes, for a p99."""
+    """The nanoseconds of consecutive calls, taken apart from the passes, for a p99."""
     tail_planned: Count = 0
-    """This many were to be taken. There are fewer where the limit was clearly passed."""
+    """The number of such calls planned. Fewer are taken where the limit is clearly passed."""
     skipped: bool = False
-    """The contender is in the run for another case's sake."""
+    """Whether the contender is in the run only for another case's sake."""
     note: str = ""
-    """This is what a reader of this row alone should know."""
+    """What a reader of this row alone should know."""
     operators: Count | None = None
-    """Only runs of 0.3.0 have this count of the forward graph's operators."""
+    """The number of operators in the forward graph, which only runs of 0.3.0 have."""
     search: list[LoadTest] = []
-    """Under load, these rates were tried in the search for the highest."""
+    """The tests under load that searched for the highest rate."""
     confirmation: list[LoadTest] = []
-    """These fresh runs followed at falling rates, until one kept the limit."""
+    """The fresh tests that followed at falling rates, until one met the limit."""
     tf32: bool | None = None
     """Whether the GPU was allowed to multiply float32 in TF32. It is None on a CPU."""
     pointwise_fusion: bool | None = None
     """Whether MXNet joined pointwise operators into kernels of its own making, as on a GPU."""
     operators_per_step: Count | None = None
-    """The GPU ran this many operators for each time step of a cell."""
+    """The operators that the GPU ran for each time step of a cell."""
     unsettled_passes: Count = 0
     """The passes of a mixed case whose warm-up ended while the mean call was still changing."""
 
@@ -161,26 +163,26 @@ class Measurement(Struct):
 class CaseResult(Struct):
     case: Case
     measurements: list[Measurement]
-    """These are in the order of the run's contenders."""
+    """A measurement for each of the run's contenders, in their order."""
     planned_passes: Count = 0
     sampling_s: Amount = 0.0
-    """Each variant is timed for this long in each pass, and for at least two rounds."""
+    """How long each variant is timed in each pass. It gets at least two rounds."""
     paired: bool = True
     notes: list[str] = []
     predicted_s: Amount | None = None
     spent_s: Amount = 0.0
     chosen: list[Count] = []
-    """Tuning chose these contenders, one for each variant.
+    """The contenders that tuning chose, one for each variant.
 
     The run's first ones are their defaults.
     """
     retry: "CaseResult | None" = None
-    """This is a second attempt under raised limits.
+    """A second attempt under raised limits.
 
     It replaces this one only once it has finished.
     """
     pilot_passes: Count = 0
-    """The scatter of this many first passes decided how many followed."""
+    """The number of first passes whose scatter decided how many followed."""
 
     @property
     def begun(self) -> bool:
@@ -196,8 +198,7 @@ class CaseResult(Struct):
 
     @property
     def is_cut_short(self) -> bool:
-        """Says whether the budget ended it with a result, but with too few passes for an
-        interval."""
+        """Says whether the budget ended it with too few passes for an interval."""
         return 0 < self.planned_passes == self.passes_done < MIN_PASSES
 
     @property
@@ -211,10 +212,10 @@ class CaseResult(Struct):
 
 
 class Family(Struct):
-    """A family's cases differ only in length, so those that were not measured can be estimated."""
+    """Cases that differ only in length, so that those which were not measured can be estimated."""
 
     lengths: dict[str, Positive]
-    """This gives the length of each of the run's cases and of the probes, by case id."""
+    """The length of each of the run's cases and of the probes, by case id."""
     probes: list[CaseResult] = []
     """Short cases that are timed for the estimates alone.
 
@@ -232,7 +233,7 @@ class Procedure(Struct, frozen=True):
     baseline: str
     ctx: str = "cpu"
     hybridize: str = "static"
-    """This is the mode of the first setting."""
+    """The hybridize mode of the first setting."""
     seed: Count = 0
     verify: bool = True
     profile: bool = False
@@ -240,7 +241,7 @@ class Procedure(Struct, frozen=True):
     warmup: Count | None = None
     runs: Positive | None = None
     max_error: Amount | None = None
-    """Only a run that has an approximate variant has this limit."""
+    """The largest error of an approximate variant, if the run has one."""
 
 
 class Framework(Struct):
@@ -254,7 +255,7 @@ class Framework(Struct):
 
 class Interpreter(Struct):
     path: str | None
-    """This is none for the one that runs rnnbench."""
+    """The interpreter's path, or None for the one that runs rnnbench."""
     python: str
     frameworks: dict[str, Framework] = {}
     is_own: bool = False
@@ -270,7 +271,9 @@ class Host(Struct):
     usable_cores: Amount
     memory_gb: Amount
     cpu_generation: str = ""
-    """Virtual machines give one name to processors years apart.
+    """The processor's design, since virtual machines give one name to processors years apart.
+
+    It is empty where it is not known.
 
     This is empty where it is not known.
     """
@@ -280,9 +283,9 @@ class Environment(Struct):
     host: Host
     interpreters: dict[str, Interpreter]
     variables: dict[str, str] = {}
-    """These variables of the user's may steer a framework. Most values are hidden."""
+    """The user's environment variables that may steer a framework. Most values are hidden."""
     rnnbench: str = ""
-    """This version measured. Where it is empty, fewer kinds of variable were recorded."""
+    """The version that measured. Where it is empty, fewer kinds of variable were recorded."""
 
 
 class MachinePeaks(Struct):
@@ -307,7 +310,7 @@ class Shard(Struct, frozen=True):
     index: Positive
     count: Positive
     digest: str
-    """This hashes the cases of all shards, to tell whether shards belong together."""
+    """A hash of the cases of all shards, to tell whether shards belong together."""
 
 
 class Gate(Struct, frozen=True):
@@ -323,7 +326,7 @@ class Tuning(Struct, frozen=True):
     threads: list[Positive] = []
     hybridize: list[str] = []
     env: list[str] = []
-    """These come on top of the usual ones."""
+    """The variables to try on top of the usual ones."""
     instances: list[Positive] = []
 
 
@@ -333,19 +336,19 @@ class Run(Struct, kw_only=True):
     created: str
     command: list[str]
     label: str = ""
-    """This is the user's name for the run."""
+    """The user's name for the run."""
     commit: str = ""
-    """This is the commit of the git repository in which the run was started."""
+    """The commit of the git repository in which the run was started."""
     procedure: Procedure = field(name="settings")
     environment: Environment
     contenders: Annotated[list[Contender], Meta(min_length=1)]
     budget_s: Amount | None = None
-    """This is None for the default, and 0 for no limit, and so is the timeout."""
+    """The time budget. Like the timeout, it is None for the default, and 0 for no limit."""
     timeout_s: Amount | None = None
     max_memory_mb: Amount | None = None
     elapsed_s: Amount = 0.0
     aim: Amount | None = None
-    """A small run briefly tries for this precision, where the user asked for none."""
+    """The precision that a small run briefly tries for, where the user asked for none."""
     shard: Shard | None = None
     gate: Gate | None = None
     tuning: Tuning | None = None
@@ -353,11 +356,11 @@ class Run(Struct, kw_only=True):
     under_load: bool = False
     """Whether the limit is for requests that arrive at random, and not for one caller."""
     overview: list[str] = []
-    """The workload found this in the user's input. It is said before any figure."""
+    """What the workload found in the user's input. It is said before any figure."""
     delivery: dict[str, str] = {}
-    """The workload is to hand this over once all is measured. Nothing else reads it."""
+    """What the workload is to hand over once all is measured. Nothing else reads it."""
     delivered: list[str] = []
-    """It then said this."""
+    """What the workload said when it had handed that over."""
     notes: list[str] = []
     peaks: list[MachinePeaks] = field(default_factory=list, name="limits")
     estimate: bool = False
@@ -369,7 +372,7 @@ class Run(Struct, kw_only=True):
     """What workers imported for each user's cell, by the cell's name and then the module's."""
     cases: list[CaseResult] = field(default_factory=list)
     private: dict[str, str] = {}
-    """These are the real values behind the placeholders of `privacy.py`.
+    """The real values behind the placeholders of `privacy.py`.
 
     `results.json` never holds them.
     """

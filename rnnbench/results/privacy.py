@@ -41,7 +41,7 @@ _FILE_NAME = re.compile(r".+\.[A-Za-z].*")
 _SWITCH = re.compile(r"[0-9]{0,2}|true|false|on|off|yes|no", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r"[-0-9.e]{1,6}|True|False|None")
 _SHORTEST_SOUGHT = 6
-"""A shorter value would also be found inside ordinary words."""
+"""The shortest private value that is sought in messages. A shorter one is in ordinary words."""
 _LONGEST_SOUGHT = 10_000
 
 
@@ -113,7 +113,10 @@ class _Hider:
         return case if spec == case.spec else replace(case, spec=spec)
 
     def _source(self, text: str) -> str:
-        """It holds paths, or the code of a notebook's cell. Errors may quote the cell's folder."""
+        """Returns a cell's `source` with its private parts hidden.
+
+        It holds paths, or the code of a notebook's cell. Errors may quote the cell's folder.
+        """
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             self.value(json.loads(text)["folders"][0])
         return self.value(text)

@@ -11,12 +11,18 @@ OUTSIDE = "outside operators"
 
 
 def whole_ms(explanation: Explanation) -> float:
-    """Operators can overlap, so their sum may pass the call's own time."""
+    """Returns the time of which the profile's shares are taken.
+
+    Operators can overlap, so their sum may pass the call's own time.
+    """
     return max(explanation.call_ms, sum(entry.ms for entry in explanation.operators))
 
 
 def shares(row: Row, categories: Sequence[str]) -> dict[str, float]:
-    """With the time outside operators, the shares add up to 1. Empty if the row has no profile."""
+    """Returns each category's share of the row's profiled call.
+
+    With the time outside operators, the shares add up to 1. Empty if the row has no profile.
+    """
     explanation = row.measurement.explanation
     if explanation is None or not categories:
         return {}

@@ -17,7 +17,7 @@ class ProfileEntry(Struct):
 class Explanation(Struct):
     operators: list[ProfileEntry]
     call_ms: Rate = field(name="step_ms")
-    """A call under the profiler, which the operators' times are shares of."""
+    """The time of a call under the profiler, which the operators' times are shares of."""
     timeline: str = ""
     """The profiler's trace, as a path within the run's folder."""
 

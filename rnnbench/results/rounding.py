@@ -3,9 +3,9 @@
 from rnnbench.results.model import Case, Measurement
 
 _TF32_LIMIT = 5e-3
-"""TF32 keeps 10 bits of each factor. Emulated in NumPy, an LSTM then errs by 2e-4 to 6e-4."""
+"""The limit under TF32, which keeps 10 bits of a factor. An emulated LSTM errs by 2e-4 to 6e-4."""
 _POINTWISE_FUSION_LIMIT = 1e-5
-"""MXNet's generated kernels call expf and tanhf even in float64, which err by about 1e-7."""
+"""The limit for MXNet's generated kernels. Even in float64 they call expf and tanhf."""
 
 
 def gpu_limit(case: Case, measurement: Measurement) -> float:

@@ -22,7 +22,7 @@ class Row:
     result: CaseResult
     """Where the samples are: the case's own, or those of the case it is an alias of."""
     index: int
-    """Among the run's contenders."""
+    """The contender's place among the run's."""
     role: Role
     status: Status
     reason: str
@@ -30,14 +30,14 @@ class Row:
     speedup: Estimate | None
     speedup_logs: list[float]
     setting_speedup: Estimate | None
-    """This is the speedup over the same variant at the first setting."""
+    """The speedup over the same variant at the first setting."""
     noise: str
     source: str
     """The run's name, where several are shown together."""
     default_speedup: Estimate | None = None
-    """A tuned row also has this speedup, with both sides at their default settings."""
+    """A tuned row's speedup with both sides at their default settings."""
     estimated: Estimated | None = None
-    """A row that was not run may have this estimate from shorter cases."""
+    """The estimate from shorter cases, for a row that was not run."""
 
     @property
     def contender(self) -> Contender:
@@ -149,7 +149,7 @@ class Row:
 
     @property
     def requests_per_s(self) -> float | None:
-        """Returns the rate at which a fresh run kept the latency limit."""
+        """Returns the rate at which a fresh test met the latency limit."""
         limit_s, test = self.run.latency_limit_s or 0, self.measurement.confirmation
         return next((x.rate for x in test if load.is_confirmed(x, limit_s)), None)
 

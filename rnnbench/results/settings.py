@@ -10,7 +10,7 @@ Setting = dict[str, Any]
 
 class Axis(NamedTuple):
     text: Callable[[Any], str]
-    """A value as people read it."""
+    """Words a value for people."""
     in_label: bool = False
     """Whether a contender's label names it already. One baseline then serves all its values."""
 
@@ -47,7 +47,7 @@ class Role(NamedTuple):
     """A contender's place in its run."""
 
     label: str
-    """The label includes whatever tells it from the same variant at other settings."""
+    """The label, with whatever tells it from the same variant at other settings."""
     setting: str
     """The name of its setting; empty in a run that has only one."""
     baseline: int | None
@@ -76,7 +76,10 @@ def roles(run: Run) -> list[Role]:
 
 
 def tuned_roles(run: Run) -> list[Role]:
-    """Each variant's first contender is its default, and all others are held against that."""
+    """Returns each contender's role in a `tune` run.
+
+    Each variant's first contender is its default, and all others are held against that.
+    """
     labels = [each.label for each in run.contenders]
     baseline = labels.index(run.procedure.baseline) if run.procedure.baseline in labels else None
     return [Role(label, "", baseline, labels.index(label)) for label in labels]

@@ -15,7 +15,10 @@ from rnnbench.results.model import Case, CaseResult, Family, Module, Run, Shard
 def take_share(
     cases: Sequence[Case], index: int, count: int, weight: Callable[[Case], float]
 ) -> tuple[list[Case], Shard]:
-    """Deal cases, heaviest first, each to the lightest shard. Aliases follow their case."""
+    """Returns one shard's cases. They are dealt heaviest first, each to the lightest shard.
+
+    Aliases follow their case.
+    """
     loads = [0.0] * count
     mine = set()
     originals = (case for case in cases if not case.alias_of)
@@ -30,7 +33,10 @@ def take_share(
 
 
 def _worth(result: CaseResult) -> tuple[int, int, int]:
-    """Finished measurements count first, then any samples, then a fault over a refusal."""
+    """Ranks a case's result by how much it holds.
+
+    Finished measurements count first, then any samples, then a fault over a refusal.
+    """
     timed = [each for each in result.measurements if each.is_timed and each.passes]
     finished = 0 if result.pending else sum(not each.problem for each in timed)
     samples = 0 if finished else sum(len(each.passes) for each in timed)
@@ -42,7 +48,7 @@ def _facts(run: Run) -> bytes:
 
 
 def merge(runs: Sequence[tuple[str, Run]]) -> Run:
-    """Join runs, given with their names. Of a repeated case, the best measured one is kept."""
+    """Joins runs, given with their names. Of a repeated case, the best measured one is kept."""
     first = runs[0][1]
     # Every pair, since a run that lacks a fact agrees with two that differ in it.
     unlike = {_facts(run): (name, run) for name, run in runs}

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """Says what this estimate means as a speedup."""
+        """Says what this estimate means as a speedup: faster, slower or no clear difference."""
         if self.low is None or self.high is None:
             return "no interval"
         return "faster" if self.low > 1 else "slower" if self.high < 1 else "no clear difference"
@@ -50,7 +50,10 @@ def half_width(sd: float, passes: int) -> float:
 
 
 def estimate(logs: Sequence[float], pilot: int = 0) -> Estimate:
-    """Takes one log value per pass. The scatter of the first `pilot` decided how many there are."""
+    """Returns the geometric mean of the passes, with its 95% interval.
+
+    Takes one log value per pass. The scatter of the first `pilot` decided how many there are.
+    """
     mean = statistics.fmean(logs)
     if len(logs) < MIN_PASSES:
         return Estimate(math.exp(mean))
@@ -94,7 +97,7 @@ def round_speedup_logs(baseline: Pass, other: Pass, mixed: bool = False) -> list
 
 
 def percentile_ms(passes: Iterable[Pass], percent: int) -> float | None:
-    """Takes the nearest rank among single calls.
+    """Returns a percentile of the single calls, by the nearest rank.
 
     It is None unless at least five calls lie beyond it.
     """
@@ -119,7 +122,7 @@ def percentile_ranks(count: int, percent: int) -> tuple[int, int]:
 
 
 def percentile(calls_ns: Sequence[int], percent: int) -> Estimate:
-    """Takes the nearest rank, in milliseconds, with the bounds that the samples allow."""
+    """Returns a percentile in milliseconds, by the nearest rank, with its bounds."""
     calls = sorted(calls_ns)
     low, high = (
         calls[rank - 1] / 1e6 if 1 <= rank <= len(calls) else None
@@ -129,7 +132,7 @@ def percentile(calls_ns: Sequence[int], percent: int) -> Estimate:
 
 
 def passes_for(precision: float, sd: float, pilot: int, most: int) -> int:
-    """Stein's count: the passes, with the pilot's, whose interval reaches at most `precision`."""
+    """Returns how many passes, with the pilot's, reach `precision`, by Stein's rule."""
     needed = pilot * (half_width(sd, pilot) / math.log1p(precision)) ** 2
     return min(max(math.ceil(needed), pilot), most)
 

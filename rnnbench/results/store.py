@@ -30,12 +30,12 @@ class _Versioned(msgspec.Struct):
 
 
 def folder_of(path: str | os.PathLike[str]) -> Path:
-    """Users name a run by its folder or by its results file."""
+    """Returns a run's folder, given that or its results file."""
     return Path(path).parent if os.path.isfile(path) else Path(path)
 
 
 def runs_under(path: str | os.PathLike[str]) -> list[Path]:
-    """The run at `path`; or, in a folder of runs such as the pytest plugin saves, each of them."""
+    """Lists the run at `path` or, in a folder of runs such as pytest saves, each of them."""
     inner = sorted(each.parent for each in Path(path).glob(f"*/{RESULTS}"))
     return [Path(path)] if os.path.exists(Path(path, RESULTS)) or not inner else inner
 
@@ -82,7 +82,7 @@ def load_private(folder: Path) -> dict[str, str]:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn a failed write under `path` into a message."""
+    """Turns a failed write under `path` into a message."""
     try:
         yield
     except OSError as error:
@@ -90,7 +90,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_file(path: Path, content: bytes, permissions: int = 0o666) -> None:
-    """Replace `path` in one move, so that a kill or a full disk leaves the old content."""
+    """Replaces `path` in one move, so that a kill or a full disk leaves the old content."""
     partial = path.with_name(_TEMPORARY + uuid.uuid4().hex)
     with writing(path):
         try:
@@ -134,7 +134,7 @@ class RunFolder:
             (self.path / PRIVATE).unlink(missing_ok=True)
 
     def keep(self, subfolder: str, name: str, suffix: str, content: bytes) -> str:
-        """Store a worker's output under a free name, and give its path within the folder."""
+        """Stores a worker's output under a free name, and returns its path within the folder."""
         plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in name)[:120]
         candidates = (Path(subfolder, f"{plain}-{n}{suffix}") for n in itertools.count(1))
         file = next(each for each in candidates if not os.path.lexists(self.path / each))
@@ -146,7 +146,7 @@ class RunFolder:
 
 @contextlib.contextmanager
 def claim(path: Path, *, new: bool) -> Iterator[RunFolder]:
-    """Be the folder's only writer. The lock ends with the process, however that ends."""
+    """Locks the folder against other writers. The lock ends with the process, however that ends."""
     import fcntl  # not on Windows, where stored results must still open
 
     with writing(path):
@@ -177,7 +177,7 @@ def _remove(path: Path) -> None:
 
 
 def remove_if_unused(path: Path) -> None:
-    """Take back a folder that was made for a run which never began."""
+    """Removes a folder that was made for a run which never began."""
     with contextlib.suppress(OSError):
         if {each.name for each in path.iterdir()} <= {_LOCK}:
             shutil.rmtree(path)

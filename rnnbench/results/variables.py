@@ -35,7 +35,7 @@ def affects_speed(name: str) -> bool:
 
 
 def is_credential(name: str) -> bool:
-    """A name such as NVIDIA_API_KEY is one, and steers no computation."""
+    """Says whether a variable is named like a secret, such as NVIDIA_API_KEY."""
     return bool(_CREDENTIAL.search(name))
 
 

@@ -1,4 +1,4 @@
-"""This process's peak memory, on the host and on a GPU."""
+"""Reads this process's peak memory, on the host and on a GPU."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import sys
 
 
 def reset_peak() -> None:
-    """Start the peak anew from what is in use now. Only Linux can."""
+    """Starts the peak anew from what is in use now. Only Linux can."""
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
     with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as control:
@@ -44,7 +44,7 @@ def gpu_mb() -> float | None:
 
 
 class AddedMemory:
-    """A task among many in one worker reports only the memory that it adds."""
+    """A task that reports only the memory that it adds, since its worker runs many."""
 
     def note_memory(self) -> None:
         reset_peak()

@@ -16,7 +16,7 @@ _EXECUTION = re.compile(r"^\w+_verbose,(?:[\w.]+,)*?exec,\w+,(\w+),.*,([\d.e+-]+
 
 @contextlib.contextmanager
 def trace() -> Iterator[list[OperatorTime]]:
-    """Give a list that holds, once the block ends, each primitive executed inside it."""
+    """Yields a list that holds, once the block ends, each primitive executed inside it."""
     primitives: list[OperatorTime] = []
     flush = ctypes.CDLL(None).fflush
     stdout = os.dup(1)

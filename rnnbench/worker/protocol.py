@@ -21,7 +21,7 @@ CallShape = Tuple[int, int]
 
 @dataclass(frozen=True)
 class Job:
-    """A job is one case, and how a worker is to build it."""
+    """One case, and how a worker is to build it."""
 
     module: str
     spec: dict[str, Any]
@@ -30,9 +30,9 @@ class Job:
     hybridize: str
     seed: int
     max_error: float | None = None
-    """An approximate variant may err by this much."""
+    """The largest error that an approximate variant may have."""
     cache: str = ""
-    """The run's workers share this folder, for compiled code."""
+    """The folder for compiled code, which the run's workers share."""
 
     @property
     def on_gpu(self) -> bool:

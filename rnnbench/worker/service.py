@@ -82,7 +82,7 @@ class Service:
             gc.enable()
 
     def free_gpu_bytes(self) -> int | None:
-        """Gives None if this worker has started no GPU."""
+        """Returns the GPU's free memory, or None if this worker has started no GPU."""
         return None if self._gpu is None else int(self._adapter.free_gpu_bytes(self._gpu))
 
     def build(self, job: dict[str, Any]) -> None:
@@ -156,8 +156,7 @@ class Service:
         return {name: calls for name, _, calls in operators}
 
     def profile(self, calls: int, timeline: bool) -> dict[str, Any]:
-        """Times the operators, oneDNN's primitives and the whole call, each averaged over
-        `calls`."""
+        """Profiles some calls. Returns the mean times of operators, primitives and the call."""
         durations: list[int] = []
         with onednn.trace() as primitives:
             operators = self.task.profile(lambda: durations.extend(self.task.time(calls)))

@@ -26,7 +26,7 @@ class OperatorTime(NamedTuple):
 
 class Task(ABC):
     timeline = ""
-    """This holds the last profile as Chrome trace events, which Perfetto opens."""
+    """The last profile as Chrome trace events, which Perfetto opens."""
     _shapes: Iterator[CallShape] | None = None
 
     @abstractmethod
@@ -56,8 +56,7 @@ class Task(ABC):
                 yield f"{name} at batch {batch} and length {steps}", array
 
     def device_cleanup(self) -> Callable[[], None]:
-        """Returns what to call once the task is gone, so that an idle worker holds no GPU
-        memory."""
+        """Returns what to call once the task is gone, to free its GPU memory."""
         return lambda: None
 
     @abstractmethod
@@ -73,8 +72,7 @@ class Task(ABC):
         return set()
 
     def note(self) -> str:
-        """Says what a reader of this row should know, if that depends on the case's size or
-        weights."""
+        """Returns a note for the row that depends on the case's size or weights, if any."""
         return ""
 
     def known_fault(self) -> str:
@@ -94,7 +92,7 @@ class Task(ABC):
         raise Unsupported("this variant has no profiler")
 
     def time(self, calls: int) -> list[int]:
-        """Returns each call's nanoseconds.
+        """Makes that many calls, and returns each one's nanoseconds.
 
         Every time per call comes from this loop. Latencies under load come from `Team.serve`.
         """

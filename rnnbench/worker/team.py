@@ -21,18 +21,21 @@ def file_size(instances: int) -> int:
 
 class Team:
     def __init__(self, descriptor: int = -1, index: int = 0, size: int = 1) -> None:
-        """Without a file, it is a team of one."""
+        """Joins a team through the file that it shares. Without a file, it is a team of one."""
         self._descriptor, self._place, self.size = descriptor, _PHASES + index, size
         self._shared = memoryview(mmap.mmap(descriptor, file_size(size))).cast("q")
 
     def _meet(self, task: Task | None = None) -> None:
-        """Returns when all have come this far. Meanwhile it takes untimed calls, or sleeps."""
+        """Waits until all instances have come this far.
+
+        Meanwhile it makes untimed calls, or sleeps.
+        """
         self._shared[self._place] += 1
         while min(self._shared[_PHASES:]) < self._shared[self._place]:
             task.time(1) if task else time.sleep(_POLL_S)
 
     def time(self, task: Task, calls: int, lead_in: int) -> list[int]:
-        """All are busy for as long as any of them is timed."""
+        """Times this instance's calls, while all the others are kept busy too."""
         self._meet()
         durations = task.time(lead_in + calls)[lead_in:]
         self._meet(task)
@@ -41,7 +44,7 @@ class Team:
     def serve(
         self, task: Task, due_ns: Sequence[int], limit_ns: int, most_late: int
     ) -> list[list[int]]:
-        """Takes the next request whenever it is free. Gives each one's number and latency.
+        """Answers queued requests as it becomes free, and returns each one's number and latency.
 
         The arrivals are known beforehand, so nothing needs a core to send them. All stop once more
         than `most_late` requests have passed the limit.
@@ -67,7 +70,7 @@ class Team:
         return served
 
     def _add(self, place: int) -> int:
-        """Adds 1, and gives the count from before."""
+        """Adds 1 to a shared counter, and returns the count from before."""
         if self.size > 1:
             os.lockf(self._descriptor, os.F_LOCK, 0)
         before = self._shared[place]

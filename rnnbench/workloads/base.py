@@ -23,7 +23,7 @@ Ask = Callable[[str, str, list[dict[str, Any]]], list[list[Any]]]
 """Calls a function in a worker module beside MXNet, and gives each interpreter's answers."""
 
 ENGINE_WRAPPERS = re.compile(r"CachedOp|foreach|DeleteVariable|DeleteOperator|WaitForVar|SetupExec")
-"""In MXNet's profile, these hold other operators or are the engine's own housekeeping."""
+"""The entries of MXNet's profile that hold other operators, or are the engine's housekeeping."""
 
 # For checking stored specs.
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -33,7 +33,7 @@ Mode = Literal["inference", "training"]
 Dtype = Literal["float16", "float32", "float64"]
 
 MAX_ELEMENTS = 2**31 - 2
-"""One tensor may have this many, in an MXNet built without INT64_TENSOR_SIZE."""
+"""The most elements of one tensor, in an MXNet built without INT64_TENSOR_SIZE."""
 
 
 class CaseRequest(NamedTuple):
@@ -41,7 +41,7 @@ class CaseRequest(NamedTuple):
 
     ask: Ask
     ctx: str | None = None
-    """This is none where the user named no context."""
+    """The context that the user named, if any."""
     verify: bool = True
     variants: Sequence[str] = ()
 
@@ -52,9 +52,9 @@ class CaseList:
     notes: list[str] = field(default_factory=list)
     overview: list[str] = field(default_factory=list)
     delivery: dict[str, str] = field(default_factory=dict)
-    """This says what `ModelWorkload.deliver` is to do once the cases are measured."""
+    """What `ModelWorkload.deliver` is to do once the cases are measured."""
     ctx: str | None = None
-    """The cases use this context, whichever the user named."""
+    """The context that the cases use, whichever the user named."""
 
 
 class Target(NamedTuple):
@@ -67,7 +67,7 @@ class Target(NamedTuple):
 
 
 CALLS_IN_SETUP = 1.5
-"""A guessed setup holds this many calls of warm-up, if the guess has a part for `kernels`."""
+"""The calls of warm-up in a guessed setup, if the guess has a part for `kernels`."""
 
 
 class Cost(NamedTuple):
@@ -75,9 +75,9 @@ class Cost(NamedTuple):
 
     call_s: float
     setup_s: float
-    """This covers building and warming up."""
+    """The time to build and warm up."""
     kernels: float = 0.0
-    """In a guess, a GPU would take this part of a call over from the CPU."""
+    """The part of a guessed call that a GPU would take over from the CPU."""
 
 
 class Effect(NamedTuple):
@@ -91,17 +91,17 @@ class Effect(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """A judge is the computation that says which side is wrong."""
+    """The computation that says which side is wrong."""
 
     variant: Variant
     name: str
 
 
 class SecondOpinion(NamedTuple):
-    """This is asked for a network in which rounding may grow until right variants differ."""
+    """A second comparison, for a network in which rounding may grow until right variants differ."""
 
     spec: Spec
-    """A variant that fails at the measured shape is judged by this, which rounds less."""
+    """The spec that judges a variant which fails at the measured shape. It rounds less."""
     note: str
     shapes: Sequence[CallShape] = ()
 
@@ -121,28 +121,27 @@ class Checks:
     """Says how a case is verified."""
 
     tolerance: float
-    """This limits a tensor's largest difference, relative to its largest element."""
+    """The limit on a tensor's largest difference, relative to its largest element."""
     compared: Spec
-    """This is compared at the measured shape.
+    """The spec that is compared at the measured shape.
 
     Where it is not the case's own spec, it is built apart.
     """
     small: Spec | None = None
-    """This has the same structure, small enough for the reference, and for seeing which kernel
-    runs."""
+    """A small spec of the same structure, for the reference and for seeing which kernel runs."""
     effects: Sequence[Effect] = ()
     reference: Literal["to decide", "if it can", "always"] = "to decide"
-    """This says when the reference runs at the measured shape.
+    """When the reference runs at the measured shape.
 
     Variants that share no code need it only to decide between them. Others may share a fault. One
     that runs `if it can` need not have every tensor; the variants then compare the rest.
     """
     tensors: Sequence[str] = ("outputs",)
-    """This says what is compared, in words. Training adds gradients."""
+    """What is compared, in words. Training adds gradients."""
     devices: Sequence[str] = ()
-    """This says where the case's arrays belong, if not all on the run's `--ctx`."""
+    """Where the case's arrays belong, if not all on the run's `--ctx`."""
     judge: Judge | None = None
-    """This is set where the judge is not the workload's `reference`."""
+    """The judge, where that is not the workload's `reference`."""
     second_opinion: SecondOpinion | None = None
     extra: ExtraCheck | None = None
     shapes: Sequence[CallShape] = ()
@@ -150,7 +149,7 @@ class Checks:
 
 
 class Workload(ABC):
-    """A workload is a source of cases, such as RNN layers or operators."""
+    """A source of cases, such as RNN layers or operators."""
 
     name: str
     command = ""
@@ -198,7 +197,7 @@ class Workload(ABC):
 
     @abstractmethod
     def guess(self, case: Case, variant: Variant) -> Cost:
-        """Guesses by a fixed formula, the same on every machine. Measurements correct it."""
+        """Guesses the case's cost by a fixed formula, the same on every machine."""
 
     @abstractmethod
     def position(self, case: Case) -> Sequence[float]:
@@ -256,8 +255,7 @@ class Workload(ABC):
         return {}
 
     def traits(self, case: Case) -> dict[str, Any]:
-        """Gives all that tells cases of one kind apart, under the names by which a chart asks
-        for it."""
+        """Returns all that tells cases of one kind apart, under the names that charts use."""
         return self.dimensions(case)
 
     def shape(self, case: Case) -> str:
@@ -279,8 +277,7 @@ class Workload(ABC):
         return ()
 
     def answers(self, cases: list[list[Row]]) -> list[Advice]:
-        """Gives what one run's results say first, where it asked more than which variant is
-        faster."""
+        """Returns what a run says first, where it asked more than which variant is faster."""
         return []
 
     def advice(self, cases: list[list[Row]]) -> list[Advice]:

@@ -7,7 +7,7 @@ COMMON_CHARTS = (
     *("throughput", "time", "why", "breakdown", "roofline"),
 )
 KINDS = ("bars", "lines", "dots", "scatter", "map")
-"""What a user can ask for."""
+"""The kinds of chart that a user can ask for."""
 SCALES = ("log", "linear")
 
 

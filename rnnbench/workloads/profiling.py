@@ -12,14 +12,14 @@ from rnnbench.worker.task import OperatorTime
 
 
 class Profilable(ABC):
-    """Its calls can be broken down by operator."""
+    """A workload whose calls can be broken down by operator."""
 
     profile_categories: tuple[str, ...] = ()
-    """Reports divide a profiled call into these kinds of work."""
+    """The kinds of work into which reports divide a profiled call."""
     category_names: Mapping[str, str] = {}
-    """People see these names, where a category is stored under another."""
+    """The names that people see, where a category is stored under another."""
     profile_command = ""
-    """This is the command that implies a profile, if it has one."""
+    """The command that implies a profile, if it has one."""
 
     @abstractmethod
     def profiled(self, options: Any) -> bool:

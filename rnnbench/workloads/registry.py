@@ -19,7 +19,7 @@ WORKLOADS: dict[str, Workload] = {
 
 
 def checked(run: Run, source: str) -> Run:
-    """The run, if its workload can rely on what its cases hold."""
+    """Returns the run, or raises UsageError if its cases do not fit their workload."""
     try:
         if run.procedure.workload not in WORKLOADS:
             raise ValueError(f"{run.procedure.workload!r} is not a workload")

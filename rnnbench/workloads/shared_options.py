@@ -12,7 +12,7 @@ from rnnbench.base.units import parse_percent
 def mode_option(
     text: str = "inference, training or both. Default: both, unless a preset or file says.",
 ) -> Any:
-    """The option is empty where it is not given."""
+    """Declares `--mode`, which is empty where it is not given."""
     return option((), values.modes, "NAME", text, offers=(*values.MODES, "both"), repeatable=True)
 
 
@@ -28,7 +28,7 @@ def dtype_option(default: tuple[str, ...] = ("float32",)) -> Any:
 
 
 def max_error_option() -> Any:
-    """The commands that measure share this option with `convert`."""
+    """Declares `--max-error`, which the commands that measure share with `convert`."""
     text = (
         "Reject int8 if an output differs by more than this share of its largest value. "
         f"Default {DEFAULT_MAX_ERROR:.0%}."

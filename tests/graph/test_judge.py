@@ -245,7 +245,7 @@ def test_check_py_judges_behaviour_and_names_changes():
     model = onnx.load("out/model.onnx")
     model.doc_string = "mine"
     onnx.save(model, "out/model.onnx")
-    assert check()[0] == 0 and "changed since the proof: model.onnx" in check()[1]
+    assert check()[0] == 0 and "changed since the check: model.onnx" in check()[1]
     [table] = (x for x in model.graph.initializer if list(x.dims) == [900, 2])
     table.raw_data = table.raw_data[:3600] + np.float32(np.nan).tobytes() + table.raw_data[3604:]
     onnx.save(model, "out/model.onnx")

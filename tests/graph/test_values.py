@@ -39,7 +39,7 @@ def normal(*shape):
     return np.random.RandomState(0).randn(*shape).astype("float32")
 
 
-def test_the_proof_tries_a_nan(monkeypatch):
+def test_the_check_tries_a_nan(monkeypatch):
     needs.packages("onnx", "onnxruntime")
     symbol, shapes = S.Activation(DATA, "relu"), {"data": (2, 3)}
     assert {"NaN", "infinity"} < set(graphs.converted(symbol, "onnx", shapes)["checked"])

@@ -47,13 +47,13 @@ def test_the_advised_rate_is_just_below_that_of_a_queue_whose_answer_is_known():
 def test_a_high_rate_is_confirmed_for_twelve_seconds_at_the_very_rate_that_is_advised(monkeypatch):
     monkeypatch.setattr(load_stage, "_CONFIRMING_S", 12.0)
 
-    def offer(rate, count):
+    def send(rate, count):
         due_ns = load_stage.arrivals(random.Random(0), rate, count)
         assert due_ns[-1] == pytest.approx(12e9, 1e-4) and due_ns == sorted(due_ns)
         assert len(due_ns) / (due_ns[-1] / 1e9) == pytest.approx(rate)
         return LoadTest(rate, [1] * count, count)
 
-    [confirmed] = load_stage.confirm(offer, 20_000, 0.01)
+    [confirmed] = load_stage.confirm(send, 20_000, 0.01)
     assert len(confirmed.latencies) == 204_000
 
 

@@ -45,7 +45,7 @@ def test_an_error_at_the_measured_shape_alone_is_laid_on_the_right_side(variants
         assert_mismatch(rows["nan"], "output is not finite")
 
 
-def test_no_verify_skips_the_proof_and_says_so():
+def test_no_verify_skips_the_check_and_says_so():
     done = cli(
         "--shape 2,3,13 --mode training --variants wide-gradient,sound --no-verify --output out"
     )

@@ -1,4 +1,4 @@
-"""`convert` as a user meets it: the files, their proof, and what is said when it cannot."""
+"""`convert` as a user meets it: the files, their checks, and what is said when it cannot."""
 
 import os
 import signal
@@ -127,7 +127,7 @@ def test_a_live_block_is_converted_and_checked_on_real_data():
 
 
 @pytest.mark.parametrize("to", ["onnx", "onnx-int8"])
-def test_no_value_of_the_users_is_stored_and_the_proof_still_repeats(to):
+def test_no_value_of_the_users_is_stored_and_the_check_still_repeats(to):
     """The positions are of a kind whose valid values only the user's example shows."""
     rows = S.gather_nd(S.var("table", shape=(50, 4)), S.var("places", dtype="int32"))
     graphs.save(S.FullyConnected(rows * S.var("x"), num_hidden=3), "net", places=(1, 6), x=(6, 4))

@@ -19,7 +19,10 @@ def choice_sentence(choice: Choice) -> str:
 
 
 def _scope(choice: Choice) -> str:
-    """A choice says nothing of the cases that were not measured."""
+    """Words which cases a choice rests on.
+
+    A choice says nothing of the cases that were not measured.
+    """
     best = choice.best
     if best.coverage.cases == choice.asked:
         return f"In {choice.mode}" if choice.mode else "Here"

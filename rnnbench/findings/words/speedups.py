@@ -145,7 +145,10 @@ def title(summaries: Sequence[Summary], over: str, threshold: Threshold | None =
 
 
 def _are_comparable(summaries: Sequence[Summary]) -> bool:
-    """One case's mean is its own figure, which its row withholds if it is not resolved."""
+    """Says whether all these summaries have a figure that a title may show.
+
+    One case's mean is its own figure, which its row withholds if it is not resolved.
+    """
     bases = {(x.coverage, frozenset(each.case for each in x.figures)) for x in summaries}
     is_withheld = any(not x.mean or (x.only and not is_resolved(x.only.ratio)) for x in summaries)
     return len(bases) == 1 and not is_withheld

@@ -1,1 +1,1 @@
-"""The inputs to try, the comparison of tensors, and the proof of what is handed over."""
+"""The inputs to try, and the checks of all that is handed over."""

@@ -4,7 +4,7 @@
 
 It needs NumPy and the format's runtime. With no format named, it checks each whose runtime is
 installed. It exits with 1 if a model differs, or if it cannot tell. Files that have changed since
-the proof are named, but only their behaviour is judged.
+the check are named, but only their behaviour is judged.
 """
 
 from __future__ import annotations
@@ -103,7 +103,10 @@ def inputs_of(number: int, stored: Any, manifest: dict[str, Any]) -> list[Any]:
 
 
 def broken_ids(run: Runner, inputs: list[Any], manifest: dict[str, Any]) -> Iterator[str]:
-    """The stored inputs use few rows of an embedding table, so the others are tried for NaN."""
+    """Tries every row of each embedding table, and describes those that give a NaN.
+
+    The stored inputs use few rows of an embedding table, so the others are tried for NaN.
+    """
     if any(np.isnan(each).any() for each in run(inputs)):
         return
     for n, name in enumerate(manifest["inputs"]):
@@ -144,7 +147,7 @@ def verdict(name: str, stored: Any, manifest: dict[str, Any]) -> tuple[bool, str
         changed = ", ".join(file for file, its in files if digest(HERE / file) != its)
     except Exception as error:  # a runtime's errors have no common type
         problem, changed = f"it does not run: {error}", ""
-    since = f"; changed since the proof: {changed}" if changed else ""
+    since = f"; changed since the check: {changed}" if changed else ""
     trials = trials_of(name, manifest)
     if problem:
         return False, f"DIFFERS: {problem}{since}"
@@ -153,7 +156,7 @@ def verdict(name: str, stored: Any, manifest: dict[str, Any]) -> tuple[bool, str
     why = "an output is random or has ties" if trials else "no inputs could be made up"
     if changed:
         return False, f"CANNOT TELL, since {why}{since}"
-    return True, f"unchanged since the proof; values cannot be compared, since {why}"
+    return True, f"unchanged since the check; values cannot be compared, since {why}"
 
 
 def main(wanted: list[str]) -> int:

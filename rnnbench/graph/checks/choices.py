@@ -74,7 +74,10 @@ def fix_choices(graph: Graph) -> dict[Node, Value]:
 
 
 class Ties:
-    """At a tie any of the tied choices is right, and runtimes take different ones."""
+    """Judges outputs that rank tied scores.
+
+    At a tie any of the tied choices is right, and runtimes take different ones.
+    """
 
     def __init__(self, program: Program, ctx: Any, inputs: Mapping[str, Array]) -> None:
         self._weights, self._ctx, self._inputs = program.weights, ctx, inputs

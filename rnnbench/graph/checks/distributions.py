@@ -18,7 +18,7 @@ from ..runtime.network import Network
 DRAWS = 20_000
 _FALSE_ALARM = 1e-9
 _TAIL_LIMIT = 8
-"""The unit is the standard deviation. It is that high since every point of every row is a test."""
+"""The largest gap in a tail, in standard deviations. It is high since each point is a test."""
 # Each sampler is tried with every row at once. A row's first is below its second, as bounds are.
 _PARAMETERS = ((0.2, 0.7), (0.5, 3.0), (4.0, 9.0), (0.05, 1e3), (1.0, 2.0), (11.0, 12.0))
 _WIDE = {
@@ -49,8 +49,7 @@ def check_samplers(graph: Graph, ctx: Any, load: Callable[[Program], Runner]) ->
 
 
 def distances(a: Array, b: Array) -> tuple[float, float]:
-    """Returns the largest gap between two samples' distribution functions, and the least likely
-    one.
+    """Returns the largest and the least likely gap between two samples' distributions.
 
     The second is in standard deviations, which are small in the tails.
     """

@@ -14,13 +14,16 @@ from ..readers.loading import Model
 from ..writers import TrainingWriter, Writer
 from .distributions import check_samplers
 from .kernel_options import ignored_options
-from .proof import Proof, Record
 from .training import check_training
 from .trials import Trial
+from .verifier import Record, Verifier
 
 
 class FormatCheck:
-    """`run` calls the files, which were written from `program` and take `sizes`."""
+    """Compares one format's files with the original.
+
+    `run` calls the files, which were written from `program` and take `sizes`.
+    """
 
     def __init__(
         self, model: Model, ctx: Any, writer: Writer, program: Program, sizes: Sizes, run: Runner
@@ -31,44 +34,49 @@ class FormatCheck:
         """The trials of `run`."""
         self.checked: list[str] = []
         self.notes: list[str] = []
-        self._proof = Proof(model, ctx)
-        self._proof.keep_to(sizes)
-        self._proof.check_rewrite(writer.trains, False, writer.in_memory)
+        self._verifier = Verifier(model, ctx)
+        self._verifier.keep_to(sizes)
+        self._verifier.check_rewrite(writer.trains, False, writer.in_memory)
 
     def exact(self, swept: Sequence[Model], original: Runner | None) -> None:
-        """`original` runs what the user gave, where the model's graph is not that."""
-        proof, writer = self._proof, self._writer
-        proof.check_result(self._run, original)
+        """Checks a format that must give the original's results, at each shape of a sweep.
+
+        `original` runs what the user gave, where the model's graph is not that.
+        """
+        verifier, writer = self._verifier, self._writer
+        verifier.check_result(self._run, original)
         swept = [
             x
             for x in swept
             if writer.runs_in_mxnet or self._sizes.is_free_at(input_shapes(x.graph))
         ]
         for model in swept:
-            Proof(model, self._ctx, example_only=True).check_result(self._run)
-        self.records = proof.records
-        self.checked = [*proof.passed, *(["the swept sizes"] if swept else [])]
+            Verifier(model, self._ctx, example_only=True).check_result(self._run)
+        self.records = verifier.records
+        self.checked = [*verifier.passed, *(["the swept sizes"] if swept else [])]
         self._check_samplers()
         if not writer.runs_in_mxnet:
-            proof.check_refusals(self._run, self._sizes)
+            verifier.check_refusals(self._run, self._sizes)
             self._against_the_fused_graph()
-        self.notes += proof.not_checked()
+        self.notes += verifier.not_checked()
 
     def approximate(
         self, judged: Sequence[Trial], limit: float, longest: Mapping[Axis, int]
     ) -> None:
-        """The same graph in float32 has been proved exact. The files must be within `limit`.
+        """Checks a format that may err, such as int8.
+
+        The same graph in float32 has passed as exact. The files must be within `limit`.
 
         They refuse any size past `longest`.
         """
-        self._proof.trials = [
+        self._verifier.trials = [
             trial
-            for trial in self._proof.trials
+            for trial in self._verifier.trials
             if all(trial.shapes[name][axis] <= most for (name, axis), most in longest.items())
         ]
-        self._proof.check_approximation(self._run, judged, limit)
-        self._proof.check_refusals(self._run, self._sizes)
-        self.records = self._proof.records
+        self._verifier.check_approximation(self._run, judged, limit)
+        self._verifier.check_refusals(self._run, self._sizes)
+        self.records = self._verifier.records
         self.checked = [f"{judged[0].name}, within {100 * limit:g}%"]
         self._check_samplers()
 
@@ -77,18 +85,23 @@ class FormatCheck:
             self.checked.append("its samplers' distributions")
 
     def _against_the_fused_graph(self) -> None:
-        """At the lengths that only the fused graph takes, it is what another runtime must match."""
-        (graph, weights), original = self._program, self._proof.sizes
+        """Compares the files with the fused graph, at lengths that the original does not take.
+
+        At the lengths that only the fused graph takes, it is what another runtime must match.
+        """
+        (graph, weights), original = self._program, self._verifier.sizes
         if original.accepts(self._sizes.distinct):
             return
-        proof = Proof(replace(self._model, graph=graph, weights=weights, data={}), self._ctx)
-        proof.trials[1:] = [each for each in proof.trials if not original.accepts(each.shapes)]
-        proof.check_result(self._run)
-        if len(proof.trials) > 1:
+        verifier = Verifier(replace(self._model, graph=graph, weights=weights, data={}), self._ctx)
+        verifier.trials[1:] = [
+            each for each in verifier.trials if not original.accepts(each.shapes)
+        ]
+        verifier.check_result(self._run)
+        if len(verifier.trials) > 1:
             self.checked.append("other lengths, against the fused graph")
 
     def why_untrainable(self) -> str:
-        """Returns the cause, or an empty text if training was proved."""
+        """Checks training, and returns why it fails, or an empty text if it passes."""
         graph = self._model.graph
         if any(OTHER_IN_TRAINING in node.attrs for node in graph.variables().values()):
             return "the original computes something else in training, or cannot run in it"
@@ -96,7 +109,7 @@ class FormatCheck:
             return "MXNet updates only the used rows of a sparse_grad table, and PyTorch every row"
         try:
             make = cast(TrainingWriter, self._writer).trainer
-            check_training(self._proof, self._model, self._ctx, make)
+            check_training(self._verifier, self._model, self._ctx, make)
         except ModelError as error:
             has_prelu = any(node.attrs.get("act_type") == "prelu" for node in graph.nodes())
             return str(error).rstrip(".") + ". MXNet's own gradient of a PReLU is wrong" * has_prelu
@@ -107,4 +120,4 @@ class FormatCheck:
 
     def again(self, original: Runner | None) -> None:
         """Checks the files again, after they were written anew to refuse training."""
-        self._proof.check_result(self._run, original)
+        self._verifier.check_result(self._run, original)

@@ -24,7 +24,7 @@ DRAWS = 3
 _GRADIENT_FLOOR = 0.01
 
 Runner = Callable[[Mapping[str, Array]], "tuple[Sequence[Array], Mapping[str, Array]]"]
-"""A runner takes inputs, and gives outputs and the gradients by weight."""
+"""Runs a model: takes its inputs, and returns its outputs and the gradients by weight."""
 
 
 def output_names(graph: Graph) -> list[str]:
@@ -46,7 +46,7 @@ def in_timed_call(
 def checked_program(
     model: Model, rewrite: Rewrite, training: bool, inner: bool = True
 ) -> tuple[Program, list[str]]:
-    """The variant without randomness, and the names of its outputs.
+    """Returns the variant's graph without randomness, and the names of its outputs.
 
     With `inner`, it also puts out each recurrent part's results, in which a softmax hides no error.
     """
@@ -103,6 +103,9 @@ def named(
 
 
 def _file_safe(name: str) -> str:
-    """A tensor's name becomes a file's, and a graph's names may hold anything."""
+    """Returns a name that can be part of a file's name.
+
+    A tensor's name becomes a file's, and a graph's names may hold anything.
+    """
     safe = quote(name, safe="")
     return safe if len(safe) <= 120 else f"{safe[:110]}-{zlib.crc32(name.encode()):x}"

@@ -31,7 +31,7 @@ class Accuracy(NamedTuple):
     errors: dict[str, float]
     """By output: the largest difference over the largest element, in the worst call."""
     changes: dict[str, tuple[int, int]]
-    """This gives, for each output of scores, how often the top class changed, and in how many."""
+    """For each output of scores, how often the top class changed, and out of how many."""
 
     @property
     def worst(self) -> float:
@@ -106,7 +106,7 @@ class Int8Choice:
         return Accuracy(errors, changes)
 
     def longest_sizes(self) -> dict[Axis, int]:
-        """Returns the largest size, on each axis of steps, at which the error keeps the limit."""
+        """Returns the largest size, on each axis of steps, whose error is within the limit."""
         if not self.titles:
             return {}
         exact = Network(self.program, self._ctx, False).run

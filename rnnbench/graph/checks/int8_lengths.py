@@ -17,7 +17,7 @@ from ..runtime.memory import count_values
 
 _LONGEST = 2048
 _MOST_VALUES = 2**28
-"""A call with more elements than this is not tried, since it would take gigabytes."""
+"""The most elements in a call that is tried. More would take gigabytes."""
 
 
 def longest_sizes(
@@ -25,9 +25,9 @@ def longest_sizes(
     judged: list[Mapping[str, Array]],
     meets_limit: Callable[[Mapping[str, Array]], bool],
 ) -> dict[Axis, int]:
-    """Returns the largest tried size that keeps the limit, for each free size but the batch.
+    """Returns the largest tried size within the limit, for each free size but the batch.
 
-    `judged` are the inputs that are known to keep it.
+    `judged` are the inputs that are known to be within it.
     """
     sizes = Sizes(graph)
     roles, found = axis_names(graph, sizes), {}

@@ -18,7 +18,7 @@ _STEPS, _BATCH, _SIZE = 3, 4, 8
 
 
 def ignored_options(graph: Graph, training: bool, ctx: Any) -> list[str]:
-    """Warnings about RNN operators that do not do what the graph asks of them."""
+    """Returns warnings about RNN operators that do not do what the graph asks of them."""
     where, found = "a CPU" if ctx.device_type == "cpu" else "this GPU", []
     for node in (each for each in graph.nodes() if each.op == "RNN"):
         ignored = [

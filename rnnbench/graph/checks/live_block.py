@@ -19,9 +19,9 @@ from ..readers.loading import Model, complete
 from ..readers.repeatable import NotRepeatable, Observed, check_selections
 from ..runtime.memory import bytes_to_convert
 from ..runtime.network import Network
-from .proof import Proof
 from .randomness import make_repeatable, stop_operator_dropout
 from .trials import trials
+from .verifier import Verifier
 from .without_noise import without_noise
 
 
@@ -46,7 +46,7 @@ def check_for_export(
     parameters = (x for x in block.collect_params().values() if x.name in traced.weights)
     ctx = next((each.list_ctx()[0] for each in parameters), mx.cpu())
     unused = {k: arrays.get(k, mx.nd.ones(x).asnumpy()) for k, x in shapes.items()}
-    example = live.Example(names, {**unused, **Proof(model, ctx, True).trials[0].inputs}, ctx)
+    example = live.Example(names, {**unused, **Verifier(model, ctx, True).trials[0].inputs}, ctx)
     for mode in (live.INFERENCE, live.TRAINING):
         try:
             called = example.called(block, mode)
@@ -62,8 +62,10 @@ def check_for_export(
 
 
 def check_call(block: Any, called_copy: Any, observed: Observed, graph: Graph) -> None:
-    """Raises NotRepeatable if a call on arrays did what the graph does not, as a constraint on a
-    weight does."""
+    """Raises NotRepeatable if a call on arrays did something that the graph does not.
+
+    A constraint on a weight does so.
+    """
     after = called_copy.collect_params()
     updated = {node.name for node in running_statistics(graph)}
     for name, before in block.collect_params().items():
@@ -105,9 +107,9 @@ def sizes_read(
     return found
 
 
-def keep_to_sizes_not_read(proof: Proof, graph: Graph) -> None:
+def keep_to_sizes_not_read(verifier: Verifier, graph: Graph) -> None:
     """Leaves out the trials at another value of a size that the block's Python has fixed."""
-    sizes, read = proof.sizes, asserted_sizes.read_by_python(graph)
+    sizes, read = verifier.sizes, asserted_sizes.read_by_python(graph)
     groups = [*sizes.groups, *([axis] for axis in sizes.broadcast)]
     fixed = [
         x
@@ -115,9 +117,9 @@ def keep_to_sizes_not_read(proof: Proof, graph: Graph) -> None:
         if not asserted_sizes.is_asserted_free(graph, each)
         for x in read & {*each}
     ]
-    proof.trials = [
+    verifier.trials = [
         trial
-        for trial in proof.trials
+        for trial in verifier.trials
         if all(sizes.size(axis, trial.shapes) == sizes.size(axis) for axis in fixed)
     ]
 
@@ -131,13 +133,13 @@ def check_graph(block: Any, example: live.Example, mode: live.Mode, model: Model
     stop_operator_dropout(graph, mode.training)
     make_repeatable(graph, mode.training)
     annotate(graph)
-    proof = Proof(replace(model, graph=graph), example.ctx)
-    keep_to_sizes_not_read(proof, model.graph)
+    verifier = Verifier(replace(model, graph=graph), example.ctx)
+    keep_to_sizes_not_read(verifier, model.graph)
     network = Network(Program(graph, model.weights), example.ctx, False)
     try:
         with without_noise():
             run = network.run_in_train_mode if mode.training else network.run
-            proof.check_result(run, example.runner(block, mode), example_only=mode.training)
+            verifier.check_result(run, example.runner(block, mode), example_only=mode.training)
     except Mismatch as error:
         raise ModelError(
             f"the block computes something else once it is hybridized: {error}. Look for code "

@@ -18,7 +18,10 @@ runpy.run_path(sys.argv[1])["load"]()
 
 
 def check_loads(folder: str) -> None:
-    """Loading makes the classes that the predictor names, so it must be the user's own object."""
+    """Loads the written predictor, and raises if that fails.
+
+    Loading makes the classes that the predictor names, so it must be the user's own object.
+    """
     script = str(Path(folder, PREDICTOR_FILES[0]))
     done = subprocess.run([sys.executable, "-c", _LOAD, script], capture_output=True, text=True)
     if done.returncode:

@@ -7,7 +7,7 @@ from ..ir.operators import is_sampler
 
 
 def make_repeatable(graph: Graph, training: bool) -> bool:
-    """Changes the graph in place. Tells whether anything was random."""
+    """Replaces the graph's random operators by fixed functions. Returns whether it had any."""
     replacements, changed = {}, False
     for node in graph.nodes():
         bodies = list(map(Graph.from_json, node.subgraphs))
@@ -42,7 +42,10 @@ def stop_operator_dropout(graph: Graph, training: bool) -> bool:
 
 
 def _stand_in(node: Node, training: bool) -> Value | None:
-    """The stand-in reads the same inputs in the same order: a loop finds its variables by order."""
+    """Returns the fixed function that replaces a random node, or None for any other node.
+
+    The stand-in reads the same inputs in the same order: a loop finds its variables by order.
+    """
     inputs = node.inputs
     if node.op == "Dropout" and (training or node.attrs["mode"] == "always"):
         # Not the identity, so that a dropout which a rewrite lost still shows.

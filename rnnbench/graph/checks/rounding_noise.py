@@ -1,4 +1,4 @@
-"""Where the original is itself no judge: it magnifies rounding."""
+"""Measures how much the original magnifies rounding, which limits how closely it can be matched."""
 
 from __future__ import annotations
 
@@ -14,18 +14,20 @@ from rnnbench.base.arrays import Array
 from ..ir.nodes import Program
 
 NOISE_MARGIN = 10
-"""A difference of up to this many times the original's own noise passes."""
+"""How many times the original's own noise a difference may be."""
 _NUDGES = {"float16": 2e-3, "float32": 1e-6, "float64": 1e-7}
 """A relative change that is about what rounding does."""
 _FOR_GRADIENTS = 10
-"""Rounding flips only a few ReLUs, and a gradient jumps at each. A larger change meets some too."""
+"""How much larger the nudge is in training.
+
+Rounding flips only a few ReLUs, and a gradient jumps at each. A larger change meets some too.
+"""
 
 
 def noises(
     program: Program, dtype: str, results: Callable[[Program], Mapping[str, Array]], training: bool
 ) -> Iterator[dict[str, float]]:
-    """Says how far each result moves when the weights change in their last digits, a few times
-    over."""
+    """Yields, for a few tries, how far each result moves when the weights' last digits change."""
     plain = results(program)
     for seed, sign in itertools.product(range(2), (1, -1)):
         nudge = sign * _NUDGES[dtype] * (_FOR_GRADIENTS if training and dtype != "float16" else 1)

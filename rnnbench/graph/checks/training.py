@@ -1,4 +1,4 @@
-"""Proves training in another framework, by taking the same SGD steps there and in MXNet."""
+"""Checks training in another framework, by taking the same SGD updates there and in MXNet."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from ..rewrite import variants
 from ..runtime.network import Learner, Network
 from . import instrumented
 from .choices import heads_after_choices
-from .proof import Proof, Reference, all_results
 from .randomness import is_random_node, make_repeatable, stop_operator_dropout
 from .rounding_noise import NOISE_MARGIN, noises
+from .verifier import Reference, Verifier, all_results
 
 _STEPS = 3
 _STEP = 0.01
-"""The share of the largest weight by which a step's gradient moves one, and its decay too."""
+"""The share of the largest weight by which an update's gradient moves one, and its decay too."""
 
 
 def check_training(
-    proof: Proof, model: Model, ctx: Any, make: Callable[[Program | None], Learner]
+    verifier: Verifier, model: Model, ctx: Any, make: Callable[[Program | None], Learner]
 ) -> None:
-    """Compares outputs and gradients on a few trials, and then what the steps do to each weight."""
+    """Compares outputs and gradients on a few trials, and then what SGD does to each weight."""
     graph, names = model.graph.copy(), instrumented.output_names(model.graph)
     stop_operator_dropout(graph, True)
     fixed, rewritten = graph.copy(), None
@@ -40,17 +40,17 @@ def check_training(
         program, names = instrumented.checked_program(model, variants.original, True)
         rewritten = instrumented.checked_program(model, variants.fused, True)[0]
     original, other = Network(program, ctx, True, static=True), make(rewritten)
-    usual = [each for each in proof.trials if not each.is_awkward]
+    usual = [each for each in verifier.trials if not each.is_awkward]
     # The module keeps the biased variance, as MXNet's CPU does. cuDNN keeps the unbiased.
     variances = running_statistics(graph)[1::2] if ctx.device_type == "gpu" else []
-    proof.compare(
+    verifier.compare(
         partial(all_results, other, names),
         partial(all_results, original, names),
         Reference(program, names, True, drawn={f"the statistic {x.name}" for x in variances}),
         [*usual[:3], *usual[3:][-1:]],  # a backward pass is slow
         GRADIENT_TOLERANCE,
     )
-    inputs = proof.records[0].trial.inputs
+    inputs = verifier.records[0].trial.inputs
     original.run(inputs)
     if not original.gradients():
         return
@@ -82,7 +82,7 @@ def _largest(arrays: Iterable[Array]) -> float:
 def _gaps_in_changes(
     got: dict[str, Array], wanted: dict[str, Array], model: Model
 ) -> dict[str, float]:
-    """Returns only the gaps that are past their limit."""
+    """Compares how training changed each weight, and returns the gaps that are past their limit."""
     tolerance, gaps = 2 * max(GRADIENT_TOLERANCE, TOLERANCES[model.dtype]), {}
     largest = _largest(model.weights.values())
     for name, change in got.items():

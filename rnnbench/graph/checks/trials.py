@@ -27,7 +27,7 @@ EXAMPLE, REAL_DATA = "the example", "your data"
 _UNCHECKED = ("scatter_nd", "gather_nd", "_contrib_index_copy", "ROIPooling", "_contrib_ROIAlign")
 _LARGE = {"float16": 30.0}
 _FARTHEST_BOUND = 2048
-"""Past this, a bound only spells "to the end"."""
+"""The largest end of a slice that is taken literally. A larger one only means "to the end"."""
 
 
 class Trial(NamedTuple):
@@ -66,8 +66,7 @@ def other_shapes(graph: Graph, sizes: Sizes) -> Iterator[Shapes]:
 
 
 def _bounds(graph: Graph, sizes: Sizes, group: Group) -> list[int]:
-    """Returns the last place at which a slice or a table of positions may start to act
-    differently."""
+    """Returns the sizes at which a slice or a table of positions may start to act differently."""
     longer = sizes.resized(group, sizes.size(group[0], sizes.distinct))
     if not sizes.accepts(longer):
         return []
@@ -141,14 +140,17 @@ def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
 
 
 class _Values:
-    """Each method gives one input's values, or None where it has no special ones for that input."""
+    """Makes awkward values for a model's inputs.
+
+    Each method gives one input's values, or None where it has no special ones for that input.
+    """
 
     def __init__(self, model: Model, graph: Graph) -> None:
         self._model, self._graph, self._example = model, graph, model.inputs()
         self._valid, self._states = inputs.valid_ranges(graph), inputs.state_names(graph)
         self._inputs = [graph.variables()[name] for name in graph.input_names()]
         self._masks = inputs.mask_names(graph) - set(self._valid)
-        """A large one would multiply a state by thousands at each step, and rounding with it."""
+        """The masks, which never get large values: they would multiply a state at each step."""
         self._readers = list(filter(lengths_of, graph.nodes()))
         positions = _variables([x for node in graph.nodes() for x in _positions(node)])
         lengths = _variables([node.inputs[-1] for node in self._readers])
@@ -167,7 +169,10 @@ class _Values:
         is_awkward: bool = False,
         is_optional: bool = False,
     ) -> Iterator[Trial]:
-        """Yields nothing if the trial is optional and has nothing special."""
+        """Yields one trial, whose inputs `make` gives.
+
+        Yields nothing if the trial is optional and has nothing special.
+        """
         special = {x.name: make(x) for x in self._inputs if x.name not in self._kept}
         if is_optional and all(each is None for each in special.values()):
             return
@@ -178,7 +183,10 @@ class _Values:
         yield Trial(name, found, is_awkward, self.are_private, self._is_safe(found))
 
     def check_example(self, source: str) -> None:
-        """The original would read outside its arrays, and so could be no judge."""
+        """Refuses an example on which the original would read outside its arrays.
+
+        The original would read outside its arrays, and so could be no judge.
+        """
         if self._is_safe(self._example):
             return
         names = sorted(self._indexing & set(self._example)) or ["NAME"]
@@ -204,7 +212,10 @@ class _Values:
         return True
 
     def _places_are_valid(self, given: dict[str, Array]) -> bool:
-        """A `gather_nd` has a row of places for each axis that it indexes."""
+        """Says whether every index that the graph computes from these inputs lies inside its array.
+
+        A `gather_nd` has a row of places for each axis that it indexes.
+        """
         for node in (each for each in self._graph.nodes() if each.op == "gather_nd"):
             places = self._computed(node.inputs[1], given)
             for row, size in zip(() if places is None else places, node.inputs[0].shape):
@@ -213,7 +224,7 @@ class _Values:
         return True
 
     def _computed(self, value: Value, given: dict[str, Array]) -> Array | None:
-        """Returns None if the value does not depend on the inputs."""
+        """Computes a value from the given inputs. Returns None if it does not depend on them."""
         graph = Graph([value]).copy()
         make_repeatable(graph, False)
         if not graph.input_names():
@@ -253,7 +264,10 @@ class _Values:
         return self._ending_with(node, -np.inf)
 
     def _ending_with(self, node: Node, value: float) -> Array | None:
-        """The last sample is made short, so that the value lies in its padding, if it has any."""
+        """Returns an input that ends with this value.
+
+        The last sample is made short, so that the value lies in its padding, if it has any.
+        """
         if not any(map(self._is_measurement, self._inputs)):
             return None
         array = self.usual(node)
@@ -268,7 +282,10 @@ class _Values:
         return node.dtype.startswith("float") and node.name not in others
 
     def padded(self, node: Node) -> Array | None:
-        """Zeros in the last corner, so that no sequence is all padding in either layout."""
+        """Returns an input that holds padding.
+
+        Zeros in the last corner, so that no sequence is all padding in either layout.
+        """
         if node.name not in self._valid or self._is_length(node) or self._valid[node.name].low:
             return None
         array = self.usual(node)

@@ -1,4 +1,4 @@
-"""Writes a model in each format, and proves it by running the very lines that the user is shown."""
+"""Writes a model in each format, and checks it by running the lines that the user is shown."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from rnnbench.base.arrays import Array
 from rnnbench.base.errors import Mismatch, ModelError, Unsupported, summarize
 from rnnbench.base.mxnet_api import context
 
-from ..checks import proof_files
+from ..checks import check_files
 from ..checks.format_check import FormatCheck
 from ..checks.kernel_options import ignored_options
 from ..checks.predictor_check import check_loads
-from ..checks.proof import Proof, Record
+from ..checks.verifier import Record, Verifier
 from ..ir.asserted_sizes import size_notes
 from ..ir.axes import BATCH, axis_names
 from ..ir.errors import CannotWrite
@@ -118,7 +118,7 @@ class _Conversion:
         self.records: dict[str, list[Record]] = {}
         self._checked: dict[str, list[str]] = {}
         self._forms: dict[str, _Form] = {}
-        """This holds only the formats that were proved."""
+        """The graph of each format that passed its checks."""
         if not self._given.input_names():
             raise ModelError("the graph's outputs depend on no input")
         self._original: Runner | None = None
@@ -159,7 +159,7 @@ class _Conversion:
         original = freed.piece_by_piece(Network(given, self._ctx, False).run)
         run = Network(Program(model.graph, model.weights), self._ctx, False).run
         try:
-            Proof(model, self._ctx).check_result(run, original)
+            Verifier(model, self._ctx).check_result(run, original)
         except Mismatch as error:
             self.notes.append(f"The batch stays at {batch}, since with a free one {error}.")
             return
@@ -170,7 +170,7 @@ class _Conversion:
         )
 
     def attempt(self, name: str, folder: str, shown: str) -> dict[str, Any]:
-        """One format's failure leaves the others."""
+        """Writes and checks one format. A failure is returned, so that the other formats go on."""
         try:
             _write({IN_PROGRESS: name.encode()}, folder)
             return self._proved(name, folder, shown)
@@ -189,7 +189,10 @@ class _Conversion:
             Path(folder, IN_PROGRESS).unlink(missing_ok=True)
 
     def _with_likely_cause(self, error: Exception) -> str:
-        """Runtimes differ on fractions of integers, and on weights that training has spoiled."""
+        """Returns the error's text, with its likely cause if one is known.
+
+        Runtimes differ on fractions of integers, and on weights that training has spoiled.
+        """
         causes, variables = [], self._given.variables()
         for given in map(variables.__getitem__, self._given.input_names()):
             if "int" in given.dtype and (node := type_sensitive_node(self._given, given)):
@@ -270,10 +273,10 @@ class _Conversion:
         return choice
 
     def shared_files(self, spec: Mapping[str, Any], folder: str, version: str) -> dict[str, bytes]:
-        """Makes the files that go with all the formats that were proved."""
+        """Makes the files that go with all the formats that passed their checks."""
         if not self.records:
             return {}
-        found = proof_files.contents(self._summary(spec, version), self.records, folder)
+        found = check_files.contents(self._summary(spec, version), self.records, folder)
         return {**found, **self._predictor_files(list(self.records.keys() - {"mxnet"}))}
 
     def _predictor_files(self, formats: list[str]) -> dict[str, bytes]:
@@ -284,7 +287,7 @@ class _Conversion:
             self._model.predictor, graph, interface.inputs, formats
         )
 
-    def _summary(self, spec: Mapping[str, Any], version: str) -> proof_files.Summary:
+    def _summary(self, spec: Mapping[str, Any], version: str) -> check_files.Summary:
         graph, (inputs, outputs, sizes, *_) = (
             self._inference.program.graph,
             self._inference.interface,
@@ -297,12 +300,15 @@ class _Conversion:
             ]
 
         def size(axis: Axis) -> object:
-            """A size counts as free only if it is free in every format."""
+            """Returns an axis's name if its size is free, or else the size.
+
+            A size counts as free only if it is free in every format.
+            """
             is_free = all(axis in form.axes for form in self._forms.values())
             return self._inference.axes.get(axis, sizes.size(axis)) if is_free else sizes.size(axis)
 
         shapes = {k: [size((k, n)) for n, _ in enumerate(sizes.example[k])] for k in inputs}
-        return proof_files.Summary(
+        return check_files.Summary(
             version=version,
             original=Path(spec["graph"]).name,
             digests={

@@ -1,4 +1,4 @@
-"""The axes that the user vouches for with `--free`, and why others stay fixed.
+"""The sizes that the user asserts to be free with `--free`, and why others stay fixed.
 
 Both are kept as attributes of the inputs, so that they go along with every copy of a graph.
 """
@@ -33,7 +33,10 @@ READ_BY_PYTHON = Doubt(
 
 
 def assert_free(graph: Graph, given: Iterable[str]) -> None:
-    """`given` are texts such as `data:1`. What a saved graph says of itself does not count."""
+    """Marks the axes that the user asserts to be free, given as texts such as `data:1`.
+
+    Such marks in a saved graph do not count, and are removed.
+    """
     variables, names = graph.variables(), graph.input_names()
     for name in names:
         for key in (x.format(n) for x in (_FREE, _FREED, _HELD, _UNLESS) for n in range(8)):
@@ -67,7 +70,7 @@ def mark_freed_by_user(graph: Graph, axis: Axis) -> None:
 
 
 def mark_held(graph: Graph, axis: Axis, doubt: Doubt) -> None:
-    """The axis stays fixed, unless the user vouches for it."""
+    """Marks an axis as fixed, unless the user asserts that it is free."""
     mark_fixed(graph, axis, doubt.reason)
     graph.variables()[axis[0]].attrs[_UNLESS.format(axis[1])] = doubt.unless
 
@@ -94,7 +97,10 @@ def mark_written(graph: Graph, sizes: Sizes) -> None:
 
 
 def _unread_notes(graph: Graph, sizes: Sizes) -> list[str]:
-    """An axis may look free only because a slice drops whatever lies past the example's size."""
+    """Returns a note for each axis whose extra positions are dropped.
+
+    An axis may look free only because a slice drops whatever lies past the example's size.
+    """
     if not any(node.op == "slice_axis" for node in graph.nodes()):
         return []
     notes = []
@@ -119,9 +125,9 @@ def _drops_the_rest(node: Node, longer: Node) -> bool:
 
 
 def size_notes(graph: Graph, sizes: Sizes, spelled: str = "--free {}") -> list[str]:
-    """Says which sizes of a rewritten graph stay fixed.
+    """Returns notes on which sizes of a rewritten graph stay fixed.
 
-    Raises ModelError if the user vouched for one.
+    Raises ModelError if the user asserted one of them to be free.
     """
     free, held = sizes.free_axes(), _marked(graph, _HELD)
     for name, axis in _marked(graph, _FREE):
@@ -129,7 +135,7 @@ def size_notes(graph: Graph, sizes: Sizes, spelled: str = "--free {}") -> list[s
             why = held.get((name, axis), _HELD_BY_A_SHAPE)
             raise ModelError(f"cannot free {name}:{axis}, since {why}")
     notes = [
-        f"That {name} may have any size on axis {axis} is asserted by you, and not proved."
+        f"That {name} may have any size on axis {axis} is asserted by you, and not checked."
         for name, axis in _marked(graph, _FREED)
     ]
     notes += _unread_notes(graph, sizes)

@@ -13,7 +13,7 @@ from . import layout
 from .nodes import Node, Value
 
 TargetSize = Union[int, Tuple[int, ...]]
-"""A size, or the input's axes to multiply, or one axis and minus what to divide it by."""
+"""One size of a reshape: a number, the input's axes to multiply, or an axis and minus a divisor."""
 IsFixed = Callable[[Value, int], bool]
 
 
@@ -69,7 +69,7 @@ def squeezed_axes(node: Node, is_fixed: IsFixed) -> list[int]:
 
 
 def broadcast_sizes(node: Node, size_of_other: Callable[[int], str]) -> list[int | str]:
-    """Gives 1 where a size stays as it is."""
+    """Returns the sizes that a node broadcasts to, with 1 where a size stays as it is."""
     rank = len(node.inputs[0].shape)
     sizes: list[int | str] = [size or 1 for size in node.integers("shape") or [1] * rank]
     for axis, size in zip(node.integers("axis"), node.integers("size")):
@@ -163,7 +163,10 @@ def slice_bounds(node: Node) -> dict[int, tuple[int | None, int | None, int]]:
 
 
 def arange_start(node: Node) -> float:
-    """As in Python's range, one number is the end, unless the length is inferred."""
+    """Returns the first value of an `arange`.
+
+    As in Python's range, one number is the end, unless the length is inferred.
+    """
     has_end = node.op != "_arange" or node.attrs.get("stop", "None") != "None"
     return node.number("start") if has_end or node.flag("infer_range") else 0
 

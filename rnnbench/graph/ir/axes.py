@@ -13,7 +13,10 @@ _LARGEST = 2**20
 
 
 def axis_names(graph: Graph, sizes: Sizes) -> dict[Axis, str]:
-    """Axes that must be equal share a name. The recurrent parts show which are batch and steps."""
+    """Names each free axis.
+
+    Axes that must be equal share a name. The recurrent parts show which are batch and steps.
+    """
     roles: dict[str, list[tuple[int, int]]] = {BATCH: [], STEPS: []}
     for node, twin in zip(graph.nodes(), set_shapes(graph.copy(), sizes.distinct).nodes()):
         if node.op in ("RNN", "_foreach"):
@@ -40,8 +43,7 @@ def axis_names(graph: Graph, sizes: Sizes) -> dict[Axis, str]:
 
 
 def size_limits(sizes: Sizes) -> Iterator[tuple[Group, int, int | None]]:
-    """Yields the smallest and largest size of each group that the graph does not take at all
-    sizes."""
+    """Yields the smallest and largest size of each group that has limits."""
     for group in sizes.groups:
         low = _smallest(sizes, group)
         high = _largest(sizes, group) if sizes.is_limited(group[0]) else None
@@ -50,7 +52,10 @@ def size_limits(sizes: Sizes) -> Iterator[tuple[Group, int, int | None]]:
 
 
 def _may_take(sizes: Sizes, group: Group, size: int) -> bool:
-    """What one size may be can depend on another, so this tries the others at several sizes."""
+    """Says whether the graph takes this size for the group.
+
+    What one size may be can depend on another, so this tries the others at several sizes.
+    """
     others = [sizes.example, sizes.distinct]
     rest = [each for each in sizes.groups if each is not group]
     others += [sizes.resized(each, n) for each in rest for n in (size, 1, 4 * size)]
@@ -58,7 +63,10 @@ def _may_take(sizes: Sizes, group: Group, size: int) -> bool:
 
 
 def _smallest(sizes: Sizes, group: Group) -> int:
-    """Small sizes are tried one by one, since a graph may take only multiples."""
+    """Returns the smallest size that the graph takes for the group.
+
+    Small sizes are tried one by one, since a graph may take only multiples.
+    """
     taken = sizes.size(group[0])
     tried = range(1, min(taken, _MOST_TRIES) + 1)
     if found := next((n for n in tried if _may_take(sizes, group, n)), 0):

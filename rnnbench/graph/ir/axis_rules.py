@@ -22,7 +22,7 @@ LAYERS = (
     *("FullyConnected", "Embedding", "Convolution", "Convolution_v1", "Deconvolution", "dot"),
     *("BatchNorm", "BatchNorm_v1", "LayerNorm", "InstanceNorm", "LeakyReLU"),
 )
-"""Their inputs after the first are parameters."""
+"""The operators whose inputs after the first are parameters."""
 
 
 class AxisRule(NamedTuple):
@@ -35,11 +35,11 @@ class AxisRule(NamedTuple):
 
 
 _RuleMaker = Callable[[Node, int], Sequence[AxisRule]]
-"""From a node and the rank of its first input, to the passages of its first few inputs."""
+"""From a node and the rank of its first input, to the rules of its first few inputs."""
 
 
 def rules_for_inputs(node: Node) -> list[AxisRule] | None:
-    """Returns one passage for each input. None for an operator that is not listed."""
+    """Returns how the axes of each input pass through the node, or None if it is not listed."""
     if node.op not in _RULES or not all(each.has_shape for each in node.inputs):
         return None
     found = list(_RULES[node.op](node, len(node.inputs[0].shape)))
@@ -117,7 +117,7 @@ def _reshape(node: Node, _: int) -> list[AxisRule]:
 
 
 def _rnn(node: Node, _: int) -> list[AxisRule]:
-    """These passages lead into the first result. The final states have only its axis 1."""
+    """Returns the rules for the RNN operator's output. Its final states have only that axis 1."""
     states = [AxisRule({1: 1})] * (1 + (node.attrs["mode"] == "lstm"))
     lengths = [AxisRule({0: 1})] * node.flag("use_sequence_length")
     return [_same(2, mixed=[0]), AxisRule({}), *states, *lengths]

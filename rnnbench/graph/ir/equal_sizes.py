@@ -15,7 +15,10 @@ Place = Tuple[Value, int]
 
 
 class EqualSizes:
-    """`twin` is a copy of `graph` at other sizes, which shows the axes that are free."""
+    """Groups the axes in a graph that must have the same size.
+
+    `twin` is a copy of `graph` at other sizes, which shows the axes that are free.
+    """
 
     def __init__(self, graph: Graph, twin: Graph) -> None:
         self._twins = dict(zip(graph.nodes(), twin.nodes()))
@@ -45,7 +48,7 @@ class EqualSizes:
         return place
 
     def _join(self, first: Place, second: Place) -> None:
-        """Unless one of the two is only broadcast."""
+        """Records that two axes have the same size, unless one of them is only broadcast."""
         if self._twin_size(first) == self._twin_size(second):
             roots = self._root(first), self._root(second)
             if roots[0] != roots[1]:
@@ -71,8 +74,7 @@ class EqualSizes:
                 self._join(firsts.setdefault(inside._root((inner.out(), axis)), place), place)
 
     def shape_of(self, node: Node) -> list[int | Place]:
-        """Returns each size as a number, or as a place that has it and does not depend on the
-        node."""
+        """Returns each of the node's sizes as a number, or as another value's axis that has it."""
         if not node.out().has_shape:
             raise Unsupported("its shape is not known")
         found: list[int | Place] = []

@@ -11,7 +11,7 @@ IS_QUANTIZED = (
 
 
 class CannotWrite(Unsupported):
-    """Lists all that a format lacks at once. Each problem is an operator, a node and a reason."""
+    """A format cannot hold some nodes. Each problem is an operator, a node and a reason."""
 
     def __init__(self, title: str, problems: "list[tuple[str, str, str]]") -> None:
         self.nodes = {name for _, name, _ in problems}

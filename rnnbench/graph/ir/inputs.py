@@ -116,8 +116,7 @@ def state_names(graph: Graph) -> set[str]:
 
 
 def mask_names(graph: Graph) -> set[str]:
-    """Returns the variables that choose between two values, as `m` does in `m * new + (1 - m) *
-    old`."""
+    """Returns the variables that choose between values, as `m` in `m * new + (1 - m) * old`."""
     masks: set[Node] = set()
     for node in reversed(graph.nodes()):
         if node.op == "_rminus_scalar" and node.number("scalar") == 1:
@@ -134,8 +133,7 @@ def mask_names(graph: Graph) -> set[str]:
 
 
 def shape_pattern(value: Value, readers: dict[Value, list[Node]]) -> list[str]:
-    """Returns what an input's first reader shows of its shape, with a word for each open
-    dimension."""
+    """Returns what an input's first reader shows of its shape, with a word for each open size."""
     if value.shape:
         return [str(size or "SIZE") for size in value.shape]
     reader = readers.get(value, [value.node])[0]

@@ -20,7 +20,7 @@ TORCH_ROLES = {
 }
 """PyTorch's name for each of a cell's weights, in PyTorch's order."""
 PADDING_WEIGHTS = (-30000.0, 30000.0, 0.0, 0.0)
-"""By an LSTM's gate, for one more input that is 1 on padding and 0 elsewhere.
+"""The weights, by an LSTM's gate, of an added input that is 1 on padding and 0 elsewhere.
 
 They make the input gate exactly 0 and the forget gate exactly 1, so the cell state at the end is
 that of the last real step. They fit float16.
@@ -28,7 +28,7 @@ that of the last real step. They fit float16.
 
 
 class Layout:
-    """What follows from the sizes of a recurrent layer."""
+    """The names and shapes of weights and states that follow from a recurrent layer's sizes."""
 
     cell: str
     input: int
@@ -47,7 +47,10 @@ class Layout:
 
     @property
     def activation(self) -> str:
-        """This is empty for the gated cells, which have no choice."""
+        """Returns a vanilla cell's activation.
+
+        It is empty for the gated cells, which have no choice.
+        """
         return self.cell.partition("-")[2]
 
     @property
@@ -56,12 +59,12 @@ class Layout:
 
     @property
     def width(self) -> int:
-        """Returns the features that a layer puts out."""
+        """Returns the number of features that a layer puts out."""
         return self.output * len(self.directions)
 
     @property
     def output(self) -> int:
-        """Returns the features that a cell puts out, and takes back."""
+        """Returns the number of features that a cell puts out, and takes back."""
         return self.projection or self.hidden
 
     def state_shapes(self, batch: int) -> list[tuple[int, int, int]]:
@@ -77,14 +80,13 @@ class Layout:
         return sum(math.prod(shape) for shape in self.weight_shapes().values())
 
     def cells(self) -> Iterator[tuple[str, int]]:
-        """Yields each cell's name and input size, by layer and then direction, as states are
-        stacked."""
+        """Yields each cell's name and input size, by layer and then direction."""
         for layer in range(self.layers):
             for direction in self.directions:
                 yield f"{direction}{layer}", self.width if layer else self.input
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The order is that of the RNN operator's flat parameter: all weights, then all biases."""
+        """Returns each weight's shape, in the flat parameter's order: weights, then biases."""
         rows = GATES[self.cell] * self.hidden
         shapes: dict[str, tuple[int, ...]] = {}
         for cell, inputs in self.cells():

@@ -34,7 +34,10 @@ _CURRENT_VERSION = ["int", 10901]
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Nodes form no cycles, and looking for some would double the time of a large graph."""
+    """Turns off Python's garbage collector meanwhile.
+
+    Nodes form no cycles, and looking for some would double the time of a large graph.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -50,9 +53,9 @@ class Node:
         self.subgraphs: list[Any] = []
         """The bodies of a loop or a condition, as JSON."""
         self.shapes: dict[int, Shape] = {}
-        """The keys are the numbers of the outputs. 0 stands for a dimension that is not known."""
+        """The shapes, by the number of the output. 0 stands for a size that is not known."""
         self.dtypes: dict[int, str] = {}
-        """The keys are the numbers of the outputs whose types are known."""
+        """The known types, by the number of the output."""
         self.is_weight = False
         self.origin: Node | None = None
         """The node that this one is a copy of."""
@@ -151,8 +154,10 @@ def resolved(value: Value, replacements: Mapping[Value, Value]) -> Value:
 
 
 def upstream(values: Iterable[Value], stop: Container[Value] = ()) -> list[Node]:
-    """Returns the nodes that compute `values` from `stop`, each after its inputs, in MXNet's own
-    order."""
+    """Returns the nodes that compute `values` from `stop`, each after its inputs.
+
+    The order is MXNet's own.
+    """
     found: list[Node] = []
     seen: set[Node] = set()
     stack: list[tuple[Node | None, Any]] = [(None, iter(values))]
@@ -226,13 +231,13 @@ class Graph:
         }
 
     def nodes(self) -> list[Node]:
-        """Kept until the heads change or `replace` is called."""
+        """Lists the nodes, each after its inputs. The list is kept until the graph changes."""
         if self._ordered[0] != self.heads:
             self._ordered = list(self.heads), upstream(self.heads)
         return self._ordered[1]
 
     def forget_order(self) -> None:
-        """Call this after changing a node's inputs."""
+        """Drops the kept list of nodes. Call this after changing a node's inputs."""
         self._ordered = [], []
 
     def variables(self) -> dict[str, Node]:
@@ -261,7 +266,7 @@ class Graph:
         return found
 
     def copy(self, bound: Mapping[Node, Value] | None = None) -> Graph:
-        """`bound` gives values to stand in for some of the variables."""
+        """Copies the graph. `bound` gives values to stand in for some of the variables."""
         copies: dict[Node, Node] = {}
 
         def copied(values: list[Value]) -> list[Value]:
@@ -272,7 +277,7 @@ class Graph:
         return Graph(copied(self.heads))
 
     def replace(self, replacements: Mapping[Value, Value]) -> None:
-        """Changes the graph in place. What is put in may itself read values that are replaced."""
+        """Replaces values, in place. What is put in may itself read values that are replaced."""
         if not replacements:
             return
         self.forget_order()
@@ -297,7 +302,10 @@ class Loop:
     def __init__(self, node: Node) -> None:
         self.body = Graph.from_json(node.subgraphs[0])
         self.outputs = node.integer("num_out_data")
-        """The body's first heads are stacked over time; the rest are the next states."""
+        """How many of the body's first heads are stacked over time.
+
+        The rest are the next states.
+        """
         variables, inputs = list(self.body.variables().values()), iter(node.inputs)
 
         def take(attribute: str) -> dict[Node, Value]:

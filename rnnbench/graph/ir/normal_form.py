@@ -35,8 +35,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "take": {"axis": 0, "mode": "clip"},
     "topk": {"axis": -1, "k": 1, "ret_typ": "indices"},
 }
-"""These are MXNet's defaults, for each attribute that we read and whose default is not 0 or
-false."""
+"""MXNet's defaults, for each attribute that we read and whose default is not 0 or false."""
 _PYTHON_2_LONG = re.compile(r"(?<=\d)L\b")
 
 

@@ -39,7 +39,7 @@ SAMPLER_PARAMETERS: dict[str, dict[str, float]] = {
     "negative_binomial": {"k": 1, "p": 1},
     "generalized_negative_binomial": {"mu": 1, "alpha": 1},
 }
-"""Each parameter stands with its default."""
+"""Each sampler's parameters, with their defaults."""
 SAMPLERS = {
     form.format(kind): kind
     for kind in SAMPLER_PARAMETERS

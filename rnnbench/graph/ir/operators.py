@@ -13,7 +13,7 @@ REARRANGING = (
     *("Reshape", "Flatten", "SwapAxis", "transpose", "expand_dims", "squeeze", "reverse", "Cast"),
     *("SliceChannel", "slice", "slice_axis", "Concat", "stack", "repeat", "tile", "_copy"),
 )
-"""These only move their inputs' elements about."""
+"""The operators that only move their inputs' elements about."""
 SAME_SHAPE = (
     *("Cast", "amp_cast", "BlockGrad", "_copy", "floor", "ceil", "round", "fix", "relu", "abs"),
     *("clip", "_maximum_scalar", "_minimum_scalar"),
@@ -30,15 +30,14 @@ def is_sampler(node: Node) -> bool:
 
 
 def activation(value: Value) -> str:
-    """Returns a name such as `tanh`, from either spelling, and an empty text for other
-    operators."""
+    """Names the activation that computes the value, such as `tanh`, or returns an empty text."""
     if value.op in ("Activation", "LeakyReLU"):
         return value.node.attrs["act_type"]
     return value.op if value.op in ("sigmoid", "tanh", "relu", "softsign", "hard_sigmoid") else ""
 
 
 def axis_of(node: Node) -> int:
-    """The axis is counted from the front of the node's first input."""
+    """Returns the node's axis, counted from the front of its first input."""
     axis = node.integer("dim" if node.op == "Concat" else "axis")
     return axis + len(node.inputs[0].shape) if axis < 0 else axis
 
@@ -66,7 +65,9 @@ def lengths_of(node: Node) -> Value | None:
 
 
 def allows_static_shape(graph: Graph) -> bool:
-    """Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished.
+    """Says whether MXNet runs the graph rightly with `static_shape`.
+
+    Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished.
 
     At times it also takes inference for training there, which it refuses for a projection.
     """

@@ -23,7 +23,7 @@ Places = FrozenSet[Place]
 
 
 def routes_through(node: Node, places: Places, size: int) -> list[AxisRule] | None:
-    """Gives the passages for a size that lies at `places` in the node's first input."""
+    """Returns the node's axis rules, for a size that lies at `places` in its first input."""
     routes = rules_for_inputs(node)
     if routes is not None and _joins_or_cuts_whole(node, places, size):
         return [AxisRule({n: n for n in range(len(x.shape))}) for x in node.inputs]
@@ -39,7 +39,10 @@ def _joins_or_cuts_whole(node: Node, places: Places, size: int) -> bool:
 
 
 def reshaped(node: Node, place: Place, size: int) -> Place | None:
-    """A reshape moves no element, so the positions stay as far apart as they were."""
+    """Returns where the size lies after a reshape, or None if it is no longer in one axis.
+
+    A reshape moves no element, so the positions stay as far apart as they were.
+    """
     stride, shape = (
         place.inner * math.prod(node.inputs[0].shape[place.axis + 1 :]),
         node.out().shape,
@@ -93,7 +96,10 @@ def reshape_that_holds(graph: Graph, axes: Iterable[Axis], size: int) -> Node | 
 
 
 def in_output(node: Node, slot: int, places: Places) -> Places:
-    """The RNN operator's final states have its batch, and not its steps."""
+    """Returns where the size lies in one output of the node.
+
+    The RNN operator's final states have its batch, and not its steps.
+    """
     is_state = node.op == "RNN" and slot > 0
     return frozenset(place for place in places if not is_state or place.axis == 1)
 

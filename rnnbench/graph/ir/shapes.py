@@ -14,7 +14,7 @@ from .nodes import VARIABLE, Graph, Loop, Node, Value, inherited
 from .operators import ADD, REARRANGING, SAME_SHAPE, SEQUENCE_OPS, axis_of, lengths_of
 
 _SPREADING = ("expand_dims", "broadcast_axis", "broadcast_to", "broadcast_like")
-"""These give each sequence's length to all of its rows."""
+"""The operators that give each sequence's length to all of its rows."""
 
 
 def symbol_of(graph: Graph) -> Any:
@@ -84,8 +84,7 @@ def _is_open_input(value: Value) -> bool:
 
 
 def annotate_with_states(graph: Graph) -> None:
-    """Annotates, and finds the shapes of initial states, which MXNet cannot infer from a
-    product."""
+    """Annotates the graph, with the shapes of initial states that MXNet cannot infer."""
     for node in graph.nodes():
         # MXNet misreads a loop whose inputs are not all known, so each is completed first.
         if node.op == "_foreach":
@@ -131,8 +130,7 @@ def _lengths_shape(reader: Node) -> dict[Node, Shape]:
 
 
 def _sources(value: Value, shape: Shape) -> dict[Node, Shape]:
-    """Returns the shape that an input needs so that `value`, which is made from it, has this
-    one."""
+    """Returns the shape that an input needs, for `value` to have this one."""
     while value.op in SAME_SHAPE or value.op in ("Reshape", "squeeze", *_SPREADING):
         node, value = value.node, value.inputs[0]
         if node.op == "squeeze" and len(node.integers("axis")) == 1:
@@ -144,7 +142,10 @@ def _sources(value: Value, shape: Shape) -> dict[Node, Shape]:
 
 
 def _product_state(product: Node, readers: dict[Value, list[Node]]) -> dict[Node, Shape]:
-    """A state has the batch of what its product is added to, and the width of its weight."""
+    """Infers the shape of a state from the product that reads it.
+
+    A state has the batch of what its product is added to, and the width of its weight.
+    """
     operand, weight = product.inputs[:2]
     pieces = operand.inputs if operand.op == "Concat" else [operand]
     unknown = [each for each in pieces if not each.has_shape]

@@ -106,7 +106,7 @@ class Sizes:
         self.unchecked: list[Axis] = []
         """Fixed axes at which MXNet would not notice another size."""
         self.written: dict[Axis, str] = {}
-        """These axes are fixed since their size is written in the reshape of that name."""
+        """The axes whose size is written in a reshape, each with that reshape's name."""
         self._inference = Inference(graph)
         seen = {size for node in graph.nodes() for shape in node.shapes.values() for size in shape}
         self._factors = _new_primes(seen - {0})
@@ -143,7 +143,7 @@ class Sizes:
         )
 
     def unequal(self) -> Iterator[tuple[Axis, Axis]]:
-        """Pairs of free axes that must be equal, where other runtimes would broadcast a 1."""
+        """Yields pairs of free axes that must be equal, where other runtimes broadcast a 1."""
         for first, *others in self.groups:
             for axis in (x for x in others if self.size(x) == self.size(first)):
                 if not any(
@@ -156,7 +156,7 @@ class Sizes:
         return abs(self.size(axis, self.distinct) - self.size(axis)) == 1
 
     def describe(self) -> str:
-        """Returns a text such as `data (any,10,3)`."""
+        """Words the inputs' sizes, as in `data (any,10,3)`."""
 
         def word(axis: Axis) -> object:
             if axis not in self.free_axes():
@@ -222,7 +222,7 @@ class Sizes:
         return not problem
 
     def _partners(self, axes: Group) -> Iterator[list[Group]]:
-        """Sets of other axes that may have to change with these, the likeliest first."""
+        """Yields sets of other axes that may have to change with these, the likeliest first."""
         size, others = self.size(axes[0]), [each for each in self._ungrouped() if each != axes]
         equal = [each for each in others if self.size(each[0]) == size]
         yield []
@@ -250,13 +250,13 @@ def _one_for_each_input(candidates: list[Group]) -> Iterator[list[Group]]:
 
 
 def _new_primes(sizes: set[int]) -> list[int]:
-    """A multiple of one of these is none of the sizes."""
+    """Returns primes whose multiples are none of the sizes."""
     primes = (n for n in itertools.count(5) if all(n % each for each in range(2, n)))
     return list(itertools.islice((n for n in primes if all(size % n for size in sizes)), 8))
 
 
 def shapes_text(shapes: Mapping[str, Sequence[object]], most: int = 4) -> str:
-    """Returns a text such as `data (2,10,3), state (2,8)`."""
+    """Words some shapes, as in `data (2,10,3), state (2,8)`."""
     listed = [f"{name} ({','.join(map(str, shape))})" for name, shape in shapes.items()]
     return ", ".join(listed[:most]) + (
         f" and {len(listed) - most} more" if len(listed) > most else ""

@@ -169,7 +169,10 @@ def _is_part_of_a_model(value: Any) -> bool:
 
 
 def _is_users_own(value: Any) -> bool:
-    """An installed package's objects may hold a file or a thread, so only its blocks count."""
+    """Says whether the value is a block, or of a class that the user wrote.
+
+    An installed package's objects may hold a file or a thread, so only its blocks count.
+    """
     module = type(value).__module__
     is_gluons = isinstance(value, (mx.gluon.Block, mx.gluon.Parameter))
     return is_gluons or (is_users(module) and not is_installed(module))

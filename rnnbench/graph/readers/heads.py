@@ -94,7 +94,10 @@ def _parameters(values: list[Value]) -> set[Node]:
 
 
 def _unwrapped(head: Value) -> Value:
-    """MakeLoss ignores the gradient that it is given, so it goes too."""
+    """Returns a head without the MakeLoss and BlockGrad nodes around it.
+
+    MakeLoss ignores the gradient that it is given, so it goes too.
+    """
     while head.op in ("BlockGrad", "MakeLoss", "make_loss"):
         head = head.inputs[0]
     return head
@@ -114,8 +117,7 @@ def _prediction(node: Node) -> tuple[Value, str] | None:
 
 
 def _scored(loss: Value) -> list[Value]:
-    """Returns the model's prediction: the last values before the loss that do not depend on a
-    label."""
+    """Returns the prediction: the last values before the loss that do not depend on a label."""
     nodes = upstream([loss])
     marks = {x: 1 for x in nodes if x.op == VARIABLE and _LABEL.search(x.name)}
     marks.update({x: 1 for x in nodes if x.op in _WITH_LABELS})
@@ -132,7 +134,10 @@ def _scored(loss: Value) -> list[Value]:
 
 
 def _before_log(value: Value, others: list[Value]) -> Value:
-    """A loss takes the logarithm of a prediction, often after keeping that away from zero."""
+    """Returns the prediction behind a logarithm.
+
+    A loss takes the logarithm of a prediction, often after keeping that away from zero.
+    """
     if value.op != "log":
         return value
     source = value.inputs[0]
@@ -145,7 +150,10 @@ def _before_log(value: Value, others: list[Value]) -> Value:
 
 
 def _common_source(values: list[Value]) -> list[Value]:
-    """A loss may read its prediction in several ways, as in `log(p)` and `log(1 - p)`."""
+    """Returns the one value from which these are all computed, or else the values themselves.
+
+    A loss may read its prediction in several ways, as in `log(p)` and `log(1 - p)`.
+    """
     chains = []
     for value in values:
         chains.append([value])
@@ -156,7 +164,10 @@ def _common_source(values: list[Value]) -> list[Value]:
 
 
 def flatten_softmaxes(graph: Graph) -> bool:
-    """SoftmaxOutput normalizes over all axes but the first. Tells whether the graph changed."""
+    """Flattens the input of each SoftmaxOutput that has more than two axes.
+
+    SoftmaxOutput normalizes over all axes but the first. Tells whether the graph changed.
+    """
     replacements = {}
     for node in graph.nodes():
         if node.attrs.pop(_FLATTENS, None) and len(node.inputs[0].shape) > 2:

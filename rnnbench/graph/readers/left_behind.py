@@ -19,7 +19,7 @@ class Attributes:
         self._block, self._held = block, _held_by(block)
 
     def written(self) -> set[str]:
-        """Returns those in or under which something has changed since."""
+        """Returns the attributes in or under which something has changed since this was made."""
         return {
             name
             for name, now in _held_by(self._block).items()

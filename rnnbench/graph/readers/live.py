@@ -70,7 +70,10 @@ def _arguments(entry: dict[str, Any]) -> dict[str, str]:
 
 
 def _unnamed(body: dict[str, Any]) -> Any:
-    """A loop finds its variables by position, and numbers them anew in each trace."""
+    """Returns a loop's body without its names.
+
+    A loop finds its variables by position, and numbers them anew in each trace.
+    """
     nodes = [
         (x["op"], _arguments(x), x["inputs"], list(map(_unnamed, x.get("subgraphs", []))))
         for x in body["nodes"]
@@ -113,8 +116,7 @@ def _cached_forward(block: Any, *inputs: Any) -> Any:
 
 
 def composed(outputs: Any, inputs: dict[str, Any], nesting: Any) -> Any:
-    """Returns a graph's outputs on other symbols as its inputs, nested by one of Gluon's
-    formats."""
+    """Returns a graph's outputs on other symbols as inputs, nested by one of Gluon's formats."""
     copy, used = outputs.__copy__(), set(outputs.list_inputs())
     copy._compose(**{name: symbol for name, symbol in inputs.items() if name in used})
     return mx.gluon.block._regroup(list(copy), nesting)
@@ -141,7 +143,7 @@ class Example(NamedTuple):
     """The inputs of one call."""
 
     names: Any
-    """They are nested as the block's arguments are."""
+    """The inputs' names, nested as the block's arguments are."""
     values: Mapping[str, Array]
     ctx: Any
 
@@ -152,7 +154,7 @@ class Example(NamedTuple):
             return block(*arrays)
 
     def runner(self, block: Any, mode: Mode = INFERENCE) -> Runner:
-        """Calls a copy of the block. The example stands in for inputs that are not given."""
+        """Returns a function that calls a copy of the block. The example fills missing inputs."""
         twin = copy_of(block)
         return lambda inputs: [each.asnumpy() for each in leaves(self._call(twin, mode, inputs))]
 
@@ -208,7 +210,7 @@ def symbols(block: Any, names: Sequence[Any], mode: Mode, own_arrays: bool = Tru
 
 
 def trace(block: Any, names: Sequence[Any], mode: Mode = INFERENCE) -> Traced:
-    """`names` are nested as the block's arguments are."""
+    """Returns the block's graph and weights in a mode. `names` are nested as its arguments are."""
     outputs = symbols(block, names, mode)
     graph, weights = graph_of(outputs), {}
     variables = graph.variables()

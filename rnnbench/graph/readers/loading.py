@@ -42,7 +42,7 @@ class MissingShapes(ModelError):
 @dataclass
 class Model:
     graph: Graph
-    """It is annotated with shapes and types."""
+    """The graph, annotated with shapes and types."""
     weights: dict[str, Array]
     arrays: Mapping[str, Array]
     """The inputs whose values the user gave."""
@@ -62,7 +62,10 @@ class Model:
         return next((x for x in ("float16", "float32", "float64") if x in used), "float32")
 
     def inputs(self, draw: int = 0) -> dict[str, Array]:
-        """Draw 0 is timed. Later ones shift the user's own values about, so they stay valid."""
+        """Returns one set of inputs.
+
+        Draw 0 is timed. Later ones shift the user's own values about, so they stay valid.
+        """
         valid, states = inputs.valid_ranges(self.graph), inputs.state_names(self.graph)
         return {
             name: np.roll(self.arrays[name], draw).astype(node.dtype)
@@ -90,7 +93,10 @@ def load(spec: Mapping[str, Any], seed: int) -> Model:
 
 
 def _by_input(graph: Graph, names: set[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A key that is no name in the graph is a glob, which a plain name overrides."""
+    """Maps what the user gave to the graph's inputs.
+
+    A key that is no name in the graph is a glob, which a plain name overrides.
+    """
     weights, shapes = likely_weights(graph), {}
     candidates = [each for each in graph.variables() if each not in weights]
     for pattern in (each for each in given if each not in names):
@@ -153,7 +159,10 @@ def _model(
 
 
 def _check_types_are_known(graph: Graph, examples: Sequence[Mapping[str, Array]]) -> None:
-    """A Module casts its inputs to float32, and a block does not. A file may be of either."""
+    """Refuses an example whose type the graph leaves open, where the type changes the result.
+
+    A Module casts its inputs to float32, and a block does not. A file may be of either.
+    """
     variables = graph.variables()
     weights = {node.dtype for node in variables.values() if node.is_weight}
     for given in map(variables.__getitem__, graph.input_names()):
@@ -199,7 +208,10 @@ def _fits(array: Array, dtype: str) -> bool:
 
 
 def _without_empty(graph: Graph, arrays: Mapping[str, Array], notes: list[str]) -> dict[str, Array]:
-    """At a length of 0, SequenceLast reads stray memory."""
+    """Returns the arrays without sequences of length 0.
+
+    At a length of 0, SequenceLast reads stray memory.
+    """
     found, valid = dict(arrays), inputs.valid_ranges(graph)
     if any(node.op == "SequenceLast" for node in graph.nodes()):
         for name in (x for x in found if x in valid and valid[x].meaning == inputs.LENGTHS):
@@ -250,7 +262,10 @@ def complete(
     arrays: Mapping[str, Array],
     seed: int = 0,
 ) -> Model:
-    """Infers what was not given. Without weights, seeded ones are made."""
+    """Makes a model of a graph, with all its shapes, types and weights.
+
+    Infers what was not given. Without weights, seeded ones are made.
+    """
     variables = graph.variables()
     for name in likely_weights(graph) - set(shapes) if weights is None else weights:
         variables[name].is_weight = True
@@ -274,7 +289,10 @@ def complete(
 
 
 def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
-    """An input has the type that the graph declares, or its example's, or that of most weights."""
+    """Sets the type of each input.
+
+    An input has the type that the graph declares, or its example's, or that of most weights.
+    """
     variables = graph.variables().values()
     for node in variables:
         declared = mx.nd.ndarray._DTYPE_MX_TO_NP.get(node.integer("__dtype__", -1))
@@ -304,7 +322,10 @@ def _settle_types(graph: Graph, arrays: Mapping[str, Array]) -> None:
 
 
 def _check_reshapes(graph: Graph) -> None:
-    """MXNet's Reshape does not count its elements, and would read or write past its arrays."""
+    """Refuses a graph in which a Reshape changes the number of elements.
+
+    MXNet's Reshape does not count its elements, and would read or write past its arrays.
+    """
     for node in (each for each in graph.nodes() if each.op == "Reshape"):
         before, after = node.inputs[0], node.out()
         is_known = before.has_shape and after.has_shape

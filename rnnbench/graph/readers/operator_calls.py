@@ -30,7 +30,7 @@ def operator_names() -> dict[int | None, str]:
 
 
 def _own_name(handle: Any) -> str:
-    """An operator has one handle for all its aliases."""
+    """Returns the name of the operator with this handle, which all its aliases share."""
     name = ctypes.c_char_p()
     mx.base.check_call(mx.base._LIB.MXSymbolGetAtomicSymbolName(handle, ctypes.byref(name)))
     return (name.value or b"").decode()

@@ -72,10 +72,13 @@ class _Watch(NamedTuple):
 
 
 class PlainValues:
-    """The values as they are now. `changes` is quick enough to ask before every call."""
+    """A snapshot of a block's plain values. `changes` is quick enough to ask before every call."""
 
     def __init__(self, block: Any, methods: Iterable[str] = ()) -> None:
-        """`methods` are the block's methods that will run, beside a plain call."""
+        """Reads the values.
+
+        `methods` are the block's methods that will run, beside a plain call.
+        """
         self.names = {*_ENTRY_POINTS, *methods}
         """The names that the user's code reads."""
         self._gluon_names: set[str] = set()
@@ -266,7 +269,10 @@ class PlainValues:
             yield _joined(path, name) + where, functools.partial(namespace.get, name, _ABSENT)
 
     def _is_followed(self, module: str | None) -> bool:
-        """An installed package is followed only if the model has a block of it, as of GluonNLP."""
+        """Says whether to look for values in this module's code.
+
+        An installed package is followed only if the model has a block of it, as of GluonNLP.
+        """
         is_near = not is_installed(module) or package_of(module) in self._packages
         return is_users(module) and is_near
 

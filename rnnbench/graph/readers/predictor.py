@@ -19,9 +19,9 @@ NESTING, CONFIG = f"{PREFIX}-in_out_format.json", "gluonts-config.json"
 @dataclass
 class Predictor:
     documents: dict[str, Any]
-    """The keys are file names."""
+    """The JSON documents, by file name."""
     fields: dict[str, str]
-    """This maps each input of the graph to the field of a batch that it takes."""
+    """The field of a batch that each input of the graph takes."""
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -54,7 +54,9 @@ def read(paths: Mapping[str, str], content: Mapping[str, bytes]) -> Predictor:
 def name_inputs(
     predictor: Predictor, graph: Graph, names: set[str], given: Iterable[str]
 ) -> set[str]:
-    """Renames in place: `data0` becomes `past_target`, unless the user calls it `data0`.
+    """Renames the graph's inputs after the predictor's fields, as `data0` to `past_target`.
+
+    An input keeps the name by which the user calls it.
 
     Gives the names of all variables.
     """

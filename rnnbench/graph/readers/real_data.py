@@ -19,7 +19,10 @@ MOST_PIECES = 64
 
 
 def read(content: bytes, path: str) -> Mapping[str, Array]:
-    """Each array is unpacked only when it is used. The lone one of a .npy file has no name."""
+    """Reads the arrays of a .npz or .npy file.
+
+    Each array is unpacked only when it is used. The lone one of a .npy file has no name.
+    """
     try:
         found = np.load(io.BytesIO(content))
     except Exception as error:  # NumPy and zipfile raise errors of many kinds
@@ -57,7 +60,10 @@ def for_inputs(
 def shapes_of_one_call(
     data: Mapping[str, Array], typed: Mapping[str, Sequence[int]]
 ) -> dict[str, Shape]:
-    """Where `--input` gives one array a smaller batch than it has, the others follow it."""
+    """Returns each array's shape in one call.
+
+    Where `--input` gives one array a smaller batch than it has, the others follow it.
+    """
     batches: dict[int, int] = {}
     for name in data.keys() & typed.keys():
         differing = [(a, b) for a, b in zip(data[name].shape, typed[name]) if a != b]
@@ -98,7 +104,7 @@ def piece_count(data: Mapping[str, Array], example: Mapping[str, Shape]) -> int:
 
 
 def pieces(data: Mapping[str, Array], example: Mapping[str, Shape]) -> Iterator[dict[str, Array]]:
-    """Calls of the example's size. The last may overlap the one before, so that no row is left."""
+    """Cuts the data into calls of the example's size. The last may overlap the one before."""
     cut = _cuts(data, example)
     for number in range(min(piece_count(data, example), MOST_PIECES)):
         piece = dict(data)

@@ -33,8 +33,7 @@ def file_bytes(path: str, digests: Mapping[str, str]) -> bytes:
 def read_graph(
     content: bytes, path: str, heads: Sequence[str]
 ) -> tuple[Graph, set[str], dict[str, str]]:
-    """Returns the graph as inference needs it, the names of all its variables, and a note by
-    loss."""
+    """Returns the graph for inference, the names of all its variables, and a note by loss."""
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -68,7 +67,10 @@ def read_graph(
 
 
 def _check_outputs_exist(document: dict[str, Any], path: str) -> None:
-    """MXNet does not, and would read past its arrays."""
+    """Refuses a graph that reads an output which its node does not have.
+
+    MXNet does not, and would read past its arrays.
+    """
     nodes, starts = document["nodes"], document["node_row_ptr"]
     for index, slot, _ in document["heads"] + [x for node in nodes for x in node["inputs"]]:
         if slot >= starts[index + 1] - starts[index]:

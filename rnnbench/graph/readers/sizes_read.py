@@ -35,7 +35,10 @@ class Watched(int):
 
     @property
     def may_decide(self) -> bool:
-        """False for a size that only goes to an operator, as the batch of zero states does."""
+        """Says whether the code may have branched on it.
+
+        A size that only goes to an operator is safe.
+        """
         return self.is_computed_with or (self.is_taken and not self.is_passed_on)
 
 
@@ -53,7 +56,7 @@ for _name in (*_COMPARISONS, *_ARITHMETIC, *(f"r{each}" for each in _ARITHMETIC)
 
 
 class _Shape(tuple):  # type: ignore[type-arg]
-    """Notes which of its sizes are taken out."""
+    """An array's shape, which notes the sizes that are read from it."""
 
     def __getitem__(self, index: Any) -> Any:
         found = super().__getitem__(index)

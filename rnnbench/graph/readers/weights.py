@@ -99,7 +99,10 @@ def _by_attribute_names(
 
 
 def _repacked(graph: Graph, saved: dict[str, Array]) -> dict[str, Array]:
-    """`mx.rnn.save_rnn_checkpoint` stores each gate's weights under a name of their own."""
+    """Joins the gates' weights of a checkpoint that stores them apart.
+
+    `mx.rnn.save_rnn_checkpoint` stores each gate's weights under a name of their own.
+    """
 
     def joined(name: str) -> Array | None:
         stem, _, kind = name.rpartition("_")

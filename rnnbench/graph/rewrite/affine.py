@@ -34,7 +34,7 @@ class Affine:
 
 
 def read_affine(value: Value, constants: Container[Node], scale: float = 1.0) -> Affine:
-    """`value` is batch by units."""
+    """Reads a value of (batch, units) as a sum of products with weights, biases and other terms."""
     form, (batch, units) = Affine(), value.shape
     pending = [(value, 0, scale, 0)]
     while pending:
@@ -54,7 +54,7 @@ def read_affine(value: Value, constants: Container[Node], scale: float = 1.0) ->
 
 
 def _covers(value: Value, rows: Span) -> bool:
-    """This is false where one column is broadcast over many."""
+    """Says whether the value has all these columns, and not one that is broadcast over them."""
     return value.has_shape and rows[1] <= value.shape[-1]
 
 
@@ -63,8 +63,7 @@ def _added_constant(node: Node) -> float:
 
 
 def _terms(value: Value) -> list[tuple[Value, int, float]]:
-    """Returns the inputs whose sum `value` is: each with the column where it starts, and its
-    factor."""
+    """Returns the inputs whose sum `value` is, each with its first column and its factor."""
     node, inputs = value.node, value.inputs
     if node.op in ADD:
         return [(each, 0, 1.0) for each in inputs]

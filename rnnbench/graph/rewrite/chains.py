@@ -111,7 +111,10 @@ def _dependence(graph: Graph, chains: list[Chain]) -> dict[Node, int]:
 
 
 def _cut_at_feedback(graph: Graph, chains: list[Chain]) -> Iterator[Chain]:
-    """An encoder that runs on into a decoder with the same weights can be fused up to there."""
+    """Cuts each chain where its own outputs become its inputs.
+
+    An encoder that runs on into a decoder with the same weights can be fused up to there.
+    """
     depends = _dependence(graph, chains)
     for index, chain in enumerate(chains):
         feeding = (
@@ -128,7 +131,10 @@ def _cut_at_feedback(graph: Graph, chains: list[Chain]) -> Iterator[Chain]:
 
 
 def inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]) -> str:
-    """The operator gives each step's output and the last cell state, and nothing else."""
+    """Says which inner value of the chain the graph reads, or returns an empty text.
+
+    The operator gives each step's output and the last cell state, and nothing else.
+    """
     own = {node for step in chain.steps for node in step.nodes}
     for step in chain.steps:
         state = step.cell_states and step.cell_states[1]
@@ -146,7 +152,10 @@ def inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]
 
 
 def _break_cycles(graph: Graph, chains: list[Chain]) -> None:
-    """One operator needs all its inputs at once, so two cannot feed each other step by step."""
+    """Marks the chains that feed each other as not fusable.
+
+    One operator needs all its inputs at once, so two cannot feed each other step by step.
+    """
     depends, waiting = _dependence(graph, chains), {}
     for index, chain in enumerate(chains):
         needed = chain.initial_states + chain.steps[0].weights

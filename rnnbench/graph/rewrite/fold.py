@@ -17,7 +17,7 @@ _WEIGHT_INPUTS = {"RNN": slice(1, 2), "FullyConnected": slice(1, 3)}
 
 @rewrite("fold weights")
 def fold_weights(graph: Graph, weights: dict[str, Array]) -> dict[str, Array]:
-    """Changes the graph in place, and gives the weights that it then takes."""
+    """Computes the rearranged weights, changes the graph to take them, and returns all weights."""
     constants, taken = constant_nodes(graph), set(graph.variables())
     computed: dict[Value, str] = {}
     for node in graph.nodes():

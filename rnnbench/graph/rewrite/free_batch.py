@@ -25,7 +25,7 @@ _MOST_TRIES = 32
 class FreeBatch(NamedTuple):
     graph: Graph
     batch: int
-    """This is the original's batch."""
+    """The original's batch size."""
     inputs: dict[str, int]
     """The batch's axis in each input that has it."""
     outputs: list[Place | None]
@@ -56,7 +56,7 @@ class FreeBatch(NamedTuple):
 
 
 def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
-    """Returns None if the batch cannot be followed.
+    """Rewrites the graph to take any batch. Returns None if the batch cannot be followed.
 
     The original's input is then marked with the cause.
     """
@@ -95,7 +95,7 @@ def _doubt(graph: Graph, inputs: dict[str, int], cells: set[Node]) -> asserted_s
 
 
 def _batch_axes(graph: Graph, sizes: Sizes, batch: int) -> Iterator[dict[str, int]]:
-    """Each way to take a fixed axis of the batch's size from every input that has one."""
+    """Yields each way to take a fixed axis of the batch's size from every input that has one."""
     states = state_names(graph)
     options: list[list[Axis]] = []
     for name, shape in sizes.example.items():
@@ -151,7 +151,7 @@ def _open_zeros(node: Node, axis: int) -> Value:
 
 
 def _open_reshape(node: Node, twin: Node, places: Mapping[Value, Places]) -> None:
-    """Changes the reshape in place.
+    """Changes a reshape, in place, so that it takes any batch.
 
     Only one size can be left open, so the others must be fixed or copied.
     """

@@ -27,7 +27,10 @@ def _with_bias(graph: Graph) -> list[Node]:
 
 
 def separate_biases(graph: Graph, frozen: Container[str] | None) -> None:
-    """Changes the graph in place. `frozen` is None where any weight may be frozen later."""
+    """Takes the bias out of each dense layer with a frozen weight, and adds it apart, in place.
+
+    `frozen` is None where any weight may be frozen later.
+    """
     replacements = {}
     for node in _with_bias(graph) if frozen is None else with_frozen_weight(graph, frozen):
         product = node.copy(node.inputs[:2])

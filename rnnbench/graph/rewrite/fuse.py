@@ -41,7 +41,7 @@ _LOOP_DOES_MORE = "its loop holds more than a cell, and the rest cannot be moved
 @collector_paused()
 @rewrite("fuse")
 def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
-    """Returns a new graph, and the recurrent parts of `original`, which must be annotated."""
+    """Returns a fused copy of an annotated graph, and the original's recurrent parts."""
     # At distinct sizes, so that no rewrite rests on what only the example's sizes have in common.
     sizes = Sizes(original)
     graph = set_shapes(original.copy(), sizes.distinct)
@@ -92,7 +92,7 @@ def _beside_shared_statistics(graph: Graph, training: bool) -> set[Node]:
 
 
 def _fuse_unrolled(graph: Graph, replacements: dict[Value, Value], training: bool) -> list[Part]:
-    """Changes the graph and `replacements` in place."""
+    """Fuses the graph's unrolled cells and returns their parts. It adds to `replacements`."""
     chains, ordered = (
         find_chains(graph, find_steps(graph)),
         _beside_shared_statistics(graph, training),
@@ -124,7 +124,7 @@ def _operator_part(node: Node, has_fixed_weights: bool, training: bool) -> Part:
 
 @rewrite("fuse a loop")
 def _fuse_loop(node: Node, training: bool) -> tuple[dict[Value, Value], list[Part]]:
-    """Fuses three unrolled steps. If the result does not depend on that count, it fits any."""
+    """Fuses a `foreach` loop. It tries three unrolled steps, and checks that any count would do."""
     if not all(each.has_shape for each in node.inputs):
         return {}, [Part(node.name, "any cell", LOOP, 0, reason="its shapes are not known")]
     loop = Loop(node)

@@ -1,7 +1,7 @@
 """Makes a rewritten graph refuse the sizes at which it is not known to be right.
 
 Unrolled cells take one length, and the RNN operator takes any. So a guard stands wherever a split
-into steps was removed. It is dropped only where the user vouches for the length. No graph can
+into steps was removed. It is dropped only where the user frees the length. No graph can
 show that: `outputs[-10:]` or a reset every 24 steps leaves no node in a graph of 8 steps.
 """
 
@@ -20,7 +20,7 @@ SOME_STEPS = "__some_steps__"
 
 
 def guarded(value: Value, axis: int) -> Value:
-    """The result holds the same values.
+    """Returns the same value behind a guard, which fixes its size along `axis`.
 
     MXNet refuses any other size along `axis`, and names the node.
     """
@@ -72,8 +72,7 @@ def _is_guard(node: Node) -> bool:
 
 
 def _new_sizes(graph: Graph, sizes: Sizes, original: Sizes) -> Iterator[tuple[Group, Graph]]:
-    """Yields each group that the graph can change and the original cannot, with a copy at another
-    size."""
+    """Yields each group that only the new graph can resize, with a copy at another size."""
     for group in sizes.groups:
         shapes = sizes.resized(group, sizes.size(group[0], sizes.distinct))
         if sizes.accepts(shapes) and not original.accepts(shapes):
@@ -82,7 +81,10 @@ def _new_sizes(graph: Graph, sizes: Sizes, original: Sizes) -> Iterator[tuple[Gr
 
 @rewrite("guard sizes")
 def settle_guards(graph: Graph, original: Sizes) -> None:
-    """Changes the graph in place. The graph must be annotated at the example's shapes."""
+    """Keeps or drops each guard, in place, and marks the sizes that stay fixed.
+
+    The graph must be annotated at the example's shapes.
+    """
     guards, unguarded = _guards(graph), graph.copy()
     _remove(unguarded, _guards(unguarded))
     needless: set[Node] = set()
@@ -125,8 +127,7 @@ def guard_sizes_read(graph: Graph, original: Sizes) -> None:
 
 
 def _acting(guards: list[Node], longer: Graph) -> list[Node]:
-    """Returns the guards that would refuse the shapes of `longer`, a copy of a copy of their
-    graph."""
+    """Returns the guards that refuse the shapes of `longer`, a copy of a copy of their graph."""
     resized = {node.origin.origin: node for node in longer.nodes() if node.origin}
     found = []
     for guard in guards:

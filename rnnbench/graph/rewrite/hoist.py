@@ -15,7 +15,10 @@ from ..ir.operator_table import OPERATORS
 from ..ir.operators import constant_nodes, is_sampler
 
 _ONCE_PER_STEP = ("BatchNorm", "BatchNorm_v1", "MakeLoss", "make_loss")
-"""In training, these take statistics over a step's rows, or add a gradient each time they run."""
+"""The operators that must run at each step in training.
+
+They take statistics over a step's rows, or add a gradient each time they run.
+"""
 
 
 class _Rows(NamedTuple):
@@ -26,9 +29,9 @@ class _Rows(NamedTuple):
 
 
 def hoist_unrolled(graph: Graph, steps: Node) -> list[str]:
-    """Changes the graph in place.
+    """Moves the work on the input out of an unrolled cell's steps, in place.
 
-    `steps` splits the sequence into its steps. Gives the operators that were moved.
+    `steps` splits the sequence into its steps. Returns the operators that were moved.
     """
     found, count = _hoistable(graph, steps), steps.integer("num_outputs")
     wholes = {rows.of_all_steps for rows in found.values()}
@@ -80,8 +83,7 @@ def _by_step(rows: Value, sequence: Value) -> Value:
 
 
 def _hoistable(graph: Graph, steps: Node) -> dict[Value, _Rows]:
-    """Returns the values that follow from one step's input and the weights, in the same way in
-    every step.
+    """Returns the values that every step computes alike from its input and the weights.
 
     The graph must be annotated.
     """

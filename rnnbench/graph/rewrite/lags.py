@@ -17,7 +17,10 @@ from .patterns import rewrite
 
 @rewrite("read lags from their source")
 def shorten_lags(graph: Graph, sizes: Sizes) -> Graph:
-    """Returns a changed copy of the graph. It takes the same shapes, and may take more."""
+    """Returns a copy of the graph that reads each lag from its source, not from the whole history.
+
+    It takes the same shapes, and may take more.
+    """
     graph = set_shapes(graph.copy(), sizes.example)
     twins = dict(zip(graph.nodes(), set_shapes(graph.copy(), sizes.distinct).nodes()))
     # The stacks are collected first, since the rules read the graph as it was.
@@ -32,7 +35,7 @@ def shorten_lags(graph: Graph, sizes: Sizes) -> Graph:
 
 
 def _is_lag(value: Value) -> bool:
-    """A lag takes one position, counted from the end."""
+    """Says whether the value takes one position, counted from the end."""
     if value.op != "slice_axis" or not value.inputs[0].has_shape:
         return False
     begin = value.node.integer("begin")
@@ -40,8 +43,7 @@ def _is_lag(value: Value) -> bool:
 
 
 def _source(lag: Value, twins: dict[Node, Node]) -> tuple[Value, int]:
-    """Returns the piece of a joined history that holds the position, and the position in that
-    piece."""
+    """Returns the piece of a joined history that holds the position, and the place in it."""
     source, axis, place = lag.inputs[0], axis_of(lag.node), lag.node.integer("begin")
     while source.op == "Concat" and axis_of(source.node) == axis:
         pieces = source.inputs[::-1]
@@ -57,7 +59,10 @@ def _source(lag: Value, twins: dict[Node, Node]) -> tuple[Value, int]:
 
 
 def _gathered(stack: Node, found: Sequence[tuple[Value, int]]) -> Value:
-    """Neighbours from one repeated source are stacked first, and repeated together."""
+    """Returns a stack of lags, read from their sources.
+
+    Neighbours from one repeated source are stacked first, and repeated together.
+    """
     axes, new_axis = [axis_of(x.node) for x in stack.inputs], stack.integer("axis")
     new_axis %= len(stack.out().shape)
     runs = []

@@ -13,13 +13,13 @@ class Padding(NamedTuple):
     outputs: list[Value]
     """All that is read of the steps' outputs."""
     cell_states: list[Value]
-    """Each is the cell state at the last real step."""
+    """The values that are a cell state at the last real step."""
 
 
 def find_padding(
     steps: list[Step], readers: dict[Value, list[Node]], heads: Container[Value]
 ) -> Padding | None:
-    """Finds it only where nothing reads a padded step, so that the operator may skip those."""
+    """Finds the lengths of an LSTM chain, if nothing reads its padded steps."""
     own = {node for step in steps for node in step.nodes}
 
     def read_by_length(values: list[Value], ops: Container[str]) -> list[Value] | None:

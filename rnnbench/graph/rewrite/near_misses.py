@@ -16,7 +16,10 @@ _USUAL = (
 
 
 def find_near_misses(graph: Graph, explained: Container[Node]) -> list[Part]:
-    """A recurrence shows as a weight whose later products depend on its earlier ones."""
+    """Lists the recurrences that none of the `explained` parts covers.
+
+    A recurrence shows as a weight whose later products depend on its earlier ones.
+    """
     nodes, constants = graph.nodes(), constant_nodes(graph)
     uses: dict[Value, list[Node]] = {}
     for node in nodes:

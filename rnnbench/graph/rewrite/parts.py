@@ -13,14 +13,14 @@ UNROLLED, LOOP, OPERATOR = "unrolled", "in a foreach loop", "the RNN operator"
 @dataclass
 class Part:
     name: str
-    """This is the name of its recurrent weight, or of its node."""
+    """The name of its recurrent weight, or of its node."""
     cell: str
     form: str
     steps: int
     batch: int = 0
     input: int = 0
     hidden: int = 0
-    """0 where it is not known, as for the other sizes."""
+    """The hidden size, or 0 where it is not known. The same holds for the other sizes."""
     reason: str = ""
     """Why it is left as it is; empty if it is fused."""
     outputs: list[list[Value]] = field(default_factory=list)

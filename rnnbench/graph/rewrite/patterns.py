@@ -56,7 +56,7 @@ def activated(kind: str, inner: Pattern) -> Pattern:
 class Rule(NamedTuple):
     pattern: Pattern
     replacement: Callable[[Found], Value | None]
-    """None leaves the value as it is."""
+    """Returns the new value for a match, or None to leave it as it is."""
 
 
 def replacement_for(value: Value, rules: Iterable[Rule]) -> Value | None:

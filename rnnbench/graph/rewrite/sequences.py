@@ -40,7 +40,10 @@ def keep_whole(graph: Graph) -> None:
 
 
 def _final_state(found: Found) -> Value | None:
-    """The operator's last output is its final state, which needs no split."""
+    """Replaces the last step of an RNN operator's split output by its final state.
+
+    The operator's last output is its final state, which needs no split.
+    """
     step, operator = found["step"], found["sequence"].node
     single = operator.integer("num_layers") == 1 and not operator.flag("bidirectional")
     is_last = not _is_users(step) and step.slot == step.node.integer("num_outputs") - 1

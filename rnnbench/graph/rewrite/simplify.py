@@ -14,7 +14,10 @@ def _x(found: Found) -> Value:
 
 
 def _may_be_state(value: Value) -> bool:
-    """Elsewhere a BlockGrad stays, since it may hide an operator that has no gradient."""
+    """Says whether the value may be a cell's state, around which a BlockGrad can go.
+
+    Elsewhere a BlockGrad stays, since it may hide an operator that has no gradient.
+    """
     return value.inputs[0].op in (*ADD, *MULTIPLY) or bool(activation(value.inputs[0]))
 
 

@@ -21,7 +21,10 @@ ONE_STEP = "__one_step__"
 
 @rewrite("fuse single steps")
 def with_step_operators(given: Graph, sizes: Sizes) -> Graph:
-    """Returns a changed copy of the graph. The steps of one cell share their flat parameter."""
+    """Returns a copy of the graph in which each unfused LSTM or GRU step is one RNN operator.
+
+    The steps of one cell share their flat parameter.
+    """
     graph = set_shapes(given.copy(), sizes.distinct)
     readers, heads, constants = graph.readers(), set(graph.heads), constant_nodes(graph)
     replacements: dict[Value, Value] = {}
@@ -43,7 +46,10 @@ def with_step_operators(given: Graph, sizes: Sizes) -> Graph:
 
 
 def _state_operand(step: Step) -> int | None:
-    """An LSTM does not show which it is. Any of the right size gives the same result."""
+    """Returns which of the step's operands is the state.
+
+    An LSTM does not show which it is. Any of the right size gives the same result.
+    """
     if step.previous:
         return step.operands.index(step.previous) if step.previous in step.operands else None
     fitting = [n for n, x in enumerate(step.operands) if x.shape == step.output.shape]

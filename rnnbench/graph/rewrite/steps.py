@@ -15,19 +15,18 @@ from .patterns import Pattern, activated, any_of, bind, matches, named, op, rewr
 @dataclass(eq=False)
 class Step:
     mode: str
-    """The mode is named as in the RNN operator."""
+    """The kind of cell, as the RNN operator names it."""
     output: Value
     gates: list[Affine]
-    """The gates are in the RNN operator's order."""
+    """The gates, in the RNN operator's order."""
     cell_states: tuple[Value, Value] | None = None
-    """These are an LSTM's cell states, before and after the step."""
+    """An LSTM's cell states, before and after the step."""
     previous: Value | None = None
     """A GRU's state. Other cells do not show which of their operands that is."""
 
     @cached_property
     def operands(self) -> list[Value]:
-        """Returns all that is multiplied by a weight, in an order that depends on the weights
-        alone."""
+        """Returns all that is multiplied by a weight, in an order that the weights decide."""
 
         def order(product: tuple[Value, Block]) -> Any:
             return product[1].weight.node.name, product[1].rows, product[1].columns
@@ -58,8 +57,7 @@ class Step:
 
     @property
     def is_complete(self) -> bool:
-        """Says whether every gate takes the same two or more operands, once each, and nothing
-        else."""
+        """Says whether every gate takes just the same two or more operands, once each."""
         wanted = set(self.operands)
         return len(wanted) > 1 and all(
             gate.is_readable
@@ -115,7 +113,7 @@ _VANILLA = any_of(_tanh("sum"), activated("relu", "sum"))
 
 
 def gate_names(output: Value) -> dict[Value, str]:
-    """If `output` is an LSTM's or a GRU's, this gives its values their usual names."""
+    """Names the values of an LSTM's or a GRU's step, if `output` is the result of one."""
     names = {
         "admit": "input_gate",
         "forget": "forget_gate",
@@ -132,7 +130,7 @@ def gate_names(output: Value) -> dict[Value, str]:
 
 
 def _readings(output: Value, constants: Container[Node]) -> Iterator[Step]:
-    """The ways to read `output` as the result of one step."""
+    """Yields the ways to read `output` as the result of one step."""
 
     def read(value: Value, sign: float = 1.0) -> Affine:
         return read_affine(value, constants, sign)

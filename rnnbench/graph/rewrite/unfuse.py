@@ -16,7 +16,7 @@ from .patterns import rewrite
 
 @rewrite("unfuse")
 def unfuse(original: Graph) -> Graph:
-    """`original` must be annotated. The result holds for its sequence lengths only."""
+    """Returns a copy of an annotated graph with unrolled cells, for its sequence lengths only."""
     graph = original.copy()
     replacements: dict[Value, Value] = {}
     for node in graph.nodes():
@@ -29,7 +29,7 @@ def unfuse(original: Graph) -> Graph:
 
 
 def _unrolled(operator: Node) -> list[Value]:
-    """Returns the output, and the final states."""
+    """Unrolls one RNN operator, and returns its output and final states."""
     data, flat, *stacked = operator.inputs
     layer = layout.layer_of(operator, data.shape[2])
     weights, names = _weights(flat, layer), [name for name, _ in layer.cells()]

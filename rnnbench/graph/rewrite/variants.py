@@ -12,7 +12,7 @@ from .fuse import fuse
 from .unfuse import unfuse
 
 Rewrite = Callable[[Program, bool], Program]
-"""A rewrite takes an annotated original, and whether it will be trained."""
+"""Makes a variant's graph from an annotated original, and whether it will be trained."""
 
 
 def original(program: Program, training: bool) -> Program:
@@ -28,5 +28,8 @@ def unfused(program: Program, training: bool) -> Program:
 
 
 def _prepared(graph: Graph, weights: dict[str, Array], training: bool) -> Program:
-    """Training keeps the original weights, so that their gradients and names stay."""
+    """Returns the graph with its weights, which for inference are folded.
+
+    Training keeps the original weights, so that their gradients and names stay.
+    """
     return Program(graph, weights if training else fold_weights(graph, weights))

@@ -9,7 +9,7 @@ from ..ir.nodes import Graph
 
 _NODE_BYTES = 1e4
 _TRIALS = 16
-"""About how many sets of inputs and outputs a proof holds at once."""
+"""About how many sets of inputs and outputs a check holds at once."""
 
 
 def count_values(graph: Graph) -> int:
@@ -19,7 +19,7 @@ def count_values(graph: Graph) -> int:
 
 
 def bytes_to_run(size: Mapping[str, int], item_bytes: int, training: bool) -> float:
-    """`size` counts the `weights`, the `values` and the `nodes`."""
+    """Estimates the memory of one call, from counts of `weights`, `values` and `nodes`."""
     # Inference reuses the memory of values that are no longer needed.
     copies_of_weights, copies_of_values = (10, 2.0) if training else (6, 0.5)
     elements = size["weights"] * copies_of_weights + size["values"] * copies_of_values
@@ -27,7 +27,10 @@ def bytes_to_run(size: Mapping[str, int], item_bytes: int, training: bool) -> fl
 
 
 def bytes_to_convert(graph: Graph, weights: int, item_bytes: int, training: bool) -> float:
-    """A proof runs the original beside its translation, and keeps each trial's results."""
+    """Estimates the memory of a conversion.
+
+    Its checks run the original beside its translation, and keep each trial's results.
+    """
     size = {"weights": weights, "values": count_values(graph), "nodes": len(graph.nodes())}
     inputs = [graph.variables()[name].out() for name in graph.input_names()]
     ends = sum(math.prod(value.shape) for value in (*inputs, *graph.heads))

@@ -40,10 +40,10 @@ class Trainer(Protocol):
 
 class Learner(Trainer, Protocol):
     def learn(self, rate: float, decay: float) -> None:
-        """Takes one step of the framework's own SGD, on the last gradients."""
+        """Makes one update with the framework's own SGD, on the last gradients."""
 
     def changes(self) -> dict[str, Array]:
-        """Returns what all the steps did to each weight."""
+        """Returns what all the updates did to each weight."""
 
 
 def head_gradient(seed: int, number: int, shape: Sequence[int]) -> Array:
@@ -51,7 +51,10 @@ def head_gradient(seed: int, number: int, shape: Sequence[int]) -> Array:
 
 
 def without_gradient(graph: Graph) -> set[str]:
-    """MXNet leaves the gradient of a length unwritten, and may refuse that of an id."""
+    """Names the inputs that get no gradient.
+
+    MXNet leaves the gradient of a length unwritten, and may refuse that of an id.
+    """
     nodes = graph.nodes()
     whole = [*map(lengths_of, nodes), *(x.inputs[0] for x in nodes if x.op == "Embedding")]
     whole += [x.inputs[1] for x in nodes if x.op == "gather_nd"]
@@ -86,7 +89,7 @@ class Network:
         self.inputs = [gluon_array(inputs[name], self._ctx) for name in self._names]
 
     def seed_head_gradients(self, seed: int) -> None:
-        """Takes a forward step, to learn the outputs' shapes."""
+        """Draws the outputs' gradients. It runs forward once, to learn their shapes."""
         self._pristine = [
             mx.nd.array(head_gradient(seed, n, x.shape), self._ctx, x.dtype)
             for n, x in enumerate(self._forward())
@@ -157,7 +160,10 @@ class Network:
 
 
 def for_gluon(graph: Graph) -> Graph:
-    """Gluon asks for a graph's gradient even in inference, and these operators have none."""
+    """Returns the graph in a form that Gluon can run.
+
+    Gluon asks for a graph's gradient even in inference, and these operators have none.
+    """
     if not any(node.op in _WITHOUT_GRADIENT for node in graph.nodes()):
         return graph
     return Graph(apply("BlockGrad", head) for head in graph.heads)
@@ -184,7 +190,10 @@ def _with_sound_gradients(given: Graph) -> Graph:
 
 
 def cancelled_biases(graph: Graph) -> set[str]:
-    """A norm takes away the bias before it, whose gradient is then nothing but rounding."""
+    """Names the biases that a norm follows.
+
+    A norm takes away the bias before it, whose gradient is then nothing but rounding.
+    """
     return {
         layer.inputs[2].node.name
         for layer, readers in graph.readers().items()

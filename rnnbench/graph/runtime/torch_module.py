@@ -14,9 +14,9 @@ class Parameter(NamedTuple):
 
     values: Array
     sources: tuple[str, ...] = ()
-    """The original's weights that it is made of. None, for a constant."""
+    """The original's weights that it is made of. It is empty for a constant."""
     places: Array = None
-    """This gives each element's place in the sources laid end to end, counted from 1.
+    """Each element's place in the sources laid end to end, counted from 1.
 
     Negative where the sign is flipped, and 0 for a constant. None if it is its source unchanged.
     """
@@ -24,9 +24,9 @@ class Parameter(NamedTuple):
 
 class Generated(NamedTuple):
     source: str
-    """It defines `Model`, and imports no more than PyTorch."""
+    """The Python source, which defines `Model` and imports no more than PyTorch."""
     parameters: dict[str, Parameter]
-    """The keys are those of the `state_dict`."""
+    """The tensors, by their keys in the `state_dict`."""
     dropping_as_cells: list[str]
     """The recurrent layers whose dropout was a node of the original."""
 

@@ -55,7 +55,7 @@ class TorchNetwork:
         self._groups(1, 0)
 
     def _groups(self, rate: float, decay: float) -> Any:
-        """Makes the groups as the manual has a user make them."""
+        """Makes the optimizer's parameter groups, as the manual tells users to."""
         give = getattr(self.module, "parameter_groups", lambda *_: self.module.parameters())
         return give(rate, decay)
 
@@ -109,7 +109,7 @@ class TorchNetwork:
         self.inputs = [torch.tensor(inputs[name], device=self._device) for name in self._names]
 
     def seed_head_gradients(self, seed: int) -> None:
-        """Takes a forward step, to learn the outputs' shapes."""
+        """Draws the outputs' gradients. It runs forward once, to learn their shapes."""
         outputs = as_list(self.module(*self.inputs))
         self._head_gradients = [
             torch.from_numpy(head_gradient(seed, n, x.shape)).to(x) for n, x in enumerate(outputs)

@@ -28,13 +28,13 @@ class Interface(NamedTuple):
 
 
 class Writer(Protocol):
-    """Is made from MXNet's context."""
+    """Writes and runs one format. Its constructor takes MXNet's context."""
 
     runs_in_mxnet: bool
-    """If so, it refuses the shapes that the graph refuses, and that needs no check."""
+    """Whether MXNet runs it. It then refuses the shapes that the graph refuses, with no check."""
 
     trains: bool
-    """If so, it is given the graph as training needs it, and is a `TrainingWriter`."""
+    """Whether it is a `TrainingWriter`, and is given the graph as training needs it."""
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
         """Returns the files' contents by name."""
@@ -54,15 +54,14 @@ class Writer(Protocol):
 
 class TrainingWriter(Writer, Protocol):
     def trainer(self, program: Program | None) -> Learner:
-        """Makes a trainer of the written model, with a fixed factor for each dropout, or of
-        `program`."""
+        """Makes a trainer of `program`, or else of the written model with fixed dropout."""
 
 
 class Format(NamedTuple):
     module: str
     writer: str
     files: tuple[str, ...]
-    """All that it may write."""
+    """The names of all files that it may write."""
     framework: str
     """What it needs beside MXNet, as `worker.frameworks` names it."""
     is_approximate: bool = False
@@ -86,12 +85,11 @@ FORMATS = {
     ),
     "torch": Format(".torch_files", "TorchFiles", ("model.py", "model.safetensors"), "torch"),
 }
-PROOF_FILES = ("check.md", "check.npz", "check.py")
+CHECK_FILES = ("check.md", "check.npz", "check.py")
 IN_PROGRESS = ".in-progress"
 """A file that names the format being written. If a runtime crashes, it shows which was to blame."""
 PREDICTOR_FOLDER, PREDICTOR_FILES = "predictor", ("predictor.py", "predictor.json")
-"""A GluonTS predictor gets that folder beside the `mxnet` format, and those files beside any
-other."""
+"""A GluonTS predictor's folder for the `mxnet` format, and its files for any other."""
 
 
 def literal(value: Any) -> str:

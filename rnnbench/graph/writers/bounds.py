@@ -14,7 +14,7 @@ from ..ir.operator_table import IDENTITIES
 from ..ir.operators import ADD, MULTIPLY, REARRANGING, SUBTRACT, activation
 
 _LARGEST = 8.0
-"""Leaves room for a few states added up, and for an embedding table."""
+"""The largest bound that may be quantized. It allows a few states added up, or an embedding."""
 _SQUASHING = ("sigmoid", "tanh", "softsign", "hard_sigmoid")
 _WITHIN_ONE = ("softmax", "SoftmaxActivation", "_zeros", "zeros_like", "_ones", "ones_like")
 _WITHIN_THE_FIRST_INPUT = (
@@ -60,7 +60,7 @@ def bounds(graph: Graph, weights: Mapping[str, Array], states: set[str]) -> dict
 
 
 def _bound(node: Node, inputs: list[Bound]) -> Bound:
-    """Lists what is known to be bounded. Any other operator's result is not."""
+    """Returns the bound of a node's result. It is infinite for any operator that is not listed."""
     sizes, states = [x.size for x in inputs], frozenset().union(*(x.states for x in inputs))
     if activation(node.out()) in _SQUASHING or node.op in _WITHIN_ONE:
         return Bound(1)

@@ -17,13 +17,13 @@ from rnnbench.base.errors import Unsupported
 from ..ir.layout import Layout
 
 OPSET = 15
-"""The newest that ONNX Runtime 1.10 takes."""
+"""The operator set, which is the newest that ONNX Runtime 1.10 takes."""
 _IR_VERSION = 8
 LARGEST_INSIDE = 2**31 - 2**26
-"""The unit is bytes of weights. Protobuf holds 2 GB, and the nodes need room too."""
+"""The most bytes of weights inside the model's file. Protobuf holds 2 GB, with the nodes."""
 _FAR = 2**62
 _GATE_ORDER = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}
-"""This gives the place of each of ONNX's gates among MXNet's."""
+"""The place of each of ONNX's gates among MXNet's."""
 
 Types = Mapping[str, "tuple[Any, Sequence[Any] | None]"]
 """A type and a shape by name. A size may be a name, or None where it is not known."""
@@ -55,7 +55,10 @@ def fingerprint(array: Array) -> Any:
 
 
 class Builder:
-    """`builder.Add(x, y)` adds a node and gives its output's name, and so for any operator."""
+    """An ONNX graph in the making.
+
+    `builder.Add(x, y)` adds a node and returns its output's name.
+    """
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[Any] = []
@@ -73,7 +76,10 @@ class Builder:
         return list(itertools.islice(self._names, count))
 
     def constant(self, array: Array) -> str:
-        """Equal ones are stored once, as a decoder's steps have the same weights."""
+        """Adds a constant and returns its name.
+
+        Equal ones are stored once, as a decoder's weights.
+        """
         key = fingerprint(array)
         if key not in self._stored:
             self._stored[key] = next(self._names)
@@ -81,7 +87,7 @@ class Builder:
         return self._stored[key]
 
     def scalar(self, value: Any, dtype: str) -> str:
-        """The constant may also be a short list."""
+        """Adds a constant number, or a short list, and returns its name."""
         with np.errstate(all="ignore"):
             return self.constant(np.array(value).astype(dtype))
 
@@ -96,7 +102,7 @@ class Builder:
         return self.cast(name, "int64")
 
     def at_least(self, name: str, least: float, dtype: str) -> str:
-        """A NaN becomes `least` too."""
+        """Raises the value to `least` where it is lower or NaN."""
         bound = self.scalar(least, dtype)
         return self.Where(self.Greater(name, bound), name, bound)
 
@@ -105,7 +111,7 @@ class Builder:
         return self.Shape(name, start=axis, **({} if axis == -1 else {"end": axis + 1}))
 
     def joined(self, sizes: Iterable[int | str]) -> str:
-        """A shape, from numbers and from the names of sizes that are known only as it runs."""
+        """Builds a shape from numbers, and from the names of sizes known only as it runs."""
         listed: list[Any] = list(sizes)
         if not any(isinstance(each, str) for each in listed):
             return self.integers(*listed)
@@ -123,8 +129,7 @@ class Builder:
         return self.one(op, name, axes=list(axes), keepdims=int(keepdims))
 
     def guarded(self, name: str, rank: int, size: str, allowed: str, title: str = "") -> str:
-        """The result is the same value if the two sizes are equal. Otherwise the model fails,
-        naming `title`.
+        """Returns the value behind a check that two sizes are equal. It fails naming `title`.
 
         No operator asserts, but every runtime refuses a Reshape to another number of elements. It
         must be of real data: OpenVINO does not check one of a constant or of a size.
@@ -135,7 +140,7 @@ class Builder:
         return result
 
     def unless(self, name: str, rank: int, is_wrong: str, title: str) -> str:
-        """The result is the same value, but the model fails if any of `is_wrong` is true."""
+        """Returns the same value behind a check, which fails if any of `is_wrong` is true."""
         count = self.reshaped(self.ReduceSum(self.whole(is_wrong), keepdims=0), 1)
         return self.guarded(name, rank, count, self.integers(0), f"{title}_{next(self._names)}")
 
@@ -171,8 +176,7 @@ class Builder:
     def recurrent(
         self, layer: Layout, depth: int, weight: Callable[[str], Array], *inputs: str
     ) -> list[str]:
-        """Writes one layer of a stack, in all its directions. Gives its output, then its final
-        states.
+        """Writes one layer in all its directions, and returns its output and final states.
 
         `inputs` are the sequence, the lengths and the initial states; any but the first may be "".
         """
@@ -203,7 +207,7 @@ class Builder:
         return helper.make_graph(nodes, next(self._names), *described)
 
     def model(self, inputs: Types, outputs: Types, data_file: str = "") -> tuple[Any, bytearray]:
-        """Also returns the content of `data_file`, which takes the weights if the model cannot."""
+        """Returns the ONNX model, and the content of `data_file` for weights that do not fit."""
         graph, used, data = (
             self.graph(self.nodes, inputs, outputs),
             _read_by(self.nodes),

@@ -26,13 +26,13 @@ from .onnx_ops.translator import Int8Parts, Translator
 
 _PROVIDERS = ["CPUExecutionProvider"]
 LARGEST_STATE = 1.001
-"""A state lies within ±1, but for rounding."""
+"""The largest state that an int8 file takes: 1, with room for rounding."""
 
 
 def export(
     program: Program, interface: Interface | None = None, int8: Int8Parts | None = None
 ) -> dict[str, bytes]:
-    """Returns the files by name. Every size that is free in the graph is free in them."""
+    """Translates the graph to ONNX, with the same free sizes, and returns the files by name."""
     given = program.graph
     annotate(given)
     sizes = interface.sizes if interface else Sizes(given)
@@ -145,7 +145,7 @@ class OnnxFile:
     _file = FORMATS["onnx"].files[0]
 
     def __init__(self, ctx: Any) -> None:
-        """It runs on the CPU."""
+        """Ignores the context, since the file is checked on the CPU."""
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
         return export(program, interface)

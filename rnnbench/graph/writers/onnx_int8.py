@@ -18,14 +18,14 @@ from .onnx_scan import float_product, scanned
 
 _DOMAIN = "com.microsoft"
 _LARGEST = 63
-"""This is not 127, since without VNNI a CPU adds two products in 16 bits, which would overflow."""
+"""The largest quantized weight. Without VNNI, 127 would overflow a 16-bit sum of two products."""
 _LEAST_HIDDEN = {"LSTM": 512, "GRU": 640, "RNN": 512}
-"""Below these, quantizing the state at every step costs more than it saves."""
+"""The smallest hidden size that takes int8. Below it, quantizing each step's state is a loss."""
 _LEAST_DENSE = 2**16
 _APART = 16
-"""A weight stands apart if it is this many times above or below the median of its row."""
+"""How many times above or below its row's median a weight must be, to stand apart."""
 _MOST_APART = 0.25
-"""With a larger share of its inputs in float32, a product gains too little."""
+"""The largest share of a product's inputs that may stay in float32, for int8 still to pay."""
 
 
 def why_in_float(layer: Layout) -> str:

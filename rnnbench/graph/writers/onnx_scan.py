@@ -27,7 +27,7 @@ def scanned(
     of_input: Product = float_product,
     of_state: Product = float_product,
 ) -> list[str]:
-    """This does what `Builder.recurrent` does, step by step.
+    """Writes one layer as a `Scan` over its steps, with the results of `Builder.recurrent`.
 
     The input's product is taken for all steps at once.
     """

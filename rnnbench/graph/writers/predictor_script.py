@@ -26,7 +26,10 @@ Runner = Callable[[List[Any]], List[Any]]
 
 
 class _Network:
-    """GluonTS calls a network with names or without, depending on its version."""
+    """The converted network, as GluonTS calls it.
+
+    GluonTS calls a network with names or without, depending on its version.
+    """
 
     def __init__(self, described: dict[str, Any], run: Runner) -> None:
         self._described, self._run = described, run
@@ -73,7 +76,10 @@ class ConvertedPredictor(Predictor):
 
 
 def _nested(outputs: Iterator[Any], nesting: Any) -> Any:
-    """Nests as the original's network did: 0 is one output, -1 is None, and n is a list of n."""
+    """Nests the flat outputs.
+
+    Nests as the original's network did: 0 is one output, -1 is None, and n is a list of n.
+    """
     if isinstance(nesting, list):
         return [_nested(outputs, each) for each in nesting]
     if nesting > 0:
@@ -104,7 +110,9 @@ def _in_torch() -> Runner:
 
 
 def load(format: str | None = None, threads: int = 0) -> ConvertedPredictor:
-    """`format` is one of those converted; by default `onnx`, or else `torch`, or else `onnx-int8`.
+    """Returns the predictor.
+
+    `format` is one of those converted; by default `onnx`, or else `torch`, or else `onnx-int8`.
 
     `threads` is for ONNX Runtime, which by default takes every core.
     """

@@ -32,7 +32,7 @@ class TorchFiles:
     runs_in_mxnet, trains = False, True
 
     def __init__(self, ctx: Any) -> None:
-        """It is checked on the CPU."""
+        """Ignores the context, since the module is checked on the CPU."""
 
     def contents(self, program: Program, interface: Interface) -> dict[str, bytes]:
         try:

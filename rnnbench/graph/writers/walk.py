@@ -16,7 +16,7 @@ REFUSED_LENGTH = "cannot_follow_MXNet_on_a_length_past_the_axis"
 REFUSED_TIE = "cannot_follow_MXNet_on_a_tie"
 """What a file's error says where MXNet's result is an accident of its kernel."""
 STABLE_UP_TO = 15
-"""On a longer axis, MXNet's sort leaves tied values in an order of its own."""
+"""The longest axis on which MXNet's sort keeps tied values in their order."""
 
 
 def drops_nan(node: Node) -> bool:
@@ -29,12 +29,15 @@ def pools_what_may_be_nan(node: Node) -> bool:
 
 
 def rounds_in_float64(node: Node) -> bool:
-    """MXNet takes these through float64, which rounds an integer past 2**53, such as a hash."""
+    """Says whether MXNet computes the node in float64, which rounds an integer past 2**53."""
     return node.dtype == "int64" and node.op in ("abs", *ROUNDING)
 
 
 class GraphWalk(ABC):
-    """It goes on past a node that cannot be translated, so that all of them can be listed."""
+    """Translates a graph node by node.
+
+    It goes on past a node that cannot be translated, so that all of them can be listed.
+    """
 
     def __init__(self, translations: Translations) -> None:
         self._translations = translations
@@ -58,7 +61,7 @@ class GraphWalk(ABC):
         raise KeyError(node.name)
 
     def translate(self, graph: Graph, variables: Mapping[Node, str]) -> list[str]:
-        """Gives the names of the graph's outputs."""
+        """Translates the graph's nodes, and returns the names of its outputs."""
         self.computed_from |= {*graph.readers(), *(graph.heads if self.read else ())}
         self.read |= {*graph.readers(), *graph.heads}
         for node in graph.nodes():

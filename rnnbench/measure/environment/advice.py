@@ -27,7 +27,10 @@ _FIXES = {
 
 
 def how_to_install(frameworks: Sequence[str], numpy: str = "") -> str:
-    """`numpy` is the version that is there. pip must not replace one that MXNet works with."""
+    """Returns the command that installs these frameworks.
+
+    `numpy` is the version that is there. pip must not replace one that MXNet works with.
+    """
     packages = [package for name in frameworks for package in FRAMEWORKS[name].requirements]
     if numpy.startswith("1."):
         packages = [x for x in packages if not x.startswith("numpy")] + [f"numpy=={numpy}"]

@@ -24,7 +24,7 @@ class Check(NamedTuple):
     subject: str
     level: Level
     finding: str
-    """With the fix, unless all is well."""
+    """What was found, with the fix unless all is well."""
 
 
 def examine(options: MachineOptions) -> Iterator[Check]:
@@ -111,7 +111,10 @@ def _try_gpu(environment: Environment, interpreter: str, index: int) -> Fault | 
 def gpu_check(
     loaded: dict[str, Any], try_gpu: Callable[[int], Fault | None], ctx: str | None = None
 ) -> Check:
-    """A build may list a card for which it has no code, so only a kernel shows that it works."""
+    """Checks that MXNet can compute on the GPU.
+
+    A build may list a card for which it has no code, so only a kernel shows that it works.
+    """
     is_asked_for = is_gpu(ctx)
     index = gpu_index(ctx) or 0
     level: Level = "problem" if is_asked_for else "warning"

@@ -1,4 +1,4 @@
-"""This machine, and how much of it this process may use."""
+"""Describes this machine, and how much of it this process may use."""
 
 import contextlib
 import math
@@ -32,8 +32,7 @@ def _read(path: Path) -> str:
 
 @cache
 def control_groups(root: Path = Path("/")) -> tuple[Path, ...]:
-    """Returns every cgroup folder, v1 or v2, whose limits bind this process: its own and those
-    above."""
+    """Returns the cgroup folders, v1 or v2, whose limits bind this process."""
     folders, mounts = [], root / "sys/fs/cgroup"
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
@@ -66,7 +65,7 @@ def throttled_periods(groups: tuple[Path, ...]) -> int:
 
 
 def container_headroom(groups: tuple[Path, ...]) -> float:
-    """Bytes left under the tightest memory limit, counting the file cache as free."""
+    """Returns the bytes left under the tightest memory limit, counting the file cache as free."""
     rooms = [math.inf]
     for group in groups:
         limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
@@ -93,7 +92,10 @@ def usable_cores() -> float:
 
 
 def mxnet_calibrates() -> bool:
-    """From four CPUs up, importing MXNet times OpenMP teams, to tune its elementwise operators."""
+    """Says whether importing MXNet measures this machine.
+
+    From four CPUs up, importing MXNet times OpenMP teams, to tune its elementwise operators.
+    """
     has_affinity = hasattr(os, "sched_getaffinity")
     return (len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1) >= 4
 

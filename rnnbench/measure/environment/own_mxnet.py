@@ -25,7 +25,7 @@ _REDIRECTING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON"
 
 
 class CannotMake(Exception):
-    """The message is the cause."""
+    """The environment cannot be made. The message is the cause."""
 
 
 def folder() -> Path:
@@ -57,7 +57,9 @@ def _state() -> bytes:
 
 
 def make(loads: Callable[[], bool]) -> None:
-    """Makes it, if it is missing or damaged. It is marked as ready last, so no half is ever used.
+    """Makes the environment, if it is missing or damaged.
+
+    It is marked as ready last, so that a half-made one is never used.
 
     `loads` says whether MXNet loads there. That takes seconds, so it is asked only after a change.
     """

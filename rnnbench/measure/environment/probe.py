@@ -28,8 +28,7 @@ _QUERY = Variant("query", "mxnet", "", preload=LAZY_MXNET)
 def describe(
     paths: Mapping[str, str | None], needed: Collection[str] = ()
 ) -> tuple[Environment, Installed]:
-    """Returns the environment, with no framework loaded yet, and the frameworks in each
-    interpreter.
+    """Returns the environment and each interpreter's frameworks, without loading any.
 
     If MXNet is `needed`, and the user has none and named no interpreter, our own stands in.
     """
@@ -202,7 +201,10 @@ def check_gpu(config: WorkerConfig) -> None:
 
 
 def free_gpu_bytes(pool: WorkerPool, config: WorkerConfig) -> float:
-    """Each variant has a worker by now, so the memory that their CUDA contexts take is counted."""
+    """Returns the GPU's free memory.
+
+    Each variant has a worker by now, so the memory that their CUDA contexts take is counted.
+    """
     if not config.on_gpu:
         return math.inf
     answers = pool.request("free_gpu_bytes", {each: {} for each in config.contenders})

@@ -14,15 +14,18 @@ from rnnbench.workloads.base import Spec
 
 @dataclass(eq=False)
 class CaseWorkers:
-    """A request names a method of `worker.service.Service`, and skips those that have a fault."""
+    """The workers of one case.
+
+    A request names a method of `worker.service.Service`, and skips those that have a fault.
+    """
 
     pool: WorkerPool
     config: WorkerConfig
     contenders: list[Contender]
     reused: set[Contender]
-    """These workers served an earlier case, which may be to blame for a fault."""
+    """The workers that served an earlier case, which may be to blame for a fault."""
     restarted: dict[Contender, Fault]
-    """These workers failed as they started, and were started again."""
+    """The workers that failed as they started, and were started again."""
     faults: dict[Contender, Fault] = field(default_factory=dict)
 
     @property
@@ -36,7 +39,10 @@ class CaseWorkers:
         arguments: Callable[[Contender], dict[str, Any]] = lambda _: {},
         only: Iterable[Contender] | None = None,
     ) -> dict[Contender, Any]:
-        """Runs the workers side by side, so do not use it for timing."""
+        """Sends a request to all workers at once, and returns their answers.
+
+        It is not for timing.
+        """
         asked = self.contenders if only is None else only
         requests = {each: arguments(each) for each in asked if each not in self.faults}
         answers = self.pool.request(method, requests)

@@ -1,5 +1,4 @@
-"""Provides a clock that stands still while the run is paused, as by Ctrl-Z or a suspended
-laptop."""
+"""Provides a clock that stands still while the run is paused, as by Ctrl-Z or a laptop's sleep."""
 
 import contextlib
 import threading

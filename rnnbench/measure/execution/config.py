@@ -30,10 +30,13 @@ class WorkerConfig:
     reference_variant: Variant | None = None
     private: privacy.Private = field(default_factory=dict)
     cache: str = ""
-    """This folder holds compiled code, and lasts as long as the run."""
+    """The folder for compiled code, which lasts as long as the run."""
 
     def as_reference(self, variant: Variant) -> Contender:
-        """It runs at the first setting, and so holds all other settings to that."""
+        """Returns the contender that computes a reference.
+
+        It runs at the first setting, and so holds all other settings to that.
+        """
         first = self.contenders[0]
         return Contender(variant.name, variant.name, first.interpreter, first.threads)
 
@@ -93,7 +96,10 @@ class WorkerConfig:
 
     @cached_property
     def target(self) -> Callable[[Contender], Target]:
-        """The answer is remembered, since it is asked for each of many thousand rows."""
+        """Returns a function that describes where a contender runs.
+
+        The answer is remembered, since it is asked for each of many thousand rows.
+        """
         return cache(self._target)
 
     def _target(self, contender: Contender) -> Target:

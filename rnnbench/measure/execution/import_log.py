@@ -13,7 +13,10 @@ _DIGEST_LENGTH = 12
 
 
 class ImportLog:
-    """There is a file for each interpreter and `--env`, since each may find other modules."""
+    """The files in which workers list the modules that a user's cell imports.
+
+    There is a file for each interpreter and `--env`, since each may find other modules.
+    """
 
     def __init__(self, run: Run, folder: Path) -> None:
         self._run, self._folder = run, folder

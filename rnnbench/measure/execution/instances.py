@@ -27,7 +27,7 @@ class WorkerTeam:
         self._blamed = self._members[0]
 
     def fileno(self) -> int:
-        """It is ready to read whenever a member is."""
+        """Returns a file descriptor that is ready to read whenever a member is."""
         return int(self._waiting.fileno())  # type: ignore[attr-defined,unused-ignore]
 
     def send(self, method: str, arguments: dict[str, Any]) -> None:

@@ -21,19 +21,22 @@ _MOST_CALLS = 60
 _SHARED_TURNS = 4
 _MIXED_TURN_S, _LONGEST_MIXED_ROUND_S = 0.1, 10.0
 _USUAL_DRAWS, _MOST_DRAWS = 9, 200
-"""Three passes of two rounds then have the 50 calls that a p90 needs."""
+"""The usual and the most draws in a round. Six usual rounds have the 50 calls of a p90."""
 
 
 class Turn(NamedTuple):
-    """A turn is one contender's part of a round."""
+    """One contender's part of a round."""
 
     calls: int
     lead_in: int
-    """These untimed calls refill the caches, which the previous contender took over."""
+    """Untimed calls that refill the caches, which the previous contender took over."""
 
 
 def turn(call_s: float, instances: int = 1) -> Turn:
-    """Several instances get longer turns, since the system shares out cores in slices of time."""
+    """Returns how many timed and untimed calls fill a turn.
+
+    Several instances get longer turns, since the system shares out cores in slices of time.
+    """
     scale = 1 if instances == 1 else _SHARED_TURNS
     calls = min(math.ceil(scale * _BLOCK_S / call_s), scale * _MOST_CALLS)
     return Turn(calls, math.ceil(calls / 5) if call_s < _LEAD_IN_BELOW_S else 0)
@@ -51,10 +54,12 @@ def mixed_turn(call_s: float, draws: int) -> Turn:
 
 
 def needs_second_warm_up(call_s: float, training: bool, shortened: bool = False) -> bool:
-    """A first call says little of a short call's length.
+    """Says whether a second call is spent on warming up.
 
-    And the second call still grows the heap, which costs some milliseconds in inference and tens
-    of them in training.
+    A first call says little of a short call's length.
+
+    And the second call still grows the heap, which costs some milliseconds in inference and tens of
+    them in training.
     """
     if training:
         return call_s < _LONG_CALL_S
@@ -74,12 +79,18 @@ def times_second_call(calls_s: Sequence[float], training: bool, is_thorough: boo
 
 
 def needs_priming(call_s: float, training: bool) -> bool:
-    """Shorter calls have a whole block of warm-up, by which the heap has settled."""
+    """Says whether a new worker first makes calls at a tiny shape, to settle its heap.
+
+    Shorter calls have a whole block of warm-up, by which the heap has settled.
+    """
     return training and call_s >= _LEAD_IN_BELOW_S
 
 
 def rehearsal_calls(call_s: float) -> int:
-    """Where calls are timed in blocks, the first block is slow, so one is taken untimed."""
+    """Returns the number of untimed calls before the first round.
+
+    Where calls are timed in blocks, the first block is slow, so one is taken untimed.
+    """
     rehearsal = turn(call_s)
     return sum(rehearsal) if rehearsal.lead_in else 0
 

@@ -23,11 +23,11 @@ _ONE_AT_A_TIME = "measured one variant at a time, not paired: together they ran 
 
 class PassResult(NamedTuple):
     measurements: list[Measurement]
-    """These are the case's measurements, with this pass added."""
+    """The case's measurements, with this pass added."""
     notes: list[str]
     seconds: float
     was_throttled: bool
-    """This is true if a CPU quota stopped the workers while calls were timed."""
+    """Whether a CPU quota stopped the workers while calls were timed."""
     paired: bool
 
     def add_to(self, result: CaseResult) -> None:
@@ -182,7 +182,10 @@ def _raise_peaks(workers: CaseWorkers, measurements: Measurements) -> None:
 
 
 def _may_fit_one_at_a_time(harness: Harness, result: CaseResult, attempt: _Attempt) -> bool:
-    """The memory that a GPU's libraries take for themselves is hard to predict."""
+    """Says whether variants that ran out of GPU memory together should be tried one by one.
+
+    The memory that a GPU's libraries take for themselves is hard to predict.
+    """
     ran_out = any(fault.status == "out-of-memory" for fault in attempt.faults.values())
     shared_a_gpu = harness.config.on_gpu and result.paired
     has_peers = sum(each.is_timed for each in result.measurements) > 1

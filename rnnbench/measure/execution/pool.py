@@ -60,9 +60,9 @@ class WorkerPool:
         self.deadline = math.inf
         self.max_memory = math.inf
         self.descriptions: dict[Contender, Any] = {}
-        """This holds what each worker said of its framework when it loaded."""
+        """What each worker said of its framework when it loaded."""
         self.used: set[Contender] = set()
-        """These workers have built a case, and so may have been damaged by it."""
+        """The workers that have built a case, and so may have been damaged by it."""
         self._config, self._clock = config, clock or Clock()
         self._imports = imports
         self._variables = _TRACING if tracing else _TIMING
@@ -114,7 +114,10 @@ class WorkerPool:
         return faults
 
     def _load(self, loading: Requests) -> dict[Contender, Any]:
-        """MXNet loads alone where it calibrates, since other work would skew what it measures."""
+        """Has the workers import their frameworks, and returns their answers.
+
+        MXNet loads alone where it calibrates, since other work would skew what it measures.
+        """
         alone = [
             x for x in loading if loading[x]["framework"] == "mxnet" and host.mxnet_calibrates()
         ]
@@ -161,7 +164,10 @@ class WorkerPool:
         return {contender: answers[contender] for contender in requests}
 
     def _stop_after_fault(self, contender: Contender, answer: Any) -> Any:
-        """After an error, MXNet may skip dependent work and look falsely fast."""
+        """Stops a worker whose answer is a fault, and returns the answer.
+
+        After an error, MXNet may skip dependent work and look falsely fast.
+        """
         if not isinstance(answer, Fault) or answer.is_reusable:
             return answer
         log = self._workers[contender].log()

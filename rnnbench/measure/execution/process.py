@@ -24,16 +24,16 @@ _OWN_GROUP: dict[str, Any] = (
 
 
 class WorkerProcess:
-    """Runs only between a request and its reply.
+    """A worker process, which runs only between a request and its reply.
 
-    The rest of the time it is stopped, because thread pools spin after a call and would take
-    cores from the variant being timed.
+    The rest of the time it is stopped, because thread pools spin after a call and would take cores
+    from the variant being timed.
     """
 
     def __init__(
         self, python: str, environment: dict[str, str], shared: Sequence[int] = ()
     ) -> None:
-        """`shared` are file descriptors that the worker gets too."""
+        """Starts the worker. `shared` are file descriptors that it gets too."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._unread = b""
         their_requests, self._requests = os.pipe()

@@ -19,16 +19,16 @@ Rounds = dict[Contender, Pass]
 Order = list[Contender]
 
 _MOST_RETAKES = 10
-"""A pass repeats at most this many pairs of rounds after a pause, so that it always ends."""
+"""The most pairs of rounds that a pass repeats after pauses, so that it always ends."""
 
 
 class Lengthening(NamedTuple):
     """Lets a pass go on past its usual rounds while they are noisy."""
 
     seconds: float
-    """The pass may take at most this much longer."""
+    """The most seconds by which the pass may grow."""
     is_noisy: Callable[[Mapping[Contender, Pass]], bool]
-    """This looks only at how the rounds scatter. To look at their values would bias the result."""
+    """Judges by the rounds' scatter alone. To look at their values would bias the result."""
 
 
 def time_rounds(
@@ -104,7 +104,7 @@ class _Pair(NamedTuple):
     turns: list[tuple[Contender, Block]]
     seconds: float
     was_paused: bool
-    """A pause, as by Ctrl-Z, says nothing about the code, so such rounds are taken again."""
+    """Whether the run was paused meanwhile, as by Ctrl-Z. Such rounds are taken again."""
 
 
 def _time_pair(

@@ -12,15 +12,15 @@ from rnnbench.results.model import Contender
 from rnnbench.worker.protocol import CallShape
 
 FEWEST_CALLS = 6
-"""Two calls for each third of a warm-up, whatever the time limit."""
+"""The shortest warm-up, whatever the time limit: two calls for each third."""
 USUAL_CALLS = 48
-"""Fewer would too easily look steady while a cache is still filling."""
+"""The usual warm-up. Fewer calls would look steady while a cache is still filling."""
 LIMIT_PER_SAMPLING = 3.0
 """A warm-up's time limit, as a multiple of the time for which a pass samples a variant."""
 _LEAST_SHARE = 0.2
 """The share of the limit that even quick calls are warmed for."""
 _STEADY, _MOVING = 0.05, 0.1
-"""Warming goes on while the mean changes by over the first. A row is noted from the second."""
+"""The change of the mean at which warming up stops, and that from which a row gets a note."""
 _STEP_COSTS = (0, 1, 4, 16, 64, 1024)
 """What a time step may cost at any batch, counted in rows of a batch."""
 

@@ -14,11 +14,11 @@ class WarmUp:
     """Holds what warming up showed of each contender."""
 
     call_s: dict[Contender, float]
-    """This is the best guess at a call's length, from which the first turn is sized."""
+    """The best guess at a call's seconds, from which the first turn is sized."""
     setup_s: dict[Contender, float] = field(default_factory=dict)
     first_call_ms: dict[Contender, float] = field(default_factory=dict)
     times_second_call: bool = False
-    """This is true if the second calls are left to be timed, as one more round."""
+    """Whether the second warm-up call is timed as an extra round."""
     unsettled: list[Contender] = field(default_factory=list)
     """The contenders of a mixed case whose mean call was still changing at the end."""
 

@@ -15,10 +15,9 @@ from rnnbench.workloads.base import CALLS_IN_SETUP, Cost, Workload
 
 _REMEMBERED = 400
 _CHECK_SHARE = 0.7
-"""Verifying and tidying up take about this share of the time that setting up takes."""
+"""About how long verifying and tidying up take, as a share of setting up."""
 _USUAL_KERNEL_SHARE = 0.05
-"""Until a case has been measured, a GPU is taken to need this share of a CPU's time for a
-kernel."""
+"""The share of a CPU's time that a GPU is taken to need for a kernel, until a case is measured."""
 
 
 class Effort(NamedTuple):
@@ -29,7 +28,7 @@ class Effort(NamedTuple):
 class _Miss(NamedTuple):
     position: Sequence[float]
     log_factors: Sequence[float]
-    """These are the logs of the measured call and setup over the guessed ones."""
+    """The logs of the measured call and setup over the guessed ones."""
 
 
 class _Correction:
@@ -86,7 +85,7 @@ class _Gpu:
 class CostModel:
     def __init__(self, workload: Workload, config: WorkerConfig, startup_s: float) -> None:
         self.startup_s = startup_s
-        """One set of fresh workers takes this long to start."""
+        """The seconds that one set of fresh workers takes to start."""
         self._workload, self._config = workload, config
         self._corrections: dict[Contender, _Correction] = defaultdict(_Correction)
         self._gpus: dict[Contender, _Gpu] = defaultdict(_Gpu)

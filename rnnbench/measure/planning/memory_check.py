@@ -28,7 +28,10 @@ class Admission(NamedTuple):
 def admit(
     result: CaseResult, workload: Workload, config: WorkerConfig, memory: FreeMemory
 ) -> Admission:
-    """Judges a case that has not begun. A resumed run asks again, as it may have more memory."""
+    """Decides which variants can compute a case that has not begun, and whether they fit together.
+
+    A resumed run asks again, as it may have more memory.
+    """
     free = {_HOST: memory.host_bytes, _GPU: memory.gpu_bytes}
     measurements, together = [], dict.fromkeys(free, 0.0)
     for contender, measurement in zip(config.contenders, result.measurements, strict=True):

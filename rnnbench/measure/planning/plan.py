@@ -20,11 +20,11 @@ class Planned(NamedTuple):
 class Plan(NamedTuple):
     effort: Effort
     chosen: list[Planned]
-    """These are in the order in which they will run."""
+    """The cases to measure, in the order in which they will run."""
     left_out: list[Planned]
     seconds: float
     estimated: frozenset[str] = frozenset()
-    """In a preview, these cases are left out but would get an estimate."""
+    """The cases that a preview leaves out, but that would get an estimate."""
 
     def first_wave(self, wave_s: float) -> list[CaseResult]:
         wave = affordable(self.chosen, wave_s, in_order=True) or self.chosen[:1]
@@ -32,7 +32,10 @@ class Plan(NamedTuple):
 
 
 def wave_seconds(budget_s: float) -> float:
-    """A budget holds several waves, so that one bad prediction cannot use all of it."""
+    """Returns how long one wave of cases may take.
+
+    A budget holds several waves, so that one bad prediction cannot use all of it.
+    """
     return min(WAVE_S, budget_s / 3)
 
 
@@ -52,8 +55,7 @@ def affordable(queue: Sequence[Planned], seconds: float, in_order: bool = False)
 
 
 def in_priority(queue: Sequence[Planned], covered: set[str]) -> list[Planned]:
-    """Puts begun cases first, then the cheapest of each group not yet covered, then the
-    cheapest of all."""
+    """Sorts cases: begun ones, the cheapest of each group not yet covered, then the cheapest."""
     by_cost = sorted(queue, key=lambda each: each.seconds)
     cheapest: dict[str, str] = {}
     for each in by_cost:
@@ -104,7 +106,10 @@ def crowds_out(
 def _cannot_fit(
     pending: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
 ) -> bool:
-    """Stops at the first proof, since there may be thousands of cases."""
+    """Says whether the pending cases need more than these seconds.
+
+    Stops as soon as that is clear, since there may be thousands of cases.
+    """
     totals = itertools.accumulate(costs.remaining_seconds(each, effort) for each in pending)
     return any(total > seconds for total in totals)
 
@@ -117,8 +122,7 @@ def make_plan(
     seconds: float,
     wave_s: float,
 ) -> Plan:
-    """Plans thorough passes if every pending case then fits, and else the fewest, to cover more
-    cases."""
+    """Plans thorough passes if every pending case then fits, and else the fewest passes."""
     pending = [result for result in results if result.pending and wanted(result)]
     covered = {each.case.group for each in results if each.passes_done and not each.pending}
     costs.predict([each.case for each in pending])
@@ -141,8 +145,7 @@ def make_plan(
 def replan_wave(
     wave: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
 ) -> tuple[list[CaseResult], float]:
-    """Returns the cases that can still finish, by what passes have cost, and the seconds they
-    need."""
+    """Returns the cases that can still finish, and the seconds that they need."""
     queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in wave if each.pending]
     queue.sort(key=lambda each: each.seconds)
     chosen = affordable([each for each in queue if each.result.begun], seconds)

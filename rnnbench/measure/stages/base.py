@@ -12,10 +12,13 @@ Planner = Callable[[Wanted, float], Plan]
 
 
 class Stage:
-    """In every hook, `end` is the clock's reading by which the work should be done."""
+    """A way of measuring that the engine calls at fixed points of a run.
+
+    In every hook, `end` is the clock's reading by which the work should be done.
+    """
 
     budget_share = 0.0
-    """This share is kept back from the passes, for `after_cases`."""
+    """The share of the budget that is kept back from the passes, for `after_cases`."""
 
     def __init__(self, tracker: RunTracker, scheduler: Scheduler) -> None:
         self.tracker, self.scheduler, self.run, self.harness = (
@@ -30,7 +33,7 @@ class Stage:
         return planner(wanted, seconds)
 
     def before_passes(self, wanted: Wanted, end: float) -> None:
-        """This is called for the cases that the user spelled out, and again for the rest."""
+        """Runs before the cases that the user spelled out, and again before the rest."""
 
     def is_ready(self, result: CaseResult) -> bool:
         """Says whether the case may take its passes."""
@@ -41,7 +44,7 @@ class Stage:
         return None
 
     def after_pass(self, result: CaseResult, end: float) -> None:
-        """It may ask for more passes, by raising the case's `planned_passes`."""
+        """Runs after each pass. It may ask for more, by raising the case's `planned_passes`."""
 
     def after_cases(self, end: float) -> None:
-        """This is called when no more passes will be taken."""
+        """Runs when no more passes will be taken."""

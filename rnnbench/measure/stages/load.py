@@ -11,20 +11,19 @@ from rnnbench.results import latency, load
 from rnnbench.results.model import LoadTest
 from rnnbench.results.rows import Row, rows_by_case
 
-Offer = Callable[[float, int], LoadTest]
+SendLoad = Callable[[float, int], LoadTest]
 """Sends that many requests at that rate."""
 
 _HALVINGS = 4
 _SEARCH_S, _CONFIRMING_S = 2.5, 12.0
 _FEWEST_SEARCHED, _FEWEST_CONFIRMED = 200, 600
 _MOST_REQUESTS = 2_000_000
-"""Each one's latency is stored. This is 12 seconds at over 160,000 requests a second."""
+"""The most requests in a test, since each latency is stored. It allows 160,000 a second."""
 _ATTEMPTS, _STEP_DOWN = 4, 0.875
 _WORTH_SEARCHING = 0.6
-"""A row is searched down to this share of the best rate so far, which may yet fall when
-confirmed."""
+"""The share of the best rate so far down to which a row is searched. The best may yet fall."""
 _LONGEST_S = 60.0
-"""One run may take this long. A rate that would need longer is too low to tell."""
+"""The most seconds for one test. A rate that would need longer is too low to tell."""
 _WARM_UP_CALLS = 10
 
 
@@ -39,8 +38,11 @@ def arrivals(draw: random.Random, rate: float, count: int) -> list[int]:
     return [round(1e9 * stretch * each) for each in times]
 
 
-def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -> list[LoadTest]:
-    """Halves the range between 0 and the rate of calls back to back. It gives up below `lowest`."""
+def search(send: SendLoad, capacity: float, limit_s: float, lowest: float = 0.0) -> list[LoadTest]:
+    """Searches for the highest rate within the limit, and returns the tests that it made.
+
+    Halves the range between 0 and the rate of calls back to back. It gives up below `lowest`.
+    """
     low, high, lowest = 0.0, capacity, max(lowest, _FEWEST_SEARCHED / _LONGEST_S)
     tried: list[LoadTest] = []
     for _ in range(_HALVINGS):
@@ -49,19 +51,22 @@ def search(offer: Offer, capacity: float, limit_s: float, lowest: float = 0.0) -
             break
         # One stall of the machine can spoil a short run, and would rule out all higher rates.
         for _ in range(2):
-            tried.append(offer(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
+            tried.append(send(rate, _count(rate, _SEARCH_S, _FEWEST_SEARCHED)))
             if is_kept := load.meets_limit(tried[-1], limit_s):
                 break
         low, high = (rate, high) if is_kept else (low, rate)
     return tried
 
 
-def confirm(offer: Offer, found: float, limit_s: float) -> list[LoadTest]:
-    """Longer runs that played no part in the search, at falling rates until one is proof."""
+def confirm(send: SendLoad, found: float, limit_s: float) -> list[LoadTest]:
+    """Repeats a found rate in longer tests, at falling rates until one is confirmed.
+
+    These tests play no part in the search.
+    """
     tried: list[LoadTest] = []
     for attempt in range(_ATTEMPTS):
         rate = found * latency.CONFIRMED_SHARE * _STEP_DOWN**attempt
-        tried.append(offer(rate, _count(rate, _CONFIRMING_S, _FEWEST_CONFIRMED)))
+        tried.append(send(rate, _count(rate, _CONFIRMING_S, _FEWEST_CONFIRMED)))
         if load.is_confirmed(tried[-1], limit_s) or _FEWEST_CONFIRMED / rate > _LONGEST_S:
             break
     return tried
@@ -102,25 +107,28 @@ class Load(Stage):
                 self._advance(row, limit_s)
 
     def _advance(self, row: Row, limit_s: float, rival: float = 0.0) -> None:
-        """`rival` is the most samples per second that another row was found to serve."""
+        """Searches for the row's highest rate, or confirms it.
+
+        `rival` is the most samples per second that another row was found to serve.
+        """
         measurement = row.measurement
         self.tracker.report(f"{row.label} on {row.case.title}, under load")
         try:
-            offer = _offer_to(self.harness, row, limit_s)
+            send = _load_sender(self.harness, row, limit_s)
             if not measurement.search:
                 lowest = _WORTH_SEARCHING * rival / latency.served(row, 1)
-                measurement.search = search(offer, row.calls_per_s or 0, limit_s, lowest)
+                measurement.search = search(send, row.calls_per_s or 0, limit_s, lowest)
             else:
                 found = load.highest_rate_within(measurement.search, limit_s)
-                measurement.confirmation = confirm(offer, found, limit_s)
+                measurement.confirmation = confirm(send, found, limit_s)
         except _Dropped as error:
             faults = {row.contender: error.fault}
             self.harness.record_faults(row.case, {row.contender: measurement}, faults)
         self.tracker.save()
 
 
-def _offer_to(harness: Harness, row: Row, limit_s: float) -> Offer:
-    """Starts new workers for the row."""
+def _load_sender(harness: Harness, row: Row, limit_s: float) -> SendLoad:
+    """Starts new workers for the row, and returns a function that sends them requests."""
     contender, pool = row.contender, harness.timing_pool
     pool.stop()
     workers = harness.workers_for(pool, row.case, [contender])
@@ -130,7 +138,7 @@ def _offer_to(harness: Harness, row: Row, limit_s: float) -> Offer:
     # Another stream for the confirming runs than for the search.
     draw = random.Random(f"{harness.config.procedure.seed} {len(row.measurement.search)}")
 
-    def offer(rate: float, count: int) -> LoadTest:
+    def send(rate: float, count: int) -> LoadTest:
         due_ns = arrivals(draw, rate, count)
         while True:
             pool.allow({contender: 60 + 2 * count / rate})
@@ -146,4 +154,4 @@ def _offer_to(harness: Harness, row: Row, limit_s: float) -> Offer:
             if harness.clock.pauses == pauses:
                 return LoadTest(rate, [max(ns // 1000, 1) for _, ns in sorted(served)], count)
 
-    return offer
+    return send

@@ -22,22 +22,22 @@ from rnnbench.results.settings import is_oversubscribed, roles
 DEFAULT_AIM = 0.1
 MOST_CASES_WITH_AIM = 4
 AIM_S = 52.0
-"""No time goes to the default aim after this, so that a run ends within about a minute."""
+"""The seconds after which the default aim adds no passes, so a run ends in about a minute."""
 _FOR_REASONS_S = 3.0
-"""This many of those seconds are kept where the run goes on to profile its largest win and loss."""
+"""The part of those seconds that is kept for profiling the largest win and loss."""
 MOST_PASSES = 500
 TYPICAL_SD = 0.03
-"""A plan made before any pilot takes passes to scatter by this much."""
+"""The scatter between passes that a plan assumes before any pilot."""
 _USUAL_ROUND_SD = 0.1
 _ROUNDS_SHARE = 0.65
-"""Noisy rounds may cause this share of the sd between passes that the aim allows."""
+"""The share of the allowed sd between passes that noisy rounds may cause."""
 _LONGEST_PASS = 4.0
-"""This is a multiple of the cost of starting a pass.
+"""The most that a pass is lengthened by, as a multiple of the cost of starting it.
 
 Past that, new workers add little to the time.
 """
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)
-"""This is a median's standard error, over a mean's."""
+"""A median's standard error, over a mean's."""
 
 
 class Precision(Stage):
@@ -137,7 +137,7 @@ class Precision(Stage):
         )
 
     def after_pass(self, result: CaseResult, end: float) -> None:
-        """Once the pilot is whole, its scatter alone fixes how many passes the case has."""
+        """Fixes the case's number of passes from the pilot's scatter, once the pilot is whole."""
         pilot, tracker = result.passes_done, self.tracker
         if result.pending or result.is_piloted or pilot < pass_rules.FEWEST_PASSES:
             return
@@ -168,8 +168,7 @@ class Precision(Stage):
 
 
 def _round_sd(passes: Sequence[Sequence[float]]) -> float:
-    """Gives a cautious figure for the sd between a pass's rounds. It says nothing of the pass's
-    value.
+    """Estimates, cautiously, the sd between a pass's rounds, without looking at its value.
 
     It comes from the gaps between neighbouring rounds, which one stall does not inflate much.
     """

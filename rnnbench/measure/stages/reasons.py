@@ -17,7 +17,7 @@ from rnnbench.workloads.rnn.workload import RnnWorkload
 _KEPT_S, _MOST_SHARE = 6.0, 0.1
 """What is kept back from a budget: these seconds, or this share if that is less."""
 _PROFILE_S = 0.1
-"""Calls are profiled for this long. Only shares are taken from them, which vary less than times."""
+"""The seconds for which calls are profiled. Only shares are taken, which vary less than times."""
 _FIXED_CALLS = 9
 
 
@@ -74,7 +74,10 @@ class Reasons(Stage):
         self.tracker.save()
 
     def _fixed_ms(self, tiny: Case, contenders: list[Contender]) -> dict[Contender, float]:
-        """Measures without a profiler, in workers like those that were timed."""
+        """Returns each contender's time for a tiny case, which is the fixed cost of a call.
+
+        Measures without a profiler, in workers like those that were timed.
+        """
         workers = self.harness.workers_for(self.harness.timing_pool, tiny, contenders)
         workers.build_case(tiny)
         found = {}

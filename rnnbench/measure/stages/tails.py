@@ -13,7 +13,7 @@ from rnnbench.results.rows import Row, rows_by_case
 _SECONDS = 30.0
 _FEWEST_CALLS, _MOST_CALLS = 500, 5000
 _WORKERS = 3
-"""They run one after another, so that a single process's luck is not the answer."""
+"""How many workers take turns, so that a single process's luck is not the answer."""
 _WARM_UP_CALLS = 5
 _BLOCK_CALLS = 100
 
@@ -22,7 +22,7 @@ class Tails(Stage):
     budget_share = 0.25
 
     def after_cases(self, end: float) -> None:
-        """From the highest throughput down, until one row is shown to meet the latency limit."""
+        """Samples tails from the highest throughput down, until one row meets the latency limit."""
         limit_s = self.run.latency_limit_s or 0
         rows = (row for each in rows_by_case(self.run) for row in each)
         networks = list(latency.by_network(rows, self.harness.workload.network).values())
@@ -49,14 +49,17 @@ class Tails(Stage):
 
 class Tail(NamedTuple):
     calls: list[int]
-    """Each call has its own time."""
+    """Each call's time."""
     planned: int
 
 
 def sample_tail(
     harness: Harness, case: Case, contender: Contender, limit_s: float, seconds: float
 ) -> Tail | Fault:
-    """Plans for half of `seconds`, and stops early when the limit can no longer be met."""
+    """Times many calls of one contender, and returns them all.
+
+    Plans for half of `seconds`, and stops early when the limit can no longer be met.
+    """
     cost = harness.costs.of(case, contender)
     start_s = harness.costs.startup_s + cost.setup_s
     processes = max(int(min(_WORKERS, seconds / 4 / start_s)), 1)
@@ -77,7 +80,7 @@ def sample_tail(
 def _extend(
     tail: Tail, count: int, harness: Harness, case: Case, contender: Contender, limit_s: float
 ) -> Fault | None:
-    """In a new worker, up to `count` calls."""
+    """Adds up to `count` calls to the tail, in a new worker."""
 
     def is_lost() -> bool:
         return sum(call > limit_s * 1e9 for call in tail.calls) > latency.calls_allowed_over(

@@ -1,1 +1,1 @@
-"""Proves that variants compute the same thing."""
+"""Checks that variants compute the same thing."""

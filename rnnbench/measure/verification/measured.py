@@ -30,10 +30,10 @@ class Findings:
 def save_tensors(
     harness: Harness, workers: CaseWorkers, case: Case, has_peers: bool
 ) -> dict[Contender, Snapshot]:
-    """Saves the results of the last timed call, which proves the steady state and not a first call.
+    """Saves the results of the last timed call, so that the steady state is what gets checked.
 
-    A mixed case's warmed blocks make one more call at each shape to check. Where those cannot
-    be compared, as with dropout, the workers compute a spec that can.
+    A mixed case's warmed blocks make one more call at each shape to check. Where those cannot be
+    compared, as with dropout, the workers compute a spec that can.
     """
     scratch = harness.folder.scratch
     shapes = harness.workload.checks(case).shapes
@@ -76,10 +76,13 @@ class _Verifier:
         self._name = judge.name if judge else ""
         self._found = Findings()
         self._failure: Fault | None = None
-        """This says why the reference could not run, once it was tried."""
+        """Why the reference could not run, once it was tried."""
 
     def verify(self, snapshots: Snapshots, own_errors: Mapping[Contender, float]) -> Findings:
-        """`own_errors` are those that approximate variants measured on further inputs."""
+        """Compares the variants' tensors, and returns what that found.
+
+        `own_errors` are those that approximate variants measured on further inputs.
+        """
         baseline = self._harness.config.procedure.baseline
         order = sorted(snapshots, key=lambda each: each.label != baseline)
         exact = {each: snapshots[each] for each in order if not each.approximate}
@@ -130,7 +133,7 @@ class _Verifier:
             )
 
     def _ask_again(self, opinion: SecondOpinion) -> None:
-        """Asks again only where finite results differ.
+        """Judges again, by a spec that rounds less, where finite results differ.
 
         A first verdict stands unless this one clears it.
         """

@@ -12,14 +12,14 @@ from rnnbench.results.model import Case, CaseResult, Contender, Measurement
 from rnnbench.workloads.base import ENGINE_WRAPPERS, Checks, Effect, ExtraCheck, Spec
 
 _GENERATED_KERNEL = "_FusedOp"
-"""MXNet's profiler gives this name to pointwise operators that it has joined."""
+"""The name that MXNet's profiler gives to pointwise operators that it has joined."""
 
 
 @dataclass
 class _Report:
     kernels: dict[Contender, str] = field(default_factory=dict)
     launches: dict[Contender, dict[str, float]] = field(default_factory=dict)
-    """This says how often MXNet ran each operator in one call on a GPU."""
+    """How often MXNet ran each operator in one call on a GPU."""
     checks: dict[Contender, CheckResult] = field(default_factory=dict)
     faults: dict[Contender, Fault] = field(default_factory=dict)
     reused: set[Contender] = field(default_factory=set)
@@ -134,7 +134,10 @@ class Precheck:
     def _check_extra(
         self, workers: CaseWorkers, case: Case, extra: ExtraCheck, judge: str, report: _Report
     ) -> None:
-        """Its limit is wider, so only a failure counts, and not the size of a passing error."""
+        """Compares the variants with the reference on further values.
+
+        Its limit is wider, so only a failure counts, and not the size of a passing error.
+        """
         harness = self._harness
         truth = harness.reference(harness.tracing_pool, case, extra.spec)
         if not isinstance(truth, tensors.Snapshot):

@@ -21,14 +21,14 @@ class Difference(NamedTuple):
     error: float
     tensor: str
     least_limit: float = 0.0
-    """This is the wider of the two sides' limits."""
+    """The wider of the two sides' limits."""
 
 
 class Snapshot(NamedTuple):
     folder: Path
     not_finite: list[str]
     least_limit: float = 0.0
-    """A GPU's shortcuts may need a wider limit than the case's own."""
+    """The limit that a GPU's shortcuts need, which may be wider than the case's own."""
 
 
 def take_snapshots(

@@ -12,7 +12,7 @@ from rnnbench.results.model import Contender
 class CheckResult(NamedTuple):
     error: float | None = None
     mismatch: str = ""
-    """This is empty if the contender is right."""
+    """Why the contender is wrong. It is empty if it is right."""
 
 
 def _not_finite(contender: Contender, snapshot: Snapshot) -> CheckResult:
@@ -56,7 +56,10 @@ def approximations(
     limit: float,
     known: Mapping[Contender, float],
 ) -> dict[Contender, CheckResult]:
-    """`known` holds the errors that workers have measured on further inputs."""
+    """Judges approximate variants by their error against `truth`.
+
+    `known` holds the errors that workers have measured on further inputs.
+    """
     results = {}
     for each, snapshot in snapshots.items():
         error, tensor, _ = max(
@@ -78,8 +81,7 @@ def approximations(
 def against_partial_reference(
     snapshots: Mapping[Contender, Snapshot], reference: Snapshot, tolerance: float, name: str
 ) -> dict[Contender, CheckResult]:
-    """Compares with the reference on the tensors it has, and those who pass with each other on
-    all."""
+    """Compares with the reference on its tensors, and those who pass with each other on all."""
     results = against_reference(snapshots, reference, tolerance, name, partial=True)
     passed = {each: got for each, got in snapshots.items() if not results[each].mismatch}
     for each, (error, mismatch) in among_variants(passed, tolerance, lambda: None).items():

@@ -25,7 +25,7 @@ class Rendered(NamedTuple):
     png: bytes
     svg: bytes
     inches: float
-    """Its width."""
+    """The chart's width."""
     narrow_svg: bytes | None
     """The chart drawn again for a phone, if it is of rows and fits one."""
     is_repeat: bool

@@ -23,7 +23,7 @@ from rnnbench.results.stats import Estimate
 Key = tuple[Any, ...]
 
 MOST_LISTED = 40
-"""More cases than this are ranked, unless their list is asked for."""
+"""The most cases that are listed by default. More are ranked."""
 _ONE_PANEL_CASES = 12
 _EASY_SERIES, _MOST_SERIES = 8, 16
 _MOST_PANELS = 16
@@ -32,7 +32,7 @@ _MOST_PANELS = 16
 class Point(NamedTuple):
     row: Row
     figure: Estimate | None
-    """None where a list shows why the row has none."""
+    """The figure, or None where a list shows why the row has none."""
     x: Key
     series: Key
 
@@ -45,7 +45,7 @@ class Point(NamedTuple):
 class Arrangement:
     view: View
     request: ChartRequest
-    """Its kind has been chosen."""
+    """The request, with its kind chosen."""
     measure: Measure
     traits: Traits
     x: tuple[str, ...]
@@ -85,7 +85,7 @@ class Arrangement:
 
     @property
     def unsaid(self) -> list[str]:
-        """The traits in which rows differ, and which no axis, series or panel shows."""
+        """Returns the traits in which rows differ, and which no axis, series or panel shows."""
         return _left_to_show(self.traits, (*self.x, *self.by, *self.panel))
 
 
@@ -149,7 +149,7 @@ def _why_nothing(view: View, measure: Measure) -> str:
 
 
 def _in_shared_cases(rows: list[Row], request: ChartRequest) -> list[Row]:
-    """Runs are set side by side only on the cases that several of them have, if there are any."""
+    """Keeps the rows of the cases that several runs have, or all rows if there are none."""
     if request.by not in ((), ("run",)) or "run" in request.panel:
         return rows
     sources: dict[str, set[str]] = {}
@@ -190,7 +190,10 @@ def _with_kind(view: View, request: ChartRequest, rows: list[Row]) -> ChartReque
 
 
 def _with_map_axes(request: ChartRequest, traits: Traits, numeric: list[str]) -> ChartRequest:
-    """A map's series are its lines of cells."""
+    """Completes a map's request with its two axes.
+
+    A map's series are its lines of cells.
+    """
     most_values = sorted(numeric, key=lambda column: -len(traits.distinct([column])))
     wanted = (not request.x) + (not request.by)
     spare = sorted(most_values[:wanted], key=numeric.index)

@@ -17,7 +17,7 @@ from rnnbench.report.content.view import View
 _LARGEST_FONT_SIZE = 13
 _MOST_PANELS = 64
 _PHONE_INCHES = 3.4
-"""Across a screen of 390 pixels, the smallest type is then 11 pixels high."""
+"""A chart's width on a phone. Across 390 pixels, the smallest type is then 11 pixels high."""
 _PHONE_PANEL_INCHES = 1.9
 
 
@@ -83,7 +83,10 @@ def _draw(chart: Arrangement) -> ChartFrame:
 
 
 def _font_sizes(size: tuple[float, float] | None) -> list[float]:
-    """A slide gets larger type than a paper's column. The smaller sizes are for a crowded page."""
+    """Lists the sizes of type to try, the largest first.
+
+    A slide gets larger type than a paper's column. The smaller sizes are for a crowded page.
+    """
     largest = USUAL_FONT_SIZE
     if size:
         largest = min(round(5.2 + 0.55 * min(size[0], 1.8 * size[1])), _LARGEST_FONT_SIZE)

@@ -16,7 +16,7 @@ from rnnbench.report.content.view import View
 
 SMALLEST_FONT_SIZE = 7.0
 LEAST_WIDTH = 7.0
-"""A chart whose size is ours to choose is at least this wide."""
+"""The least width of a chart whose size is ours to choose."""
 
 
 class DoesNotFit(Exception):
@@ -36,7 +36,7 @@ class Heading(NamedTuple):
     legend: Sequence[Artist]
     notes: Sequence[str]
     request: ChartRequest = ChartRequest()
-    """It may hold the user's own caption, or names to use in ours."""
+    """The request, which may hold the user's own caption, or names to use in ours."""
 
 
 def _our_caption(view: View, heading: Heading) -> list[str]:
@@ -47,7 +47,10 @@ def _our_caption(view: View, heading: Heading) -> list[str]:
 
 
 class ChartFrame:
-    """Its body is `width` by `height` inches, unless `size` fixes that of the whole figure."""
+    """A figure with its title, legend and caption, around a body for the axes.
+
+    Its body is `width` by `height` inches, unless `size` fixes that of the whole figure.
+    """
 
     def __init__(
         self,
@@ -97,7 +100,7 @@ class ChartFrame:
             )
 
     def place(self, left: float, top: float, width: float, height: float, **options: Any) -> Axes:
-        """Axes at a position in inches from the body's top left corner."""
+        """Adds axes at a position in inches from the body's top left corner."""
         bottom = 1 - (self._top + top + height) / self._total
         rectangle = (left / self.width, bottom, width / self.width, height / self._total)
         return self.figure.add_axes(rectangle, **options)

@@ -22,10 +22,10 @@ from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import line_inches, shortened, text_inches, wrapped
 
 _MOST_NUMBERED = 24
-"""A map with more tiles across or down has no numbers. In any other, every tile has one."""
+"""The most tiles across or down in a map whose tiles all hold their numbers."""
 _SIZED_FOR_IF_DENSE = 12
 _STRONGEST = 8
-"""A ratio beyond this gets the colour of the key's end, so that outliers do not pale the rest."""
+"""The ratio that gets the colour of the key's end, so that outliers do not pale the rest."""
 
 
 def draw(chart: Arrangement) -> ChartFrame:
@@ -66,7 +66,7 @@ def draw(chart: Arrangement) -> ChartFrame:
 
 
 def _most_tiles(chart: Arrangement) -> tuple[int, int]:
-    """Returns how many a panel has at most, across and down."""
+    """Returns the most tiles that a panel has, across and down."""
     panels = chart.panels.values()
     across = max(len({point.x for point in points}) for points in panels)
     return across, max(len({point.series for point in points}) for points in panels)

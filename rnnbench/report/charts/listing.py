@@ -29,9 +29,9 @@ from rnnbench.report.charts.text import line_inches, shortened, text_inches, wra
 MOST_POINTS = 800
 _COLUMN_INCHES, _MOST_COLUMNS = 11.0, 4
 _WITH_INTERVALS = 24
-"""Up to this many speedups have their interval written out too."""
+"""The most speedups that have their intervals written out too."""
 _ROOMY_INCHES = 2.4
-"""A list that is shorter than this gets taller lines."""
+"""The height below which a list gets taller lines."""
 _LEAST_PLOT, _USUAL_PLOT = 1.0, 2.6
 
 
@@ -111,7 +111,7 @@ class _Listing:
         return frames + self._pitch * sum(len(part.lines) for part in parts)
 
     def _flow(self, count: int) -> list[list[_Part]]:
-        """Columns of about equal height. A long panel is continued in the next."""
+        """Divides the list into columns of about equal height. A long panel goes on in the next."""
         height = self.inches(self.parts) / count + self._above + self._below
         columns: list[list[_Part]] = [[]]
         for title, lines in self.parts:

@@ -24,7 +24,10 @@ def draw_marks(
     start: float = 0.0,
     sidestep: float = 0.0,
 ) -> None:
-    """`thickness` and `start` are a bar's. `sidestep` moves the marks aside, in points."""
+    """Draws a series as bars, dots or a line.
+
+    `thickness` and `start` are a bar's. `sidestep` moves the marks aside, in points.
+    """
     moved = ScaledTranslation(sidestep / 72, 0, axes.figure.dpi_scale_trans)
     transform = axes.transData + moved if sidestep else axes.transData
     on_bar = "#999999" if series.colour == "#000000" else "black"

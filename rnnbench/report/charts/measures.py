@@ -19,10 +19,10 @@ class Measure:
     estimated: OfRow = lambda _: None
     is_ratio: bool = False
     applies: Callable[[Row], bool] = lambda _: True
-    """A row that it does not apply to is not missed, as a baseline's speedup is not."""
+    """Says whether a row can have it. A baseline has no speedup, and is not missed for that."""
 
     def of(self, row: Row) -> Estimate | None:
-        """A row that did not verify has no figure to show, whatever its time was."""
+        """Returns the row's figure. A row that did not verify has none, whatever its time was."""
         if not self.applies(row):
             return None
         return self.measured(row) if row.status == "ok" else self.estimated(row)
@@ -67,4 +67,4 @@ MEASURES = {
     "gflops": Measure("Rate of matrix products", "GFLOP/s", lambda row: _rate(row, row.gflops)),
     "memory": Measure("Peak memory", "MB", _memory),
 }
-"""The keys are the names that `--y` takes."""
+"""The measures, by the names that `--y` takes."""

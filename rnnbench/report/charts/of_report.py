@@ -36,7 +36,7 @@ def _every_case(view: View, measure: Measure) -> ChartRequest:
 
 
 def answers(view: View) -> Wanted:
-    """The first of these answers the run's question."""
+    """Yields the charts that open a report. The first answers the run's question."""
     speed = THROUGHPUT if _having(view, THROUGHPUT) else TIME
     speed_name = "throughput" if speed is THROUGHPUT else "time"
     speeds = [(speed_name, view, _every_case(view, speed))] if _having(view, speed) else []
@@ -99,7 +99,7 @@ def _case_panels(traits: Traits, axes: Sequence[str]) -> tuple[str, ...]:
 def _sweeps(
     traits: Traits, axes: Sequence[str], within: Sequence[str], least: int = 2
 ) -> list[list[Row]]:
-    """Rows that agree `within` some columns, and have several values along each of the axes.
+    """Finds groups of rows that agree `within` some columns, and vary along each of the axes.
 
     Those with the most measured points come first. One that is all estimates is left out.
     """
@@ -145,7 +145,7 @@ def _curves(view: View, measure: Measure, along: str) -> tuple[View, ChartReques
 
 
 def scaling(view: View) -> Wanted:
-    """Each variant against itself at the first thread count, all else being the same."""
+    """Yields the chart of each variant against itself at the first thread count."""
     counts = next(iter(view.runs.values())).thread_counts
     if len(counts) < 2:
         return

@@ -11,7 +11,7 @@ from rnnbench.report.charts.style import GREY
 from rnnbench.report.charts.text import line_inches, text_inches, wrapped
 
 _TICK_MARKS = 0.11
-"""This includes the gap between the marks and their labels."""
+"""The inches that tick marks take, with the gap to their labels."""
 _LEAST_PLOT = 0.9, 0.55
 _PLEASING_ASPECT = 1.5
 
@@ -34,7 +34,7 @@ class Margins(NamedTuple):
 class Grid(NamedTuple):
     axes: list[Axes]
     width: float
-    """The width and the height are those of each plot."""
+    """The width of each plot. `height` is each plot's too."""
     height: float
 
 
@@ -52,7 +52,10 @@ def lay_out(
     shares_axis: bool = True,
     kept_right: float = 0.0,
 ) -> Grid:
-    """Without `columns`, takes the number that leaves the best plots. `kept_right` is for a key."""
+    """Arranges the panels in a grid.
+
+    Without `columns`, takes the number that leaves the best plots. `kept_right` is for a key.
+    """
     width = frame.width - kept_right
     layouts = [
         _Layout(width, frame.height, count, panels, y_label, margins)

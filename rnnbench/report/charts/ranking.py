@@ -130,7 +130,7 @@ def _set_tokens_axis(axes: Axes, tokens: list[int], limit: Threshold | None, inc
 
 
 def _name_sides(axes: Axes) -> None:
-    """Says which side of 1x is which."""
+    """Labels which side of 1x is the faster."""
     note = partial(axes.annotate, xycoords="axes fraction", ha="right", color=GREY)
     low, high = axes.get_ylim()
     if high > 2:

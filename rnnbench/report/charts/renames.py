@@ -28,7 +28,10 @@ def read_renames(given: Any, known: Sequence[str]) -> dict[str, str]:
 
 
 def _split(text: str, known: Sequence[str]) -> tuple[str, str]:
-    """Either side may hold an equals sign, as a variable's setting does."""
+    """Splits OLD=NEW where OLD is a known name.
+
+    Either side may hold an equals sign, as a variable's setting does.
+    """
     places = [place for place, character in enumerate(text) if character == "="]
     if not places:
         raise UsageError(f"--rename {quoted(text)} is not OLD=NEW, as in --rename unfused=cells")

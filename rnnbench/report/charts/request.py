@@ -20,7 +20,10 @@ _SMALLEST_INCHES, _LARGEST_INCHES = 1.5, 60
 
 @dataclass(frozen=True)
 class ChartRequest:
-    """What is left empty is chosen to suit the data."""
+    """What one chart is to show.
+
+    What is left empty is chosen to suit the data.
+    """
 
     y: Measure | None = None
     x: str = ""

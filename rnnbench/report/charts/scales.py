@@ -17,11 +17,11 @@ from rnnbench.report.charts.text import line_inches, text_inches
 from rnnbench.results.stats import Estimate
 
 _LOG_FROM = 20
-"""Figures that span more than this factor get a log scale."""
+"""The span of figures, as a factor, from which they get a log scale."""
 _LARGE_LOSS = 0.5
 _STRETCHED_FROM = 40
 _KNEE = 0.5
-"""A stretched scale is about logarithmic while a ratio's logarithm is within this of 0."""
+"""How far from 0 a ratio's logarithm may be, for a stretched scale still to be logarithmic."""
 _RATIO_TICKS = (1, 2, 0.5, 10, 0.1, 100, 0.01, 1e3, 1e-3, 5, 0.2, 30, 0.03, 1.5, 0.7, 3, 0.3)
 
 
@@ -41,7 +41,7 @@ def _bars_would_hide(measure: Measure, figures: Sequence[Estimate]) -> bool:
 
 @dataclass(frozen=True)
 class Scale:
-    """One for all the panels that share it."""
+    """An axis's scale and limits, for all the panels that share it."""
 
     kind: str
     """`linear`, which starts at zero, `log` or `stretched`."""
@@ -65,7 +65,7 @@ class Scale:
     def to_fit(
         cls, measure: Measure, figures: Sequence[Estimate], is_bars: bool, asked: str = ""
     ) -> "Scale":
-        """`asked` is the request's scale."""
+        """Returns a scale that fits the figures. `asked` is the request's scale."""
         ends = [end for figure in figures for end in figure if end is not None]
         ends += [1.0] if measure.is_ratio else []
         low, high = min(ends), max(ends)
@@ -101,7 +101,10 @@ class Scale:
 
     @property
     def bar_start(self) -> float:
-        """A bar of a ratio on a log scale starts at 1x, so a loss is as long as an equal gain."""
+        """Returns the value at which bars start.
+
+        A bar of a ratio on a log scale starts at 1x, so a loss is as long as an equal gain.
+        """
         return 1.0 if self.measure.is_ratio and self.kind != "linear" else 0.0
 
     @property
@@ -110,7 +113,7 @@ class Scale:
         return text_inches("0.005x" if self.low and self.low < 0.02 else "0.25x")
 
     def apply(self, axis: Axis, inches: float) -> None:
-        """`inches` is the axis' length."""
+        """Sets the scale, limits and ticks of an axis that is `inches` long."""
         name = "x" if axis is axis.axes.xaxis else "y"
         suffix = "x" if self.measure.is_ratio else ""
 
@@ -153,7 +156,10 @@ def spaced(places: dict[Any, float], share: Callable[[Any], float]) -> list[Any]
 
 
 def number_text(value: float, largest: float = 0) -> str:
-    """Thousands are written as `k` only on an axis whose `largest` has five digits."""
+    """Writes a tick's number.
+
+    Thousands are written as `k` only on an axis whose `largest` has five digits.
+    """
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= size and max(value, largest) >= 1e4:
             return f"{value / size:g}{suffix}"

@@ -30,7 +30,10 @@ HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
 
 
 def colour(index: int) -> str:
-    """Past the palette, each hue falls in the widest gap that the earlier ones left."""
+    """Returns the colour of the series with this number.
+
+    Past the palette, each hue falls in the widest gap that the earlier ones left.
+    """
     if index < len(_PALETTE):
         return _PALETTE[index]
     extra = index - len(_PALETTE)
@@ -40,7 +43,10 @@ def colour(index: int) -> str:
 
 
 def marker(index: int) -> str | tuple[int, int, int]:
-    """Past the named shapes come stars and asterisks with more and more points."""
+    """Returns the marker of the series with this number.
+
+    Past the named shapes come stars and asterisks with more and more points.
+    """
     if index < len(_MARKERS):
         return _MARKERS[index]
     points, kind = divmod(index - len(_MARKERS), 2)
@@ -48,7 +54,7 @@ def marker(index: int) -> str | tuple[int, int, int]:
 
 
 def variant_colour(row: Row) -> str:
-    """The same in every chart, run and workload."""
+    """Returns the colour of the row's variant, which is the same in every chart."""
     numbers = _variant_numbers()
     shade = colour(numbers.get(row.contender.plain_variant, len(numbers)))
     if not row.contender.is_against:
@@ -59,7 +65,10 @@ def variant_colour(row: Row) -> str:
 
 @cache
 def _variant_numbers() -> dict[str, int]:
-    """Each takes the first colour that no other variant of its workload has."""
+    """Numbers the variants for their colours.
+
+    Each takes the first colour that no other variant of its workload has.
+    """
     numbers: dict[str, int] = {}
     for workload in WORKLOADS.values():
         names = [variant.name for variant in workload.variants]
@@ -102,7 +111,10 @@ class Series(NamedTuple):
 
 
 def series_of(chart: Arrangement) -> dict[Key, Series]:
-    """Colour follows the first column that varies, so that further lines keep to their family."""
+    """Gives each series its label and style.
+
+    Colour follows the first column that varies, so that further lines keep to their family.
+    """
     traits, rows = chart.traits, {point.series: point.row for point in chart.points}
     leading = next((column for column in chart.by if traits.varies(column)), "variant")
     order = [key[0] for key in traits.distinct([leading])]
@@ -123,13 +135,19 @@ def series_of(chart: Arrangement) -> dict[Key, Series]:
 
 
 def coloured(chart: Arrangement, series: Series, row: Row) -> Series:
-    """Where the variants stand along the axis, each still has its own colour."""
+    """Returns the series in the colour that this row is to have.
+
+    Where the variants stand along the axis, each still has its own colour.
+    """
     is_by_variant = chart.x == ("variant",) and not chart.by
     return series._replace(colour=variant_colour(row)) if is_by_variant else series
 
 
 def legend_of(chart: Arrangement, series: dict[Key, Series], kind: str) -> list[Artist]:
-    """Without series there is none, unless the title is not ours and so names no variant."""
+    """Returns the legend's entries.
+
+    Without series there is none, unless the title is not ours and so names no variant.
+    """
     is_needed = chart.by or (chart.request.title is not None and not chart.traits.varies("variant"))
     measured = {point.series for point in chart.points if not point.is_estimate}
     return [x.handle(kind, key not in measured) for key, x in series.items()] if is_needed else []

@@ -33,7 +33,7 @@ _STYLE: dict[Any, Any] = {
 
 @contextlib.contextmanager
 def house_style(size: float = USUAL_FONT_SIZE) -> Iterator[None]:
-    """Ours alone for the length of the block, whatever the user's matplotlibrc says."""
+    """Applies our matplotlib settings meanwhile, whatever the user's matplotlibrc says."""
     defaults: dict[Any, Any] = {
         k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"
     }
@@ -44,7 +44,10 @@ def house_style(size: float = USUAL_FONT_SIZE) -> Iterator[None]:
 
 
 class ChartFigure(Figure):
-    """matplotlib reads some of its settings only when it draws or saves."""
+    """A Figure that keeps our style wherever it is shown or saved.
+
+    matplotlib reads some of its settings only when it draws or saves.
+    """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -62,7 +65,7 @@ class ChartFigure(Figure):
         return 300 if max(self.get_size_inches()) <= 8 else 150
 
     def file_content(self, kind: str, dpi: float = 120) -> bytes:
-        """The format is `png`, `svg` or `pdf`.
+        """Returns the chart as a `png`, `svg` or `pdf` file.
 
         It holds no date, so the same chart gives the same file.
         """
@@ -71,5 +74,5 @@ class ChartFigure(Figure):
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
-        """A notebook shows a plain Figure only once pyplot has been set up."""
+        """Renders the chart for a notebook, which shows a plain Figure only under pyplot."""
         return self.file_content("png")

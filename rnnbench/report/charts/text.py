@@ -11,7 +11,7 @@ from rnnbench.report.content.view import printable
 from rnnbench.results.rows import Row
 
 _SLACK = 1.06
-"""Glyphs come out a little wider on a screen's pixels, and in another viewer's font."""
+"""The factor on a text's measured width, since other screens and fonts draw it a little wider."""
 
 
 def font_size() -> float:
@@ -39,13 +39,19 @@ def text_inches(text: str, size: float | None = None, weight: str = "normal") ->
 
 
 def shortened(text: str, length: int = 60) -> str:
-    """Cuts in the middle, since both a label and the shape after it tell rows apart."""
+    """Shortens a text to this length.
+
+    Cuts in the middle, since both a label and the shape after it tell rows apart.
+    """
     text = printable(text)
     return text if len(text) <= length else text[: length // 2 - 1] + "…" + text[-(length // 2) :]
 
 
 def case_label(row: Row) -> str:
-    """A long name gives way to the title, which holds the shape."""
+    """Returns a short label for the row's case.
+
+    A long name gives way to the title, which holds the shape.
+    """
     title = shortened(row.case.title, 70)
     return shortened(row.heading.removesuffix(row.case.title), max(50 - len(title), 16)) + title
 
@@ -53,7 +59,10 @@ def case_label(row: Row) -> str:
 def wrapped(
     text: str, inches: float, size: float | None = None, weight: str = "normal"
 ) -> list[str]:
-    """A number stays on one line with the word before it, as in `hidden 512`, if both fit."""
+    """Wraps a text to this width.
+
+    A number stays on one line with the word before it, as in `hidden 512`, if both fit.
+    """
 
     def fits(line: str) -> bool:
         return text_inches(line, size, weight) <= inches

@@ -23,7 +23,10 @@ SELF_EVIDENT = (
 
 
 class Traits:
-    """`x` is the chart's axis, which decides which of two equal sizes follows the other."""
+    """The columns in which a chart's rows differ, with their values and words.
+
+    `x` is the chart's axis, which decides which of two equal sizes follows the other.
+    """
 
     def __init__(
         self, view: View, rows: Sequence[Row], x: str = "", renames: Mapping[str, str] | None = None
@@ -92,8 +95,7 @@ class Traits:
         return all(isinstance(x, int | float) and not isinstance(x, bool) for x in found)
 
     def is_measured(self, column: str) -> bool:
-        """Says whether it is an axis such as `time_ms`, which makes a scatter of cases and no
-        sweep."""
+        """Says whether the column is a measured figure such as `time_ms`, and not a size."""
         if column != self._x or column in self.of_cases or not self.is_numeric(column):
             return False
         return any(isinstance(value, float) for value in self._order(column))
@@ -143,7 +145,7 @@ class Traits:
         return value is None or value == self._workload.presentation.usual_traits.get(column)
 
     def words(self, columns: Sequence[str], key: Sequence[Any], briefly: bool = False) -> str:
-        """Returns a text such as `lstm inference, hidden 512`.
+        """Words the values of some columns, as in `lstm inference, hidden 512`.
 
         `briefly` leaves out what goes without saying.
         """

@@ -24,12 +24,15 @@ from rnnbench.report.charts.traits import SELF_EVIDENT
 from rnnbench.results.stats import Estimate
 
 _LOG_X_FROM = 6
-"""A sweep whose ends differ by this factor gets a log axis."""
+"""The ratio between a sweep's ends from which it gets a log axis."""
 _MOST_UPRIGHT = 10
 
 
 def suits(chart: Arrangement) -> bool:
-    """Bars and dots with many or long labels are listed downwards instead."""
+    """Says whether the chart can be drawn upright.
+
+    Bars and dots with many or long labels are listed downwards instead.
+    """
     if chart.request.kind in ("lines", "scatter"):
         return True
     if chart.request.x in ("", "shape"):
@@ -110,7 +113,10 @@ def draw(chart: Arrangement) -> ChartFrame:
 
 
 def _in_grid_order(chart: Arrangement, columns: int) -> dict[Key, list[Point]]:
-    """Where they fill the grid, a cell's panels stand one above the other, a line for each mode."""
+    """Orders the panels for the grid.
+
+    Where they fill the grid, a cell's panels stand one above the other, a line for each mode.
+    """
     if len(chart.panel) != 2:
         return chart.panels
     across, down = (chart.traits.distinct([column]) for column in chart.panel)
@@ -142,7 +148,7 @@ def _scale(chart: Arrangement, points: Sequence[Point]) -> Scale:
 def _set_x_axis(
     axes: Axes, chart: Arrangement, keys: list[Key], grid: Grid, is_turned: bool
 ) -> Callable[[Key], float]:
-    """Gives the function from a point's x to its place."""
+    """Sets up the x axis, and returns the function from a point's x to its place."""
     labels = {key: _label(chart, key) for key in keys}
 
     def share(key: Key) -> float:

@@ -57,7 +57,10 @@ def rivals(chart: Arrangement, points: Sequence[Point], panel: Key | None = None
 
 
 def threshold_of(view: View, rows: Sequence[Row]) -> Threshold | None:
-    """Returns None where the rows are of several variants, which no one limit describes."""
+    """Returns the size below which these rows lose.
+
+    Returns None where the rows are of several variants, which no one limit describes.
+    """
     lists = summaries.rivals(rows)
     return (
         threshold(lists[0], partial(records.tokens, view))
@@ -111,7 +114,10 @@ def notes(chart: Arrangement) -> list[str]:
 
 
 def _in_float32(chart: Arrangement) -> list[str]:
-    """Keeps a mark that quantized nothing from passing for int8 without an error."""
+    """Returns a note on the int8 rows that stayed in float32.
+
+    Keeps a mark that quantized nothing from passing for int8 without an error.
+    """
     rows = (point.row for point in chart.drawn if point.row.stays_float32)
     plain = summaries.grouped(rows, lambda row: chart.traits.text(row.contender.label))
     return [

@@ -37,7 +37,10 @@ def _fault(row: Row | None) -> str:
 
 
 def _plain(number: Callable[[Row], float | None]) -> Callable[[Row], str]:
-    """An approximate variant's error stands beside its figure, as it does beside its speedup."""
+    """Returns a function that writes one of a row's numbers.
+
+    An approximate variant's error stands beside its figure, as it does beside its speedup.
+    """
 
     def text(row: Row) -> str:
         value = number(row) if row.status == "ok" else None

@@ -12,7 +12,7 @@ class Column(NamedTuple):
     heading: str
     text: Callable[[Row], str]
     number: Callable[[Row], float | None] | None = None
-    """This gives what to sort by, and is None for a column of words."""
+    """Returns the number to sort by. It is None for a column of words."""
     terse: bool = True
     """Whether it is worth its width on a terminal."""
 

@@ -17,8 +17,10 @@ _HYBRIDIZE = {
 
 
 def settings_to_paste(view: View, for_owner: bool) -> list[str]:
-    """Writes the settings of the recommended rows or, without a latency limit, of those that
-    tuning changed."""
+    """Returns the lines that set up the recommended rows as they were measured.
+
+    Without a latency limit, it takes the rows that tuning changed.
+    """
     rows = view.recommended or [row for row in view.rows if row.is_tuned and row.status == "ok"]
     recipes: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:

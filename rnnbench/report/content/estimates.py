@@ -14,7 +14,10 @@ def _ms(row: Row | None) -> str:
 
 
 def table(view: View) -> list[list[str]]:
-    """A baseline has a line of its own only where nothing is compared with it."""
+    """Returns the lines of the table of estimates.
+
+    A baseline has a line of its own only where nothing is compared with it.
+    """
     lines = []
     for rows in (rows for cases in view.by_run.values() for rows in cases):
         estimated = {row.index: row for row in rows if row.estimated}

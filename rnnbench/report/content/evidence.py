@@ -1,4 +1,4 @@
-"""What a run proved, and what it saw of why one side is the faster. A line for each."""
+"""What a run checked, and what it saw of why one side is the faster. A line for each."""
 
 from rnnbench.base.units import count_text
 from rnnbench.report.content import reasons
@@ -11,12 +11,15 @@ def lines(view: View) -> list[str]:
     sound = [row for rows in list(view.by_run.values())[-1] for row in rows if row.status == "ok"]
     own = [row for row in sound if not row.contender.is_against]
     other = [row for row in sound if row.contender.is_against]
-    proofs = _proof(view, own) + _proof(view, other) + approximations(view)
-    return proofs + _pointwise_fusion(own) + _tensor_cores(sound) + reasons.lines(view)
+    verified = _verification(view, own) + _verification(view, other) + approximations(view)
+    return verified + _pointwise_fusion(own) + _tensor_cores(sound) + reasons.lines(view)
 
 
 def _pointwise_fusion(rows: list[Row]) -> list[str]:
-    """It makes the cells faster, so a speedup over them means less than it would without it."""
+    """Returns a sentence on where MXNet joined pointwise operators.
+
+    It makes the cells faster, so a speedup over them means less than it would without it.
+    """
     joined = [row for row in rows if row.measurement.pointwise_fusion]
     if not joined:
         return []
@@ -42,7 +45,7 @@ def _tensor_cores(rows: list[Row]) -> list[str]:
 
 
 def approximations(view: View) -> list[str]:
-    """A sentence for each approximate variant, to go wherever its speed is given."""
+    """Returns a sentence for each approximate variant, to go wherever its speed is given."""
     worst: dict[str, Row] = {}
     loose = (row for row in view.rows if row.error_text and row.status == "ok")
     for row in sorted(loose, key=lambda each: each.measurement.max_error or 0):
@@ -59,8 +62,11 @@ def _approximation(label: str, row: Row) -> str:
     return f"{label} is approximate: it errs by up to {row.error_text} (limit {limit:g}%)."
 
 
-def _proof(view: View, sound: list[Row]) -> list[str]:
-    """Gives the error that comes nearest to its limit, which depends on the dtype."""
+def _verification(view: View, sound: list[Row]) -> list[str]:
+    """Words what was verified.
+
+    Gives the error that comes nearest to its limit, which depends on the dtype.
+    """
     checked = [row for row in sound if row.measurement.max_error is not None and not row.error_text]
     if not checked:
         return []

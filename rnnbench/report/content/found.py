@@ -14,9 +14,9 @@ from rnnbench.report.content.view import View
 from rnnbench.results.rows import Row
 
 LISTED_SINGLY = 8
-"""Up to this many cases can be taken in at a glance; more are also counted."""
+"""The most cases that can be taken in at a glance. More are also counted."""
 MOST_PRINTED = 20
-"""A run of more cases than this opens with its summary, and prints its rows only if asked to."""
+"""The most cases whose rows are printed by default. A larger run prints its summary."""
 
 
 class Route(NamedTuple):
@@ -27,7 +27,10 @@ class Route(NamedTuple):
 
 
 class Findings:
-    """An overlay's last run is usually the present one, so choices and advice are about that."""
+    """The findings of a view, each computed on first use.
+
+    An overlay's last run is usually the present one, so choices and advice are about that.
+    """
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -35,7 +38,7 @@ class Findings:
 
     @cached_property
     def _lists(self) -> list[list[Row]]:
-        """Each variant's rows at the first setting. `changes` has the later ones."""
+        """Returns each variant's rows at the first setting. `changes` has the later ones."""
         return rivals(row for row in self._view.rows if row.at_first_setting)
 
     @cached_property
@@ -49,7 +52,10 @@ class Findings:
 
     @cached_property
     def groups(self) -> list[Part]:
-        """Empty where there is one group, or where the rows are about as few as the groups."""
+        """Returns each variant's summary for each group.
+
+        Empty where there is one group, or where the rows are about as few as the groups.
+        """
         cases = {row.case.id: row.case.group for own in self._lists for row in own}
         groups = len(set(cases.values()))
         if not 1 < groups <= (len(cases) - 1 if self.is_large else len(cases) / 2):
@@ -71,12 +77,15 @@ class Findings:
 
     @property
     def has_several_rivals(self) -> bool:
-        """Between one variant and its baseline, a summary says all that a choice would."""
+        """Says whether several variants are compared with the baseline.
+
+        Between one variant and its baseline, a summary says all that a choice would.
+        """
         return sum(own[0].source == self.source for own in self._lists) > 1
 
     @cached_property
     def choices(self) -> list[Choice]:
-        """Under a latency limit, `deployments` has the choice."""
+        """Returns the variant to use in each mode. Under a latency limit, `deployments` has it."""
         return [] if self._view.networks else choices(self._cases)
 
     @cached_property
@@ -88,7 +97,7 @@ class Findings:
 
     @cached_property
     def winners(self) -> Winners | None:
-        """None where the cases are few enough to read it off the table."""
+        """Counts each variant's wins. Returns None where the table is short enough to show that."""
         found = winners(self._view.cases, set(self._view.runs))
         is_long = found and found.ties + sum(count for _, count in found.wins) > LISTED_SINGLY
         return found if is_long else None
@@ -113,7 +122,10 @@ class Findings:
 
     @cached_property
     def advice(self) -> list[Advice]:
-        """Weighs all of a case's variants, also those that a selection leaves out."""
+        """Returns the workload's advice.
+
+        Weighs all of a case's variants, also those that a selection leaves out.
+        """
         ids = {rows[0].case.id for rows in self._cases}
         whole = self._view.whole.by_run[self.source]
         return list(self._view.workload.advice([rows for rows in whole if rows[0].case.id in ids]))

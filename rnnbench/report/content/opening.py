@@ -11,7 +11,7 @@ from rnnbench.report.content.view import View, named
 
 class Opening(NamedTuple):
     actions: list[str]
-    """The first is the report's headline."""
+    """What to do. The first is the report's headline."""
     caption: str
     headings: list[str]
     means: list[list[str]]

@@ -12,7 +12,7 @@ from rnnbench.workloads.rnn.workload import RnnWorkload
 
 
 def _pairs(view: View) -> list[gap.Pair]:
-    """An overlay's last run is usually the present one, so its pairs are taken."""
+    """Returns the clear wins and losses of the last run, which is usually the present one."""
     source, selected = list(view.by_run.items())[-1]
     # A selection may leave out the baseline's row, which a reason needs.
     shown = {(row.case.id, row.index) for rows in selected for row in rows}
@@ -21,8 +21,7 @@ def _pairs(view: View) -> list[gap.Pair]:
 
 
 def with_evidence(view: View) -> list[gap.Pair]:
-    """Returns the largest win and the largest loss that have any; after `explain`, all that
-    have."""
+    """Returns the largest win and loss that have a profile, or after `explain` all that have."""
     wins, losses = gap.wins_and_losses([each for each in _pairs(view) if each.has_evidence])
     is_explained = list(view.runs.values())[-1].procedure.profile
     return wins + losses if is_explained else wins[:1] + losses[:1]

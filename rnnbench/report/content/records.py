@@ -24,7 +24,7 @@ _HEADER = (
     "estimated_speedup,estimated_speedup_low,estimated_speedup_high,estimated_time_ms"
 )
 _LAST = ["instances", "requests_per_s", "classes", "mixed_batch", "mixed_steps"]
-"""These come after a workload's own columns, which were released before them."""
+"""The columns that come after a workload's own, which were released before them."""
 TOKENS = "tokens"
 """Batch x steps. A chart or a selection can name it, but the CSV has no such column."""
 
@@ -85,7 +85,7 @@ _OF_ROW: dict[str, Reader] = {
 
 
 def reader(view: View, column: str) -> Reader:
-    """Gives one column of any row, without computing the others. None where it does not apply."""
+    """Returns a function that reads one column of a row, without computing the others."""
     if column == "hybridize":
         takes_it = {variant.name for variant in view.workload.variants if variant.hybridizes}
         return lambda x: x.contender.hybridize if x.contender.plain_variant in takes_it else None

@@ -67,7 +67,7 @@ class Condition:
 
 
 def _with_commas(shape: str) -> str:
-    """A shape's sizes may be divided by commas or by x."""
+    """Spells a shape with commas, since its sizes may also be divided by x."""
     return re.sub(r"(?<=\d)x(?=\d)", ",", shape)
 
 
@@ -141,7 +141,9 @@ def check_column(column: str, option: str, known: Sequence[str]) -> None:
 
 
 def _check_values(views: Sequence[View], condition: Condition) -> None:
-    """A mistyped value would leave rows out of a chart or a gate without a word.
+    """Refuses a condition that names a value which no row has.
+
+    A mistyped value would leave rows out of a chart or a gate without a word.
 
     It is looked for in the whole runs, so the order of the conditions does not matter.
     """

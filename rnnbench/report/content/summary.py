@@ -16,7 +16,7 @@ def overview(view: View) -> list[str]:
 
 
 def instructions(view: View, for_owner: bool = False) -> list[str]:
-    """Lines to be shown as they are, since some are for pasting.
+    """Returns lines on what to do next, to be shown as they are, since some are for pasting.
 
     Only `for_owner`, on the user's own terminal, do they hold private paths and values.
     """
@@ -131,7 +131,10 @@ def left_to_run(view: View) -> list[str]:
 
 
 def case_notes(rows: Sequence[Row]) -> list[str]:
-    """A note that only some of the case's rows have is given with their names."""
+    """Returns the notes of one case's rows.
+
+    A note that only some of the case's rows have is given with their names.
+    """
     owners: dict[str, list[str]] = {}
     for row in rows:
         for note in row.notes:

@@ -13,7 +13,7 @@ SETTING = "setting"
 
 
 def setting(row: Row) -> str:
-    """A run that was not tuned has only defaults."""
+    """Returns `default` or `tuned`. A run that was not tuned has only defaults."""
     return "tuned" if row.result.chosen else "default"
 
 

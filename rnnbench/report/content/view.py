@@ -69,7 +69,7 @@ class View:
 
     @property
     def attempted(self) -> list[list[Row]]:
-        """The cases with something to say: all but those that the run did not get to."""
+        """Returns all cases but those that the run did not get to."""
         return [rows for rows in self.cases if not all(map(is_unreached, rows))]
 
     @cached_property
@@ -78,8 +78,7 @@ class View:
 
     @cached_property
     def networks(self) -> list[tuple[str, list[Row], float]]:
-        """Gives each network's name, ranked rows and limit, in the runs that have a latency
-        limit."""
+        """Returns each network's name, ranked rows and limit, in runs with a latency limit."""
         return [
             (named(source, name), ranked, limit)
             for source, cases in self.by_run.items()
@@ -104,7 +103,10 @@ class View:
         return self.baselines[0] if len(self.baselines) == 1 else "its run's baseline"
 
     def machines(self, briefly: bool = False) -> list[str]:
-        """Briefly, runs that share a description have it once."""
+        """Describes each run's machine.
+
+        Briefly, runs that share a description have it once.
+        """
         remarks = _host_differences(list(self.runs.values()))
         texts = dict(zip(self.runs, map(machine_text, self.runs.values(), remarks), strict=True))
         if briefly and len(set(texts.values())) == 1:

@@ -28,7 +28,10 @@ def _unset_names(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> lis
 
 
 def latex_table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
-    """A column that holds figures is set to the right."""
+    """Returns a `tabular` with these cells.
+
+    A column that holds figures is set to the right.
+    """
     alignment = "".join(
         "r" if any(re.match(r"[-+]?\d", line[n]) for line in lines) and n else "l"
         for n in range(len(headings))
@@ -54,7 +57,10 @@ def _stacked(parts: Sequence[str], later_size: str = "") -> str:
 
 
 def _page_wide_tables(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> list[str]:
-    """An interval stands under its figure. Columns that a page has no room for go on below."""
+    """Returns the table in as many parts as a page's width needs.
+
+    An interval stands under its figure. Columns that a page has no room for go on below.
+    """
     tables: list[list[list[str]]] = []
     room = 0.0
     for column in list(zip(headings, *lines, strict=True))[1:]:
@@ -81,7 +87,10 @@ def _ragged(columns: list[list[str]]) -> list[list[str]]:
 
 
 def latex_report(view: View, columns: Sequence[str] = ()) -> str:
-    """The comments hold what a caption should say."""
+    """Returns the report's tables as LaTeX.
+
+    The comments hold what a caption should say.
+    """
     comments = ["Times are per call. Ranges in brackets are 95% intervals.", *view.machines()]
     comments += summary.selected_by(view) + summary.left_to_run(view)
     tables = []

@@ -35,7 +35,10 @@ def _code(lines: list[str], language: str) -> str:
 def markdown_report(
     view: View, chart: tuple[str, str] | None = None, columns: Sequence[str] = ()
 ) -> str:
-    """`chart` is the title and the file of the main chart, and `columns` those of `--columns`."""
+    """Returns the report as Markdown.
+
+    `chart` is the title and the file of the main chart, and `columns` those of `--columns`.
+    """
     timed = [row for row in view.rows if row.time]
     result_headings, results = case_table(view, columns)
     (headline, *actions), caption, headings, means = opening(view)

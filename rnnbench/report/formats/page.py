@@ -57,7 +57,10 @@ def _with_code(sentence: str) -> Markup:
 
 
 def notebook_html(view: View, charts: Sequence[tuple[str, bytes]]) -> str:
-    """`charts` are PNG images with their titles, since not every viewer of notebooks shows SVG."""
+    """Returns the HTML that a notebook shows for a run.
+
+    `charts` are PNG images with their titles, since not every viewer of notebooks shows SVG.
+    """
     rows = [row for each in view.attempted for row in each]
     template = _templates().get_template("notebook.html")
     return template.render(rows=rows, columns=columns_for(view, rows), charts=charts)

@@ -30,7 +30,10 @@ def console_on(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
 
 
 def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
-    """Wraps on a terminal, and writes one line down a pipe, where it can be searched."""
+    """Prints a paragraph.
+
+    Wraps on a terminal, and writes one line down a pipe, where it can be searched.
+    """
     line = Text(printable(text), style)
     if console.is_terminal:
         console.print(Padding(line, (0, 0, 0, indent), expand=False))

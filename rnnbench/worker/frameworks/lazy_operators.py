@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 _KNOWN_RELEASES = ("1.9.1", "2.0.0beta1")
 
 seconds_spent = 0.0
-"""This counts the time spent on compiling since the import."""
+"""The time spent on compiling since the import."""
 
 
 def install() -> None:
@@ -43,7 +43,10 @@ def _load(execute: Function, module: Any) -> None:
 
 
 def _register(register: Function, *args: Any, **kwargs: Any) -> None:
-    """MXNet passes the function that compiles an operator last, by position or by name."""
+    """Wraps one of MXNet's functions that register operators, so that each compiles on first use.
+
+    MXNet passes the function that compiles an operator last, by position or by name.
+    """
     make = kwargs.pop("make_op_func", None)
     if make is None:
         args, make = args[:-1], args[-1]

@@ -33,7 +33,7 @@ from ..task import OperatorTime, Task
 
 
 def _features() -> list[str]:
-    """Releases before 1.5 do not list how they were built."""
+    """Lists how MXNet was built. Releases before 1.5 do not tell."""
     if RELEASE < (1, 5):
         return []
     listed = importlib.import_module("mxnet.runtime").feature_list()
@@ -42,7 +42,7 @@ def _features() -> list[str]:
 
 FEATURES = _features()
 GPU_RNN_KERNEL = "cudnn" if "CUDNN" in FEATURES or RELEASE < (1, 5) else "native"
-"""Before 1.5, the RNN operator had no other kernel on a GPU."""
+"""The RNN operator's kernel on a GPU. Before 1.5, it had no other than cuDNN's."""
 
 
 def describe() -> dict[str, Any]:
@@ -63,7 +63,7 @@ def gpu_count() -> int:
 
 
 def run_a_kernel(index: int) -> None:
-    """Raises MXNetError if this build cannot compute on that GPU."""
+    """Computes something small on that GPU. Raises MXNetError if this build cannot."""
     (mx.nd.ones(1, mx.gpu(index)) + 1).wait_to_read()
 
 
@@ -107,7 +107,10 @@ def array_view(values: Array) -> Any:
 
 
 def raise_pending_errors(arrays: list[Any]) -> None:
-    """Before 1.5, `waitall` keeps quiet about a failed operator, which would then look fast."""
+    """Raises the error of any operator that failed to compute these arrays.
+
+    Before 1.5, `waitall` keeps quiet about a failed operator, which would then look fast.
+    """
     if RELEASE < (1, 5):
         for array in arrays:
             array.wait_to_read()
@@ -122,9 +125,9 @@ def _empty_pool(ctx: Any) -> None:
 
 class MxnetTask(Task):
     runs_on_ctx = True
-    """This is false for a task whose case names its own contexts."""
+    """Whether it runs on `--ctx`. A task whose case names its own contexts does not."""
     profiled_from = (1, 7)
-    """An older release's profiler misses most operators of a hybridized graph."""
+    """The first release whose profiler sees all operators of a hybridized graph."""
 
     def __init__(self, job: Job) -> None:
         if self.runs_on_ctx and job.on_gpu and job.device_index >= gpu_count():
@@ -175,7 +178,10 @@ class SharedWorkerTask(memory.AddedMemory, MxnetTask):
     """Serves cases that are too many and too quick for a process each."""
 
     profiled_from = (1, 6)
-    """The profiler of 1.5 counts every operator twice, and that of 1.4 gives no totals."""
+    """The first release whose profiler counts single operators rightly.
+
+    The profiler of 1.5 counts every operator twice, and that of 1.4 gives no totals.
+    """
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)

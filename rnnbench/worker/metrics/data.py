@@ -14,7 +14,10 @@ TOP_K = 5
 
 
 def labels_and_predictions(job: Job) -> tuple[Array, Array]:
-    """Predictions are probabilities, and right often enough that no metric is near zero."""
+    """Returns seeded labels and predictions for the job's metric.
+
+    Predictions are probabilities, and right often enough that no metric is near zero.
+    """
     sizes, dtype = job.spec["params"], job.spec["dtype"]
     batch, classes = shape = sizes["batch"], sizes["classes"]
     weights = seeded.uniform(job.seed, "predictions", shape, "float64", 0.01, 1)

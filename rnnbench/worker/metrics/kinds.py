@@ -15,7 +15,7 @@ BINARY = ("f1", "fbeta", "mcc", "binaryaccuracy")
 REGRESSION = ("mae", "mse", "rmse", "pearsonr", "meancosinesimilarity", "meanpairwisedistance")
 MULTICLASS = ("acc", "top_k_acc", "perplexity", "ce", "nll_loss", "pcc", "loss")
 KNOWN = (*BINARY, *REGRESSION, *MULTICLASS, *ALIASES)
-"""These have a reference in NumPy."""
+"""The metrics that have a reference in NumPy."""
 WRAPPERS = {
     "composite": "it only calls other metrics; name those",
     "compositeevalmetric": "it only calls other metrics; name those",

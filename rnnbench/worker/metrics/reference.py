@@ -34,8 +34,7 @@ def _f1(labels: Array, predictions: Array) -> Array:
 
 
 def _matthews(labels: Array, predictions: Array) -> Array:
-    """Returns the correlation between the labels and the chosen classes, both taken as one-hot
-    rows."""
+    """Returns the correlation between the labels and the chosen classes, as one-hot rows."""
     count, classes = predictions.shape
     chosen = predictions.argmax(axis=1)
     true, guessed = (np.bincount(x.astype(int), minlength=classes) for x in (labels, chosen))

@@ -1,4 +1,4 @@
 """A user's model as timed tasks."""
 
 RECURRENT = "recurrent "
-"""In a profile, stands before the name of an operator for its time in the recurrent parts."""
+"""The prefix of an operator's name in a profile, for its time in the recurrent parts."""

@@ -95,5 +95,5 @@ unfused = partial(ModelTask, variants.unfused)
 
 
 def reference(job: Job) -> ModelTask:
-    """Every variant is held to this: the graph as it was saved, whatever `--hybridize` says."""
+    """Builds the reference: the graph as it was saved, whatever `--hybridize` says."""
     return original(replace(job, hybridize="dynamic"))

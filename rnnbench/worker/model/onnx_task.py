@@ -43,7 +43,7 @@ class OnnxModel(OnnxTask):
         return self._exported
 
     def peak_mb(self) -> None:
-        """This process also holds MXNet, for the export, so its memory would mislead."""
+        """Reports no peak, since this process also holds MXNet for the export."""
 
     def tensors(self) -> Tensors:
         model = load(self.job.spec, self.job.seed)

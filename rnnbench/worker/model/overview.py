@@ -43,7 +43,7 @@ def describe(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def _multiplications(node: Node) -> int:
-    """Roughly: each weight is used once for each position of the output."""
+    """Estimates a node's multiplications: each weight is used once for each output position."""
     if node.op not in ("FullyConnected", "Convolution", "RNN", "_foreach"):
         return 0
     shape = node.out().shape or (1, 1)

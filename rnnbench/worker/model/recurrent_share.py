@@ -16,7 +16,10 @@ from . import RECURRENT
 
 
 def recurrent_parts_alone(program: Program, training: bool) -> Model | None:
-    """The parts get made-up inputs where they read the rest of the graph. Changes `program`."""
+    """Returns a model of the recurrent parts alone, to time them apart. It changes `program`.
+
+    The parts get made-up inputs where they read the rest of the graph.
+    """
     graph = program.graph
     annotate(graph)
     inside = {node for part in fuse(graph, training)[1] for node in part.nodes}

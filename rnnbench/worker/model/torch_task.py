@@ -33,7 +33,10 @@ class TorchModel(TorchTask):
         self.wait()
 
     def peak_mb(self) -> float | None:
-        """This process also holds MXNet, to read the graph, so its own memory would mislead."""
+        """Returns the peak memory on a GPU only.
+
+        This process also holds MXNet, to read the graph, so its own memory would mislead.
+        """
         return super().peak_mb() if self.job.on_gpu else None
 
     def kernel(self, primitives: set[str]) -> str:
@@ -64,5 +67,5 @@ _RECURRENT = ("lstm", "gru", "rnn")
 
 
 def _for_torch(program: Program, training: bool) -> Program:
-    """One module serves both modes."""
+    """Fuses the graph as for training, since one module serves both modes."""
     return variants.fused(program, True)

@@ -36,7 +36,7 @@ VIEWS = (
     *("transpose", "expand_dims", "SliceChannel", "slice", "slice_axis", "slice_like"),
     *("broadcast_to", "broadcast_like", "broadcast_axis", "linalg_extractdiag"),
 )
-"""MXNet's operator writes a new array, so the library's view is copied, within the timed step."""
+"""The operators whose counterpart is a view. It is copied in the timed call, as MXNet copies."""
 
 
 def axes(data: Any, axis: Any, exclude: bool = False) -> tuple[int, ...]:
@@ -176,5 +176,8 @@ def _shapes(xp: Any) -> Table:
 
 
 def common(xp: Any) -> Table:
-    """`xp` is `numpy` or `torch`. It is not touched until a function is called."""
+    """Returns the counterparts that are spelled alike in both libraries.
+
+    `xp` is `numpy` or `torch`. It is not touched until a function is called.
+    """
     return {**_elementwise(xp), **_reductions(xp), **_linear_algebra(xp), **_shapes(xp)}

@@ -55,13 +55,13 @@ def _norm(data: Any, ord: int = 2, axis: Any = None, keepdims: bool = False) -> 
 
 
 def _fft(data: Any, compute_size: int = 0) -> Any:
-    """MXNet interleaves the real and the imaginary parts."""
+    """Computes MXNet's `fft`, which interleaves the real and the imaginary parts."""
     spectrum = np.fft.fft(data)
     return np.stack([spectrum.real, spectrum.imag], -1).reshape(*data.shape[:-1], -1)
 
 
 def _ifft(data: Any, compute_size: int = 0) -> Any:
-    """MXNet keeps the real part, and does not divide by the length."""
+    """Computes MXNet's `ifft`, which keeps the real part and does not divide by the length."""
     spectrum = data[..., 0::2] + 1j * data[..., 1::2]
     return np.fft.ifft(spectrum).real * spectrum.shape[-1]
 

@@ -83,7 +83,10 @@ def _pick(data: Any, index: Any, axis: int = -1) -> Any:
 
 
 def table(torch: Any) -> Table:
-    """PyTorch is not touched until a function is called, so the names can be listed without it."""
+    """Returns PyTorch's counterpart of each operator.
+
+    PyTorch is not touched until a function is called, so the names can be listed without it.
+    """
     call = partial(_functional, torch)
     return {
         **common(torch),

@@ -56,7 +56,10 @@ def as_int32(fill: Fill) -> Fill:
 
 
 def _positive_definite(draw: Draw) -> Array:
-    """Stays near the identity, so that inverses, factors and determinants are all tame."""
+    """Draws a positive definite matrix.
+
+    Stays near the identity, so that inverses, factors and determinants are all tame.
+    """
     side = draw.shape[-1]
     noise = draw.uniform(-0.25, 0.25) / side
     return noise + noise.swapaxes(-1, -2) + np.eye(side, dtype=draw.dtype)
@@ -68,7 +71,7 @@ def _simplex(draw: Draw) -> Array:
 
 
 def _regions(draw: Draw) -> Array:
-    """Rows of image index, left, top, right, bottom."""
+    """Draws regions of interest: rows of image index, left, top, right, bottom."""
     images, _, height, width = draw.data
     corners = draw.uniform(0, 1) * [images, width / 2, height / 2, width / 2, height / 2]
     return np.floor(corners + np.array([0, 0, 0, width // 2, height // 2])).astype(draw.dtype)
@@ -89,7 +92,10 @@ def _distinct(draw: Draw) -> Array:
 
 
 def untied(fill: Fill) -> Fill:
-    """With the last bit set, or in `rhs` cleared: no value is a half, and no operands tie."""
+    """Returns a fill whose values never tie.
+
+    With the last bit set, or in `rhs` cleared: no value is a half, and no operands tie.
+    """
 
     def make(draw: Draw) -> Array:
         values = fill.make(draw)
@@ -102,10 +108,10 @@ def untied(fill: Fill) -> Fill:
 
 
 DISTINCT = Fill(_distinct)
-"""Libraries break ties differently."""
+"""Values that all differ, since libraries break ties differently."""
 SIGNED = between(-0.9, 0.9)
 POSITIVE = between(0.1, 0.9)
-"""Inside the domain of nearly every function, so it serves operators that no rule names."""
+"""Values inside the domain of nearly every function, for operators that no rule names."""
 SMALL = between(-0.05, 0.05)
 HALF = Fill(lambda draw: SIGNED.make(draw).astype("float16"))
 CLASSES = indices(lambda draw: draw.along(1 if draw.params.get("multi_output") else -1))

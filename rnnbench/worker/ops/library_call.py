@@ -22,7 +22,7 @@ _OTHER_GRADIENTS = {"broadcast_mod": "the libraries round the quotient in its gr
 
 
 def key_in(table: Table, operator: Operator) -> str:
-    """Returns an empty text if the table does not have the operator."""
+    """Returns the operator's key in the table, or an empty text if it has none."""
     return next((name for name in (operator.name, *operator.aliases) if name in table), "")
 
 
@@ -53,7 +53,7 @@ class LibraryCall:
             raise Unsupported(f"these arguments are not mapped to {library}: {error}") from None
 
     def values(self) -> list[Array]:
-        """Gives indices as integers, where MXNet holds them as floats."""
+        """Returns the inputs, with indices as integers where MXNet holds them as floats."""
         arrays = list(map(self.inputs.values, self.inputs.names))
         if difference := self._difference(arrays):
             raise Unsupported(f"MXNet and {self._library} define it differently {difference}")
@@ -65,7 +65,10 @@ class LibraryCall:
         return arrays
 
     def _difference(self, arrays: list[Array]) -> str:
-        """Made-up inputs avoid these, but a user's own, or very many, may not."""
+        """Says why the library would differ from MXNet on these values, if it would.
+
+        Made-up inputs avoid these, but a user's own, or very many, may not.
+        """
         key, first, last = self._key, arrays[0], arrays[-1]
         if key in ("round", "rint") and (first % 1 == 0.5).any():
             return "halfway between two integers"

@@ -27,7 +27,8 @@ _NOT_THE_INPUTS = re.compile(
     r"|cudnn_status_(?!bad_param|not_supported)",
     re.I,
 )
-"""Memory has run out, or the GPU has failed. Either may have spoilt the worker."""
+"""Errors of memory or of the GPU, which are not the inputs' fault and may have spoilt the worker.
+"""
 
 
 class OperatorTask(SharedWorkerTask):

@@ -40,7 +40,7 @@ def _described(name: str) -> tuple[str, dict[str, str]]:
 
 @lru_cache(maxsize=None)
 def operators() -> dict[str, Operator]:
-    """Under each of their public names."""
+    """Returns MXNet's operators, under each of their public names."""
     families: dict[str, list[str]] = {}
     everything = _all_names()
     for name in (each for each in everything if not each.startswith("_")):
@@ -95,8 +95,7 @@ def catalog(on_gpu: bool = False) -> list[dict[str, Any]]:
 def plan(
     name: str, shape: list[int] | None, given: dict[str, Any], on_gpu: bool = False
 ) -> dict[str, Any]:
-    """Returns an operator's inputs for this data shape and these arguments, or the problem with
-    them."""
+    """Returns an operator's inputs for this shape and these arguments, or their problem."""
     operator = operators().get(name)
     if operator is None:
         return {"problem": "this MXNet has no such operator"}

@@ -27,7 +27,7 @@ class Operator(NamedTuple):
 
 
 def as_tuples(value: Any) -> Any:
-    """JSON has made lists of the tuples that MXNet wants."""
+    """Turns lists back into tuples, which MXNet wants and JSON does not have."""
     return tuple(map(as_tuples, value)) if isinstance(value, (list, tuple)) else value
 
 
@@ -66,24 +66,24 @@ class Rule:
     names: str = "*"
     """Patterns, any of which must match one of the operator's names."""
     takes: str = ""
-    """Arguments that it must have."""
+    """The arguments that the operator must have."""
     arrays: int | None = None
     shape: Shape = (1024, 1024)
     shapes: Callable[[Shape, Params], Sequence[Shape]] = lambda shape, _: [shape]
-    """This gives the shapes of the leading inputs, from the data's shape and the arguments.
+    """Gives the shapes of the leading inputs, from the data's shape and the arguments.
 
     MXNet infers the rest; what it cannot is shaped like the data.
     """
     inputs: Callable[[Operator, Shape, Params], dict[str, Shape]] | None = None
     """All inputs by name, for the operators that cannot tell or infer their own."""
     params: Params = field(default_factory=dict)
-    """Each a value, or a function like `shapes` that may give None to leave the argument out.
+    """The arguments: each a value, or a function like `shapes` that may give None to leave it out.
 
     Operators without the argument pass it by.
     """
     fill: Fill = SIGNED
     fills: Mapping[str, Fill] = field(default_factory=dict)
-    """By patterns of input names."""
+    """How to fill the inputs, by patterns of their names."""
     gradient: bool = True
     random: bool = False
     in_place: bool = False

@@ -30,14 +30,20 @@ _on_a_grid = partial(
 
 
 def _one_axis(shape: Shape, _: Params) -> list[Shape]:
-    """MXNet 1 does not check this, and writes past its output."""
+    """Refuses data with more than one axis.
+
+    MXNet 1 does not check this, and writes past its output.
+    """
     if len(shape) != 1:
         raise ValueError("it takes one axis")
     return [shape]
 
 
 def _reshaped_like(shape: Shape, params: Params) -> list[Shape]:
-    """The axes that are taken from the second input hold as many elements as those they replace."""
+    """Returns the shapes of `reshape_like`'s two inputs.
+
+    The axes that are taken from the second input hold as many elements as those they replace.
+    """
     taken = shape[params.get("lhs_begin") : params.get("lhs_end")][::-1]
     begin, end = params.get("rhs_begin") or 0, params.get("rhs_end")
     if begin < 0 or end is not None:

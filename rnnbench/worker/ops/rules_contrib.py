@@ -19,7 +19,7 @@ _forward = partial(Rule, "contrib", gradient=False)
 
 
 def _boxes(draw: Draw) -> Array:
-    """The last four columns are corners in the unit square; any before them, class and score."""
+    """Draws boxes: four last columns of corners in the unit square, after any class and score."""
     values = draw.uniform(0.05, 0.45)
     values[..., -2:] += values[..., -4:-2]
     values[..., :-5] = np.floor(values[..., :-5] * 10)
@@ -175,4 +175,4 @@ LEFT_OUT = {
     "dgl_* edge_id getnnz SparseEmbedding group_adagrad_update": "it works on sparse arrays",
     "SyncBatchNorm": "it waits for other devices",
 }
-"""This says why, for the operators of these patterns that no rule covers."""
+"""Why the operators of these patterns are not timed, if no rule covers them."""

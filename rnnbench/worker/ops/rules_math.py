@@ -26,7 +26,7 @@ def _against_a_row(shape: Shape, params: Params) -> list[Shape]:
 
 
 def _to_broadcast(shape: Shape, params: Params) -> list[Shape]:
-    """The input has size 1 wherever the arguments say that it grows."""
+    """Returns the input's shape, with size 1 wherever the arguments say that it grows."""
     axes = listed(params.get("lhs_axes") or params.get("axis", 0))
     return [with_sizes(shape, dict.fromkeys(axes, 1)), shape]
 
@@ -37,7 +37,7 @@ def _sizes_along(shape: Shape, params: Params) -> int | Shape:
 
 
 def _product(shape: Shape, params: Params) -> list[Shape]:
-    """The second operand, and the result: its columns are as many as the first operand's rows."""
+    """Returns the shapes of a matrix product, with as many columns as the data has rows."""
     axis = params.get("axis", -2)
     rows, inner = (shape[axis], shape[-1])[:: -1 if params.get("transpose_a") else 1]
     second = (inner, rows)[:: -1 if params.get("transpose_b") else 1]

@@ -43,7 +43,10 @@ _MOMENTS = {"var n v d r? lrs wds *_sum_sq": between(1, 2)}
 
 
 def _optimizer_inputs(operator: Operator, shape: Shape, params: Params) -> dict[str, Shape]:
-    """An optimizer that updates several weights takes a group of arrays for each."""
+    """Returns the shapes of an optimizer's inputs, by name.
+
+    An optimizer that updates several weights takes a group of arrays for each.
+    """
     if operator.arrays != ["data"]:
         return {name: (1,) if name in ("r1", "r2") else shape for name in operator.arrays}
     count, words = params.get("num_weights", params.get("num_arrays", 1)), operator.name.split("_")

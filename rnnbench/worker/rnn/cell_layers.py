@@ -8,7 +8,7 @@ from rnnbench.base.errors import Unsupported
 
 
 class CellLayers:
-    """A `RunCell` for `ArrayStack`.
+    """Runs a cell through the layer that `make_layer` makes of it.
 
     A layer is made in its cell's first call, since the weights are loaded only after stacking.
     """

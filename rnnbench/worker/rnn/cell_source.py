@@ -17,13 +17,13 @@ class Source:
     file: str = ""
     module: str = ""
     pickled: str = ""
-    """This is in base 64."""
+    """The pickled class, in base 64."""
     python: str = ""
     """The version that pickled it."""
     folders: list[str] = field(default_factory=list)
     """Where its imports are sought, beside the interpreter's own places."""
     digests: dict[str, str] = field(default_factory=dict)
-    """By path, of the files that the cell's code came from when the run began."""
+    """The digests, by path, of the files that the cell's code came from when the run began."""
     class_digest: str = ""
     """A digest of what is pickled. The pickle itself differs from one process to the next."""
     arguments: dict[str, str] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Source:
 
 
 def digest(path: str) -> str:
-    """Returns an empty text for a file that cannot be read."""
+    """Hashes a file. Returns an empty text for one that cannot be read."""
     try:
         return hashlib.sha256(Path(path).read_bytes()).hexdigest()
     except OSError:

@@ -16,11 +16,14 @@ from .spec import RnnSpec
 
 _KINK_DISTANCE = 8.0
 _WHOLE_IN_FLOAT16 = 2048
-"""Gluon takes labels in the scores' type, and float16 would round larger ones."""
+"""The largest label in float16. Gluon takes labels in the scores' type, which would round more."""
 
 
 class RnnData:
-    """Draws each tensor when asked, so that no copy stays behind to count as memory."""
+    """A case's seeded weights and inputs.
+
+    Draws each tensor when asked, so that no copy stays behind to count as memory.
+    """
 
     def __init__(self, job: Job) -> None:
         self.spec = RnnSpec(**job.spec)
@@ -31,7 +34,7 @@ class RnnData:
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """A user's cell says itself which weights it has."""
+        """Returns each weight's shape, by name. A user's cell says itself which weights it has."""
         stock = {} if self.spec.source else self.spec.weight_shapes()
         return {**stock, **self.spec.head_shapes()}
 
@@ -50,7 +53,10 @@ class RnnData:
         return self._uniform(name, shape, bound)
 
     def _kink_bound(self, name: str, bound: float) -> float:
-        """Shrinks the weights until no sum of inputs can carry a unit from its bias to zero."""
+        """Returns the bound of a relu cell's weight, at which no unit comes near its kink.
+
+        Shrinks the weights until no sum of inputs can carry a unit from its bias to zero.
+        """
         if name.endswith("h2h_weight"):
             return bound / 4
         if name.endswith("i2h_weight"):
@@ -66,7 +72,10 @@ class RnnData:
         return [self._uniform(name, shape) for name, shape in zip(self.spec.state_names, shapes)]
 
     def lengths(self) -> Array:
-        """The input is random past them too, so a kernel that reads the padding shows."""
+        """Draws each sequence's length.
+
+        The input is random past them too, so a kernel that reads the padding shows.
+        """
         spec, random = self.spec, seeded.stream(self._seed, "lengths")
         lengths = random.randint(spec.min_steps or spec.steps, spec.steps + 1, spec.batch)
         if spec.min_steps and spec.batch > 1:

@@ -34,7 +34,7 @@ from .data import RnnData
 from .spec import RnnSpec
 
 FLAT = "flat"
-"""This names the one parameter that holds every recurrent weight and bias."""
+"""The name of the one parameter that holds every recurrent weight and bias."""
 
 
 class GluonRnn(MxnetTask):

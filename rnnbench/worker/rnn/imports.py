@@ -17,7 +17,10 @@ from ..protocol import IMPORT_LOG, source_key
 from .cell_source import digest
 
 _NOT_THE_CELLS = ("mxnet", "numpy", "rnnbench", "cloudpickle")
-"""A run records the versions of the first three. The last only carries a class."""
+"""The packages that are not logged.
+
+A run records the first three, and the last only carries code.
+"""
 _LOADERS = (
     machinery.SourceFileLoader,
     machinery.SourcelessFileLoader,
@@ -72,7 +75,10 @@ def _report_from(loader_class: Any) -> None:
 
 
 def _ignore_users_bytecode() -> None:
-    """Stored bytecode misses a change that was made within the same second."""
+    """Makes Python compile the user's modules from their source.
+
+    Stored bytecode misses a change that was made within the same second.
+    """
     loader_class: Any = machinery.SourceFileLoader
     stored = loader_class.get_code
 

@@ -70,7 +70,10 @@ class OwnCells(GluonCells):
         return block, {each.name: each for each in block.collect_params().values()}
 
     def _take_first_step(self, cell: Any, inputs: int) -> int:
-        """That gives its parameters their shapes. Returns the width of its output."""
+        """Calls the cell once, which gives its parameters their shapes.
+
+        Returns its output's width.
+        """
         spec = self.spec
         if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
             raise TypeError(f"{spec.cell} gave a {type(cell).__name__}, and not a Gluon cell")
@@ -140,7 +143,7 @@ class OwnCells(GluonCells):
                 raise
 
     def tensors(self) -> Tensors:
-        """Gives the last call's, unless that was random or depends on how many came before it."""
+        """Returns the last call's results, or a fresh call's if those cannot be compared."""
         task = self
         if self._is_random or (self._has_statistics and self.spec.training):
             with without_noise():
@@ -197,7 +200,7 @@ class _Imperative(OwnCells):
 
 
 class Stepped(_Imperative):
-    """The judge that the variants are held to."""
+    """The reference for a user's cell: its own steps, one at a time."""
 
     def _load_weights(self) -> None:
         super()._load_weights()

@@ -59,8 +59,7 @@ class Reference(NumpyTask):
     def _run_cell(
         self, cell: str, sequence: Array, states: States
     ) -> tuple[Array, States, Callable[[Array], Array]]:
-        """Runs one direction of one layer, and returns its outputs, final states and backward
-        pass."""
+        """Runs one direction of a layer. Returns its outputs, final states and backward pass."""
         order = slice(None, None, -1 if cell.startswith("r") else 1)
         sequence = np.ascontiguousarray(sequence[order])
         i2h, h2h = self._weights[f"{cell}_i2h_weight"], self._weights[f"{cell}_h2h_weight"]
@@ -106,7 +105,7 @@ class Reference(NumpyTask):
         return np.stack(outputs)[order], states, backward
 
     def _head(self, output: Array) -> Array:
-        """Mean softmax cross-entropy of a dense layer; gives the gradient of `output`."""
+        """Computes the head's mean softmax cross-entropy, and returns the gradient of `output`."""
         weight = self._weights["head_weight"]
         logits = _rows(output) @ weight.T + self._weights["head_bias"]
         logits -= logits.max(axis=1, keepdims=True)

@@ -26,19 +26,19 @@ class RnnSpec(Layout):
     full_step: bool = False
     dtype: str = "float32"
     learning_rate: float = 1e-6
-    """This is small, so that thousands of timed updates leave the network as it was."""
+    """The rate of a full step. It is small, so thousands of updates leave the network as it was."""
     clear_of_kink: bool = False
-    """This keeps every relu far from zero, where rounding would flip it and move the gradients."""
+    """Whether every relu is kept far from zero, where rounding would flip it and move gradients."""
     min_steps: int = 0
-    """A padded batch's shortest sequence has this many steps.
+    """The steps of a padded batch's shortest sequence.
 
     It is 0 where no lengths are given.
     """
     projection: int = 0
     source: str = ""
-    """This says where the code of a user's cell is, as the JSON of a `cell_source.Source`."""
+    """Where the code of a user's cell is, as the JSON of a `cell_source.Source`."""
     classes: int = 0
-    """This is the width of a full step's head. 0 stands for the usual width."""
+    """The width of a full step's head. 0 stands for the usual width."""
     large_values: bool = False
     """Whether a user's cell gets inputs and states in the thousands, to reach where it clips."""
     mixed: str = ""
@@ -51,14 +51,16 @@ class RnnSpec(Layout):
     """The keywords of a user's cell as results show them. Workers read those in `source`."""
 
     def as_dict(self) -> dict[str, Any]:
-        """Leaves out the options that are off and that older results lack, so that cases stay
-        equal."""
+        """Returns the spec as a run stores it.
+
+        Leaves out the options that are off and that older results lack, so that cases stay equal.
+        """
         found = {each.name: getattr(self, each.name) for each in fields(self)}
         return {k: v for k, v in found.items() if v or k not in _NEWER}
 
     @property
     def loss_scale(self) -> float:
-        """The gradients of a mean loss are too small for float16, so the loss is multiplied."""
+        """Returns the factor on the loss, whose gradients would be too small for float16."""
         return 1024.0 if self.dtype == "float16" and self.full_step else 1.0
 
     def unscaled(self, gradient: Any) -> Any:

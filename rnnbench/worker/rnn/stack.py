@@ -29,7 +29,10 @@ def through_stack(
     states: list[Any],
     *lengths: Any,
 ) -> tuple[Any, list[Any]]:
-    """`layers` holds the cells by layer and then direction, and `states` is in that order."""
+    """Runs all layers and directions, and returns the output and the last states.
+
+    `layers` holds the cells by layer and then direction, and `states` is in that order.
+    """
 
     def reverse(sequence: Any) -> Any:
         return ops.reverse(sequence, *lengths) if lengths else ops.flip(sequence, 0)
@@ -61,7 +64,7 @@ class ArrayStack(mx.gluon.Block):
                 self.register_child(cell)
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:
-        """Whether a cell runs as a graph is up to `run_cell`."""
+        """Does nothing, since `run_cell` decides whether a cell runs as a graph."""
 
     def forward(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
         return through_stack(*self._network, inputs, states, *lengths)

@@ -1,4 +1,4 @@
-"""The step that the PyTorch variants share. PyTorch orders its gates as Gluon does."""
+"""The call that the PyTorch variants share. PyTorch orders its gates as Gluon does."""
 
 from __future__ import annotations
 
@@ -26,11 +26,14 @@ class TorchRnn(TorchTask):
 
     @abstractmethod
     def network(self) -> dict[str, Any]:
-        """Make the modules, and give their parameters by our names."""
+        """Makes the modules, and returns their parameters by our names."""
 
     @abstractmethod
     def forward(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
-        """States come and go stacked by cell, one tensor per kind."""
+        """Returns the output and the last states.
+
+        States are stacked by cell, one tensor per kind.
+        """
 
     def module(self, suffix: str, inputs: int, **options: Any) -> Any:
         """Returns a `torch.nn` layer or, with the suffix `Cell`, a cell of this case's kind."""

@@ -42,7 +42,7 @@ class NoSuchCell(CellError):
 
 
 class _Loaded:
-    """One cell's code at a time, since two folders may hold different modules of one name."""
+    """The user's code that is loaded now. Two folders may hold different modules of one name."""
 
     source: Source | None = None
     factory: Any = None
@@ -87,7 +87,10 @@ def factory(source: Source) -> Callable[..., Any]:
 
 
 def _forget_users_modules() -> None:
-    """Looks at all modules, since the last cell may have imported some long after it loaded."""
+    """Unloads the last cell's own modules.
+
+    Looks at all modules, since the last cell may have imported some long after it loaded.
+    """
     places = {name: _place(sys.modules[name]) for name in set(sys.modules) - _Loaded.own_modules}
     for name, place in places.items():
         if os.path.isabs(place) and not place.startswith(_LIBRARIES):

@@ -23,7 +23,10 @@ USUAL_CLASSES = (128, 1024, 8192)
 
 
 def _names(value: values.Words, flag: str) -> list[str]:
-    """Only MXNet can say whether it has a metric of another name."""
+    """Reads the metrics' names, and lets unknown ones pass.
+
+    Only MXNet can say whether it has a metric of another name.
+    """
     return list(dict.fromkeys(name.lower() for name in values.words(value or METRICS) or [""]))
 
 

@@ -39,7 +39,7 @@ def _prefix(graph: Path) -> str:
 
 
 def find_files(given: str, params: str | None) -> ModelFiles:
-    """`given` is the graph, its weights, their prefix or their folder."""
+    """Finds the graph and its weights. `given` is either one, their prefix or their folder."""
     path = Path(os.path.expanduser(given))
     if path.suffix == ".params" and path.is_file():
         params, path = params or str(path), path.with_name(re.sub(r"-\d+$", "", path.stem))
@@ -56,7 +56,7 @@ def find_files(given: str, params: str | None) -> ModelFiles:
 
 
 def _predictor_files(folder: Path) -> tuple[Path, ...]:
-    """Empty unless the folder is one that `predictor.serialize` wrote."""
+    """Lists a GluonTS predictor's other files, if `predictor.serialize` wrote the folder."""
     found = tuple(filter(os.path.isfile, (folder / name for name in _PREDICTOR_FILES)))
     has_graph = os.path.isfile(folder / _PREDICTOR_GRAPH)
     if not has_graph and os.path.isfile(folder / "prediction_net-network.json"):
@@ -71,7 +71,7 @@ def _predictor_files(folder: Path) -> tuple[Path, ...]:
 
 
 def _listed(folder: Path, suffix: str) -> list[Path]:
-    """Leaves out hidden files, such as the `._` copies that macOS leaves."""
+    """Lists the files with this suffix, but no hidden ones, such as the `._` copies of macOS."""
     found = (x for x in folder.iterdir() if x.name.lower().endswith(suffix) and x.name[0] != ".")
     return sorted(filter(Path.is_file, found))
 
@@ -107,7 +107,10 @@ def _with_weights(graph: Path) -> ModelFiles:
 
 
 def check_data_size(path: str) -> None:
-    """Reads the archive's table of contents, since a small file may inflate to any size."""
+    """Refuses a data file whose arrays would be too large.
+
+    Reads the archive's table of contents, since a small file may inflate to any size.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())

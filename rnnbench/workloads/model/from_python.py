@@ -75,7 +75,7 @@ def _predictor_files(predictor: Any, dataset: Any, folder: Path) -> dict[str, An
 
 
 def _named(inputs: Any, live: Any) -> tuple[list[Any], Mapping[str, Any]]:
-    """The names of a block's arguments, nested as it takes them, and what is given for each."""
+    """Returns the nested names of a block's arguments, and what is given for each."""
     if isinstance(inputs, Mapping):
         return list(map(str, inputs)), inputs
     if inputs is None:

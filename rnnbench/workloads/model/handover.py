@@ -1,4 +1,4 @@
-"""Puts a converted model's files in the user's folder: whole, proved, and over nothing."""
+"""Puts a converted model's files in the user's folder: whole, checked, and over nothing."""
 
 import contextlib
 import os
@@ -12,11 +12,11 @@ from typing import Any
 from rnnbench.base.errors import UsageError
 from rnnbench.base.values import stored_path
 from rnnbench.graph.writers import (
+    CHECK_FILES,
     FORMATS,
     IN_PROGRESS,
     PREDICTOR_FILES,
     PREDICTOR_FOLDER,
-    PROOF_FILES,
 )
 from rnnbench.results.store import writing
 
@@ -32,7 +32,7 @@ def checked_folder(folder: str, formats: Iterable[str], flag: str, is_predictor:
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise UsageError(f"{flag} cannot write in {nearest}")
-    names = [*PROOF_FILES]
+    names = [*CHECK_FILES]
     for name in formats:
         around = [PREDICTOR_FOLDER] if name == "mxnet" else PREDICTOR_FILES
         names += [*FORMATS[name].files, *(around if is_predictor else ())]
@@ -47,7 +47,7 @@ def _check_free(folder: Path, names: Sequence[str], flag: str) -> None:
 
 
 def write(folder: Path, flag: str, formats: list[str], save: Save) -> Answer:
-    """`save` writes into a folder of ours. Only the formats that it proved are moved out."""
+    """Has `save` write into a folder of ours, and moves out the formats that passed."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     moved: list[Path] = []
     try:
@@ -71,7 +71,10 @@ def write(folder: Path, flag: str, formats: list[str], save: Save) -> Answer:
 
 
 def _past_crashes(save: Save, formats: list[str], scratch: str) -> Answer:
-    """A runtime can crash on one format and take the worker with it. The others start again."""
+    """Writes the formats, and starts again without any that crashes its worker.
+
+    A runtime can crash on one format and take the worker with it. The others start again.
+    """
     answer, in_progress = save(formats, scratch), Path(scratch, IN_PROGRESS)
     crashed = in_progress.read_text() if in_progress.exists() else ""
     if crashed not in formats or formats == [crashed]:
@@ -89,7 +92,7 @@ def files_of(answer: Answer) -> list[str]:
 
 
 def failure(outcome: Answer) -> str:
-    """Why one format was not written; empty if it was."""
+    """Says why one format was not written. The text is empty if it was."""
     if "mismatch" in outcome:
         return f"its saved files differ from the original: {outcome['mismatch']}"
     head = (
@@ -109,6 +112,6 @@ def success(name: str, outcome: Answer) -> list[str]:
     ]
 
 
-def proof_line(shown: str) -> str:
-    page, _, script = (shlex.quote(os.path.join(shown, name)) for name in PROOF_FILES)
-    return f"The proof is in {page}; to repeat it, run: python {script}"
+def check_line(shown: str) -> str:
+    page, _, script = (shlex.quote(os.path.join(shown, name)) for name in CHECK_FILES)
+    return f"The checks are in {page}; to repeat them, run: python {script}"

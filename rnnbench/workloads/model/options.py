@@ -74,7 +74,7 @@ class SourceOptions:
         (),
         _nodes,
         "INPUT:AXIS",
-        "Vouch that your code treats every size of this axis alike, as in data:1. Repeatable.",
+        "Assert that your code treats every size of this axis alike, as in data:1. Repeatable.",
         repeatable=True,
     )
     data: str | None = option(

@@ -19,7 +19,7 @@ _FORMATS = {
     "onnxruntime": "onnx",
     "onnxruntime-int8": "onnx-int8",
 }
-"""The keys are variants. A later one's worker can also write the earlier ones."""
+"""The format of each variant. A later one's worker can also write the earlier ones."""
 
 AskAs = Callable[[Row, str, str, dict[str, Any]], Any]
 """Calls a function in a worker like the row's own. A fault is answered as `{"problem": why}`."""
@@ -27,11 +27,11 @@ AskAs = Callable[[Row, str, str, dict[str, Any]], Any]
 
 class Delivery(NamedTuple):
     lines: list[str]
-    """These are shown to the user as they are."""
+    """The lines that the user is shown."""
     mismatches: dict[tuple[str, int], str]
-    """These faults were found on the way. A key is a case id and a contender's index."""
+    """The faults that were found on the way, by case id and contender's index."""
     problem: str = ""
-    """This says what kept it from finishing, such as a full disk. Resuming tries again."""
+    """What kept it from finishing, such as a full disk. Resuming tries again."""
 
 
 def request(
@@ -50,7 +50,7 @@ def request(
     for obstacle, is_present in obstacles.items():
         if is_present:
             raise UsageError(f"--save needs {obstacle}")
-    # Another model's files are not left beside this one's proof.
+    # Another model's files are not left beside this one's checks.
     path = handover.checked_folder(
         folder, ["mxnet", "onnx", *formats], "--save", bool(found.predictor)
     )
@@ -85,7 +85,7 @@ def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Deliv
             lines.append(f"{variant} was not shown to be faster than the original.")
     if handover.files_of(answer):
         lines += [note for note in answer["notes"] if note not in cases[0][0].run.overview]
-        lines.append(handover.proof_line(wanted["shown"]))
+        lines.append(handover.check_line(wanted["shown"]))
     return Delivery(lines, mismatches)
 
 
@@ -98,7 +98,10 @@ def _is_faster(row: Row, cases: list[list[Row]]) -> bool:
 
 
 def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> handover.Answer:
-    """Raises UsageError for a fault that says nothing against the model."""
+    """Has a worker write and check the wanted formats.
+
+    Raises UsageError for a fault that says nothing against the model.
+    """
     *_, rows = passed.values()
     procedure, folder = rows[0].run.procedure, Path(wanted["folder"])
     arguments = {

@@ -132,7 +132,7 @@ class ModelWorkload(Workload, Profilable):
         return {"size": first, "other sizes": ",".join(map(str, others)) or None}
 
     def traits(self, case: Case) -> dict[str, Any]:
-        """`size` is the first size that was swept."""
+        """Returns the case's traits, of which `size` is the first size that was swept."""
         return {"batch": case.spec["batch"], **self.dimensions(case), "dtype": case.spec["dtype"]}
 
     def sort_key(self, case: Case) -> Sequence[float]:

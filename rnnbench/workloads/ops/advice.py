@@ -23,7 +23,7 @@ class Lead(NamedTuple):
 class Behind:
     library: str
     leads: tuple[Lead, ...]
-    """The largest come first."""
+    """The operators on which a library leads, the largest lead first."""
 
     def sentence(self) -> str:
         if not self.leads:

@@ -49,7 +49,10 @@ def operator_catalog(ask: Ask, on_gpu: bool = False) -> dict[str, Entry]:
 
 
 def select(catalog: Mapping[str, Entry], options: OpsOptions, listing: bool = False) -> list[str]:
-    """The contrib operators join a run only when they are asked for."""
+    """Returns the operators that the options name.
+
+    The contrib operators join a run only when they are asked for.
+    """
     everything = listing or bool(options.category)
     usual = [
         name for name, entry in catalog.items() if everything or entry["category"] != "contrib"
@@ -99,7 +102,10 @@ def _named(catalog: Mapping[str, Entry], pattern: str) -> list[str]:
 
 
 def _with_inputs(inputs: Mapping[str, Any], dtypes: Sequence[str]) -> list[_Call]:
-    """A user's own arrays go with the case, so that it can be resumed; their shapes stand in."""
+    """Makes the calls for the inputs that were given from Python.
+
+    A user's own arrays go with the case, so that it can be resumed; their shapes stand in.
+    """
     import numpy as np
 
     given, arrays = dict(inputs), {}

@@ -6,8 +6,10 @@ from rnnbench.results.rows import Row
 
 
 def _times(operator: str, modes: dict[str, Row]) -> dict[str, float]:
-    """Takes the engine's own times if profiled, or else wall times, with backward as the
-    difference."""
+    """Returns an operator's forward and backward times under opperf's keys.
+
+    Takes the engine's own times if profiled, or else wall times, with backward as the difference.
+    """
     inference, training = modes.get("inference"), modes.get("training")
     wall = {mode: row.time.value for mode, row in modes.items() if row.time}
     forward = (inference and inference.profiled_ms("forward")) or wall.get("inference")
@@ -27,7 +29,10 @@ def _memory(modes: dict[str, Row]) -> dict[str, float]:
 
 
 def opperf_layout(cases: list[list[Row]]) -> dict[str, list[dict[str, Any]]]:
-    """The layout has room for one variant, so it holds the baseline of the first run."""
+    """Returns the results in opperf's layout.
+
+    The layout has room for one variant, so it holds the baseline of the first run.
+    """
     pairs: dict[tuple[str, str], dict[str, Row]] = {}
     for rows in cases:
         if row := next((x for x in rows if x.is_baseline and x.status == "ok"), None):

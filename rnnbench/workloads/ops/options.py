@@ -107,7 +107,7 @@ class OpsOptions:
     inputs: Sequence[Mapping[str, Any]] = option((), _inputs, form="api")
     mode: tuple[str, ...] = mode_option()
     dtype: Sequence[str] = dtype_option(())
-    """Where it is not given, that of the arrays in `inputs`, or else float32."""
+    """The types. By default, that of the arrays in `inputs`, or else float32."""
     profiler: str = option(
         "python",
         partial(values.choice, allowed=_PROFILERS),

@@ -32,7 +32,7 @@ from rnnbench.workloads.variant import Variant
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-6}
 
 _ONE_HOT_BYTES = {"float32": 4, "float64": 8}
-"""With these types, it counts its output's bytes in 32 bits."""
+"""The types with which `one_hot` counts its output's bytes in 32 bits."""
 _NO_TUNING = "MXNET_USE_OPERATOR_TUNING=0"
 _TUNED = (
     "abs arc* *cbrt ceil cos cosh degrees erf* exp expm1 fix floor gamma gammaln log log1* log2 "
@@ -59,7 +59,7 @@ def _elements(case: Case) -> dict[str, int]:
 
 
 def _multiplications(case: Case) -> int:
-    """Counts roughly, for the operators whose work outgrows their data."""
+    """Estimates the multiplications of an operator whose work outgrows its data."""
     params, outputs = case.spec["params"], _elements(case)["the output"]
     if "weight" in case.spec["inputs"] and case.spec["operator"] != "Embedding":
         return outputs * math.prod(params["weight"][1:]) if "grad" not in params else 0
@@ -68,7 +68,10 @@ def _multiplications(case: Case) -> int:
 
 
 def _length_effects(spec: base.Spec) -> list[Effect]:
-    """Made-up lengths are short of the sequence, so they must change the RNN operator's output."""
+    """Returns the check that the RNN operator heeds its lengths.
+
+    Made-up lengths are short of the sequence, so they must change the RNN operator's output.
+    """
     padded: base.Spec = spec | {"arrays": {}}
     params = {k: v for k, v in spec["params"].items() if "sequence_length" not in k}
     full = padded | {"params": params, "inputs": spec["inputs"][:-1]}
@@ -150,7 +153,10 @@ class OpsWorkload(Workload, Profilable):
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
     ) -> list[ProfileEntry]:
-        """By whole names: `sum` must not pick up `add_n`'s or `_backward_sum`'s time."""
+        """Picks the case's own operator, forward and backward, out of a profile.
+
+        By whole names: `sum` must not pick up `add_n`'s or `_backward_sum`'s time.
+        """
         entries = []
         for name, ms, calls in operators:
             is_own = name == case.spec["registered"] or name.startswith(("_np_", "_npi_", "_npx_"))

@@ -18,7 +18,7 @@ from rnnbench.workloads.rnn.cases import USUAL_TRAITS
 from rnnbench.workloads.rnn.profile import CATEGORIES, MATRIX, PREPARATION
 
 _SLOW_PRODUCTS = 1.5
-"""This is a multiple of oneDNN's whole recurrence, which does the same arithmetic."""
+"""The time from which the cells' products count as slow, over oneDNN's whole recurrence."""
 _LEAST_SHARE_OF_GAP = 0.25
 
 HOW_TO_GET = {
@@ -81,7 +81,10 @@ def _siblings(row: Row, rows: Sequence[Row]) -> dict[str, Row]:
 
 
 def fusion_advice(cases: list[list[Row]]) -> list[Advice]:
-    """Advice is grouped by what it says, with the cases that it holds for."""
+    """Returns advice on which layer to use in the place of the stock one.
+
+    Advice is grouped by what it says, with the cases that it holds for.
+    """
     found: dict[Outcome, dict[str, dict[str, Row]]] = {}
     for rows in cases:
         tried = {row.contender.variant for row in rows}
@@ -192,7 +195,7 @@ def for_own_cells(cases: list[list[Row]]) -> list[Advice]:
 
 
 def per_call_contrast(rows: list[Row]) -> list[str]:
-    """Where a variant spends most of its time preparing weights, say what the others pay."""
+    """Says what the others pay, where a variant spends most of its time preparing weights."""
     costs = [
         (row.label, share, share * row.time.value)
         for row in rows
@@ -226,7 +229,10 @@ class SlowProducts:
 
 
 def slow_products(pair: Pair) -> list[Advice]:
-    """oneDNN's AVX-512 code is slow on the cells' small products, which inflates fusion's gain."""
+    """Returns advice where the cells' matrix products are unusually slow.
+
+    oneDNN's AVX-512 code is slow on the cells' small products, which inflates fusion's gain.
+    """
     cells, (own, other) = pair.baseline, pair.sides()
     work = cells.measurement.work
     if not (work and work.has_avx512 and cells.contender.variant == "unfused"):

@@ -26,7 +26,10 @@ def _names(prefix: str = "") -> list[str]:
 
 
 def chosen_variants(options: RnnOptions, asked: Sequence[str]) -> list[str]:
-    """The other cell runs those named like `lstm/fused`, or else the same as the first."""
+    """Returns the variants of both cells.
+
+    The other cell runs those named like `lstm/fused`, or else the same as the first.
+    """
     cells, other = options.cell or ["lstm"], options.against
     plain = [name for name in asked if "/" not in name]
     own = _for_cells(cells, plain)
@@ -66,7 +69,7 @@ class Cost:
     """The mode and the sizes, if there is only one case."""
     cost: Summary
     gain: Summary | None
-    """A user's cell gains this much from hoisting."""
+    """What a user's cell gains from hoisting."""
     recovered: float | None
     """The share of the gap that hoisting wins back."""
     compiled: Summary | None
@@ -151,7 +154,10 @@ def _described(row: Row) -> str:
 
 
 def _speed_over(row: Row | None, other: Row) -> Estimate | None:
-    """An estimate has an interval only against the baseline."""
+    """Returns the row's speed over the other's, or None if that is not known.
+
+    An estimate has an interval only against the baseline.
+    """
     if row is None:
         return None
     if not (row.estimated and other.estimated):

@@ -35,7 +35,9 @@ USUAL_TRAITS = {
 
 
 def flops(spec: RnnSpec) -> float:
-    """Counts the matrix products alone. Backward does two for each one of forward.
+    """Counts a call's floating-point operations, in its matrix products alone.
+
+    Backward does two for each one of forward.
 
     Padding does not count, so a padded batch has its mean length.
     """
@@ -127,7 +129,10 @@ def listed_shapes(options: ListOptions, is_log: bool = False) -> tuple[list[Shap
 
 
 def cells_for(shape: Shape, cells: Sequence[Cell]) -> list[Cell]:
-    """A listed stock cell keeps its own shapes, and a user's cell takes all."""
+    """Returns the cells to measure at a shape.
+
+    A listed stock cell keeps its own shapes, and a user's cell takes all.
+    """
     if not cells:
         return [shape.cell or "lstm"]
     return [cell for cell in cells if own_cells.is_own(cell) or shape.cell in (None, cell)]

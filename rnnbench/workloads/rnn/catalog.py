@@ -8,7 +8,7 @@ from rnnbench.base.values import MODES
 from rnnbench.workloads.rnn.shapes_file import Shape, read_shapes
 
 _CATALOG = Path(__file__).with_name("deepbench_shapes.csv")
-"""In a checkout this is a link to the file at the top, and a wheel holds a copy."""
+"""The path of DeepBench's shapes. In a checkout it is a link, and a wheel holds a copy."""
 
 
 def _gluon() -> list[Shape]:

@@ -22,7 +22,7 @@ _IGNORES_LENGTHS = (
 )
 _LOSES_WRITES = "a graph drops a write by out=, so assign the result of a clip"
 _MOST_STEPS_IN_FLOAT64 = 100
-"""In a cell with layer norm, rounding can grow by a tenth in every step."""
+"""The most steps of the second opinion. With layer norm, rounding can grow by a tenth a step."""
 _ANY_MIX = "1..4,1..5"
 
 
@@ -35,7 +35,7 @@ def checks(spec: RnnSpec) -> Checks:
 
 
 def _of_mixed(spec: RnnSpec) -> Checks:
-    """Compares at several shapes in a row, in one block.
+    """Returns a mixed case's checks, which compare one block at several shapes in a row.
 
     No full step may then change the weights. The update is checked at the small shape.
     """
@@ -84,7 +84,10 @@ def _of_one_shape(spec: RnnSpec) -> Checks:
 
 
 def _of_own_cell(exact: RnnSpec) -> Checks:
-    """The small shape keeps its widths, since the cell may not take others."""
+    """Returns the checks for a user's cell.
+
+    The small shape keeps its widths, since the cell may not take others.
+    """
     small = replace(exact, batch=4, steps=3, min_steps=min(exact.min_steps, 2))
     steps = min(exact.steps, _MOST_STEPS_IN_FLOAT64)
     finer = replace(exact, dtype="float64", steps=steps, min_steps=min(exact.min_steps, steps))

@@ -15,7 +15,7 @@ _SIGNATURE = ("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flag
 
 
 def class_digest(given: Any) -> str:
-    """Covers all that is pickled with it, such as the globals that it reads."""
+    """Hashes a class or function with all that is pickled with it, such as the globals it reads."""
     stream = io.BytesIO()
     pickler = _SteadyPickler(stream)
     pickler.dump(given)
@@ -42,7 +42,7 @@ class _SteadyPickler(cloudpickle.CloudPickler):  # type: ignore[misc,unused-igno
 
 
 def _constant_text(value: Any) -> str:
-    """Leaves out the file and lines of code, and the order of a set."""
+    """Spells a constant alike in every process: code without its place, and a set sorted."""
     if isinstance(value, CodeType):
         return _constant_text(tuple(getattr(value, name) for name in _CODE + _SIGNATURE))
     if isinstance(value, tuple):

@@ -35,7 +35,10 @@ class Mix(ABC):
 
     @property
     def fewest_draws(self) -> int:
-        """How many draws stand for the mix. Ranges have no rare calls, so any round does."""
+        """Returns how many draws stand for the mix.
+
+        Ranges have no rare calls, so any round does.
+        """
         return 1
 
     @abstractmethod
@@ -104,7 +107,10 @@ class Log(Mix):
 
     @cached_property
     def fewest_draws(self) -> int:
-        """A few rare calls may hold much of the work, and a round that misses them looks steady."""
+        """Returns how many draws stand for the log.
+
+        A few rare calls may hold much of the work, and a round that misses them looks steady.
+        """
         costs = [b * t for b, t in self._shapes], [steps for _, steps in self._shapes]
         counts = [end - start for start, end in itertools.pairwise([0, *self._ends])]
         return max(_draws_for(each, counts) for each in costs)

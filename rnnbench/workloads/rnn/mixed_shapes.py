@@ -36,7 +36,7 @@ def _drawing_from(mix: Mix, shape: Shape, options: RnnOptions) -> Shape:
 
 
 def of_ranges(axes: Sequence[Sequence[int]], options: RnnOptions) -> Shape:
-    """Takes the sizes along each axis of a `--shape`, of which only the ends count."""
+    """Makes a mixed shape from the sizes along each axis of a `--shape`. Only their ends count."""
     if any(len(sizes) > 1 for sizes in axes[2:]):
         raise UsageError(
             "--mixed takes ranges only of the batch and the steps, since one network has one input "

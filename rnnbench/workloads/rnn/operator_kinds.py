@@ -71,4 +71,4 @@ ARITHMETIC = _names(
     fused_op thnn_fused_lstm_cell thnn_fused_lstm_cell_backward_impl thnn_fused_gru_cell
     """
 )
-"""Also what normalises a gate. `broadcast` is the sum that is the gradient of broadcasting."""
+"""The operators of gate arithmetic, with norms. `broadcast` is the gradient of broadcasting."""

@@ -51,7 +51,10 @@ def source_of(given: Any, flag: str) -> Source:
 
 
 def _pickled(given: Any, flag: str) -> Source:
-    """A notebook's class is in no file, so its code goes to the workers."""
+    """Pickles a class or function for the workers.
+
+    A notebook's class is in no file, so its code goes to the workers.
+    """
     import cloudpickle
 
     from rnnbench.workloads.rnn.class_digest import class_digest
@@ -74,9 +77,10 @@ def _pickled(given: Any, flag: str) -> Source:
 
 
 def with_digests(cell: Cell, ask: Ask, sizes: Sequence[Sequence[int]] = ()) -> Cell:
-    """Has a worker load it, and see that it takes some of these hidden, input and projection sizes.
+    """Has a worker load the cell, and returns it with the digests of its files.
 
-    An error in its code is left to cost its rows.
+    The cell must take some of these hidden, input and projection sizes. An error in its code is
+    left to cost its rows.
     """
     if not isinstance(cell, Source):
         return cell

@@ -1,4 +1,4 @@
-"""Sorts the operators of an RNN step into kinds of work."""
+"""Sorts the operators of an RNN call into kinds of work."""
 
 import re
 
@@ -14,9 +14,9 @@ PREPARATION = "weight preparation"
 MOVEMENT = "data movement"
 OTHER = "other operators"
 CATEGORIES = (MATRIX, ELEMENTWISE, PREPARATION, MOVEMENT, OTHER)
-"""These are the names that profiles store."""
+"""The kinds of work, under the names that profiles store."""
 NAMES = {ELEMENTWISE: "gate arithmetic", PREPARATION: "preparing weights"}
-"""These are the names that people read, where they differ."""
+"""The names that people read, where they differ."""
 
 _FUSED_KERNEL = re.compile(r"(_backward_)?(RNN|_npx_rnn|LSTM|GRU)|aten::(mkldnn|_cudnn)_rnn.*")
 

@@ -67,7 +67,7 @@ class Shape:
     bidirectional: bool | None = None
     min_steps: int | None = None
     projection: int | None = None
-    """0 turns it off, as for `min_steps`."""
+    """The projection's size. 0 turns it off, as for `min_steps`."""
     name: str = ""
     set: str = ""
     application: str = ""
@@ -78,8 +78,7 @@ class Shape:
 def read_shapes(
     path: str | os.PathLike[str], is_log: bool = False
 ) -> tuple[list[Shape], list[str]]:
-    """Returns the shapes in a file, or on standard input for `-`, and notes on what was passed
-    over.
+    """Returns the shapes in a file, or on standard input for `-`, and notes on skipped rows.
 
     A log's rows are calls and not cases, so there may be far more of them.
     """
@@ -124,7 +123,10 @@ def _cells_named(text: str) -> set[str]:
 
 
 def _column(heading: str) -> str | None:
-    """`Batch size (N)` is known by what stands outside the brackets."""
+    """Returns the column that a heading names, or None.
+
+    `Batch size (N)` is known by what stands outside the brackets.
+    """
     return _COLUMN_OF.get(squeezed(heading)) or _COLUMN_OF.get(
         squeezed(re.split(r"[(\[]", heading)[0])
     )
@@ -292,8 +294,7 @@ class _Table:
         return {column: place for place, column in found.items() if column} == self._places
 
     def _cell_elsewhere(self, line: int, cells: list[str]) -> str | None:
-        """Returns the cell of a row with none in a column for it: from its other text, or from a
-        title."""
+        """Finds the cell of a row without a column for it, in its other text or in a title."""
         exact = {
             CELL_WORDS[word]
             for place, text in enumerate(cells)
@@ -320,7 +321,10 @@ class _Table:
         return cell
 
     def _check_spacing(self, line: int, cells: list[str]) -> None:
-        """Where spaces divide the cells, a space inside a number or a name shifts the rest."""
+        """Refuses a row of a space-separated table whose cells seem to hold spaces.
+
+        Where spaces divide the cells, a space inside a number or a name shifts the rest.
+        """
         column_at = {place: column for column, place in self._places.items()}
         row, header = self._lines[line - 1], self._lines[self._header - 1]
         narrow = table_text.narrow_gaps(row, header)
@@ -344,8 +348,7 @@ class _Table:
         return True
 
     def _is_remark(self, place: int, text: str) -> bool:
-        """A remark is a section title or a footer: words alone, and not a row in another
-        delimiter."""
+        """Says whether a row is a title or a footer: words alone, and not in another delimiter."""
         is_cell = place == self._places.get("cell") and squeezed(text) in CELL_WORDS
         sizes_in_a_row = re.search(r"[0-9]\W{1,3}[0-9]+\W{1,3}[0-9]", re.sub(r"[-/:.]", "a", text))
         return bool(re.search(r"[^\W\d_]{2}", text)) and not is_cell and not sizes_in_a_row

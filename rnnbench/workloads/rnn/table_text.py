@@ -66,13 +66,15 @@ def records(
 
 
 def is_comment(text: str) -> bool:
-    """A spreadsheet's `#N/A`, `#DIV/0!` or `####` is a broken value, not a comment."""
+    """Says whether a line is a comment.
+
+    A spreadsheet's `#N/A`, `#DIV/0!` or `####` is a broken value, not a comment.
+    """
     return bool(re.match(r"\s*(#(?!N/A|[A-Z/0]+[!?]|#+[,;\t])|//)", text))
 
 
 def narrow_gaps(row: str, header: str) -> list[int]:
-    """Returns the words of a space-separated row that one space joins to the next, between wider
-    gaps.
+    """Returns the words of a row that one space joins to the next, between wider gaps.
 
     None do in a row whose words line up with the headings.
     """

@@ -69,4 +69,4 @@ VARIANTS = [
 ]
 REFERENCE = Variant("reference", "numpy", ".rnn.reference:Reference")
 STEPPED = _gluon("stepped", "", _ALL, stepwise=True, own_cell_module=".rnn.own_cells:Stepped")
-"""This is the reference for a user's cell."""
+"""The reference for a user's cell."""

@@ -56,7 +56,7 @@ def _spec(case: Case) -> RnnSpec:
 
 
 def _sized(case: Case) -> RnnSpec:
-    """A user's cell counts as an LSTM when its cost is guessed."""
+    """Returns the spec by which a case's cost is guessed. A user's cell counts as an LSTM."""
     spec = _spec(case)
     return replace(spec, cell="lstm") if spec.source else spec
 
@@ -69,7 +69,10 @@ def _at_largest(case: Case) -> RnnSpec:
 
 
 def _own_projection(case: Case) -> dict[str, Any]:
-    """A user's cell may not be made without it."""
+    """Returns the projection of a user's cell, as a keyword.
+
+    A user's cell may not be made without it.
+    """
     return {"projection": case.spec.get("projection", 0)} if case.spec.get("source") else {}
 
 
@@ -78,7 +81,10 @@ def _cell_steps(spec: RnnSpec) -> int:
 
 
 def _head_elements(spec: RnnSpec) -> int:
-    """The scores and the weights are each held with their gradients and a copy or two."""
+    """Estimates the elements that a full step's head holds.
+
+    The scores and the weights are each held with their gradients and a copy or two.
+    """
     return 4 * spec.head_width * (spec.steps * spec.batch + spec.width)
 
 
@@ -190,7 +196,10 @@ class RnnWorkload(Workload, Profilable):
         return elements * item + graph
 
     def gpu_memory(self, case: Case, variant: Variant) -> float:
-        """The counts are those of MXNet's own allocations. cuDNN's are estimates."""
+        """Estimates the bytes that the variant needs on a GPU.
+
+        The counts are those of MXNet's own allocations. cuDNN's are estimates.
+        """
         spec = _at_largest(case)
         gates, reserve = GATES[spec.cell], 0
         activations = _cell_steps(spec) * spec.batch * spec.hidden

@@ -26,14 +26,14 @@ _NAMED = {
 
 
 def _round(b: Translator, x: str, number: Number) -> str:
-    """Halves go away from zero, where ONNX's go to the even neighbour."""
+    """Writes MXNet's `round`, whose halves go away from zero. ONNX's go to the even neighbour."""
     size = b.Abs(x)
     is_up = b.GreaterOrEqual(b.Sub(size, b.Floor(size)), number(0.5))
     return b.Mul(b.Sign(x), b.Where(is_up, b.Ceil(size), b.Floor(size)))
 
 
 def _rint(b: Translator, x: str, number: Number) -> str:
-    """Halves go down."""
+    """Writes MXNet's `rint`, whose halves go down."""
     return b.Where(b.LessOrEqual(b.Sub(x, b.Floor(x)), number(0.5)), b.Floor(x), b.Ceil(x))
 
 
@@ -42,7 +42,10 @@ def _truncate(b: Translator, x: str, number: Number) -> str:
 
 
 def log1p(b: Translator, x: str, number: Number) -> str:
-    """The last factor undoes the rounding of 1 + x, which would lose a small x."""
+    """Writes log(1 + x).
+
+    The last factor undoes the rounding of 1 + x, which would lose a small x.
+    """
     total = b.Add(x, number(1))
     kept = b.Sub(total, number(1))
     return b.Where(
@@ -58,8 +61,10 @@ def _expm1(b: Translator, x: str, number: Number) -> str:
 
 
 def _logarithm(b: Translator, x: str, base: int) -> str:
-    """Computes in float64, so that it is exact at the base's powers, of which people take the
-    floor."""
+    """Writes a logarithm to a base.
+
+    Computes in float64, so that it is exact at the base's powers, of which people take the floor.
+    """
     quotient = b.Div(b.Log(b.cast(x, "float64")), b.scalar(math.log(base), "float64"))
     whole = b.Floor(b.cast(b.Add(quotient, b.scalar(0.5, "float64")), "float32"))
     whole = b.cast(whole, "float64")
@@ -154,7 +159,7 @@ def _div_sqrt_dim(b: Translator, node: Node, x: str) -> str:
 
 
 def _compared(op: str, negated: bool = False) -> Callable[..., str]:
-    """MXNet answers with 0 or 1 in the operands' own type."""
+    """Returns the translation of a comparison, which gives 0 or 1 in the operands' own type."""
 
     def write(b: Translator, x: str, y: str) -> str:
         if op in ("And", "Or", "Xor"):
@@ -167,7 +172,7 @@ def _compared(op: str, negated: bool = False) -> Callable[..., str]:
 
 
 def _modulo(b: Translator, x: str, y: str) -> str:
-    """The result has the divisor's sign, and is 0 for a divisor of 0."""
+    """Writes MXNet's `mod`, which has the divisor's sign, and is 0 for a divisor of 0."""
     zero = b.CastLike(b.scalar(0, "float32"), x)
     by_zero = b.Equal(y, zero)
     rest = b.Mod(x, b.Add(y, b.CastLike(by_zero, y)), fmod=1)
@@ -176,7 +181,7 @@ def _modulo(b: Translator, x: str, y: str) -> str:
 
 
 def _hypot(b: Translator, x: str, y: str) -> str:
-    """An infinity wins even over a NaN."""
+    """Writes `hypot`, in which an infinity wins even over a NaN."""
     infinity = b.CastLike(b.scalar(math.inf, "float32"), x)
     is_infinite = b.Or(b.Equal(b.Abs(x), infinity), b.Equal(b.Abs(y), infinity))
     return b.Where(is_infinite, infinity, b.Sqrt(b.Add(b.Mul(x, x), b.Mul(y, y))))

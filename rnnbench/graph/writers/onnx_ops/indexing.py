@@ -29,7 +29,10 @@ def _slice_like(b: Translator, node: Node, x: str, like: str) -> str:
 
 
 def _within(b: Translator, indices: str, size: str, mode: str) -> str:
-    """MXNet clips or wraps an index. ONNX would count -1 from the end, and refuse a large one."""
+    """Clips or wraps indices, as MXNet does.
+
+    ONNX would count -1 from the end, and refuse a large one.
+    """
     size, indices = b.Squeeze(size), b.whole(indices)
     if mode == "wrap":
         return b.Mod(indices, size)
@@ -69,7 +72,7 @@ def _gather_nd(b: Translator, node: Node, x: str, indices: str) -> str:
 
 @translates("one_hot")
 def _one_hot(b: Translator, node: Node, ids: str) -> str:
-    """An id outside the range matches no place."""
+    """Writes `one_hot`, in which an id outside the range matches no place."""
     places = b.counting(b.integers(node.integer("depth")))
     matches = b.Equal(b.Unsqueeze(b.whole(b.cast(ids, "int32")), b.integers(-1)), places)
     values = (node.number("on_value"), node.number("off_value"))

@@ -60,7 +60,9 @@ def _title(node: Node, layer: layout.Layer, depth: int) -> str:
 def _with_nan_passed_on(
     b: Translator, layer: layout.Layer, sequence: str, initial: list[str], results: list[str]
 ) -> list[str]:
-    """ONNX Runtime's LSTM and GRU clip a NaN to a number. In MXNet it spoils all later steps.
+    """Returns a layer's results with NaN wherever MXNet would have one.
+
+    ONNX Runtime's LSTM and GRU clip a NaN to a number. In MXNet it spoils all later steps.
 
     So do two infinities in one step, which meet as inf - inf, while one only saturates the gates.
     """

@@ -39,7 +39,7 @@ def _extreme_place(b: Translator, node: Node, x: str) -> str:
     op = "ArgMin" if node.op == "argmin" else "ArgMax"
 
     def place(x: str, **options: int) -> str:
-        """In MXNet the first NaN wins."""
+        """Writes the place of the extreme, where as in MXNet the first NaN wins."""
         found = b.one(op, x, **options)
         if node.inputs[0].dtype.startswith("float"):
             is_nan = b.cast(b.Not(b.Equal(x, x)), "float32")

@@ -16,14 +16,17 @@ from .arithmetic import log1p
 from .translator import Translator, translates
 
 _GAMMA_TRIES = 5
-"""Each fails with a chance below 5%. If all do, the draw is about the mean."""
+"""The tries for a gamma draw. Each fails below 5% of the time; if all do, it is about the mean."""
 _POISSON_TRIES = 10
-"""Each fails with a chance below 26%."""
+"""The tries for a Poisson draw. Each fails below 26% of the time."""
 _SMALL_RATE, _MOST_EVENTS = 10, 40
 
 
 class _Draws:
-    """Each method gives one draw for each element of its parameters, which have one shape."""
+    """Writes random draws.
+
+    Each method gives one for each element of its equally shaped parameters.
+    """
 
     def __init__(self, b: Translator, dtype: str) -> None:
         self._b, self._dtype = b, dtype
@@ -65,7 +68,7 @@ class _Draws:
         return b.Div(b.Neg(b.Log(self._positive_uniform(rate))), rate)
 
     def gamma(self, shape: str, scale: str) -> str:
-        """This is Marsaglia and Tsang's method.
+        """Draws from a gamma distribution, by Marsaglia and Tsang's method.
 
         A shape below 1 is raised by 1, and the draw shrunk.
         """
@@ -91,7 +94,10 @@ class _Draws:
         return b.Where(b.Less(rate, limit), small, large)
 
     def _few_events(self, rate: str) -> str:
-        """Counts how many values of the distribution function lie below a uniform draw."""
+        """Draws from a Poisson distribution with a low rate.
+
+        Counts how many values of the distribution function lie below a uniform draw.
+        """
         b, last, counts = self._b, self._b.integers(-1), np.arange(_MOST_EVENTS)
         factorials = [math.lgamma(count + 1) for count in counts]
         logs = b.Log(b.Max(b.Unsqueeze(rate, last), self._number(1e-30)))
@@ -103,7 +109,10 @@ class _Draws:
         return b.ReduceSum(b.cast(is_below, self._dtype), last, keepdims=0)
 
     def _many_events(self, rate: str) -> str:
-        """This is Hörmann's transformed rejection, with Stirling's series for the factorial."""
+        """Draws from a Poisson distribution with a high rate.
+
+        The method is Hörmann's transformed rejection, with Stirling's series for the factorial.
+        """
         b, n = self._b, self._number
         width = b.Add(b.Mul(b.Sqrt(rate), n(2.53)), n(0.931))
         tail = b.Add(b.Mul(width, n(0.02483)), n(-0.059))

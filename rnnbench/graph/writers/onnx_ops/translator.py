@@ -30,18 +30,24 @@ _MAGNIFYING = (
 
 @dataclass
 class Int8Parts:
-    """A part is known by its weight, which is the same wherever the graph uses it."""
+    """The parts of a model that take int8.
+
+    A part is known by its weight, which is the same wherever the graph uses it.
+    """
 
     kept: Container[Any] = ()
     """The products that stay in float32, and the first states that may not be taken as bounded."""
     titles: dict[Any, str] = field(default_factory=dict)
-    """Filled in as the graph is written: all that may take int8."""
+    """The title of each part that may take int8, filled in as the graph is written."""
     longest: Mapping[Axis, int] = field(default_factory=dict)
     """The largest size that the file takes on an axis along which its error can build up."""
 
 
 class Translator(Builder, GraphWalk):
-    """Sizes are read as the model runs, so that the file takes whatever the graph does."""
+    """Writes a graph's nodes as ONNX.
+
+    Sizes are read as the model runs, so that the file takes whatever the graph does.
+    """
 
     def __init__(
         self,
@@ -96,7 +102,7 @@ class Translator(Builder, GraphWalk):
         return key not in self.int8.kept and self.is_bounded(x)
 
     def is_bounded(self, x: Value) -> bool:
-        """If it is, the file will check the inputs on which that rests."""
+        """Says whether the value is bounded, and notes the inputs that the file must then check."""
         self.bounded_states |= self._bounds.get(x, Bound()).states
         return x in self._bounds
 
@@ -107,8 +113,7 @@ class Translator(Builder, GraphWalk):
         return value.shape[axis] == self.twin(value).shape[axis]
 
     def inferred_shape(self, node: Node) -> str:
-        """Builds the shape of a node such as `zeros`, whose open sizes MXNet infers from its
-        readers."""
+        """Builds the shape of a node such as `zeros`, which MXNet infers from its readers."""
         if node not in self._shapes:
             raise Unsupported("no earlier value is known to have its shape")
         sizes = self._shapes[node]

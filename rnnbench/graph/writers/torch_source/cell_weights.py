@@ -31,7 +31,7 @@ def layer_of(node: Node) -> layout.Layer:
 
 
 def pieces(flat: Value, layer: layout.Layer) -> dict[str, Value]:
-    """The flat parameter's weights and biases by name, from before they were joined if possible."""
+    """Returns the flat parameter's weights and biases by name, unjoined if possible."""
     whole, start = {}, 0
     for piece in flat.inputs if flat.op in _JOINING else []:
         whole[start, (start := start + piece.shape[0])] = piece
@@ -50,7 +50,10 @@ def pieces(flat: Value, layer: layout.Layer) -> dict[str, Value]:
 def as_parameters(
     values: Mapping[str, Value], weights: Mapping[str, Array]
 ) -> dict[str, Parameter] | None:
-    """None unless each element of the original's weights is used at most once, as it is."""
+    """Returns the values as a module's parameters.
+
+    None unless each element of the original's weights is used at most once, as it is.
+    """
     try:
         found = {name: _parameter(value, weights) for name, value in values.items()}
     except _NotRearranged:

@@ -10,7 +10,7 @@ from .sized import CELL, MODULE_WEIGHTS, RECURRENT
 
 
 def make_cells(graph: Graph) -> None:
-    """Changes the graph in place.
+    """Replaces each RNN operator that takes one step by a cell, in place.
 
     A step whose weights a whole layer uses too calls that layer instead.
     """
@@ -27,7 +27,10 @@ def make_cells(graph: Graph) -> None:
 
 
 def _cell(node: Node) -> Node:
-    """Its inputs are the step's input, the states and, unless a module holds them, the weights."""
+    """Returns the cell's node for an RNN operator of one step.
+
+    Its inputs are the step's input, the states and, unless a module holds them, the weights.
+    """
     count = 2 + (node.attrs["mode"] == "lstm")
     cell = node.copy([*(each.inputs[0] for each in node.inputs[:count]), *node.inputs[count:]])
     cell.op = CELL

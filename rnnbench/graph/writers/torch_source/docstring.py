@@ -30,7 +30,7 @@ _TO_SCORES = {
     **dict.fromkeys(("SoftmaxOutput", "Softmax", "WarpCTC"), "log()"),
     "LogisticRegressionOutput": "logit()",
 }
-"""These losses were replaced by a softmax or a sigmoid, which this method undoes."""
+"""For each loss that was replaced by a softmax or a sigmoid, the method that undoes that."""
 
 
 def describe(
@@ -59,7 +59,7 @@ def describe(
 
 
 def _as_text(sentence: str) -> str:
-    """A node's name in it must not end the docstring."""
+    """Escapes a sentence, so that a node's name in it cannot end the docstring."""
     return "".join(c if c.isprintable() and c not in '"\\' else "'" for c in sentence)
 
 

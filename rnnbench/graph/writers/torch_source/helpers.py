@@ -184,7 +184,7 @@ HELPERS = {x.split()[1].partition("(")[0]: x for x in _SOURCES.strip().split("\n
 
 
 def helpers_for(code: str) -> list[str]:
-    """Returns those that the code calls, and those that they call in turn."""
+    """Returns the helpers that the code calls, and those that they call in turn."""
 
     def called(text: str) -> list[str]:
         return [x for name, x in HELPERS.items() if re.search(rf"(?<![\w.]){name}\(", text)]

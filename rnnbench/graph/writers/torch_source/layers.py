@@ -25,9 +25,9 @@ class Layer:
     title: str
     """The user's name for it."""
     constructor: str = ""
-    """This is empty for a parameter that is in no layer."""
+    """The call that makes the layer. It is empty for a parameter that is in no layer."""
     parameters: dict[str, Parameter] = field(default_factory=dict)
-    """The keys are the layer's attributes. One with no sources is a constant."""
+    """The layer's tensors, by attribute. One with no sources is a constant."""
     after: list[str] = field(default_factory=list)
     """More lines for `__init__`, with `{}` for the layer."""
     drops_as_cells: bool = False
@@ -40,7 +40,7 @@ class Layers:
     def __init__(
         self, weights: Mapping[str, Array], variables: Mapping[str, Node], in_modules: set[str]
     ) -> None:
-        """`in_modules` names the weights that recurrent modules hold, or will once written."""
+        """Starts with no layers. `in_modules` names the weights that recurrent modules hold."""
         self.weights, self._variables, self._in_modules = weights, variables, in_modules
         self._layers: list[Layer] = []
         self._by_key: dict[Any, str] = {}
@@ -83,7 +83,7 @@ class Layers:
         return self.add(key, Layer(title, constructor, parameters))
 
     def settle(self, text: str, dtype: str) -> None:
-        """Given all the code: makes the parameters that it reads directly, and names all."""
+        """Makes the parameters that the finished code reads directly, and names all layers."""
         ordered = list(self.weights)
         for name in (ordered[int(x[1:])] for x in _REFERENCE.findall(text) if x[0] == "w"):
             if name not in self._held:
@@ -124,14 +124,16 @@ class Layers:
         return all(not multipliers(self._variables[name])[0] for name in sources)
 
     def multipliers(self) -> dict[str, tuple[float, float]]:
-        """Gives the factors of the parameters that learn at another rate or decay than the
-        usual."""
+        """Returns the factors of the parameters that have an unusual learning rate or decay."""
         held = {k: x.sources[0] for k, x in self.parameters().items() if x.sources}
         found = {key: multipliers(self._variables[name]) for key, name in held.items()}
         return {key: pair for key, pair in found.items() if pair[0] and pair != (1, 1)}
 
     def init_lines(self, buffers: set[str]) -> list[str]:
-        """`buffers` names the weights that are running statistics."""
+        """Returns the lines of `__init__`.
+
+        `buffers` names the weights that are running statistics.
+        """
         lines = list(self._extra)
         for name, layer in zip(self._names, self._layers):
             target = f"self.{name}"

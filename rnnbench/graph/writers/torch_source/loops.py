@@ -24,7 +24,7 @@ _Source = Union[_Inner, "tuple[Value, ...]"]
 
 
 def roll_up(graph: Graph) -> None:
-    """Changes the graph in place."""
+    """Replaces repeated steps by loops, in place."""
     split_into_items(graph, LEAST_STEPS)
     tried: set[tuple[Node, ...]] = set()
     while True:
@@ -40,7 +40,10 @@ def roll_up(graph: Graph) -> None:
 
 
 def _best_plan(repeats: Repeats, anchors: list[Node]) -> _Plan | None:
-    """The first step or the last may differ from the others, and then stays outside."""
+    """Returns the plan for the loop that replaces the most nodes, or None.
+
+    The first step or the last may differ from the others, and then stays outside.
+    """
     series, count = repeats.series(anchors), len(anchors)
     spans = (range(first, count - last) for first in (0, 1) for last in (0, 1))
     after = repeats.after(anchors)
@@ -70,7 +73,10 @@ class _Plan:
         """The number of nodes that the loop replaces."""
 
     def _is_whole(self, nodes: dict[int, Node]) -> bool:
-        """The last step's node may be missing, since nothing read it. It is computed anyway."""
+        """Says whether a series has a node for every step.
+
+        The last step's node may be missing, since nothing read it. It is computed anyway.
+        """
         missing = [n for n in self._steps if n not in nodes]
         if missing == [self._steps[-1]]:
             return "BatchNorm" not in nodes[self._steps[0]].op
@@ -159,7 +165,7 @@ class _Plan:
 
 
 def _common_shape(values: list[Value]) -> tuple[int, ...]:
-    """A size that changes from step to step counts as free."""
+    """Returns the shape that the values share. A size that changes between steps counts as free."""
     return tuple(
         Free(sizes[0]) if len(set(sizes)) > 1 or Free in map(type, sizes) else sizes[0]
         for sizes in zip(*(x.shape for x in values if x.shape))

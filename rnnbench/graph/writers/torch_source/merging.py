@@ -19,7 +19,7 @@ Readers = Mapping[Value, Sequence[Any]]
 
 
 def merge_modules(graph: Graph) -> None:
-    """Changes the graph in place."""
+    """Merges the graph's recurrent modules wherever that is possible, in place."""
     for find in (_both_directions, _stacks):
         while True:
             while rewrite_each(graph, _simpler):
@@ -43,16 +43,19 @@ def _kind(node: Node) -> Any:
 
 
 def _can_merge(members: list[Node], outside: list[Value]) -> bool:
-    """One call needs all its inputs at once, and one module holds each cell once."""
+    """Says whether these modules can be one.
+
+    One call needs all its inputs at once, and one module holds each cell once.
+    """
     numbers = [n for node in members for n in node.integers(MODULE_WEIGHTS)]
     needed = [*outside, *(x for node in members for x in node.inputs[1:])]
     return len(set(numbers)) == len(numbers) and not set(upstream(needed)) & set(members)
 
 
 def _merged(members: list[Node], top: Node, **attrs: Any) -> tuple[Node, dict[Value, Value]]:
-    """Also returns what replaces the members' final states.
+    """Returns one module for all the members, and what replaces their final states.
 
-    They are in the order of their states.
+    The members are in the order of their states.
     """
     states = [joined(each, 0) for each in zip(*map(states_of, members))]
     merged = top.copy([members[0].inputs[0], *states, *filter(None, [packed_by(top)])])
@@ -68,8 +71,7 @@ def _merged(members: list[Node], top: Node, **attrs: Any) -> tuple[Node, dict[Va
 
 
 def _above(node: Node, readers: Readers) -> tuple[Node, float] | None:
-    """Returns the next layer, if nothing else reads this one's outputs, and the dropout between
-    them."""
+    """Returns the next layer and the dropout before it, if only that reads this one's outputs."""
     value, rate = node.out(), 0.0
     [reader] = readers[value] if len(readers.get(value, ())) == 1 else [None]
     if reader and reader.op == "Dropout" and len(readers[reader.out()]) == 1:
@@ -148,8 +150,7 @@ def _stacks(modules: list[Node], readers: Readers) -> Iterator[dict[Value, Value
 
 
 def _span(value: Value) -> tuple[Value, int, int, int] | None:
-    """Returns what a slice along a fixed axis takes: its source, the axis, its start and its
-    end."""
+    """Returns the source, axis, start and end of a slice along a fixed axis."""
     if value.op != "slice_axis" or not is_fixed(value.inputs[0], axis := axis_of(value.node)):
         return None
     bounds = slice(value.node.optional("begin"), value.node.optional("end"))

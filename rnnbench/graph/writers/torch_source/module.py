@@ -52,8 +52,11 @@ MULTIPLIERS
 
 
 def generate(program: Program, interface: Interface, is_handed_over: bool = False) -> Generated:
-    """A module that is handed over refuses the sizes that the original does, and unproved
-    training."""
+    """Writes a graph as a PyTorch module.
+
+    One that is handed over refuses the sizes that the original does, and training that failed its
+    check.
+    """
     graph, cells = _with_modules(program, interface.sizes)
     take_weights_apart(graph)
     make_cells(graph)
@@ -104,7 +107,10 @@ def generate(program: Program, interface: Interface, is_handed_over: bool = Fals
 
 
 def _with_modules(program: Program, sizes: Sizes) -> tuple[Graph, Cells]:
-    """A cell that is used in several places may fit no one merged module. Then none is merged."""
+    """Returns a copy of the graph with recurrent modules, and their weights.
+
+    A cell that is used in several places may fit no one merged module. Then none is merged.
+    """
     stepped = with_step_operators(program.graph, sizes)
     for is_merged in (True, False):
         graph = sized_copy(stepped, sizes, axis_names(program.graph, sizes))
@@ -141,8 +147,10 @@ def _scores(head: Value) -> Value:
 
 
 def _size_table(sizes: Sizes, arguments: Mapping[str, str]) -> list[str]:
-    """Returns the lines that check the inputs. PyTorch's layers take other ranks and sizes too, and
-    broadcast them into something else."""
+    """Returns the lines that check the inputs.
+
+    PyTorch's layers take other ranks and sizes too, and broadcast them into something else.
+    """
     allowed: dict[Axis, object] = dict.fromkeys(sizes.free_axes())
     allowed.update({axis: (low, high) for (axis, *_), low, high in size_limits(sizes)})
     for axis, (name, its) in sizes.unequal():

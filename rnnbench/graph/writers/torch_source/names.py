@@ -61,7 +61,7 @@ def numbered(name: str) -> Iterator[str]:
 
 
 def identifier(text: str, taken: Container[str], start: str) -> str:
-    """`start` goes before a name that could not stand alone."""
+    """Makes a new Python name of a text. `start` goes before one that could not stand alone."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     name = re.sub(r"\W+", "_", plain).strip("_")[-2 * _LONGEST :].lstrip("_")
     name = name if re.match(r"[A-Za-z]", name) else f"{start}_{name}".rstrip("_")
@@ -74,7 +74,7 @@ def _common_start(lists: list[list[str]]) -> list[str]:
 
 
 def attribute_names(given: Iterable[str]) -> list[str]:
-    """Leaves out the words that all names begin with, and the first words of a long name."""
+    """Shortens names, by the words that all begin with and the first words of a long one."""
     words = [re.split(r"[\W_]+", each.strip("_")) for each in given]
     shared = len(_common_start([each[:-1] for each in words])) if len(words) > 1 else 0
     found: list[str] = []
@@ -97,7 +97,10 @@ def layer_name(weights: Iterable[str], otherwise: str) -> str:
 
 
 def value_roles(graph: Graph) -> dict[Value, str]:
-    """Names for the values whose meaning shows. Any other is named after its first input."""
+    """Returns names for the values whose meaning shows.
+
+    Any other is named after its first input.
+    """
     roles: dict[Value, str] = {}
     readers, heads = graph.readers(), set(graph.heads)
     for node in graph.nodes():

@@ -34,7 +34,10 @@ def packed_by(node: Node) -> Value | None:
 
 
 def make_modules(graph: Graph, weights: Mapping[str, Array]) -> Cells:
-    """Changes the graph in place. An operator whose weights a module cannot hold stays as it is."""
+    """Replaces RNN operators by modules, in place, and returns the modules' weights.
+
+    An operator whose weights a module cannot hold stays as it is.
+    """
     cells: Cells = []
     by_weights: dict[Value, list[Node]] = {}
     for node in graph.nodes():

@@ -16,7 +16,7 @@ from .sized import CELL, ITEMS, LOOP, RECURRENT, SIZE
 
 LEAST_STEPS = 3
 _LEAST_ALIKE = 4
-"""Steps that carry no state must be this many.
+"""The fewest alike steps that make a loop, if they carry no state.
 
 Fewer may be a cell's gates, or a block's branches.
 """
@@ -39,7 +39,10 @@ class Repeats:
         return (node.op, *sorted(node.arguments.items()), *inputs)
 
     def anchors(self) -> Iterator[list[Node]]:
-        """Series to start from. Recurrences come first, and of those the longest."""
+        """Yields the series to start a loop from.
+
+        Recurrences come first, and of those the longest.
+        """
         alike: dict[Any, list[Node]] = {}
         for node in self.graph.nodes():
             if node.op in (RECURRENT, CELL) or any(x.node in self._constants for x in node.inputs):
@@ -58,8 +61,10 @@ class Repeats:
         return inherited(self.graph.nodes(), {x: 1 << n for n, x in enumerate(anchors)})
 
     def _chains(self, nodes: list[Node]) -> Iterator[list[Node]]:
-        """Finds runs in which each node depends on the one before: whole, and cut where steps
-        differ."""
+        """Yields runs of nodes that each depend on the one before.
+
+        Each comes whole, and cut where steps differ.
+        """
         after = self.after(nodes)
         ending_in: dict[int, list[int]] = {}
         for number, node in enumerate(nodes):

@@ -74,12 +74,12 @@ class Body:
     """
 
     graph: Graph
-    """Its first heads are the next states."""
+    """The step's graph, whose first heads are the next states."""
     sequences: list[Node]
     states: list[Node]
     shared: list[Node]
     steps: int
-    """0 if each sequence is one input, to be taken along its first axis."""
+    """The number of steps, or 0 if each sequence is one input, to be taken along its first axis."""
 
     def outer(self, loop: Node) -> tuple[list[list[Value]], list[Value], list[Value]]:
         width = self.steps or 1
@@ -97,7 +97,10 @@ class Body:
 
 
 def rewrite_each(graph: Graph, new: Callable[[Node], dict[Value, Value]]) -> bool:
-    """Works in place and in order, so `new` sees inputs that are replaced already."""
+    """Replaces each node by what `new` makes of it, and returns whether any changed.
+
+    It works in place and in order, so `new` sees inputs that are replaced already.
+    """
     replacements: dict[Value, Value] = {}
     for node in graph.nodes():
         node.inputs = [resolved(each, replacements) for each in node.inputs]
@@ -107,7 +110,7 @@ def rewrite_each(graph: Graph, new: Callable[[Node], dict[Value, Value]]) -> boo
 
 
 def merge_equal(graph: Graph) -> None:
-    """Two nodes that must give the same value become one."""
+    """Merges nodes that must give the same value, in place."""
     seen: dict[Any, Node] = {}
 
     def earlier(node: Node) -> dict[Value, Value]:
@@ -175,8 +178,7 @@ def _prepare(graph: Graph, twin: Graph, known: dict[Any, Value]) -> None:
 
 
 def _last_step(node: Node, splits: dict[Value, Node]) -> Value | None:
-    """Returns a layer's final state as the last of its outputs, where those are taken one by
-    one."""
+    """Returns a layer's final state as its last output, where those are taken one by one."""
     if node.op != "squeeze" or (node.inputs[0].op, node.inputs[0].slot) != ("RNN", 1):
         return None
     operator = node.inputs[0].node
@@ -198,7 +200,10 @@ def _name_the_axis(node: Node) -> None:
 
 
 def _spell_out_shape(node: Node, shape: Sequence[int | Place], known: dict[Any, Value]) -> None:
-    """MXNet infers the open sizes of `zeros` from its readers. Here they become inputs."""
+    """Gives a node such as `zeros` its free sizes as inputs.
+
+    MXNet infers the open sizes of `zeros` from its readers. Here they become inputs.
+    """
     places = [each for each in shape if not isinstance(each, int)]
     if node.inputs:
         if any(value.op != VARIABLE for value, _ in places):
@@ -223,7 +228,7 @@ def _as_loop(node: Node, loop: Loop, twin: Loop) -> dict[Value, Value]:
 
 
 def split_into_items(graph: Graph, least: int) -> None:
-    """Slices that each take one position of an axis become the items of one list."""
+    """Turns slices that each take one position of an axis into the items of one list."""
     by_source: dict[tuple[Value, int], dict[int, Node]] = {}
     for node in graph.nodes():
         if node.op == "slice_axis" and node.integers("end") == [node.integer("begin") + 1]:

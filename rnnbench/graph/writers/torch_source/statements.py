@@ -13,10 +13,10 @@ from typing import Iterator, Sequence
 from .names import numbered
 
 WIDTH, INDENT = 88, "    "
-"""These are the defaults of ruff and black."""
+"""The line width and the indent, which are the defaults of ruff and black."""
 TOKEN = re.compile(r"§\d+§")
 _MOST_CALLS = 4
-"""This limits a statement that others were folded into."""
+"""The most calls in a statement that others were folded into."""
 _RANKS = {"+": 1, "-": 1, "*": 2, "/": 2, "//": 2, "%": 2, "@": 2}
 _ATOM = 9
 
@@ -54,7 +54,10 @@ class Function:
         self.statements.append(Statement(list(targets), "\n".join(lines), is_block=True))
 
     def lines(self, header: str, parameters: Sequence[str]) -> list[str]:
-        """`header` holds the tokens of the parameters, which are named first."""
+        """Returns the function's text.
+
+        `header` holds the parameters' tokens, which are named first.
+        """
         statements = self._folded()
         last_use = {x: n for n, each in enumerate(statements) for x in TOKEN.findall(each.text)}
         names: dict[str, str] = {}
@@ -87,7 +90,10 @@ class Function:
         ]
 
     def _folded(self) -> list[Statement]:
-        """A value that is used once is written where it is used, as long as that stays short."""
+        """Returns the statements, with each value that is used once written where it is used.
+
+        That is done only as long as the statement stays short.
+        """
         uses = Counter(x for each in self.statements for x in TOKEN.findall(each.text))
         pending: dict[str, Statement] = {}
         gone = set()
@@ -156,7 +162,7 @@ def _needs_brackets(before: str, value: str, after: str) -> bool:
 
 
 def wrapped(line: str) -> list[str]:
-    """Puts one item on each line, with a last comma, which makes formatters leave it so."""
+    """Wraps a long line: one item on each line, with a last comma, which formatters leave so."""
     if len(line) <= WIDTH:
         return [line]
     indent, marks = line[: len(line) - len(line.lstrip())], list(_outermost(line))

@@ -25,7 +25,7 @@ _VARIABLE = re.compile(rf"{TOKEN.pattern}(\[\d+\])?|¶\w+¶")
 
 
 def number(value: float, dtype: str = "float32") -> str:
-    """MXNet gives a constant the type of the array that it meets."""
+    """Writes a constant in the type of the array that it meets, as MXNet takes it."""
     if not math.isfinite(value):
         return {math.inf: "torch.inf", -math.inf: "-torch.inf"}.get(value, "torch.nan")
     is_whole = not dtype.startswith("float") or (value == int(value) and abs(value) < 1e6)
@@ -70,7 +70,7 @@ class Translator(GraphWalk):
         return self.layers.reference(node.name)
 
     def _names_for(self, node: Node, outputs: list[str]) -> dict[Value, str]:
-        """Only an output that is used gets a statement."""
+        """Writes a statement for each output that is used, and returns their variables."""
         texts = {node.out(slot): text for slot, text in enumerate(outputs)}
         return {x: self.let(text, self.role(x)) for x, text in texts.items() if x in self.read}
 
@@ -93,12 +93,11 @@ class Translator(GraphWalk):
         self._suggested.update(roles)
 
     def let(self, text: str, role: str) -> str:
-        """Returns a variable for the expression, which may then be used anywhere, and more than
-        once."""
+        """Assigns the expression to a variable, which may then be used anywhere."""
         return text if _VARIABLE.fullmatch(text) else self.function.assign(text, role)[0]
 
     def type_of(self, dtype: str) -> str:
-        """The model's own type follows its weights, so that `.double()` works."""
+        """Writes a type. The model's own follows its weights, so that `.double()` works."""
         return f"{LIKE}.dtype" if dtype == self.dtype else f"torch.{dtype}"
 
     def cast(self, x: str, dtype: str) -> str:
@@ -111,8 +110,7 @@ class Translator(GraphWalk):
         return f"{LIKE}.new_{kind}({arguments}{option})"
 
     def sequence(self, values: Sequence[Value]) -> str:
-        """Returns a list of the values, in which neighbouring items of another list are taken
-        together."""
+        """Writes a list of the values. Neighbouring items of another list become a slice."""
         runs: list[list[Value]] = []
         for value in values:
             run = runs[-1] if runs else []

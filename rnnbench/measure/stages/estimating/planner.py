@@ -20,32 +20,32 @@ from rnnbench.results.extrapolation import Extrapolation, can_be_estimated
 from rnnbench.results.model import CaseResult, Run
 
 _FEW = 0.03
-"""Once no more than this share of the cases lack a figure, probes keep to their usual time."""
+"""The share of cases that may lack a figure before probes take more than their usual time."""
 _MANY = 0.2
-"""They keep to it too if a larger share would lack one all the same."""
+"""The share of cases without a figure past which more time for probes would be in vain."""
 _DEAR_SHARE = 0.02
-"""A probe that takes more of the budget may be halved."""
+"""The share of the budget from which a probe's length may be halved."""
 _WIDE = math.log(4)
-"""An interval whose ends are further apart gains more from a longer probe than from a repeat."""
+"""The log width of an interval from which a longer probe helps more than a repeat."""
 _LONGER = 3
 _CHEAP_SHARE = 0.25
-"""A probe is repeated only if it costs under this share of measuring the cases that it serves."""
+"""The most that a repeated probe may cost, as a share of measuring the cases that it serves."""
 _FIRST_FIGURE_WORTH = 4
-"""A case's first figure is worth this many times a better one."""
+"""How many better figures a case's first figure is worth."""
 _CHECKED_FAMILIES = 8
 _CHECK_SHARE = 0.15
 _MOST_FAMILIES = 300
-"""This many are considered at a time, since a run may have tens of thousands."""
+"""The most families that are considered at a time, since a run may have tens of thousands."""
 
 Wanted = dict[Cases, list[Planned]]
 Series = list[Probing]
-"""Each of them is of use only after those before it."""
+"""Probes of which each is of use only after those before it."""
 
 
 class Allowance(NamedTuple):
     usual_s: float
     most_s: float
-    """Probes may take this long while more than a few cases lack a figure."""
+    """The seconds that probes may take while more than a few cases lack a figure."""
 
     def less(self, seconds: float) -> "Allowance":
         return Allowance(self.usual_s - seconds, self.most_s - seconds)
@@ -56,9 +56,10 @@ class ProbePlan(NamedTuple):
     """The checks, and what leaves only a few cases without a figure."""
     further: list[Probing]
     lacking: int
-    """This many cases that probes could serve have no figure after the needed ones."""
+    """The number of cases that probes could serve, and that have no figure after the needed ones.
+    """
     most_s: float
-    """The time that it had."""
+    """The seconds that the plan was allowed."""
 
     @property
     def all(self) -> list[Probing]:
@@ -71,7 +72,10 @@ class ProbePlanner:
         self._few, self._dear_s = _FEW * len(run.cases), _DEAR_SHARE * budget_s
 
     def plan(self, left_out: Sequence[Planned], allowance: Allowance) -> ProbePlan:
-        """Takes more than the usual time, and halves dear probes, only to complete the list."""
+        """Plans the probes for the cases that are left out.
+
+        Takes more than the usual time, and halves dear probes, only to complete the list.
+        """
         families = list(self._wanted(left_out).items())
         wanted = dict(families[:_MOST_FAMILIES])
         unconsidered = sum(len(members) for _, members in families[_MOST_FAMILIES:])
@@ -100,7 +104,7 @@ class ProbePlanner:
         better_figures: list[Probing],
         allowance: Allowance,
     ) -> ProbePlan:
-        """Takes a network of each group, the checks, and then the least time for each case."""
+        """Plans probes by worth: a network of each group, the checks, then the cheapest cases."""
         queue = sorted(filter(None, first_figures), key=_seconds_per_case)
         lacking = sum(len(each.estimated) for series in queue for each in series)
 
@@ -184,8 +188,7 @@ class ProbePlanner:
     def _sources(
         self, families: dict[int, Cases], targets: dict[Cases, CaseResult], most_s: float
     ) -> tuple[dict[int, int], dict[Cases, list[int]]]:
-        """Returns the length of each new probe by batch size, and the batch sizes that each
-        family's estimates rest on."""
+        """Returns each new probe's length by batch size, and the batch sizes behind each family."""
         probes = self._probes
         timed = {batch: probes.longest_timed(x) for batch, x in families.items()}
         # A neighbour must have been timed at a length that would do for all these cases.
@@ -204,8 +207,7 @@ class ProbePlanner:
         return lengths, {x: list(lines.blend(x.batch, known)) for x in targets}
 
     def _improvements(self, wanted: Wanted) -> tuple[list[Series], list[Probing]]:
-        """Returns what may resolve the estimates that noise has left without a figure, and what
-        would narrow the others."""
+        """Returns the probes that may resolve noisy estimates, and those that narrow others."""
         probes = self._probes
         stored = {x: members for x, members in wanted.items() if probes.is_stored(x)}
         if not stored:

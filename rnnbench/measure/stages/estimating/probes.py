@@ -12,7 +12,7 @@ from rnnbench.results.model import Case, CaseResult, Family, Measurement, Run
 from rnnbench.workloads.rnn.workload import RnnWorkload
 
 EFFORT = Effort(passes=2, sampling_s=0.1)
-"""The second pass is taken only where time is left for it."""
+"""The passes of a probe. The second is taken only where time is left for it."""
 SHORTEST_CASE = 12
 USUAL_LENGTH = 32
 _LONGEST_PROBE = 128
@@ -39,7 +39,7 @@ class Probing(NamedTuple):
     families: list[Cases]
     """The families that are fitted together from then on."""
     estimated: list[CaseResult]
-    """Empty where the probes only serve to check estimates against a measured case."""
+    """The cases that get an estimate. None do where the probes only serve as a check."""
     seconds: float
 
 
@@ -92,7 +92,10 @@ class Probes:
         return max(map(self.length, measured + self.long_ones(family)), default=0)
 
     def usual_length(self, target: CaseResult) -> int:
-        """A long probe's steps must outweigh the cost of a call, or noise decides the slope."""
+        """Returns the number of steps of a long probe.
+
+        A long probe's steps must outweigh the cost of a call, or noise decides the slope.
+        """
         case = target.case
         if case.id not in self._usual:
             length = USUAL_LENGTH
@@ -117,7 +120,7 @@ class Probes:
         return max(usual // 2, min(usual, _SHORTEST_LONG_PROBE))
 
     def long(self, target: CaseResult, length: int) -> CaseResult:
-        """Leaves out the contenders that cannot compute the full case."""
+        """Makes a long probe, without the contenders that cannot compute the full case."""
         key = target.case.id, length
         if key not in self._shortened:  # every new plan asks again
             self._shortened[key] = self._workload.at_length(target.case, length)

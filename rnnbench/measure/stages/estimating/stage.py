@@ -15,10 +15,12 @@ from rnnbench.results.model import CaseResult
 
 _USUAL_SHARE, _MOST_SHARE = 0.4, 0.52
 _SHORTEST_BUDGET_S = 60.0
-"""Under it, planning the probes and drawing their estimates would crowd out the measuring."""
+"""The shortest budget that gets estimates. Under it, they would crowd out the measuring."""
 _CAUTION = 1.5
-"""Probes are of larger networks than any that was measured, and may cost this many times their
-prediction. Time that they leave goes back to measuring."""
+"""How many times their prediction probes may cost.
+
+They are of larger networks than any that was measured. Time that they leave goes back to measuring.
+"""
 
 
 class Estimating(Stage):
@@ -58,8 +60,7 @@ class Estimating(Stage):
         return Allowance(*(min(x * budget_s, seconds) for x in (_USUAL_SHARE, _MOST_SHARE)))
 
     def _kept_for_probes(self, wanted: Wanted, seconds: float) -> float:
-        """Returns the seconds that probes need of those left; 0 if all cases can be measured in
-        full."""
+        """Returns how many of the seconds left are for probes; 0 if all cases fit in full."""
         is_brief = self.tracker.budget_s < _SHORTEST_BUDGET_S
         if is_brief or not self.scheduler.plan(wanted, seconds).left_out:
             return 0.0

@@ -17,7 +17,10 @@ Change = tuple[str, Any]
 def candidates(
     config: WorkerConfig, default: Contender, tuning: Tuning, is_served: bool = False
 ) -> list[Change]:
-    """`is_served` also tries the ways to divide the cores among several instances."""
+    """Lists the changes to the default setting that are worth trying.
+
+    `is_served` also tries the ways to divide the cores among several instances.
+    """
     cores = max(int(config.environment.host.usable_cores), 1)
     threads = tuning.threads or {1, cores // 4, cores // 2, cores} - {0}
     modes = (

@@ -23,7 +23,7 @@ _SCREENING_GAINS = (0.8, 1.0, 1.02)
 _FINALISTS = 3
 _CONFIRMING_PASSES = 6
 _LEAST_GAIN = 1.02
-"""Less than this is not worth a changed deployment."""
+"""The smallest gain that is worth a changed deployment."""
 _SAMPLING_SHARE = 0.6
 _TAIL_S = 6.0
 
@@ -69,7 +69,7 @@ def search(
     changes: Sequence[Change],
     limit_s: float | None = None,
 ) -> Found:
-    """Screens the changes one by one, then keeps each promising one that proves itself afresh."""
+    """Screens the changes one by one, and keeps each that wins again in new passes."""
     best = default
     notes: list[str] = []
     try:
@@ -88,7 +88,10 @@ def search(
 
 
 def _misses(harness: Harness, case: Case, contender: Contender, limit_s: float) -> bool:
-    """More instances serve more, but each call takes longer."""
+    """Says whether the contender's typical call is past the latency limit.
+
+    More instances serve more, but each call takes longer.
+    """
     tail = sample_tail(harness, case, contender, limit_s, _TAIL_S)
     return not isinstance(tail, Tail) or stats.percentile(tail.calls, 99).value > 1000 * limit_s
 
@@ -117,7 +120,10 @@ def _screen(
 
 
 def _is_clearly_faster(harness: Harness, case: Case, best: Contender, other: Contender) -> bool:
-    """It may give up early, but never accepts early, which would favour luck."""
+    """Says whether `other` beats `best` in new passes.
+
+    It may give up early, but never accepts early, which would favour luck.
+    """
     trial, logs = _Trial(harness, case, [best, other]), []
     for done in range(1, _CONFIRMING_PASSES + 1):
         logs = trial.gains().get(1, [])

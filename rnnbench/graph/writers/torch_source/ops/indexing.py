@@ -32,7 +32,7 @@ def _slice_like(b: Translator, node: Node, x: str, like: str) -> str:
 
 
 def _within(b: Translator, node: Node, x: str, indices: str, axis: int) -> str:
-    """MXNet clips or wraps an index. PyTorch would count -1 from the end, or refuse it."""
+    """Clips or wraps indices, as MXNet does. PyTorch would count -1 from the end, or refuse it."""
     mode = node.attrs.get("mode", "clip")
     if mode not in ("clip", "wrap"):
         raise Unsupported(f"its mode is {mode}")
@@ -73,7 +73,7 @@ def _gather_nd(b: Translator, node: Node, x: str, indices: str) -> str:
 
 @translates("one_hot")
 def _one_hot(b: Translator, node: Node, ids: str) -> str:
-    """An id outside the range matches no place."""
+    """Writes `one_hot`, in which an id outside the range matches no place."""
     places = b.let(f"torch.arange({node.integer('depth')}, device={ids}.device)", "positions")
     matches = b.let(f"{ids}.int()[..., None] == {places}", "mask")
     on, off = (number(node.number(each), node.dtype) for each in ("on_value", "off_value"))

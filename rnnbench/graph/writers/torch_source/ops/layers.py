@@ -114,8 +114,7 @@ def _pooling(b: Translator, node: Node, x: str) -> str:
 
 
 def _on_axis(b: Translator, node: Node, x: str, axis: int, wanted: int, call: str) -> str:
-    """Writes `call`, with `{}` for its input, where PyTorch wants the node's axis in another
-    place."""
+    """Writes `call`, with `{}` for its input, on the axis where PyTorch wants it."""
     if axis == wanted % len(node.inputs[0].shape):
         return call.format(x)
     role = b.role(node.out())

@@ -79,7 +79,7 @@ def _plural(role: str) -> str:
 
 
 def _method(b: Translator, body: Body, parameters: dict[Node, str], roles: list[str]) -> str:
-    """Gives its name."""
+    """Writes a loop's body as a method, and returns the method's name."""
     outer, b.function, known = b.function, Function(b.roles), len(b.problems)
     tokens = {node: b.function.variable(role) for node, role in parameters.items()}
     b.suggest(dict(zip(body.graph.heads[: len(body.states)], roles)))

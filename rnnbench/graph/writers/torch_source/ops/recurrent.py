@@ -110,7 +110,7 @@ def _widened(weight: Parameter, is_backward: bool) -> Parameter:
 
 
 def take_weights_apart(graph: Graph) -> None:
-    """In place: an RNN operator gets its weights one by one, after its states."""
+    """Gives each RNN operator its weights one by one, after its states. It works in place."""
     for node in graph.nodes():
         if node.op == "RNN" and all(each.has_shape for each in node.inputs):
             layer = layer_of(node)
@@ -128,7 +128,7 @@ def take_weights_apart(graph: Graph) -> None:
 
 @translates("RNN")
 def _function(b: Translator, node: Node, x: str, *rest: str) -> Sequence[str]:
-    """Returns the kernel that the modules call."""
+    """Writes a call of the function that PyTorch's recurrent modules use."""
     check_rnn_options(node)
     layer = layer_of(node)
     count = len(layer.state_names)

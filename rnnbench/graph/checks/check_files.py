@@ -1,4 +1,4 @@
-"""The proof that goes with a converted model: `check.md`, `check.npz` and `check.py`."""
+"""The checks that go with a converted model: `check.md`, `check.npz` and `check.py`."""
 
 from __future__ import annotations
 
@@ -16,31 +16,31 @@ import numpy as np
 from rnnbench.base.accuracy import GRADIENT_TOLERANCE, ordinary_scale
 from rnnbench.base.mxnet_api import mx
 
-from ..writers import FORMATS, PROOF_FILES
+from ..writers import CHECK_FILES, FORMATS
 from .check_script import digest
-from .proof import Record
+from .verifier import Record
 
 _MOST_BYTES = 2**26
 _LISTED = 12
 _SOFTMAXES = ("softmax", "SoftmaxActivation")
 
 Records = Mapping[str, Sequence[Record]]
-"""The keys are formats."""
+"""The stored trials, by format."""
 
 
 class Summary(NamedTuple):
     version: str
     original: str
     digests: dict[str, str]
-    """These are the hashes of the original's files."""
+    """The hashes of the original's files."""
     vocabularies: dict[str, int]
-    """This gives the vocabulary's size for each input of token ids."""
+    """The vocabulary's size, for each input of token ids."""
     inputs: dict[str, tuple[str, list[Any]]]
     """Each one's type, and its sizes as numbers or names."""
     outputs: dict[str, str]
     """The operator that computes each."""
     checked: dict[str, list[str]]
-    """The keys are formats."""
+    """What was compared, by format."""
     notes: list[str]
     tolerance: float
 
@@ -50,7 +50,7 @@ def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes
     page = _page(summary, records, folder).encode(errors="replace")
     # These files go wherever the model goes.
     made_up = {name: [x for x in each if not x.trial.is_private] for name, each in records.items()}
-    return dict(zip(PROOF_FILES, (page, _archive(summary, made_up, folder), script)))
+    return dict(zip(CHECK_FILES, (page, _archive(summary, made_up, folder), script)))
 
 
 def _largest_error(records: Sequence[Record]) -> str:
@@ -79,7 +79,10 @@ def _key(record: Record, earlier: Sequence[Record], name: str) -> Any:
 
 
 def _archive(summary: Summary, records: Records, folder: str) -> bytes:
-    """Arrays go by number and names by JSON, since a name may hold anything."""
+    """Returns the content of `check.npz`.
+
+    Arrays go by number and names by JSON, since a name may hold anything.
+    """
     arrays: dict[str, Any] = {}
     trials: list[dict[str, Any]] = []
     by_key: dict[Any, dict[str, Record]] = {}
@@ -119,7 +122,7 @@ def _archive(summary: Summary, records: Records, folder: str) -> bytes:
 
 
 def _text(value: object) -> str:
-    """A graph's names stay text in Markdown."""
+    """Escapes a value, so that a graph's names stay text in Markdown."""
     line = "".join(c if c.isprintable() else " " for c in str(value))
     return re.sub(r"([\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//))", r"\\\1", line)
 

@@ -1,4 +1,4 @@
-"""Shows that what is handed over computes what the original does, or raises `Mismatch`."""
+"""Checks that what is handed over computes what the original does, or raises `Mismatch`."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ _REFUSALS = {
 class Reference(NamedTuple):
     program: Program
     names: Sequence[str]
-    """These name its outputs."""
+    """The names of its outputs."""
     training: bool
     drawn: Container[str] = ()
     """The outputs that are random."""
     chosen: Container[str] = ()
     """The outputs that follow from a choice such as an argmax."""
     exact: bool = True
-    """If not, the limit is one that the user set, and rounding excuses nothing."""
+    """Whether the limit may widen for the original's rounding noise. A user's own limit may not."""
 
 
 class _Excess(NamedTuple):
@@ -61,10 +61,10 @@ class Record(NamedTuple):
     wanted: list[Array]
     gaps: list[float]
     limits: list[float | None]
-    """Each output has its own limit. None where chance or a near-tie decides the values."""
+    """Each output's limit, or None where chance or a near-tie decides the values."""
 
 
-class Proof:
+class Verifier:
     def __init__(self, model: Model, ctx: Any, example_only: bool = False) -> None:
         self._model, self._ctx = model, ctx
         self.sizes = Sizes(model.graph)
@@ -77,7 +77,7 @@ class Proof:
         self.passed: dict[str, None] = {}
         """The names of the trials on which something was compared."""
         self.records: list[Record] = []
-        """These record the last comparison."""
+        """The trials of the last comparison."""
 
     def not_checked(self) -> list[str]:
         listed = [
@@ -92,7 +92,9 @@ class Proof:
     def check_rewrite(
         self, for_training: bool, training: bool, load: Callable[[Program], Runner] | None = None
     ) -> None:
-        """Compares inner values too, with fixed functions in the place of samplers and choices.
+        """Compares the rewritten graph with the original, in its inner values too.
+
+        Fixed functions take the place of samplers and choices.
 
         `for_training` is how the graph is rewritten, and `training` the mode in which it runs.
         `load` runs the rewritten graph in another runtime.
@@ -140,7 +142,10 @@ class Proof:
         )
 
     def check_approximation(self, run: Runner, judged: Sequence[Trial], limit: float) -> None:
-        """On the other usual inputs it need only run, and give results of the right size."""
+        """Compares an approximation with the original on the `judged` trials, within `limit`.
+
+        On the other usual inputs it need only run, and give results of the right size.
+        """
         graph, names = self._model.graph, instrumented.output_names(self._model.graph)
         loose = {names[n] for n in heads_after_choices(graph)} | self._drawn(False)[0]
         reference = Reference(Program(graph, self._model.weights), names, False, loose, exact=False)
@@ -160,7 +165,10 @@ class Proof:
         return drawn, any(is_sampler(node) or node.subgraphs for node in marks)
 
     def check_refusals(self, run: Runner, fused: Sizes) -> None:
-        """Another runtime may take what MXNet refuses. ONNX cuts a slice short, for one."""
+        """Checks that the files refuse the sizes that the fused graph refuses.
+
+        Another runtime may take what MXNet refuses. ONNX cuts a slice short, for one.
+        """
         for group in fused.groups:
             size = fused.size(group[0])
             for shapes in (fused.resized(group, x) for x in (1, size - 1, size + 1) if x):
@@ -184,7 +192,10 @@ class Proof:
         tried: Sequence[Trial],
         wider: float = 0.0,
     ) -> None:
-        """A `wider` limit is for an approximation, or for another framework's gradients."""
+        """Compares the candidate with the original on each trial, or raises Mismatch.
+
+        A `wider` limit is for an approximation, or for another framework's gradients.
+        """
         tolerance = max(TOLERANCES[self._model.dtype], wider)
         scales: dict[str, float] = {}
         self.records = []
@@ -257,7 +268,10 @@ class Proof:
         return any(step.output.op == "relu" for step in find_steps(self._model.graph))
 
     def _note_refusal(self, error: Exception, trial: Trial, when: str, may_refuse: bool) -> None:
-        """A file raises where it cannot follow MXNet. On the user's own values, that is a fault."""
+        """Records that a file refused a trial, or raises Mismatch if it must not.
+
+        A file raises where it cannot follow MXNet. On the user's own values, that is a fault.
+        """
         why = next((x for mark, x in _REFUSALS.items() if mark in str(error)), "")
         if not why or not may_refuse or trial.name == REAL_DATA:
             raise Mismatch(f"it fails {when}: {why or summarize(error)}") from error
@@ -274,7 +288,10 @@ class Proof:
     def _beyond_rounding(
         self, excesses: dict[str, _Excess], reference: Reference, trial: Trial
     ) -> dict[str, _Excess]:
-        """Awkward values can magnify rounding, and rounding can flip a choice between near-ties."""
+        """Returns the differences that the original's own rounding noise does not explain.
+
+        Awkward values can magnify rounding, and rounding can flip a choice between near-ties.
+        """
 
         def results(program: Program) -> Results:
             return self._side(reference._replace(program=program))(trial.inputs)
