@@ -23,7 +23,7 @@ from mxnet import autograd, gluon, init, nd  # noqa: E402
 import rnnbench.gluon  # noqa: E402
 
 FROM_LAYER = {"packed": "pack", "layerwise": "layerwise"}
-FROM_CELL = {"hoisted": "hoist", "compiled": "compile_cell"}
+FROM_CELL = {"hoisted": "hoist"}
 
 
 def network(variant: str, kind: str, hidden: int) -> Callable:

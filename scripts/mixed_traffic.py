@@ -1,10 +1,13 @@
 """Measures `--mixed` against a plain loop, and what we hand over against what it replaces.
 
-    .venv/bin/python scripts/mixed_traffic.py speed    # --mixed and the gains, in about 8 minutes
-    .venv/bin/python scripts/mixed_traffic.py loop     # the plain loop's gains alone
+    .venv/bin/python scripts/mixed_traffic.py speed    # --mixed against the loop, in 40 minutes
+    .venv/bin/python scripts/mixed_traffic.py gains    # pack, layerwise and hoist, in 20 minutes
     .venv/bin/python scripts/mixed_traffic.py memory   # resident memory over 2,000 calls
 
-Run nothing else meanwhile. It exits with 1 if a figure misses its target.
+Run nothing else beside the first two. It exits with 1 if a figure misses its target.
+
+A process has a speed of its own: in training, cells can take twice as long in one as in the next,
+through page faults. So every speed is a geometric mean over many processes.
 """
 
 import argparse
@@ -13,6 +16,7 @@ import itertools
 import json
 import random
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,17 +27,15 @@ from typing import NamedTuple
 
 from harness import environment, ours
 
-from rnnbench.measure.stages import precision
-
 LOOP = [sys.executable, str(Path(__file__).with_name("changing_loop.py"))]
-REPLACES = {"packed": "fused", "layerwise": "fused", "hoisted": "unfused", "compiled": "unfused"}
+REPLACES = {"packed": "fused", "layerwise": "fused", "hoisted": "unfused"}
 AGREEMENT, LEAST_GAIN, PACKED_GAIN = 0.15, 0.95, 1.5
-AIM_S = 20.0
-"""No `--mixed` run adds passes after this. Left to itself, each would fill most of a minute."""
+LOOPS_IN_A_REPEAT, LOOP_S = 5, 3.0
+"""How many fresh plain loops take turns with each `--mixed` run, and how long each runs."""
+SHORTEST_TURN_S = 0.03
+"""A turn's first call finds cold caches, so quick calls come in turns of at least this long."""
 MOST_GROWTH = 1.1
 """Memory counts as bounded if the second half of the calls adds at most a tenth to its peak."""
-SLOW, SLOW_EVERY = ("unfused", "hoisted"), 3
-"""The cells take only every third turn, which leaves the time for more calls of the layers."""
 Shapes = list[tuple[int, int]]
 Ask = Callable[[Shapes], list[float]]
 
@@ -43,8 +45,6 @@ class Traffic(NamedTuple):
     hidden: int
     ranges: str
     """Batch and steps as `--shape` takes them, or nothing for the skewed log."""
-    loop_s: float
-    """The time of the plain loop, for each mode."""
 
     def shapes(self) -> Shapes:
         """Returns all that is drawn from. The log has mostly short, single requests."""
@@ -57,12 +57,12 @@ class Traffic(NamedTuple):
 
 
 TRAFFIC = {
-    "server": Traffic("gru", 256, "1..32,20..200", 20),
-    "lengths": Traffic("lstm", 128, "8,20..200", 14),
-    "single": Traffic("lstm", 512, "1,5..60", 9),
-    "batches": Traffic("lstm", 256, "1..64,25", 8),
-    "small": Traffic("gru", 64, "1..8,5..40", 6),
-    "log": Traffic("lstm", 128, "", 9),
+    "server": Traffic("gru", 256, "1..32,20..200"),
+    "lengths": Traffic("lstm", 128, "8,20..200"),
+    "single": Traffic("lstm", 512, "1,5..60"),
+    "batches": Traffic("lstm", 256, "1..64,25"),
+    "small": Traffic("gru", 64, "1..8,5..40"),
+    "log": Traffic("lstm", 128, ""),
 }
 
 
@@ -86,34 +86,33 @@ def plain_loop(variant: str, traffic: Traffic, mode: str) -> Iterator[Ask]:
             loop.kill()
 
 
-def loop_turns(
-    traffic: Traffic, mode: str, variants: list[str], seconds: float
-) -> list[dict[str, float]]:
-    """Returns each variant's seconds in each turn, less the first third of the turns."""
-    draw, shapes, turns = random.Random(1), traffic.shapes(), []
+def loop_seconds(traffic: Traffic, mode: str, variants: list[str], seed: int) -> dict[str, float]:
+    """Runs a fresh loop of each variant in turns, on the same draws. Returns each one's total.
+
+    The first third of the turns is left out, as a warm-up.
+    """
+    draw, shapes, turns = random.Random(seed), traffic.shapes(), []
     with contextlib.ExitStack() as stack:
         loops = {x: stack.enter_context(plain_loop(x, traffic, mode)) for x in variants}
         first = draw.choices(shapes, k=1)
         for ask in loops.values():
             ask(first)
-        end, calls = time.monotonic() + seconds, 4
-        while time.monotonic() < end or len(turns) < 2 * SLOW_EVERY:
-            due = [x for x in variants if x not in SLOW or len(turns) % SLOW_EVERY == 0]
+        end, calls = time.monotonic() + LOOP_S, 4
+        while time.monotonic() < end or len(turns) < 3:
             drawn = draw.choices(shapes, k=calls)
-            turns.append({x: loops[x](drawn)[0] for x in draw.sample(due, len(due))})
-            # A turn's first call finds cold caches, so quick calls come in longer turns.
-            if min(turns[-1].values()) < 0.01:
+            turns.append({x: loops[x](drawn)[0] for x in draw.sample(variants, len(variants))})
+            if min(turns[-1].values()) < SHORTEST_TURN_S:
                 calls += 4
-    return turns[len(turns) // 3 :]
+    return {x: sum(turn[x] for turn in turns[len(turns) // 3 :]) for x in variants}
 
 
-def gain(turns: list[dict[str, float]], variant: str, over: str) -> float:
-    shared = [turn for turn in turns if variant in turn and over in turn]
-    return sum(turn[over] for turn in shared) / sum(turn[variant] for turn in shared)
+def gain(loops: list[dict[str, float]], variant: str, over: str) -> float:
+    return statistics.geometric_mean(each[over] / each[variant] for each in loops)
 
 
-def mixed_records(traffic: Traffic, mode: str, variants: list[str]) -> list[dict]:
-    options = {"cell": traffic.cell, "mode": mode, "variants": variants, "mixed": True}
+def mixed_speedup(traffic: Traffic, mode: str, seed: int) -> float:
+    """Returns the speedup of `fused` over `unfused` from one `--mixed` run of five passes."""
+    options = {"cell": traffic.cell, "mode": mode, "mixed": True, "precision": "none", "seed": seed}
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as log:
         if traffic.ranges:
             options["shape"] = f"{traffic.ranges},{traffic.hidden}"
@@ -121,7 +120,7 @@ def mixed_records(traffic: Traffic, mode: str, variants: list[str]) -> list[dict
             rows = (f"{batch},{steps},{traffic.hidden}" for batch, steps in traffic.shapes())
             print("batch,steps,hidden", *rows, sep="\n", file=log, flush=True)
             options["shapes"] = log.name
-        return ours(**options).records()
+        return ours(**options).record(variant="fused")["speedup"]
 
 
 def report(where: str, what: str, target: str, figure: str, is_met: bool) -> bool:
@@ -137,24 +136,29 @@ def title(name: str, mode: str) -> str:
 
 
 def speed(name: str, mode: str, options: argparse.Namespace) -> list[bool]:
-    traffic, where, met = TRAFFIC[name], title(name, mode), []
-    variants = list(dict.fromkeys(["fused", "unfused", *options.variants]))
-    turns = loop_turns(traffic, mode, variants, traffic.loop_s * options.scale)
-    for variant in (each for each in variants if each in REPLACES):
-        keeps_gain = (name, mode, variant) == ("single", "inference", "packed")
-        target = PACKED_GAIN if keeps_gain else LEAST_GAIN
-        found, what = gain(turns, variant, REPLACES[variant]), f"{variant} over {REPLACES[variant]}"
-        met.append(report(where, what, f"{target}x", f"{found:.2f}x", found >= target))
-    if options.part == "loop":
-        return met
-    for record in mixed_records(traffic, mode, variants):
-        if (variant := record["variant"]) == "unfused":
-            continue
-        plain, found = gain(turns, variant, "unfused"), record["speedup"]
-        said = f"{found:.2f}x ({found / plain - 1:+.0%})" if found else record["status"]
-        is_met = bool(found) and abs(found / plain - 1) <= AGREEMENT
-        what, target = f"--mixed, {variant} over unfused", f"{plain:.2f}x ±{AGREEMENT:.0%}"
-        met.append(report(where, what, target, said, is_met))
+    """Takes plain loops and `--mixed` runs in turns, since the machine's speed drifts."""
+    traffic, loops, speedups = TRAFFIC[name], [], []
+    for repeat in range(options.repeats):
+        for _ in range(LOOPS_IN_A_REPEAT):
+            loops.append(loop_seconds(traffic, mode, ["fused", "unfused"], seed=len(loops)))
+        speedups.append(mixed_speedup(traffic, mode, seed=repeat))
+    plain, found = gain(loops, "fused", "unfused"), statistics.geometric_mean(speedups)
+    target, figure = f"{plain:.2f}x ±{AGREEMENT:.0%}", f"{found:.2f}x ({found / plain - 1:+.0%})"
+    is_met = abs(found / plain - 1) <= AGREEMENT
+    return [report(title(name, mode), "--mixed, fused over unfused", target, figure, is_met)]
+
+
+def gains(name: str, mode: str, options: argparse.Namespace) -> list[bool]:
+    met, seeds = [], range(options.repeats * 3)
+    for replaced in dict.fromkeys(REPLACES[x] for x in options.variants):
+        variants = [x for x in options.variants if REPLACES[x] == replaced]
+        loops = [loop_seconds(TRAFFIC[name], mode, [replaced, *variants], x) for x in seeds]
+        for variant in variants:
+            is_best_case = (name, mode, variant) == ("single", "inference", "packed")
+            target = PACKED_GAIN if is_best_case else LEAST_GAIN
+            found, what = gain(loops, variant, replaced), f"{variant} over {replaced}"
+            figure = f"{found:.2f}x"
+            met.append(report(title(name, mode), what, f"{target}x", figure, found >= target))
     return met
 
 
@@ -181,20 +185,20 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("part", choices=("speed", "loop", "memory"))
-    add("--traffic", type=listed, help=f"of {', '.join(TRAFFIC)}; default all, or log for memory")
+    parts = {"speed": speed, "gains": gains, "memory": memory}
+    add("part", choices=parts)
+    add("--traffic", type=listed, default=",".join(TRAFFIC), help="default: %(default)s")
     add("--mode", type=listed, default="inference,training")
-    add("--variants", type=listed, default="fused,unfused,packed,layerwise,hoisted,compiled")
-    add("--scale", type=float, default=1.0, help="multiplies the time for each speed")
+    add("--variants", type=listed, default=",".join(REPLACES), help="for gains and memory")
+    add("--repeats", type=int, default=3, help="multiplies the processes behind each speed")
     add("--calls", type=int, default=2000, help="for memory")
     options = parser.parse_args()
-    names = options.traffic or (["log"] if options.part == "memory" else list(TRAFFIC))
-    known = {*TRAFFIC, "inference", "training", "fused", "unfused", *REPLACES}
-    if unknown := {*names, *options.mode, *options.variants} - known:
-        parser.error(f"{min(unknown)} is not known")
-    precision.AIM_S = AIM_S * options.scale
-    part = memory if options.part == "memory" else speed
-    met = [x for name in names for mode in options.mode for x in part(name, mode, options)]
+    choices = {"traffic": TRAFFIC, "mode": ("inference", "training"), "variants": REPLACES}
+    for option, known in choices.items():
+        if unknown := set(getattr(options, option)) - set(known):
+            parser.error(f"--{option} does not take {min(unknown)}")
+    cases = itertools.product(options.traffic, options.mode)
+    met = [x for name, mode in cases for x in parts[options.part](name, mode, options)]
     return int(not all(met))
 
 
