@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rnnbench.outcome import Interrupted, Results
     from rnnbench.results.comparison import Comparison
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Comparison",
     "Conversion",

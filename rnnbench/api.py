@@ -1,4 +1,4 @@
-"""The public functions. docs/api.md describes them."""
+"""The public functions. docs/reference/api.md describes them."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""Redraws the charts and tables of docs/findings.md from the runs stored in docs/findings/.
+"""Redraws the charts and tables of docs/reference/findings.md from the runs in docs/findings/.
 
     .venv/bin/python scripts/findings.py
 
@@ -27,8 +27,9 @@ from rnnbench.results.rows import Row
 from rnnbench.results.stats import Estimate
 from rnnbench.workloads.rnn.against import recovered_share
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "findings.md"
-RUNS = PAGE.with_suffix("")
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs/reference/findings.md"
+RUNS = ROOT / "docs/findings"
 TIMINGS = ["case", "fused ms", "cells ms", "speedup (95%)"]
 
 Record = dict[str, Any]
@@ -245,20 +246,19 @@ def redraw(page: str) -> None:
 
 
 def redraw_examples(page: Path) -> None:
-    """Each `rnnbench chart` command there is followed by its picture, under `charts/`."""
+    """Each `rnnbench chart` command there is followed by its picture, under `docs/charts/`."""
     for command in re.findall(r"^rnnbench (chart .*)", page.read_text().replace("\\\n", ""), re.M):
         *words, output = shlex.split(command)
         with tempfile.TemporaryDirectory() as folder:
             picture = Path(folder, output).with_suffix(".png")
             line = [sys.executable, "-m", "rnnbench", *words, picture]
-            subprocess.run(line, check=True, cwd=page.parents[1], capture_output=True)
-            print(shutil.copy(picture, page.with_suffix("")))
+            subprocess.run(line, check=True, cwd=ROOT, capture_output=True)
+            print(shutil.copy(picture, ROOT / "docs/charts"))
 
 
 if __name__ == "__main__":
     text = with_tables(PAGE.read_text())
     PAGE.write_text(text)
-    redraw(
-        text + (PAGE.parents[1] / "README.md").read_text() + PAGE.with_name("cells.md").read_text()
-    )
-    redraw_examples(PAGE.with_name("charts.md"))
+    redraw(text + (ROOT / "README.md").read_text() + (ROOT / "docs/cells.md").read_text())
+    redraw_examples(ROOT / "docs/charts.md")
+    redraw_examples(ROOT / "docs/reference/charts.md")

@@ -1,11 +1,11 @@
-"""Writes the list of operators in docs/convert.md from the writers' own table."""
+"""Writes the list of operators in docs/reference/convert.md from the writers' own table."""
 
 import re
 from pathlib import Path
 
 from rnnbench.graph.ir.operator_table import BINARY, GROUPS, SAMPLERS
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "convert.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/convert.md"
 
 
 def with_operators(page: str) -> str:

@@ -21,6 +21,23 @@ with contextlib.suppress(ModuleNotFoundError):
     settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--leave-out-slow",
+        action="store_true",
+        help="Leave out the slow tests, except those that are named or picked with -k.",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("leave_out_slow", False) or config.option.keyword:
+        return
+    named = {(config.invocation_params.dir / x.partition("::")[0]).resolve() for x in config.args}
+    slow = [x for x in items if x.get_closest_marker("slow") and x.path.resolve() not in named]
+    config.hook.pytest_deselected(items=slow)
+    items[:] = [x for x in items if x not in slow]
+
+
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -21,14 +21,20 @@ from rnnbench.workloads.rnn.options import RnnOptions
 from rnnbench.workloads.rnn.variants import VARIANTS
 
 OPTIONS = {"metrics": MetricsOptions, "ops": OpsOptions}
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDE = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = ROOT / "docs/reference"
+PAGES = [*GUIDE, *sorted(REFERENCE.glob("*.md")), ROOT / "CHANGELOG.md", ROOT / "scripts/README.md"]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
 
 
-@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=name_of)
 def test_the_python_examples_run(page):
     lines = ["import quick_runs; quick_runs.shorten()"]
     for block in blocks(page, "python"):
@@ -75,7 +81,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -84,7 +90,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_findings_tables_are_those_of_the_stored_runs():
-    page = (ROOT / "docs/findings.md").read_text()
+    page = (REFERENCE / "findings.md").read_text()
     with_tables = runpy.run_path(str(ROOT / "scripts/findings.py"))["with_tables"]
     emptied = re.sub(r"(?<=-->\n)(\|.*\n)+", "", page)
     assert emptied != page
@@ -100,17 +106,35 @@ def test_the_findings_account_for_every_deepbench_case():
 
 
 def test_the_list_of_operators_is_the_writers():
-    page = (ROOT / "docs/convert.md").read_text()
+    page = (REFERENCE / "convert.md").read_text()
     assert "`SequenceLast`" in page.partition("<!-- operators -->")[2]
     assert runpy.run_path(str(ROOT / "scripts/operators_page.py"))["with_operators"](page) == page
 
 
-def test_the_first_commands_output_is_that_of_the_stored_run(monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "run"),
+    [("README.md", "first"), ("docs/shape.md", "first"), ("docs/deepbench.md", "deepbench-15m")],
+)
+def test_the_output_shown_is_that_of_the_stored_run(monkeypatch, page, run):
     monkeypatch.setenv("COLUMNS", "120")
-    printed = repr(rnnbench.load(ROOT / "docs/findings/first")).splitlines()
-    for page in (ROOT / "README.md", ROOT / "docs/usage.md"):
-        shown = blocks(page, "text")[0].splitlines()
-        assert len(shown) > 8 and set(shown) <= set(printed), page
+    printed = repr(rnnbench.load(ROOT / "docs/findings" / run)).splitlines()
+    shown = blocks(ROOT / page, "text")[0].splitlines()
+    assert len(shown) > 8 and set(shown) <= set(printed)
+
+
+def test_the_guide_can_be_read_in_one_sitting():
+    assert sum(len(page.read_text().split()) for page in GUIDE) < 6500
+
+
+def test_every_page_and_every_script_is_in_an_index():
+    indexes = {
+        ROOT / "README.md": GUIDE,
+        REFERENCE / "README.md": REFERENCE.glob("*.md"),
+        ROOT / "scripts/README.md": (x for x in (ROOT / "scripts").iterdir() if x.is_file()),
+    }
+    for index, files in indexes.items():
+        listed = re.findall(r"[`(/]([\w.-]+)[`)]", index.read_text())
+        assert {x.name for x in files} - {"README.md"} <= set(listed), index
 
 
 def test_the_readmes_figures_are_those_of_the_stored_runs():
@@ -140,12 +164,13 @@ def test_the_readmes_figures_are_those_of_the_stored_runs():
 
 
 def test_every_variant_is_in_the_manuals_table():
-    listed = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/usage.md").read_text(), re.M)
+    listed = re.findall(r"^\| `([\w-]+)` \|", (REFERENCE / "options.md").read_text(), re.M)
     assert {each.name for each in VARIANTS} <= set(listed)
 
 
-def test_the_architecture_page_names_files_that_exist():
-    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+def test_the_pages_on_the_code_name_files_that_exist():
+    pages = [ROOT / "docs/architecture.md", REFERENCE / "internals.md", REFERENCE / "extending.md"]
+    names = re.findall(r"`([\w/]+\.py)`", "".join(page.read_text() for page in pages))
     files = [
         x.as_posix()
         for part in ("rnnbench", "tests", "scripts")

@@ -188,6 +188,24 @@ def test_the_wheel_and_sdist_hold_everything_and_work_outside_the_checkout(tmp_p
     assert len(done.stdout.splitlines()) == 127
 
 
+@pytest.mark.parametrize(
+    ("named", "is_run"),
+    [
+        (["tests/cli"], False),
+        (["tests/cli/test_mission.py"], True),
+        (["tests/cli/test_mission.py::test_one_shape"], True),
+        (["tests/cli", "-k", "test_one_shape"], True),
+    ],
+)
+def test_a_slow_test_runs_only_when_it_is_named(monkeypatch, named, is_run):
+    monkeypatch.chdir(ROOT)
+    done = cli(
+        ["--leave-out-slow", "--collect-only", "-q", *named], [sys.executable, "-m", "pytest"]
+    )
+    assert done.returncode == 0, done.stdout
+    assert ("test_mission.py::test_one_shape" in done.stdout) == is_run
+
+
 def program(path, script):
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_text(f"#!/bin/sh\n{script}\n")

@@ -2,6 +2,6 @@
 
     ir -> runtime -> readers, rewrite -> writers -> checks -> convert
 
-It imports only NumPy and frameworks, and keeps to Python 3.8. The driver shares `ir.errors`,
-`ir.layout`, `checks.compare` and the table in `writers`, so those must load no framework.
+It imports only NumPy and frameworks, and keeps to Python 3.8. The RNN and model workloads share
+a few of its files, such as `ir.layout` and the table in `writers`, so those must load no framework.
 """

@@ -106,7 +106,7 @@ def test_that_check_fails_when_a_figure_is_planted(monkeypatch):
 
 
 def test_the_manuals_commands_give_its_pictures():
-    page = (ROOT / "docs/charts.md").read_text()
+    page = (ROOT / "docs/charts.md").read_text() + (ROOT / "docs/reference/charts.md").read_text()
     commands = re.findall(r"^rnnbench chart (.*)", page.replace("\\\n", ""), re.M)
     assert len(commands) >= 7
     os.symlink(FINDINGS.parent, "docs")
@@ -115,7 +115,7 @@ def test_the_manuals_commands_give_its_pictures():
         main.rnnbench.main(["chart", *words], standalone_mode=False)
         output = Path(words[words.index("--output") + 1])
         assert output.stat().st_size > 2000
-        assert f"](charts/{output.stem}.png)" in page
+        assert f"charts/{output.stem}.png)" in page
 
 
 def made_up(**options):

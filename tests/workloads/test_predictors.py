@@ -44,7 +44,7 @@ np.save("converted", [x.samples for x in predictor.predict(dataset, num_samples=
 
 @pytest.mark.slow
 def test_the_manuals_page_takes_a_predictor_to_a_service_without_mxnet():
-    page = (needs.ROOT / "docs/gluonts.md").read_text()
+    page = (needs.ROOT / "docs/reference/gluonts.md").read_text()
     dataset, converting, serving = re.findall(r"```py\n(.*?)```", page, re.S)
     blocked = "import sys; sys.modules.update(mxnet=None, rnnbench=None)\n"
     for code in (dataset + converting + AFTERWARDS, blocked + dataset + serving + IN_THE_SERVICE):

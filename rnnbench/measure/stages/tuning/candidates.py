@@ -1,4 +1,7 @@
-"""The changes to a default setting that are worth trying here. docs/deploy.md lists them."""
+"""The changes to a default setting that are worth trying here.
+
+docs/reference/deploy.md lists them.
+"""
 
 from typing import Any
 
