@@ -21,7 +21,7 @@ def export_json(view: View, name: str) -> str:
 
 
 def check_writable(workload: Workload, folder: Path) -> ReportFolder:
-    """Raises UsageError if a report could not be written into the folder.
+    """Returns the folder for a report, or raises UsageError if a user's file is in the way.
 
     This is called before measuring too, so that a long run does not end in a refusal.
     """

@@ -27,6 +27,7 @@ def _digest(content: bytes) -> str:
 
 
 def _is_signed(path: Path) -> bool:
+    """Says whether the file starts as a report file of its type does."""
     if not path.is_file() or path.suffix not in _SIGNATURES:
         return False
     with path.open("rb") as file:
@@ -68,6 +69,7 @@ class ReportFolder:
 
 
 def _line(name: str, content: bytes) -> str:
+    """Returns a file's line in the manifest: its digest and its name."""
     return f"{_digest(content)}  {name}\n"
 
 

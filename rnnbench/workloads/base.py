@@ -54,7 +54,7 @@ class CaseList:
     delivery: dict[str, str] = field(default_factory=dict)
     """What `ModelWorkload.deliver` is to do once the cases are measured."""
     ctx: str | None = None
-    """The context that the cases use, whichever the user named."""
+    """The context to record for the run in place of `--ctx`, if the workload decides it."""
 
 
 class Target(NamedTuple):
@@ -91,14 +91,14 @@ class Effect(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """The computation that says which side is wrong."""
+    """The computation that decides which variant is wrong when they disagree."""
 
     variant: Variant
     name: str
 
 
 class SecondOpinion(NamedTuple):
-    """A second comparison, for a network in which rounding may grow until right variants differ."""
+    """A second comparison, for a network whose rounding errors can make correct variants differ."""
 
     spec: Spec
     """The spec that judges a variant which fails at the measured shape. It rounds less."""
@@ -125,7 +125,7 @@ class Checks:
     compared: Spec
     """The spec that is compared at the measured shape.
 
-    Where it is not the case's own spec, it is built apart.
+    If it is not the case's own spec, it is built separately from what is timed.
     """
     small: Spec | None = None
     """A small spec of the same structure, for the reference and for seeing which kernel runs."""
@@ -133,8 +133,8 @@ class Checks:
     reference: Literal["to decide", "if it can", "always"] = "to decide"
     """When the reference runs at the measured shape.
 
-    Variants that share no code need it only to decide between them. Others may share a fault. One
-    that runs `if it can` need not have every tensor; the variants then compare the rest.
+    `to decide` runs it only to decide between variants, which suits those that share no code or
+    faults. With `if it can` it may lack some tensors, which are then compared among the variants.
     """
     tensors: Sequence[str] = ("outputs",)
     """What is compared, in words. Training adds gradients."""
@@ -167,7 +167,8 @@ class Workload(ABC):
     # Making cases
 
     @abstractmethod
-    def cases(self, options: Any, request: CaseRequest) -> CaseList: ...
+    def cases(self, options: Any, request: CaseRequest) -> CaseList:
+        """Makes the cases that the options ask for."""
 
     @abstractmethod
     def check_spec(self, spec: Spec) -> None:
@@ -177,7 +178,7 @@ class Workload(ABC):
         return next((each for each in self.variants if each.name == name), None)
 
     def chosen_variants(self, options: Any, asked: Sequence[str]) -> list[str]:
-        """Checks the names given with `--variants`, if any. `all` stays as it is."""
+        """Returns the checked names of `--variants`, or the defaults. `all` is not expanded."""
         known = [variant.name for variant in self.variants]
         return choices(asked or self.default_variants, "--variants", [*known, "all"])
 
@@ -201,7 +202,7 @@ class Workload(ABC):
 
     @abstractmethod
     def position(self, case: Case) -> Sequence[float]:
-        """Gives coordinates in which nearby cases are misjudged alike by `guess`."""
+        """Returns the case's coordinates, in which `guess` errs alike for nearby cases."""
 
     @abstractmethod
     def memory(self, case: Case, variant: Variant) -> float:
@@ -216,7 +217,8 @@ class Workload(ABC):
         return 0
 
     @abstractmethod
-    def checks(self, case: Case) -> Checks: ...
+    def checks(self, case: Case) -> Checks:
+        """Returns how the case is verified: its tolerance, and what is compared."""
 
     def draw(self, case: Case, seed: str, count: int) -> list[CallShape]:
         """Draws the shapes of some calls of a mixed case. One seed always gives the same."""
@@ -227,7 +229,7 @@ class Workload(ABC):
         return 0
 
     def calibration(self, cases: Sequence[Case], on_gpu: bool) -> list[Case]:
-        """Lists a few quick cases whose times correct the guessed costs of these."""
+        """Lists a few quick cases whose times correct the guessed costs of `cases`."""
         return []
 
     def too_large(self, case: Case, variant: Variant, target: Target) -> str | None:
@@ -235,10 +237,11 @@ class Workload(ABC):
         return None
 
     def notes(self, case: Case) -> list[str]:
+        """Returns remarks on the case as a whole, for the report."""
         return []
 
     def row_note(self, case: Case, variant: Variant, kernel: str, target: Target) -> str:
-        """Gives what to say of one variant, once its kernel is known."""
+        """Returns a note for one variant's row, once its kernel is known, or an empty text."""
         return ""
 
     # Reporting them
@@ -248,7 +251,7 @@ class Workload(ABC):
         return {}
 
     def dimensions(self, case: Case) -> dict[str, Any]:
-        """Gives all that tells the cases of a group apart.
+        """Returns the sizes and options that tell the cases of a group apart, by name.
 
         None or False marks what goes without saying.
         """
@@ -270,14 +273,14 @@ class Workload(ABC):
         return ", ".join(k if v is True else f"{k} {v}" for k, v in shown.items())
 
     def network(self, case: Case) -> str:
-        """Gives the same text for cases that differ only in how much is computed in one call."""
+        """Names the case's network, which cases share if they differ only in batch or size."""
         return ", ".join(filter(None, (case.group, self.describe(case, ("batch", "size")))))
 
     def sort_key(self, case: Case) -> Sequence[float]:
         return ()
 
     def answers(self, cases: list[list[Row]]) -> list[Advice]:
-        """Returns what a run says first, where it asked more than which variant is faster."""
+        """Returns the findings that lead the report, beyond which variant is faster."""
         return []
 
     def advice(self, cases: list[list[Row]]) -> list[Advice]:
@@ -303,6 +306,7 @@ def distinct(cases: Sequence[Case]) -> list[Case]:
 
 
 def element_limit(tensors: dict[str, int], features: Sequence[str]) -> str | None:
+    """Says why the largest tensor has too many elements for this MXNet, or returns None."""
     name = max(tensors, key=tensors.__getitem__)
     if tensors[name] <= MAX_ELEMENTS or "INT64_TENSOR_SIZE" in features:
         return None

@@ -17,7 +17,7 @@ class Measuring:
     frameworks: tuple[str, ...] = ()
     """The frameworks that it needs whatever the variants, such as to make its cases."""
     needs_ctx: bool = True
-    """Whether a missing `--ctx` stops the run, rather than making some cases unsupported."""
+    """Whether an unavailable `--ctx` stops the run, rather than making some cases unsupported."""
     sampling_s: float = 0.5
     """How long each variant is timed in each pass, when the budget allows."""
     fresh_first_pass: bool = False

@@ -11,7 +11,7 @@ class Variant:
     name: str
     framework: str
     module: str
-    """The `module:name` of what makes a `Task` of a job. The default name is `build`.
+    """The `module:name` of the callable that builds its `Task`. The default name is `build`.
 
     A leading dot means relative to `rnnbench.worker`.
     """

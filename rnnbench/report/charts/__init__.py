@@ -2,8 +2,8 @@
 
     runs -> rows -> selection -> x, series, panels -> Figure -> a file, the page or a notebook
 
-A user's chart and those of a report take this one way, which begins in `drawing.py`. The few charts
-that are not of rows, such as the roofline, have modules of their own and share the style.
+A user's chart and a report's charts all take this path, which begins in `drawing.py`. The few
+special charts, such as the roofline, have modules of their own and share the style.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ class Rendered(NamedTuple):
     inches: float
     """The chart's width."""
     narrow_svg: bytes | None
-    """The chart drawn again for a phone, if it is of rows and fits one."""
+    """The chart drawn again for a phone, or None if it is special, a repeat or does not fit."""
     is_repeat: bool
     """Whether an earlier chart shows the same figures, so that the page leaves it out."""
 
@@ -58,6 +58,7 @@ def _charts(view: View) -> Iterator[_Drawn]:
 
 
 def _of_rows(wanted: of_report.Wanted) -> Iterator[_Drawn]:
+    """Draws each requested chart, and skips any that cannot be drawn."""
     for name, view, request in wanted:
         try:
             yield _Drawn(name, draw(view, request), view, request)
@@ -68,6 +69,7 @@ def _of_rows(wanted: of_report.Wanted) -> Iterator[_Drawn]:
 def _of_their_own(
     view: View, drawings: dict[str, Callable[[View], ChartFrame | None]]
 ) -> Iterator[_Drawn]:
+    """Draws the special charts, such as the roofline, that the view has data for."""
     for name, draw_one in drawings.items():
         with house_style():
             frame = draw_one(view)

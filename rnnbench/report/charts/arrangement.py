@@ -1,4 +1,4 @@
-"""From a request and its rows to places on an axis, series and panels.
+"""Assigns a chart's rows to places on the x axis, to series and to panels.
 
 Every trait in which the rows differ is shown in one of those three, so no two rows share a point,
 and no line joins rows that differ in more than x. Only a scatter leaves cases' sizes unsaid.
@@ -49,7 +49,7 @@ class Arrangement:
     measure: Measure
     traits: Traits
     x: tuple[str, ...]
-    """The columns that make a place on the axis; likewise a series, and a panel."""
+    """The columns that decide a row's place on the axis. `by` decides its series."""
     by: tuple[str, ...]
     panel: tuple[str, ...]
     panels: dict[Key, list[Point]]
@@ -62,6 +62,7 @@ class Arrangement:
 
     @property
     def drawn(self) -> list[Point]:
+        """Returns the points that have a figure."""
         return [point for point in self.points if point.figure]
 
     def places(self, points: Sequence[Point]) -> list[Key]:
@@ -81,6 +82,7 @@ class Arrangement:
 
     @property
     def renamable(self) -> list[str]:
+        """Lists the texts in this chart that `--rename` may change."""
         return [*_names(self.measure), *self.traits.renamable([*self.x, *self.by, *self.panel])]
 
     @property
@@ -90,11 +92,12 @@ class Arrangement:
 
 
 def _names(measure: Measure) -> list[str]:
-    """Returns what `--y` calls it, and its axis's label."""
+    """Returns the measure's name for `--y`, if it has one, and its axis label."""
     return [*(name for name, each in MEASURES.items() if each is measure), measure.axis]
 
 
 def arrange(view: View, request: ChartRequest) -> Arrangement:
+    """Chooses the chart's measure and kind, and gives each row its x, series and panel."""
     measure = request.y or _suitable_measure(view.rows)
     selected = [row for row in view.rows if measure.applies(row)]
     rows = [row for row in selected if measure.of(row)]
@@ -128,7 +131,7 @@ def arrange(view: View, request: ChartRequest) -> Arrangement:
 
 
 def _without_x(view: View, request: ChartRequest, rows: list[Row]) -> set[int]:
-    """Returns the ids of the rows that lack the measured figure which x is, as estimates do."""
+    """Returns the ids of the rows that have no x, where x is a measured figure such as a time."""
     traits = Traits(view, rows, request.x)
     lacking = {id(row) for row in rows if request.x and traits.value(row, request.x) is None}
     others = [row for row in rows if id(row) not in lacking]
@@ -159,6 +162,7 @@ def _in_shared_cases(rows: list[Row], request: ChartRequest) -> list[Row]:
 
 
 def _with_kind(view: View, request: ChartRequest, rows: list[Row]) -> ChartRequest:
+    """Completes the request with the kind of chart, and if needed the x, that suit the rows."""
     traits = Traits(view, rows, request.x)
     taken = (request.x, *request.by, *request.panel)
     sizes = [x for x in traits.of_cases if traits.varies(x) and x not in (*traits.kinds, *taken)]
@@ -192,7 +196,7 @@ def _with_kind(view: View, request: ChartRequest, rows: list[Row]) -> ChartReque
 def _with_map_axes(request: ChartRequest, traits: Traits, numeric: list[str]) -> ChartRequest:
     """Completes a map's request with its two axes.
 
-    A map's series are its lines of cells.
+    A map's vertical axis is stored in `by`, so each series is one line of tiles.
     """
     most_values = sorted(numeric, key=lambda column: -len(traits.distinct([column])))
     wanted = (not request.x) + (not request.by)
@@ -204,6 +208,7 @@ def _with_map_axes(request: ChartRequest, traits: Traits, numeric: list[str]) ->
 
 
 def _left_to_show(traits: Traits, columns: Sequence[str]) -> list[str]:
+    """Returns the traits in which the rows differ, and which these columns do not show."""
     shown = traits.shown_by(columns)
     every = (*traits.of_cases, *traits.of_contenders)
     return [column for column in every if column not in shown and traits.varies(column)]
@@ -235,14 +240,14 @@ def _assign(traits: Traits, request: ChartRequest) -> tuple[tuple[str, ...], ...
 
 
 def _divide(traits: Traits, request: ChartRequest, left: list[str]) -> tuple[tuple[str, ...], ...]:
-    """Gives each trait that is left to the series or to the panels, in the most readable way."""
+    """Assigns each trait in `left` to the series or the panels, and returns the columns of both."""
     is_map, choices = request.kind == "map", []
     for in_panel in itertools.product((True,) if is_map else (False, True), repeat=len(left)):
         moved = [column for column, chosen in zip(left, in_panel, strict=True) if chosen]
         by = (*request.by, *(column for column in left if column not in moved))
         panel = (*request.panel, *moved)
         series, panels = len(traits.distinct(by)), len(traits.distinct(panel))
-        # What the user asked for may pass the limits, but nothing is added to it then.
+        # The user's own --by or --panel may exceed the limits, but then gets no further trait.
         is_drawable = (series <= _MOST_SERIES or by == request.by) and (
             panels <= _MOST_PANELS or panel == request.panel
         )

@@ -30,12 +30,14 @@ def category_fills(view: View) -> dict[str, str]:
 
 
 def _first_cases(cases: list[list[Row]]) -> tuple[list[list[Row]], str]:
+    """Returns as many non-empty cases as get a panel, and a note if some are left out."""
     cases = [rows for rows in cases if rows]
     cut = f" These are the first {_MOST_PANELS} of {len(cases)} cases."
     return cases[:_MOST_PANELS], cut * (len(cases) > _MOST_PANELS)
 
 
 def shares(view: View) -> ChartFrame | None:
+    """Draws each profiled call as a bar divided by kind of work, or returns None if none was."""
     explained = [
         [x for x in rows if x.status == "ok" and explanation.shares(x)] for rows in view.cases
     ]
@@ -71,6 +73,7 @@ def shares(view: View) -> ChartFrame | None:
 
 
 def rooflines(view: View) -> ChartFrame | None:
+    """Draws each row's GFLOP/s under the machine's roofline, or returns None if no row has one."""
     cases, cut = _first_cases([[row for row in rows if roofline(row)] for rows in view.cases])
     if not cases:
         return None
@@ -99,6 +102,7 @@ def rooflines(view: View) -> ChartFrame | None:
 
 
 def _plot_roofs(axes: Axes, roofs: set[Roofline]) -> tuple[list[float], list[float]]:
+    """Draws the rooflines, and returns the x and y values that the axes must cover."""
     marks = [x for roof in roofs for x in (roof.intensity, roof.peak_gflops / roof.bandwidth)]
     xs, ys = [min(marks) / 4, max(marks) * 4], []
     for roof in roofs:

@@ -1,4 +1,4 @@
-"""The one way from rows to a figure: arrange them, and draw them in type that fits the page."""
+"""Turns rows into a chart: arranges them, and draws them in a font size that fits the page."""
 
 import contextlib
 from dataclasses import replace
@@ -51,7 +51,7 @@ def draw_narrow(view: View, request: ChartRequest) -> ChartFrame | None:
 
 
 def _fitted(chart: Arrangement) -> ChartFrame | None:
-    """Draws the chart in the largest type that fits, if any does."""
+    """Draws the chart in the largest font size that fits, or returns None if none does."""
     for font_size in _font_sizes(chart.request.size):
         with house_style(font_size), contextlib.suppress(DoesNotFit):
             return _draw(chart)
@@ -59,7 +59,7 @@ def _fitted(chart: Arrangement) -> ChartFrame | None:
 
 
 def with_renames(view: View, request: ChartRequest, given: Any) -> ChartRequest:
-    """Adds the user's `--rename`, unless it would make two things in the chart look alike."""
+    """Adds `--rename` to the request. Raises UsageError if two values would get one name."""
     if not given:
         return request
     plain = arrange(view, request)

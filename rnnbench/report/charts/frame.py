@@ -16,7 +16,7 @@ from rnnbench.report.content.view import View
 
 SMALLEST_FONT_SIZE = 7.0
 LEAST_WIDTH = 7.0
-"""The least width of a chart whose size is ours to choose."""
+"""The least width in inches of a chart for which no size was asked."""
 
 
 class DoesNotFit(Exception):
@@ -24,10 +24,12 @@ class DoesNotFit(Exception):
 
 
 def margin() -> float:
+    """Returns the page's margin in inches, which grows with the font size."""
     return 0.8 * font_size() / 72
 
 
 def small_size() -> float:
+    """Returns the font size in points for captions and values."""
     return max(font_size() - 1, SMALLEST_FONT_SIZE)
 
 
@@ -40,6 +42,7 @@ class Heading(NamedTuple):
 
 
 def _our_caption(view: View, heading: Heading) -> list[str]:
+    """Returns the default caption's paragraphs: notes, approximation errors and machines."""
     renames = heading.request.renames
     errors = [with_subject_renamed(x, renames, " ") for x in evidence.approximations(view)]
     machines = [with_subject_renamed(x, renames, ": ") for x in view.machines(briefly=True)]
@@ -106,7 +109,7 @@ class ChartFrame:
         return self.figure.add_axes(rectangle, **options)
 
     def grid(self, count: int, columns: int) -> list[Axes]:
-        """Makes the axes of a chart that is not of rows, which leaves its spacing to matplotlib."""
+        """Adds `count` axes in a grid that matplotlib spaces, for charts such as the roofline."""
         self.figure.set_layout_engine("constrained", rect=self._body, w_pad=0.14, h_pad=0.08)
         rows, self._columns = math.ceil(count / columns), columns
         return [self.figure.add_subplot(rows, columns, index + 1) for index in range(count)]
@@ -114,7 +117,7 @@ class ChartFrame:
     def title_panel(self, axes: Axes, text: str, beside: float = 0) -> None:
         """Titles a panel of the grid.
 
-        `beside` is the inches that labels take from it, beyond the usual.
+        `beside` is the extra width in inches that long tick labels take from the title.
         """
         inches = self.width / self._columns - 1 - beside
         axes.set_title("\n".join(wrapped(text, inches, weight="bold")))

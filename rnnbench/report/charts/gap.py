@@ -1,4 +1,4 @@
-"""The chart of a gap's causes, which lead from the baseline's time to the other side's."""
+"""A waterfall chart of the causes that lead from the baseline's time to a variant's."""
 
 import math
 
@@ -43,6 +43,7 @@ def draw(view: View) -> ChartFrame | None:
 
 
 def _draw_steps(axes: Axes, reason: Reason, fills: dict[str, str]) -> None:
+    """Draws the baseline's time, a floating bar for each cause, and the variant's time."""
     level = reason.baseline_ms
     bars = [(shortened(reason.baseline, 30), 0.0, level, GREY, figure(level))]
     for name, change in reason.changes:

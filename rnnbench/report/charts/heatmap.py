@@ -73,6 +73,7 @@ def _most_tiles(chart: Arrangement) -> tuple[int, int]:
 
 
 def _is_dense(chart: Arrangement) -> bool:
+    """Says whether a panel has too many tiles to write numbers in them."""
     return max(_most_tiles(chart)) > _MOST_NUMBERED
 
 
@@ -81,11 +82,13 @@ def _label(chart: Arrangement, key: Key) -> str:
 
 
 def _is_unclear(chart: Arrangement, point: Point) -> bool:
+    """Says whether the point is a ratio that is neither clearly faster nor clearly slower."""
     verdict = point.figure.verdict if point.figure else ""
     return chart.measure.is_ratio and verdict not in ("faster", "slower")
 
 
 def _key_notes(chart: Arrangement) -> list[str]:
+    """Returns the caption's sentences on how to read the colours and the tiles."""
     notes = [
         "Blue: faster. Red: slower." if chart.measure.is_ratio else f"In {chart.measure.axis}."
     ]
@@ -135,6 +138,7 @@ def _paint(
     grid: Grid,
     is_turned: bool,
 ) -> None:
+    """Draws one panel's tiles, their numbers and its tick labels."""
     across, present = chart.places(points), {point.series for point in points}
     down = [key for key in chart.traits.distinct(chart.by) if key in present]
     room = grid.width / len(across), grid.height / len(down)

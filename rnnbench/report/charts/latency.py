@@ -42,7 +42,7 @@ def panels(
     note: str,
     keys: dict[str, dict[str, Any]],
 ) -> ChartFrame:
-    """Draws one panel for each network. `keys` are further entries of the legend."""
+    """Draws a panel for each of the first few networks. `keys` are further legend entries."""
     networks = networks[:_MOST_PANELS]
     styles = RowStyles(row for _, rows, _ in networks for row in rows)
     legend, columns = styles.legend(), min(len(networks), 2)

@@ -106,7 +106,7 @@ class _Listing:
         return "\n".join(wrapped(shortened(text, 90), widest))
 
     def inches(self, parts: Sequence[_Part]) -> float:
-        """Returns the height of a column that holds these."""
+        """Returns the height of a column that holds these parts."""
         frames = len(parts) * (self._above + self._below)
         return frames + self._pitch * sum(len(part.lines) for part in parts)
 
@@ -128,6 +128,7 @@ class _Listing:
         return columns
 
     def _value(self, measure: Measure, point: Point) -> str:
+        """Returns the text beside a point: its figure, or why it has none."""
         figure, row = measure.of(point.row), point.row
         if figure is None:
             return row.status if row.status != "ok" else "baseline" if row.is_baseline else ""
@@ -139,12 +140,14 @@ class _Listing:
         return "≈" * point.is_estimate + text
 
     def _value_inches(self, measure: Measure) -> float:
+        """Returns the width to leave for the values on the right of a plot."""
         if self._detail == "none":
             return 0.2
         texts = (self._value(measure, point) for point in self._chart.points)
         return max(text_inches(text, small_size()) for text in texts) + 0.25
 
     def draw(self, count: int) -> ChartFrame:
+        """Draws the list in at most `count` columns, or raises DoesNotFit."""
         chart, columns = self._chart, self._flow(count)
         labels = max(text_inches(x.label) for part in self.parts for x in part.lines) + 0.1
         values = {measure: self._value_inches(measure) for measure in self._measures}

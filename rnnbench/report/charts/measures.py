@@ -19,10 +19,10 @@ class Measure:
     estimated: OfRow = lambda _: None
     is_ratio: bool = False
     applies: Callable[[Row], bool] = lambda _: True
-    """Says whether a row can have it. A baseline has no speedup, and is not missed for that."""
+    """Says whether the measure applies to a row. Speedup does not apply to a baseline."""
 
     def of(self, row: Row) -> Estimate | None:
-        """Returns the row's figure. A row that did not verify has none, whatever its time was."""
+        """Returns the row's figure if its status is `ok`, and otherwise its estimate, if any."""
         if not self.applies(row):
             return None
         return self.measured(row) if row.status == "ok" else self.estimated(row)

@@ -26,11 +26,12 @@ _FEWEST_CELLS = 4
 
 
 def _having(view: View, measure: Measure) -> list[Row]:
+    """Returns the rows that have a figure for this measure."""
     return [row for row in view.rows if measure.of(row)]
 
 
 def _every_case(view: View, measure: Measure) -> ChartRequest:
-    """Returns the list of all cases, or their ranking where that would be too long."""
+    """Returns a request to list every case, or to rank them if the list would be too long."""
     rows = sum(map(measure.applies, view.rows))
     return ChartRequest(measure, kind="dots" if rows <= MOST_POINTS else RANKED)
 
@@ -57,6 +58,7 @@ def answers(view: View) -> Wanted:
 
 
 def _speedups(view: View, rivals: Sequence[Row], speed: Measure) -> Wanted:
+    """Yields the speedup charts that suit the number of runs and cases."""
     listed = _every_case(view, SPEEDUP)
     if len(view.runs) > 1:
         yield "speedup", view, listed
@@ -72,6 +74,7 @@ def _speedups(view: View, rivals: Sequence[Row], speed: Measure) -> Wanted:
 
 
 def trend(view: View) -> Wanted:
+    """Yields the chart of time per call across runs, if enough runs share a case."""
     sound = ([row for row in rows if row.status == "ok"] for rows in view.cases)
     cases = [rows for rows in sound if len({x.source for x in rows}) >= FEWEST_RUNS_IN_A_TREND]
     if not cases:
@@ -89,10 +92,12 @@ def trend(view: View) -> Wanted:
 
 
 def _share_shown(shown: Sequence[object], every: Sequence[object], noun: str) -> str:
+    """Returns a note such as "These are 12 of 30 cases.", or nothing if all are shown."""
     return f"These are {len(shown)} of {len(every)} {noun}." if len(shown) < len(every) else ""
 
 
 def _case_panels(traits: Traits, axes: Sequence[str]) -> tuple[str, ...]:
+    """Returns the columns that get panels: the case traits that vary and are on no axis."""
     return tuple(x for x in traits.of_cases if x not in axes and traits.varies(x))
 
 
@@ -101,7 +106,7 @@ def _sweeps(
 ) -> list[list[Row]]:
     """Finds groups of rows that agree `within` some columns, and vary along each of the axes.
 
-    Those with the most measured points come first. One that is all estimates is left out.
+    The groups with the most measured points come first. A group of only estimates is left out.
     """
     groups: dict[tuple[object, ...], list[Row]] = {}
     for row in traits.rows:
@@ -119,6 +124,7 @@ def _sweeps(
 
 
 def _curves(view: View, measure: Measure, along: str) -> tuple[View, ChartRequest] | None:
+    """Returns the rows and the request for lines of the measure along a column, if any exist."""
     rows = _having(view, measure)
     if not rows:
         return None
@@ -126,7 +132,7 @@ def _curves(view: View, measure: Measure, along: str) -> tuple[View, ChartReques
     if not traits.is_numeric(along):
         return None
     within = _case_panels(traits, [along])
-    # Another setting that changes with the axis, as instances may with threads, ends a line.
+    # A line holds every other setting fixed, such as the instances in a sweep over threads.
     lines = _sweeps(traits, [along], [*within, *(x for x in traits.of_contenders if x != along)])
     if not lines:
         return None
@@ -169,6 +175,7 @@ def scaling(view: View) -> Wanted:
 
 
 def of_workload(view: View, chart: Chart) -> Wanted:
+    """Yields one of the charts that a workload adds, if the rows support it."""
     if isinstance(chart, Curve):
         if found := _curves(view, SPEEDUP, chart.along):
             yield chart.name, found[0], replace(found[1], marks_crossovers=True)
@@ -184,6 +191,7 @@ def of_workload(view: View, chart: Chart) -> Wanted:
 
 
 def _map(view: View, chart: Heatmap) -> Wanted:
+    """Yields the heatmap of one variant's speedups, if the rows fill enough tiles."""
     rows, axes = _having(view, SPEEDUP), (chart.across, chart.down)
     variants = [row.contender.variant for row in rows]
     if not variants:

@@ -39,6 +39,7 @@ class Grid(NamedTuple):
 
 
 def usual_columns(count: int) -> int:
+    """Returns the default number of grid columns for this many panels."""
     return count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
 
 
@@ -111,6 +112,7 @@ class _Layout:
         return len(titles) * line_inches() + len(self._remarks(panel)) * line_inches(small_size())
 
     def label(self, axes: Axes, panel: Panel, is_first: bool) -> None:
+        """Writes a panel's title, remarks and axis labels. `is_first` means the leftmost column."""
         remarks = self._remarks(panel)
         if remarks:
             axes.annotate(
@@ -132,4 +134,5 @@ class _Layout:
 
 
 def widest(texts: Sequence[str]) -> float:
+    """Returns the width in inches of the widest text."""
     return max(map(text_inches, texts), default=0.0)

@@ -1,6 +1,6 @@
 """Many cases at a glance: a panel for each group.
 
-Speedups stand along batch x steps, where the cases have that. Other figures are in rising order.
+Speedups are plotted against batch x steps where possible. Otherwise cases are in rising order.
 """
 
 import math
@@ -89,6 +89,7 @@ def _rank_label(points: Sequence[Point]) -> str:
 
 
 def _remarks(chart: Arrangement, key: Key) -> list[str]:
+    """Returns the lines under a panel's title, which sum up its figures if it has one series."""
     points = chart.panels[key]
     if len({point.series for point in points}) > 1:
         return []
@@ -142,7 +143,7 @@ def _name_sides(axes: Axes) -> None:
 def _plot_by_rank(
     axes: Axes, points: Sequence[Point], series: dict[Key, Series], inches: float
 ) -> None:
-    # A case keeps one place for all its series, by the first of them that it has.
+    # All of a case's series share one place, which is ranked by the figure of the first.
     firsts: dict[Key, float] = {}
     for point in sorted(points, key=lambda each: series[each.series].number):
         firsts.setdefault(point.x, point.figure.value if point.figure else 0)

@@ -28,7 +28,7 @@ def read_renames(given: Any, known: Sequence[str]) -> dict[str, str]:
 
 
 def _split(text: str, known: Sequence[str]) -> tuple[str, str]:
-    """Splits OLD=NEW where OLD is a known name.
+    """Splits OLD=NEW after the longest known name, or else at the first equals sign.
 
     Either side may hold an equals sign, as a variable's setting does.
     """

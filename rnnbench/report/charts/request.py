@@ -14,7 +14,7 @@ from rnnbench.report.content.view import View
 from rnnbench.workloads.charts import KINDS, SCALES
 
 RANKED = "ranked"
-"""A further kind, for many cases: each group's figures in rising order."""
+"""A further kind of chart, which shows many cases at a glance. `ranking.py` draws it."""
 _SMALLEST_INCHES, _LARGEST_INCHES = 1.5, 60
 
 
@@ -46,7 +46,7 @@ class ChartRequest:
     shares_axis: bool = True
     marks_crossovers: bool = False
     ideal_from: int | None = None
-    """Draws the line of a ratio that is 1 at this x, and grows as x does."""
+    """The x at which the line of perfect scaling is 1, if that line is to be drawn."""
 
 
 def users_request(view: View, **given: Any) -> ChartRequest:
@@ -72,6 +72,7 @@ def users_request(view: View, **given: Any) -> ChartRequest:
 
 
 def _size(given: Any) -> tuple[float, float]:
+    """Reads `--size` as a width and a height in inches."""
     number = r"\s*(\d{1,4}(?:\.\d*)?)\s*"
     text = "x".join(map(str, values.items(given)))
     found = re.fullmatch(f"{number}[xX,\u00d7]{number}", text)

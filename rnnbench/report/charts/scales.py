@@ -26,6 +26,7 @@ _RATIO_TICKS = (1, 2, 0.5, 10, 0.1, 100, 0.01, 1e3, 1e-3, 5, 0.2, 30, 0.03, 1.5,
 
 
 def _stretch(ratio: Any) -> Any:
+    """Maps a ratio to its place on a scale that is logarithmic near 1x and compressed far away."""
     return np.arcsinh(np.log(np.maximum(ratio, 1e-300)) / _KNEE)
 
 
@@ -55,7 +56,7 @@ class Scale:
     def of_chart(
         cls, chart: Arrangement, figures: Sequence[Estimate], measure: Measure | None = None
     ) -> "Scale":
-        """Fits the figures as the request asks. `measure` is for the figure beside the first."""
+        """Returns the scale for a chart's figures. `measure` defaults to the chart's main one."""
         measure = measure or chart.measure
         is_bars = chart.request.kind == "bars" and measure is chart.measure
         scale = cls.to_fit(measure, figures, is_bars, chart.request.scale)
@@ -158,7 +159,7 @@ def spaced(places: dict[Any, float], share: Callable[[Any], float]) -> list[Any]
 def number_text(value: float, largest: float = 0) -> str:
     """Writes a tick's number.
 
-    Thousands are written as `k` only on an axis whose `largest` has five digits.
+    Thousands are written as `k` only on an axis whose `largest` tick is at least 10,000.
     """
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= size and max(value, largest) >= 1e4:

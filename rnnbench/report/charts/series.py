@@ -24,7 +24,7 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (2, 1)), (0, (7, 1.5, 
 _HATCHES = ("", "////", "....", "xxx", "\\\\\\\\", "|||", "ooo", "---", "+++", "//", "**", "\\\\")
 _GOLDEN_RATIO = 0.618034
 _OTHER_NETWORK = 0.55
-"""The brightness of its variants' colours."""
+"""The factor that darkens the colours of the variants that compute another cell."""
 HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
 """How an estimate is told from a measurement."""
 
@@ -32,7 +32,7 @@ HOLLOW: dict[str, Any] = {"markerfacecolor": "white"}
 def colour(index: int) -> str:
     """Returns the colour of the series with this number.
 
-    Past the palette, each hue falls in the widest gap that the earlier ones left.
+    Past the palette, hues step by the golden ratio, which keeps them apart.
     """
     if index < len(_PALETTE):
         return _PALETTE[index]
@@ -82,7 +82,7 @@ class Series(NamedTuple):
     label: str
     colour: str
     number: int
-    """Its place among the chart's series, which gives it all that does not need colour."""
+    """Its place among the chart's series, which decides its marker, dashes and hatching."""
 
     @property
     def dots(self) -> dict[str, Any]:
@@ -105,6 +105,7 @@ class Series(NamedTuple):
         return self.line | HOLLOW | {"linestyle": ":"} if hollow else self.line
 
     def handle(self, kind: str, hollow: bool = False) -> Artist:
+        """Returns the series' entry for a legend."""
         if kind == "bars":
             return Patch(label=self.label, **self.bars(hollow))
         return Line2D([], [], label=self.label, **self.marks(kind, hollow))
@@ -113,7 +114,7 @@ class Series(NamedTuple):
 def series_of(chart: Arrangement) -> dict[Key, Series]:
     """Gives each series its label and style.
 
-    Colour follows the first column that varies, so that further lines keep to their family.
+    Colour follows the first column that varies, so series that agree in it share a colour.
     """
     traits, rows = chart.traits, {point.series: point.row for point in chart.points}
     leading = next((column for column in chart.by if traits.varies(column)), "variant")
@@ -146,7 +147,7 @@ def coloured(chart: Arrangement, series: Series, row: Row) -> Series:
 def legend_of(chart: Arrangement, series: dict[Key, Series], kind: str) -> list[Artist]:
     """Returns the legend's entries.
 
-    Without series there is none, unless the title is not ours and so names no variant.
+    A chart without `by` has none, unless a given title may leave its one variant unnamed.
     """
     is_needed = chart.by or (chart.request.title is not None and not chart.traits.varies("variant"))
     measured = {point.series for point in chart.points if not point.is_estimate}
@@ -154,7 +155,7 @@ def legend_of(chart: Arrangement, series: dict[Key, Series], kind: str) -> list[
 
 
 class RowStyles:
-    """Gives each variant at each setting a series, in a chart that is not of rows."""
+    """Gives each variant at each setting a style, in a special chart such as the roofline."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
         labelled = {row.label: row for row in rows}
@@ -164,6 +165,7 @@ class RowStyles:
         }
 
     def of(self, row: Row) -> dict[str, Any]:
+        """Returns the row's colour and marker, as arguments for `plot`."""
         return {key: x for key, x in self._series[row.label].dots.items() if key != "ms"}
 
     def legend(self) -> list[Artist]:

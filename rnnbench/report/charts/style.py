@@ -33,7 +33,7 @@ _STYLE: dict[Any, Any] = {
 
 @contextlib.contextmanager
 def house_style(size: float = USUAL_FONT_SIZE) -> Iterator[None]:
-    """Applies our matplotlib settings meanwhile, whatever the user's matplotlibrc says."""
+    """Applies our matplotlib settings in a `with` block, whatever the user's matplotlibrc says."""
     defaults: dict[Any, Any] = {
         k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"
     }

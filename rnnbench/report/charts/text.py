@@ -15,11 +15,12 @@ _SLACK = 1.06
 
 
 def font_size() -> float:
-    """Returns the size in points, under the style that is in force."""
+    """Returns the font size in points, under the style that is in force."""
     return float(matplotlib.rcParams["font.size"])
 
 
 def line_inches(size: float | None = None) -> float:
+    """Returns the height of one line of text."""
     return 1.25 * (size or font_size()) / 72
 
 
@@ -50,7 +51,7 @@ def shortened(text: str, length: int = 60) -> str:
 def case_label(row: Row) -> str:
     """Returns a short label for the row's case.
 
-    A long name gives way to the title, which holds the shape.
+    A long name is shortened before the title is, since the title holds the shape.
     """
     title = shortened(row.case.title, 70)
     return shortened(row.heading.removesuffix(row.case.title), max(50 - len(title), 16)) + title

@@ -13,9 +13,9 @@ from rnnbench.results.rows import Row
 from rnnbench.results.settings import varying
 
 GROUP = "group"
-"""No column of the CSV: a case's group, such as `lstm training`."""
+"""A case's group, such as `lstm training`. The CSV has no such column."""
 _SETTINGS = ("threads", "instances", "hybridize", "env")
-# Their values speak for themselves. Any other is written after its column's name.
+# The columns whose values are written alone. Any other value follows its column's name.
 SELF_EVIDENT = (
     *("name", "cell", "mode", "shape", "dtype", "layout", "case_id", "params", GROUP),
     *("variant", "run", "env", "ctx", "verdict", "status", "kernel", SETTING),
@@ -25,7 +25,7 @@ SELF_EVIDENT = (
 class Traits:
     """The columns in which a chart's rows differ, with their values and words.
 
-    `x` is the chart's axis, which decides which of two equal sizes follows the other.
+    `x` is the chart's axis. Where two twin traits are equal, the one on that axis is kept.
     """
 
     def __init__(
@@ -71,6 +71,7 @@ class Traits:
         return sorted(keys, key=lambda key: [x[y] for x, y in zip(places, key, strict=True)])
 
     def _order(self, column: str) -> dict[Any, int]:
+        """Maps each of the column's values to its place in the order of display."""
         if column not in self._places:
             rows = self.rows
             if column == "run":
@@ -95,7 +96,7 @@ class Traits:
         return all(isinstance(x, int | float) and not isinstance(x, bool) for x in found)
 
     def is_measured(self, column: str) -> bool:
-        """Says whether the column is a measured figure such as `time_ms`, and not a size."""
+        """Says whether the column is the x axis and a measured figure such as `time_ms`."""
         if column != self._x or column in self.of_cases or not self.is_numeric(column):
             return False
         return any(isinstance(value, float) for value in self._order(column))
@@ -142,6 +143,7 @@ class Traits:
         return list(dict.fromkeys([*found, *filter(None, (row.case.name for row in self.rows))]))
 
     def is_usual(self, column: str, value: Any) -> bool:
+        """Says whether the value is empty or a default, such as float32, that labels omit."""
         return value is None or value == self._workload.presentation.usual_traits.get(column)
 
     def words(self, columns: Sequence[str], key: Sequence[Any], briefly: bool = False) -> str:

@@ -131,6 +131,7 @@ def _most_lines(labels: Sequence[str]) -> int:
 
 
 def _scale(chart: Arrangement, points: Sequence[Point]) -> Scale:
+    """Returns the y scale for these points, with room for any ideal line and values on bars."""
     figures, start = [point.figure for point in points if point.figure], chart.request.ideal_from
     if start:
         figures += [figures[0]._replace(value=point.x[0] / start) for point in points]
@@ -235,7 +236,7 @@ def _write_at_end(axes: Axes, text: str, place: float, figure: Estimate, hangs: 
 
 
 def _crossings(chart: Arrangement, points: Sequence[Point], series: dict[Key, Series]) -> str:
-    """Returns the words that go under a panel whose lines pass 1x."""
+    """Returns the text under a panel that says where its lines cross 1x, if that is marked."""
     found = []
     for key, each in series.items() if chart.request.marks_crossovers else ():
         own = (x for x in points if x.series == key and not x.is_estimate)

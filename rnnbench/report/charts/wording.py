@@ -18,7 +18,7 @@ from rnnbench.results.rows import Row
 
 
 def title(chart: Arrangement) -> str:
-    """Says what is shown, and what all its rows have in common."""
+    """Returns the title: the request's own, a finding, or what is shown and what all rows share."""
     if chart.request.title is not None:
         return chart.request.title
     rows, traits, text = [point.row for point in chart.drawn], chart.traits, chart.measure.title
@@ -41,6 +41,7 @@ def _opens_with_finding(chart: Arrangement) -> bool:
 
 
 def common_traits(chart: Arrangement) -> str:
+    """Words the traits that all the chart's rows share, such as `lstm inference`."""
     traits = chart.traits
     shown = {x for column in (*chart.x, *chart.by, *chart.panel) for x in traits.implied_by(column)}
     columns = [*traits.of_cases, *(x for x in traits.of_contenders if x != "variant")]
@@ -57,7 +58,7 @@ def rivals(chart: Arrangement, points: Sequence[Point], panel: Key | None = None
 
 
 def threshold_of(view: View, rows: Sequence[Row]) -> Threshold | None:
-    """Returns the size below which these rows lose.
+    """Returns the batch x steps up to which the variant mostly loses, if the rows show one.
 
     Returns None where the rows are of several variants, which no one limit describes.
     """
@@ -77,10 +78,11 @@ def finding(view: View, rows: Sequence[Row], rename: Callable[[str], str] = str)
 
 
 def notes(chart: Arrangement) -> list[str]:
+    """Returns the caption's sentences on how to read the chart and what it leaves out."""
     drawn, sentences = chart.drawn, []
     view, is_users = chart.view, chart.request.title is not None
     text, baseline = chart.traits.text, chart.traits.text(view.baseline_name)
-    # Our usual title says these.
+    # Only the default title names the common traits, so any other needs this sentence.
     if (is_users or _opens_with_finding(chart)) and (common := common_traits(chart)):
         sentences.append(f"All: {common}.")
     if chart.measure is SPEEDUP and baseline not in title(chart):
@@ -116,7 +118,7 @@ def notes(chart: Arrangement) -> list[str]:
 def _in_float32(chart: Arrangement) -> list[str]:
     """Returns a note on the int8 rows that stayed in float32.
 
-    Keeps a mark that quantized nothing from passing for int8 without an error.
+    Without it, a row in which nothing was quantized would look like int8 with no error.
     """
     rows = (point.row for point in chart.drawn if point.row.stays_float32)
     plain = summaries.grouped(rows, lambda row: chart.traits.text(row.contender.label))
@@ -129,6 +131,7 @@ def _in_float32(chart: Arrangement) -> list[str]:
 
 
 def _left_out(chart: Arrangement) -> str:
+    """Returns the sentence that counts the rows not shown, by cause."""
     by_cause: dict[str, list[Row]] = {}
     for row in chart.left_out:
         by_cause.setdefault(_cause(chart, row), []).append(row)
@@ -145,6 +148,7 @@ def _whose(chart: Arrangement, rows: Sequence[Row]) -> str:
 
 
 def _cause(chart: Arrangement, row: Row) -> str:
+    """Words why a row is not in the chart."""
     if chart.measure.of(row):
         return "of cases that only one run has"
     if row.status == "ok":

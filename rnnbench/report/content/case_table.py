@@ -33,6 +33,7 @@ def _setting_speedup(row: Row) -> str:
 
 
 def _fault(row: Row | None) -> str:
+    """Returns the row's status unless it is `ok`."""
     return row.status if row and row.status != "ok" else ""
 
 
@@ -50,7 +51,7 @@ def _plain(number: Callable[[Row], float | None]) -> Callable[[Row], str]:
 
 
 def _kinds(view: View) -> dict[str, dict[str, Callable[[Row], str]]]:
-    """Returns, for each of COLUMNS, the words after a variant's name and the text of its cell."""
+    """Maps each name in COLUMNS to its headings' endings and the functions that write its cells."""
     first_setting = "default" if any(row.is_tuned for row in view.rows) else "first setting"
     return {
         "speedup": {f"vs {view.baseline_name}": _speedup, f"vs {first_setting}": _setting_speedup},

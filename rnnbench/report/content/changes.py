@@ -25,6 +25,7 @@ def _line(change: Change, on: str) -> list[str]:
 
 
 def preface(comparison: Comparison) -> list[str]:
+    """Returns the sentences above the table, which say how the two runs' setups differ."""
     if not comparison.changes:
         return ["The runs have no measured case and variant in common."]
     return [f"Differs: {each}" for each in comparison.differences] or [
@@ -33,6 +34,7 @@ def preface(comparison: Comparison) -> list[str]:
 
 
 def summary(comparison: Comparison) -> list[str]:
+    """Returns the sentences under the table: the counts of verdicts, and what a gate found."""
     counts = Counter(change.verdict for change in comparison.changes)
     margin = f"{comparison.margin * 100:g}%"
     sentences = [

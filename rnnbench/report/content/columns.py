@@ -14,7 +14,7 @@ class Column(NamedTuple):
     number: Callable[[Row], float | None] | None = None
     """Returns the number to sort by. It is None for a column of words."""
     terse: bool = True
-    """Whether it is worth its width on a terminal."""
+    """Whether it is worth its width on a narrow terminal. The others are dropped first."""
 
 
 def time_text(row: Row) -> str:
@@ -38,6 +38,7 @@ def _setting_speedup(row: Row) -> str:
 
 
 def _figures(heading: str, number: Callable[[Row], float | None], terse: bool = True) -> Column:
+    """Returns a column that shows one number of each row."""
     return Column(heading, lambda row: figure(number(row)), number, terse)
 
 

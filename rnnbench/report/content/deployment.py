@@ -19,7 +19,7 @@ _HYBRIDIZE = {
 def settings_to_paste(view: View, for_owner: bool) -> list[str]:
     """Returns the lines that set up the recommended rows as they were measured.
 
-    Without a latency limit, it takes the rows that tuning changed.
+    Where no row is recommended, it takes the rows that tuning changed.
     """
     rows = view.recommended or [row for row in view.rows if row.is_tuned and row.status == "ok"]
     recipes: dict[tuple[str, ...], list[Row]] = {}
@@ -39,6 +39,7 @@ def settings_to_paste(view: View, for_owner: bool) -> list[str]:
 
 
 def _recipe(view: View, row: Row, for_owner: bool) -> list[str]:
+    """Returns the shell line and the Python lines that reproduce the row's settings."""
     run, contender = row.run, row.contender
     private = run.private if for_owner else {}
     config = WorkerConfig(

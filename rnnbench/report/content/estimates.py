@@ -31,6 +31,7 @@ def table(view: View) -> list[list[str]]:
 
 
 def sentences(view: View) -> list[str]:
+    """Returns, for each run with estimates, a sentence on how accurate they are."""
     found = []
     for source, run in view.runs.items():
         rows = [row for each in view.by_run[source] for row in each if row.estimated]

@@ -1,4 +1,4 @@
-"""What a run checked, and what it saw of why one side is the faster. A line for each."""
+"""Sentences on what a run verified, and on why one variant is faster than another."""
 
 from rnnbench.base.units import count_text
 from rnnbench.report.content import reasons
@@ -8,6 +8,7 @@ from rnnbench.results.rows import Row
 
 
 def lines(view: View) -> list[str]:
+    """Returns the sentences on what the last run verified, and on what explains its speedups."""
     sound = [row for rows in list(view.by_run.values())[-1] for row in rows if row.status == "ok"]
     own = [row for row in sound if not row.contender.is_against]
     other = [row for row in sound if row.contender.is_against]
@@ -18,7 +19,7 @@ def lines(view: View) -> list[str]:
 def _pointwise_fusion(rows: list[Row]) -> list[str]:
     """Returns a sentence on where MXNet joined pointwise operators.
 
-    It makes the cells faster, so a speedup over them means less than it would without it.
+    Joining makes the unfused cells faster, and so lowers any speedup over them.
     """
     joined = [row for row in rows if row.measurement.pointwise_fusion]
     if not joined:
@@ -33,6 +34,7 @@ def _pointwise_fusion(rows: list[Row]) -> list[str]:
 
 
 def _tensor_cores(rows: list[Row]) -> list[str]:
+    """Returns a warning if MXNet's RNN operator ran float16 without tensor cores."""
     halves = [row for row in rows if row.case.spec.get("dtype") == "float16"]
     labels = without_tensor_cores(halves[0].run) if halves else []
     if not labels:

@@ -11,6 +11,7 @@ _LISTED = 6
 
 
 def shares(row: Row) -> dict[str, float]:
+    """Returns the share of the row's profiled call that each kind of work takes."""
     workload = WORKLOADS[row.run.procedure.workload]
     found = profile.shares(row, profile_categories(workload))
     return {category_name(workload, category): share for category, share in found.items()}
@@ -24,6 +25,7 @@ def roofline(row: Row) -> profile.Roofline | None:
 
 
 def operator_lines(row: Row) -> list[list[str]]:
+    """Returns the table lines of the row's slowest operators, with the rest summed."""
     explanation = row.measurement.explanation
     if explanation is None:
         return []
@@ -60,6 +62,7 @@ def sentences(row: Row) -> list[str]:
 
 
 def by_row(rows: list[Row]) -> list[str]:
+    """Returns a line for each row that has something to say of its profile."""
     return [f"{x.heading}, {x.label}: {' '.join(said)}" for x in rows if (said := sentences(x))]
 
 

@@ -1,4 +1,4 @@
-"""All that is found in a view. Every format words these values, and none reads the rows for it."""
+"""The findings of a view, as values that every format puts in words."""
 
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Route(NamedTuple):
 class Findings:
     """The findings of a view, each computed on first use.
 
-    An overlay's last run is usually the present one, so choices and advice are about that.
+    With several runs, choices and advice are about the last, which is usually the current one.
     """
 
     def __init__(self, view: View) -> None:
@@ -38,7 +38,7 @@ class Findings:
 
     @cached_property
     def _lists(self) -> list[list[Row]]:
-        """Returns each variant's rows at the first setting. `changes` has the later ones."""
+        """Returns each compared variant's rows at the first setting, without the baseline's."""
         return rivals(row for row in self._view.rows if row.at_first_setting)
 
     @cached_property
@@ -64,15 +64,17 @@ class Findings:
 
     @cached_property
     def modes(self) -> list[Part]:
+        """Returns each variant's summary for each mode."""
         return parts(self._lists, lambda row: row.case.mode)
 
     @property
     def is_large(self) -> bool:
+        """Says whether the view has speedups, and too many cases to print one by one."""
         return len(self._view.cases) > MOST_PRINTED and bool(self.summaries)
 
     @property
     def has_unreached(self) -> bool:
-        """Says whether the run ended before it had measured its list, cheapest cases first."""
+        """Says whether any case was left unmeasured or unfinished."""
         return any(row.result.pending for row in self._view.rows)
 
     @property
@@ -85,11 +87,12 @@ class Findings:
 
     @cached_property
     def choices(self) -> list[Choice]:
-        """Returns the variant to use in each mode. Under a latency limit, `deployments` has it."""
+        """Returns the variant to use in each mode, or nothing under a latency limit."""
         return [] if self._view.networks else choices(self._cases)
 
     @cached_property
     def routes(self) -> list[Route]:
+        """Returns how to get each chosen variant that beats the baseline somewhere."""
         gaining = (x for x in self.choices if x.best.tally.faster and not x.is_baseline)
         how_to_get = partial(self._view.workload.how_to_get, self._cases[0][0].case)
         variants = dict.fromkeys(choice.variant for choice in gaining)
@@ -104,6 +107,7 @@ class Findings:
 
     @cached_property
     def changes(self) -> list[Change]:
+        """Returns how speed changed from the first setting, and from the first run."""
         first, cases = next(iter(self._view.by_run.items()))
         first_run = [row for rows in cases for row in rows]
         return of_settings(first_run) + of_runs(self._view.rows, first)

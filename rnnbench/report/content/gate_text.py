@@ -25,7 +25,7 @@ def _listed(prefix: str, changes: list[Change], rows: Sequence[Row] = ()) -> lis
 
 
 def details(comparison: Comparison) -> list[str]:
-    """Says what a table of the changes does not show."""
+    """Returns sentences on the broken rows, the unchecked rows and the groups that slowed."""
     without_figure = [each for each in comparison.changes if not each.slowdown]
     broken = [each for each in without_figure if each.outcome == "tripped"]
     return [
@@ -39,6 +39,7 @@ def details(comparison: Comparison) -> list[str]:
 
 
 def verdict(comparison: Comparison) -> str:
+    """Returns the sentence that says whether the gate passed, and if not, why."""
     margin = f"{comparison.margin * 100:g}%"
     tripped = comparison.count("tripped") + len(comparison.wrong)
     within = comparison.count("within")
@@ -63,7 +64,7 @@ def verdict(comparison: Comparison) -> str:
 
 
 def paired_gate(view: View) -> list[str]:
-    """Gives the verdict of each run that was given `--fail-slower`."""
+    """Returns the slower rows, details and verdict of each run that had `--fail-slower`."""
     sentences = []
     for source, comparison in view.gates.items():
         slower = [x for x in comparison.changes if x.slowdown and x.outcome == "tripped"]

@@ -19,6 +19,7 @@ class Opening(NamedTuple):
 
 
 def opening(view: View) -> Opening:
+    """Returns what a written report starts with: its conclusions and a table of mean speedups."""
     found = Findings(view)
     parts = found.groups or found.modes
     table = speedups.parts_table("group" if found.groups else "mode", parts)
@@ -27,9 +28,10 @@ def opening(view: View) -> Opening:
 
 
 def headlines(view: View, found: Findings | None = None, under_rows: bool = True) -> list[str]:
-    """Returns the answer.
+    """Returns the sentences that state a run's main results.
 
-    A choice is made from measurements alone, so it stands for a list only if all was measured.
+    A choice of variant rests on measurements alone, so it replaces the summaries only where
+    every case was measured. `under_rows` says that the table of rows is shown with them.
     """
     found = found or Findings(view)
     is_whole = not found.is_large and not found.has_unreached
@@ -46,6 +48,7 @@ def headlines(view: View, found: Findings | None = None, under_rows: bool = True
 
 
 def _timed(view: View) -> str:
+    """Returns the headline for a run without findings, which counts the cases that were timed."""
     timed = sum(any(row.status == "ok" for row in rows) for rows in view.cases)
     if len(view.rows) > len(view.cases) or not timed:
         return f"No speedup to report: {timed} of {count_text(len(view.cases), 'case')} timed."

@@ -1,4 +1,4 @@
-"""The gaps that a view gives a reason for."""
+"""Why a variant is clearly faster or slower than its baseline."""
 
 from functools import partial
 
@@ -21,14 +21,14 @@ def _pairs(view: View) -> list[gap.Pair]:
 
 
 def with_evidence(view: View) -> list[gap.Pair]:
-    """Returns the largest win and loss that have a profile, or after `explain` all that have."""
+    """Returns the largest profiled win and loss, or all of them after `explain`."""
     wins, losses = gap.wins_and_losses([each for each in _pairs(view) if each.has_evidence])
     is_explained = list(view.runs.values())[-1].procedure.profile
     return wins + losses if is_explained else wins[:1] + losses[:1]
 
 
 def found(view: View) -> tuple[list[Reason], list[Advice]]:
-    """Returns the reasons, and what the first of them to suggest anything suggests."""
+    """Returns the reasons for the view's wins and losses, and the first advice from them."""
     workload = view.workload
     if not isinstance(workload, RnnWorkload):
         return [], []

@@ -24,7 +24,7 @@ _HEADER = (
     "estimated_speedup,estimated_speedup_low,estimated_speedup_high,estimated_time_ms"
 )
 _LAST = ["instances", "requests_per_s", "classes", "mixed_batch", "mixed_steps"]
-"""The columns that come after a workload's own, which were released before them."""
+"""The columns that come after a workload's own, so that those keep their positions."""
 TOKENS = "tokens"
 """Batch x steps. A chart or a selection can name it, but the CSV has no such column."""
 
@@ -36,6 +36,8 @@ def column_names(workload: Workload) -> list[str]:
 def _with_interval(
     name: str, of: Callable[[Row], Estimate | None], unit: str = ""
 ) -> dict[str, Reader]:
+    """Returns the readers of three columns: a figure, and its interval's low and high ends."""
+
     def reader(place: int) -> Reader:
         return lambda row: estimate[place] if (estimate := of(row)) else None
 

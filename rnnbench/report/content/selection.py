@@ -41,9 +41,11 @@ class Condition:
 
     @cached_property
     def readings(self) -> tuple[str, ...]:
+        """Returns the texts that a value may match: the whole typed list, and each item."""
         return self.texts if self.whole is None else (self.whole, *self.texts)
 
     def _names(self, text: str, value: Any) -> bool:
+        """Says whether the typed text stands for this value."""
         if self.column == "shape":
             return _with_commas(text) == _with_commas(plain(value))
         return _is_equal(value, text)
@@ -67,7 +69,7 @@ class Condition:
 
 
 def _with_commas(shape: str) -> str:
-    """Spells a shape with commas, since its sizes may also be divided by x."""
+    """Spells a shape with commas, since it may also be typed as in `64x50x500`."""
     return re.sub(r"(?<=\d)x(?=\d)", ",", shape)
 
 
@@ -88,7 +90,7 @@ def _number(text: str) -> float | None:
 
 
 def conditions(where: Any) -> list[Condition]:
-    """Reads one text, a list of texts, or a dict of values."""
+    """Parses `--where`, given as one text, a list of texts, or a dict of values."""
     if where is None:
         return []
     if isinstance(where, Mapping):
@@ -97,6 +99,7 @@ def conditions(where: Any) -> list[Condition]:
 
 
 def _of_values(column: str, wanted: Any) -> Condition:
+    """Makes the condition that a column has one of the values given from Python."""
     listed = values.items(wanted)
     if column == "shape":
         shapes = [listed] if all(map(values.is_whole, listed)) else listed
@@ -145,7 +148,7 @@ def _check_values(views: Sequence[View], condition: Condition) -> None:
 
     A mistyped value would leave rows out of a chart or a gate without a word.
 
-    It is looked for in the whole runs, so the order of the conditions does not matter.
+    Values are looked for in the whole runs, so the order of the conditions does not matter.
     """
     found: dict[Any, None] = {}
     for view in views:
@@ -199,6 +202,7 @@ def in_given_order(view: View, column: str, found: Iterable[Any]) -> list[Any]:
 
 
 def listed_values(found: Iterable[Any]) -> str:
+    """Words the distinct values for an error message, as in `1, 8 or 64`."""
     distinct = [each for each in dict.fromkeys(found) if each is not None]
     if not distinct:
         return "empty"

@@ -58,6 +58,7 @@ def _noise_warnings(rows: list[Row]) -> list[str]:
 
 
 def _missed_aim(rows: list[Row], run: Run) -> list[str]:
+    """Returns a warning if the widest interval is wider than the run aimed for."""
     widest, aim = max(_margins(rows), default=0), f"{run.aim or 0:.0%}"
     if round(widest, 2) <= (run.aim or 0):
         return []
@@ -68,6 +69,7 @@ def _missed_aim(rows: list[Row], run: Run) -> list[str]:
 
 
 def _margins(rows: list[Row]) -> list[float]:
+    """Returns each row's widest relative margin, of its speedups or else of its time."""
     estimates = [
         (x.speedup, x.setting_speedup) if x.speedup or x.setting_speedup else (x.time,)
         for x in rows
@@ -112,11 +114,13 @@ def faults(view: View) -> list[str]:
 
 
 def selected_by(view: View) -> list[str]:
+    """Returns the sentence that names the view's `--where` conditions, if it has any."""
     texts = " and ".join(text for _, text in view.selection)
     return [f"Only rows where {texts}."] if texts else []
 
 
 def left_to_run(view: View) -> list[str]:
+    """Returns, for each unfinished run, a sentence that counts the cases not run."""
     sentences = []
     for source, cases in view.by_run.items():
         results = (rows[0].result for rows in cases if not rows[0].case.alias_of)

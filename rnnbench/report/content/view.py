@@ -35,6 +35,7 @@ class View:
         self._gather()
 
     def _gather(self) -> None:
+        """Rebuilds `cases` and `rows` from `by_run`, joining the runs' rows of each case."""
         by_id: dict[str, list[Row]] = {}
         for cases in self.by_run.values():
             for rows in cases:
@@ -74,6 +75,7 @@ class View:
 
     @cached_property
     def gates(self) -> dict[str, Comparison]:
+        """Returns the comparison of settings for each run that has a regression gate."""
         return {name: compare_settings(run) for name, run in self.runs.items() if run.gate}
 
     @cached_property
@@ -105,7 +107,7 @@ class View:
     def machines(self, briefly: bool = False) -> list[str]:
         """Describes each run's machine.
 
-        Briefly, runs that share a description have it once.
+        With `briefly`, a description that all runs share is given once.
         """
         remarks = _host_differences(list(self.runs.values()))
         texts = dict(zip(self.runs, map(machine_text, self.runs.values(), remarks), strict=True))
@@ -118,10 +120,12 @@ class View:
 
 
 def is_unreached(row: Row) -> bool:
+    """Says whether the run ended before it started on the row's case."""
     return row.result.pending and not row.result.begun and not row.measurement.problem
 
 
 def named(source: str, text: str) -> str:
+    """Puts the run's name, if it has one, before the text."""
     return f"{source}: {text}" if source else text
 
 
@@ -136,7 +140,7 @@ def printable(text: str) -> str:
 
 
 def _host_differences(runs: Sequence[Run]) -> list[str]:
-    """Says what tells each run's machine from the others'. Unlike CPUs often share a name."""
+    """Says what tells each run's machine apart, since different CPUs may share a name."""
     hosts = [run.environment.host for run in runs]
     facts = [
         [host.cpu_generation for host in hosts],
@@ -176,7 +180,7 @@ def machine_text(run: Run, remark: str = "") -> str:
 
 
 def without_tensor_cores(run: Run) -> list[str]:
-    """Names the variants that ran MXNet's RNN operator in float16, which never asks for them."""
+    """Names the variants that ran MXNet's float16 RNN operator, which uses no tensor cores."""
     variants = WORKLOADS[run.procedure.workload].variants
     in_mxnet = {each.name for each in variants if each.framework == "mxnet"}
     found = (
@@ -223,5 +227,5 @@ def environment_facts(run: Run) -> dict[str, str]:
 
 
 def with_error(rows: Sequence[Row]) -> str:
-    """Returns what follows the speed of these rows in a sentence, if they are approximate."""
+    """Returns the remark on these rows' error that follows their speed, if approximate."""
     return error_remark(approximation(rows))

@@ -1,1 +1,1 @@
-"""How it is said: on a terminal, and as CSV, JSON, Markdown or a page."""
+"""A report's formats: the terminal, CSV, JSON, Markdown, LaTeX and HTML."""

@@ -19,7 +19,7 @@ def _comments(sentences: Iterable[str]) -> str:
 
 
 def _unset_names(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> list[str]:
-    """Says which texts are written as code points, and keeps them as they were."""
+    """Returns a note, with the original text, for each cell that is written as code points."""
     texts = dict.fromkeys(text for line in (headings, *lines) for text in line)
     return [
         f"Plain pdflatex lacks letters of this text, so they are written as U+ codes: {text}"
@@ -82,7 +82,7 @@ def _page_wide_tables(headings: Sequence[str], lines: Sequence[Sequence[str]]) -
 
 
 def _ragged(columns: list[list[str]]) -> list[list[str]]:
-    """Returns lines, with a long name wrapped and not stretched."""
+    """Turns columns into table lines, with the first cell of each set ragged-right."""
     return [[rf"\raggedright {name}", *rest] for name, *rest in zip(*columns, strict=True)]
 
 

@@ -116,6 +116,7 @@ def with_code_points(text: str) -> str:
 
 
 def lacks_letters(text: str) -> bool:
+    """Says whether the text has a character that plain pdflatex cannot set."""
     return not all(map(_command, _composed(text)))
 
 

@@ -18,6 +18,7 @@ def _bullets(sentences: list[str]) -> str:
 
 
 def _table(title: str, headings: list[str], lines: list[list[str]]) -> str:
+    """Returns a table, which is folded under its title if it is long."""
     if not lines:
         return ""
     table = markdown_table(headings, lines)

@@ -38,7 +38,7 @@ def _templates() -> Environment:
 
 
 def _samples(row: Row) -> list[str]:
-    """Returns each pass's rounds: milliseconds per call, and how many calls stand behind it."""
+    """Returns a line for each pass, with each round's ms per call and number of calls."""
     return [
         ", ".join(
             figure(math.exp(log)) + (f" (n={len(block)})" if len(block) > 1 else "")
@@ -51,6 +51,7 @@ def _samples(row: Row) -> list[str]:
 
 
 def _with_code(sentence: str) -> Markup:
+    """Returns the sentence as HTML, with its quoted commands in `<code>`."""
     parts = around_commands(sentence)
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(x) if n % 2 else x for n, x in enumerate(parts))

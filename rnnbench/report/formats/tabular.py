@@ -43,9 +43,9 @@ def escape_markdown(text: str, starts_line: bool = True) -> str:
 
 
 def around_commands(sentence: str) -> list[str]:
-    """Returns the line's text and the commands that we quote in it, in turn.
+    """Splits a sentence so that plain text is at even places and quoted commands at odd ones.
 
-    A user's backticks stay text.
+    Only backticks around `rnnbench ...`, `pip ...` or an option count. Others stay text.
     """
     return re.split(r"`((?:rnnbench |pip |--)[^`]*)`", sentence)
 

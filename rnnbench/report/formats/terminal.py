@@ -64,6 +64,7 @@ def print_grid(
 
 
 def _importance(column: Column, order: Sequence[str]) -> int:
+    """Ranks a column for dropping: the lowest goes first, and one not in `order` has 0."""
     return order.index(column.heading) + 1 if column.heading in order else 0
 
 
@@ -89,6 +90,7 @@ class _Layout:
         return sum(self._widths.values()) + gap * len(self._widths)
 
     def print(self, row: Row | None) -> None:
+        """Prints the row's line, or the headings if `row` is None."""
         line = Text()
         for column, width in self._widths.items():
             text = printable(column.text(row)) if row else column.heading
@@ -108,7 +110,7 @@ class _Layout:
 def print_results(console: Console, view: View, rest: str = "") -> None:
     """Prints the rows and what they show.
 
-    Given `rest`, which says where the rows are, a large run prints that in their place.
+    `rest` is a sentence on where to find the rows. Given it, a large run prints only a summary.
     """
     found = Findings(view)
     for machine in view.machines():

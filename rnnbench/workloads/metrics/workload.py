@@ -41,7 +41,7 @@ class _Spec(msgspec.Struct):
 
 
 def metric_cases(options: MetricsOptions, contexts: Sequence[str]) -> CaseList:
-    """Makes a case for every pairing of `contexts` for predictions and labels."""
+    """Makes a case for each metric, size, dtype and pair of prediction and label contexts."""
     names, batches, dtypes = options.names, options.batch, options.dtype
     classes = options.classes or USUAL_CLASSES
     if min(classes) < 2:

@@ -1,4 +1,4 @@
-"""From a model's files and the user's inputs to cases, and to what is said of the model first."""
+"""Makes a model's cases and its overview, from its files and the user's inputs."""
 
 import hashlib
 import itertools
@@ -70,9 +70,9 @@ def specs_for(options: SourceOptions, found: files.ModelFiles) -> list[Spec]:
 
 
 def points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], list[int]]]:
-    """Yields every input's shape, and the swept sizes.
+    """Yields, for each point of a sweep, every input's shape and the swept sizes.
 
-    Equal ranges move together, as a batch must.
+    Axes with equal ranges are swept together, as the batch axes of several inputs must be.
     """
     axes = {
         name: [[size] for size in files.array_shape(x)] if isinstance(x, str) else x
@@ -86,7 +86,7 @@ def points(given: Mapping[str, Input]) -> Iterator[tuple[dict[str, list[int]], l
 
 
 def command_to_copy(command: str, options: SourceOptions, answer: Mapping[str, Any]) -> str:
-    """Makes the command to type, from an answer that names the inputs whose shapes are missing."""
+    """Returns "; try COMMAND" if the answer names inputs that lack a shape, or else ""."""
     if not (patterns := answer.get("patterns")):
         return ""
     words = ["rnnbench", command, str(options.model)]

@@ -93,6 +93,7 @@ def _find_graph(path: Path) -> Path:
 
 
 def _with_weights(graph: Path) -> ModelFiles:
+    """Pairs the graph with the weights beside it, of the last epoch, if there are any."""
     beside = _listed(graph.parent, ".params")
     pattern = re.compile(re.escape(_prefix(graph)) + r"(?:-(\d+))?\.params", re.I)
     epochs = {int(m[1] or -1): x for x in beside if (m := pattern.fullmatch(x.name))}

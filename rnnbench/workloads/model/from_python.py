@@ -21,7 +21,7 @@ from rnnbench.workloads.model.options import ModelOptions
 def as_files(
     model: Any, inputs: Any, folder: Path, mode: Any = None, free: Any = None
 ) -> dict[str, Any]:
-    """Returns the options `model` and `inputs`, with anything new written into `folder`."""
+    """Returns the options that name the model and its inputs, saving live objects in `folder`."""
     is_path = isinstance(model, str | os.PathLike)
     if hasattr(getattr(model, "prediction_net", None), "collect_params"):
         return _predictor_files(model, inputs, folder)
@@ -54,6 +54,7 @@ def _all_stored(inputs: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _check_trace(block: Any, names: list[Any], traced: Any, options: Mapping[str, Any]) -> None:
+    """Checks the traced graph against the live block, at the first point of any sweep."""
     parsed = parse(ModelOptions, options)
     given = parsed.inputs or {}
     shapes = next(cases.points(given))[0]
@@ -64,6 +65,7 @@ def _check_trace(block: Any, names: list[Any], traced: Any, options: Mapping[str
 
 
 def _predictor_files(predictor: Any, dataset: Any, folder: Path) -> dict[str, Any]:
+    """Saves a GluonTS predictor and its batches in `folder`, and returns their options."""
     # This loads GluonTS, which whoever holds a predictor has loaded already.
     reader = importlib.import_module("rnnbench.graph.readers.live_predictor")
     try:
@@ -97,6 +99,7 @@ def _named(inputs: Any, live: Any) -> tuple[list[Any], Mapping[str, Any]]:
 
 
 def _stored(value: Any, path: Path) -> Any:
+    """Saves an array at `path` and returns the path. Any other value is returned as it is."""
     if not hasattr(value, "shape"):
         return value
     np.save(path, value.asnumpy() if hasattr(value, "asnumpy") else value)

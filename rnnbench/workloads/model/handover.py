@@ -1,4 +1,4 @@
-"""Puts a converted model's files in the user's folder: whole, checked, and over nothing."""
+"""Moves a converted model's checked files into the user's folder, and overwrites nothing."""
 
 import contextlib
 import os
@@ -27,7 +27,7 @@ Save = Callable[[list[str], str], Answer]
 
 
 def checked_folder(folder: str, formats: Iterable[str], flag: str, is_predictor: bool) -> Path:
-    """Raises UsageError, before any work is done, if the files could not go there."""
+    """Returns the folder's path, or raises UsageError if the files could not go there."""
     path = Path(stored_path(folder))
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -47,7 +47,7 @@ def _check_free(folder: Path, names: Sequence[str], flag: str) -> None:
 
 
 def write(folder: Path, flag: str, formats: list[str], save: Save) -> Answer:
-    """Has `save` write into a folder of ours, and moves out the formats that passed."""
+    """Has `save` write into a scratch folder, and moves the formats that passed into `folder`."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     moved: list[Path] = []
     try:
@@ -71,10 +71,7 @@ def write(folder: Path, flag: str, formats: list[str], save: Save) -> Answer:
 
 
 def _past_crashes(save: Save, formats: list[str], scratch: str) -> Answer:
-    """Writes the formats, and starts again without any that crashes its worker.
-
-    A runtime can crash on one format and take the worker with it. The others start again.
-    """
+    """Writes the formats, and starts again without any that crashes its worker."""
     answer, in_progress = save(formats, scratch), Path(scratch, IN_PROGRESS)
     crashed = in_progress.read_text() if in_progress.exists() else ""
     if crashed not in formats or formats == [crashed]:
@@ -104,6 +101,7 @@ def failure(outcome: Answer) -> str:
 
 
 def success(name: str, outcome: Answer) -> list[str]:
+    """Returns the lines that say that a format was saved and checked, and how to load it."""
     return [
         f"Saved {name}, which takes inputs of shape {outcome['takes']}.",
         f"The saved files were checked against the original on: {'; '.join(outcome['checked'])}. "
@@ -113,5 +111,6 @@ def success(name: str, outcome: Answer) -> list[str]:
 
 
 def check_line(shown: str) -> str:
+    """Returns the sentence on where the saved checks are, and how to repeat them."""
     page, _, script = (shlex.quote(os.path.join(shown, name)) for name in CHECK_FILES)
     return f"The checks are in {page}; to repeat them, run: python {script}"

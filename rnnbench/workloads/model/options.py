@@ -37,6 +37,7 @@ def _inputs(given: Any, flag: str) -> dict[str, Input]:
 
 
 def _pair(text: object) -> tuple[str, str]:
+    """Splits one `--input` into its name, and its shape or path."""
     # A name may hold "=", and so may a path.
     is_shape = re.search(r"=[\d\s.,]+$", str(text))
     name, _, value = str(text).rpartition("=") if is_shape else str(text).partition("=")

@@ -37,7 +37,7 @@ class Delivery(NamedTuple):
 def request(
     folder: str | None, found: ModelFiles, modes: Sequence[str], request: CaseRequest
 ) -> dict[str, str]:
-    """Checks, before anything is measured, that there will be something to save and room for it."""
+    """Checks before measuring that `--save` can work, and returns where to save, if anywhere."""
     if folder is None:
         return {}
     formats = [name for variant, name in _FORMATS.items() if variant in request.variants]
@@ -50,7 +50,7 @@ def request(
     for obstacle, is_present in obstacles.items():
         if is_present:
             raise UsageError(f"--save needs {obstacle}")
-    # Another model's files are not left beside this one's checks.
+    # MXNet and ONNX files are refused even if not asked for: they would be another model's.
     path = handover.checked_folder(
         folder, ["mxnet", "onnx", *formats], "--save", bool(found.predictor)
     )
@@ -58,6 +58,7 @@ def request(
 
 
 def deliver(wanted: dict[str, str], cases: list[list[Row]], ask: AskAs) -> Delivery:
+    """Saves each variant that passed in inference, and returns what to tell the user."""
     cases = [rows for rows in cases if rows[0].case.mode == "inference"]
     lines, passed = [], {}
     for variant in _FORMATS:
@@ -100,7 +101,7 @@ def _is_faster(row: Row, cases: list[list[Row]]) -> bool:
 def _save(wanted: dict[str, str], passed: dict[str, list[Row]], ask: AskAs) -> handover.Answer:
     """Has a worker write and check the wanted formats.
 
-    Raises UsageError for a fault that says nothing against the model.
+    Raises UsageError if saving fails for a cause other than the model, such as a full disk.
     """
     *_, rows = passed.values()
     procedure, folder = rows[0].run.procedure, Path(wanted["folder"])

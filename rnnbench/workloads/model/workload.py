@@ -118,6 +118,7 @@ class ModelWorkload(Workload, Profilable):
                 raise UsageError(f"cannot resume: {path} has changed since the run began")
 
     def deliver(self, run: Run, cases: list[list[Row]], ask: AskAs) -> Delivery:
+        """Carries out `--save`, once the cases are measured."""
         return saving.deliver(privacy.revealed(run.delivery, run.private), cases, ask)
 
     def columns(self, case: Case) -> dict[str, Any]:

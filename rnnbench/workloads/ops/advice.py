@@ -23,7 +23,7 @@ class Lead(NamedTuple):
 class Behind:
     library: str
     leads: tuple[Lead, ...]
-    """The operators on which a library leads, the largest lead first."""
+    """The few cases on which the library is furthest ahead of MXNet, the largest lead first."""
 
     def sentence(self) -> str:
         if not self.leads:

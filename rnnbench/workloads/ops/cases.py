@@ -1,4 +1,4 @@
-"""Operator options in, cases out."""
+"""Makes the operator cases that the options ask for."""
 
 import base64
 import hashlib
@@ -87,6 +87,7 @@ def operator_records(options: OpsOptions, ask: Ask, on_gpu: bool = False) -> lis
 
 
 def _named(catalog: Mapping[str, Entry], pattern: str) -> list[str]:
+    """Returns the operators that a name or a glob matches, or raises UsageError if none does."""
     if (short := re.sub(r"^(mx\.nd\.|_)?contrib[._]", "", pattern)) != pattern:
         return _named({k: v for k, v in catalog.items() if v["category"] == "contrib"}, short)
     if found := [name for name in catalog if fnmatchcase(name, pattern)]:
@@ -102,9 +103,9 @@ def _named(catalog: Mapping[str, Entry], pattern: str) -> list[str]:
 
 
 def _with_inputs(inputs: Mapping[str, Any], dtypes: Sequence[str]) -> list[_Call]:
-    """Makes the calls for the inputs that were given from Python.
+    """Makes a call for each dtype from these arguments, with its operator still to fill in.
 
-    A user's own arrays go with the case, so that it can be resumed; their shapes stand in.
+    A user's arrays are stored with the case, so that it can be resumed. `given` has their shapes.
     """
     import numpy as np
 
@@ -136,6 +137,7 @@ def _with_inputs(inputs: Mapping[str, Any], dtypes: Sequence[str]) -> list[_Call
 
 
 def _calls(catalog: Mapping[str, Entry], options: OpsOptions) -> list[_Call]:
+    """Returns a call for each chosen operator, at each of its shapes and sets of arguments."""
     names = select(catalog, options)
     if options.preset:
         if options.shape or any(options.param) or options.inputs:
@@ -179,6 +181,7 @@ def _calls(catalog: Mapping[str, Entry], options: OpsOptions) -> list[_Call]:
 def _plans(
     ask: Ask, catalog: Mapping[str, Entry], calls: list[_Call], on_gpu: bool
 ) -> list[dict[str, Any]]:
+    """Asks a worker to work out each call's arguments and shapes, or why it cannot run."""
     requests = [
         {"name": x.name, "shape": x.shape, "given": x.given, "on_gpu": on_gpu} for x in calls
     ]
@@ -239,7 +242,7 @@ def ops_cases(options: OpsOptions, ask: Ask, on_gpu: bool = False) -> CaseList:
         entry = catalog.get(call.name, {})
         trains = entry.get("gradient") and "problem" not in plan
         for mode in modes or values.MODES:
-            # Where there is no gradient, only asking for training alone earns a row that says so.
+            # An operator without a gradient gets a training row only under --mode training.
             if mode == "inference" or trains or modes == ("training",):
                 cases += [_case(call, plan, entry, mode, dtype, named) for dtype in call.dtypes]
     check_count(len(cases))
@@ -248,6 +251,7 @@ def ops_cases(options: OpsOptions, ask: Ask, on_gpu: bool = False) -> CaseList:
 
 
 def _share_with_aliases(cases: list[Case], catalog: Mapping[str, Entry]) -> list[Case]:
+    """Marks each case of an operator's alias to reuse the same case of its primary name."""
     ids = {case.id for case in cases}
     shared = []
     for case in cases:

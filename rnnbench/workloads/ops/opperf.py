@@ -21,7 +21,7 @@ def _times(operator: str, modes: dict[str, Row]) -> dict[str, float]:
 
 
 def _memory(modes: dict[str, Row]) -> dict[str, float]:
-    """Returns what the case adds at its peak, in opperf's unit of 1,000 bytes."""
+    """Returns the larger of the modes' peak memories, under opperf's key and in 1,000 bytes."""
     kind, _, index = next(iter(modes.values())).run.procedure.ctx.partition(":")
     peaks = [mb for row in modes.values() if (mb := row.measurement.peak_mb) is not None]
     key = f"max_storage_mem_alloc_{kind}/{index or 0}"

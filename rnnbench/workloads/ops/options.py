@@ -19,6 +19,7 @@ _PROFILERS = ("native", "python")
 
 
 def is_plain(value: Any) -> bool:
+    """Says whether the value is None, a text, a finite number, or a list or tuple of such."""
     if isinstance(value, list | tuple):
         return all(map(is_plain, value))
     return (
@@ -48,7 +49,7 @@ def parse_param(text: str) -> tuple[str, Any]:
 
 
 def _params(value: Any, flag: str) -> list[dict[str, Any]]:
-    """Returns each combination, where an argument is given more than once."""
+    """Reads `--param` as a dict of arguments for each combination of the values given."""
     if isinstance(value, Mapping):
         return [dict(value)]
     by_name: dict[str, list[Any]] = {}

@@ -53,6 +53,7 @@ class _Spec(msgspec.Struct):
 
 
 def _elements(case: Case) -> dict[str, int]:
+    """Counts the elements of each input, and of all outputs together."""
     spec = case.spec
     inputs = {name: math.prod(spec["params"][name]) for name in spec["inputs"]}
     return {**inputs, "the output": sum(map(math.prod, spec["outputs"])) or 1}
@@ -70,7 +71,7 @@ def _multiplications(case: Case) -> int:
 def _length_effects(spec: base.Spec) -> list[Effect]:
     """Returns the check that the RNN operator heeds its lengths.
 
-    Made-up lengths are short of the sequence, so they must change the RNN operator's output.
+    Generated lengths are shorter than the sequence, so they must change the operator's output.
     """
     padded: base.Spec = spec | {"arrays": {}}
     params = {k: v for k, v in spec["params"].items() if "sequence_length" not in k}
@@ -153,9 +154,9 @@ class OpsWorkload(Workload, Profilable):
     def breakdown(
         self, case: Case, operators: list[OperatorTime], primitives: list[OperatorTime]
     ) -> list[ProfileEntry]:
-        """Picks the case's own operator, forward and backward, out of a profile.
+        """Sorts a profile's entries into the case's forward operator, backward ones and others.
 
-        By whole names: `sum` must not pick up `add_n`'s or `_backward_sum`'s time.
+        The forward name is matched whole, so that `sum` does not pick up another operator's time.
         """
         entries = []
         for name, ms, calls in operators:
@@ -163,7 +164,7 @@ class OpsWorkload(Workload, Profilable):
             category = "other"
             if "_backward_" in name:
                 category = "backward"
-            elif is_own and round(calls, 6) == 1:  # more often, and it is its own gradient too
+            elif is_own and round(calls, 6) == 1:  # with more calls, backward runs it too
                 category = "forward"
             entries.append(ProfileEntry(name, category, ms, calls))
         return entries
