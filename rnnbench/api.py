@@ -161,6 +161,7 @@ def _names(loaded: list[Results]) -> list[str]:
 
 
 def _rebased(run: Run, baseline: str | None) -> Run:
+    """Returns the run with `baseline` as the variant that speedups are taken against."""
     if baseline is None:
         return run
     label = baseline_label(baseline, run.contenders)
@@ -168,6 +169,7 @@ def _rebased(run: Run, baseline: str | None) -> Run:
 
 
 def overlay(*sources: Results | PathLike, baseline: str | None = None, where: Any = None) -> View:
+    """Returns one view of the runs, each under a distinct name, with only the selected rows."""
     loaded = list(map(_loaded, sources))
     runs = (_rebased(each._run, baseline) for each in loaded)
     view = View(dict(zip(_names(loaded), runs, strict=True)))
@@ -238,7 +240,7 @@ def plot(
 
 
 def report_folder(loaded: list[Results], view: View, output: PathLike | None) -> Path:
-    """Returns the folder that a report goes into.
+    """Returns the folder that a report goes into, and refuses one that holds another run.
 
     A report of some rows never takes the place of the report of all.
     """

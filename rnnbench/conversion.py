@@ -50,6 +50,10 @@ class ConversionError(UsageError):
 
 
 def convert(given: Mapping[str, Any], is_live: bool = False) -> Conversion:
+    """Writes and checks a saved model in each format asked for, and returns what was written.
+
+    `is_live` says that the model's files were just exported from an object in this process.
+    """
     given = options.given(given, ConvertOptions, MachineOptions)
     wanted, interpreters = (
         options.parse(ConvertOptions, given),
@@ -102,4 +106,5 @@ def convert(given: Mapping[str, Any], is_live: bool = False) -> Conversion:
 
 
 def _destination(wanted: ConvertOptions) -> str:
+    """Returns the `--to` and `--output` arguments, for a command that the user can copy."""
     return shlex.join(["--to", ",".join(wanted.to), "--output", str(wanted.output)])

@@ -1,4 +1,4 @@
-"""A variant against itself, which shows the smallest difference this machine can resolve."""
+"""Times a variant against itself, to show the smallest difference this machine can resolve."""
 
 import math
 import tempfile
@@ -19,25 +19,30 @@ _CASE = {"cell": "lstm", "shape": "16,25,512", "mode": "inference", "variants": 
 
 
 def with_twins(run: Run) -> Run:
-    """Adds every contender a second time, in a worker of its own."""
+    """Returns the run with every contender listed twice, each time with a worker of its own."""
     both = run.contenders + [replace(x, label=f"{x.label} again") for x in run.contenders]
     cases = [CaseResult(each.case, [Measurement() for _ in both]) for each in run.cases]
     return replace(run, contenders=both, cases=cases, aim=DEFAULT_AIM)
 
 
 def twin_request(options: Mapping[str, Any], output: PathLike) -> Benchmark:
+    """Prepares a benchmark of one LSTM case, in which `fused` is timed against itself."""
     request = Benchmark.new("rnn", {**_CASE, **options}, output)
     run = with_twins(request.get_run())
     return replace_field(request, get_run=lambda: run)
 
 
 def measure_noise(options: Mapping[str, Any], on_progress: ProgressCallback) -> list[str]:
+    """Times a variant against itself, and returns sentences on what this machine can resolve."""
     with tempfile.TemporaryDirectory() as folder:
         return resolution(twin_request(options, folder).execute(on_progress, charts=False)._run)
 
 
 def resolution(run: Run) -> list[str]:
-    """Words the twins' speedups, which would be exactly 1 on a silent machine."""
+    """Returns sentences on the smallest difference that a run of twins can resolve.
+
+    A variant's speedup over its twin would be exactly 1 on a machine without noise.
+    """
     sentences = []
     for row in rows_by_case(run)[0]:
         if row.status != "ok":

@@ -62,12 +62,12 @@ class Results:
 
     @property
     def gate(self) -> Comparison | None:
-        """Compares each later setting with the first, if the run was given `fail_slower`."""
+        """Returns each later setting's comparison with the first, or None without `fail_slower`."""
         return self._view.gates.get("")
 
     @property
     def ok(self) -> bool:
-        """Says whether something was measured, nothing went wrong, and no gate tripped."""
+        """Says whether no row has a fault, no gate tripped, and any rows include a measured one."""
         statuses = {row.status for row in self._view.rows}
         if self.gate and self.gate.tripped:
             return False

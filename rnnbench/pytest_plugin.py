@@ -15,9 +15,11 @@ _RUNS = "_rnnbench_runs"
 
 
 class Benchmarker:
-    """Each method takes the options of its function in the API, and returns the results.
+    """Runs benchmarks inside a test. It is the value of the `rnnbench` fixture.
 
-    It fails the test if a row failed or mismatched, a gate tripped, or nothing was measured.
+    `rnn`, `op` and `metric` take the options of the API's `run`, `run_ops` and `run_metrics`, and
+    return the results. They fail the test if a row failed or mismatched, a gate tripped, or nothing
+    was measured.
     """
 
     def __init__(self, folders: Any, runs: list[Results]) -> None:
@@ -33,7 +35,7 @@ class Benchmarker:
         return _checked(self.measure("metrics", {"names": name, **options}))
 
     def measure(self, workload: str, options: dict[str, Any]) -> Results:
-        """Measures without judging the results."""
+        """Runs a workload and returns its results, without failing the test on bad ones."""
         from rnnbench.runner import Benchmark
 
         output = options.pop("output", None) or self._folders.mktemp("rnnbench")
@@ -44,6 +46,7 @@ class Benchmarker:
 
 
 def _checked(results: Results) -> Results:
+    """Returns the results if they are ok, and otherwise fails the test with the causes."""
     from rnnbench.report.content import gate_text, summary
 
     if not results.ok:
@@ -67,12 +70,14 @@ def pytest_addoption(parser: Any) -> None:
 
 
 def pytest_configure(config: Any) -> None:
+    """Stops pytest at its start if `--rnnbench-save` names a file or a folder that is not empty."""
     folder = config.getoption("rnnbench_save")
     if folder and Path(folder).exists() and (Path(folder).is_file() or any(Path(folder).iterdir())):
         raise pytest.UsageError(f"--rnnbench-save {folder} is not empty; name a new folder")
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: Any) -> None:
+    """Prints the session's benchmark results, and saves them if `--rnnbench-save` was given."""
     runs = getattr(config, _RUNS, [])
     if not runs:
         return

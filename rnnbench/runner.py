@@ -1,4 +1,4 @@
-"""Takes every workload the same way: its cases, a folder, the engine, and the report."""
+"""Runs any workload: lists its cases, claims a folder, measures, and writes the report."""
 
 import contextlib
 import os
@@ -32,6 +32,7 @@ def _quiet(progress: Progress) -> None:
 
 
 def _command(workload: Workload, case_options: Any) -> str:
+    """Returns the name of the subcommand that repeats a run with these options."""
     if (
         isinstance(workload, Profilable)
         and workload.profile_command
@@ -82,6 +83,7 @@ class Benchmark:
         return cls(stored, store.folder_of(path), is_new=False)
 
     def preview(self, on_progress: ProgressCallback = _quiet) -> tuple[Run, list[Plan]]:
+        """Returns the run and the plans of what it would measure, for `--dry-run`."""
         run = self.get_run()
         if not privacy.has_private_values(run):
             return run, []
@@ -95,6 +97,7 @@ class Benchmark:
     def execute(
         self, on_progress: ProgressCallback | None = None, *, charts: bool = True
     ) -> Results:
+        """Claims the run's folder, measures what is left, and writes the report there."""
         if on_progress is not None and not callable(on_progress):
             raise UsageError(f"progress {quoted(on_progress)} is not a function")
         made_here = self.folder is None or not os.path.exists(self.folder)

@@ -23,14 +23,14 @@ DEFAULT_MAX_ERROR = 0.05
 """The largest error that an approximate format or variant may have by default."""
 _CHUNK = 2**18
 _APART = 6
-"""Values from 2**6 up, with none in the 6 powers of two below them, are not ordinary."""
+"""Values from 2**6 up are outliers if 6 empty powers of two part them from smaller values."""
 
 
 class Difference(NamedTuple):
     gap: float
     """The largest difference. It is infinite for another shape, or a value that is not finite."""
     scale: float
-    """The largest ordinary magnitude that was wanted."""
+    """The largest magnitude in the expected array, without its outliers."""
 
     @property
     def error(self) -> float:
@@ -44,7 +44,7 @@ def _chunks(array: Array, dtype: Array) -> Iterator[Array]:
 
 
 def ordinary_scale(array: Array) -> float:
-    """Returns the largest magnitude, without huge ones that stand apart, as a mask's -1e9 does."""
+    """Returns the largest finite magnitude, leaving out huge outliers such as a mask's -1e9."""
     largest: dict[int, float] = {}
     """The largest magnitude below each power of two."""
     for chunk in _chunks(array, np.result_type(array, np.float32)):
@@ -82,7 +82,7 @@ def difference(got: Array, wanted: Array, finite_only: bool = False) -> Differen
 
 
 def error_text(share: float) -> str:
-    """Words an approximation's error. It never reads as 0, which would look exact."""
+    """Writes a relative error as a percentage. It never reads as 0, which would look exact."""
     percent = 100 * share
     if percent < 0.001:
         return "<0.001%"

@@ -24,7 +24,7 @@ class Unsupported(Exception):
 
 
 def summarize(error: BaseException) -> str:
-    """Returns one line of an error.
+    """Returns an error's type and message as one short line, without any traceback.
 
     MXNet puts a C++ traceback before or after what it has to say.
     """

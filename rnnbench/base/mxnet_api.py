@@ -29,6 +29,7 @@ def require_release(release: tuple[int, int], feature: str) -> None:
 
 
 def context(name: str) -> Any:
+    """Returns MXNet's device for a name such as `cpu` or `gpu:1`."""
     kind, _, index = name.partition(":")
     return getattr(mx, kind)(int(index or 0))
 

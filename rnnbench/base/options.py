@@ -36,14 +36,17 @@ class Option:
 
 
 def option(default: Any, parse: Parser, *details: Any, **more: Any) -> Any:
+    """Returns a dataclass field that declares an option. Further arguments go to `Option`."""
     return field(default=default, metadata={"option": Option(parse, *details, **more)})
 
 
 def switch(text: str, default: bool = False, flag: str = "") -> Any:
+    """Returns a dataclass field that declares an on-or-off option, with `text` as its help."""
     return option(default, values.boolean, help=text, form="switch", flag=flag)
 
 
 def declared(*classes: type) -> dict[str, Option]:
+    """Returns the options that these dataclasses declare, by field name."""
     return {each.name: each.metadata["option"] for kind in classes for each in fields(kind)}
 
 
@@ -54,7 +57,7 @@ def flag_of(name: str, spec: Option) -> str:
 def lists_options(*classes: type) -> Callable[[F], F]:
     """Makes a decorator that lists these options in a function's docstring.
 
-    `**options` tells `help` nothing.
+    Python's `help` would otherwise show only `**options`.
     """
 
     def with_options(function: F) -> F:
@@ -72,9 +75,9 @@ def lists_options(*classes: type) -> Callable[[F], F]:
 
 
 def given(options: Mapping[str, Any], *classes: type) -> dict[str, Any]:
-    """Drops the options that are None, and reads generators into lists.
+    """Returns the options that are not None, and raises TypeError for an undeclared one.
 
-    Options are used twice.
+    Iterators are read into lists, since each option is both parsed and spelled as a command.
     """
     if unknown := options.keys() - declared(*classes).keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -116,6 +119,7 @@ def command_words(options: Mapping[str, Any], *classes: type) -> list[str]:
 
 
 def _texts(value: Any) -> list[str]:
+    """Spells an option's value for the command line, as one text for each of its items."""
     if isinstance(value, Mapping):
         return [f"{key}={_one_text(item)}" for key, item in value.items()]
     if isinstance(value, str) or not isinstance(value, Iterable):

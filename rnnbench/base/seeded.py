@@ -21,6 +21,7 @@ def _key(seed: int, name: str) -> list[int]:
 
 
 def stream(seed: int, name: str) -> np.random.RandomState:
+    """Returns the random generator of the tensor with this name."""
     return np.random.RandomState(_key(seed, name))
 
 
@@ -37,9 +38,9 @@ def uniform(
 
 
 def symmetric(seed: int, name: str, shape: tuple[int, ...], dtype: str, bound: float) -> Array:
-    """Draws values that are uniform within the bound.
+    """Draws values that are uniform between `-bound` and `bound`.
 
-    From raw bits, which is far quicker than `uniform`.
+    It scales raw random bits, which is far quicker than `uniform`.
     """
     size = math.prod(shape)
     array, bits = np.empty(size, dtype), np.random.SFC64(_key(seed, name))

@@ -49,7 +49,7 @@ def parse_latency(value: str, option: str) -> float:
 
 
 def parse_percent(value: str, option: str) -> float:
-    """Turns `10%` into a fraction. The sign is required, since `0.5` could mean either."""
+    """Turns `10%` into 0.1. The `%` is required, since `0.5` could mean 50% or 0.5%."""
     found = re.fullmatch(r"\s*(\d{1,4}(?:\.\d{1,9})?)\s*%\s*", str(value))
     if not found:
         raise UsageError(f"{option} {quoted(value)} is not a percentage, as in {option} 10%")
@@ -79,7 +79,10 @@ def size_text(size: float) -> str:
 
 
 def figure(value: float | None, digits: int = 3) -> str:
-    """Writes that many significant digits or the whole number, and never an exponent."""
+    """Writes a number with `digits` significant digits, or its whole part if that has more.
+
+    It never uses an exponent. None gives an empty text.
+    """
     if value is None:
         return ""
     exponent = int(f"{value:.{digits - 1}e}".partition("e")[2] or 0)
@@ -94,6 +97,7 @@ def ratio_text(value: float) -> str:
 
 
 def mean_text(speedups: Iterable[float]) -> str:
+    """Writes the geometric mean of the speedups, as in `1.50x`."""
     return f"{ratio_text(statistics.geometric_mean(speedups))}x"
 
 
@@ -114,7 +118,7 @@ def speedup_text(speedup: tuple[float, float | None, float | None]) -> str:
 
 
 def speed_over(speedup: tuple[float, float | None, float | None], baseline: str) -> str:
-    """Words a speedup for use in a sentence."""
+    """Words a speedup for a sentence, as in `2.00x the speed of unfused`."""
     if not is_resolved(speedup):
         return f"a speed that could not be resolved against {baseline}"
     return f"{speedup_text(speedup)} the speed of {baseline}"

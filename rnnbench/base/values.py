@@ -29,6 +29,7 @@ ShapeText = str | Sequence[int]
 
 
 def check_count(count: int) -> None:
+    """Refuses a number of cases that is over the limit for one run."""
     if count > MAX_CASES:
         raise UsageError(f"that makes more than {MAX_CASES:,} cases, the limit for one run")
 
@@ -72,6 +73,7 @@ def function_name(function: Any) -> str:
 
 
 def items(value: object) -> list[Any]:
+    """Returns an iterable's items as a list. A text or any other single value is one item."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
@@ -81,6 +83,7 @@ def words(value: Words | Numbers) -> list[str]:
 
 
 def choice(value: str, option: str, allowed: Sequence[str]) -> str:
+    """Returns the allowed name that the value matches in any case, or raises UsageError."""
     for each in allowed:
         if each.lower() == str(value).strip().lower():
             return each
@@ -92,7 +95,7 @@ def choice(value: str, option: str, allowed: Sequence[str]) -> str:
 
 
 def closest(typed: str, allowed: Iterable[str]) -> list[str]:
-    """Returns the one name that it begins, or is a slip for; none if nothing is close."""
+    """Returns a list of the one allowed name that `typed` begins or misspells, or an empty list."""
     typed, names = typed.strip().lower()[:100], {name.lower(): name for name in allowed}
     begun = sorted((x for x in names if len(typed) > 2 and x.startswith(typed)), key=len)
     return [names[x] for x in begun[:1] or difflib.get_close_matches(typed, names, 1, 0.7)]
@@ -118,18 +121,20 @@ def modes(value: Words, option: str) -> tuple[str, ...]:
 
 
 def whole(value: int | str, option: str, low: int, high: int) -> int:
+    """Reads a whole number from `low` to `high`, or raises UsageError."""
     if re.fullmatch(r"\s*[0-9]{1,18}\s*", str(value)) and low <= int(value) <= high:
         return int(value)
     raise UsageError(f"{option} {quoted(value)} is not a whole number from {low} to {high:,}")
 
 
 def wholes(value: Numbers, option: str, high: int = MAX_DIMENSION) -> list[int]:
-    """Reads `1,2,4`, where `1..4` stands for the doublings."""
+    """Reads a list of whole numbers such as `1,2,4`. A range doubles, so `1..4` means the same."""
     found = [n for word in words(value) or [""] for n in _doublings(word, option, high)]
     return list(dict.fromkeys(found))
 
 
 def _doublings(text: str, option: str, high: int) -> list[int]:
+    """Reads one number, or expands a range by doubling: `2..12` gives 2, 4, 8 and 12."""
     start, dots, end = text.partition("..")
     first = whole(start, option, 1, high)
     last = whole(end, option, first, high) if dots else first

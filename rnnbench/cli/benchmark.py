@@ -51,6 +51,7 @@ def run_benchmark(workload: str, values: dict[str, Any], **implied: Any) -> int:
 
 
 def _resumed(workload: str, path: str, typed: dict[str, Any]) -> Benchmark:
+    """Prepares to resume a stored run, and refuses any typed option that is not a limit."""
     if fixed := [name for name in typed if name not in declared(LimitOptions)]:
         spec = declared(WORKLOADS[workload].options, MeasuringOptions).get(fixed[0])
         name = flag_of(fixed[0], spec) if spec else f"--{fixed[0]}"

@@ -56,6 +56,8 @@ def _exit_on_closed_pipe() -> Iterator[None]:
 
 
 class _RunByDefault(click.Group):
+    """A command group that takes a command line that starts with an option as `run`."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
             args = ["run", *args]
@@ -112,6 +114,7 @@ def _nearest_option(typed: str, names: list[str]) -> list[str]:
 
 
 def _usage_line(error: click.UsageError) -> str:
+    """Words one of click's usage errors as one line, with a hint at the fix."""
     command = error.ctx.command if error.ctx else run.run
     options = {name: each for each in command.params for name in each.opts if name[0] == "-"}
     message = error.format_message().rstrip(".")

@@ -91,6 +91,8 @@ def flag(name: str, text: str) -> Decorator:
 
 
 def several(*options: Decorator) -> Decorator:
+    """Combines option decorators into one, which lists the options in the given order."""
+
     def apply(command: Command) -> Command:
         for each in reversed(options):
             command = each(command)
@@ -100,6 +102,7 @@ def several(*options: Decorator) -> Decorator:
 
 
 def _parameter(name: str, spec: Option, hidden: bool = False) -> Decorator:
+    """Returns the decorator that adds a declared option as click's argument, flag or option."""
     spelled = flag_of(name, spec)
     if spec.form == "argument":
         count = -1 if spec.repeatable else 1
@@ -122,6 +125,7 @@ def _parameter(name: str, spec: Option, hidden: bool = False) -> Decorator:
 
 
 def from_declared(specs: dict[str, Option], hidden: Container[str] = ()) -> Decorator:
+    """Returns a decorator that adds the declared options, except those only for the API."""
     shown = {name: x for name, x in specs.items() if x.form != "api"}
     return several(*(_parameter(name, spec, name in hidden) for name, spec in shown.items()))
 
@@ -183,10 +187,10 @@ def measuring(
     formats: Sequence[str] = FORMATS,
     hidden: Sequence[str] = (),
 ) -> Decorator:
-    """Gives a command that measures its options: the workload's, then those that all share.
+    """Returns a decorator that adds a workload's options, and those of every measuring command.
 
-    The help leaves out those that do not apply to it, which `hidden` can add to. They are still
-    parsed, so that the run can say why it refuses one.
+    The help leaves out the options that none of the `variants` heeds, and those in `hidden`. They
+    are still parsed, so that the run can say why it refuses one.
     """
     specs, names = declared(MeasuringOptions), [variant.name for variant in variants]
     text = f"The implementations to compare: {', '.join(names)}, or all."

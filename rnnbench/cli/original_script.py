@@ -15,7 +15,10 @@ _SOURCES_OF_SHAPES = {"--shape", "--shapes", "--preset"}
 
 
 def advice(flag: str, arguments: Sequence[str], known: Container[str]) -> str:
-    """Gives the command to type, or nothing unless `flag` has a counterpart among `known`."""
+    """Returns a message with the rnnbench command that matches one for the original script.
+
+    It is empty unless `flag` is the script's and has a counterpart among the `known` options.
+    """
     ours = [_WITH_A_VALUE[flag]] if flag in _WITH_A_VALUE else _SWITCHES.get(flag, [])
     if not ours or not all(word in known for word in ours if word.startswith("--")):
         return ""
@@ -32,6 +35,7 @@ def advice(flag: str, arguments: Sequence[str], known: Container[str]) -> str:
 
 
 def _translated(arguments: Sequence[str]) -> list[str]:
+    """Replaces the original script's options with rnnbench's, and keeps all other arguments."""
     words: list[str] = []
     previous = ""
     for argument in arguments:
@@ -47,6 +51,7 @@ def _translated(arguments: Sequence[str]) -> list[str]:
 
 
 def _value(flag: str, text: str) -> str:
+    """Translates the value of one of the original script's options."""
     # The script has only these two cells, and our `all` has four.
     return "lstm,gru" if (flag, text) == ("--cell-type", "all") else text
 

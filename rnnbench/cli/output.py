@@ -35,7 +35,7 @@ def warn(sentences: Iterable[str]) -> None:
 
 
 def print_line(line: str, format_name: str) -> None:
-    """Prints a line unwrapped, so that it can be copied. Machine-read output leaves it out."""
+    """Prints a line unwrapped, so that it can be copied: to stdout for `table`, else stderr."""
     click.echo(printable(line), err=format_name != "table")
 
 

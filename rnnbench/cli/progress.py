@@ -21,7 +21,8 @@ _JITTER = 0.1
 class _Status:
     """The state of the progress display.
 
-    Counts by time, since cases take their passes in turn and all finish near the end.
+    Its share is of the time and not of the cases, since cases take their passes in turn and all
+    finish near the end.
     """
 
     def __init__(self) -> None:
@@ -29,6 +30,7 @@ class _Status:
         self._began = time.monotonic()
 
     def text(self, progress: Progress) -> str:
+        """Updates `share`, and returns the line that describes the progress."""
         if not progress.seconds_left:
             return printable(progress.activity)
         spent = time.monotonic() - self._began
@@ -42,6 +44,7 @@ class _Status:
 
 @contextlib.contextmanager
 def progress_display() -> Iterator[Callable[[Progress], None]]:
+    """Yields a callback that shows progress: as a bar on a terminal, or else as logged lines."""
     console, status = terminal.console_on(stderr=True), _Status()
     if not console.is_terminal:
         next_line = 0.0

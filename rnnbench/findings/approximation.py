@@ -1,4 +1,4 @@
-"""What an approximate variant loses, which is said wherever its speed is."""
+"""The error of an approximate variant, which is reported wherever its speed is."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

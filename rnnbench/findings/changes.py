@@ -22,6 +22,7 @@ class Change:
 
 
 def _by_variant(rows: Sequence[Row], ratio_of: RatioOf, over: str) -> tuple[Summary, ...]:
+    """Sums up the ratios of each variant that has any."""
     lists = grouped(rows, lambda row: row.contender.variant).items()
     found = (replace(summarize(own, ratio_of, over), label=name) for name, own in lists)
     return tuple(each for each in found if each.figures)
@@ -39,7 +40,7 @@ def of_settings(rows: Sequence[Row]) -> list[Change]:
 
 
 def of_runs(rows: Sequence[Row], first: str) -> list[Change]:
-    """Sets each later run against the `first`, on the cases and variants that both list."""
+    """Compares each other run with the `first`, on the cases and variants that both list."""
     firsts = {(row.case.id, row.role.label): row for row in rows if row.source == first}
 
     def over_first(row: Row) -> Estimate | None:
@@ -78,6 +79,7 @@ class Tuned:
 
 
 def of_tuning(cases: Sequence[Sequence[Row]]) -> list[Tuned]:
+    """Finds what tuning gained, for each case whose tuning is finished."""
     found = []
     for rows in (x for x in cases if x[0].result.chosen and not x[0].result.pending):
         gains = tuple(

@@ -36,7 +36,7 @@ class Choice:
     losses: int
     """Cases in which another clearly beats it."""
     ties: tuple[Tie, ...]
-    """The variants that it does not clearly beat, in the cases that are neither."""
+    """The variants that it does not clearly beat, in the cases that it neither wins nor loses."""
     left_out: tuple[str, ...]
     """Variants that ran some cases, but too few to be weighed."""
 
@@ -52,16 +52,19 @@ def choices(cases: Sequence[Sequence[Row]]) -> list[Choice]:
 
 
 def _is_candidate(row: Row) -> bool:
-    """Says whether a row is something that the user could choose.
+    """Says whether a row has a measured speedup at the first setting, and could be chosen.
 
-    Another network is no choice, and nor is int8 that quantized nothing.
+    A row of another network (`--against`) cannot be, and nor can int8 that quantized nothing.
     """
     is_no_choice = row.contender.is_against or row.stays_float32
     return bool(row.speedup) and row.at_first_setting and not is_no_choice
 
 
 def _shared(cases: list[_Case]) -> list[_Case]:
-    """Keeps as many variants as still leaves half of the cases, with the cases that all ran."""
+    """Returns the cases that all of the most widely run variants ran, with only those variants.
+
+    A variant is left out if requiring it would leave fewer than half of the cases.
+    """
     ran = Counter(name for case in cases for name in case)
     kept, names = cases, set()
     for name, _ in ran.most_common():
@@ -73,6 +76,7 @@ def _shared(cases: list[_Case]) -> list[_Case]:
 
 
 def _choice(mode: str, asked: list[_Case]) -> Choice | None:
+    """Picks the variant with the highest mean speedup, or None if no two can be compared."""
     contested = [case for case in asked if len(case) > 1]
     cases = _shared(contested)
     if not cases or len(cases[0]) < 2:
@@ -130,9 +134,9 @@ class Winners:
 
 
 def winners(cases: Sequence[Sequence[Row]], sources: set[str]) -> Winners | None:
-    """Counts each variant's clear wins. Returns None where each case has only two rows.
+    """Counts each variant's clear wins. Returns None if no case has more than two rows to rank.
 
-    Their summary then has the same counts.
+    With two rows to a case, the variant's summary already has the same counts.
     """
     sound = ([row for row in rows if row.status == "ok"] for rows in cases)
     # A run cannot lose a case that it never measured.

@@ -42,6 +42,7 @@ class Deployment:
 
 
 def deployment(network: str, ranked: Sequence[Row], limit_s: float) -> Deployment:
+    """Picks a network's best row within the latency limit or, if none meets it, the nearest."""
     best = latency.recommended(ranked, limit_s)
     under_load = ranked[0].run.under_load
     if best and under_load:
@@ -78,6 +79,7 @@ def _latency(row: Row) -> Latency:
 
 
 def _is_undecided(row: Row, limit_s: float) -> bool:
+    """Says whether the row might meet the limit, but has not been tested enough to tell."""
     if row.run.under_load:
         return not row.measurement.confirmation and latency.prospect(row, limit_s) > 0
     return latency.is_open(row, limit_s)

@@ -19,7 +19,7 @@ class Reason:
     changes: tuple[tuple[str, float], ...] = ()
     """The milliseconds that each cause adds to the baseline's call, so a saving is negative.
 
-    The largest in the gap's direction comes first, and last any rest that they leave.
+    The largest in the gap's direction comes first. Any unexplained rest comes last.
     """
     obstacle: str = ""
     """Why there are no changes to show."""
@@ -49,6 +49,7 @@ def reason(pair: gap.Pair, name_of: Callable[[str], str], obstacle: str = "") ->
 
 
 def _changes(pair: gap.Pair, name_of: Callable[[str], str]) -> dict[str, float]:
+    """Returns the milliseconds that each notable cause adds to the baseline's call."""
     whole, sign = abs(pair.saved_ms), -1 if pair.saved_ms > 0 else 1
     parts = {name_of(k): ms for k, ms in pair.causes().items() if abs(ms) >= _LEAST_SHARE * whole}
     rest = whole - sum(parts.values())

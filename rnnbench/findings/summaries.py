@@ -1,4 +1,4 @@
-"""One ratio over a list of cases: its mean, its verdicts, its ends, and what they rest on."""
+"""Sums up a ratio over a list of cases: its mean, verdicts, extremes and coverage."""
 
 import statistics
 from collections import Counter
@@ -14,8 +14,8 @@ from rnnbench.results.stats import Estimate
 MOST_MISSING = 0.2
 """The share of a list that may lack a figure, for it to have a mean.
 
-Those are its dearest cases and no random sample. If they differ from the rest by half, a fifth of
-the list moves its mean by 8%.
+The missing cases tend to be the slowest, and are no random sample. If they differ from the rest by
+half, a fifth of the list moves its mean by 8%.
 """
 
 
@@ -131,6 +131,7 @@ def name_in_run(row: Row) -> str:
 
 
 def full_name(row: Row) -> str:
+    """Returns the name under which a row is summed up, with its run's name if it has one."""
     return name_in_run(row) + (f" ({row.source})" if row.source else "")
 
 
@@ -142,7 +143,10 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Ro
 
 
 def rivals(rows: Iterable[Row]) -> list[list[Row]]:
-    """Returns the rows of each variant that has a speedup anywhere. An alias is no further case."""
+    """Returns the rows of each variant, other than the baseline, that has a speedup anywhere.
+
+    A case that is an alias of another is left out, so that it does not count twice.
+    """
     lists = grouped((x for x in rows if not (x.is_baseline or x.case.alias_of)), full_name)
     return [own for own in lists.values() if any(map(speedup_of, own))]
 
@@ -155,6 +159,6 @@ class Part(NamedTuple):
 
 
 def parts(lists: Sequence[Sequence[Row]], key: Callable[[Row], str]) -> list[Part]:
-    """Divides each variant's list. The parts are in the order of their names."""
+    """Groups each variant's rows by `key`, and returns the groups' summaries, sorted by name."""
     found = [Part(name, summarize(x)) for own in lists for name, x in grouped(own, key).items()]
     return sorted(found, key=lambda part: part.name)

@@ -1,4 +1,4 @@
-"""Where along a size a variant stops losing."""
+"""Finds the size at which a variant turns from slower than the baseline to faster."""
 
 import itertools
 import math
@@ -40,7 +40,7 @@ class _Placed(NamedTuple):
 
 
 def threshold(rows: Sequence[Row], tokens_of: Callable[[Row], int | None]) -> Threshold | None:
-    """Takes one variant's rows, and gives the largest limit that divides its losses from its wins.
+    """Returns the largest batch x steps that divides one variant's losses from its wins.
 
     Returns None unless the rows show one. A mixed case has no one size, and does not count.
     """
@@ -61,6 +61,7 @@ def threshold(rows: Sequence[Row], tokens_of: Callable[[Row], int | None]) -> Th
 
 
 def _divides(below: Tally, above: Tally) -> bool:
+    """Says whether losses lie mostly below a limit and wins above it, by more than chance."""
     loses_below = below.slower >= max(_FEWEST_LOSSES, below.cases / 2)
     wins_above = above.faster > above.cases / 2
     has_few_strays = above.slower <= _MOST_STRAYS * (below.slower + above.slower)
@@ -68,7 +69,7 @@ def _divides(below: Tally, above: Tally) -> bool:
 
 
 def _chance(below: Tally, above: Tally) -> float:
-    """Gives the probability of so many losses below, had they fallen on any cases alike."""
+    """Returns the probability of at least this many losses below the limit, by chance alone."""
     losses = below.slower + above.slower
     ways = sum(
         math.comb(below.cases, count) * math.comb(above.cases, losses - count)
@@ -91,7 +92,7 @@ class Crossover(NamedTuple):
     near: float
     low: float
     high: float
-    """With `low`, the nearest points whose verdicts are clear: all that the run shows."""
+    """The nearest size above the crossover whose verdict is clear, as `low` is below it."""
 
 
 def crossovers(points: Sequence[tuple[float, Estimate]]) -> list[Crossover]:

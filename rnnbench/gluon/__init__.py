@@ -67,7 +67,7 @@ def pack(layer: Any) -> Any:
 
 
 def layerwise(layer: Any) -> Any:
-    """Does what `pack` does, but with one operator for each layer and direction.
+    """Copies a layer as `pack` does, into a block with one operator per layer and direction.
 
     On a CPU the stock layer ignores its dropout and sequence lengths. This block applies both; it
     is called as `block(x)`, `block(x, states)` or `block(x, states, sequence_length)`.
@@ -77,6 +77,7 @@ def layerwise(layer: Any) -> Any:
 
 
 def _copied(layer: Any, make: Any) -> Any:
+    """Builds a `make` block with the layer's weights, and checks it against the layer."""
     parameters = list(layer.collect_params().values())
     try:
         devices = parameters[0].list_device() if IS_V2 else parameters[0].list_ctx()
@@ -110,10 +111,12 @@ def _copied(layer: Any, make: Any) -> Any:
 
 
 def _training(parameter: Any) -> tuple[str, float, float]:
+    """Returns the settings that decide how a parameter is trained."""
     return parameter.grad_req, parameter.lr_mult, parameter.wd_mult
 
 
 def _check_reproducible(layer: Any, function: str) -> None:
+    """Raises ValueError for a layer that `pack` or `layerwise` cannot reproduce."""
     rnn = mx.gluon.rnn
     if type(layer) not in (rnn.LSTM, rnn.GRU, rnn.RNN):
         raise ValueError(

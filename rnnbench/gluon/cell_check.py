@@ -61,18 +61,23 @@ class Loops(NamedTuple):
 
 
 def _of_operators(rewrite: Callable[[Unrolled], Rewritten], cell: Any) -> list[Any]:
-    """Lists an unrolled loop's ways. A static graph is tried apart, since it has its own faults."""
+    """Lists the ways to run an unrolled loop, each with the kind of trial that it must pass.
+
+    A static graph is tried apart, since it has its own faults.
+    """
     static, dynamic = OperatorLoop(cell, rewrite, _STATIC), OperatorLoop(cell, rewrite, {})
     chunks = dynamic.in_chunks
     return [(static, {}), (chunks, {"is_padded": True}), (dynamic, {"is_large": True})]
 
 
 def _of_foreach(cell: Any) -> list[Any]:
+    """Lists the ways to run a cell in MXNet's `foreach`, each with its kind of trial."""
     static, dynamic = ForeachLoop(cell, _STATIC), ForeachLoop(cell, {})
     return [(static, {}), (dynamic, {}), (dynamic.as_a_whole, {"is_large": True})]
 
 
 def _of_a_kernel(cell: Any) -> list[Any]:
+    """Lists the compiled loop once for each kind of trial that it must pass."""
     loop = KernelLoop(cell)
     return [(loop, {"is_padded": True}), (loop, {"is_large": True})]
 
@@ -84,9 +89,10 @@ _UNCHANGED = Loops("", partial(_of_operators, lambda unrolled: Rewritten(unrolle
 
 
 def check_cell(original: Any, loops: Loops, step: Any) -> bool:
-    """Compares the loops with the cell's own steps in both modes, on made-up values.
+    """Raises Mismatch unless the loops match the cell's own steps in inference and training.
 
-    `step` is an array like one step's input. Returns whether the cell's Python looks at a size.
+    It uses made-up values. `step` is an array like one step's input. Returns whether the cell's
+    Python may branch on an array's size.
     """
     cell = unhybridized_copy(original)
     cell._modified = False  # Gluon refuses to make the states of a cell that another wraps
@@ -113,7 +119,10 @@ def check_cell(original: Any, loops: Loops, step: Any) -> bool:
 
 
 def _take_first_steps(cell: Any, step: Any) -> dict[bool, Observed]:
-    """Gives the parameters their shapes. Returns a step on arrays, by whether it is in training."""
+    """Runs one step in each mode, and returns what was observed, keyed by whether it trained.
+
+    The first step also gives the parameters their shapes.
+    """
     cell_trials.initialize_quickly(cell, step.context)
 
     def call() -> None:
@@ -150,6 +159,7 @@ def _check_parameters(cell: Any, ctx: Any) -> None:
 
 
 def _first_fault(cell: Any, loops: Loops, step: Any) -> str:
+    """Describes the first trial that a loop fails with every seed, or returns an empty text."""
     ways = loops.make(cell)
     weights = lru_cache(None)(partial(cell_trials.made_up_weights, cell, name="cell"))
     for training in (False, True):
@@ -162,7 +172,7 @@ def _first_fault(cell: Any, loops: Loops, step: Any) -> str:
 
 
 def _inputs(cell: Any, step: Any, seed: int, is_large: bool) -> list[Array]:
-    """Returns the sequence, and then the states."""
+    """Returns a made-up sequence, followed by made-up first states."""
     dtype = np.dtype(step.dtype).name
     states = cell_trials.made_up_states(cell, len(step), dtype, seed, "cell")
     if not is_large:
@@ -172,6 +182,7 @@ def _inputs(cell: Any, step: Any, seed: int, is_large: bool) -> list[Array]:
 
 
 def _fault(cell: Any, run: Loop, weights: Weights, step: Any, seed: int, trial: _Trial) -> str:
+    """Says how a loop differs from the cell's own steps in one trial, or returns an empty text."""
     given = _inputs(cell, step, seed, trial.is_large)
     try:
         cell_trials.load_weights(weights, step.context)
@@ -198,7 +209,10 @@ def _fault(cell: Any, run: Loop, weights: Weights, step: Any, seed: int, trial: 
 def _results(
     run: Loop, weights: Weights, given: list[Array], trial: _Trial
 ) -> list[dict[str, Array]]:
-    """Returns the results in groups, each of which is judged by its largest value."""
+    """Runs a loop, and returns its output, states and any gradients as groups of named arrays.
+
+    Each group is judged by its largest value.
+    """
     inputs = [mx.nd.array(each, dtype=each.dtype) for each in given]
     for each in inputs:
         each.attach_grad()

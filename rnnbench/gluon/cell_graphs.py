@@ -24,7 +24,7 @@ from .kept_values import KEEPS_MORE, Kept, Place, StepsDiffer, find_kept
 
 SEQUENCE = "rnnbench_sequence"
 CELL_METHODS = ("reset",)
-"""What we run of a cell, beside its call, to make a graph."""
+"""The methods of a cell that tracing calls, beside the cell itself."""
 
 
 class Unrolled(NamedTuple):
@@ -39,16 +39,18 @@ def state_names(count: int) -> list[str]:
 
 
 def _step(cell: Any) -> list[Any]:
-    """Traces a step on a sequence of one. Returns its output and its states."""
+    """Calls the cell once on symbolic variables, and returns its output and its new states."""
     inputs = mx.sym.split(mx.sym.var(SEQUENCE), 1, axis=0, squeeze_axis=True)
     output, states = cell(inputs, list(map(mx.sym.var, state_names(len(cell.state_info())))))
     return [output, *states]
 
 
 def _symbols(cell: Any, steps: int, kept: Sequence[Place] = (), with_history: bool = False) -> Any:
-    """Traces a copy of the cell. Raises NotRepeatable if no graph can hold what it does.
+    """Traces a copy of the cell over `steps` steps, and returns the results as one symbol.
 
-    What the cell keeps in the places `kept` comes and goes as further states.
+    They are the output, the last states and, `with_history`, each state at every step. What the
+    cell keeps in the places `kept` counts as further states. Raises NotRepeatable if no graph can
+    hold what the cell does.
     """
     twin, count = copy_of(cell, own_arrays=False), len(cell.state_info())
 
@@ -77,7 +79,7 @@ def step_graph(cell: Any) -> Graph:
 
 
 def why_not_hybridizable(cell: Any) -> str:
-    """Returns the cause, or an empty text if the cell can be hybridized."""
+    """Says why the cell cannot be hybridized, or returns an empty text if it can."""
     if not isinstance(cell, mx.gluon.HybridBlock):
         return "it is not a HybridRecurrentCell"
     try:
@@ -107,7 +109,7 @@ def kept_by(cell: Any) -> Kept:
 
 
 def why_steps_differ(cell: Any) -> str:
-    """Says why one step's graph, repeated, is not the cell. Empty if it is."""
+    """Says why repeating one step's graph would not compute the cell, or returns an empty text."""
     try:
         return KEEPS_MORE if kept_by(cell).places else ""
     except StepsDiffer as error:
@@ -166,6 +168,7 @@ class Rewritten(NamedTuple):
 
 
 def hoisted(unrolled: Unrolled) -> Rewritten:
+    """Moves the work on the input out of the unrolled steps, to do it once for all of them."""
     moved = hoist_unrolled(*unrolled)
     return Rewritten(unrolled.graph, "" if moved else "nothing in this cell could be hoisted")
 
@@ -178,6 +181,7 @@ def looped(unrolled: Unrolled) -> Rewritten:
 
 
 def fused(unrolled: Unrolled) -> Rewritten:
+    """Replaces the unrolled steps with the RNN operator, or raises Unsupported."""
     from rnnbench.graph.rewrite.fuse import fuse  # which a timed worker seldom needs
 
     graph, parts = fuse(unrolled.graph, training=True)

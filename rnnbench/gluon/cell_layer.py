@@ -29,7 +29,7 @@ _CALLS_TO_SETTLE = 8
 class CellLayer(StandIn, mx.gluon.HybridBlock):
     """A layer that runs a cell over a sequence, and is called as a `gluon.rnn` layer is.
 
-    So each state has a first axis of size 1.
+    As in those layers, each state has a first axis for the layer, which here has size 1.
     """
 
     _function: str
@@ -65,17 +65,20 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     def _try(self, cell: Any, sequence: Any) -> None:
         """Checks a cell before its first call, so as to refuse it early.
 
-        The width may be a guess.
+        The width of `sequence` may be a guess.
         """
         self._check(cell, self._loops_to_check(), sequence)
 
     def _loops_to_check(self) -> Loops:
+        """Returns the ways in which this kind of layer runs a cell, for `check_cell` to try."""
         raise NotImplementedError
 
     def _new_loop(self, cell: Any, flags: dict[str, Any]) -> Any:
+        """Builds the function that runs one cell over arrays, with the `flags` of `hybridize`."""
         raise NotImplementedError
 
     def _on_symbols(self, cell: Any, sequence: Any, states: list[Any], lengths: None) -> Any:
+        """Runs one inner cell over a symbolic sequence, and returns its output and last states."""
         raise NotImplementedError
 
     def register_child(self, block: Any, name: str | None = None) -> None:
@@ -95,7 +98,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         return self.cell._collect_params_with_prefix(prefix)
 
     def _state(self) -> dict[str, Any]:
-        """Returns the attributes for a copy, without the watch on this layer's cell."""
+        """Returns the attributes for a copy, without the snapshot of the cell's Python values."""
         return {**super()._state(), "_values": None}
 
     def __call__(self, inputs: Any, states: Any = None, lengths: Any = None) -> Any:
@@ -127,9 +130,11 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             raise WrongShape(f"the input is {shape}; expected layout {self._layout}")
 
     def _check_traceable(self, lengths: Any) -> None:
+        """Raises ModelError if the layer cannot run on symbols, inside a hybridized block."""
         raise NotImplementedError
 
     def _first_arrays(self, sequence: Any, states: Any) -> list[Any]:
+        """Returns the cell's first states: the given ones without their first axis, or its own."""
         batch = sequence.shape[1]
         if states is None:
             dtype = sequence.dtype if _is_float(sequence) else _float_type(self.cell)
@@ -144,6 +149,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
         return [each.reshape(shape[1:]) for each, shape in zip(states, expected)]
 
     def _first_symbols(self, sequence: Any, states: Any) -> list[Any]:
+        """Returns the cell's first states as symbols, as `_first_arrays` does for arrays."""
         if states is not None:
             return [each.squeeze(axis=0) for each in states]
         first = self.cell.begin_state(batch_size=0, func=partial(_zeros_for, sequence))
@@ -162,14 +168,16 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             self._calls_since_change, self._compiled, self._checked = 0, None, set()
 
     def _number(self, cell: Any) -> int:
+        """Returns an inner cell's index among the blocks of the layer's cell, as a cache key."""
         return next(n for n, each in enumerate(blocks_of(self.cell)) if each is cell)
 
     def _loop(self, cell: Any, sequence: Any) -> Any:
-        """Returns the checked function that runs the cell over a sequence.
+        """Returns the function that runs one inner cell over a sequence of arrays.
 
-        While the cell's values keep changing, its own steps are the quickest way to follow.
+        That is normally the layer's own loop, checked and cached. While the cell's Python values
+        keep changing, it calls the cell step by step, which is quicker than a new loop each time.
         """
-        # The cell's own gradients are wrong beside a frozen weight.
+        # In the cell's own steps, oneDNN gives the bias of a frozen weight a wrong gradient.
         if self._is_changing and not cell_trials.frozen_matrices(cell):
             return partial(cell_trials.stepped, unhybridized_copy(cell, False))
         try:
@@ -181,6 +189,7 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
     def _on_arrays(
         self, cell: Any, sequence: Any, states: list[Any], lengths: Array | None
     ) -> tuple[Any, list[Any]]:
+        """Runs one inner cell over a sequence of arrays, and returns its output and last states."""
         loop = self._loop(cell, sequence)
         self._features[self._number(cell)] = sequence.shape[2:]
         if _awaits_shapes(cell):
@@ -193,9 +202,10 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             raise WrongShape(f"the cell fails on {sequence.shape}: {summarize(error)}") from None
 
     def _check(self, cell: Any, loops: Loops, sequence: Any) -> None:
-        """Checks a cell's loop once for each width of input.
+        """Compares the loops with the cell's own steps, unless that was done for such an input.
 
-        At a batch of 1, rows that are mixed would not show.
+        Each width and type is checked. A batch of 1 does not count for larger ones, since it cannot
+        show that rows are mixed. If the cell's Python looks at sizes, every batch size is checked.
         """
 
         _, batch, *features = sequence.shape
@@ -212,9 +222,10 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
             release_openmp_team()
 
     def _trial_step(self, cell: Any) -> Any:
-        """Returns a sequence of one step.
+        """Returns a sequence of one step of zeros that fits the cell, or raises DoesNotFit.
 
-        A cell does not tell its input's width, but its weights hint.
+        A cell does not tell its input's width, so until a call shows it, it is guessed from the
+        sizes of the weights and states.
         """
         parameters, dtype = cell_trials.parameters_of(cell), _float_type(cell)
         ctx = next((each.list_ctx()[0] for each in parameters if each._data), mx.cpu())
@@ -233,7 +244,10 @@ class CellLayer(StandIn, mx.gluon.HybridBlock):
 
 
 def _awaits_shapes(cell: Any) -> bool:
-    """Says whether a parameter's shape is deferred. `collect_params` is too slow for each call."""
+    """Says whether a parameter's shape is deferred until the cell's first step.
+
+    It avoids `collect_params`, which is too slow for each call.
+    """
     return any(x._deferred_init for block in blocks_of(cell) for x in block.params.values())
 
 
@@ -252,16 +266,18 @@ def _with_first_axis(state: Any) -> Any:
 
 
 def shapes_for(cell: Any, sequence: Shape) -> list[Shape]:
+    """Returns the sequence's shape, followed by the shape of each state at that batch size."""
     return [sequence, *(tuple(each["shape"]) for each in cell.state_info(sequence[1]))]
 
 
 def takes_width(cell: Any, width: int, dtype: Any) -> bool:
+    """Says whether shape inference accepts an input of `width` features for the cell."""
     shapes = shapes_for(cell, (1, _TRIAL_BATCH, width))
     try:
         graph = unroll(cell, shapes, dtype).graph
     except mx.MXNetError:
         return False
-    # For these two, MXNet's inference takes unequal shapes without an error.
+    # For `where` and `stack`, MXNet's shape inference takes unequal shapes without an error.
     alike = (x.inputs[x.op == "where" :] for x in graph.nodes() if x.op in ("where", "stack"))
     fits = all(len({each.shape for each in inputs}) == 1 for inputs in alike)
     return fits and [each.shape for each in graph.heads[1:]] == shapes[1:]
@@ -286,6 +302,7 @@ def _zeros_for(sequence: Any, shape: Shape, **_: Any) -> Any:
 
 
 def _check_cell_form(cell: Any, function: str) -> None:
+    """Raises ModelError unless this is a Gluon cell whose steps can be traced into a graph."""
     if IS_V2 or mx.util.is_np_array():
         raise ModelError(f"{function} needs MXNet 1, without npx.set_np()")
     if not isinstance(cell, mx.gluon.rnn.RecurrentCell):

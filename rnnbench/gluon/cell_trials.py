@@ -39,7 +39,10 @@ def reset(cell: Any) -> None:
 def stepped(
     cell: Any, sequence: Any, states: list[Any], lengths: Array | None = None
 ) -> tuple[Any, list[Any]]:
-    """Calls the cell on one time step after the other. Every other loop must match this."""
+    """Calls the cell step by step, and returns its output and last states.
+
+    It is the reference that every other loop must match.
+    """
     reset(cell)
     first, outputs, history = states, [], []
     steps = mx.nd.split(sequence, len(sequence), axis=0, squeeze_axis=True)
@@ -126,7 +129,7 @@ def load_weights(weights: list[tuple[Any, Array]], ctx: Any) -> None:
 
 
 def large_values(shape: tuple[int, ...], dtype: str, seed: int, name: str) -> Array:
-    """Makes an input or a state that passes any bound at which a cell may clip it."""
+    """Makes an input or a state whose values are large enough to show whether a cell clips."""
     return seeded.symmetric(seed, f"large {name}", shape, dtype, 100 if dtype == "float16" else 1e4)
 
 

@@ -26,6 +26,7 @@ class CompiledLayer(CellLayer):
             return "\n".join(dict.fromkeys(source.write(step).source for step in steps))
 
     def _lowered(self, cell: Any, sequence: Any) -> LoweredCell:
+        """Returns the cell's step as the kernel's terms, or raises CannotCompile."""
         check_can_run(sequence.context, sequence.dtype)
         return LoweredCell(cell, sequence.shape[2:], sequence.dtype)
 

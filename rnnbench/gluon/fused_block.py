@@ -41,6 +41,8 @@ class Branch:
 
 @dataclass(frozen=True)
 class Signature:
+    """The inputs that a fused block takes, and those on which it was checked."""
+
     inputs: list[Any]
     """Symbols, in the order of the original's arguments."""
     places: list[int]
@@ -50,7 +52,7 @@ class Signature:
     notes: list[str]
     shapes: ShapeCheck
     unread: Mapping[str, Shape]
-    """The only shape of each input of which the block's Python, and not its graph, reads a size."""
+    """The required shape of each input that the graph ignores, but whose size Python reads."""
     checked_on: list[str] = field(default_factory=list)
 
 
@@ -81,7 +83,7 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
     """Runs fused graphs, and has the calls, methods and values of the block it was made from."""
 
     _told_static_shape = False
-    """Whether `hybridize` was given that flag, as a parent passes its own on."""
+    """Whether `hybridize` was given `static_shape=True`, which a parent passes to its children."""
     _guards: Sequence[TraceGuard] = ()
 
     def __init__(
@@ -104,21 +106,27 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
         self._reg_params, self._prefix = dict(names), prefix
 
     def guard_parameters(self) -> None:
+        """Makes each parameter raise when it is read in a mode that the block refuses."""
         refusals = {mode: each.refusal for mode, each in self._branches.items() if each.refusal}
         for parameter in self.params.values():
             parameter.__class__, parameter.refusals = _GuardedParameter, refusals
 
     def share_arrays_with(self, original: Any) -> None:
-        """Keeps one array for each weight that the graph has not rearranged."""
+        """Makes the original use this block's array for each weight that was not rearranged."""
         for name, parameter in original.collect_params().items():
             if name in self.params:
                 parameter._data = self.params[name]._data
 
     def watch(self, guards: Sequence[TraceGuard]) -> None:
+        """Sets the guards that raise once the original would no longer give the same graph."""
         self._guards = guards
 
     def original_to_fuse_again(self) -> Any:
-        """Returns the original, with any value that was set on this block."""
+        """Returns the block to trace when `fuse` is given this one.
+
+        That is the original, with any value that was set on this block. It is this block itself if
+        it has no original or was given new weights.
+        """
         if self._original is None or self._has_new_weights():
             return self
         for guard in (each for each in self._guards if each.block is not self._original):
@@ -194,6 +202,7 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
         return branch.nesting.filled(iter(outputs))
 
     def _on_symbols(self, branch: Branch, mode: Mode, given: list[Any]) -> list[Any]:
+        """Applies the branch's graph to the symbols of a parent that is being hybridized."""
         if self._told_static_shape and not branch.allows_static_shape:
             raise ModelError(
                 "MXNet runs this block's loop or projection wrongly under "
@@ -205,6 +214,7 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
         return list(live.composed(outputs, symbols, [0] * len(outputs)))
 
     def _on_arrays(self, branch: Branch, mode: Mode, given: list[Any]) -> list[Any]:
+        """Checks the arrays' shapes, and runs the branch's compiled graph on them."""
         shapes = {x.name: y.shape for x, y in zip(self._signature.inputs, given)}
         for name, shape in self._signature.unread.items():
             if shapes[name] != shape:
@@ -222,6 +232,7 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
             raise self._wrong_shape(given, summarize(error)) from None
 
     def _frozen(self) -> frozenset[str]:
+        """Returns the names of the parameters that take no gradient."""
         return frozenset(name for name, each in self.params.items() if each.grad_req == "null")
 
     def _check_no_weight_is_frozen(self, branch: Branch) -> None:
@@ -269,10 +280,15 @@ class FusedBlock(OriginalAttributes, StandIn, mx.gluon.SymbolBlock):
 
 
 def places_of(arguments: Sequence[Any]) -> list[int]:
+    """Returns, for each array in the nested arguments, the index of the argument it is in."""
     return [n for n, argument in enumerate(arguments) for _ in live.leaves(argument)]
 
 
 def _with_sound_biases(outputs: Any, frozen: frozenset[str] | None) -> Any:
+    """Returns the graph with the bias of each dense layer whose weight is frozen added apart.
+
+    oneDNN would give such a bias a wrong gradient. With None, any weight may be frozen later.
+    """
     graph = live.graph_of(outputs)
     separate_biases(graph, frozen)
     return symbol_of(graph)

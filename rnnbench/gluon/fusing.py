@@ -61,7 +61,8 @@ def fuse_block(block: Any, examples: Sequence[Any], training: bool, free: Sequen
 class _Fusing:
     """The work of one call to `fuse`.
 
-    Calls and checks only copies. The user's block gets its weights once they have passed.
+    It calls and checks only copies of the user's block. That block gets any weights that waited for
+    a first call only after the checks have passed.
     """
 
     def __init__(
@@ -88,6 +89,7 @@ class _Fusing:
         self.warnings: list[str] = []
 
     def proved_block(self) -> FusedBlock:
+        """Fuses the block for each mode, checks it against the original, and returns it."""
         traces = self._traces()
         branches = {mode: self._branch(mode, traces) for mode in MODES}
         signature = self._signature()
@@ -108,6 +110,7 @@ class _Fusing:
     def _handed_over(
         self, signature: Signature, branches: dict[Mode, Branch], traces: dict[Mode, Traced]
     ) -> FusedBlock:
+        """Builds the block that the user gets, with the original's attributes and its guards."""
         adopt_weights(self._users_block, self._block)
         original = self._users_block if self._training else self._block
         fused = self._assembled(signature, branches, original)
@@ -140,7 +143,10 @@ class _Fusing:
         return traces
 
     def _trace(self, mode: Mode) -> Traced:
-        """Calls the block before it traces it, since a call may set a weight or a value."""
+        """Traces the block in one mode, and records what its call reads and writes.
+
+        It calls the block on the example first, since a call may set a weight or a value.
+        """
         try:
             called, observed, written = self._example.called(self._block, mode)
         except live.DoesNotRun:
@@ -167,6 +173,7 @@ class _Fusing:
         return traced
 
     def _model(self, traced: Traced) -> Model:
+        """Makes a model of a trace at the example's shapes, and marks its free and fixed sizes."""
         graph, values = traced.graph.copy(), self._example.values
         for name, node in graph.variables().items():
             node.dtype = values[name].dtype.name if name in values else ""
@@ -177,6 +184,7 @@ class _Fusing:
         return model
 
     def _branch(self, mode: Mode, traces: dict[Mode, Traced]) -> Branch:
+        """Returns what the fused block does in a mode. Modes that act alike share a branch."""
         traced = traces.get(mode)
         if mode != INFERENCE and not self._training:
             inference = self._branch(INFERENCE, traces)
@@ -198,7 +206,7 @@ class _Fusing:
         if mode.training and shared_statistics(graph):
             return SHARED_STATISTICS + FOR_TRAINING
         for node in graph.nodes():
-            # Fusing for inference drops both.
+            # Fusing for inference removes dropout and BlockGrad.
             drops = is_random_node(node, True) and not is_random_node(node, False)
             if (mode.training and drops) or (mode.recording and node.op == "BlockGrad"):
                 lost = "dropout" if drops else "BlockGrad"
@@ -206,6 +214,7 @@ class _Fusing:
         return ""
 
     def _proved_branch(self, mode: Mode, traced: Traced) -> Branch:
+        """Fuses one mode's trace and checks the rewrite, or leaves that mode to the original."""
         model = self._model(traced)
         if mode == (TRAINING if self._training else INFERENCE):
             self.warnings += ignored_options(model.graph, mode.training, self._ctx)
@@ -220,7 +229,7 @@ class _Fusing:
             Nesting.of(self._calls[mode].result),
             allows_static_shape=allows_static_shape(program.graph),
         )
-        # The last check cannot compare an output that is random.
+        # The check of the finished block cannot compare a random output, so check the trace here.
         if any(is_random_node(node, mode.training) for node in model.graph.nodes()):
             live_block.check_graph(self._block, self._example, mode, model)
         verifier = Verifier(model, self._ctx)
@@ -268,7 +277,7 @@ class _Fusing:
 def _names_of_copies(copies: Any, originals: Mapping[str, Any]) -> dict[str, Any]:
     """Names the copied weights alike for each instance of a network, as Gluon names its own.
 
-    Each has a dot, or Gluon would take the file for one of its old format.
+    Each name has a dot, or Gluon would take the file for one of its old format.
     """
     places = {parameter.name: place for place, parameter in originals.items()}
     return {

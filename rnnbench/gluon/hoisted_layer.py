@@ -18,7 +18,7 @@ from .operator_loop import OperatorLoop
 class HoistedLayer(CellLayer):
     _function = "hoist"
     _told_static_shape = False
-    """Whether `hybridize` was given that flag, as a parent passes its own on."""
+    """Whether `hybridize` was given `static_shape=True`, which a parent passes to its children."""
 
     def _loops_to_check(self) -> Loops:
         return cell_check.HOISTED
@@ -44,7 +44,7 @@ class HoistedLayer(CellLayer):
     def _on_symbols(self, cell: Any, sequence: Any, states: list[Any], lengths: None) -> Any:
         """Runs the cell in MXNet's `foreach`, and returns its output and last states.
 
-        A symbol does not tell its number of steps, so the cell goes into MXNet's loop.
+        The cell cannot be unrolled, since a symbol does not tell its number of steps.
         """
         if obstacle := cell_graphs.why_not_loopable(cell):
             raise _no_loop(obstacle)
@@ -62,6 +62,7 @@ class HoistedLayer(CellLayer):
 
 
 def _no_loop(obstacle: str) -> ModelError:
+    """Returns the error for a hoisted layer that cannot run inside a hybridized block."""
     return ModelError(
         f"inside a hybridized block a hoisted layer is a loop, but {obstacle}; hybridize the "
         "block's other children, and not the block"

@@ -51,12 +51,15 @@ class Place(NamedTuple):
 
 
 class Kept(NamedTuple):
+    """Where a cell keeps arrays between steps, beside its states, and their first values."""
+
     places: list[Place]
     first_values: Graph
     """The graph whose heads are what the first step has in the place of each kept value."""
 
 
 def _places(cell: Any) -> Iterator[Place]:
+    """Yields each attribute of the cell's blocks, or item of one, that now holds a symbol."""
     for number, block in enumerate(blocks_of(cell)):
         for name, value in vars(block).items():
             items: Any = [(None, value)]
@@ -68,9 +71,10 @@ def _places(cell: Any) -> Iterator[Place]:
 
 
 def find_kept(cell: Any, step: Callable[[], list[Any]]) -> Kept:
-    """Traces some steps of a cell that was just reset. Raises StepsDiffer.
+    """Finds the arrays that a cell keeps between steps, by tracing some. Raises StepsDiffer.
 
-    `step` calls the cell on variables, and returns its output and states.
+    The cell must just have been reset. `step` calls it on variables, and returns its output and
+    states.
     """
     results = step()
     places = list(_places(cell))
@@ -114,7 +118,10 @@ def _used(results: list[Value], next_values: dict[str, Value]) -> list[str]:
 
 
 def _matched(pairs: list[tuple[Value, Value]], names: Sequence[str]) -> dict[str, Value]:
-    """Lays a later step over the first, and returns what lies under each named variable."""
+    """Matches a later step's graph to the first's, and returns each kept variable's first value.
+
+    Raises StepsDiffer if the two graphs differ anywhere else.
+    """
     stand_ins: dict[str, Value] = {}
     twins: dict[Node, Node] = {}
     while pairs:
@@ -128,7 +135,7 @@ def _matched(pairs: list[tuple[Value, Value]], names: Sequence[str]) -> dict[str
             pairs += zip(later.inputs, first.inputs) if is_new else ()
         if not is_alike:
             raise StepsDiffer(_FIRST_STEP_DIFFERS)
-    # The first values are computed apart, and would draw such a number a second time.
+    # The first values are computed apart, so a random node shared with the step would draw twice.
     shape_only = {x.out() for x in upstream(stand_ins.values()) if x.op in FILLED_LIKE}
     shared = set(upstream(stand_ins.values(), stop=shape_only)) & set(twins.values())
     if any(is_random_node(node, training=True) for node in shared):
@@ -137,6 +144,7 @@ def _matched(pairs: list[tuple[Value, Value]], names: Sequence[str]) -> dict[str
 
 
 def _work(value: Value) -> tuple[Any, ...]:
+    """Returns a key that is equal for values of the same operation, whatever their inputs."""
     node = value.node
     name = node.name if node.op == VARIABLE else ""
     return node.op, name, node.arguments, len(node.inputs), value.slot
@@ -159,5 +167,5 @@ def _reads_step_number(cell: Any, step: Callable[[], Any], structure: Any) -> bo
         each._counter = late
     try:
         return bool(live.structure_of(step()) != structure or late.is_computed_with)
-    except Exception:  # as an index into the user's own list does
+    except Exception:  # such as an IndexError, where the number indexes the user's own list
         return True

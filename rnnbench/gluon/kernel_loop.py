@@ -36,7 +36,8 @@ def check_can_run(ctx: Any, dtype: Any) -> None:
 class LoweredCell:
     """A cell's step as the kernel's terms, and what MXNet computes for it before the loop.
 
-    That is whatever follows from the weights alone, and any work on the input that has no kernel.
+    MXNet computes whatever follows from the weights alone, and any work on the input that has no
+    kernel.
     """
 
     def __init__(self, cell: Any, features: Shape, dtype: Any) -> None:
@@ -122,6 +123,7 @@ class _CompiledCell:
         return results
 
     def _noise(self) -> Noise:
+        """Returns the seed, and each dropout mask's rate and scale, for a call in this mode."""
         training = mx.autograd.is_training()
         rates = [each.rate * (training or each.in_inference) for each in self._dropouts]
         if not any(rates):

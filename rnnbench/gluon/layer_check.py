@@ -20,6 +20,7 @@ _LENGTHS = (5, 1, 0, 3, 9)
 
 
 def check_layer(block: Any, layer: Any, spec: Layout, takes_lengths: bool) -> None:
+    """Raises Mismatch unless the block gives the stock layer's results on made-up inputs."""
     # Copies, so that no hook runs and no graph is left at these shapes. The weights are copied
     # too, since MXNet 2 ties an array to the first block that traces it.
     block, layer = copy_of(block), unhybridized_copy(layer)

@@ -22,7 +22,10 @@ def operator_options(spec: Layout) -> dict[str, Any]:
 
 
 def cell_vectors(ops: Any, spec: Layout, flat: Any, padded: bool) -> list[Any]:
-    """Cuts the whole network's flat parameter into one vector for each cell."""
+    """Cuts the whole network's flat parameter into one vector for each cell.
+
+    A `padded` LSTM gets one more column of input weights, for a feature that marks the padding.
+    """
     marked = padded and spec.cell == "lstm"
     if spec.layers == 1 and not spec.bidirectional and not marked:
         return [flat]

@@ -17,7 +17,7 @@ from .sequence_block import SequenceBlock, array_operators
 class _Layers(SequenceBlock):
     """A graph of all layers.
 
-    It takes each cell's weights as inputs, or in training the flat ones.
+    Its inputs include each cell's weights or, with `from_flat`, the one flat parameter.
     """
 
     def __init__(self, spec: Layout, from_flat: bool) -> None:
@@ -40,6 +40,7 @@ class _CellVectors:
         self._values = flat.asnumpy() if parameter.is_lent else None
 
     def are_current(self, parameter: WatchedParameter, flat: Any) -> bool:
+        """Says whether the flat parameter is unchanged since the vectors were cut from it."""
         if flat is not self._flat or parameter.writes != self._writes:
             return False
         if not parameter.is_lent:
@@ -49,7 +50,7 @@ class _CellVectors:
 
 
 class _Runner:
-    """Keeps the cells' vectors, and the graphs that have prepared them, while the weights stay."""
+    """Runs the layers on arrays, and reuses the cells' prepared weights until they change."""
 
     def __init__(self, spec: Layout, parameter: Any, flags: dict[str, Any]) -> None:
         self._spec, self._parameter, self._flags = spec, parameter, flags

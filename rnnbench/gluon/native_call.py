@@ -39,7 +39,7 @@ class _Memory:
 
 
 def memory_of(array: Any) -> Array:
-    """Returns the array's own values, flattened, once MXNet has computed them."""
+    """Returns a flat NumPy view of the array's memory, once MXNet has computed its values."""
     array.wait_to_read()
     return np.asarray(_Memory(array))
 
@@ -75,6 +75,7 @@ _NUMBERS = itertools.count(1)
 
 
 def _run_backward(outputs: int, inputs: int, handles: Any, requests: Any, _: int, key: int) -> bool:
+    """Runs a recorded call's backward function for MXNet, and says whether it succeeded."""
     try:
         arrays = [mx.nd.NDArray(ctypes.c_void_p(each)) for each in handles[: outputs + inputs]]
         wanted = list(zip(arrays[outputs:], requests[:inputs]))
@@ -90,6 +91,7 @@ def _run_backward(outputs: int, inputs: int, handles: Any, requests: Any, _: int
 
 
 def _gradient_memory(array: Any, request: int) -> Array | None:
+    """Returns where to write a gradient: the array, a buffer to add to it later, or None."""
     if request == _NO_GRADIENT:
         return None
     return np.empty(array.size, array.dtype) if request == _ADD_GRADIENT else memory_of(array)

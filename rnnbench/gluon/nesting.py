@@ -12,6 +12,8 @@ _ARRAY, _NONE = "array", "None"
 
 
 class Nesting(NamedTuple):
+    """The structure of a block's result: its lists and tuples, without the arrays."""
+
     kind: Any
     """A type of sequence, a leaf, or a named tuple's name with its fields."""
     parts: tuple[Any, ...] = ()
@@ -25,13 +27,17 @@ class Nesting(NamedTuple):
         return cls(_NONE if result is None else _ARRAY)
 
     def filled(self, arrays: Iterator[Any]) -> Any:
+        """Builds a result of this structure from the next of the `arrays`."""
         if isinstance(self.kind, str):
             return next(arrays) if self.kind == _ARRAY else None
         kind = _named_tuple(*self.kind) if isinstance(self.kind, tuple) else self.kind
         return getattr(kind, "_make", kind)([each.filled(arrays) for each in self.parts])
 
     def for_a_pickle(self) -> Nesting:
-        """Describes each named tuple, since the user's own type may not be there to load."""
+        """Returns a copy in which each named tuple's type is replaced by its name and fields.
+
+        The user's own type may be missing where the pickle is loaded.
+        """
         kind = self.kind
         if hasattr(kind, "_fields"):
             kind = kind.__name__, kind._fields

@@ -52,6 +52,7 @@ class OneStep:
         return [(steps, self.batch, *self._features), *self._state_shapes]
 
     def _annotated(self, function: Any, *arguments: Any) -> Any:
+        """Calls a function that infers shapes, and turns MXNet's error into StepsDiffer."""
         try:
             return function(*arguments)
         except mx.MXNetError as error:
@@ -63,14 +64,17 @@ class OneStep:
         return unrolled
 
     def state(self, name: str, variables: Mapping[str, Node]) -> Value:
-        """Returns a state's variable in a traced graph, which lacks one that the cell ignores."""
+        """Returns a state's variable in a traced graph, or a new one if the cell ignores it."""
         if name in variables:
             return variables[name].out()
         shapes = dict(zip(state_names(len(self._state_shapes)), self._state_shapes))
         return variable(name, shapes[name], np.dtype(self._dtype).name)
 
     def _from_shapes(self, graph: Graph) -> Graph:
-        """Makes zeros and ones from their shapes, so that no step is computed just for that."""
+        """Rewrites `zeros_like` and `ones_like` in the graph to need only the batch size.
+
+        Otherwise a step would be computed just for its shape.
+        """
         rows, replacements = variable(_ROWS, (), ""), {}
         for node in graph.nodes():
             shape = node.out().shape
@@ -82,7 +86,7 @@ class OneStep:
         return graph
 
     def all_states(self, sequence: Any, states: list[Any]) -> list[Any]:
-        """Adds the first values of what the cell keeps to its states."""
+        """Returns the states, followed by the first values of what the cell keeps beside them."""
         if self._first_values is None:
             return states
         given = dict(zip(state_names(len(states)), states))

@@ -66,13 +66,14 @@ class OperatorLoop:
     def as_a_whole(
         self, sequence: Any, states: list[Any], lengths: Array | None = None
     ) -> tuple[Any, list[Any]]:
-        """Builds a graph for this one call."""
+        """Runs all steps in one graph, which is built for this call and not kept."""
         graph = self._whole_graph(sequence, states, lengths is not None)
         return _results(_run(graph, sequence, states), states, lengths)
 
     def in_chunks(
         self, sequence: Any, states: list[Any], lengths: Array | None = None
     ) -> tuple[Any, list[Any]]:
+        """Runs the sequence in chunks of a few fixed lengths, if all the cell's steps are alike."""
         step = self._one_step(sequence)
         if step is None:
             return self._without_chunks(sequence, states, lengths)
@@ -90,6 +91,7 @@ class OperatorLoop:
         return _results([output, *carried[: len(states)], *histories], states, lengths)
 
     def _one_step(self, sequence: Any) -> OneStep | None:
+        """Returns the cell as one repeating step for this input, or None if its steps differ."""
         key = sequence.shape[2:], sequence.dtype, mx.autograd.is_training()
         if key not in self._steps:
             try:
@@ -102,13 +104,18 @@ class OperatorLoop:
     def _without_chunks(
         self, sequence: Any, states: list[Any], lengths: Array | None
     ) -> tuple[Any, list[Any]]:
-        """Takes the cell's own steps, unless their gradients are wrong beside a frozen weight."""
+        """Runs a cell that cannot be chunked: step by step, or else as one whole graph.
+
+        It uses the graph when recording with a frozen weight, since the cell's own steps would give
+        that weight's bias a wrong gradient.
+        """
         if mx.autograd.is_recording() and cell_trials.frozen_matrices(self._cell):
             return self.as_a_whole(sequence, states, lengths)
         return cell_trials.stepped(self._on_arrays, sequence, states, lengths)
 
     @functools.cached_property
     def _on_arrays(self) -> Any:
+        """Returns an unhybridized copy of the cell that shares its parameters."""
         return unhybridized_copy(self._cell, own_parameters=False)
 
     @collector_paused()
@@ -138,7 +145,7 @@ class ForeachLoop(OperatorLoop):
 def _results(results: list[Any], first: list[Any], lengths: Array | None) -> tuple[Any, list[Any]]:
     """Returns a graph's results as the output and the last states, cut at any lengths.
 
-    Takes the output, the last states and, with lengths, each state at every step.
+    `results` has the output, the last states and, with lengths, each state at every step.
     """
     output, *states = results
     if lengths is None:

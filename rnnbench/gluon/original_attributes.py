@@ -95,6 +95,7 @@ class OriginalAttributes:
         return {name: member for each in classes[::-1] for name, member in vars(each).items()}
 
     def _is_in_own_method(self) -> bool:
+        """Says whether a method of the user's own class is on the call stack."""
         functions = (getattr(each, "fget", each) for each in self._members().values())
         codes = {getattr(each, "__code__", None) for each in functions}
         frame = inspect.currentframe()
@@ -113,13 +114,14 @@ class OriginalAttributes:
             super().__setattr__(name, value)
 
     def apply(self, fn: Any) -> Any:
-        """Reaches the original's layers, which are no children of this block."""
+        """Applies `fn` to this block and to the original's layers, which are not its children."""
         for child in self._original._children.values() if self._original is not None else ():
             child.apply(fn)
         return super().apply(fn)  # type: ignore[misc]
 
 
 def _overridden(block: Any) -> list[str]:
+    """Names the methods of `_ON_WEIGHTS` that the user's class overrides."""
     methods = {name: getattr(type(block), name, None) for name in _ON_WEIGHTS}
     return [name for name, each in methods.items() if each and is_users(each.__module__)]
 

@@ -98,6 +98,7 @@ class PackedRNN(SequenceBlock):
         return self.run(inputs, zeros, *lengths)[0]
 
     def run(self, inputs: Any, states: list[Any], *lengths: Any) -> Any:
+        """Runs the layer with explicit states, and returns its output and last states."""
         return super().__call__(inputs, states, *lengths)
 
     def compute(self, ops: Any, inputs: Any, states: list[Any], *more: Any, **weights: Any) -> Any:

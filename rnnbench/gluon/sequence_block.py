@@ -9,6 +9,7 @@ from rnnbench.base.mxnet_api import IS_V2, context_of, mx
 
 
 def _by_length(operator: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    """Wraps a sequence operator so that it takes each sequence's length."""
     return lambda sequence, lengths: operator(sequence, lengths, use_sequence_length=True)
 
 
@@ -70,6 +71,7 @@ def array_operators() -> SimpleNamespace:
 
 class SequenceBlock(mx.gluon.HybridBlock):
     def compute(self, ops: Any, inputs: Any, states: list[Any], *more: Any, **weights: Any) -> Any:
+        """Computes the block's result with `ops`, the operators of this version of MXNet."""
         raise NotImplementedError
 
     if IS_V2:

@@ -25,6 +25,7 @@ def _is(cell: Any, *kinds: type) -> bool:
 
 
 def _kind(cell: Any) -> str:
+    """Names the kind of wrapper that the cell is, or returns an empty text if it is run whole."""
     rnn = mx.gluon.rnn
     if _is(cell, rnn.SequentialRNNCell, rnn.HybridSequentialRNNCell):
         return "stack"

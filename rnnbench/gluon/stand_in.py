@@ -20,6 +20,8 @@ class WrongShape(ValueError, mx.MXNetError):
 
 
 class StandIn:
+    """A mixin for a block that replaces one of the user's, and keeps its own compiled graphs."""
+
     replaces: type | None = None
     """The type of the block that it was made from."""
     replaced_names: frozenset[str] = frozenset()
@@ -38,9 +40,9 @@ class StandIn:
         super().hybridize(active, **flags)  # type: ignore[misc]
 
     def collect_params(self, select: str | None = None) -> Any:
-        """Refuses a pattern that cannot pick here what it picked in the original.
+        """Collects the parameters, but refuses a pattern that picked others in the original.
 
-        People freeze or prune by such patterns, and would not notice that nothing was picked.
+        People freeze or prune by such patterns, and would not notice the difference.
         """
         found = super().collect_params(select)  # type: ignore[misc]
         if select:

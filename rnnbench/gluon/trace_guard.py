@@ -15,7 +15,7 @@ from rnnbench.graph.readers.plain_values import Change, PlainValues
 
 
 def fingerprint(outputs: Any) -> bytes:
-    """Returns what is equal for symbols that compute the same."""
+    """Returns a hash of the outputs' graph, which ignores the names of its operator nodes."""
     return hashlib.sha256(repr(live.structure_of(outputs)).encode()).digest()
 
 
@@ -45,13 +45,15 @@ class TraceGuard:
         self._doubted: set[Mode] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Returns the attributes for a copy, without the watch on this guard's block."""
+        """Returns the attributes for a copy, without the snapshot of the block's Python values."""
         return {**vars(self), "_values": None}
 
     def learns(self) -> bool:
+        """Says whether any parameter of the watched block is set to get a gradient."""
         return any(each.grad_req != "null" for each in self._parameters)
 
     def check(self, mode: Mode) -> None:
+        """Raises ModelError if a Python value has changed so that this mode's graph differs."""
         changes = self._values.changes() if self._values else []
         if changes or not self._values:
             for name, old, new in changes:
@@ -64,6 +66,7 @@ class TraceGuard:
             self._trace_again(mode)
 
     def _trace_again(self, mode: Mode) -> None:
+        """Raises ModelError unless the block gives the same graph, or only a free size changed."""
         has_its_weights = self._parameters == list(self.block.collect_params().values())
         if has_its_weights and self._gives_its_graph(mode):
             self._doubted.discard(mode)
@@ -72,7 +75,7 @@ class TraceGuard:
             if self._values and self._tell_a_new_size(axes):
                 self._lengths |= set(self._changes)
                 self._values.forget(self._lengths)
-                # The example no longer runs, so no later change can be told to be of that size.
+                # The example no longer runs, so a later change cannot be tested against this size.
                 self._freed = [each for each in self._freed if each is not axes]
                 self._changes, self._doubted = {}, set()
                 return
@@ -84,6 +87,7 @@ class TraceGuard:
         )
 
     def _gives_its_graph(self, mode: Mode) -> bool:
+        """Says whether tracing the block now gives the graph that it gave when it was fused."""
         try:
             # Only a call in training writes into an array: a batch norm's statistics.
             called = self._example.called(self.block, mode, own_arrays=mode.training).block
@@ -93,9 +97,10 @@ class TraceGuard:
         return fingerprint(outputs) == self._fingerprints[mode]
 
     def _tell_a_new_size(self, axes: Sequence[Axis]) -> bool:
-        """Says whether the changed values only tell a freed size, as the length of `unroll` does.
+        """Says whether the changed values only set a new size for these free axes.
 
-        The block then runs at the new size, and no longer at the example's.
+        An attribute that holds the length for `unroll` is such a value. Each must have held the
+        example's size, and the block must now run at the new size and no longer at the example's.
         """
         values, changes = self._example.values, list(self._changes.values())
         old = values[axes[0][0]].shape[axes[0][1]]
@@ -109,6 +114,7 @@ class TraceGuard:
         return self._runs(resized) and not self._runs(values)
 
     def _runs(self, values: Mapping[str, Any]) -> bool:
+        """Says whether the block can be called on these input arrays without an error."""
         try:
             self._example._replace(values=values).called(self.block, own_arrays=False)
         except ModelError:

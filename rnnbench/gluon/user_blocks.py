@@ -34,7 +34,7 @@ _BY_TENSOR = ("LAMB", "LANS", "LARS", "LBSGD")
 
 
 def padded_size(size: int) -> int:
-    """Returns the next of 1, 2, 3, 4, 6, 8, 12, 16, 24..."""
+    """Rounds a size up to one of 1, 2, 3, 4, 6, 8, 12, 16, 24..."""
     power = 1 << (size - 1).bit_length()
     return power * 3 // 4 if power * 3 // 4 >= size else power
 
@@ -55,6 +55,7 @@ def _gains_from_padding(spec: Layout, inputs: Any) -> bool:
 def _run_padded(
     run: Callable[..., Any], spec: Layout, inputs: Any, states: list[Any], *lengths: Any
 ) -> Any:
+    """Pads the steps and the batch, calls `run` with the real lengths, and trims its results."""
     ops, ctx = array_operators(), context_of(inputs)
     time_axis, batch_axis = map(spec.layout.index, "TN")
     steps, batch = inputs.shape[time_axis], inputs.shape[batch_axis]
@@ -108,6 +109,7 @@ class _Compiled:
             return self._run_for(inputs)(inputs, states, *lengths)
 
     def _run_for(self, inputs: Any) -> Callable[..., Any]:
+        """Returns the function that runs this input on a static, a padded or a general graph."""
         if not (self._flags["active"] and self._flags.get("static_shape")):
             return self._for_any_shape.run
         own = self._by_mode[mx.autograd.is_recording()]
@@ -148,6 +150,7 @@ class _Layer(StandIn, PackedRNN):
             return compiled(inputs, states, *lengths)
 
     def _check_optimizer(self) -> None:
+        """Refuses to train with an optimizer that scales its step by each tensor's norm."""
         trainer = self.rnn_param._trainer
         optimizer = getattr(trainer() if IS_V2 and trainer else trainer, "optimizer", None)
         if mx.autograd.is_recording() and (name := type(optimizer).__name__) in _BY_TENSOR:

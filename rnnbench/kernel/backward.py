@@ -29,7 +29,7 @@ class _Piece(NamedTuple):
 
 
 def is_sequence_product(step: Step, term: Term) -> bool:
-    """Says whether it is an input's product, which is taken for all steps at once."""
+    """Says whether a term is an input's matrix product, which is taken for all steps at once."""
     return term.kind == "product" and term.inputs[0] in step.inputs
 
 
@@ -76,6 +76,7 @@ def _assembled(pieces: list[_Piece], width: int) -> Term:
 
 
 def _between(pieces: list[_Piece], start: int, end: int) -> Term:
+    """Returns the sum of the pieces' gradients for the features from `start` to `end`."""
     covering = (each for each in pieces if each.start <= start and end <= each.end)
     found = [sliced(each.gradient, start - each.start, end - start) for each in covering]
     return functools.reduce(operator.add, found) if found else spread(number(0), end - start)

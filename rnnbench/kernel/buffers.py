@@ -34,18 +34,22 @@ class Rows(NamedTuple):
 
     @property
     def whole(self) -> str:
+        """Returns two C arguments: a pointer to the buffer's start, and its row stride."""
         return f"{self.buffer.name}, {self.buffer.stride}"
 
     @property
     def of_step(self) -> str:
+        """Returns two C arguments: a pointer to the present step's first row, and the stride."""
         return f"{self.buffer.name} + {self.first} * {self.buffer.stride}, {self.buffer.stride}"
 
     @property
     def of_row(self) -> str:
+        """Returns the C pointer to row `r` of the present step."""
         return f"{self.buffer.name} + ({self.first} + r) * {self.buffer.stride}"
 
 
 def add_rows(buffers: list[Buffer], name: str, rows: str, width: int) -> Rows:
+    """Appends a new buffer for rows of `width` values to `buffers`, and returns its `Rows`."""
     buffers.append(Buffer(f"{name}{len(buffers)}", rows, rounded_up(width, LINE)))
     first = {BATCH: "0", TWO_STEPS: "step.turn", ALL_STEPS: "step.start", HISTORY: "step.kept"}
     return Rows(buffers[-1], first[rows])

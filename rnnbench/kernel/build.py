@@ -36,6 +36,7 @@ class Compiler(NamedTuple):
 
 
 def compiler() -> Compiler:
+    """Returns the compiler that CC names, or else gcc, clang or cc. Raises NoCompiler."""
     named = os.environ.get("CC", "").strip()
     try:
         words = shlex.split(named) or [next(filter(shutil.which, ("gcc", "clang")), "cc")]
@@ -49,6 +50,7 @@ def compiler() -> Compiler:
 
 @functools.lru_cache(maxsize=None)
 def _described(words: tuple[str, ...]) -> Compiler:
+    """Returns the compiler that these words start, with its full flags and its version."""
     # The user's own flags come last, so that they win. They may follow a wrapper such as ccache.
     program = next((n for n, word in enumerate(words) if word.startswith("-")), len(words))
     for_cpu = _FOR_THIS_CPU.get(platform.machine(), ("-mcpu=native",))
@@ -60,6 +62,7 @@ def _described(words: tuple[str, ...]) -> Compiler:
 
 
 def _run(command: list[str]) -> str:
+    """Runs the compiler, and returns what it prints. Raises NoCompiler if it fails."""
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LONGEST_S
@@ -128,7 +131,10 @@ def _is_intact(library: Path) -> bool:
 
 
 def _compiled(found: Compiler, source: str, folder: Path, key: str) -> Path:
-    """Compiles apart and then renames, so that another process never loads half a file."""
+    """Compiles the source into a library in `folder`, and returns its path.
+
+    It builds in a temporary folder and then renames, so that no process loads half a file.
+    """
     with tempfile.TemporaryDirectory(dir=folder) as apart:
         text, built = Path(apart, "kernel.c"), Path(apart, "kernel.so")
         text.write_text(source, encoding="utf-8")

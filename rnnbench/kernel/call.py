@@ -36,7 +36,7 @@ class _Call(ctypes.Structure):
 
 
 class Batch:
-    """Which sequences run at each step."""
+    """The layout of a batch: its sequences sorted longest first, and each step's first row."""
 
     def __init__(self, steps: int, size: int, lengths: Array | None = None) -> None:
         self.padded_steps, self.size = steps, size
@@ -51,13 +51,15 @@ class Batch:
 
 
 class Noise(NamedTuple):
+    """The seed and the settings of one call's dropout masks."""
+
     seed: int = 0
     masks: Sequence[tuple[float, float]] = ()
     """Each mask's rate of zeros, and the value of its other entries."""
 
 
 class _Memory:
-    """Working memory, of which `addresses` has each buffer's."""
+    """A block of working memory on loan from a pool, with the address of each buffer in it."""
 
     addresses: list[int]
 
@@ -69,7 +71,7 @@ class _Pool:
         self._spare: list[Array] = []
 
     def lend(self, sizes: list[int]) -> _Memory:
-        """Returns buffers of these bytes, which come back once the result is dropped."""
+        """Returns buffers of these sizes in bytes, which go back to the pool once dropped."""
         sizes = [-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes]
         try:
             block = self._spare.pop()
@@ -105,6 +107,7 @@ class Tape(NamedTuple):
 
 
 def _here(function: Any, call: Any) -> None:
+    """Runs a C function in the calling thread."""
     function(None, call)
 
 
@@ -135,9 +138,10 @@ class Kernel:
         noise: Noise,
         trains: bool,
     ) -> Tape:
-        """Runs the loop on the inputs, first states and weights.
+        """Runs the loop over time, and returns the tape that `backward` needs.
 
-        It writes the output and last states.
+        `arguments` are the inputs, first states and weights. It writes the output and the last
+        states into `results`.
         """
         if len(noise.masks) != self._masks or not all(0 <= x < 1 for x, _ in noise.masks):
             raise ValueError(f"the kernel needs {self._masks} dropout rates, each below 1")
@@ -180,6 +184,7 @@ class Kernel:
     def _addresses(
         self, arrays: Sequence[Array], sizes: list[int], may_lack: bool = False
     ) -> list[int]:
+        """Checks each array's size, type and contiguity, and returns the addresses; 0 for None."""
         if len(arrays) != len(sizes):
             raise ValueError(f"the kernel takes {len(sizes)} arrays here, not {len(arrays)}")
         for array, size in zip(arrays, sizes):
@@ -197,6 +202,7 @@ class Kernel:
         return _CPUS if batch.rows * self._work >= _LEAST_WORK_FOR_THREADS else 1
 
     def _bytes(self, wanted: list[Buffer], batch: Batch, trains: bool) -> list[int]:
+        """Returns the size in bytes of each buffer, for this batch."""
         rows = {
             buffers.ONE: 1,
             buffers.IN_TRAINING: int(trains),
@@ -210,6 +216,7 @@ class Kernel:
         return [rows[each.rows] * each.stride * item for each in wanted]
 
     def _run(self, function: Any, tape: Tape, addresses: list[int], own: list[Buffer]) -> None:
+        """Lends a C function its `own` buffers, and launches it on the arrays and the tape."""
         batch, dropouts = tape.batch, np.array(tape.noise.masks, np.float64)
         memory = _SCRATCH.lend(self._bytes(own, batch, tape.trains))
         arrays = np.array([*addresses, *tape.memory.addresses, *memory.addresses], np.uintp)

@@ -29,9 +29,11 @@ class Lowered(NamedTuple):
 def lower(
     graph: Graph, first_input: Value, states: Sequence[Value], hoistable: Collection[Value]
 ) -> Lowered:
-    """Lowers an annotated graph, whose heads are the output and the next states.
+    """Rewrites a step's annotated graph as terms, or raises CannotCompile.
 
-    Its batch must divide no other size. What is `hoistable` but has no rule is left to MXNet.
+    The graph's heads are the output and the next states. It must be traced at a batch size that
+    divides none of its other sizes, since that is how the batch's axis is told from the others.
+    A `hoistable` value that cannot be lowered is left to MXNet, and becomes an input of the step.
     """
     batch, dtype, outside = first_input.shape[0], graph.heads[0].dtype, {first_input.node}
     if any(each.shape[:1] != (batch,) for each in graph.heads):
@@ -52,11 +54,13 @@ def lower(
                 raise CannotCompile(
                     f"the cell's operator {node.op}{kind} {why}, so it cannot be compiled; {_HOIST}"
                 ) from None
-            # All that it reads goes with it, so that no dropout is drawn twice.
+            # Leave this node to MXNet, and start again. Every node upstream is left to MXNet too,
+            # or a dropout there would draw one mask in MXNet and another in the kernel.
             outside.update(upstream([node.out()]))
 
 
 def _lower_node(row: Row, node: Node, batch: int, dtype: str) -> None:
+    """Records the terms of a node's outputs in `row`, or raises NoRule."""
     rule = rule_for(node)
     if node.op == "Dropout" and row.is_constant(node.inputs[0]):
         raise NoRule("draws a new mask for a weight at each step")
@@ -71,6 +75,7 @@ def _lower_node(row: Row, node: Node, batch: int, dtype: str) -> None:
 
 
 def _step(row: Row, results: list[Value], states: Sequence[Value]) -> Lowered:
+    """Builds the `Step` from the lowered results, with only the inputs and weights they read."""
     (output, *next_states), state_terms = map(row.term, results), list(map(row.term, states))
     if [each.width for each in next_states] != [each.width for each in state_terms]:
         raise CannotCompile("the cell gives states of other sizes than its state_info has")

@@ -26,6 +26,7 @@ class Operator(NamedTuple):
 
 
 def _only_where(test: str, a: Term, b: Term | float, gradient: Term) -> Term:
+    """Returns the gradient where the comparison `test` of `a` and `b` holds, and 0 elsewhere."""
     return apply("where", apply(test, a, b), gradient, 0)
 
 
@@ -46,7 +47,7 @@ def _of_max(g: Term, y: Term, a: Term) -> list[Term]:
 def _of_gather(g: Term, y: Term, a: Term) -> list[Term]:
     """Differentiates `gather`.
 
-    Each feature sums the gradients of its copies. One with fewer copies takes an added 0.
+    Each feature sums the gradients of its copies, padded with zeros to the same count for all.
     """
     copies: list[list[int]] = [[] for _ in range(a.width)]
     for place, source in enumerate(y.detail):
@@ -142,6 +143,7 @@ OPERATORS = {
 
 
 def _cut_like(term: Term, parts: Sequence[Term]) -> list[Term]:
+    """Cuts a term into consecutive pieces that are as wide as the `parts`."""
     ends = np.cumsum([part.width for part in parts])
     return [gathered(term, np.arange(end - x.width, end)) for x, end in zip(parts, ends)]
 

@@ -25,7 +25,7 @@ def broadcast_term(term: Term, shape: Sequence[int], wanted: Sequence[int]) -> T
 
 
 class Row:
-    """Holds the term of each value. One that has none when it is read is given to the step."""
+    """Maps each value of the graph to its term, which is what one row of the batch has of it."""
 
     def __init__(self, graph: Graph, batch: int) -> None:
         self._batch, self._constants = batch, constant_nodes(graph)
@@ -42,18 +42,22 @@ class Row:
         return value.shape if self.is_constant(value) else (first // self._batch, *others)
 
     def term(self, value: Value) -> Term:
+        """Returns a value's term. One that has none yet becomes an input or weight of the step."""
         if value not in self.terms:
             self.terms[value] = given(math.prod(self.shape(value)))
             self.sources[self.terms[value]] = value
         return self.terms[value]
 
     def positions(self, value: Value) -> Array:
+        """Returns the index of each feature in the value's term, in the shape of one row."""
         return np.arange(self.term(value).width).reshape(self.shape(value))
 
     def moved(self, value: Value, move: Callable[[Array], Array]) -> Term:
+        """Returns the value's term, rearranged as the NumPy function `move` rearranges an array."""
         return gathered(self.term(value), move(self.positions(value)))
 
     def broadcast(self, value: Value, like: Value) -> Term:
+        """Returns the value's term broadcast to the shape of `like`, unless that mixes rows."""
         if self.is_constant(value):
             has_rows = len(value.shape) == len(like.shape) and value.shape[0] > 1
         else:
@@ -63,7 +67,7 @@ class Row:
         return broadcast_term(self.term(value), self.shape(value), self.shape(like))
 
     def axes(self, value: Value, axes: Sequence[int]) -> list[int]:
-        """Counts the axes from the front. None of them may be the batch."""
+        """Returns the axes as non-negative numbers, and raises NoRule if one is the batch's."""
         found = [axis % len(value.shape) for axis in axes]
         if 0 in found:
             raise NoRule(MIXES_ROWS)

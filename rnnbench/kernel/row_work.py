@@ -36,9 +36,11 @@ class Symbols:
         self._numbers: dict[Term, int] = {}
 
     def of(self, term: Term) -> str:
+        """Returns the name of the term's C variable."""
         return f"v{self._numbers.setdefault(term, len(self._numbers))}"
 
     def table(self, positions: tuple[int, ...]) -> str:
+        """Returns the name of the C array that holds these positions."""
         return self.tables.setdefault(positions, f"positions{len(self.tables)}")
 
 
@@ -50,6 +52,7 @@ def behind_views(term: Term) -> Term | None:
 
 
 def literal(value: float) -> str:
+    """Writes a number as a C constant of the kernel's type."""
     text = {math.inf: "INFINITY", -math.inf: "-INFINITY"}.get(value, repr(value))
     return f"(real){'NAN' if math.isnan(value) else text}"
 
@@ -64,7 +67,7 @@ def _reads(statement: Term | Store) -> tuple[Term, ...]:
 
 
 def _loop_width(statement: Term | Store) -> int:
-    """Returns the features that it runs over, or 0 if it needs a loop of its own."""
+    """Returns how many features a statement loops over, or 0 if it needs a loop of its own."""
     if isinstance(statement, Store):
         return statement.term.width
     if statement.kind == "sum" and statement.width == 1:
@@ -95,6 +98,7 @@ class RowWork:
         """The terms whose present feature is a C variable."""
 
     def _statements(self, stores: Sequence[Store]) -> list[Term | Store]:
+        """Lists the terms to compute and the stores to make, each after what it reads."""
         found: list[Term | Store] = []
         for term in upstream([each.term for each in stores], self._pointers):
             if term.kind == "join" and term not in self._pointers:
@@ -121,6 +125,7 @@ class RowWork:
         ]
 
     def _home(self, term: Term) -> str:
+        """Returns the C pointer to a term's memory, and reserves scratch memory if it has none."""
         if term not in self._pointers:
             self._pointers[term] = self._homes.get(term) or self._scratch(term.width)
         return self._pointers[term]
@@ -141,11 +146,13 @@ class RowWork:
         return self._feature(term.inputs[0], index)
 
     def _value(self, term: Term, index: str) -> str:
+        """Returns the C expression that computes one feature of an elementwise term or a mask."""
         if term.kind == "mask":
             return f"mask_value(mask{self._symbols.masks[term]}, {index})"
         return OPERATORS[term.kind].value.format(*(self._feature(x, index) for x in term.inputs))
 
     def _loop(self, loop: _Loop, read_later: set[Term | None]) -> list[str]:
+        """Returns the C of one loop, which also saves the terms that later loops read."""
         if not loop.width:
             [term] = loop.statements
             assert isinstance(term, Term)
@@ -206,12 +213,15 @@ class RowWork:
 
 
 def _into_loops(statements: list[Term | Store], known: set[Term]) -> list[_Loop]:
-    """Starts a loop with the first statement that is left, and adds all that can run beside it."""
+    """Groups the statements into loops over features.
+
+    Each loop starts with the first statement that is left, and takes all that can run beside it.
+    """
     loops, complete = [], {None, *known}
     while statements:
         first, *others = statements
         loop, statements = _Loop(_loop_width(first), [first]), []
-        # These have the present feature ready. A sum has it only after the loop.
+        # The terms that later statements of this loop may read. A sum is ready only after it.
         current = {first} if isinstance(first, Term) and first.width == loop.width else set()
         for each in others:
             is_ready = all(x in current or behind_views(x) in complete for x in _reads(each))

@@ -114,6 +114,7 @@ def _filled(row: Row, node: Node) -> Term:
 
 
 def _products(row: Row, node: Node, is_transposed: bool, inputs: int) -> Term:
+    """Multiplies each group of `inputs` features by the node's weight, and joins the results."""
     data, weight = node.inputs[:2]
     if not row.is_constant(weight) or len(weight.shape) != 2:
         raise NoRule("multiplies by something else than a matrix of weights")
@@ -235,10 +236,11 @@ class _Groups:
         return terms.reduced(kind, term, self.count)
 
     def each(self, term: Term) -> Term:
-        """Gives a group's value to each of its features."""
+        """Repeats each group's one value for all features of that group."""
         return terms.repeated(term, self.features.width)
 
     def in_first_order(self, term: Term) -> Term:
+        """Puts the features back in the order that they had before they were grouped."""
         return gathered(term, np.argsort(self._order))
 
 
@@ -273,7 +275,7 @@ def _softmax(row: Row, node: Node) -> Term:
         raise NoRule("takes lengths")
     groups = _Groups(row, node.inputs[0], [axis_of(node)])
     x = -groups.features if node.op == "softmin" else groups.features
-    # Less their largest, no power overflows.
+    # Subtracting each group's maximum keeps `exp` from overflowing.
     x = x - groups.each(apply("BlockGrad", groups.reduced("max", x)))
     if (temperature := node.number("temperature", 1)) != 1:
         x = x / temperature

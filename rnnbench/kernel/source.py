@@ -84,10 +84,12 @@ class _Writer:
             self._panels[matrix] = self._buffer("panels", rows, size)
 
     def _buffer(self, name: str, rows: str, size: int) -> str:
+        """Adds a buffer to the tape, and returns its name in C."""
         self.tape.append(Buffer(f"{name}{len(self.tape)}", rows, size))
         return self.tape[-1].name
 
     def _function(self, name: str, known: list[Term]) -> Function:
+        """Starts a C function that reads the `known` terms from the tape."""
         function = Function(name, self._symbols, self._panels)
         function.pointers.update(self._copies)
         for term in known:
@@ -95,6 +97,7 @@ class _Writer:
         return function
 
     def forward(self) -> tuple[list[str], list[Buffer]]:
+        """Returns the lines of the forward C function, and the buffers that only it uses."""
         step, function = self._step, self._function("forward", self._at_step_start)
         function.rows.update(self._kept)
         inputs, firsts = _numbered("input", step.inputs), _numbered("first", step.states)
@@ -131,6 +134,7 @@ class _Writer:
         return function.text([*arguments, *(x.name for x in self.tape)], body), function.buffers
 
     def backward(self) -> tuple[list[str], list[Buffer]]:
+        """Returns the lines of the backward C function, and the buffers that only it uses."""
         step, backward = self._step, differentiate(self._step)
         known = [*self._at_step_start, *self._products]
         function, gradients = self._function("backward", known), backward.gradients
@@ -211,6 +215,7 @@ class _Writer:
         return function.text([*arguments, *(x.name for x in self.tape)], body), function.buffers
 
     def tables(self) -> list[str]:
+        """Returns the C arrays of the positions that gathers read."""
         return [
             f"static const int {name}[] = {{{', '.join(map(str, positions))}}};"
             for positions, name in self._symbols.tables.items()

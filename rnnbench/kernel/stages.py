@@ -16,7 +16,7 @@ from .terms import Matrix, Term, upstream
 
 
 class Function:
-    """One of the two C functions, with the buffers that only it uses."""
+    """Writes the forward or the backward C function, and lists the buffers that only it uses."""
 
     def __init__(self, name: str, symbols: Symbols, panels: dict[Matrix, str]) -> None:
         self.name, self._symbols, self._panels = name, symbols, panels
@@ -28,15 +28,16 @@ class Function:
         self._scratch = 0
 
     def scratch(self, width: int) -> str:
-        """Reserves memory of the thread's own."""
+        """Reserves `width` values of each thread's own memory, and returns their C pointer."""
         start, self._scratch = self._scratch, self._scratch + rounded_up(width, LINE)
         return f"(mine + {start})"
 
     def holds(self, term: Term, rows: Rows) -> None:
+        """Records that the term's value is now in these rows, so it is read and not computed."""
         self.rows[term], self.pointers[term] = rows, rows.of_row
 
     def step(self, stores: list[Store]) -> list[str]:
-        """Writes a step as stages: the rows' own work, and then the products that it allows."""
+        """Returns the C of one time step, in which work on rows and matrix products take turns."""
         terms = upstream([each.term for each in stores], self.pointers)
         stage_of: dict[Term, int] = {}
         for term in terms:
@@ -58,6 +59,7 @@ class Function:
         return lines
 
     def _row_work(self, stores: list[Store], later: list[Term]) -> list[str]:
+        """Returns a C loop over rows that writes `stores`, and saves what `later` terms read."""
         if not stores:
             return []
         here = upstream([each.term for each in stores], self.pointers)
@@ -88,6 +90,7 @@ class Function:
         ]
 
     def _products(self, products: list[Term]) -> list[str]:
+        """Returns the C that computes these matrix products for the present step."""
         lines = []
         for term in products:
             result, operand = self.rows[term].of_step, self.rows[term.inputs[0]].of_step
@@ -99,9 +102,11 @@ class Function:
         return [*wait, *lines, *wait]
 
     def matrix(self, matrix: Matrix) -> str:
+        """Returns three C arguments: the packed matrix, and its numbers of inputs and outputs."""
         return f"{self._panels[matrix]}, {matrix.inputs}, {matrix.outputs}"
 
     def text(self, arrays: list[str], body: list[str]) -> list[str]:
+        """Returns the lines of the whole C function, which runs `body` in each thread."""
         self.buffers.append(Buffer("scratch", THREADS, self._scratch + LINE))
         names = [*arrays, *(each.name for each in self.buffers)]
         return [

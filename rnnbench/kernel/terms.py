@@ -67,6 +67,8 @@ class Dropout(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One time step of a cell: the terms that it is given, and those that it computes."""
+
     dtype: str
     inputs: list[Term]
     """The vectors that a sequence supplies at each step."""
@@ -97,6 +99,7 @@ def upstream(terms: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
 
 
 def given(width: int) -> Term:
+    """Returns a new term that the step does not compute, such as an input, a state or a weight."""
     return Term("given", width)
 
 

@@ -33,6 +33,7 @@ def _scope(choice: Choice) -> str:
 
 
 def _verdict(choice: Choice) -> str:
+    """Words the advice of a choice: which variant to use, and how clear its lead is."""
     best, cases = choice.best, choice.best.coverage.cases
     label, error = best.label, error_remark(best.approximation)
     gain = "" if choice.is_baseline else speed_text(best)
@@ -57,7 +58,7 @@ def _verdict(choice: Choice) -> str:
 
 
 def leaders_text(leaders: Sequence[Leader]) -> str:
-    """Names one winner, and says how many it does not clearly beat."""
+    """Names the fastest variant, and names or counts those that it does not clearly beat."""
     winner, *close = [x.label + error_remark(x.approximation) for x in leaders] or [""]
     if not close:
         return winner

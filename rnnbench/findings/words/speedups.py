@@ -13,7 +13,7 @@ NO_MEAN = "no mean"
 
 
 def error_remark(approximation: Approximation | None) -> str:
-    """Returns what follows an approximate variant's speed."""
+    """Returns the remark on an approximate variant's error, or an empty text for an exact one."""
     if approximation is None:
         return ""
     if not approximation.is_quantized:
@@ -57,6 +57,7 @@ def ratio_of(summary: Summary) -> str:
 
 
 def ratio_with_basis(summary: Summary) -> str:
+    """Returns one case's ratio with its interval, or a mean with the cases that it covers."""
     if summary.only and summary.coverage.cases == 1:
         return _figure_text(summary.only)
     if summary.mean:
@@ -129,7 +130,10 @@ def crossover_text(crossover: Crossover) -> str:
 
 
 def title(summaries: Sequence[Summary], over: str, threshold: Threshold | None = None) -> str:
-    """Words the summaries of a chart's variants. A figure in it covers all the cases drawn."""
+    """Returns a chart's title from its variants' summaries.
+
+    A figure in the title covers all the cases drawn.
+    """
     if len(summaries) == 1:
         [summary] = summaries
         where = f"{_losses_text(threshold)}; overall " if threshold else ""
@@ -145,9 +149,9 @@ def title(summaries: Sequence[Summary], over: str, threshold: Threshold | None =
 
 
 def _are_comparable(summaries: Sequence[Summary]) -> bool:
-    """Says whether all these summaries have a figure that a title may show.
+    """Says whether the summaries cover the same cases, and each has a mean that may be shown.
 
-    One case's mean is its own figure, which its row withholds if it is not resolved.
+    The mean of a single case is that case's ratio, which is not shown unless it is resolved.
     """
     bases = {(x.coverage, frozenset(each.case for each in x.figures)) for x in summaries}
     is_withheld = any(not x.mean or (x.only and not is_resolved(x.only.ratio)) for x in summaries)
@@ -166,6 +170,7 @@ def _speed_in_title(summary: Summary) -> str:
 
 
 def panel_remarks(summary: Summary) -> list[str]:
+    """Returns two lines for a chart's panel: the mean with the verdicts, and the coverage."""
     mean = f"mean {mean_text(summary)}" if summary.mean else NO_MEAN
     return [f"{mean}; {tally_text(summary.tally)}", coverage_text(summary.coverage)]
 
