@@ -7,7 +7,10 @@ import types
 
 
 def _load_package() -> None:
-    """Finds `rnnbench` by path alone: a site-packages around it could shadow the user's MXNet."""
+    """Makes `rnnbench` importable without putting its parent folder on `sys.path`.
+
+    That folder may be a site-packages whose MXNet would shadow the user's.
+    """
     folder = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     # Empty, since the real `__init__` is the driver's and needs Python 3.10.

@@ -12,7 +12,7 @@ import sys
 
 
 def reset_peak() -> None:
-    """Starts the peak anew from what is in use now. Only Linux can."""
+    """Resets the peak memory to what is in use now. It works only on Linux."""
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
     with contextlib.suppress(OSError), open("/proc/self/clear_refs", "w") as control:
@@ -29,10 +29,10 @@ def peak_mb() -> float:
 
 
 def gpu_mb() -> float | None:
-    """Returns what this process holds on the GPUs: its context and its pool, which only grows.
+    """Returns the MB that this process holds on the GPUs: its context and its memory pool.
 
-    Asking the driver gives every framework the same definition. In a container it may not list
-    this process, and then there is no figure.
+    Asking NVIDIA's driver gives every framework the same definition. In a container it may not
+    list this process, and then the result is None.
     """
     query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,nounits"]
     try:
@@ -44,9 +44,10 @@ def gpu_mb() -> float | None:
 
 
 class AddedMemory:
-    """A task that reports only the memory that it adds, since its worker runs many."""
+    """A mixin for a task that reports only the memory it adds, since its worker runs many."""
 
     def note_memory(self) -> None:
+        """Records the memory in use now, which `peak_mb` subtracts."""
         reset_peak()
         self._before_mb = super().peak_mb() or 0.0  # type: ignore[misc]
 

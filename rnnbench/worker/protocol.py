@@ -44,7 +44,7 @@ class Job:
 
 
 def source_key(source: str) -> str:
-    """Names a spec's `source` in the import log."""
+    """Returns the short digest that stands for a spec's `source` in the import log."""
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 

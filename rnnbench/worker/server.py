@@ -53,7 +53,10 @@ def _die_with_driver() -> None:
 
 
 def _listen(request_fd: int, requests: queue.SimpleQueue[bytes]) -> None:
-    """Reads on a thread of its own, to notice a dead driver in the middle of a long call."""
+    """Queues the driver's requests, and ends the process when the driver hangs up.
+
+    It runs on a thread of its own, to notice a dead driver in the middle of a long call.
+    """
     with os.fdopen(request_fd, "rb") as lines:
         for line in lines:
             requests.put(line)
@@ -61,6 +64,7 @@ def _listen(request_fd: int, requests: queue.SimpleQueue[bytes]) -> None:
 
 
 def _answer(service: Service, request: dict[str, Any]) -> dict[str, Any]:
+    """Runs a request, and returns the reply with its value or its error."""
     try:
         return {"value": getattr(service, request["method"])(**request["args"])}
     except Unsupported as error:

@@ -45,20 +45,20 @@ class Service:
         return self._task
 
     def installed(self) -> dict[str, Any]:
-        """Says what this interpreter has, without loading any of it."""
+        """Returns Python's version and the installed frameworks, without importing them."""
         installed = [
             name for name, x in FRAMEWORKS.items() if all(map(importlib.util.find_spec, x.packages))
         ]
         return {"python": platform.python_version(), "installed": installed}
 
     def ask(self, module: str, function: str, arguments: dict[str, Any]) -> Any:
-        """Answers a question that needs the framework, such as which operators it has."""
+        """Calls a function of a worker's module, for a question that needs the framework."""
         return getattr(_module(module), function)(**arguments)
 
     def load(
         self, framework: str, preload: str = "", team: Sequence[int] = (), gpu: int | None = None
     ) -> Any:
-        """Imports the framework and describes it. It also starts the GPU with that index.
+        """Imports the framework, joins the team, starts any GPU, and describes the framework.
 
         Starting a GPU takes seconds, which would otherwise count as part of the first case.
         """
@@ -100,17 +100,19 @@ class Service:
         return self._team.time(self.task, calls, lead_in)
 
     def serve(self, due_ns: list[int], limit_ns: int, most_late: int) -> list[list[int]]:
+        """Answers timed requests with the team, and returns each one's number and latency."""
         return self._team.serve(self.task, due_ns, limit_ns, most_late)
 
     def first_call(self) -> int:
-        """Times one call, less the time in which MXNet compiled what a plain import would have."""
+        """Times one call, less the time that MXNet spent on compiling operators lazily."""
         before = lazy_operators.seconds_spent
         [duration] = self.task.time(1)
         return max(duration - round((lazy_operators.seconds_spent - before) * 1e9), 1)
 
     def footprint(self) -> dict[str, Any]:
+        """Returns the task's peak memory, devices, note and error of approximation."""
         task = self.task
-        peak_mb = task.peak_mb()  # first, since an approximation's other inputs take memory too
+        peak_mb = task.peak_mb()  # first, before the calls below can add to the peak
         return {
             "peak_mb": peak_mb,
             "devices": sorted(task.devices()),
@@ -121,7 +123,7 @@ class Service:
     def snapshot(self, folder: str | None, shapes: Sequence[CallShape] = ()) -> list[str]:
         """Saves the last call's tensors, if given a folder, and names those that are not finite.
 
-        Given `shapes`, it takes those of a new call at each.
+        Given `shapes`, it makes a new call at each shape and takes the tensors of those calls.
         """
         import numpy
 
@@ -151,7 +153,7 @@ class Service:
         """Counts the operators of one call by name. A GPU may run others than the graph holds."""
         try:
             operators = self.profile(1, timeline=False)["operators"]
-        except Unsupported:  # the driver goes by the release then
+        except Unsupported:  # the driver then judges by MXNet's version
             return {}
         return {name: calls for name, _, calls in operators}
 
@@ -168,6 +170,7 @@ class Service:
         }
 
     def release(self) -> None:
+        """Drops the task, and frees its memory."""
         if self._task is not None:
             free_device_memory, self._task = self._task.device_cleanup(), None
             gc.collect()
@@ -175,5 +178,7 @@ class Service:
 
 
 class _Writer:
+    """Shows only a file's `write`, so that NumPy writes through Python."""
+
     def __init__(self, file: Any) -> None:
         self.write = file.write

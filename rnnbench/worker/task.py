@@ -40,15 +40,15 @@ class Task(ABC):
         """Undoes, untimed, what the last call did to its inputs."""
 
     def resize(self, batch: int, steps: int) -> None:
-        """Makes, untimed, the inputs that a fixed case of this shape has. The network stays."""
+        """Replaces the inputs, untimed, with those of this shape. The network stays the same."""
         raise Unsupported("this variant takes only one shape")
 
     def expect(self, shapes: Sequence[CallShape]) -> None:
-        """Gives the next calls these shapes, in turn. Any further calls begin the list again."""
+        """Sets the shapes of the next calls, which take them in turn and then start over."""
         self._shapes = itertools.cycle(shapes)
 
     def tensors_at(self, shapes: Sequence[CallShape]) -> Tensors:
-        """Makes a call at each shape, and gives its results under names that say which."""
+        """Makes a call at each shape, and yields its results with the shape in their names."""
         for batch, steps in shapes:
             self.expect([(batch, steps)])
             self.time(1)
@@ -65,7 +65,7 @@ class Task(ABC):
 
     @abstractmethod
     def kernel(self, primitives: set[str]) -> str:
-        """Names what ran, given the oneDNN primitives seen during a call."""
+        """Names the kernel that ran, given the oneDNN primitives seen during a call."""
 
     def devices(self) -> set[str]:
         """Says where the task's arrays are."""
@@ -80,7 +80,7 @@ class Task(ABC):
         return ""
 
     def error(self) -> float | None:
-        """Gives an approximation's error on any inputs that it tried beside those of `tensors`."""
+        """Returns an approximation's error on other inputs than the timed ones, or None."""
         return None
 
     def peak_mb(self) -> float | None:
@@ -88,7 +88,7 @@ class Task(ABC):
         return memory.peak_mb()
 
     def profile(self, make_calls: Callable[[], None]) -> list[OperatorTime]:
-        """Runs `make_calls` under the framework's profiler."""
+        """Runs `make_calls` under the framework's profiler, and returns the operators' times."""
         raise Unsupported("this variant has no profiler")
 
     def time(self, calls: int) -> list[int]:

@@ -28,7 +28,7 @@ class Team:
     def _meet(self, task: Task | None = None) -> None:
         """Waits until all instances have come this far.
 
-        Meanwhile it makes untimed calls, or sleeps.
+        Meanwhile it makes untimed calls of `task`, or sleeps if there is none.
         """
         self._shared[self._place] += 1
         while min(self._shared[_PHASES:]) < self._shared[self._place]:
@@ -46,8 +46,8 @@ class Team:
     ) -> list[list[int]]:
         """Answers queued requests as it becomes free, and returns each one's number and latency.
 
-        The arrivals are known beforehand, so nothing needs a core to send them. All stop once more
-        than `most_late` requests have passed the limit.
+        The arrival times are known beforehand, so no process has to send the requests. All
+        instances stop once more than `most_late` requests have exceeded the limit.
         """
         if self._place == _PHASES:
             self._shared[_NEXT_REQUEST] = self._shared[_LATE] = 0

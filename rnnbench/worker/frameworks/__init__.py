@@ -8,7 +8,7 @@ from typing import NamedTuple
 class Needs(NamedTuple):
     packages: tuple[str, ...]
     requirements: tuple[str, ...]
-    """What pip installs to get them."""
+    """What pip installs to get the packages."""
     thread_settings: tuple[str, ...] = ()
     """Variables for `tune` to try where OpenMP runs several threads."""
     settings: tuple[str, ...] = ()

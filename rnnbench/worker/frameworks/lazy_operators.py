@@ -21,6 +21,7 @@ seconds_spent = 0.0
 
 
 def install() -> None:
+    """Installs the import hook that defers the compiling. Call it before importing MXNet."""
     sys.meta_path.insert(0, _BaseFinder())
 
 
@@ -35,6 +36,7 @@ class _BaseFinder:
 
 
 def _load(execute: Function, module: Any) -> None:
+    """Executes `mxnet.base` and, in a known release, wraps its registering functions."""
     execute(module)
     base = vars(module)
     if base.get("__version__") in _KNOWN_RELEASES:
@@ -43,7 +45,7 @@ def _load(execute: Function, module: Any) -> None:
 
 
 def _register(register: Function, *args: Any, **kwargs: Any) -> None:
-    """Wraps one of MXNet's functions that register operators, so that each compiles on first use.
+    """Calls one of MXNet's functions that register operators, so each compiles on first use.
 
     MXNet passes the function that compiles an operator last, by position or by name.
     """
@@ -54,6 +56,7 @@ def _register(register: Function, *args: Any, **kwargs: Any) -> None:
 
 
 def _deferred(make: Function, handle: Any, operator: str, name: str) -> Function:
+    """Returns a stand-in for an operator's function, which compiles it on the first call."""
     function = None
 
     def call(*args: Any, **kwargs: Any) -> Any:

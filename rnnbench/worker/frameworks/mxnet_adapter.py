@@ -33,7 +33,7 @@ from ..task import OperatorTime, Task
 
 
 def _features() -> list[str]:
-    """Lists how MXNet was built. Releases before 1.5 do not tell."""
+    """Lists the features that MXNet was built with. Releases before 1.5 do not tell."""
     if RELEASE < (1, 5):
         return []
     listed = importlib.import_module("mxnet.runtime").feature_list()
@@ -68,7 +68,7 @@ def run_a_kernel(index: int) -> None:
 
 
 def start_gpu(index: int) -> None:
-    # The first case meets the same error, and then only that variant is lost.
+    # An error is ignored here: the first case raises it again, and fails only this variant.
     with contextlib.suppress(mx.MXNetError):
         run_a_kernel(index)
 
@@ -175,7 +175,7 @@ class MxnetTask(Task):
 
 
 class SharedWorkerTask(memory.AddedMemory, MxnetTask):
-    """Serves cases that are too many and too quick for a process each."""
+    """A task that shares its worker, as its cases are too many and quick for a process each."""
 
     profiled_from = (1, 6)
     """The first release whose profiler counts single operators rightly.

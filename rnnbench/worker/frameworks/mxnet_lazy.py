@@ -1,4 +1,4 @@
-"""Imported in place of a plain `import mxnet` by workers that every pass starts anew."""
+"""Imports MXNet faster than a plain import does, for workers that every pass starts anew."""
 
 import sys
 from types import ModuleType

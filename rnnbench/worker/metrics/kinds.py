@@ -24,4 +24,5 @@ WRAPPERS = {
 
 
 def kind_of(name: str) -> str:
+    """Returns the metric's main name, if `name` is an alias, or else `name`."""
     return ALIASES.get(name, name)

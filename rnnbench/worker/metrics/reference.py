@@ -17,10 +17,12 @@ from .kinds import kind_of
 
 
 def _of_label(labels: Array, predictions: Array) -> Array:
+    """Returns each row's predicted probability of its true class."""
     return predictions[np.arange(len(labels)), labels.astype(int)]
 
 
 def _within_top(k: int) -> Callable[[Array, Array], Array]:
+    """Returns the function that computes top-k accuracy."""
     return lambda y, p: np.mean((p > _of_label(y, p)[:, None]).sum(axis=1) < k)
 
 

@@ -25,6 +25,7 @@ _METRICS = mx.gluon.metric if IS_V2 else mx.metric
 
 
 def registered() -> list[str]:
+    """Lists the names of the metrics in MXNet's registry."""
     return sorted(mx.registry.get_registry(_METRICS.EvalMetric))
 
 

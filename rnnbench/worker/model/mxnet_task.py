@@ -38,6 +38,7 @@ class ModelTask(MxnetTask):
         self._network = self._ready(program, model.inputs())
 
     def _ready(self, program: Program, inputs: dict[str, object]) -> Network:
+        """Builds the program's network, with its inputs and any head gradients in place."""
         network = Network(program, self.ctx, self._training, self._static)
         network.feed(inputs)
         if self._training:

@@ -37,6 +37,7 @@ class OnnxModel(OnnxTask):
             raise Unsupported(f"ONNX Runtime refuses the export: {summarize(error)}") from None
 
     def _int8_parts(self, model: Model, job: Job) -> Int8Parts | None:
+        """Returns the choice of parts to export in int8, or None to export all in float."""
         return None
 
     def model(self) -> bytes:
@@ -73,7 +74,7 @@ class Int8Model(OnnxModel):
         return self._choice.accuracy.worst
 
     def tensors(self) -> Tensors:
-        """Gives only the outputs, which are what the limit is for."""
+        """Yields only the model's outputs, since the limit on the error applies to those."""
         model, choice = load(self.job.spec, self.job.seed), self._choice
         yield from instrumented.in_timed_call(model.graph, False, self.results, {})
         run = runner(open_files(export(choice.program, int8=Int8Parts(choice.kept))))

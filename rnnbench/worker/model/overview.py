@@ -16,6 +16,7 @@ from rnnbench.graph.runtime.memory import count_values
 
 
 def describe(spec: dict[str, Any]) -> dict[str, Any]:
+    """Returns a model's inputs, recurrent parts and size, or the `refusal` to load it."""
     try:
         model = load(spec, 0)
     except MissingShapes as error:

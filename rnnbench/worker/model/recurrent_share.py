@@ -16,9 +16,9 @@ from . import RECURRENT
 
 
 def recurrent_parts_alone(program: Program, training: bool) -> Model | None:
-    """Returns a model of the recurrent parts alone, to time them apart. It changes `program`.
+    """Returns a model of the recurrent parts alone, or None if they cannot be cut out.
 
-    The parts get made-up inputs where they read the rest of the graph.
+    The parts get made-up inputs where they read the rest of the graph. It changes `program`.
     """
     graph = program.graph
     annotate(graph)
@@ -40,6 +40,10 @@ def recurrent_parts_alone(program: Program, training: bool) -> Model | None:
 
 
 def marked(whole: list[OperatorTime], alone: list[OperatorTime]) -> list[OperatorTime]:
+    """Splits each operator's time in `whole` into the recurrent parts' share and the rest.
+
+    `alone` is the profile of those parts. Their entries get the prefix `RECURRENT`.
+    """
     found, by_name = [], {each.name: each for each in alone}
     for name, milliseconds, calls in whole:
         _, inside_ms, inside_calls = by_name.get(name, (name, 0.0, 0.0))

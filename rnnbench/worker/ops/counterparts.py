@@ -40,12 +40,13 @@ VIEWS = (
 
 
 def axes(data: Any, axis: Any, exclude: bool = False) -> tuple[int, ...]:
-    """Reads `axis` as MXNet does: none, or an empty tuple, is all."""
+    """Returns the axes to work on, reading `axis` as MXNet does: None or `()` means all."""
     listed = {each % data.ndim for each in ((axis,) if isinstance(axis, int) else axis or ())}
     return tuple(n for n in range(data.ndim) if not listed or (n in listed) != bool(exclude))
 
 
 def flipped(matrix: Any, transpose: bool) -> Any:
+    """Returns the matrix, transposed if `transpose` is set."""
     return matrix.swapaxes(-1, -2) if transpose else matrix
 
 
@@ -54,6 +55,7 @@ def scaled(value: Any, factor: float) -> Any:
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """Returns the subscript that applies `index` to one axis and keeps all of the axes before."""
     return (*[slice(None)] * axis, index)
 
 

@@ -1,4 +1,4 @@
-"""MXNet's operators in NumPy. Where it has no one function, they are as its users write them."""
+"""MXNet's operators in NumPy. Those that NumPy lacks are composed of its functions."""
 
 from __future__ import annotations
 

@@ -73,6 +73,7 @@ def _pad(torch: Any, data: Any, mode: str, pad_width: Any, constant_value: float
 
 
 def _product(data: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """Computes MXNet's `prod` one axis at a time, since PyTorch's takes only one."""
     for each in reversed(axes(data, axis)):
         data = data.prod(each)
     return data

@@ -33,6 +33,8 @@ class Draw(NamedTuple):
 
 
 class Fill(NamedTuple):
+    """A way to draw an input's values, and whether the input takes a gradient."""
+
     make: Callable[[Draw], Array]
     differentiable: bool = True
 
@@ -42,7 +44,7 @@ def between(low: float, high: float) -> Fill:
 
 
 def indices(bound: Callable[[Draw], Array], low: int = 0) -> Fill:
-    """Draws whole numbers below the bound, held as floats as the classic operators expect."""
+    """Returns a fill of whole numbers below the bound, as floats, which `mx.nd` expects."""
 
     def make(draw: Draw) -> Array:
         whole = seeded.stream(draw.seed, draw.name).randint(low, bound(draw), draw.shape)
@@ -58,7 +60,7 @@ def as_int32(fill: Fill) -> Fill:
 def _positive_definite(draw: Draw) -> Array:
     """Draws a positive definite matrix.
 
-    Stays near the identity, so that inverses, factors and determinants are all tame.
+    It is near the identity, so that its inverse, factors and determinant are of moderate size.
     """
     side = draw.shape[-1]
     noise = draw.uniform(-0.25, 0.25) / side
@@ -66,6 +68,7 @@ def _positive_definite(draw: Draw) -> Array:
 
 
 def _simplex(draw: Draw) -> Array:
+    """Draws positive values that sum to 1 along the last axis."""
     weights = draw.uniform(0.1, 1)
     return weights / weights.sum(axis=-1, keepdims=True)
 
@@ -78,7 +81,11 @@ def _regions(draw: Draw) -> Array:
 
 
 def _distinct_places(draw: Draw) -> Array:
-    """Returns a row for each axis that is indexed, where `shape` gives their sizes."""
+    """Draws indices that never point at the same element twice.
+
+    Each column is one element's coordinates in an array of the operator's `shape` argument.
+    Without that argument, the indices are a permutation of their own positions.
+    """
     rows, count = math.prod(draw.shape[:-1]), draw.shape[-1]
     sizes = draw.params.get("shape", (count,))[:rows]
     order = seeded.stream(draw.seed, draw.name).permutation(math.prod(sizes))[:count]
@@ -86,15 +93,17 @@ def _distinct_places(draw: Draw) -> Array:
 
 
 def _distinct(draw: Draw) -> Array:
+    """Draws evenly spaced values between -0.9 and 0.9, in a random order."""
     count = math.prod(draw.shape)
     places = seeded.stream(draw.seed, draw.name).permutation(count).reshape(draw.shape)
     return ((places + 0.25) * (1.8 / count) - 0.9).astype(draw.dtype)
 
 
 def untied(fill: Fill) -> Fill:
-    """Returns a fill whose values never tie.
+    """Returns the fill, changed so that `lhs` never equals `rhs` and no `data` is like 2.5.
 
-    With the last bit set, or in `rhs` cleared: no value is a half, and no operands tie.
+    Libraries treat such ties differently in `maximum` and `round`. So each value's lowest bit is
+    set, except in an input named `rhs`, where it is cleared. Values in one input may still repeat.
     """
 
     def make(draw: Draw) -> Array:
@@ -111,7 +120,7 @@ DISTINCT = Fill(_distinct)
 """Values that all differ, since libraries break ties differently."""
 SIGNED = between(-0.9, 0.9)
 POSITIVE = between(0.1, 0.9)
-"""Values inside the domain of nearly every function, for operators that no rule names."""
+"""Values inside the domain of nearly every function, including logs and square roots."""
 SMALL = between(-0.05, 0.05)
 HALF = Fill(lambda draw: SIGNED.make(draw).astype("float16"))
 CLASSES = indices(lambda draw: draw.along(1 if draw.params.get("multi_output") else -1))

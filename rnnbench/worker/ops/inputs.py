@@ -43,6 +43,7 @@ class Inputs:
         return seeded.uniform(self._job.seed, f"head{index}", tuple(shape), dtype, -1, 1)
 
     def comparable(self, result: Array) -> Array:
+        """Returns a result in the form in which the libraries' results are compared."""
         # The libraries differ over axes of length 1, and over bool or float for truth.
         values = np.atleast_1d(np.squeeze(result))
         values = values if values.dtype.kind == "f" else values.astype("float64")

@@ -65,9 +65,9 @@ class LibraryCall:
         return arrays
 
     def _difference(self, arrays: list[Array]) -> str:
-        """Says why the library would differ from MXNet on these values, if it would.
+        """Names the case in these values that the library defines unlike MXNet, or returns "".
 
-        Made-up inputs avoid these, but a user's own, or very many, may not.
+        Made-up inputs avoid such cases, but a user's own inputs, or very large ones, may not.
         """
         key, first, last = self._key, arrays[0], arrays[-1]
         if key in ("round", "rint") and (first % 1 == 0.5).any():

@@ -40,7 +40,7 @@ class NumpyStyle(OperatorTask):
             raise Unsupported("mx.np.repeat has no gradient in MXNet 2.0, and silently gives zeros")
         params.pop("num_args", None)
         positional = [params.pop("shape")] if name in ("reshape", "broadcast_to") else []
-        known = () if name == "matmul" else _ARGUMENTS  # its `axis` is not the classic one
+        known = () if name == "matmul" else _ARGUMENTS  # `linalg_gemm2` has its own `axis`
         if foreign := sorted(set(params) - set(known)):
             raise Unsupported(f"mx.np.{name} has no counterpart of {foreign[0]}")
         defaults = {"axis": 0} if name == "take" else {}

@@ -91,6 +91,7 @@ class OperatorTask(SharedWorkerTask):
         mx.autograd.backward(self._outputs, self._heads)
 
     def _run(self, compute: Callable[[], None]) -> None:
+        """Runs `compute` and waits, and turns errors about unsuitable cases into Unsupported."""
         try:
             compute()
             mx.nd.waitall()

@@ -9,6 +9,7 @@ from .in_numpy import InNumpy
 
 
 def build(job: Job) -> InNumpy:
+    """Builds the reference: the NumPy counterpart in inference, on float64 inputs."""
     task = InNumpy(replace(job, ctx="cpu", spec={**job.spec, "mode": "inference"}))
     task.arrays = [x.astype("float64") if x.dtype.kind == "f" else x for x in task.arrays]
     return task

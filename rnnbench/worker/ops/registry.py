@@ -26,7 +26,7 @@ def _all_names() -> list[str]:
 
 
 def _described(name: str) -> tuple[str, dict[str, str]]:
-    """Gives the name behind an alias, and each argument's type. Only the C API tells both."""
+    """Returns the name behind an alias, and each argument's type, which only the C API tells."""
     library, handle = mx.base._LIB, ctypes.c_void_p()
     mx.base.check_call(library.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
     registered, count = ctypes.c_char_p(), ctypes.c_uint()
@@ -68,6 +68,7 @@ def operators() -> dict[str, Operator]:
 
 
 def catalog(on_gpu: bool = False) -> list[dict[str, Any]]:
+    """Describes each public operator name for the driver, with any reason not to time it."""
     entries = []
     tables = {"NumPy": counterparts_numpy.TABLE, "PyTorch": counterparts_torch.table(None)}
     for name, operator in operators().items():
@@ -95,7 +96,7 @@ def catalog(on_gpu: bool = False) -> list[dict[str, Any]]:
 def plan(
     name: str, shape: list[int] | None, given: dict[str, Any], on_gpu: bool = False
 ) -> dict[str, Any]:
-    """Returns an operator's inputs for this shape and these arguments, or their problem."""
+    """Returns a case's input shapes, arguments and output shapes, or else its `problem`."""
     operator = operators().get(name)
     if operator is None:
         return {"problem": "this MXNet has no such operator"}
@@ -116,6 +117,7 @@ def plan(
 def _plan(
     operator: Operator, rule: Rule, shape: list[int] | None, given: dict[str, Any]
 ) -> dict[str, Any]:
+    """Does the work of `plan`, and raises where the shape or the arguments do not fit."""
     name = operator.name
     given = {key: as_tuples(value) for key, value in given.items()}
     first = next(iter(operator.arrays), "")
@@ -125,7 +127,7 @@ def _plan(
     accepted = operator.required + operator.optional
     usual = {key: value for key, value in rule.params.items() if key in accepted}
     params = {**usual, **{key: value for key, value in given.items() if key in accepted}}
-    # In the rule's order, so that each may follow the arguments before it, and the user's.
+    # Computed in the rule's order, so that an argument may depend on earlier and on given ones.
     for key in (each for each in usual if callable(params[each])):
         params[key] = usual[key](data, params)
         if params[key] is None:
@@ -150,6 +152,7 @@ def _plan(
 
 
 def _shape(value: Any) -> Shape:
+    """Returns a size or a tuple of sizes as a shape. Raises ValueError for anything else."""
     shape = (value,) if isinstance(value, int) else value
     if not isinstance(shape, tuple) or not all(isinstance(n, int) and n > 0 for n in shape):
         raise ValueError(f"{value!r} is not a shape")

@@ -32,6 +32,7 @@ def as_tuples(value: Any) -> Any:
 
 
 def without(shape: Shape, axis: int) -> Shape:
+    """Returns the shape without that axis, or `(1,)` if no axis is left."""
     return tuple(size for n, size in enumerate(shape) if n != axis % len(shape)) or (1,)
 
 
@@ -43,11 +44,12 @@ def with_sizes(shape: Shape, sizes: Mapping[int, int]) -> Shape:
 
 
 def listed(value: Any) -> tuple[Any, ...]:
+    """Returns a tuple as it is, and any other value in a tuple of one."""
     return value if isinstance(value, tuple) else (value,)
 
 
 def window_places(sizes: Shape, params: Params) -> Shape:
-    """Says how often a convolution's window fits along each of these axes."""
+    """Returns how many positions a convolution's window takes along axes of these sizes."""
     kernel, stride, dilate, pad = (
         listed(params.get(name) or (usual,) * len(sizes))
         for name, usual in (("kernel", 1), ("stride", 1), ("dilate", 1), ("pad", 0))
@@ -64,7 +66,7 @@ def matches(name: str, patterns: str) -> bool:
 class Rule:
     category: str
     names: str = "*"
-    """Patterns, any of which must match one of the operator's names."""
+    """Space-separated patterns, at least one of which must match a name of the operator."""
     takes: str = ""
     """The arguments that the operator must have."""
     arrays: int | None = None
@@ -75,11 +77,11 @@ class Rule:
     MXNet infers the rest; what it cannot is shaped like the data.
     """
     inputs: Callable[[Operator, Shape, Params], dict[str, Shape]] | None = None
-    """All inputs by name, for the operators that cannot tell or infer their own."""
+    """Gives each input's shape by name, where MXNet cannot list or infer the inputs."""
     params: Params = field(default_factory=dict)
     """The arguments: each a value, or a function like `shapes` that may give None to leave it out.
 
-    Operators without the argument pass it by.
+    An argument that an operator does not take is ignored.
     """
     fill: Fill = SIGNED
     fills: Mapping[str, Fill] = field(default_factory=dict)
@@ -92,10 +94,12 @@ class Rule:
     needs_gpu: bool = False
 
     def misfit(self, cause: str) -> str:
+        """Returns the message for inputs that do not suit the operator."""
         usual = ",".join(map(str, self.shape))
         return f"these inputs do not suit it ({cause}); its usual shape is {usual}"
 
     def covers(self, operator: Operator) -> bool:
+        """Says whether the rule matches the operator and supplies all its required arguments."""
         arguments = {*operator.arrays, *operator.required, *operator.optional}
         return (
             any(matches(name, self.names) for name in (operator.name, *operator.aliases))

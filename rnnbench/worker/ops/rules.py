@@ -24,7 +24,7 @@ def rule_for(operator: Operator) -> Rule | None:
 
 
 def why_not(operator: Operator, on_gpu: bool) -> str:
-    """Says why the operator cannot be timed there. It is empty if it can."""
+    """Says why the operator cannot be timed on that device, or returns "" if it can."""
     if rule := rule_for(operator):
         is_missing = rule.needs_gpu and not on_gpu
         return "it has a GPU kernel only; try --ctx gpu" if is_missing else ""

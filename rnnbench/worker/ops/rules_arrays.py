@@ -30,7 +30,7 @@ _on_a_grid = partial(
 
 
 def _one_axis(shape: Shape, _: Params) -> list[Shape]:
-    """Refuses data with more than one axis.
+    """Returns the data's shape as the only input's, and refuses one with several axes.
 
     MXNet 1 does not check this, and writes past its output.
     """

@@ -19,7 +19,7 @@ _forward = partial(Rule, "contrib", gradient=False)
 
 
 def _boxes(draw: Draw) -> Array:
-    """Draws boxes: four last columns of corners in the unit square, after any class and score."""
+    """Draws boxes as rows of any class and score, then four coordinates in the unit square."""
     values = draw.uniform(0.05, 0.45)
     values[..., -2:] += values[..., -4:-2]
     values[..., :-5] = np.floor(values[..., :-5] * 10)
@@ -27,28 +27,34 @@ def _boxes(draw: Draw) -> Array:
 
 
 def _labels(draw: Draw) -> Array:
+    """Draws ground-truth boxes, all of class 0."""
     return np.concatenate([np.zeros((*draw.shape[:-1], 1), draw.dtype), _boxes(draw)[..., 1:]], -1)
 
 
 def _anchors(shape: Shape) -> Shape:
+    """Returns the shape of the anchor boxes for class scores of this shape."""
     return 1, shape[-1], 4
 
 
 def _windows(shape: Shape, params: Params, per_position: int) -> Shape:
+    """Returns the shape of a deformable convolution's offsets (2 per position) or mask (1)."""
     channels = math.prod(params["kernel"]) * params.get("num_deformable_group", 1) * per_position
     return (shape[0], channels, *window_places(shape[2:], params))
 
 
 def _attention(shape: Shape, params: Params) -> list[Shape]:
+    """Returns the shapes of the data and of the attention weights."""
     return [shape, (shape[1] * params["heads"], shape[0], shape[0])]
 
 
 def _shifts(shape: Shape, params: Params) -> list[Shape]:
+    """Returns the shapes of deformable pooling's data, regions and offsets."""
     side = params.get("part_size") or params["pooled_size"]
     return [shape, (16, 5), (16, 2, side, side)]
 
 
 def _per_group(shape: Shape, params: Params) -> int:
+    """Returns the output channels of position-sensitive pooling."""
     return int(shape[1] // (params.get("group_size") or params["pooled_size"]) ** 2)
 
 

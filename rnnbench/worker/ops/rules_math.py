@@ -22,22 +22,30 @@ _DRAWS = (256, 256)
 
 
 def _against_a_row(shape: Shape, params: Params) -> list[Shape]:
+    """Returns the shapes of two operands: the data, and one row that is broadcast over it."""
     return [shape, (1, *shape[1:])]
 
 
 def _to_broadcast(shape: Shape, params: Params) -> list[Shape]:
-    """Returns the input's shape, with size 1 wherever the arguments say that it grows."""
+    """Returns two shapes: the data's with size 1 on the axes to broadcast, and the data's own.
+
+    Only `broadcast_like` has an input for the second.
+    """
     axes = listed(params.get("lhs_axes") or params.get("axis", 0))
     return [with_sizes(shape, dict.fromkeys(axes, 1)), shape]
 
 
 def _sizes_along(shape: Shape, params: Params) -> int | Shape:
+    """Returns the data's size along `axis`, or a tuple of sizes if that names several axes."""
     axis = params["axis"]
     return tuple(shape[each] for each in axis) if isinstance(axis, tuple) else shape[axis]
 
 
 def _product(shape: Shape, params: Params) -> list[Shape]:
-    """Returns the shapes of a matrix product, with as many columns as the data has rows."""
+    """Returns the shapes of A, B and C in the matrix product A B + C, whose result is square.
+
+    A has the data's shape. Only `linalg_gemm` has an input for C.
+    """
     axis = params.get("axis", -2)
     rows, inner = (shape[axis], shape[-1])[:: -1 if params.get("transpose_a") else 1]
     second = (inner, rows)[:: -1 if params.get("transpose_b") else 1]
@@ -45,6 +53,7 @@ def _product(shape: Shape, params: Params) -> list[Shape]:
 
 
 def _dot(shape: Shape, params: Params) -> list[Shape]:
+    """Returns the shapes of `dot`'s two operands, which fit each other after any transposes."""
     is_swapped = bool(params.get("transpose_a")) != bool(params.get("transpose_b"))
     return [shape, shape if is_swapped else shape[::-1]]
 

@@ -65,24 +65,26 @@ def _is_bilinear(params: Params) -> bool:
 
 
 def _filters(shape: Shape, params: Params) -> int:
-    """Returns 16, or the next number that the groups divide."""
+    """Returns the number of filters: 16, rounded up to a multiple of the number of groups."""
     groups = int(params.get("num_group", 1))
     return -(-16 // groups) * groups
 
 
 def _columns(shape: Shape, params: Params) -> list[Shape]:
+    """Returns the shape of `col2im`'s input, for images of the data's shape."""
     places = window_places(listed(params["output_size"]), params)
     return [(shape[0], shape[1] * math.prod(listed(params["kernel"])), math.prod(places))]
 
 
 def _labelled(shape: Shape, params: Params) -> list[Shape]:
+    """Returns the shapes of a loss's data and labels."""
     if params.get("multi_output"):
         return [shape, without(shape, 1)]
     return [shape, shape[:-1] if params.get("preserve_shape") else shape[:1]]
 
 
 def _ctc_labels(draw: Draw) -> Array:
-    """Draws any class but the blank."""
+    """Draws CTC labels from all classes but the blank."""
     labels = indices(lambda _: draw.data[-1], low=1).make(draw)
     return labels - 1 if draw.params.get("blank_label") == "last" else labels
 

@@ -31,18 +31,19 @@ class Source:
 
     @property
     def code(self) -> str:
-        """Gives a digest that is the same in any folder, or nothing if no code could be read."""
+        """Returns a digest of the code that is the same in any folder, or "" if none is known."""
         known = self.class_digest + "".join(sorted(set(self.digests.values())))
         return known and hashlib.sha256(known.encode()).hexdigest()[:12]
 
     @cached_property
     def text(self) -> str:
+        """Returns the source as JSON, which is how a spec stores it."""
         return json.dumps(asdict(self))
 
     @classmethod
     def from_text(cls, text: str) -> Source:
         source = cls(**json.loads(text))
-        vars(source)["text"] = text  # as the driver has it, also where it lacks a newer field
+        vars(source)["text"] = text  # kept as given, even if it lacks a newer field
         return source
 
     def changed_file(self) -> str:

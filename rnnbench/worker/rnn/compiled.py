@@ -26,7 +26,7 @@ class Compiled(GluonCells):
             raise Unsupported("it needs MXNet 1")
         if self.job.on_gpu:
             raise Unsupported("its kernel runs only on a CPU; on a GPU, use hoisted")
-        # Each case has a cache of its own, so that its first call holds the compiling.
+        # Each case has a cache of its own, so that its first call includes the compiling.
         if self.job.cache:
             case = f"{spec.mode}-{spec.batch}-{spec.steps}"
             os.environ["XDG_CACHE_HOME"] = os.path.join(self.job.cache, case)

@@ -35,6 +35,7 @@ def named_parameters(make: Callable[..., Any]) -> dict[str, Parameter]:
 
 
 def has_starred(make: Callable[..., Any], kind: Any) -> bool:
+    """Says whether `make` takes `*args` or `**kwargs`, whichever `kind` names."""
     return any(each.kind is kind for each in signature_of(make).parameters.values())
 
 
@@ -73,7 +74,7 @@ def construct(
         if "input_size" in parameters:
             return make(*first, input_size=inputs, **given)
         if has_starred(make, Parameter.VAR_KEYWORD):
-            # Only a call shows whether its keywords go on to a class that takes this one.
+            # Only a call shows whether `**kwargs` go on to a class that takes `input_size`.
             try:
                 return make(*first, input_size=inputs, **given)
             except TypeError as error:

@@ -16,7 +16,7 @@ from .spec import RnnSpec
 
 _KINK_DISTANCE = 8.0
 _WHOLE_IN_FLOAT16 = 2048
-"""The largest label in float16. Gluon takes labels in the scores' type, which would round more."""
+"""The bound on labels in float16, which Gluon takes them in. Larger ones would be rounded."""
 
 
 class RnnData:
@@ -34,7 +34,7 @@ class RnnData:
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Returns each weight's shape, by name. A user's cell says itself which weights it has."""
+        """Returns each weight's shape, by name. The weights of a user's cell are left out."""
         stock = {} if self.spec.source else self.spec.weight_shapes()
         return {**stock, **self.spec.head_shapes()}
 
@@ -53,9 +53,9 @@ class RnnData:
         return self._uniform(name, shape, bound)
 
     def _kink_bound(self, name: str, bound: float) -> float:
-        """Returns the bound of a relu cell's weight, at which no unit comes near its kink.
+        """Returns the bound on a relu cell's weight that keeps each unit's input away from zero.
 
-        Shrinks the weights until no sum of inputs can carry a unit from its bias to zero.
+        The weights are small enough that their sums do not cancel a unit's large bias.
         """
         if name.endswith("h2h_weight"):
             return bound / 4
@@ -74,7 +74,7 @@ class RnnData:
     def lengths(self) -> Array:
         """Draws each sequence's length.
 
-        The input is random past them too, so a kernel that reads the padding shows.
+        The input's padding is random too, so a kernel that reads it gives a wrong result.
         """
         spec, random = self.spec, seeded.stream(self._seed, "lengths")
         lengths = random.randint(spec.min_steps or spec.steps, spec.steps + 1, spec.batch)

@@ -50,6 +50,7 @@ class GluonRnn(MxnetTask):
         """
 
     def first_input(self) -> Array:
+        """Returns the input sequence that the block is given."""
         return self._data.input()
 
     def first_states(self) -> list[Array]:
@@ -97,7 +98,7 @@ class GluonRnn(MxnetTask):
         self._make_inputs()
 
     def hybridize(self, block: Any) -> None:
-        """Hybridizes a block as `--hybridize` says. Nobody promises static shapes that change."""
+        """Hybridizes a block as `--hybridize` says, but without `static_shape` in a mixed case."""
         static = self.job.hybridize == "static"
         block.hybridize(static_alloc=static, static_shape=static and not self.spec.mixed)
 
@@ -145,6 +146,7 @@ class GluonRnn(MxnetTask):
         parameter._load_init(array_view(values), self.ctx)
 
     def _prepare_updates(self) -> None:
+        """Makes the SGD trainer and the loss's head gradient for a full step."""
         scale = np.full(() if IS_V2 else 1, self.spec.loss_scale, self.spec.dtype)
         self._loss_gradient = self._array(scale)
         options = {"learning_rate": self.spec.learning_rate}
@@ -200,6 +202,7 @@ class GluonRnn(MxnetTask):
             yield from self._by_weight("updated", lambda parameter: parameter.data(self.ctx))
 
     def _by_weight(self, prefix: str, read: Callable[[Any], Any]) -> Tensors:
+        """Yields what `read` gives for each parameter, with the flat one cut into its weights."""
         for name, parameter in self._parameters.items():
             values = read(parameter).asnumpy()
             if name != FLAT:

@@ -20,7 +20,7 @@ class Hoisted(GluonCells):
     on_mixed_shapes = "the layer that rnnbench.gluon.hoist gives, for each cell"
 
     def layer_for(self, cell: Any) -> Any:
-        """Returns the layer that users get. A mixed case needs its logic for changing shapes."""
+        """Returns the cell's layer as `hoist` makes it, which handles a mixed case's shapes."""
         layer = HoistedLayer(cell, checks_itself=False)
         if self.job.hybridize == "dynamic":
             layer.hybridize(static_alloc=False, static_shape=False)

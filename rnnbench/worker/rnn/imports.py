@@ -19,7 +19,7 @@ from .cell_source import digest
 _NOT_THE_CELLS = ("mxnet", "numpy", "rnnbench", "cloudpickle")
 """The packages that are not logged.
 
-A run records the first three, and the last only carries code.
+A run records the versions of the first three, and cloudpickle only carries the cell's code.
 """
 _LOADERS = (
     machinery.SourceFileLoader,
@@ -36,13 +36,13 @@ class _Watch:
 
 
 def watch(source: str) -> None:
-    """Puts all imports from now on down to the cell with this source."""
+    """Logs all imports from now on as those of the cell with this source."""
     if not _Watch.cell:
         for loader in _LOADERS:
             _report_from(loader)
         _ignore_users_bytecode()
     _Watch.cell = source_key(source)
-    # An installed module stays loaded, so this cell would use it without a loader's knowing.
+    # An installed module stays loaded, so no loader would log this cell's use of it.
     for name, (file, its_digest) in _Watch.installed.items():
         _append(name, file, its_digest)
 
@@ -52,11 +52,13 @@ def _is_installed(file: str) -> bool:
 
 
 def _is_the_cells(name: str, file: str) -> bool:
+    """Says whether a module counts as the cell's code, unlike Python's own or MXNet's."""
     is_pythons = file.startswith(_PYTHONS_OWN) and not _is_installed(file)
     return not is_pythons and name.partition(".")[0] not in _NOT_THE_CELLS
 
 
 def _report_from(loader_class: Any) -> None:
+    """Patches a loader class to log each module of the cell's that it executes."""
     execute = loader_class.exec_module
 
     def exec_module(loader: Any, module: Any) -> None:
@@ -91,6 +93,7 @@ def _ignore_users_bytecode() -> None:
 
 
 def _append(name: str, file: str, its_digest: str) -> None:
+    """Adds a module to the import log, if the driver asked for one."""
     if log := os.environ.get(IMPORT_LOG):
         with open(log, "a") as lines:
             lines.write(json.dumps([_Watch.cell, name, file, its_digest]) + "\n")

@@ -27,9 +27,10 @@ class Sizes(NamedTuple):
 
 
 def why_not(make: Callable[..., Any], source: Source, sizes: Sizes) -> str:
-    """Returns the message for a class that does not fit, with any code below its first line.
+    """Says why the class cannot be called with these sizes, or returns "" if it can.
 
-    It is empty for one that fits. Any other error in the user's code is left to cost its rows.
+    The code of a wrapper may follow the message's first line. Any other error in the user's code
+    is not reported here, and fails the cell's rows later.
     """
     options = constructor.keywords(source.arguments, sizes.projection)
     parameters, name = constructor.named_parameters(make), source.name
@@ -65,12 +66,13 @@ def why_not(make: Callable[..., Any], source: Source, sizes: Sizes) -> str:
 
 
 def _inner_cell(make: Callable[..., Any]) -> str:
-    """Names the first parameter if it takes a cell, as that of Gluon's modifiers does."""
+    """Names the first parameter if it takes a cell, as in Gluon's modifiers, or returns ""."""
     first = next(iter(constructor.named_parameters(make)), "")
     return first if _INNER_CELL.fullmatch(first) and not first.startswith(("n_", "num_")) else ""
 
 
 def _unknown_keyword(make: Callable[..., Any], options: Mapping[str, Any], sizes: Sizes) -> str:
+    """Names the first of the options that the constructor does not take, or returns ""."""
     unnamed = [name for name in options if name not in constructor.named_parameters(make)]
     if not unnamed or not constructor.has_starred(make, Parameter.VAR_KEYWORD):
         return unnamed[0] if unnamed else ""
@@ -93,6 +95,7 @@ def _value_for(make: Callable[..., Any], parameter: str, hidden: str) -> str:
 def _with_wrapper(
     problem: str, make: Callable[..., Any], source: Source, values: dict[str, str], sizes: Sizes
 ) -> str:
+    """Returns the problem, followed by the code of a wrapper and how to use it."""
     function, file = f"make_{source.name}", os.path.basename(source.file)
     arguments = ", ".join([*(f"{k}={x}" for k, x in values.items()), "**options"])
     imports = ["from mxnet.gluon import rnn"] if _BASE in values.values() else []

@@ -50,6 +50,7 @@ class OnnxRnn(OnnxTask):
         return ("N",) if name == "lengths" else (shape[0], "N", shape[2])
 
     def _layer(self, builder: Builder, depth: int, inputs: Sequence[str]) -> list[str]:
+        """Adds one layer to the graph, and returns the names of its output and last states."""
         return builder.recurrent(self.spec, depth, self._data.weight, *inputs)
 
     def model(self) -> bytes:

@@ -1,4 +1,4 @@
-"""The variants of a user's cell, and the judge that they are held to."""
+"""The variants of a user's cell, and the reference that they are checked against."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class OwnCells(GluonCells):
         self._data.spec = replace(spec, projection=outputs)
         with mx.autograd.train_mode() if spec.training else mx.autograd.predict_mode():
             self._obstacle = cell_graphs.why_not_hybridizable(layers[0][0])
-            # The obstacle may be a coin that Python throws.
+            # A cell that cannot be hybridized may be drawing random numbers in Python.
             self._is_random |= bool(self._obstacle)
             if self._obstacle and self.needs_graph:
                 raise Unsupported(f"the cell cannot be hybridized: {self._obstacle}")
@@ -70,9 +70,9 @@ class OwnCells(GluonCells):
         return block, {each.name: each for each in block.collect_params().values()}
 
     def _take_first_step(self, cell: Any, inputs: int) -> int:
-        """Calls the cell once, which gives its parameters their shapes.
+        """Initializes and checks the cell with one call, and returns its output's width.
 
-        Returns its output's width.
+        The call gives the cell's parameters their shapes.
         """
         spec = self.spec
         if not isinstance(cell, mx.gluon.rnn.RecurrentCell):
@@ -125,6 +125,7 @@ class OwnCells(GluonCells):
         return self._made_large(states, "state")
 
     def _made_large(self, arrays: list[Array], name: str) -> list[Array]:
+        """Returns the arrays, or large values of their shapes if the spec asks for those."""
         if not self.spec.large_values:
             return arrays
         return [
@@ -153,7 +154,7 @@ class OwnCells(GluonCells):
                 task.call()
         if not self.spec.large_values:
             return GluonRnn.tensors(task)
-        # A sound cell may overflow on them, and their gradients are mostly rounding.
+        # A correct cell may overflow on large values, and its gradients there are mostly rounding.
         results = ((k, x) for k, x in GluonRnn.tensors(task) if not k.startswith("gradient"))
         return ((name, np.where(np.isfinite(x), x, 0)) for name, x in results)
 
@@ -183,9 +184,9 @@ def _is_list(value: Any) -> bool:
 
 
 def _joined(arrays: list[Any]) -> Array:
-    """Joins the parts into one vector.
+    """Joins the arrays into one vector, to be compared as a whole.
 
-    Alone, a gradient that should be 0 would hold nothing but rounding.
+    Compared alone, a gradient that should be 0 would hold nothing but rounding error.
     """
     return np.concatenate([np.zeros(0, "float32"), *(x.asnumpy().ravel() for x in arrays)])
 
@@ -235,7 +236,7 @@ class Foreach(OwnCells, foreach.Foreach):
 
 class Hoisted(OwnCells, hoisted.Hoisted):
     def known_fault(self) -> str:
-        return ""  # it adds a frozen weight's bias apart
+        return ""  # it adds a frozen weight's bias in a separate operator
 
 
 class Compiled(OwnCells, compiled.Compiled):

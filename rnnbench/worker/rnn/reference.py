@@ -16,6 +16,7 @@ from .reference_cells import CELLS, States
 
 
 def _rows(sequence: Array) -> Array:
+    """Returns the sequence as a matrix, with a row for each step of each sample."""
     return sequence.reshape(-1, sequence.shape[-1])
 
 
@@ -117,6 +118,7 @@ class Reference(NumpyTask):
         return (d_logits @ weight).reshape(output.shape)
 
     def _record_dense(self, prefix: str, inputs: Array, d_outputs: Array) -> None:
+        """Records a dense layer's gradients and, in a full step, its updated weights."""
         gradients = {f"{prefix}_weight": d_outputs.T @ inputs, f"{prefix}_bias": d_outputs.sum(0)}
         for name in gradients.keys() & self._weights.keys():
             gradient = gradients[name]

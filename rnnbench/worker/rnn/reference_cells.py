@@ -1,4 +1,4 @@
-"""Each cell's equations in NumPy: one time step, and the way back through it.
+"""Each cell's equations in NumPy: one time step, and its backward pass.
 
 A cell takes the two projections (`from_input`, `from_state`) and the previous states. It gives the
 new states, and a function from their gradients to those of the projections and of the previous
@@ -60,6 +60,7 @@ def _gru(from_input: Array, from_state: Array, states: States) -> Step:
 
 
 def _vanilla(hidden: Array, slope: Array) -> Step:
+    """Returns a step without gates, given its output and the activation's derivative."""
     return [hidden], lambda gradients: (gradients[0] * slope, gradients[0] * slope, [0])
 
 

@@ -64,6 +64,7 @@ class RnnSpec(Layout):
         return 1024.0 if self.dtype == "float16" and self.full_step else 1.0
 
     def unscaled(self, gradient: Any) -> Any:
+        """Returns a gradient with `loss_scale` divided out."""
         return gradient if self.loss_scale == 1 else gradient.astype("float32") / self.loss_scale
 
     @property

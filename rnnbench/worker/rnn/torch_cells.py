@@ -47,6 +47,7 @@ class TorchCells(TorchRnn):
         return inputs, [torch.stack(kind) for kind in zip(*finals)]
 
     def _loop(self, cell: Any, steps: Any, states: Any) -> tuple[list[Any], Any]:
+        """Steps a cell through a sequence, and returns each step's output and the last states."""
         hiddens = []
         for step in steps:
             states = self.step_cell(cell, step, states)

@@ -23,7 +23,7 @@ class TorchCompiled(TorchCells):
     def __init__(self, job: Job) -> None:
         if job.spec.get("mixed"):
             raise Unsupported("it is compiled for one shape, so it does not go with --mixed")
-        # With the user's own cache, the first call would hold no compiling from the second run on.
+        # With the user's own cache, only the first run's first call would include the compiling.
         if job.cache:
             os.environ["TORCHINDUCTOR_CACHE_DIR"] = job.cache
             # PyTorch puts its precompiled headers in the temporary folder whatever its cache is.

@@ -100,6 +100,7 @@ class TorchRnn(TorchTask):
         self._results = []
 
     def _update(self, output: Any) -> None:
+        """Finishes a full step: the head, the loss, the backward pass and the SGD update."""
         functional, weights = torch.nn.functional, self._parameters
         logits = functional.linear(output, weights["head_weight"], weights["head_bias"])
         self._loss = functional.cross_entropy(logits.flatten(0, 1), self._labels)

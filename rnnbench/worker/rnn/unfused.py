@@ -1,6 +1,6 @@
 """The variant `unfused` unrolls stacked cells inside one block, so hybridizing gives one graph.
 
-Where lengths change, nobody builds a graph for each. Then only the cells are hybridized.
+A mixed case would need such a graph for every length, so there only the cells are hybridized.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class UnrolledByPython(Unrolled):
         self._hybridized = tuple(cell for cells in layers for cell in cells if hybridizes)
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:
-        """Hybridizes the cells without flags, as people do."""
+        """Hybridizes only the cells, as a plain `cell.hybridize()` does, and ignores `flags`."""
         for cell in self._hybridized:
             cell.hybridize(active)
 

@@ -54,7 +54,11 @@ class _Loaded:
 
 @contextlib.contextmanager
 def blaming(maker: Any = None) -> Iterator[None]:
-    """Adds to an error the last place in the user's code that it passed, or else `maker`'s."""
+    """Raises an error again as a CellError that names its last line in the user's code.
+
+    If the error passed through no such line, it names where `maker` is defined. Without either,
+    an ordinary exception is left as it is.
+    """
     try:
         yield
     except (Unsupported, CellError, MemoryError):
@@ -104,10 +108,11 @@ def _place(module: Any) -> str:
 
 
 def _load(source: Source) -> None:
+    """Loads the cell's class or function into `_Loaded`, in place of the last cell's."""
     _forget_users_modules()
     imports.watch(source.text)
     _Loaded.source, _Loaded.modules = None, {}
-    # The worker kept these from MXNet, to load faster.
+    # The worker blocked these imports so that MXNet loads faster, but the cell may need them.
     for name in [name for name, module in sys.modules.items() if module is None]:
         del sys.modules[name]
     # The driver's folders may hold another MXNet's packages, so they come last.
@@ -136,6 +141,7 @@ def _unpickled(source: Source) -> Any:
 
 
 def _named(source: Source) -> Any:
+    """Imports the source's file or module, and returns the class or function that it names."""
     module = _from_file(source.file) if source.file else _from_module(source.module)
     if callable(found := getattr(module, source.name, None)):
         return found
@@ -168,9 +174,9 @@ def _from_module(name: str) -> ModuleType:
 
 
 def describe(source: str, sizes: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
-    """Tells the driver, before a run, the digests of the cell's files, or why it is `missing`.
+    """Returns the `digests` of the cell's files, or under `missing` why it cannot be used.
 
-    A class that cannot be called with any of the `sizes` is as good as missing.
+    The driver asks before a run. A class that fits none of the `sizes` counts as missing.
     """
     given = Source.from_text(source)
     try:

@@ -18,7 +18,7 @@ from rnnbench.workloads.rnn.cases import USUAL_TRAITS
 from rnnbench.workloads.rnn.profile import CATEGORIES, MATRIX, PREPARATION
 
 _SLOW_PRODUCTS = 1.5
-"""The time from which the cells' products count as slow, over oneDNN's whole recurrence."""
+"""The ratio of the cells' products' time to oneDNN's recurrence, from which they count as slow."""
 _LEAST_SHARE_OF_GAP = 0.25
 
 HOW_TO_GET = {
@@ -75,7 +75,7 @@ class LayerAdvice:
 
 
 def _siblings(row: Row, rows: Sequence[Row]) -> dict[str, Row]:
-    """Returns the verified variants at the same setting, by name."""
+    """Returns the rows with status ok at the row's setting, itself included, by variant."""
     alike = (each for each in rows if setting_of(each.contender) == setting_of(row.contender))
     return {each.contender.variant: each for each in alike if each.status == "ok"}
 
@@ -103,6 +103,7 @@ def fusion_advice(cases: list[list[Row]]) -> list[Advice]:
 
 
 def _remedy(outcome: Outcome, cases: list[dict[str, Row]]) -> Summary | None:
+    """Summarizes the speed of packed or layerwise over the cells, if the outcome quotes it."""
     if outcome not in (Outcome.PACKED_WINS, Outcome.PACKED_LOSES, Outcome.LAYERWISE_LOSES):
         return None
     name = "layerwise" if outcome is Outcome.LAYERWISE_LOSES else "packed"
@@ -112,6 +113,7 @@ def _remedy(outcome: Outcome, cases: list[dict[str, Row]]) -> Summary | None:
 
 
 def _instead_of_wrong(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
+    """Returns the outcome for a case in which the stock layer is wrong, or None."""
     if "unfused" in tried and "unfused" not in peers:
         return None  # the cells failed too, so nothing singles out the layer
     if "layerwise" not in tried:
@@ -124,6 +126,7 @@ def _instead_of_wrong(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
 
 
 def _against_cells(peers: dict[str, Row], tried: set[str]) -> Outcome | None:
+    """Returns the outcome of the stock layer against the cells, or None if it needs no advice."""
     fused, cells = peers["fused"], peers["unfused"]
     verdict = versus(fused, cells).verdict
     if verdict == "faster" and "native" in peers and fused.measurement.kernel == "onednn":
@@ -175,6 +178,7 @@ def _best_layer(rows: list[Row]) -> Row | None:
 
 
 def for_own_cells(cases: list[list[Row]]) -> list[Advice]:
+    """Returns advice on what to do next with a user's cells."""
     own = [row for rows in cases for row in rows if row.case.spec.get("source")]
     winners = [(x.case.spec["cell"], x.contender.variant) for x in own if x.verdict == "faster"]
     stock = dict.fromkeys(cell for cell, variant in winners if variant == "fused")
@@ -195,13 +199,16 @@ def for_own_cells(cases: list[list[Row]]) -> list[Advice]:
 
 
 def per_call_contrast(rows: list[Row]) -> list[str]:
-    """Says what the others pay, where a variant spends most of its time preparing weights."""
+    """Returns a sentence for each variant that spends most of its time preparing weights.
+
+    The sentence also says how long the other variants spend on that.
+    """
     costs = [
         (row.label, share, share * row.time.value)
         for row in rows
         # Where a profile shows none, the work may be hidden inside one operator.
         if row.time and row.status == "ok" and (share := shares(row, CATEGORIES).get(PREPARATION))
-        # A profile cannot tell its cutting and joining of weights from that of outputs and states.
+        # In layerwise's training, a profile cannot tell joining weights from joining outputs.
         if (row.contender.variant, row.case.spec["mode"]) != ("layerwise", "training")
     ]
     return [

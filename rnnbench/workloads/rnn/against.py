@@ -22,6 +22,7 @@ _FOR_OWN_CELLS = ("unfused", "hoisted", "compiled")
 
 
 def _names(prefix: str = "") -> list[str]:
+    """Lists what `--variants` accepts, each name with the prefix."""
     return [prefix + name for name in (*(each.name for each in VARIANTS), "all")]
 
 
@@ -48,6 +49,7 @@ def chosen_variants(options: RnnOptions, asked: Sequence[str]) -> list[str]:
 
 
 def _for_cells(cells: Sequence[Cell], asked: Sequence[str]) -> list[str]:
+    """Returns the variants that were asked for, or else the usual ones for these cells."""
     if not asked:
         usual = (_FOR_OWN_CELLS if is_own(x) else ("fused", "unfused") for x in cells)
         return [name for names in usual for name in names]
@@ -60,7 +62,7 @@ def _for_cells(cells: Sequence[Cell], asked: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Cost:
-    """A cell's time over another's in one mode. Estimates count, as in any summary."""
+    """A cell's time over another's in one mode. Estimated times count, as in any summary."""
 
     cell: str
     other: str
@@ -89,6 +91,7 @@ class Cost:
         return f"{where}, {self.cell} takes {time}{self._won_back()}.{self._once_compiled()}"
 
     def _once_compiled(self) -> str:
+        """Returns the sentence on the compiled cell's time, or "" if there is none."""
         if not (self.compiled and self.compiled.mean):
             return ""
         if self.compiled.only and not is_resolved(self.compiled.only.ratio):
@@ -98,6 +101,7 @@ class Cost:
         return f" Compiled, it takes {ratio_of(self.compiled)} the time of {self.other}{where}."
 
     def _won_back(self) -> str:
+        """Returns the clause on what hoisting gains, or "" if that is not known."""
         if not (self.gain and self.gain.mean):
             return ""
         ran = len(self.gain.figures)
@@ -120,7 +124,7 @@ class _Pair(NamedTuple):
 
 
 def answers(cases: list[list[Row]]) -> list[Advice]:
-    """Returns the cost of each cell in each mode."""
+    """Returns each cell's time relative to the cell of `--against`, in each mode."""
     groups: dict[str, list[list[Row]]] = {}
     for rows in cases:
         groups.setdefault(rows[0].case.group, []).append(rows)
@@ -128,6 +132,7 @@ def answers(cases: list[list[Row]]) -> list[Advice]:
 
 
 def _pair(rows: list[Row]) -> _Pair | None:
+    """Picks a case's rows to compare, or returns None if either cell has no usable row."""
     sound = [x for x in rows if (x.status == "ok" or x.estimated) and x.at_first_setting]
     own = {row.contender.variant: row for row in sound if not row.contender.is_against}
     theirs = {row.contender.plain_variant: row for row in sound if row.contender.is_against}
@@ -144,11 +149,13 @@ def _is_own(row: Row) -> bool:
 
 
 def _as_people_run_it(variants: dict[str, Row]) -> Row | None:
+    """Returns a stock cell's fused row if there is one, or else the unfused row."""
     fused = variants.get("fused")
     return fused if fused and not _is_own(fused) else variants.get("unfused")
 
 
 def _described(row: Row) -> str:
+    """Names the row's cell or layer for a sentence."""
     cell, is_fused = row.network.spec["cell"], row.contender.plain_variant == "fused"
     return cell if _is_own(row) else f"the fused {cell} layer" if is_fused else f"unfused {cell}"
 
@@ -168,10 +175,11 @@ def _speed_over(row: Row | None, other: Row) -> Estimate | None:
 
 
 def _cost(cases: list[list[Row]]) -> Cost | None:
+    """Summarizes a cell's time over the other's in these cases, or None if none has both."""
     found = [pair for pair in map(_pair, cases) if pair]
     if not found:
         return None
-    # A variant that failed in some cases must not make the mean one of two different things.
+    # Only the commonest pairing counts, so that the mean never mixes fused and unfused rows.
     kinds = [(_described(each.row), _described(each.other)) for each in found]
     cell, other = kind = statistics.mode(kinds)
     pairs = {x.row.case.id: x for x, its in zip(found, kinds, strict=True) if its == kind}
@@ -204,6 +212,7 @@ def _cost(cases: list[list[Row]]) -> Cost | None:
 
 
 def _is_gain(summary: Summary) -> bool:
+    """Says whether the mean ratio is above 1, and some case is a clear win."""
     return bool(summary.largest_win and summary.mean and summary.mean > 1)
 
 

@@ -37,9 +37,8 @@ USUAL_TRAITS = {
 def flops(spec: RnnSpec) -> float:
     """Counts a call's floating-point operations, in its matrix products alone.
 
-    Backward does two for each one of forward.
-
-    Padding does not count, so a padded batch has its mean length.
+    The backward pass does twice as many as the forward pass. Padding does not count, so a padded
+    batch is counted at its mean length.
     """
     shapes = [*spec.weight_shapes().values(), (spec.head_width, spec.width)]
     weights = sum(shape[0] * shape[1] for shape in shapes if len(shape) == 2)
@@ -102,7 +101,7 @@ def make_case(
 
 
 def resized(case: Case, **sizes: Any) -> Case:
-    """Gives the case other, fixed sizes, and likewise the one that it is timed against."""
+    """Returns the case at other, fixed sizes, and likewise the one that it is timed against."""
     sizes["mixed"] = ""
     against = replace(RnnSpec(**case.against.spec), **sizes) if case.against else None
     return make_case(replace(RnnSpec(**case.spec), **sizes), against=against)
@@ -170,6 +169,7 @@ def _spec(
 
 
 def _with_code(case: Case, codes: dict[str, str]) -> Case:
+    """Returns the case, and the one it is timed against, with the digest of its cell's code."""
     against = case.against and _with_code(case.against, codes)
     return structs.replace(case, code=codes.get(case.spec.get("source", ""), ""), against=against)
 
@@ -177,7 +177,7 @@ def _with_code(case: Case, codes: dict[str, str]) -> Case:
 def _loaded_cells(
     options: RnnOptions, shapes: Sequence[Shape], ask: Ask
 ) -> tuple[list[Cell], Cell | None]:
-    """Returns the cells of `--cell` and of `--against`. A worker has looked at a user's own."""
+    """Returns the cells of `--cell` and `--against`, after a worker has loaded a user's own."""
     arguments = dict(options.cell_arg or {})
     if arguments and not any(map(own_cells.is_own, options.cell)):
         raise UsageError("--cell-arg is for a cell of your own; name one with --cell FILE.py:NAME")

@@ -16,6 +16,7 @@ _NO_LITERAL = object()
 
 
 def _value(text: str) -> Any:
+    """Returns the value of a Python literal, or `_NO_LITERAL` if the text is not one."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python warns of some texts that are no literals
@@ -65,7 +66,7 @@ def parse(given: Any, flag: str) -> dict[str, str]:
 
 
 def shown(arguments: Mapping[str, str]) -> str:
-    """Spells the keywords for results that are shared."""
+    """Spells the keywords as results show them, with private values hidden."""
     words = []
     for name, literal in arguments.items():
         value = _value(literal)
@@ -75,10 +76,11 @@ def shown(arguments: Mapping[str, str]) -> str:
 
 
 def in_id(text: str) -> str:
+    """Returns the digest that stands for the keywords in a case's id."""
     return f"args-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def in_title(text: str) -> str:
-    """Shortens long keywords, and keeps them distinct."""
+    """Returns the keywords for a case's title, with long ones cut short and given a digest."""
     is_long = len(text) > 2 * _LONGEST_SHOWN
     return f"{text[:_LONGEST_SHOWN]}... {in_id(text)}" if is_long else text

@@ -27,6 +27,7 @@ _ANY_MIX = "1..4,1..5"
 
 
 def drops(spec: RnnSpec) -> bool:
+    """Says whether dropout has any effect in the case."""
     return spec.dropout > 0 and spec.training and spec.layers > 1
 
 
@@ -37,7 +38,8 @@ def checks(spec: RnnSpec) -> Checks:
 def _of_mixed(spec: RnnSpec) -> Checks:
     """Returns a mixed case's checks, which compare one block at several shapes in a row.
 
-    No full step may then change the weights. The update is checked at the small shape.
+    The weights must not change between those calls, so a full step's learning rate is 0 there.
+    The update is checked at the small shape.
     """
     mix = mix_of(spec.mixed)
     # Any mix gives the same blocks, and a short one lets cases share their check at a small shape.
@@ -54,6 +56,7 @@ def _of_mixed(spec: RnnSpec) -> Checks:
 
 
 def _of_one_shape(spec: RnnSpec) -> Checks:
+    """Returns the checks for a case with a fixed shape."""
     exact = replace(spec, dropout=0.0) if drops(spec) else spec
     if spec.full_step:
         # A full-sized update, since the timed one is too small to show in the weights.

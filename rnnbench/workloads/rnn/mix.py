@@ -35,14 +35,15 @@ class Mix(ABC):
 
     @property
     def fewest_draws(self) -> int:
-        """Returns how many draws stand for the mix.
+        """Returns the fewest draws that represent the mix.
 
-        Ranges have no rare calls, so any round does.
+        Ranges have no rare calls, so one draw is enough.
         """
         return 1
 
     @abstractmethod
-    def _stratified(self, chance: random.Random, count: int) -> list[CallShape]: ...
+    def _stratified(self, chance: random.Random, count: int) -> list[CallShape]:
+        """Draws `count` shapes that are spread evenly over the mix."""
 
     def draw(self, seed: str, count: int) -> list[CallShape]:
         """Draws shapes in a random order, each as likely as it is in the mix.
@@ -53,13 +54,16 @@ class Mix(ABC):
         return chance.sample(self._stratified(chance, count), count)
 
     def to_check(self) -> list[CallShape]:
-        """Returns the shapes to verify at. The smallest follows the largest, to show leftovers."""
+        """Returns the shapes to verify at: the largest, the smallest and a few drawn ones.
+
+        The smallest follows the largest, to expose values that a larger call left behind.
+        """
         drawn = self.draw("verification", _DRAWN_TO_CHECK)
         return list(dict.fromkeys([self.largest, self.smallest, *drawn]))
 
 
 def _quantiles(chance: random.Random, count: int, size: int) -> list[int]:
-    """Draws a place below `size` from each of `count` equal parts."""
+    """Splits `range(size)` into `count` equal parts, and draws an index from each."""
     return [(part * size + chance.randrange(size)) // count for part in range(count)]
 
 
@@ -107,7 +111,7 @@ class Log(Mix):
 
     @cached_property
     def fewest_draws(self) -> int:
-        """Returns how many draws stand for the log.
+        """Returns the fewest draws that represent the log.
 
         A few rare calls may hold much of the work, and a round that misses them looks steady.
         """
@@ -117,7 +121,10 @@ class Log(Mix):
 
 
 def _draws_for(costs: Sequence[int], counts: Sequence[int]) -> int:
-    """Returns the first power of two of stratified draws whose mean cost scatters little."""
+    """Returns how many stratified draws keep the mean cost steady, as a power of two.
+
+    It is at most `_MOST_DRAWS`, even where the mean still scatters.
+    """
     calls = [0, *itertools.accumulate(counts)]
     totals = [0, *itertools.accumulate(x * n for x, n in zip(costs, counts, strict=True))]
     mean_square = sum(x * x * n for x, n in zip(costs, counts, strict=True)) / calls[-1]

@@ -1,4 +1,4 @@
-"""`--mixed`: makes one shape of a `--shape`'s ranges, and one of a log's rows for a network."""
+"""`--mixed`: turns a `--shape`'s ranges, or a network's rows in a log, into one mixed shape."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ def check_options(options: RnnOptions) -> None:
 
 
 def _drawing_from(mix: Mix, shape: Shape, options: RnnOptions) -> Shape:
+    """Returns the shape with the mix attached, and with its mean batch and steps."""
     min_steps = options.min_steps if shape.min_steps is None else shape.min_steps
     if min_steps > mix.steps[0]:
         raise UsageError(

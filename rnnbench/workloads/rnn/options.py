@@ -32,11 +32,12 @@ _size = partial(values.whole, low=1, high=values.MAX_DIMENSION)
 
 
 def squeezed(text: str) -> str:
-    """Takes out case, spacing and punctuation."""
+    """Returns the text in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", text.lower())
 
 
 def _cells(value: Any, flag: str) -> list[Cell]:
+    """Parses a list of cells, stock or a user's own, and drops repeats."""
     given = [x for item in values.items(value) for x in _split(item)]
     found: list[Cell] = []
     for item in given or [""]:

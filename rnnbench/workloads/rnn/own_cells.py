@@ -77,10 +77,10 @@ def _pickled(given: Any, flag: str) -> Source:
 
 
 def with_digests(cell: Cell, ask: Ask, sizes: Sequence[Sequence[int]] = ()) -> Cell:
-    """Has a worker load the cell, and returns it with the digests of its files.
+    """Has a worker load a user's cell, and returns it with the digests of its files.
 
-    The cell must take some of these hidden, input and projection sizes. An error in its code is
-    left to cost its rows.
+    The cell must fit at least one of `sizes`, each a hidden, input and projection size. An error
+    in its code is not raised here, and fails its rows later. A stock cell is returned as it is.
     """
     if not isinstance(cell, Source):
         return cell
@@ -93,6 +93,7 @@ def with_digests(cell: Cell, ask: Ask, sizes: Sequence[Sequence[int]] = ()) -> C
 
 
 def check_unchanged(run: Run) -> None:
+    """Refuses to resume a run if the code of a user's cell has changed since it began."""
     if changed := next(filter(None, _changed_files(run)), ""):
         raise UsageError(
             f"cannot resume: {changed} has changed since the run began; start a new run"
@@ -100,11 +101,12 @@ def check_unchanged(run: Run) -> None:
 
 
 def _changed_files(run: Run) -> Iterator[str]:
+    """Yields the changed files of the run's own cells, and "" for a source without any."""
     cases = (case for x in run.cases for case in (x.case, x.case.against) if case)
     for hidden in {case.spec.get("source") for case in cases} - {None}:
         yield Source.from_text(privacy.revealed(hidden, run.private)).changed_file()
     for module in (each for modules in run.modules.values() for each in modules.values()):
         path = privacy.revealed(module.path, run.private)
-        # Where a merge lost the folder, a worker's import of the module is still held to it.
+        # A merge may have lost the folder. The digest is then checked when a worker imports it.
         if os.path.isabs(path) and not digest(path).startswith(module.digest):
             yield path

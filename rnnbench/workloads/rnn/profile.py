@@ -34,6 +34,7 @@ def _category(operator: str, fused: bool) -> str:
 
 
 def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> list[ProfileEntry]:
+    """Sorts a profile into kinds of work, and splits the fused kernel by oneDNN's trace."""
     concatenates = any("rnn_param_concat" in each.name for each in operators)
     entries = [
         ProfileEntry(name, _category(name, concatenates), ms, calls)
@@ -57,6 +58,7 @@ def breakdown(operators: list[OperatorTime], primitives: list[OperatorTime]) -> 
 
 
 def why_not_divisible(row: Row) -> str:
+    """Says why the row's profile cannot tell the causes of a gap apart, or returns ""."""
     variant, kernel = row.contender.plain_variant, row.measurement.kernel
     if row.run.procedure.ctx != "cpu":
         return "rnnbench divides a call's time only on a CPU"

@@ -35,9 +35,9 @@ class RepeatedShapes:
 
 
 def caveat(cases: list[list[Row]], advice: Sequence[Advice]) -> list[Advice]:
-    """Returns one caveat if a choice or a piece of advice names such a variant.
+    """Returns one caveat if a choice or some advice names a variant in `_KEEP_GRAPHS`.
 
-    A run with mixed cases has measured the traffic already, and gets none.
+    A run with mixed cases has measured changing shapes already, and gets none.
     """
     if any(rows[0].case.is_mixed for rows in cases):
         return []
@@ -66,7 +66,10 @@ def caveat(cases: list[list[Row]], advice: Sequence[Advice]) -> list[Advice]:
 
 
 def _ranges_around(row: Row) -> str:
-    """Returns ranges that end at the row's shape, which is known to fit in memory."""
+    """Returns a `--shape` whose ranges end at the row's shape, which is known to fit in memory.
+
+    Where that would leave only one length, the range of steps ends one higher.
+    """
     spec = row.case.spec
     shortest = max(spec["steps"] // 4, spec.get("min_steps", 1))
     batch = f"1..{spec['batch']}" if spec["batch"] > 1 else "1"
@@ -75,7 +78,7 @@ def _ranges_around(row: Row) -> str:
 
 
 def _cell_words(row: Row) -> tuple[list[str], bool]:
-    """Names the row's cell as the run's command did, and says whether its folder is left out."""
+    """Returns the options that name the row's cell, and whether its folder is left out."""
     name, command = row.case.spec["cell"], row.run.command
     if "source" not in row.case.spec:
         return ["--cell", name], False

@@ -67,7 +67,7 @@ class Shape:
     bidirectional: bool | None = None
     min_steps: int | None = None
     projection: int | None = None
-    """The projection's size. 0 turns it off, as for `min_steps`."""
+    """The projection's size. Here and in `min_steps`, 0 means off and None leaves it open."""
     name: str = ""
     set: str = ""
     application: str = ""
@@ -119,6 +119,7 @@ def parse_shapes(
 
 
 def _cells_named(text: str) -> set[str]:
+    """Returns the stock cells, such as lstm, that the text mentions."""
     return {CELL_WORDS[squeezed(word)] for word in _CELL_IN_TEXT.findall(text.lower())}
 
 
@@ -133,6 +134,7 @@ def _column(heading: str) -> str | None:
 
 
 def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
+    """Returns the header's line index, its delimiter and its headings."""
     found = []
     for index, line in enumerate(lines[:_HEADER_WITHIN]):
         bare = line.lstrip().removeprefix("#")
@@ -156,6 +158,7 @@ def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
 
 @lru_cache(maxsize=4096)
 def _size(text: str, delimiter: str, high: int = MAX_DIMENSION) -> int:
+    """Reads a whole number as a person or a spreadsheet may write it, or raises ValueError."""
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # digits of any script
     text = text.removeprefix("'").removeprefix("=").strip('"').removeprefix("+")
     # Where semicolons divide the cells, a comma is usually the decimal mark.
@@ -180,6 +183,8 @@ def _size_or_off(text: str, delimiter: str) -> int:
 
 
 def _one_of(known: dict[str, Any], example: str) -> Callable[[str], Any]:
+    """Returns a function that reads one of the known words, or raises ValueError."""
+
     def read(text: str) -> Any:
         key = text.lower() if text.lower() in known else squeezed(text)
         if key not in known or (key.isdigit() and key != text):
@@ -240,14 +245,17 @@ class _Table:
         return all(size and re.fullmatch(r"[0-9][0-9.,\s]*", size[0]) for size in sizes)
 
     def _skip(self, line: int, cells: list[str], why: str) -> None:
+        """Adds a note that the line was skipped, and why."""
         text = " ".join(filter(None, cells))
         self.notes.append(f"{self._source}, line {line}: skipped {why}: {quoted(text)}")
 
     def _announce(self, line: int, text: str) -> None:
+        """Remembers any RNN cells that a title names, for the rows below it."""
         if named := _cells_named(text):
             self._announced = line, named
 
     def check_preamble(self, line: int, text: str) -> None:
+        """Refuses a shape on a line above the header, and remembers any RNN cells named there."""
         if not _cells_named(" ".join(self._headings)):
             self._announce(line, text)
         cells = table_text.split_line(text, self._delimiter)
@@ -255,11 +263,12 @@ class _Table:
             raise self._error(line, 0, "a shape above the headings; move it below them")
 
     def shape(self, line: int, cells: list[str]) -> Shape | None:
+        """Reads a row's shape, or returns None for a row that has none, such as a comment."""
         filled = [cell for cell in cells if cell]
         if all(re.fullmatch(r"[-=:+|\s]*|```\w*", cell) for cell in filled):
             return None
         if len(cells) == 1 and table_text.is_comment(cells[0]):
-            # Said aloud, since this may be a row whose name begins with the mark.
+            # It gets a note, since it may be a shape whose name begins with the comment mark.
             if len(re.findall("[0-9]+", cells[0])) >= len(_REQUIRED):
                 self._skip(line, cells, "as a comment")
             else:
@@ -294,7 +303,7 @@ class _Table:
         return {column: place for place, column in found.items() if column} == self._places
 
     def _cell_elsewhere(self, line: int, cells: list[str]) -> str | None:
-        """Finds the cell of a row without a column for it, in its other text or in a title."""
+        """Finds the RNN cell of a row that gives none in a column, in its text or in a title."""
         exact = {
             CELL_WORDS[word]
             for place, text in enumerate(cells)
@@ -348,12 +357,13 @@ class _Table:
         return True
 
     def _is_remark(self, place: int, text: str) -> bool:
-        """Says whether a row is a title or a footer: words alone, and not in another delimiter."""
+        """Says whether a row's only text is a title or a footer, and not a misread shape."""
         is_cell = place == self._places.get("cell") and squeezed(text) in CELL_WORDS
         sizes_in_a_row = re.search(r"[0-9]\W{1,3}[0-9]+\W{1,3}[0-9]", re.sub(r"[-/:.]", "a", text))
         return bool(re.search(r"[^\W\d_]{2}", text)) and not is_cell and not sizes_in_a_row
 
     def _check_overflow(self, line: int, cells: list[str]) -> None:
+        """Refuses a row with a value to the right of the last heading."""
         last = max(place for place, heading in enumerate(self._headings) if heading)
         for place, cell in enumerate(cells[last + 1 :], last + 1):
             if cell.startswith("#"):
@@ -363,6 +373,7 @@ class _Table:
                 raise self._error(line, place, problem)
 
     def _value(self, line: int, column: str, cells: list[str]) -> Any:
+        """Reads a column's value in a row. An empty one is None, or "" in a column of text."""
         place = self._places[column]
         text = "".join(cells[place : place + 1])
         if column not in self._readers:

@@ -14,7 +14,7 @@ _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF")
 
 
 def read_lines(content: bytes, source: str) -> list[str]:
-    """Returns the lines of the file, each with a newline."""
+    """Decodes a file into lines that keep their newlines, and refuses one that is not text."""
     if content.startswith(_NOT_TEXT):
         raise UsageError(f"{source} is a workbook, document or archive; save it as CSV")
     # Old editors pad the end. In UTF-16 such bytes are halves of characters, and must stay.
@@ -74,9 +74,9 @@ def is_comment(text: str) -> bool:
 
 
 def narrow_gaps(row: str, header: str) -> list[int]:
-    """Returns the words of a row that one space joins to the next, between wider gaps.
+    """Returns the index of each word that one space joins to the next, between wider gaps.
 
-    None do in a row whose words line up with the headings.
+    A row whose words line up with the headings has none.
     """
     words, headings = (list(re.finditer(r'"[^"]*"|\S+', x.expandtabs())) for x in (row, header))
     pairs = zip(words, headings, strict=False)

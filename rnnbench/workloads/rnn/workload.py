@@ -37,6 +37,8 @@ _COMPILING_S = {"torch-compile": 10.0, "compiled": 0.5}
 
 
 class _Ranges(msgspec.Struct):
+    """The values that a stored spec's fields may have."""
+
     mode: base.Mode
     batch: base.Size
     steps: base.Size
@@ -69,14 +71,15 @@ def _at_largest(case: Case) -> RnnSpec:
 
 
 def _own_projection(case: Case) -> dict[str, Any]:
-    """Returns the projection of a user's cell, as a keyword.
+    """Returns the keyword that keeps a user's cell's projection, or none for a stock cell.
 
-    A user's cell may not be made without it.
+    A user's cell may need its projection in order to be made at all.
     """
     return {"projection": case.spec.get("projection", 0)} if case.spec.get("source") else {}
 
 
 def _cell_steps(spec: RnnSpec) -> int:
+    """Counts a call's cell steps, over all layers and directions."""
     return spec.steps * spec.layers * len(spec.directions)
 
 
@@ -296,7 +299,7 @@ class RnnWorkload(Workload, Profilable):
         return profile.why_not_divisible(row)
 
     def tiny(self, case: Case) -> Case:
-        """Gives the same graph, with next to no work in each operator."""
+        """Returns a case with the same graph, and next to no work in each operator."""
         projection = min(_spec(case).projection, 1)
         return resized(case, batch=1, input=1, hidden=1, projection=projection, classes=0)
 
