@@ -36,9 +36,9 @@ class Summary(NamedTuple):
     vocabularies: dict[str, int]
     """The vocabulary's size, for each input of token ids."""
     inputs: dict[str, tuple[str, list[Any]]]
-    """Each one's type, and its sizes as numbers or names."""
+    """Each input's type, and its sizes as numbers or names."""
     outputs: dict[str, str]
-    """The operator that computes each."""
+    """The operator that computes each output."""
     checked: dict[str, list[str]]
     """What was compared, by format."""
     notes: list[str]
@@ -46,15 +46,16 @@ class Summary(NamedTuple):
 
 
 def contents(summary: Summary, records: Records, folder: str) -> dict[str, bytes]:
+    """Returns the bytes of `check.md`, `check.npz` and `check.py`, by file name."""
     script = Path(__file__).with_name("check_script.py").read_bytes()
     page = _page(summary, records, folder).encode(errors="replace")
-    # These files go wherever the model goes.
+    # These files go wherever the model goes, so the user's own values are left out.
     made_up = {name: [x for x in each if not x.trial.is_private] for name, each in records.items()}
     return dict(zip(CHECK_FILES, (page, _archive(summary, made_up, folder), script)))
 
 
 def _largest_error(records: Sequence[Record]) -> str:
-    """Takes the largest error on the inputs that are not meant to be awkward."""
+    """Returns as text the largest relative error on the trials that are not awkward."""
     errors = [
         gap and gap / max(ordinary_scale(wanted), gap)
         for record in records
@@ -65,6 +66,7 @@ def _largest_error(records: Sequence[Record]) -> str:
 
 
 def _written(records: Records, folder: str) -> dict[str, list[Path]]:
+    """Returns the files of each format that exist in the folder."""
     paths = {name: [Path(folder, x) for x in FORMATS[name].files] for name in records}
     return {name: list(filter(Path.exists, each)) for name, each in paths.items()}
 
@@ -72,7 +74,7 @@ def _written(records: Records, folder: str) -> dict[str, list[Path]]:
 def _key(record: Record, earlier: Sequence[Record], name: str) -> Any:
     """Returns a key that is equal for one trial in several exact formats.
 
-    An approximate one has trials of its own.
+    An approximate format has trials of its own.
     """
     repeats = sum(each.trial.name == record.trial.name for each in earlier)
     return record.trial.name, repeats, FORMATS[name].is_approximate
@@ -128,6 +130,7 @@ def _text(value: object) -> str:
 
 
 def _page(summary: Summary, records: Records, folder: str) -> str:
+    """Returns the text of `check.md`."""
     inputs = [
         f"| {_text(name)} | {dtype} | {_text(', '.join(map(str, sizes)))} |"
         for name, (dtype, sizes) in summary.inputs.items()

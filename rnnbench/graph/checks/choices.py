@@ -26,21 +26,24 @@ def _choices(node: Node) -> list[Value]:
 
 
 def is_choice(value: Value) -> bool:
+    """Says whether the value says which elements were chosen, as an argmax's output does."""
     return value in _choices(value.node)
 
 
 def _chooses(node: Node) -> bool:
+    """Says whether the node, or any node in its subgraphs, chooses by rank."""
     inner = (x for body in node.subgraphs for x in Graph.from_json(body).nodes())
     return bool(_choices(node)) or any(map(_chooses, inner))
 
 
 def heads_after_choices(graph: Graph) -> set[int]:
+    """Returns the indices of the graph's outputs that are choices, or depend on one."""
     after = inherited(graph.nodes(), {node: 1 for node in graph.nodes() if _chooses(node)})
     return {index for index, head in enumerate(graph.heads) if after[head.node]}
 
 
 def deciding_choice(graph: Graph) -> str:
-    """Names a choice from which an output is computed, and not only handed out."""
+    """Names a choice that the graph computes with and does not just put out, or returns ""."""
     chosen: dict[Value, str] = {}
     for node in graph.nodes():
         if node.subgraphs and _chooses(node):
@@ -56,7 +59,7 @@ def deciding_choice(graph: Graph) -> str:
 def fix_choices(graph: Graph) -> dict[Node, Value]:
     """Changes the graph so that each choice is made among fixed numbers far apart.
 
-    Gives the scores that it had.
+    Returns the scores that each choosing node outside a subgraph read before.
     """
     replacements, choosing = {}, []
     for node in graph.nodes():

@@ -19,7 +19,7 @@ DRAWS = 20_000
 _FALSE_ALARM = 1e-9
 _TAIL_LIMIT = 8
 """The largest gap in a tail, in standard deviations. It is high since each point is a test."""
-# Each sampler is tried with every row at once. A row's first is below its second, as bounds are.
+# Each sampler is tried with all pairs at once. Each pair ascends, so that it can serve as bounds.
 _PARAMETERS = ((0.2, 0.7), (0.5, 3.0), (4.0, 9.0), (0.05, 1e3), (1.0, 2.0), (11.0, 12.0))
 _WIDE = {
     "_sample_gamma": ((1.001, 1e-3), (60.0, 0.1), (3e3, 5.0), (1e5, 1e-5)),
@@ -30,7 +30,10 @@ _PROBABILITIES = ((0.9, 0.05, 0.05, 0.0), (0.1, 0.2, 0.3, 0.4), (0.0, 0.0, 0.5, 
 
 
 def check_samplers(graph: Graph, ctx: Any, load: Callable[[Program], Runner]) -> int:
-    """Tries each kind of sampler alone, through `load`. Gives the number of kinds."""
+    """Raises Mismatch if a sampler, run alone through `load`, has another distribution than MXNet.
+
+    Returns the number of kinds of sampler that were tried.
+    """
     kinds = {(node.op, *sorted(node.arguments.items())): node for node in _samplers(graph)}
     for node in kinds.values():
         program, inputs = _alone(node)

@@ -65,9 +65,8 @@ class FormatCheck:
     ) -> None:
         """Checks a format that may err, such as int8.
 
-        The same graph in float32 has passed as exact. The files must be within `limit`.
-
-        They refuse any size past `longest`.
+        The same graph in float32 has passed as exact. The files must be within `limit` on the
+        `judged` trials. They refuse any size past `longest`, so such trials are left out.
         """
         self._verifier.trials = [
             trial
@@ -87,7 +86,7 @@ class FormatCheck:
     def _against_the_fused_graph(self) -> None:
         """Compares the files with the fused graph, at lengths that the original does not take.
 
-        At the lengths that only the fused graph takes, it is what another runtime must match.
+        At those lengths, the fused graph is the only reference for another runtime.
         """
         (graph, weights), original = self._program, self._verifier.sizes
         if original.accepts(self._sizes.distinct):

@@ -34,7 +34,7 @@ def output_names(graph: Graph) -> list[str]:
 def in_timed_call(
     graph: Graph, training: bool, outputs: Sequence[Array], gradients: Mapping[str, Array]
 ) -> Tensors:
-    """Picks the results of a real call that neither chance nor a near-tie can change."""
+    """Yields the named results of a timed call that neither chance nor a near-tie can change."""
     if any(is_random_node(node, training) for node in graph.nodes()):
         return
     chosen, names = heads_after_choices(graph), output_names(graph)
@@ -48,7 +48,8 @@ def checked_program(
 ) -> tuple[Program, list[str]]:
     """Returns the variant's graph without randomness, and the names of its outputs.
 
-    With `inner`, it also puts out each recurrent part's results, in which a softmax hides no error.
+    It also puts out the scores of each choice. With `inner`, it puts out each recurrent part's
+    results too, since a later softmax could hide an error in them.
     """
     graph, names = model.graph.copy(), output_names(model.graph)
     stop_operator_dropout(graph, training)
@@ -80,6 +81,7 @@ def mxnet_runner(program: Program, ctx: Any, training: bool, static: bool = Fals
 
 
 def on_each_draw(model: Model, run: Runner, names: Sequence[str]) -> Tensors:
+    """Runs the model on each of a few sets of inputs, and yields its results by name."""
     for draw in range(DRAWS):
         inputs = model.inputs(draw)
         outputs, gradients = run(inputs)
@@ -92,6 +94,7 @@ def on_each_draw(model: Model, run: Runner, names: Sequence[str]) -> Tensors:
 def named(
     names: Sequence[str], outputs: Sequence[Array], gradients: Mapping[str, Array], when: str
 ) -> Tensors:
+    """Yields each output and gradient under a name that ends with `when`."""
     yield from ((f"{name} {when}", array) for name, array in zip(names, outputs))
     # Some gradients are zero but for rounding, such as that of a shift before a softmax. An
     # added element gives each a scale that its errors are measured against.

@@ -41,7 +41,8 @@ class Accuracy(NamedTuple):
 class Int8Choice:
     """Keeps the most sensitive parts in float32 until the error is within the limit.
 
-    If that leaves no part, all are taken, and `accuracy` shows the limit to be missed.
+    If that would leave no part in int8, none is kept for its sensitivity, and `accuracy` shows
+    that the limit is missed.
     """
 
     def __init__(self, model: Model, ctx: Any, limit: float) -> None:
@@ -65,7 +66,7 @@ class Int8Choice:
             for name in model.graph.input_names()
             if any((np.abs(x.inputs[name]) > LARGEST_STATE).any() for x in self.trials)
         ]
-        """The inputs that are no earlier call's state, and so may be of any size."""
+        """The inputs with values too large for a cell's state, which count as unbounded."""
         self._sensitive: list[Any] = []
         self.accuracy = self._measure(())
         if self.titles and (choice := deciding_choice(model.graph)):
@@ -77,6 +78,7 @@ class Int8Choice:
 
     @property
     def kept(self) -> list[Any]:
+        """Returns the inputs and the parts that stay in float32."""
         return [*self._large, *self._sensitive]
 
     def _keep_the_most_sensitive(self) -> None:
@@ -88,6 +90,7 @@ class Int8Choice:
                 return
 
     def _measure(self, kept: Iterable[Any]) -> Accuracy:
+        """Returns the accuracy on the trials with the `kept` parts in float32, the rest in int8."""
         parts = Int8Parts([*self._large, *kept], self.titles)
         run = runner(open_files(export(self.program, int8=parts)))
         results = [run(trial.inputs) for trial in self.trials]
@@ -106,7 +109,7 @@ class Int8Choice:
         return Accuracy(errors, changes)
 
     def longest_sizes(self) -> dict[Axis, int]:
-        """Returns the largest size, on each axis of steps, whose error is within the limit."""
+        """Returns the largest tried size within the error limit, for each free size but batch."""
         if not self.titles:
             return {}
         exact = Network(self.program, self._ctx, False).run
@@ -124,6 +127,7 @@ class Int8Choice:
         return longest_sizes(self.program.graph, [x.inputs for x in self.trials], meets_limit)
 
     def problem(self) -> str:
+        """Returns a message if the error is past the limit, or else an empty text."""
         name = max(self.accuracy.errors, key=self.accuracy.errors.__getitem__)
         if self.accuracy.worst <= self._limit:
             return ""
@@ -133,6 +137,7 @@ class Int8Choice:
         )
 
     def sentences(self) -> Iterator[str]:
+        """Yields notes for the user on int8's errors, and on what stays in float32."""
         if not self.titles:
             yield "No large part has a bounded input, as int8 needs, so all stay in float32."
             yield f"It errs by {error_text(self.accuracy.worst)}."
@@ -160,5 +165,6 @@ def _class_axis(head: Value) -> int | None:
 
 
 def _top_changes(pairs: Sequence[tuple[Array, Array]], axis: int) -> tuple[int, int]:
+    """Returns how often the top class differs within the pairs, and out of how many."""
     changed = np.concatenate([(a.argmax(axis) != b.argmax(axis)).ravel() for a, b in pairs])
     return int(changed.sum()), changed.size

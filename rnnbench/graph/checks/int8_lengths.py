@@ -51,7 +51,7 @@ def longest_sizes(
 
 
 def _longer(size: int) -> Iterator[int]:
-    """Doubles the size, at least once, until it has reached the longest that is tried."""
+    """Yields the size doubled again and again, at least once, until it reaches `_LONGEST`."""
     while True:
         size *= 2
         yield size

@@ -51,6 +51,7 @@ def _options(node: Node, training: bool, ctx: Any) -> dict[str, dict[str, Any]]:
 
 
 def _changes_nothing(node: Node, option: dict[str, Any], ctx: Any) -> bool:
+    """Says whether a small RNN of the node's kind gives the same with the option as without."""
     arguments = {"mode": node.attrs["mode"], "state_size": _SIZE, "num_layers": 2}
     small = layout.Layer(node.attrs["mode"].replace("_", "-"), _SIZE, _SIZE, layers=2)
     shapes = {"data": (_STEPS, _BATCH, _SIZE), "parameters": (small.parameters,)}

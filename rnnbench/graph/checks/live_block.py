@@ -34,7 +34,11 @@ def check_for_export(
     free: Sequence[str],
     free_bytes: float,
 ) -> None:
-    """Raises ModelError if the graph is not the block's. Marks in it what holds only in part."""
+    """Raises ModelError if the traced graph does not compute what the block does in inference.
+
+    Records in the graph which sizes the block's Python reads, and whether training differs.
+    Nothing is checked if the inputs do not fit the graph or the memory, which is reported later.
+    """
     try:
         model = complete(traced.graph.copy(), traced.weights, shapes, arrays)
         asserted_sizes.assert_free(model.graph, free)
@@ -42,7 +46,7 @@ def check_for_export(
         return  # loading the graph fails in the same way, and says what to give
     weights = sum(each.size for each in model.weights.values())
     if bytes_to_convert(model.graph, weights, 4, False) > free_bytes:
-        return  # and it refuses these shapes
+        return  # the conversion refuses these shapes too, for lack of memory
     parameters = (x for x in block.collect_params().values() if x.name in traced.weights)
     ctx = next((each.list_ctx()[0] for each in parameters), mx.cpu())
     unused = {k: arrays.get(k, mx.nd.ones(x).asnumpy()) for k, x in shapes.items()}
@@ -62,9 +66,10 @@ def check_for_export(
 
 
 def check_call(block: Any, called_copy: Any, observed: Observed, graph: Graph) -> None:
-    """Raises NotRepeatable if a call on arrays did something that the graph does not.
+    """Raises NotRepeatable if a call on arrays wrote a weight or ran a clip that the graph lacks.
 
-    A constraint on a weight does so.
+    A constraint on a weight is such a write. Other selecting operators, such as `where`, count as
+    a clip does.
     """
     after = called_copy.collect_params()
     updated = {node.name for node in running_statistics(graph)}
@@ -82,9 +87,11 @@ def check_call(block: Any, called_copy: Any, observed: Observed, graph: Graph) -
 def sizes_read(
     block: Any, example: live.Example, mode: live.Mode, model: Model, usual: Observed
 ) -> set[Axis]:
-    """Returns the axes whose sizes the block's own Python looks at, or keeps.
+    """Returns the input axes whose sizes the block's own Python may branch on, or keeps.
 
-    `usual` is its call on the example. A size of any inner array shows by changing with an input's.
+    `usual` is the block's call on the example. The block is called again at other sizes, and an
+    axis counts if the call then fails, or decides on or keeps other values. That also finds a size
+    read from an inner array. A fixed axis counts if the Python read a size equal to its own.
     """
     if not usual.reads.sizes:
         return set()

@@ -20,7 +20,8 @@ runpy.run_path(sys.argv[1])["load"]()
 def check_loads(folder: str) -> None:
     """Loads the written predictor, and raises if that fails.
 
-    Loading makes the classes that the predictor names, so it must be the user's own object.
+    Loading runs the classes that the predictor names, so call this only for a predictor that
+    came from the user's own program.
     """
     script = str(Path(folder, PREDICTOR_FILES[0]))
     done = subprocess.run([sys.executable, "-c", _LOAD, script], capture_output=True, text=True)

@@ -29,6 +29,7 @@ def is_random_node(node: Node, training: bool) -> bool:
 
 
 def _drops(node: Node, training: bool) -> bool:
+    """Says whether the node is an RNN operator that applies its own dropout in this mode."""
     layers = node.integer("num_layers")
     return node.op == "RNN" and training and bool(node.number("p")) and layers > 1
 

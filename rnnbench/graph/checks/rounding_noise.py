@@ -37,6 +37,7 @@ def noises(
 
 
 def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
+    """Returns the array with random relative changes of about `nudge`, unless all are integers."""
     if np.array_equal(weight, weight.round(), equal_nan=True):
         return weight  # it may hold indices
     factors = 1 + nudge * seeded.uniform(seed, name, weight.shape, "float64", -2, 2)
@@ -46,9 +47,9 @@ def _nudged(name: str, weight: Array, seed: int, nudge: float) -> Array:
 def input_noises(
     inputs: Mapping[str, Array], results: Callable[[Mapping[str, Array]], Mapping[str, Array]]
 ) -> Iterator[dict[str, float]]:
-    """Says how far each result moves when the inputs change in their very last digit.
+    """Yields, for two tries, how far each result moves when the inputs' last digit changes.
 
-    A model that takes the mean from values such as 30,000 ± 20 is that inexact itself.
+    A model that subtracts the mean from values such as 30,000 ± 20 magnifies their rounding.
     """
     plain = results(inputs)
     for seed in range(2):

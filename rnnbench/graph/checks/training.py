@@ -24,7 +24,7 @@ from .verifier import Reference, Verifier, all_results
 
 _STEPS = 3
 _STEP = 0.01
-"""The share of the largest weight by which an update's gradient moves one, and its decay too."""
+"""About how far one update's gradient, or its decay, moves a weight, as a share of the largest."""
 
 
 def check_training(
@@ -75,6 +75,7 @@ def check_training(
 
 
 def _largest(arrays: Iterable[Array]) -> float:
+    """Returns the largest finite magnitude in the arrays, or 1 if that is 0."""
     sizes = (float(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in arrays)
     return max(sizes, default=0) or 1.0
 

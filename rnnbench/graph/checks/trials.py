@@ -49,7 +49,7 @@ class Trial(NamedTuple):
 
 
 def other_shapes(graph: Graph, sizes: Sizes) -> Iterator[Shapes]:
-    """Tries each free group smaller, even, odd and past any bound, where the graph takes that."""
+    """Yields input shapes with each free group smaller, even, odd and past a bound, if taken."""
     for group in sizes.groups:
         size = sizes.size(group[0])
         odd, even = size + 1 + size % 2, size + 2 - size % 2
@@ -66,7 +66,10 @@ def other_shapes(graph: Graph, sizes: Sizes) -> Iterator[Shapes]:
 
 
 def _bounds(graph: Graph, sizes: Sizes, group: Group) -> list[int]:
-    """Returns the sizes at which a slice or a table of positions may start to act differently."""
+    """Returns the largest size at which a slice or a table of positions may act differently.
+
+    It is the only item of the list, which is empty if there is no such size.
+    """
     longer = sizes.resized(group, sizes.size(group[0], sizes.distinct))
     if not sizes.accepts(longer):
         return []
@@ -84,7 +87,7 @@ def _bounds(graph: Graph, sizes: Sizes, group: Group) -> list[int]:
 
 
 def trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
-    """Yields the example, other sizes, and awkward values."""
+    """Yields the example, made-up values, the user's data, other sizes, and awkward values."""
     values = _Values(model, model.graph)
     values.check_example("the example")
     yield Trial(EXAMPLE, model.inputs(), is_private=bool(model.arrays))
@@ -142,7 +145,8 @@ def real_trials(model: Model, sizes: Sizes) -> Iterator[Trial]:
 class _Values:
     """Makes awkward values for a model's inputs.
 
-    Each method gives one input's values, or None where it has no special ones for that input.
+    Each method that `trial` takes as `make` gives one input's values, or None where it has no
+    special ones for that input.
     """
 
     def __init__(self, model: Model, graph: Graph) -> None:
@@ -185,7 +189,7 @@ class _Values:
     def check_example(self, source: str) -> None:
         """Refuses an example on which the original would read outside its arrays.
 
-        The original would read outside its arrays, and so could be no judge.
+        Its results there could not serve as the reference.
         """
         if self._is_safe(self._example):
             return
@@ -212,7 +216,7 @@ class _Values:
         return True
 
     def _places_are_valid(self, given: dict[str, Array]) -> bool:
-        """Says whether every index that the graph computes from these inputs lies inside its array.
+        """Says whether the indices that each `gather_nd` gets from these inputs are in bounds.
 
         A `gather_nd` has a row of places for each axis that it indexes.
         """
@@ -237,6 +241,7 @@ class _Values:
         return seeded.stream(self._model.seed, node.name)
 
     def usual(self, node: Node) -> Array:
+        """Returns made-up valid values, or the example's where the valid ones are not known."""
         if node.name not in self._kept:
             valid, is_state = self._valid.get(node.name), node.name in self._states
             return inputs.made_up(node, valid, is_state, self._model.seed, 1)
@@ -246,6 +251,7 @@ class _Values:
         return array
 
     def signed(self, node: Node) -> Array | None:
+        """Returns normally distributed values, or None for ids, indices and lengths."""
         return None if node.name in self._valid else self._random(node).randn(*node.out().shape)
 
     def zeros(self, node: Node) -> Array | None:
@@ -258,13 +264,15 @@ class _Values:
         return None if values is None else values * _LARGE.get(self._model.dtype, 1000.0)
 
     def missing(self, node: Node) -> Array | None:
+        """Returns the input's values for the trial with a NaN."""
         return self._ending_with(node, np.nan)
 
     def infinite(self, node: Node) -> Array | None:
+        """Returns the input's values for the trial with minus infinity."""
         return self._ending_with(node, -np.inf)
 
     def _ending_with(self, node: Node, value: float) -> Array | None:
-        """Returns an input that ends with this value.
+        """Returns usual values for an input, with `value` as the last if it is a measurement.
 
         The last sample is made short, so that the value lies in its padding, if it has any.
         """
@@ -278,13 +286,14 @@ class _Values:
         return array
 
     def _is_measurement(self, node: Node) -> bool:
+        """Says whether the input holds plain float data: not ids, lengths, a state or a mask."""
         others = {*self._valid, *self._states, *self._kept, *self._masks}
         return node.dtype.startswith("float") and node.name not in others
 
     def padded(self, node: Node) -> Array | None:
-        """Returns an input that holds padding.
+        """Returns ids of which some are the padding id 0, or None for any other input.
 
-        Zeros in the last corner, so that no sequence is all padding in either layout.
+        The zeros fill the last corner, so that no sequence is all padding in either layout.
         """
         if node.name not in self._valid or self._is_length(node) or self._valid[node.name].low:
             return None
@@ -293,6 +302,7 @@ class _Values:
         return array if array.any() else None
 
     def stray_ids(self, node: Node) -> Array | None:
+        """Returns ids of which the first few are out of range, or None for any other input."""
         if node.name not in self._valid or self._is_length(node):
             return None
         low, high, _ = self._valid[node.name]
@@ -305,6 +315,7 @@ class _Values:
         return np.resize([low, high], node.out().shape)
 
     def no_length(self, node: Node) -> Array | None:
+        """Returns lengths of which the first is 0, or None for any other input."""
         if not self._is_length(node):
             return None
         return self._starting_with(node, [self._valid[node.name].low - 1])

@@ -80,6 +80,7 @@ class Verifier:
         """The trials of the last comparison."""
 
     def not_checked(self) -> list[str]:
+        """Returns a list with one note on all that could not be compared, or an empty list."""
         listed = [
             f"{trial} ({why})" for trial, why in self.left_out.items() if trial not in self.passed
         ]
@@ -181,6 +182,7 @@ class Verifier:
                 raise Mismatch(f"it takes {shapes_text(shapes)}, which the original refuses")
 
     def _side(self, side: Reference) -> _Side:
+        """Returns a function that runs the reference's graph in MXNet and names its results."""
         network = Network(side.program, self._ctx, side.training, static=True)
         return partial(all_results, network, side.names)
 
@@ -265,6 +267,7 @@ class Verifier:
                 self.records.append(_record(trial, wanted, gaps, reference))
 
     def _has_cell_that_keeps_nan(self) -> bool:
+        """Says whether the graph has a relu cell, whose fused form never recovers from a NaN."""
         return any(step.output.op == "relu" for step in find_steps(self._model.graph))
 
     def _note_refusal(self, error: Exception, trial: Trial, when: str, may_refuse: bool) -> None:
@@ -281,6 +284,7 @@ class Verifier:
     def _is_tie(
         self, name: str, got: Results, wanted: Results, reference: Reference, trial: Trial
     ) -> bool:
+        """Says whether a ranking differs from the original's only among tied scores."""
         ties = Ties(reference.program, self._ctx, trial.inputs)
         head = reference.program.graph.heads[reference.names.index(name)]
         return ties.is_as_good(head, got[name], wanted[name], TOLERANCES[self._model.dtype])
@@ -305,6 +309,7 @@ class Verifier:
         return excesses
 
     def _note_what_is_not_finite(self, wanted: Results, reference: Reference, trial: Trial) -> None:
+        """Notes where the original gives NaN, and raises if an example's output is all NaN."""
         for name in instrumented.output_names(self._model.graph) if not reference.training else ():
             if not np.isnan(wanted[name]).any() or (trial.is_awkward and not trial.is_finite):
                 continue
@@ -339,6 +344,7 @@ def _is_spoiled_in_both(got: Array, wanted: Array, by_row: bool) -> bool:
 def _record(
     trial: Trial, wanted: Results, gaps: dict[str, _Excess], reference: Reference
 ) -> Record:
+    """Returns the record of a trial, with the limit that each output must meet when repeated."""
     limits = [
         None
         if name in reference.drawn or (name in reference.chosen and gap > limit)
@@ -367,6 +373,7 @@ def _rewritten(rewrite: variants.Rewrite, for_training: bool, program: Program, 
 
 
 def _form(array: Array) -> str:
+    """Returns an array's type and shape as text."""
     return f"{array.dtype.name} of shape {array.shape}"
 
 
@@ -375,7 +382,10 @@ def _named(names: Sequence[str], run: Runner, inputs: Mapping[str, Array]) -> Re
 
 
 def all_results(network: Trainer, names: Sequence[str], inputs: Mapping[str, Array]) -> Results:
-    """In training, the results include the gradients and the running statistics."""
+    """Runs the network, and returns its results by name.
+
+    In training, the results include the gradients and the running statistics.
+    """
     outputs = network.run(inputs)
     gradients = {**network.gradients(), **network.input_gradients()}
     found = {name.rstrip(): x for name, x in instrumented.named(names, outputs, gradients, "")}

@@ -29,9 +29,10 @@ def silences(op: str) -> bool:
 
 @contextlib.contextmanager
 def without_noise() -> Iterator[set[str]]:
-    """In this thread, random operators are fixed functions. The set gathers where that was so.
+    """Replaces random operators with fixed functions in this thread, while the context lasts.
 
-    A graph is changed as MXNet compiles it, after any rewrite, and stays so.
+    Yields a set that gathers what was replaced. A graph is changed as MXNet compiles it, after any
+    rewrite, and stays so.
     """
     silenced: set[str] = set()
 
@@ -68,6 +69,7 @@ def without_noise() -> Iterator[set[str]]:
 
 
 def _silence(graph: Graph) -> bool:
+    """Takes all randomness out of the graph, and says whether it had any."""
     training = mx.autograd.is_training()
     return any([stop_operator_dropout(graph, training), make_repeatable(graph, training)])
 

@@ -51,9 +51,10 @@ def save(
     version: str = "",
     is_live: bool = False,
 ) -> dict[str, Any]:
-    """Writes into `folder`, which is ours, and checks at each spec. `shown` is where it will go.
+    """Converts the model to each format, and checks the files at each spec's shapes.
 
-    `is_live` says that the files were made from an object in the user's own program.
+    The files are written into `folder`, which is ours, and `shown` is where they will go.
+    `is_live` says that the saved model was made from an object in the user's own program.
     Each format is answered with its `files`, or with a `mismatch` or a `refusal`.
     """
     try:
@@ -122,7 +123,7 @@ class _Conversion:
         if not self._given.input_names():
             raise ModelError("the graph's outputs depend on no input")
         self._original: Runner | None = None
-        """Where the batch was freed: the user's own graph, which runs a batch piece by piece."""
+        """Runs the user's own graph on a batch piece by piece. None unless the batch was freed."""
         self._inference = self._form(False)
         if BATCH not in self._inference.axes.values():
             self._free_the_batch()
@@ -130,6 +131,7 @@ class _Conversion:
         self.notes += size_notes(self._inference.program.graph, self._inference.interface.sizes)
 
     def _form(self, for_training: bool) -> _Form:
+        """Fuses the graph for training or for inference, and works out its inputs and outputs."""
         program = variants.fused(Program(self._model.graph, self._model.weights), for_training)
         graph = program.graph
         annotate(graph)
@@ -145,6 +147,7 @@ class _Conversion:
         return _Form(program, interface, axis_names(graph, interface.sizes))
 
     def _free_the_batch(self) -> None:
+        """Takes a model with a free batch in place of a fixed one, if the results still match."""
         inputs, _, sizes, *_ = self._inference.interface
         batches = (part.batch for part in fuse(self._given, False)[1] if part.batch)
         batch = next(batches, sizes.example[inputs[0]][0])
@@ -204,6 +207,7 @@ class _Conversion:
         return ". ".join([str(error).rstrip("."), *causes[:1]])
 
     def _proved(self, name: str, folder: str, shown: str) -> dict[str, Any]:
+        """Writes one format and checks it, and returns its files, usage lines and checks."""
         writer: Writer = FORMATS[name].load()(self._ctx)
         form = self._form(True) if writer.trains else self._inference
         names = form.interface.inputs
@@ -264,6 +268,7 @@ class _Conversion:
         }
 
     def _choose_parts(self, writer: Any) -> Int8Choice:
+        """Chooses what int8 keeps in float32 and tells the writer, or raises Mismatch."""
         from ..checks.int8 import Int8Choice  # it loads ONNX Runtime
 
         choice = Int8Choice(self._model, self._ctx, self._max_error)

@@ -35,7 +35,7 @@ READ_BY_PYTHON = Doubt(
 def assert_free(graph: Graph, given: Iterable[str]) -> None:
     """Marks the axes that the user asserts to be free, given as texts such as `data:1`.
 
-    Such marks in a saved graph do not count, and are removed.
+    Marks of free or fixed axes that came with a saved graph do not count, and are removed.
     """
     variables, names = graph.variables(), graph.input_names()
     for name in names:
@@ -52,6 +52,7 @@ def assert_free(graph: Graph, given: Iterable[str]) -> None:
 
 
 def _marked(graph: Graph, key: str) -> dict[Axis, str]:
+    """Returns the value of one kind of mark, for each input axis that has it."""
     variables = graph.variables()
     return {
         (name, axis): variables[name].attrs[key.format(axis)]
@@ -62,15 +63,17 @@ def _marked(graph: Graph, key: str) -> dict[Axis, str]:
 
 
 def is_asserted_free(graph: Graph, axes: Iterable[Axis]) -> bool:
+    """Says whether the user asserted any of these axes to be free."""
     return not _marked(graph, _FREE).keys().isdisjoint(axes)
 
 
 def mark_freed_by_user(graph: Graph, axis: Axis) -> None:
+    """Records that an axis was freed only because the user asserted it to be free."""
     graph.variables()[axis[0]].attrs[_FREED.format(axis[1])] = "True"
 
 
 def mark_held(graph: Graph, axis: Axis, doubt: Doubt) -> None:
-    """Marks an axis as fixed, unless the user asserts that it is free."""
+    """Records why an axis stays fixed, and on what condition the user may free it."""
     mark_fixed(graph, axis, doubt.reason)
     graph.variables()[axis[0]].attrs[_UNLESS.format(axis[1])] = doubt.unless
 
@@ -83,6 +86,7 @@ def mark_read_by_python(graph: Graph, axes: Iterable[Axis]) -> None:
 
 
 def read_by_python(graph: Graph) -> set[Axis]:
+    """Returns the axes whose sizes the block's own Python is marked as looking at."""
     return set(_marked(graph, _READ))
 
 
@@ -91,6 +95,7 @@ def mark_fixed(graph: Graph, axis: Axis, reason: str) -> None:
 
 
 def mark_written(graph: Graph, sizes: Sizes) -> None:
+    """Marks as fixed each axis whose size is written in a reshape."""
     for axis, reshape in sizes.written.items():
         if axis[0] in graph.variables():
             mark_fixed(graph, axis, f"{reshape} (Reshape) has that size written in it")
@@ -119,15 +124,16 @@ def _unread_notes(graph: Graph, sizes: Sizes) -> list[str]:
 
 
 def _drops_the_rest(node: Node, longer: Node) -> bool:
+    """Says whether a slice's result keeps its shape when its input grows, as in `longer`."""
     if node.op != "slice_axis" or node.integer("begin") < 0:
         return False
     return node.inputs[0].shape != longer.inputs[0].shape and node.out().shape == longer.out().shape
 
 
 def size_notes(graph: Graph, sizes: Sizes, spelled: str = "--free {}") -> list[str]:
-    """Returns notes on which sizes of a rewritten graph stay fixed.
+    """Returns notes on a rewritten graph's sizes: which stay fixed, and which the user freed.
 
-    Raises ModelError if the user asserted one of them to be free.
+    Raises ModelError if the user asserted a size to be free that stays fixed.
     """
     free, held = sizes.free_axes(), _marked(graph, _HELD)
     for name, axis in _marked(graph, _FREE):

@@ -1,4 +1,4 @@
-"""What MXNet means by an operator's attributes, where that takes some reading. For every format."""
+"""Interprets the operator attributes whose meaning in MXNet is not obvious, for every format."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ IsFixed = Callable[[Value, int], bool]
 
 
 def target_sizes(reshape: Node) -> list[TargetSize]:
+    """Returns each size of a Reshape's result, with MXNet's codes 0, -2, -3 and -4 decoded."""
     order = -1 if reshape.flag("reverse") else 1
     remaining = iter(reshape.integers("shape")[::order])
     source = iter(range(len(reshape.inputs[0].shape))[::order])
@@ -60,6 +61,7 @@ def permutation(node: Node) -> list[int]:
 
 
 def squeezed_axes(node: Node, is_fixed: IsFixed) -> list[int]:
+    """Returns the axes that a `squeeze` removes."""
     source = node.inputs[0]
     if axes := node.integers("axis"):
         return axes
@@ -88,7 +90,7 @@ def reduced_axes(node: Node) -> list[int]:
 
 
 def ranking_kind(node: Node) -> str:
-    """Says what a `topk`, a `sort` or an `argsort` gives."""
+    """Returns what a `topk`, a `sort` or an `argsort` puts out, such as `value` or `indices`."""
     if not node.integers("axis"):
         raise Unsupported("its axis is None")
     return {"sort": "value", "argsort": "indices"}.get(node.op) or node.attrs["ret_typ"]
@@ -102,6 +104,7 @@ class Window(NamedTuple):
 
 
 def window(node: Node) -> Window:
+    """Returns a convolution's or a pooling's window, or raises Unsupported for rare options."""
     if node.attrs.get("layout", "None")[:2] not in ("No", "NC"):
         raise Unsupported(f"its layout is {node.attrs['layout']}")
     if any(node.integers("target_shape")):
@@ -129,22 +132,26 @@ def rounds_up(pooling: Node, is_fixed: IsFixed) -> bool:
 
 
 def counts_padding(pooling: Node) -> bool:
+    """Says whether a pooling counts the padding among a window's elements."""
     is_default = pooling.attrs.get("count_include_pad", "None") == "None"
     return pooling.attrs["pool_type"] == "sum" or is_default or pooling.flag("count_include_pad")
 
 
 def l2_axes(node: Node) -> list[int]:
+    """Returns the axes over which an `L2Normalization` takes its norm."""
     later = list(range(1, len(node.inputs[0].shape)))
     return {"instance": later, "channel": later[:1], "spatial": later[1:]}[node.attrs["mode"]]
 
 
 def check_matrices_last(product: Node) -> None:
+    """Raises Unsupported unless a product's matrices lie in the last two axes."""
     rank = len(product.inputs[0].shape)
     if product.integer("axis", -2) % rank != rank - 2:
         raise Unsupported("its matrices' rows are not the last axis but one")
 
 
 def check_rnn_options(node: Node) -> None:
+    """Raises Unsupported if an RNN operator clips its state or takes sequence lengths."""
     if layout.clips_state(node) or node.flag("use_sequence_length"):
         raise Unsupported(
             f"it has {layout.unusual_options(node)}, which MXNet's kernels do not all apply"
@@ -172,7 +179,7 @@ def arange_start(node: Node) -> float:
 
 
 def clip_bounds(node: Node) -> list[float]:
-    """Gives the bounds. With integers they are cut to whole numbers that the type can hold."""
+    """Returns a `clip`'s bounds, cut for an integer type to whole numbers that it can hold."""
     bounds = [node.number("a_min"), node.number("a_max")]
     if node.dtype.startswith("float"):
         return bounds

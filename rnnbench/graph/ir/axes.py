@@ -43,7 +43,7 @@ def axis_names(graph: Graph, sizes: Sizes) -> dict[Axis, str]:
 
 
 def size_limits(sizes: Sizes) -> Iterator[tuple[Group, int, int | None]]:
-    """Yields the smallest and largest size of each group that has limits."""
+    """Yields each group that has limits, with its smallest size and its largest or None."""
     for group in sizes.groups:
         low = _smallest(sizes, group)
         high = _largest(sizes, group) if sizes.is_limited(group[0]) else None
@@ -81,6 +81,7 @@ def _smallest(sizes: Sizes, group: Group) -> int:
 
 
 def _largest(sizes: Sizes, group: Group) -> int | None:
+    """Returns the largest size that the graph takes for the group, or None if it finds no limit."""
     taken, refused = sizes.size(group[0]), _LARGEST
     while refused - taken > 1:
         middle = min(2 * taken, (taken + refused) // 2)

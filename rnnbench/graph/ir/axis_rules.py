@@ -35,7 +35,7 @@ class AxisRule(NamedTuple):
 
 
 _RuleMaker = Callable[[Node, int], Sequence[AxisRule]]
-"""From a node and the rank of its first input, to the rules of its first few inputs."""
+"""Takes a node and the rank of its first input, and returns the rules of its first few inputs."""
 
 
 def rules_for_inputs(node: Node) -> list[AxisRule] | None:
@@ -47,10 +47,12 @@ def rules_for_inputs(node: Node) -> list[AxisRule] | None:
 
 
 def _same(rank: int, but: Container[int] = (), mixed: Container[int] = ()) -> AxisRule:
+    """Returns a rule that keeps each axis in its place, except those in `but`."""
     return AxisRule({n: n for n in range(rank) if n not in but}, mixed)
 
 
 def _without(rank: int, axes: Container[int]) -> dict[int, int]:
+    """Returns the new place of each axis that is left once `axes` are removed."""
     return {old: new for new, old in enumerate(n for n in range(rank) if n not in axes)}
 
 
@@ -117,13 +119,17 @@ def _reshape(node: Node, _: int) -> list[AxisRule]:
 
 
 def _rnn(node: Node, _: int) -> list[AxisRule]:
-    """Returns the rules for the RNN operator's output. Its final states have only that axis 1."""
+    """Returns the rules for the RNN operator's output.
+
+    Only axis 1, the batch, also passes to its final states.
+    """
     states = [AxisRule({1: 1})] * (1 + (node.attrs["mode"] == "lstm"))
     lengths = [AxisRule({0: 1})] * node.flag("use_sequence_length")
     return [_same(2, mixed=[0]), AxisRule({}), *states, *lengths]
 
 
 def _listed(node: Node, rank: int) -> list[int]:
+    """Returns the axes that the node's `axis` names, or all axes if it names none."""
     return [axis % rank for axis in node.integers("axis")] or list(range(rank))
 
 

@@ -37,10 +37,12 @@ class EqualSizes:
         self._after = inherited(self._twins, self._bits)
 
     def _twin_size(self, place: Place) -> int:
+        """Returns the axis's size in the twin graph, or 0 if its shape there is not known."""
         shape = self._twins[place[0].node].out(place[0].slot).shape
         return shape[place[1]] if place[1] < len(shape) else 0
 
     def _root(self, place: Place) -> Place:
+        """Returns the axis that stands for this axis's whole group."""
         while place in self._parents:
             parent = self._parents[place]
             self._parents[place] = self._parents.get(parent, parent)
@@ -55,6 +57,7 @@ class EqualSizes:
                 self._parents[roots[1]] = roots[0]
 
     def _join_through(self, node: Node) -> None:
+        """Groups the axes of a node's inputs with the axes of its outputs that they become."""
         if node.op == "_foreach" and all(each.has_shape for each in node.inputs):
             self._join_through_loop(Loop(node), Loop(self._twins[node]))
         for value, rule in zip(node.inputs, rules_for_inputs(node) or ()):
@@ -64,6 +67,7 @@ class EqualSizes:
                     self._join((value, axis), (node.out(slot), result_axis))
 
     def _join_through_loop(self, loop: Loop, twin: Loop) -> None:
+        """Groups the axes of a loop's inputs that its body needs to be equal."""
         for each in (loop, twin):
             annotate(each.body)
         inside = EqualSizes(loop.body, twin.body)
@@ -96,6 +100,9 @@ class EqualSizes:
 
 
 def _is_given(place: Place) -> bool:
-    """Says whether a size that was not seen to change is known not to."""
+    """Says whether the axis belongs to a variable, or to a node that has no inputs.
+
+    Only there is a size that did not change in the twin known to be fixed.
+    """
     node = place[0].node
     return node.op == VARIABLE or not node.inputs

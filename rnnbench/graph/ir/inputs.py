@@ -20,7 +20,7 @@ _KEEPING_RANGES = (
 
 
 class Range(NamedTuple):
-    """Whole numbers, both ends included."""
+    """A range of whole numbers, with both ends included, and what the numbers stand for."""
 
     low: int
     high: int
@@ -61,7 +61,7 @@ def valid_ranges(graph: Graph, certain: bool = False) -> dict[str, Range]:
 
 
 def _before(node: Node, after: Range) -> Range:
-    """Returns the values that `node` turns into those of `after`."""
+    """Returns the range of inputs that `node` turns into the range `after`."""
     scalar, ends = node.number("scalar"), [float(after.low), float(after.high)]
     if node.op in ("_plus_scalar", "_minus_scalar"):
         ends = [end - scalar if node.op == "_plus_scalar" else end + scalar for end in ends]
@@ -76,6 +76,7 @@ def steps_of(reader: Node) -> int:
 
 
 def _demand(node: Node) -> tuple[Value, Range] | None:
+    """Returns the input that the node reads as ids, indices or lengths, and its valid range."""
     if node.op in ("Embedding", "one_hot"):
         size = node.integer("input_dim") or node.integer("depth")
         return node.inputs[0], Range(0, size - 1, "token ids")
@@ -89,6 +90,7 @@ def _demand(node: Node) -> tuple[Value, Range] | None:
 
 
 def made_up(node: Node, valid: Range | None, is_state: bool, seed: int, draw: int) -> Array:
+    """Returns seeded random values for an input, within `valid` if that is given."""
     shape, name = node.out().shape, f"{node.name} {draw}"
     if valid:
         high = max(valid.low, valid.high)

@@ -55,6 +55,7 @@ class Layout:
 
     @property
     def directions(self) -> str:
+        """Returns a letter for each direction: `l` for forward, and `r` for backward."""
         return "lr" if self.bidirectional else "l"
 
     @property
@@ -77,6 +78,7 @@ class Layout:
 
     @cached_property
     def parameters(self) -> int:
+        """Returns the number of elements in the flat parameter."""
         return sum(math.prod(shape) for shape in self.weight_shapes().values())
 
     def cells(self) -> Iterator[tuple[str, int]]:
@@ -119,6 +121,7 @@ class Layer(Layout):
 
 
 def layer_of(operator: Node, inputs: int) -> Layer:
+    """Returns the layer of an RNN node with `inputs` features, ignoring projection and dropout."""
     sizes = operator.integer("state_size"), operator.integer("num_layers")
     cell = operator.attrs["mode"].replace("_", "-")
     return Layer(cell, inputs, *sizes, operator.flag("bidirectional"))

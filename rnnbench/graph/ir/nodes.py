@@ -36,7 +36,7 @@ _CURRENT_VERSION = ["int", 10901]
 def collector_paused() -> Iterator[None]:
     """Turns off Python's garbage collector meanwhile.
 
-    Nodes form no cycles, and looking for some would double the time of a large graph.
+    Nodes form no cycles, and looking for cycles would double the time spent on a large graph.
     """
     was_enabled = gc.isenabled()
     gc.disable()
@@ -70,26 +70,33 @@ class Node:
         self.dtypes[0] = name
 
     def out(self, slot: int = 0) -> Value:
+        """Returns one of the node's outputs, by its number."""
         return Value(self, slot)
 
     def integers(self, name: str) -> list[int]:
+        """Returns all the integers in an attribute, or an empty list if it is not set."""
         return [int(each) for each in re.findall(r"-?\d+", self.attrs.get(name, ""))]
 
     def integer(self, name: str, default: int = 0) -> int:
+        """Returns the first integer in an attribute, or `default` if it has none."""
         return next(iter(self.integers(name)), default)
 
     def optionals(self, name: str) -> list[int | None]:
+        """Returns the integers in an attribute, with None wherever it says `None`."""
         found = re.findall(r"None|-?\d+", self.attrs.get(name, ""))
         return [None if each == "None" else int(each) for each in found]
 
     def optional(self, name: str) -> int | None:
+        """Returns the first integer in an attribute, or None if it has none."""
         return next(iter(self.integers(name)), None)
 
     def number(self, name: str, default: float = 0.0) -> float:
+        """Returns an attribute as a float, or `default` if it is not set."""
         text = self.attrs.get(name, "None")
         return default if text == "None" else float(text)
 
     def flag(self, name: str) -> bool:
+        """Says whether a boolean attribute is set and true."""
         return self.attrs.get(name, "").lower() in ("true", "1")
 
     @property
@@ -128,6 +135,7 @@ class Value(NamedTuple):
 
     @property
     def has_shape(self) -> bool:
+        """Says whether every size of the value's shape is known."""
         return bool(self.shape) and all(self.shape)
 
 
@@ -148,13 +156,14 @@ def input_names(count: int) -> list[str]:
 
 
 def resolved(value: Value, replacements: Mapping[Value, Value]) -> Value:
+    """Follows a chain of replacements from the value, and returns the last value in it."""
     while value in replacements:
         value = replacements[value]
     return value
 
 
 def upstream(values: Iterable[Value], stop: Container[Value] = ()) -> list[Node]:
-    """Returns the nodes that compute `values` from `stop`, each after its inputs.
+    """Returns the nodes that compute `values`, each after its inputs, going back as far as `stop`.
 
     The order is MXNet's own.
     """
@@ -176,7 +185,7 @@ def upstream(values: Iterable[Value], stop: Container[Value] = ()) -> list[Node]
 
 
 def inherited(nodes: Iterable[Node], marks: Mapping[Node, int]) -> dict[Node, int]:
-    """Gives each node its own mark and those of all that it depends on, as bits of one number."""
+    """Returns, for each node, the bitwise OR of its mark and those of the nodes it depends on."""
     found: dict[Node, int] = {}
     for node in nodes:
         bits = marks.get(node, 0)
@@ -231,7 +240,7 @@ class Graph:
         }
 
     def nodes(self) -> list[Node]:
-        """Lists the nodes, each after its inputs. The list is kept until the graph changes."""
+        """Lists the nodes in dependency order, cached until `heads` changes or `forget_order`."""
         if self._ordered[0] != self.heads:
             self._ordered = list(self.heads), upstream(self.heads)
         return self._ordered[1]
@@ -246,7 +255,7 @@ class Graph:
     def input_names(self) -> list[str]:
         """Lists the inputs in the order in which a block took them.
 
-        Failing that, `data` first, and Gluon's inputs by their numbers.
+        Where that order was not recorded, `data` or `data0`, `data1` and so on come first.
         """
         variables = self.variables()
 
@@ -259,6 +268,7 @@ class Graph:
         return sorted((k for k, node in variables.items() if not node.is_weight), key=position)
 
     def readers(self) -> dict[Value, list[Node]]:
+        """Returns, for each value that is read, the nodes that take it as an input."""
         found: dict[Value, list[Node]] = {}
         for node in self.nodes():
             for value in node.inputs:

@@ -40,6 +40,7 @@ _PYTHON_2_LONG = re.compile(r"(?<=\d)L\b")
 
 
 def normal_attributes(op: str, given: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the attributes as texts, with defaults filled in and old spellings updated."""
     attrs = {key: str(value) for key, value in {**_DEFAULTS.get(op, {}), **given}.items()}
     # A sparse weight has the values of a dense one, and Gluon's SymbolBlock takes only those.
     attrs.pop("__storage_type__", None)

@@ -13,13 +13,13 @@ REARRANGING = (
     *("Reshape", "Flatten", "SwapAxis", "transpose", "expand_dims", "squeeze", "reverse", "Cast"),
     *("SliceChannel", "slice", "slice_axis", "Concat", "stack", "repeat", "tile", "_copy"),
 )
-"""The operators that only move their inputs' elements about."""
+"""The operators that only move, pick, repeat or cast their inputs' elements."""
 SAME_SHAPE = (
     *("Cast", "amp_cast", "BlockGrad", "_copy", "floor", "ceil", "round", "fix", "relu", "abs"),
     *("clip", "_maximum_scalar", "_minimum_scalar"),
     *("_plus_scalar", "_minus_scalar", "_mul_scalar", "_div_scalar"),
 )
-"""What a model commonly does to lengths or ids before it uses them."""
+"""Elementwise operators of one input that a model commonly applies to lengths or ids."""
 SEQUENCE_OPS = ("SequenceMask", "SequenceLast", "SequenceReverse")
 
 _SAMPLER = re.compile(r"_random_(?!pdf_).*|_sample_.*|_shuffle")
@@ -43,7 +43,7 @@ def axis_of(node: Node) -> int:
 
 
 def constant_nodes(graph: Graph) -> set[Node]:
-    """Finds the nodes that follow from the weights alone."""
+    """Returns the nodes that depend on no input, no random draw and no batch size."""
     nodes = graph.nodes()
     varying = {
         node: 1
@@ -65,16 +65,16 @@ def lengths_of(node: Node) -> Value | None:
 
 
 def allows_static_shape(graph: Graph) -> bool:
-    """Says whether MXNet runs the graph rightly with `static_shape`.
+    """Says whether `static_shape` is safe: the graph has no subgraph and no RNN with a projection.
 
-    Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished.
-
-    At times it also takes inference for training there, which it refuses for a projection.
+    Under Gluon's `static_shape`, MXNet runs what follows a loop before the loop has finished. It
+    also sometimes runs an inference call as training, which an RNN with a projection refuses.
     """
     return not any(node.subgraphs or node.integer("projection_size") for node in graph.nodes())
 
 
 def running_statistics(graph: Graph) -> list[Node]:
+    """Returns each batch norm's running mean and running variance, in that order."""
     return [x.node for node in graph.nodes() if "BatchNorm" in node.op for x in node.inputs[3:]]
 
 
@@ -88,9 +88,9 @@ def shared_statistics(graph: Graph) -> list[Node]:
 
 
 def multipliers(weight: Node) -> tuple[float, float]:
-    """Gives the factors on its learning rate and weight decay.
+    """Returns the factors on a weight's learning rate and on its weight decay.
 
-    A Gluon `Constant` does not learn.
+    Both are 0 for a frozen weight: a Gluon `Constant`, or one whose `lr_mult` is 0.
     """
     if re.match(r"\W*Constant_", weight.attrs.get("__init__", "")):
         return 0, 0

@@ -31,7 +31,7 @@ def routes_through(node: Node, places: Places, size: int) -> list[AxisRule] | No
 
 
 def _joins_or_cuts_whole(node: Node, places: Places, size: int) -> bool:
-    """Says whether it only puts together or takes apart blocks that each have all the positions."""
+    """Says whether a Concat or a split only joins or cuts blocks that each have all positions."""
     if node.op not in ("Concat", "SliceChannel") or node.flag("squeeze_axis"):
         return False
     axis = axis_of(node)
@@ -57,7 +57,7 @@ def reshaped(node: Node, place: Place, size: int) -> Place | None:
 
 
 def is_open(reshape: Node, before: Place, after: Place) -> bool:
-    """Says whether the reshape takes any size there as it is written."""
+    """Says whether the reshape, as written, lets any size pass from `before` to `after`."""
     if reshape.op == "Flatten":
         return min(before.axis, 1) == after.axis
     sizes = attributes.target_sizes(reshape)
@@ -105,6 +105,7 @@ def in_output(node: Node, slot: int, places: Places) -> Places:
 
 
 def _is_written(reshape: Node, place: Place) -> bool:
+    """Says whether the reshape gives the size of the place's axis as a fixed number."""
     sizes = attributes.target_sizes(reshape)
     written = sizes[place.axis] if sizes else -1
     return isinstance(written, int) and written > 0

@@ -22,7 +22,7 @@ def symbol_of(graph: Graph) -> Any:
 
 
 def with_keywords(nodes: list[Node], document: dict[str, Any]) -> tuple[Any, dict[str, Value]]:
-    """Returns the nodes' JSON as a symbol, and its arguments by the keywords that inference takes.
+    """Returns the nodes' JSON as a symbol, and each argument's value by its name in that symbol.
 
     Variables are renamed, since their own names may be anything, even `self`.
     """
@@ -36,7 +36,7 @@ def with_keywords(nodes: list[Node], document: dict[str, Any]) -> tuple[Any, dic
 
 
 def annotate(graph: Graph) -> None:
-    """Fills in all that follows from the variables' shapes and types. Raises MXNetError."""
+    """Fills in every shape and type that follows from the variables', or raises MXNetError."""
     require_release((1, 5), "inferring a graph's types")
     values = list(dict.fromkeys([*graph.readers(), *graph.heads]))
     widened = Graph(values)
@@ -67,7 +67,7 @@ def takes_its_types(graph: Graph) -> bool:
 
 
 def _without_open_inputs(node: Node, entry: dict[str, Any]) -> dict[str, Any]:
-    """Returns what stands for a node that MXNet misreads while an input's shape is not known."""
+    """Returns changes to the JSON of a node that MXNet misreads while an input has no shape."""
     # Concat would count that input as empty, and the others refuse it.
     if node.op in ("Concat", "SequenceLast"):
         return {"op": VARIABLE, "inputs": [], "attrs": {}}
@@ -80,6 +80,7 @@ def _without_open_inputs(node: Node, entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_open_input(value: Value) -> bool:
+    """Says whether the value is an input of the graph whose shape is not fully known."""
     return value.op == VARIABLE and not value.node.is_weight and not value.has_shape
 
 
@@ -99,6 +100,7 @@ def annotate_with_states(graph: Graph) -> None:
 
 
 def _annotate_until_settled(graph: Graph) -> None:
+    """Annotates the graph and infers states' and lengths' shapes, until no more inputs get one."""
     readers = graph.readers()
     products = [node for node in graph.nodes() if node.op in ("FullyConnected", "dot")]
     by_length = list(filter(lengths_of, graph.nodes()))
@@ -114,13 +116,17 @@ def _annotate_until_settled(graph: Graph) -> None:
 
 
 def _fill(found: dict[Node, Shape]) -> None:
+    """Gives each variable its found shape, if that is complete and the variable's own is not."""
     for node, shape in found.items():
         if node.op == VARIABLE and not node.out().has_shape and shape and all(shape):
             node.shapes[0] = shape
 
 
 def _lengths_shape(reader: Node) -> dict[Node, Shape]:
-    """Returns one length for each sequence of the batch, or for each row of a softmax."""
+    """Returns the node that gives an operator its lengths, with the shape that it needs.
+
+    There is one length for each sequence of the batch, or for each row of a softmax.
+    """
     data = reader.inputs[0].shape
     if reader.op == "softmax":
         axis = axis_of(reader)
@@ -130,7 +136,7 @@ def _lengths_shape(reader: Node) -> dict[Node, Shape]:
 
 
 def _sources(value: Value, shape: Shape) -> dict[Node, Shape]:
-    """Returns the shape that an input needs, for `value` to have this one."""
+    """Returns the node behind `value`, with the shape it needs for `value` to have `shape`."""
     while value.op in SAME_SHAPE or value.op in ("Reshape", "squeeze", *_SPREADING):
         node, value = value.node, value.inputs[0]
         if node.op == "squeeze" and len(node.integers("axis")) == 1:

@@ -60,6 +60,7 @@ class Inference:
         self._arguments = {key: (x.node.name, x.shape) for key, x in arguments.items()}
 
     def problem(self, shapes: Mapping[str, Shape]) -> str:
+        """Returns why the graph does not take these input shapes, or an empty text if it does."""
         given = {key: shapes.get(name, usual) for key, (name, usual) in self._arguments.items()}
         given = {key: shape for key, shape in given.items() if shape}
         try:
@@ -123,11 +124,12 @@ class Sizes:
         return not self._inference.problem(shapes)
 
     def may_overrun(self) -> bool:
-        """Says whether a free size can fail to fit, as an odd one that is halved does."""
+        """Says whether MXNet may miss that a free size does not fit, as an odd one when halved."""
         larger = (self.resized(group, self.size(group[0]) + 1) for group in self.groups)
         return any(self._inference.problem(shapes) == UNCHECKED for shapes in larger)
 
     def size(self, axis: Axis, shapes: Shapes | None = None) -> int:
+        """Returns an axis's size in `shapes`, or by default in the example."""
         return (shapes or self.example)[axis[0]][axis[1]]
 
     def free_axes(self) -> list[Axis]:
@@ -156,7 +158,7 @@ class Sizes:
         return abs(self.size(axis, self.distinct) - self.size(axis)) == 1
 
     def describe(self) -> str:
-        """Words the inputs' sizes, as in `data (any,10,3)`."""
+        """Returns the inputs' sizes as text, as in `data (any,10,3)`."""
 
         def word(axis: Axis) -> object:
             if axis not in self.free_axes():
@@ -174,9 +176,9 @@ class Sizes:
         return {name: tuple(shape) for name, shape in found.items()}
 
     def _ungrouped(self) -> list[Group]:
-        """Makes a group of each axis alone.
+        """Returns each axis that is not yet in a group, as a candidate group of its own.
 
-        Among many inputs, those of one shape are taken to be alike.
+        If there are many inputs, those of one shape share a candidate for each axis.
         """
         alike: dict[object, Group] = {}
         many = len(self.example) > _FEW_INPUTS
@@ -187,6 +189,7 @@ class Sizes:
         return [axes for axes in alike.values() if axes[0] not in grouped]
 
     def _find_group(self, axes: Group) -> None:
+        """Adds a group of these axes and those that must change with them, if they are free."""
         size = self.size(axes[0])
         # A graph may take other sizes only up to a limit, as with a table of positions.
         for other in filter(None, (size * self._factors[0], size + 1, size - 1)):
@@ -203,6 +206,7 @@ class Sizes:
                 return
 
     def _fix_written_sizes(self, graph: Graph) -> None:
+        """Makes a free group fixed again if its size is written in a reshape."""
         for group in list(self.groups):
             size = min(map(self.size, group))
             axes = [axis for axis in group if self.size(axis) == size]
@@ -215,6 +219,7 @@ class Sizes:
                 self.written[axes[0]] = reshape.name
 
     def _takes(self, members: Sequence[Group], size: int) -> bool:
+        """Says whether the graph takes these axes at `size`, and notes if a misfit is unchecked."""
         group = list(itertools.chain(*members))
         problem = self._inference.problem(self.resized(group, size, self.distinct))
         if problem == UNCHECKED and group[0] not in self.unchecked:
@@ -235,6 +240,7 @@ class Sizes:
             yield from _one_for_each_input(multiples)
 
     def _find_broadcast(self, axes: Group) -> None:
+        """Records the first group whose size these axes of size 1 may also have, if any."""
         for group in self.groups:
             size = self.size(group[0], self.distinct)
             if self.accepts(self.resized(axes, size, self.distinct)):
@@ -243,6 +249,7 @@ class Sizes:
 
 
 def _one_for_each_input(candidates: list[Group]) -> Iterator[list[Group]]:
+    """Yields every way to pick one of the candidates from each input."""
     by_input: dict[str, list[Group]] = {}
     for axes in candidates:
         by_input.setdefault(axes[0][0], []).append(axes)
@@ -250,13 +257,13 @@ def _one_for_each_input(candidates: list[Group]) -> Iterator[list[Group]]:
 
 
 def _new_primes(sizes: set[int]) -> list[int]:
-    """Returns primes whose multiples are none of the sizes."""
+    """Returns eight primes, from 5 up, that divide none of the sizes."""
     primes = (n for n in itertools.count(5) if all(n % each for each in range(2, n)))
     return list(itertools.islice((n for n in primes if all(size % n for size in sizes)), 8))
 
 
 def shapes_text(shapes: Mapping[str, Sequence[object]], most: int = 4) -> str:
-    """Words some shapes, as in `data (2,10,3), state (2,8)`."""
+    """Returns the first `most` shapes as text, as in `data (2,10,3), state (2,8)`."""
     listed = [f"{name} ({','.join(map(str, shape))})" for name, shape in shapes.items()]
     return ", ".join(listed[:most]) + (
         f" and {len(listed) - most} more" if len(listed) > most else ""

@@ -11,6 +11,7 @@ _NOT_RUN_IN_A_CALL = frozenset(("__init__", "__repr__"))
 
 @functools.lru_cache(maxsize=4096)
 def _loaded_by(code: types.CodeType, instructions: tuple[str, ...]) -> frozenset[str]:
+    """Returns the names and texts that these instructions load, in the code or nested in it."""
     found = {
         each.argval
         for each in dis.get_instructions(code)

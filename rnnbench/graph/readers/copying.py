@@ -35,7 +35,7 @@ def copy_of(block: Any, own_arrays: bool = True) -> Any:
 
 
 def deep_copy(value: Any, memo: dict[int, Any]) -> Any:
-    """Does the work of `copy.deepcopy`, which keeps functions as they are."""
+    """Copies a value in the place of `copy.deepcopy`, and like it keeps functions as they are."""
     with mx.autograd.pause():
         return _Copier(memo, own_arrays=True, own_functions=False).copy(value)
 
@@ -50,7 +50,7 @@ def blocks_of(block: Any) -> list[Any]:
 def unhybridized_copy(block: Any, own_parameters: bool = True) -> Any:
     """Returns a copy that runs its Python on arrays, also where the original has a graph.
 
-    Without `own_parameters` it has the original's, and gives them their gradients.
+    Without `own_parameters` it shares the original's parameters, which then get the gradients.
     """
     shared = () if own_parameters else block.collect_params().values()
     with mx.autograd.pause():
@@ -61,7 +61,7 @@ def unhybridized_copy(block: Any, own_parameters: bool = True) -> Any:
 
 
 def adopt_weights(block: Any, called_copy: Any) -> None:
-    """Completes the parameters that waited for a first call, with the values that its copy drew."""
+    """Gives the block's deferred parameters the values that its copy drew in a first call."""
     drawn = called_copy.collect_params()
     for name, parameter in block.collect_params().items():
         if parameter._deferred_init and drawn[name]._data is not None:
@@ -90,6 +90,7 @@ class _Copier:
         return twin
 
     def _new(self, value: Any) -> Any:
+        """Returns a new copy of the value, or the value itself if it is to be shared."""
         if isinstance(value, (mx.nd.NDArray, np.ndarray)):
             return value.copy() if self._own_arrays else value
         if isinstance(value, GENERATORS):
@@ -121,7 +122,7 @@ class _Copier:
 
     def _object(self, value: Any) -> Any:
         twin = self._remember(value, copy.copy(value))
-        if twin is not value:  # as an enum's member is
+        if twin is not value:  # `copy.copy` returns some objects themselves, such as enum members
             vars(twin).update({key: self.copy(item) for key, item in vars(twin).items()})
         if isinstance(twin, mx.gluon.Parameter):
             twin._trainer = twin._var = None

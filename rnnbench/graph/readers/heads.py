@@ -23,6 +23,7 @@ _LABEL = re.compile(r"label|^(targets?|y(_true)?)$", re.I)
 
 
 def choose_heads(graph: Graph, names: Sequence[str]) -> Graph:
+    """Returns a graph whose outputs are the nodes, or the outputs of nodes, with these names."""
     by_name: dict[str, list[Node]] = {}
     for node in graph.nodes():
         if node.op != VARIABLE:
@@ -44,7 +45,7 @@ def choose_heads(graph: Graph, names: Sequence[str]) -> Graph:
 
 
 def head_before(graph: Graph, names: Container[str]) -> str:
-    """Returns the node that computes the most without any of these. Empty if there is none."""
+    """Names the node that computes the most without the named nodes, or returns an empty text."""
     nodes = graph.nodes()
     blocked = inherited(nodes, {node: 1 for node in nodes if node.name in names})
     counts = Counter(node.name for node in nodes)
@@ -56,9 +57,9 @@ def head_before(graph: Graph, names: Container[str]) -> str:
 
 
 def drop_losses(graph: Graph) -> dict[str, str]:
-    """Replaces losses in place, since MXNet could not even load some of them.
+    """Replaces the graph's losses with predictions, in place, and returns a note by loss operator.
 
-    Gives a note for each loss's operator.
+    MXNet could not even load some of the losses.
     """
     replacements, notes = {}, {}
     for node in graph.nodes():
@@ -90,6 +91,7 @@ def drop_losses(graph: Graph) -> dict[str, str]:
 
 
 def _parameters(values: list[Value]) -> set[Node]:
+    """Returns the variables that the values depend on, both weights and inputs."""
     return {node for node in upstream(values) if node.op == VARIABLE}
 
 
@@ -104,6 +106,7 @@ def _unwrapped(head: Value) -> Value:
 
 
 def _prediction(node: Node) -> tuple[Value, str] | None:
+    """Returns what replaces an output layer such as SoftmaxOutput, and words for it, or None."""
     if node.op in _SOFTMAXES:
         softmax = apply("softmax", node.inputs[0], name=node.name, axis=-1)
         if node.flag("multi_output"):
@@ -134,7 +137,7 @@ def _scored(loss: Value) -> list[Value]:
 
 
 def _before_log(value: Value, others: list[Value]) -> Value:
-    """Returns the prediction behind a logarithm.
+    """Returns the prediction of which the value is the logarithm, or else the value itself.
 
     A loss takes the logarithm of a prediction, often after keeping that away from zero.
     """
@@ -150,7 +153,7 @@ def _before_log(value: Value, others: list[Value]) -> Value:
 
 
 def _common_source(values: list[Value]) -> list[Value]:
-    """Returns the one value from which these are all computed, or else the values themselves.
+    """Returns a list of the one value from which these are all computed, or an empty list.
 
     A loss may read its prediction in several ways, as in `log(p)` and `log(1 - p)`.
     """

@@ -28,11 +28,13 @@ class Attributes:
         }
 
     def holding_symbols(self) -> set[str]:
+        """Returns the attributes in or under which there is now a symbol."""
         held = _held_by(self._block).items()
         return {name for name, now in held if any(isinstance(x, mx.sym.Symbol) for x in now)}
 
 
 def _held_by(block: Any) -> dict[str, list[Any]]:
+    """Returns each attribute's value, its items, and what the user's blocks under it hold."""
     found = {name: _with_items(value) for name, value in _own(block).items()}
     for held in found.values():
         children = blocks_of(held[0]) if isinstance(held[0], mx.gluon.Block) else []
@@ -42,6 +44,7 @@ def _held_by(block: Any) -> dict[str, list[Any]]:
 
 
 def _own(block: Any) -> dict[str, Any]:
+    """Returns the block's attributes, without Gluon's own."""
     return {name: value for name, value in vars(block).items() if name not in BOOKKEEPING}
 
 

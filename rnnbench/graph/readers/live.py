@@ -16,7 +16,7 @@ from .left_behind import Attributes
 from .repeatable import NotRepeatable, Observed, observe
 
 OTHER_IN_TRAINING = "__other_in_training__"
-"""Marks the inputs of a graph whose block has another one for training."""
+"""The attribute on a graph's inputs that says its block differs, or fails, in training."""
 
 
 class DoesNotRun(ModelError):
@@ -65,7 +65,7 @@ def structure_of(outputs: Any) -> Any:
 
 
 def _arguments(entry: dict[str, Any]) -> dict[str, str]:
-    """Leaves out MXNet's own marks, such as a loop's number, which differ from trace to trace."""
+    """Returns a node's attributes without MXNet's own marks, which differ from trace to trace."""
     return {k: x for k, x in entry.get("attrs", {}).items() if not k.startswith("__")}
 
 
@@ -82,6 +82,7 @@ def _unnamed(body: dict[str, Any]) -> Any:
 
 
 def leaves(nested: Any) -> Iterator[Any]:
+    """Yields the items of nested lists, with each output of a symbol apart and None left out."""
     if isinstance(nested, (list, tuple)):
         for each in nested:
             yield from leaves(each)
@@ -92,6 +93,7 @@ def leaves(nested: Any) -> Iterator[Any]:
 
 
 def mapped(function: Callable[[Any], Any], nested: Any) -> Any:
+    """Applies the function to each item of nested lists, and keeps the nesting."""
     if isinstance(nested, (list, tuple)):
         return [mapped(function, each) for each in nested]
     if isinstance(nested, mx.sym.Symbol) and len(nested) > 1:
@@ -109,6 +111,7 @@ def _hybridized(block: Any) -> Iterator[Any]:
 
 
 def _cached_forward(block: Any, *inputs: Any) -> Any:
+    """Applies the graph that a hybridized block has cached to these symbols."""
     variables, outputs = block._cached_graph
     return composed(
         outputs, dict(zip((x.name for x in variables), leaves(inputs))), block._out_format
@@ -123,6 +126,7 @@ def composed(outputs: Any, inputs: dict[str, Any], nesting: Any) -> Any:
 
 
 def in_mode(mode: Mode) -> Any:
+    """Returns a context manager that puts autograd in this mode."""
     return (mx.autograd.record if mode.recording else mx.autograd.pause)(mode.training)
 
 
@@ -159,7 +163,7 @@ class Example(NamedTuple):
         return lambda inputs: [each.asnumpy() for each in leaves(self._call(twin, mode, inputs))]
 
     def called(self, block: Any, mode: Mode = INFERENCE, own_arrays: bool = True) -> Called:
-        """Calls a copy of the block, which then has any weight or value that a first call sets."""
+        """Calls a copy of the block once, and returns the copy with what the call did."""
         _check_has_a_graph(block)
         twin = copy_of(block, own_arrays)
         waiting = [each for each in _hybridized(twin) if not each._cached_graph]
@@ -174,7 +178,7 @@ class Example(NamedTuple):
             cause = summarize(error)
             raise DoesNotRun(f"the block does not run on these inputs: {cause}") from error
         for each in waiting:
-            each._clear_cached_op()  # our call must not settle which branch it keeps
+            each._clear_cached_op()  # the graph of our call must not be the one that it keeps
         return Called(twin, observed, attributes.written())
 
 
@@ -230,7 +234,10 @@ def trace(block: Any, names: Sequence[Any], mode: Mode = INFERENCE) -> Traced:
 
 
 def trace_for_export(block: Any, names: Sequence[Any], modes: Container[str]) -> Traced:
-    """Traces the block, and notes in its graph what a saved one would otherwise lose."""
+    """Traces the block, and notes in its graph what a saved one would otherwise lose.
+
+    That is the inputs' order, whether training differs, and each weight's multipliers.
+    """
     wanted = {"inference": INFERENCE, "training": TRAINING}
     traced, *others = (trace(block, names, mode) for name, mode in wanted.items() if name in modes)
     if any(each.structure != traced.structure for each in others):
@@ -253,6 +260,7 @@ def trace_for_export(block: Any, names: Sequence[Any], modes: Container[str]) ->
 
 
 def mark_other_in_training(graph: Graph) -> None:
+    """Marks on the graph's inputs that its block computes something else in training."""
     for node in (each for each in graph.variables().values() if POSITION in each.attrs):
         node.attrs[OTHER_IN_TRAINING] = "True"
 

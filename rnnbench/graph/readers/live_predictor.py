@@ -28,7 +28,7 @@ _KEPT = ("batch_size", "prediction_length", "lead_time", "dtype", "forecast_gene
 def export(predictor: Any, dataset: Any, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """Exports the predictor to a folder of our own.
 
-    Gives one batch's shapes, and the first batches end to end.
+    Returns one batch's shapes, and the first few batches joined into one array for each input.
     """
     fields = list(predictor.input_names)
     if predictor.output_transform is not None:

@@ -64,7 +64,8 @@ class Model:
     def inputs(self, draw: int = 0) -> dict[str, Array]:
         """Returns one set of inputs.
 
-        Draw 0 is timed. Later ones shift the user's own values about, so they stay valid.
+        Draw 0 is the one that is timed. Later draws rotate the user's own values, which keeps
+        them valid, and make up new values for the other inputs.
         """
         valid, states = inputs.valid_ranges(self.graph), inputs.state_names(self.graph)
         return {
@@ -77,6 +78,7 @@ class Model:
 
 
 def load(spec: Mapping[str, Any], seed: int) -> Model:
+    """Reads the files that a spec names, and returns the model with its weights and inputs."""
     if IS_V2:
         raise Unsupported(f"saved graphs run under MXNet 1, and this is {mx.__version__}")
     require_release((1, 6), "reading a saved graph")
@@ -117,6 +119,7 @@ def _model(
     content: Mapping[str, bytes],
     seed: int,
 ) -> Model:
+    """Builds the model from a graph that has been read, and the spec's weights, shapes and data."""
     path = spec.get("data")
     data = real_data.read(content[path], path) if path else {}
     around = predictors.read(spec["predictor"], content) if spec.get("predictor") else None
@@ -183,7 +186,7 @@ def _check_types_are_known(graph: Graph, examples: Sequence[Mapping[str, Array]]
 def type_sensitive_node(graph: Graph, given: Node, is_rounded: bool = False) -> Node | None:
     """Returns a node that computes in the input's own type, and would differ in float32.
 
-    `is_rounded` says that float32 cannot hold the input's values, so any arithmetic would.
+    `is_rounded` says that float32 cannot hold the input's values, so any arithmetic would differ.
     """
     fed = inherited(graph.nodes(), {given: 1})
     for node in (each for each in graph.nodes() if fed[each]):
@@ -203,14 +206,15 @@ def type_sensitive_node(graph: Graph, given: Node, is_rounded: bool = False) -> 
 
 
 def _fits(array: Array, dtype: str) -> bool:
+    """Says whether the type can hold every value of the array exactly."""
     with np.errstate(over="ignore"):
         return bool(np.array_equal(array.astype(dtype), array, equal_nan=array.dtype.kind == "f"))
 
 
 def _without_empty(graph: Graph, arrays: Mapping[str, Array], notes: list[str]) -> dict[str, Array]:
-    """Returns the arrays without sequences of length 0.
+    """Returns the arrays with each length of 0 raised to 1, if the graph has a SequenceLast.
 
-    At a length of 0, SequenceLast reads stray memory.
+    At a length of 0, SequenceLast reads stray memory. A note says what was changed.
     """
     found, valid = dict(arrays), inputs.valid_ranges(graph)
     if any(node.op == "SequenceLast" for node in graph.nodes()):
@@ -244,6 +248,7 @@ def _predictor_shapes(
 
 
 def check_values(graph: Graph, arrays: Mapping[str, Array]) -> None:
+    """Raises ModelError if an array holds ids, indices or lengths outside their valid range."""
     for name, valid in inputs.valid_ranges(graph, certain=True).items():
         # -1 pads a sentence, and MXNet reads it as the first id. A length may be 0.
         low = valid.low - 1
@@ -337,6 +342,7 @@ def _check_reshapes(graph: Graph) -> None:
 
 
 def _check_shapes_known(graph: Graph) -> None:
+    """Raises MissingShapes, which says what to give, if any variable's shape is not known."""
     unknown = [node for node in graph.variables().values() if not node.out().has_shape]
     if not unknown:
         return

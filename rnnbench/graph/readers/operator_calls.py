@@ -38,6 +38,7 @@ def _own_name(handle: Any) -> str:
 
 @contextlib.contextmanager
 def watching_operators() -> Iterator[set[str]]:
+    """Yields a set that gathers the names of the operators that this thread calls on arrays."""
     called: set[str] = set()
 
     def invoke(original: Any, handle: int, *arguments: Any) -> Any:
@@ -54,6 +55,7 @@ def selection_not_in(graph: Graph, called: Iterable[str]) -> str:
 
 
 def _kinds(names: Iterable[str]) -> set[str]:
+    """Returns the kinds of selecting operator, such as `clip`, that are among these names."""
     return {kind for name in names for kind in _SELECTING if kind in name.lower()}
 
 

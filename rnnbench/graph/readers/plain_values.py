@@ -49,6 +49,7 @@ class Change(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
+        """Says whether a scalar changed to another scalar, so that both can be shown."""
         is_count = self.name.startswith(
             ("the size of", "the attributes of", "the hooks of", "the data of")
         )
@@ -56,6 +57,7 @@ class Change(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
+        """Says whether the change is plain, and from one integer to another."""
         return self.is_plain and all(isinstance(x, (int, np.integer)) for x in self[1:])
 
     def __str__(self) -> str:
@@ -98,6 +100,7 @@ class PlainValues:
                 break
 
     def changes(self) -> list[Change]:
+        """Returns the watched values that have changed since the snapshot."""
         return [
             Change(name, old, new)
             for name, read, old in self._watches
@@ -105,7 +108,10 @@ class PlainValues:
         ]
 
     def differences(self, other: PlainValues) -> list[str]:
-        """Names the values in which another moment or another copy differs. Arrays count alike."""
+        """Names the values in which another snapshot differs from this one.
+
+        All MXNet arrays and symbols count as equal.
+        """
         names = dict.fromkeys([*self._contents, *other._contents])
         return [x for x in names if self._contents.get(x, ()) != other._contents.get(x, ())]
 
@@ -135,6 +141,7 @@ class PlainValues:
         return list(map(_state_of, [*shared, *self._generators]))
 
     def _walk(self, block: Any) -> None:
+        """Takes the snapshot anew, following the names that are known so far."""
         self._watches, self._contents, self._generators = [], {}, []
         self.iterators, self.hooked = [], []
         seen: dict[int, Any] = {}
@@ -184,6 +191,7 @@ class PlainValues:
             yield f"the data of {path}", functools.partial(_pickled, value)
 
     def _items(self, path: str, container: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+        """Yields a container's size and items as parts, or watches it whole if all are scalars."""
         items = container.values() if isinstance(container, dict) else container
         if all(isinstance(each, SCALARS) for each in items):
             # One comparison for all, since it may be a vocabulary.
@@ -201,6 +209,7 @@ class PlainValues:
                 yield f"{path}[{index}]", functools.partial(_item, container, index)
 
     def _read_by(self, path: str, function: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+        """Yields the globals, modules, closure and defaults of a user's function as parts."""
         if not self._is_followed(function.__globals__.get("__name__")):
             return
         code = function.__code__
@@ -217,6 +226,7 @@ class PlainValues:
             yield f"{path}.{name}", functools.partial(getattr, function, name)
 
     def _attributes(self, path: str, value: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+        """Yields an object's class as a part, and each attribute that code may read."""
         kind, own = type(value), getattr(value, "__dict__", {})
         is_unread = self._has_unread_code(value) or self.names & _BY_ANY_NAME
         wanted = set(own) if is_unread else set(self.names)
@@ -248,6 +258,7 @@ class PlainValues:
         return not (self._is_followed(module) or is_inert or isinstance(value, mx.gluon.Block))
 
     def _variables(self) -> Iterator[tuple[str, Callable[[], Any]]]:
+        """Yields as a part each environment variable that the code may name."""
         for name in sorted(each for each in self.names if each.isidentifier()):
             yield f"${name}", functools.partial(os.environ.get, name, _ABSENT)
 
@@ -265,13 +276,14 @@ class PlainValues:
     def _named(
         self, path: str, namespace: Mapping[str, Any], names: Iterable[str], where: str = ""
     ) -> Iterator[tuple[str, Callable[[], Any]]]:
+        """Yields as a part each entry of the namespace that has one of these names."""
         for name in sorted(namespace.keys() & names):
             yield _joined(path, name) + where, functools.partial(namespace.get, name, _ABSENT)
 
     def _is_followed(self, module: str | None) -> bool:
         """Says whether to look for values in this module's code.
 
-        An installed package is followed only if the model has a block of it, as of GluonNLP.
+        An installed package, such as GluonNLP, is followed only if the model has a block from it.
         """
         is_near = not is_installed(module) or package_of(module) in self._packages
         return is_users(module) and is_near
@@ -312,13 +324,14 @@ def _in_cell(cell: Any) -> Any:
 
 
 def _is_same(old: Any, new: Any) -> bool:
+    """Says whether both are scalars of the same type and value."""
     if isinstance(old, SCALARS) and isinstance(new, SCALARS):
         return bool(type(old) is type(new) and old == new)
     return False
 
 
 def _content(value: Any) -> Any:
-    """Returns what is equal for the same value in two copies of a block."""
+    """Returns a summary of the value that compares equal between two copies of a block."""
     if isinstance(value, _ARRAYS):
         return "an array"
     if isinstance(value, SCALARS):

@@ -29,6 +29,7 @@ class Predictor:
 
 
 def whole_size(document: Mapping[str, Any], name: str, file: str) -> int:
+    """Returns an entry of the document, or raises ModelError unless it is a positive integer."""
     size = document[name]
     if not isinstance(size, int) or size < 1:
         raise ModelError(f"{name} in {file} is {size!r}, and must be a whole number from 1 up")
@@ -56,9 +57,8 @@ def name_inputs(
 ) -> set[str]:
     """Renames the graph's inputs after the predictor's fields, as `data0` to `past_target`.
 
-    An input keeps the name by which the user calls it.
-
-    Gives the names of all variables.
+    Nothing is renamed if the user calls an input by a name such as `data0`, or if the graph
+    already uses the fields' names. Returns the names of all variables.
     """
     by_number = any(
         x.startswith("data") and fnmatchcase(k, x) for x in given for k in predictor.fields

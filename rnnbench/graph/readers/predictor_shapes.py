@@ -35,6 +35,7 @@ def steps_of(transformation: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _described(transformation: Any) -> _Fields:
+    """Returns the sizes of each field that the transformation's steps make."""
     fields: _Fields = {name: ((name,),) for name in (*_STATIC, *_DYNAMIC, "past_feat_dynamic_real")}
     fields["target"] = ()
     for name, given in steps_of(transformation):
@@ -55,6 +56,7 @@ def _described(transformation: Any) -> _Fields:
 
 
 def _split(fields: _Fields, splitter: Mapping[str, Any]) -> _Fields:
+    """Returns the sizes of the past and future fields that an InstanceSplitter makes."""
     lengths = {x: whole_size(splitter, f"{x}_length", TRANSFORMATION) for x in ("past", "future")}
     found: _Fields = {f"past_{splitter['is_pad_field']}": ((lengths["past"],),)}
     for name in (splitter["target_field"], *splitter["time_series_fields"]):
@@ -72,9 +74,9 @@ def input_shapes(
     given: Mapping[str, Shape],
     batch: int,
 ) -> dict[str, list[int]]:
-    """Returns the shapes by the graph's inputs, which `fields` names.
+    """Returns the shapes of the graph's inputs that are not `given`, where they can be worked out.
 
-    0 stands for a size that was not found.
+    `fields` names the field that each input takes. 0 stands for a size that was not found.
     """
     try:
         described = _described(transformation)

@@ -49,7 +49,7 @@ def for_inputs(
     for key in (each for each in keys if each in graph.variables()):
         try:
             array = found[key] = data[key]
-        except Exception as error:  # as when it is read
+        except Exception as error:  # NumPy and zipfile raise errors of many kinds
             raise ModelError(f"{key} in --data is not a whole array of numbers ({error})") from None
         is_numeric = isinstance(array, np.ndarray) and array.dtype.kind in "biuf"
         if not (is_numeric and array.size and array.ndim):
@@ -83,7 +83,7 @@ def shapes_of_one_call(
 def _cuts(data: Mapping[str, Array], example: Mapping[str, Shape]) -> dict[str, int]:
     """Returns the axis along which to cut each array.
 
-    Empty unless they are larger along one axis only.
+    It is empty unless each array that differs is larger on one axis only, all by the same factor.
     """
     axes: dict[str, list[int]] = {}
     for name, array in data.items():
@@ -99,12 +99,16 @@ def _cuts(data: Mapping[str, Array], example: Mapping[str, Shape]) -> dict[str, 
 
 
 def piece_count(data: Mapping[str, Array], example: Mapping[str, Shape]) -> int:
+    """Returns how many calls of the example's size it takes to cover the data."""
     counts = (math.ceil(data[k].shape[n] / example[k][n]) for k, n in _cuts(data, example).items())
     return next(counts, int(bool(data)))
 
 
 def pieces(data: Mapping[str, Array], example: Mapping[str, Shape]) -> Iterator[dict[str, Array]]:
-    """Cuts the data into calls of the example's size. The last may overlap the one before."""
+    """Yields the data cut into calls of the example's size, at most `MOST_PIECES` of them.
+
+    The last may overlap the one before.
+    """
     cut = _cuts(data, example)
     for number in range(min(piece_count(data, example), MOST_PIECES)):
         piece = dict(data)

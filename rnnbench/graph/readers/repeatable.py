@@ -33,10 +33,12 @@ def observe(
     methods: Iterable[str] = (),
     summary: Callable[[Any], Any] = lambda _: None,
 ) -> Observed:
-    """Makes the call, which runs `block` and its `methods`. The block must be a copy.
+    """Makes the call, and returns its result with what the block's Python read and ran.
 
-    Raises NotRepeatable if the block throws a coin, reads an array's values, or keeps something
-    for its next call. Where it may, it is called again, and the `summary` of both results compared.
+    `call` runs `block`, which must be a copy, and its `methods`. Raises NotRepeatable if the block
+    draws random numbers in Python, opens a file, reads an array's values, or keeps something for
+    its next call. If the call changes a plain value, it is made again, and the `summary` of both
+    results is compared.
     """
     before = PlainValues(block, methods)
     if before.iterators:

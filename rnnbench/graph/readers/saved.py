@@ -22,6 +22,7 @@ _CALLBACKS = ("Custom", "_Native", "_NDArray", "_CustomFunction")
 
 
 def file_bytes(path: str, digests: Mapping[str, str]) -> bytes:
+    """Reads a file, and raises ModelError if it no longer has its recorded hash."""
     with open(path, "rb") as file:
         content = file.read()
     if hashlib.sha256(content).hexdigest() != digests[path]:
@@ -69,7 +70,7 @@ def read_graph(
 def _check_outputs_exist(document: dict[str, Any], path: str) -> None:
     """Refuses a graph that reads an output which its node does not have.
 
-    MXNet does not, and would read past its arrays.
+    MXNet does not check this, and would read past its arrays.
     """
     nodes, starts = document["nodes"], document["node_row_ptr"]
     for index, slot, _ in document["heads"] + [x for node in nodes for x in node["inputs"]]:
@@ -78,6 +79,7 @@ def _check_outputs_exist(document: dict[str, Any], path: str) -> None:
 
 
 def _check_operators(graph: Graph, path: str) -> None:
+    """Refuses a graph with no outputs, or with an operator that is unknown or calls Python."""
     known = {VARIABLE, *mx.operator.get_all_registered_operators()}
     if not graph.heads:
         raise ModelError(f"{path} has no outputs")

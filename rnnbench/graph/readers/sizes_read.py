@@ -1,4 +1,4 @@
-"""Sees the user's Python look at an array's sizes or values, which leaves no node in a graph."""
+"""Records when the user's Python reads an array's sizes or values, which no graph would show."""
 
 from __future__ import annotations
 
@@ -43,6 +43,8 @@ class Watched(int):
 
 
 def _noting(name: str) -> Callable[..., Any]:
+    """Returns a version of an `int` method that records when the user's code calls it."""
+
     def method(self: Watched, *others: Any) -> Any:
         if _is_called_by_user():
             self.is_computed_with = True
@@ -78,14 +80,17 @@ class Reads:
         self.has_values = False
 
     def deciding(self) -> list[int]:
+        """Returns the sizes on which the code may have branched, in order."""
         return [int(size) for size in self.sizes if size.may_decide]
 
     def taken(self) -> set[int]:
+        """Returns the sizes that the code took from an array or computed with."""
         return {int(size) for size in self.sizes if size.is_taken or size.is_computed_with}
 
 
 @contextlib.contextmanager
 def watching_reads() -> Iterator[Reads]:
+    """Yields a record of the sizes and values that the user's code reads in this thread."""
     reads = Reads()
 
     def shape(original: Any, array: Any) -> Any:

@@ -71,6 +71,7 @@ def _by_attribute_names(
     """
 
     def fits(name: str, key: str) -> bool:
+        """Says whether a saved array has the weight's shape and kind, such as `bias`."""
         declared, shape = graph.variables()[name].integers("__shape__"), saved[key].shape
         is_alike = len(declared) == len(shape) and all(
             a in (0, -1, b) for a, b in zip(declared, shape)

@@ -13,7 +13,7 @@ _TRIALS = 16
 
 
 def count_values(graph: Graph) -> int:
-    """Returns the elements of every input and result in one call."""
+    """Returns the number of elements in all the inputs and nodes' results of one call."""
     nodes = (node for node in graph.nodes() if not node.is_weight)
     return sum(math.prod(shape) for node in nodes for shape in node.shapes.values())
 

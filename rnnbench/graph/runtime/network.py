@@ -19,6 +19,7 @@ _WITHOUT_GRADIENT = ("argmax_channel", "batch_take")
 
 
 def load_into(block: Any, weights: Mapping[str, Array], ctx: Any, training: bool) -> None:
+    """Loads the weights into a block on `ctx`, and turns off their gradients unless it trains."""
     parameters = block.collect_params()
     arrays = {name: gluon_array(weights[name], mx.cpu()) for name in parameters}
     if not training:
@@ -47,11 +48,12 @@ class Learner(Trainer, Protocol):
 
 
 def head_gradient(seed: int, number: int, shape: Sequence[int]) -> Array:
+    """Returns a seeded random gradient for the output with this number."""
     return seeded.uniform(seed, f"head {number}", tuple(shape), "float32", -1, 1)
 
 
 def without_gradient(graph: Graph) -> set[str]:
-    """Names the inputs that get no gradient.
+    """Names all nodes from which lengths or ids are computed; such inputs get no gradient.
 
     MXNet leaves the gradient of a length unwritten, and may refuse that of an id.
     """
@@ -86,6 +88,7 @@ class Network:
         self._pristine: list[Any] = []
 
     def feed(self, inputs: Mapping[str, Array]) -> None:
+        """Puts the inputs of the next calls on the device."""
         self.inputs = [gluon_array(inputs[name], self._ctx) for name in self._names]
 
     def seed_head_gradients(self, seed: int) -> None:
@@ -97,6 +100,7 @@ class Network:
         self._head_gradients = [each.copy() for each in self._pristine]
 
     def restore(self) -> None:
+        """Drops the outputs, and resets their gradients to the values that were drawn."""
         # The native RNN kernel's backward pass overwrites its head gradient.
         self.outputs = []
         for pristine, gradient in zip(self._pristine, self._head_gradients):
@@ -109,6 +113,7 @@ class Network:
         return outputs if isinstance(outputs, (list, tuple)) else [outputs]
 
     def call(self) -> None:
+        """Runs forward on the fed inputs, in training backward too, and waits for the results."""
         self.outputs = list(self._forward())
         if self._training:
             mx.autograd.backward(self.outputs, self._head_gradients)
@@ -146,12 +151,14 @@ class Network:
         return {name: each.data().asnumpy() - self._weights[name] for name, each in parameters}
 
     def statistics(self) -> dict[str, Array]:
+        """Returns the batch norms' running statistics by name, or none in inference."""
         return {name: self.block.params[name].data().asnumpy() for name in self._statistics}
 
     def input_gradients(self) -> dict[str, Array]:
         return {k: x.grad.asnumpy() for k, x in zip(self._names, self.inputs) if x.grad is not None}
 
     def gradients(self) -> dict[str, Array]:
+        """Returns each weight's gradient, except those of biases that a norm cancels."""
         return {
             name: parameter.grad().asnumpy()
             for name, parameter in self.block.collect_params().items()
@@ -190,7 +197,7 @@ def _with_sound_gradients(given: Graph) -> Graph:
 
 
 def cancelled_biases(graph: Graph) -> set[str]:
-    """Names the biases that a norm follows.
+    """Names the biases of the layers whose result goes only to batch or instance norms.
 
     A norm takes away the bias before it, whose gradient is then nothing but rounding.
     """

@@ -60,6 +60,7 @@ class TorchNetwork:
         return give(rate, decay)
 
     def learn(self, rate: float, decay: float) -> None:
+        """Makes one update with PyTorch's SGD, on the last gradients."""
         for key, factor in self._factors.items():
             tensor = self.module.get_parameter(key)
             tensor.data /= factor
@@ -72,10 +73,12 @@ class TorchNetwork:
         self._scale_weights()
 
     def _scale_weights(self) -> None:
+        """Multiplies weights by the factors that stand in for dropout between recurrent layers."""
         for key, factor in self._factors.items():
             self.module.get_parameter(key).data *= factor
 
     def changes(self) -> dict[str, Array]:
+        """Returns what all the updates did to each weight, under the original's names."""
         found: dict[str, Array] = {}
         for key, tensor in self.module.named_parameters():
             parameter = self._generated.parameters[key]
@@ -106,6 +109,7 @@ class TorchNetwork:
         self._scale_weights()
 
     def feed(self, inputs: Mapping[str, Array]) -> None:
+        """Puts the inputs of the next calls on the device."""
         self.inputs = [torch.tensor(inputs[name], device=self._device) for name in self._names]
 
     def seed_head_gradients(self, seed: int) -> None:
@@ -116,6 +120,7 @@ class TorchNetwork:
         ]
 
     def call(self) -> None:
+        """Runs forward on the fed inputs, and in training backward too."""
         with torch.set_grad_enabled(self._training):
             self.outputs = as_list(self.module(*self.inputs))
         if self._training:
@@ -141,6 +146,7 @@ class TorchNetwork:
                 buffer.copy_(torch.tensor(self._generated.parameters[key].values))
 
     def statistics(self) -> dict[str, Array]:
+        """Returns the batch norms' running statistics, under the original's names."""
         statistics = {node.name for node in running_statistics(self._program.graph)}
         held = {x.sources: key for key, x in self._generated.parameters.items()}
         state = self.module.state_dict()
