@@ -1,1 +1,4 @@
-"""Turns cells into the RNN operator and back. Each pass is linear in the size of the graph."""
+"""Graph rewrites, such as those that turn cells into the RNN operator and back.
+
+Each pass is about linear in the size of the graph.
+"""

@@ -24,9 +24,11 @@ class Block(NamedTuple):
 
 @dataclass
 class Affine:
+    """A value written as a sum of products with weights, biases, a constant and other terms."""
+
     products: list[tuple[Value, Block]] = field(default_factory=list)
     biases: list[tuple[Value | None, Block]] = field(default_factory=list)
-    """Each with the operand of the product that it came with, if any."""
+    """The biases, each after the operand of the product that it came with, or after None."""
     constant: float = 0.0
     others: list[Value] = field(default_factory=list)
     """Terms of any other kind."""
@@ -54,7 +56,7 @@ def read_affine(value: Value, constants: Container[Node], scale: float = 1.0) ->
 
 
 def _covers(value: Value, rows: Span) -> bool:
-    """Says whether the value has all these columns, and not one that is broadcast over them."""
+    """Says whether the value has a column for each of the weight's `rows`, without broadcasting."""
     return value.has_shape and rows[1] <= value.shape[-1]
 
 
@@ -78,7 +80,7 @@ def _terms(value: Value) -> list[tuple[Value, int, float]]:
 
 
 def _first_column(value: Value) -> int | None:
-    """Says where a cut of columns begins in its input, and gives None for any other operator."""
+    """Returns the input's column at which a slice of columns begins, or None for another node."""
     node = value.node
     if node.op == "SliceChannel" and axis_of(node) == 1:
         return value.slot * value.shape[1]
@@ -92,6 +94,7 @@ def _first_column(value: Value) -> int | None:
 
 
 def _read_product(node: Node, rows: Span, scale: float, form: Affine) -> bool:
+    """Adds the node's products and bias to `form`, or returns False if it is no such product."""
     if node.op not in ("FullyConnected", "dot") or not all(x.has_shape for x in node.inputs):
         return False
     operand, weight, *bias = node.inputs

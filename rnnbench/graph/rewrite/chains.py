@@ -22,15 +22,19 @@ _STATE_CHANGED = (
 
 @dataclass(eq=False)
 class Chain:
-    """Steps that share their weights, each taking the state of the one before."""
+    """Steps that share their weights, each taking the state of the one before.
+
+    A chain with a `reason` cannot be fused, and may only group steps for the report.
+    """
 
     steps: list[Step]
     recurrent: int | None = None
-    """Which of a step's operands is the state."""
+    """The index of the state among a step's operands, or None if that is not known."""
     reason: str = ""
     padding: Padding | None = None
 
     def inputs(self, step: Step) -> list[Value]:
+        """Returns the step's operands other than the state."""
         return [each for index, each in enumerate(step.operands) if index != self.recurrent]
 
     @property
@@ -39,11 +43,16 @@ class Chain:
         return [first.operands[self.recurrent or 0], *(first.cell_states or ())[:1]]
 
     def _results(self) -> list[list[Value]]:
+        """Returns the values at which the fused chain is compared with the original.
+
+        They are the steps' outputs or, with padding, what is read of the outputs and cell states.
+        """
         if self.padding:
             return [[each] for each in self.padding.outputs + self.padding.cell_states]
         return [[step.output for step in self.steps]]
 
     def part(self) -> Part:
+        """Returns the `Part` that describes the chain in the report."""
         first, known = self.steps[0], self.recurrent is not None
         spans = [first.blocks(operand)[0].columns or (0, 0) for operand in self.inputs(first)]
         return Part(
@@ -74,12 +83,14 @@ def find_chains(graph: Graph, steps: list[Step]) -> list[Chain]:
 
 
 def _follows(step: Step, before: Step) -> bool:
+    """Says whether `step` could come right after `before`, by their kinds and known states."""
     if step.cell_states and before.cell_states:
         return step.cell_states[0] == before.cell_states[1]
     return step.mode == before.mode and step.previous in (None, before.output)
 
 
 def _linked(steps: list[Step]) -> list[Chain]:
+    """Groups the steps into chains, with a chain of one for a step that joins no other."""
     chains: list[Chain] = []
     ending_in: dict[Value, Chain] = {}
     for step in steps:
@@ -102,7 +113,7 @@ def _linked(steps: list[Step]) -> list[Chain]:
 
 
 def _dependence(graph: Graph, chains: list[Chain]) -> dict[Node, int]:
-    """Bit n is set for each node that depends on chain n."""
+    """Returns, for each node, a bit mask of the chains that it depends on."""
     marks: dict[Node, int] = {}
     for index, chain in enumerate(chains):
         results = [x for s in chain.steps for x in (s.output, *(s.cell_states or ())[1:])]
@@ -131,7 +142,7 @@ def _cut_at_feedback(graph: Graph, chains: list[Chain]) -> Iterator[Chain]:
 
 
 def inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]) -> str:
-    """Says which inner value of the chain the graph reads, or returns an empty text.
+    """Returns a reason not to fuse if the graph reads a gate or an earlier cell state, or "".
 
     The operator gives each step's output and the last cell state, and nothing else.
     """
@@ -152,7 +163,7 @@ def inner_read(chain: Chain, readers: dict[Value, list[Node]], heads: set[Value]
 
 
 def _break_cycles(graph: Graph, chains: list[Chain]) -> None:
-    """Marks the chains that feed each other as not fusable.
+    """Marks one chain as not fusable in each cycle of chains that feed each other.
 
     One operator needs all its inputs at once, so two cannot feed each other step by step.
     """
@@ -179,9 +190,9 @@ def _break_cycles(graph: Graph, chains: list[Chain]) -> None:
 
 
 def _lone_steps(lone: list[Step], steps: list[Step]) -> list[Chain]:
-    """Returns the gated steps that joined no chain, grouped by the reason.
+    """Groups the gated steps that joined no chain into chains that say why they are not fused.
 
-    A lone vanilla step is no cell.
+    A single step without gates may be a plain dense layer, so it is left out.
     """
     by_signature: dict[Any, list[Step]] = {}
     for step in lone:

@@ -1,6 +1,6 @@
 """Follows a batch through a graph, to show that any other size would do as well.
 
-A graph cannot say that its 0.25 was `1 / batch`. So any number is taken to hold the size.
+A graph cannot say that its 0.25 was `1 / batch`. So any number may depend on the batch size.
 """
 
 from __future__ import annotations
@@ -23,7 +23,10 @@ class Obstacle(Exception):
 
 
 def follow(graph: Graph, starts: Mapping[Node, Places], size: int) -> dict[Value, Places]:
-    """Finds where the batch lies in each value. Raises Obstacle where samples are combined."""
+    """Returns where the batch lies in each value that has it.
+
+    Raises Obstacle at a node that combines samples, or that is not known to keep them apart.
+    """
     found: dict[Value, Places] = {}
     for node in graph.nodes():
         given = [found.get(each, frozenset()) for each in node.inputs]
@@ -34,6 +37,7 @@ def follow(graph: Graph, starts: Mapping[Node, Places], size: int) -> dict[Value
 
 
 def _passed(node: Node, given: list[Places], size: int) -> Places:
+    """Returns where the batch lies in the node's output, given where it lies in each input."""
     if node.op in ("Reshape", "Flatten"):
         return frozenset(_through_reshape(node, place, size) for place in given[0])
     routes = routes_through(node, given[0], size)
@@ -64,7 +68,10 @@ def _through_reshape(node: Node, before: Place, size: int) -> Place:
 
 
 def check_numbers(graph: Graph, in_cells: Container[Node]) -> None:
-    """Raises Obstacle for a node that holds a number, be it on the size's way or not."""
+    """Raises Obstacle for a node with a number or a weight that may depend on the batch size.
+
+    It also checks the nodes that the batch does not pass through.
+    """
     nodes = graph.nodes()
     operators = [node for node in nodes if node.op == "RNN"]
     layout = set(upstream(node.inputs[1] for node in operators))
@@ -88,13 +95,16 @@ def check_numbers(graph: Graph, in_cells: Container[Node]) -> None:
 
 
 def _only_arranges(node: Node) -> bool:
-    """Says whether it prepares the RNN operator's weights, with no forget bias and no factor."""
+    """Says whether the node only moves, adds, negates or zero-fills weights.
+
+    A forget bias, or any factor but -1, does not count as that.
+    """
     if node.op in ("_full", "_mul_scalar"):
         return node.number("value") == 0 and node.number("scalar", -1) == -1
     return node.op in (*REARRANGING, "add_n", "_rnn_param_concat", "_zeros")
 
 
 def _fills_with_zero(node: Node) -> bool:
-    """Says whether the operator fills with zero, as it does by default."""
+    """Says whether it is a `SequenceMask` or a `one_hot` with its default fill values."""
     is_plain = not node.number("value") and not node.number("off_value")
     return node.op in ("SequenceMask", "one_hot") and is_plain and node.number("on_value", 1) == 1

@@ -23,6 +23,8 @@ _MOST_TRIES = 32
 
 
 class FreeBatch(NamedTuple):
+    """A graph that was rewritten to take any batch, with where its inputs and outputs have it."""
+
     graph: Graph
     batch: int
     """The original's batch size."""
@@ -31,7 +33,7 @@ class FreeBatch(NamedTuple):
     outputs: list[Place | None]
 
     def piece_by_piece(self, original: Runner) -> Runner:
-        """Returns a function that runs the original at any batch.
+        """Returns a function that runs the original on any batch, in pieces of its own size.
 
         The last piece is filled up with the first samples.
         """
@@ -47,6 +49,7 @@ class FreeBatch(NamedTuple):
         return run
 
     def _joined(self, pieces: tuple[Array, ...], place: Place | None, count: int) -> Array:
+        """Joins one output's pieces along the batch, and keeps the first `count` samples."""
         if place is None:
             return pieces[0]
         before, after = pieces[0].shape[: place.axis], pieces[0].shape[place.axis + 1 :]
@@ -56,9 +59,9 @@ class FreeBatch(NamedTuple):
 
 
 def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
-    """Rewrites the graph to take any batch. Returns None if the batch cannot be followed.
+    """Returns a copy of the graph that takes any batch, or None if that may be wrong.
 
-    The original's input is then marked with the cause.
+    If a cause is found, it is recorded on the original's input.
     """
     graph, sizes = original.graph, Sizes(original.graph)
     cells = {x for part in fuse(graph, False)[1] if not part.reason for x in part.nodes}
@@ -84,7 +87,7 @@ def with_free_batch(original: Program, batch: int) -> FreeBatch | None:
 
 
 def _doubt(graph: Graph, inputs: dict[str, int], cells: set[Node]) -> asserted_sizes.Doubt | None:
-    """Returns what may tie the graph to its batch, where that can be followed through it."""
+    """Returns why the graph may depend on its batch size though it keeps samples apart, or None."""
     if not asserted_sizes.read_by_python(graph).isdisjoint(inputs.items()):
         return asserted_sizes.READ_BY_PYTHON
     try:
@@ -106,6 +109,7 @@ def _batch_axes(graph: Graph, sizes: Sizes, batch: int) -> Iterator[dict[str, in
 
 
 def _freed(original: Program, sizes: Sizes, batch: int, inputs: dict[str, int]) -> FreeBatch:
+    """Returns a copy of the graph with a free batch on the axes in `inputs`, or raises Obstacle."""
     graph = original.graph.copy()
     twins = dict(zip(graph.nodes(), set_shapes(graph.copy(), sizes.distinct).nodes()))
     zeros = _zero_states(graph, original.weights, batch)
@@ -124,7 +128,7 @@ def _freed(original: Program, sizes: Sizes, batch: int, inputs: dict[str, int]) 
         raise Obstacle(graph.heads[0].node) from None
     if not {*inputs.items(), *sizes.free_axes()} <= set(freed.free_axes()):
         raise Obstacle(graph.heads[0].node)
-    # An open size would also take up a change of any other, as if it were more samples.
+    # A reshape's -1 would also absorb a change in any other size, as if it were more samples.
     for name, axis in freed.free_axes():
         if (name, axis) not in (*inputs.items(), *sizes.free_axes()):
             guard_input(graph, graph.variables()[name], axis)
@@ -132,12 +136,12 @@ def _freed(original: Program, sizes: Sizes, batch: int, inputs: dict[str, int]) 
 
 
 def _zero_states(graph: Graph, weights: Mapping[str, Array], batch: int) -> dict[Node, int]:
-    """Gives each zero state with the axis of its batch, which comes before its units."""
+    """Returns the batch's axis in each zero state, which is the axis before its units."""
     states, found = state_names(graph), {}
     layout = set(upstream(node.inputs[1] for node in graph.nodes() if node.op == "RNN"))
     for node in (each for each in graph.nodes() if each not in layout):
         is_stored = node.is_weight and node.name in states and not weights[node.name].any()
-        # Gluon gives each parameter a rate. Unless that is 0, it is a state that training learns.
+        # Gluon gives each parameter an `lr_mult`. Unless that is 0, training learns the state.
         is_stored = is_stored and not node.number("__lr_mult__")
         if (node.op == "_zeros" or is_stored) and node.out().shape[-2:-1] == (batch,):
             found[node] = len(node.out().shape) - 2
@@ -145,6 +149,7 @@ def _zero_states(graph: Graph, weights: Mapping[str, Array], batch: int) -> dict
 
 
 def _open_zeros(node: Node, axis: int) -> Value:
+    """Returns zeros of the node's shape, with the size on `axis` left for MXNet to infer."""
     shape = list(node.out().shape) if node.is_weight else node.integers("shape")
     shape[axis] = 0
     return apply("_zeros", shape=tuple(shape), dtype=node.dtype)

@@ -37,7 +37,8 @@ def separate_biases(graph: Graph, frozen: Container[str] | None) -> None:
         product.attrs["no_bias"] = "True"
         replacements[node.out()] = apply("broadcast_add", product.out(), node.inputs[2])
     graph.replace(replacements)
-    # A loop's body names its weights in its own way, and reads them in the same order after this.
+    # A loop's body has its own names for the weights, so all its biases are taken out.
+    # That keeps the order of its variables, by which the loop binds them.
     for node in (each for each in graph.nodes() if each.subgraphs and (frozen is None or frozen)):
         bodies = list(map(Graph.from_json, node.subgraphs))
         for body in bodies:

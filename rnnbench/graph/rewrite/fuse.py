@@ -42,7 +42,7 @@ _LOOP_DOES_MORE = "its loop holds more than a cell, and the rest cannot be moved
 @rewrite("fuse")
 def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
     """Returns a fused copy of an annotated graph, and the original's recurrent parts."""
-    # At distinct sizes, so that no rewrite rests on what only the example's sizes have in common.
+    # Free sizes are set to distinct values, so that no rewrite relies on two being equal by chance.
     sizes = Sizes(original)
     graph = set_shapes(original.copy(), sizes.distinct)
     simplify(graph, training)
@@ -70,6 +70,7 @@ def fuse(original: Graph, training: bool) -> tuple[Graph, list[Part]]:
 
 
 def _in_original(part: Part) -> Part:
+    """Returns the part with the original graph's nodes, values, batch size and length."""
     outputs = [[(x.node.origin or x.node).out(x.slot) for x in each] for each in part.outputs]
     part = replace(part, outputs=outputs, nodes=[node.origin or node for node in part.nodes])
     # The part was found at other sizes than the example's.
@@ -85,7 +86,10 @@ def _in_original(part: Part) -> Part:
 
 
 def _beside_shared_statistics(graph: Graph, training: bool) -> set[Node]:
-    """Returns the nodes that settle in which order a shared batch norm updates its statistics."""
+    """Returns the nodes before and after any shared batch norm, in training only.
+
+    They settle in which order the batch norm updates its statistics.
+    """
     norms = shared_statistics(graph) if training else []
     after = inherited(graph.nodes(), dict.fromkeys(norms, 1)) if norms else {}
     return {*upstream(node.out() for node in norms), *filter(after.get, after)}
@@ -112,6 +116,7 @@ def _fuse_unrolled(graph: Graph, replacements: dict[Value, Value], training: boo
 
 
 def _operator_part(node: Node, has_fixed_weights: bool, training: bool) -> Part:
+    """Returns the `Part` that describes an RNN operator which the graph already has."""
     layers, cell = node.integer("num_layers"), CELL_NAMES[node.attrs["mode"]]
     cell = f"bidirectional {cell}" if node.flag("bidirectional") else cell
     cell = f"{layers}-layer {cell}" if layers > 1 else cell
@@ -124,7 +129,10 @@ def _operator_part(node: Node, has_fixed_weights: bool, training: bool) -> Part:
 
 @rewrite("fuse a loop")
 def _fuse_loop(node: Node, training: bool) -> tuple[dict[Value, Value], list[Part]]:
-    """Fuses a `foreach` loop. It tries three unrolled steps, and checks that any count would do."""
+    """Returns the replacements that fuse a `foreach` loop, if any do, and the loop's parts.
+
+    It fuses three unrolled steps, and checks that the result would take any number of steps.
+    """
     if not all(each.has_shape for each in node.inputs):
         return {}, [Part(node.name, "any cell", LOOP, 0, reason="its shapes are not known")]
     loop = Loop(node)

@@ -1,8 +1,8 @@
 """Makes a rewritten graph refuse the sizes at which it is not known to be right.
 
 Unrolled cells take one length, and the RNN operator takes any. So a guard stands wherever a split
-into steps was removed. It is dropped only where the user frees the length. No graph can
-show that: `outputs[-10:]` or a reset every 24 steps leaves no node in a graph of 8 steps.
+into steps was removed. It is dropped only where the user frees the length. No graph can show that
+this is safe: `outputs[-10:]` or a reset every 24 steps leaves no node in a graph of 8 steps.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ def _is_guard(node: Node) -> bool:
 
 
 def _new_sizes(graph: Graph, sizes: Sizes, original: Sizes) -> Iterator[tuple[Group, Graph]]:
-    """Yields each group that only the new graph can resize, with a copy at another size."""
+    """Yields each group of axes that only the new graph can resize, with a resized copy."""
     for group in sizes.groups:
         shapes = sizes.resized(group, sizes.size(group[0], sizes.distinct))
         if sizes.accepts(shapes) and not original.accepts(shapes):
@@ -115,7 +115,7 @@ def settle_guards(graph: Graph, original: Sizes) -> None:
 
 
 def guard_sizes_read(graph: Graph, original: Sizes) -> None:
-    """Fixes the sizes that the block's own Python looks at. Changes the graph in place."""
+    """Guards the sizes that the block's own Python reads, in place, unless the user freed them."""
     read = asserted_sizes.read_by_python(graph)
     for group in [*original.groups, *([axis] for axis in original.broadcast)]:
         axes = [axis for axis in group if axis in read]
@@ -127,7 +127,10 @@ def guard_sizes_read(graph: Graph, original: Sizes) -> None:
 
 
 def _acting(guards: list[Node], longer: Graph) -> list[Node]:
-    """Returns the guards that refuse the shapes of `longer`, a copy of a copy of their graph."""
+    """Returns the guards that would refuse the shapes of `longer`.
+
+    `longer` must be a copy of a copy of the guards' graph.
+    """
     resized = {node.origin.origin: node for node in longer.nodes() if node.origin}
     found = []
     for guard in guards:
@@ -140,7 +143,8 @@ def _acting(guards: list[Node], longer: Graph) -> list[Node]:
 
 
 def guard_input(graph: Graph, variable: Node, axis: int) -> None:
-    # On a copy, since `replace` would also replace the guard's own input.
+    """Puts a guard behind an input, in place, which fixes its size along `axis`."""
+    # The guard reads a copy, since `replace` would also replace the guard's own input.
     guard = guarded(variable.copy([]).out(), axis)
     del guard.node.attrs[_MARK]
     graph.replace({variable.out(): guard})

@@ -22,7 +22,7 @@ They take statistics over a step's rows, or add a gradient each time they run.
 
 
 class _Rows(NamedTuple):
-    """Where one step's value lies."""
+    """Where one step's value lies: in the rows of all steps, at that step's number."""
 
     of_all_steps: Value
     step: int
@@ -41,14 +41,15 @@ def hoist_unrolled(graph: Graph, steps: Node) -> list[str]:
 
 
 def values_for_all_steps(graph: Graph, step: Node) -> dict[Value, Value]:
-    """Returns, for each value of one step that could be hoisted, the same for all steps' rows."""
+    """Maps each value of one step that can be hoisted to the value for all steps' rows."""
     return {value: rows.of_all_steps for value, rows in _hoistable(graph, step).items()}
 
 
 def hoist_looped(graph: Graph, step: Node, states: list[Value]) -> Graph:
-    """Turns the graph of one step, which it uses up, into a loop that takes any number of steps.
+    """Turns the graph of one step into a loop of any length, with the input's work before it.
 
-    The heads of both are the output sequence, and then the states.
+    The given graph cannot be used afterwards. The heads of both graphs are the output sequence, and
+    then the states.
     """
     found, sequence = _hoistable(graph, step), step.inputs[0]
     stand_ins = {x: Node(VARIABLE, f"{sequence.node.name}{n}", {}, []) for n, x in enumerate(found)}
@@ -79,6 +80,7 @@ def hoist_looped(graph: Graph, step: Node, states: list[Value]) -> Graph:
 
 
 def _by_step(rows: Value, sequence: Value) -> Value:
+    """Splits the first axis of `rows` into the steps and the batch of `sequence`."""
     return apply("reshape_like", rows, sequence, lhs_begin=0, lhs_end=1, rhs_begin=0, rhs_end=2)
 
 
@@ -113,11 +115,12 @@ def _hoistable(graph: Graph, steps: Node) -> dict[Value, _Rows]:
 
 
 def _work(node: Node, inputs: list[Value]) -> tuple[Any, ...]:
+    """Returns a key that is equal for nodes with the same operator, arguments and inputs."""
     return node.op, tuple(sorted(node.arguments.items())), tuple(inputs)
 
 
 def _merge_constants(graph: Graph) -> set[Node]:
-    """Makes one node of what every step computes from the weights alone. Gives those nodes."""
+    """Merges equal nodes that depend only on weights, in place, and returns the constant nodes."""
     candidates, merged = constant_nodes(graph), set()
     first: dict[Hashable, Node] = {}
     twins: dict[Node, Node] = {}
@@ -141,6 +144,7 @@ def _merge_constants(graph: Graph) -> set[Node]:
 
 
 def _treats_rows_alike(node: Node, constants: Container[Node], batch: int) -> bool:
+    """Says whether the node treats each row alike and alone, so that steps can be joined."""
     if node.op in _ONCE_PER_STEP or is_sampler(node):
         return False
     # A dropout with axes shares its mask along them.

@@ -17,7 +17,7 @@ from .patterns import rewrite
 
 @rewrite("read lags from their source")
 def shorten_lags(graph: Graph, sizes: Sizes) -> Graph:
-    """Returns a copy of the graph that reads each lag from its source, not from the whole history.
+    """Returns a copy of the graph that reads stacked lags from their sources, not the history.
 
     It takes the same shapes, and may take more.
     """
@@ -83,4 +83,5 @@ def _gathered(stack: Node, found: Sequence[tuple[Value, int]]) -> Value:
 
 
 def _position(value: Value, axis: int, place: int) -> Value:
+    """Slices the one position `place`, counted from the end, along `axis`."""
     return apply("slice_axis", value, axis=axis, begin=place, end=place + 1 or None)

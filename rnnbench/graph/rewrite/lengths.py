@@ -9,6 +9,8 @@ from .steps import Step
 
 
 class Padding(NamedTuple):
+    """The lengths of an LSTM chain's sequences, and the values that are read by those lengths."""
+
     lengths: Value
     outputs: list[Value]
     """All that is read of the steps' outputs."""
@@ -19,10 +21,14 @@ class Padding(NamedTuple):
 def find_padding(
     steps: list[Step], readers: dict[Value, list[Node]], heads: Container[Value]
 ) -> Padding | None:
-    """Finds the lengths of an LSTM chain, if nothing reads its padded steps."""
+    """Finds the lengths at which an LSTM chain's cell state is read, if no padded step is read."""
     own = {node for step in steps for node in step.nodes}
 
     def read_by_length(values: list[Value], ops: Container[str]) -> list[Value] | None:
+        """Returns the results of `ops` that read the stacked values by length.
+
+        Returns None if the values are also read in another way.
+        """
         stacks = {node: None for x in values for node in readers.get(x, ()) if node not in own}
         if any(x.op != "stack" or x.inputs != values for x in stacks):
             return None

@@ -43,6 +43,7 @@ def find_near_misses(graph: Graph, explained: Container[Node]) -> list[Part]:
 
 
 def _between(ends: list[Node], depends: dict[Node, int], bit: int) -> list[Node]:
+    """Returns `ends`, and the nodes before them whose mask in `depends` has `bit`."""
     found, pending = dict.fromkeys(ends), list(ends)
     while pending:
         for value in pending.pop().inputs:
@@ -53,6 +54,7 @@ def _between(ends: list[Node], depends: dict[Node, int], bit: int) -> list[Node]
 
 
 def _reason(nodes: list[Node], constants: Container[Node]) -> str:
+    """Says in words why the recurrence in these nodes is no standard cell."""
     names = sorted({activation(node.out()) or node.op for node in nodes} - set(_USUAL))
     if names:
         return f"its steps use {', '.join(names[:4])}, which the RNN operator does not"

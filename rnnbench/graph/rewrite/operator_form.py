@@ -42,7 +42,7 @@ def fuse_chain(chain: Chain) -> dict[Value, Value]:
 
 
 def _with_nan_kept(outputs: Value, sequence: Value, state: Value) -> Value:
-    """Makes NaN of a sequence's outputs from its first value that is not finite.
+    """Returns the outputs with NaN from the first input or initial state that is not finite.
 
     A cell's `F.relu` keeps a NaN, and the RNN operator would go on as if it were 0.
     """
@@ -51,13 +51,13 @@ def _with_nan_kept(outputs: Value, sequence: Value, state: Value) -> Value:
         return apply("sum", apply("_mul_scalar", value, scalar=0), axis=-1, keepdims=True)
 
     marks = apply("_np_cumsum", zero_or_nan(sequence), axis=0)
-    if state.op != "_zeros":  # whose batch MXNet could not infer through a sum
+    if state.op != "_zeros":  # MXNet could not infer the batch of zeros through a sum
         marks = apply("broadcast_add", marks, zero_or_nan(state))
     return apply("broadcast_add", outputs, apply("BlockGrad", marks))
 
 
 def _with_padding_marked(sequence: Value, lengths: Value) -> Value:
-    """Adds the input that `PADDING_WEIGHTS` are for."""
+    """Zeroes the padded steps, and adds an input that is 1 on them, for `PADDING_WEIGHTS`."""
     ones = apply("ones_like", apply("slice_axis", sequence, axis=2, begin=0, end=1))
     data, real = (
         apply("SequenceMask", x, lengths, use_sequence_length=True) for x in (sequence, ones)
@@ -77,6 +77,7 @@ def join(values: Sequence[Value], axis: int) -> Value:
 
 
 def as_rows(value: Value) -> Value:
+    """Flattens the value to a matrix with one row for each sample."""
     return value if len(value.shape) == 2 else apply("Flatten", value)
 
 
@@ -110,7 +111,7 @@ def flat_parameters(chain: Chain) -> Value:
 
 
 def _stacked(blocks: Sequence[Block | None], *missing: Value) -> Value:
-    """Returns the gates' blocks one below the other.
+    """Returns the gates' blocks one below the other, with `missing` in the place of a None.
 
     Neighbours in a weight are taken in one piece.
     """
@@ -125,6 +126,7 @@ def _stacked(blocks: Sequence[Block | None], *missing: Value) -> Value:
 
 
 def _piece(block: Block) -> Value:
+    """Returns the block as a value: cut out of its weight, transposed and scaled as needed."""
     value, shape = block.weight, block.weight.shape
     spans: list[Span] = [block.rows, block.columns] if block.columns else [block.rows]
     if block.transposed:

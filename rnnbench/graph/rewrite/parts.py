@@ -24,7 +24,7 @@ class Part:
     reason: str = ""
     """Why it is left as it is; empty if it is fused."""
     outputs: list[list[Value]] = field(default_factory=list)
-    """Where to compare it. The values of one list are stacked."""
+    """The values at which it is compared with the original. Those of one list are stacked."""
     nodes: list[Node] = field(default_factory=list)
 
     def __str__(self) -> str:

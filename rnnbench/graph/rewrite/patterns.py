@@ -23,6 +23,7 @@ def matches(pattern: Pattern, value: Value, found: Found | None = None) -> Itera
 
 
 def bind(name: str, value: Any, found: Found) -> Iterator[Found]:
+    """Yields `found` with `name` set to `value`, or nothing if the name has another value."""
     if found.get(name, value) == value:
         yield {**found, name: value}
 
@@ -44,12 +45,14 @@ def any_of(*patterns: Pattern) -> Pattern:
 
 
 def named(name: str, pattern: Pattern) -> Pattern:
+    """Matches what `pattern` matches, and gives the matched value a name."""
     return lambda value, found: (
         more for way in matches(pattern, value, found) for more in bind(name, value, way)
     )
 
 
 def activated(kind: str, inner: Pattern) -> Pattern:
+    """Matches the activation `kind`, whose input fits `inner`."""
     return op((kind, "Activation"), inner, where=lambda value: activation(value) == kind)
 
 
@@ -60,6 +63,7 @@ class Rule(NamedTuple):
 
 
 def replacement_for(value: Value, rules: Iterable[Rule]) -> Value | None:
+    """Returns the first replacement that any of the rules makes for the value, or None."""
     made = (rule.replacement(x) for rule in rules for x in matches(rule.pattern, value))
     return next(filter(None, made), None)
 

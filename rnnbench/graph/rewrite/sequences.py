@@ -30,6 +30,7 @@ class _Slice(NamedTuple):
 
 @rewrite("keep sequences whole")
 def keep_whole(graph: Graph) -> None:
+    """Replaces work on split steps that are joined again by work on the sequence, in place."""
     joiner = _Joiner()
     for node in graph.nodes():
         if node.op in ("stack", "Concat") and (whole := joiner.joined(node)):
@@ -40,9 +41,9 @@ def keep_whole(graph: Graph) -> None:
 
 
 def _final_state(found: Found) -> Value | None:
-    """Replaces the last step of an RNN operator's split output by its final state.
+    """Returns an RNN operator's final state to stand for the last step of its output, or None.
 
-    The operator's last output is its final state, which needs no split.
+    With one layer and one direction the two are equal, and the final state needs no split.
     """
     step, operator = found["step"], found["sequence"].node
     single = operator.integer("num_layers") == 1 and not operator.flag("bidirectional")
@@ -52,7 +53,7 @@ def _final_state(found: Found) -> Value | None:
 
 
 def _final_state_with_nan(found: Found) -> Value | None:
-    """Does the same for a relu cell, to whose outputs 0 or NaN is added at each step."""
+    """Does what `_final_state` does for a relu cell, to whose outputs 0 or NaN is added."""
     state = _final_state(found)
     if state is None:
         return None
@@ -61,6 +62,7 @@ def _final_state_with_nan(found: Found) -> Value | None:
 
 
 def _stacked_zeros(found: Found) -> Value:
+    """Returns the matched zeros with a new first axis of size 1."""
     zeros = found["zeros"].node
     return apply("_zeros", **{**zeros.arguments, "shape": (1, *zeros.integers("shape"))})
 
@@ -76,11 +78,12 @@ _SHORTCUTS = [
 
 
 def _is_users(value: Value) -> bool:
-    """Says whether it stood in the original, and was not put in by a rewrite."""
+    """Says whether the value comes from the user's graph, and was not put in by a rewrite."""
     return value.node.origin is not None
 
 
 def _slice(value: Value) -> _Slice | None:
+    """Describes a value that is one position along an axis, or returns None for any other."""
     node = value.node
     if node.op not in ("SliceChannel", "slice_axis") or not node.inputs[0].has_shape:
         return None
@@ -95,12 +98,15 @@ def _slice(value: Value) -> _Slice | None:
 
 
 def _moved(value: Value, rank: int, source: int, target: int) -> Value:
+    """Moves the value's axis `source` to the place `target`."""
     axes = list(range(rank))
     axes.insert(target, axes.pop(source))
     return value if source == target else apply("transpose", value, axes=tuple(axes))
 
 
 class _Joiner:
+    """Rebuilds a `stack` or a `Concat` of steps from operators on the whole sequence."""
+
     def __init__(self) -> None:
         self.replacements: dict[Value, Value] = {}
         self._guarded = lru_cache(maxsize=None)(guarded)
@@ -120,7 +126,7 @@ class _Joiner:
         return whole and apply("Reshape", _moved(whole, 3, 0, axis), shape=shape)
 
     def _stacked(self, given: Sequence[Value], depth: int = 0) -> Value | None:
-        """Returns the values along a new first axis."""
+        """Returns the values along a new first axis without a `stack`, or None if it cannot."""
         values = [resolved(value, self.replacements) for value in given]
         first = values[0]
         if len(set(values)) < len(values) or not first.has_shape or depth > _MOST_DEPTH:
@@ -172,9 +178,9 @@ class _Joiner:
 
 
 def _over_time(step: Value, shared: list[bool]) -> tuple[str, dict[str, str]] | None:
-    """Returns the operator and arguments that do for a sequence what `step` does.
+    """Returns the operator and arguments that do for a sequence what `step` does, or None.
 
-    Time comes first.
+    Time is the sequence's first axis. `shared` says which inputs are the same at every step.
     """
     node, op, arguments, rank = step.node, step.op, step.node.arguments, len(step.shape)
     if op in _BROADCASTING:

@@ -14,7 +14,7 @@ def _x(found: Found) -> Value:
 
 
 def _may_be_state(value: Value) -> bool:
-    """Says whether the value may be a cell's state, around which a BlockGrad can go.
+    """Says whether a BlockGrad's input may be a cell's state, so that it can be removed.
 
     Elsewhere a BlockGrad stays, since it may hide an operator that has no gradient.
     """
@@ -41,6 +41,7 @@ _IN_INFERENCE = [
 
 @rewrite("simplify")
 def simplify(graph: Graph, training: bool) -> None:
+    """Removes the nodes that change no result, and merges equal rearrangements, in place."""
     replacements: dict[Value, Value] = {}
     first_alike: dict[Any, Node] = {}
     for node in graph.nodes():

@@ -21,7 +21,7 @@ ONE_STEP = "__one_step__"
 
 @rewrite("fuse single steps")
 def with_step_operators(given: Graph, sizes: Sizes) -> Graph:
-    """Returns a copy of the graph in which each unfused LSTM or GRU step is one RNN operator.
+    """Returns a copy of the graph with one RNN operator for each LSTM or GRU step that fits one.
 
     The steps of one cell share their flat parameter.
     """
@@ -46,7 +46,7 @@ def with_step_operators(given: Graph, sizes: Sizes) -> Graph:
 
 
 def _state_operand(step: Step) -> int | None:
-    """Returns which of the step's operands is the state.
+    """Returns the index of the state among the step's operands, or None if none can be it.
 
     An LSTM does not show which it is. Any of the right size gives the same result.
     """
@@ -58,6 +58,7 @@ def _state_operand(step: Step) -> int | None:
 
 
 def _one_step(chain: Chain, flat: Value) -> dict[Value, Value]:
+    """Returns the outputs of a one-step RNN operator, by the states that they replace."""
     [step] = chain.steps
     given = [join(list(map(as_rows, chain.inputs(step))), 1), *chain.initial_states]
     x, *states = (apply("expand_dims", each, axis=0) for each in given)

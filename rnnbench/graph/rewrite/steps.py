@@ -14,6 +14,8 @@ from .patterns import Pattern, activated, any_of, bind, matches, named, op, rewr
 
 @dataclass(eq=False)
 class Step:
+    """One time step of a recurrent cell, as it was found in a graph."""
+
     mode: str
     """The kind of cell, as the RNN operator names it."""
     output: Value
@@ -22,7 +24,7 @@ class Step:
     cell_states: tuple[Value, Value] | None = None
     """An LSTM's cell states, before and after the step."""
     previous: Value | None = None
-    """A GRU's state. Other cells do not show which of their operands that is."""
+    """A GRU's state before the step. Other cells do not show which of their operands that is."""
 
     @cached_property
     def operands(self) -> list[Value]:
@@ -34,6 +36,7 @@ class Step:
         return [operand for operand, _ in sorted(self.gates[0].products, key=order)]
 
     def blocks(self, operand: Value) -> tuple[Block, ...]:
+        """Returns the piece of a weight by which each gate multiplies the operand."""
         return tuple(dict(gate.products)[operand] for gate in self.gates)
 
     @cached_property
@@ -57,7 +60,7 @@ class Step:
 
     @property
     def is_complete(self) -> bool:
-        """Says whether every gate takes just the same two or more operands, once each."""
+        """Says whether each gate multiplies the same two or more operands, and adds only biases."""
         wanted = set(self.operands)
         return len(wanted) > 1 and all(
             gate.is_readable
@@ -69,10 +72,12 @@ class Step:
 
 
 def _unbroadcast(value: Value) -> bool:
+    """Says whether the value has two inputs, both of its own shape."""
     return [each.shape for each in value.inputs] == [value.shape] * 2
 
 
 def _pair(ops: Sequence[str], a: Pattern, b: Pattern) -> Pattern:
+    """Matches one of these operators on `a` and `b`, in either order and without broadcasting."""
     return any_of(op(ops, a, b, where=_unbroadcast), op(ops, b, a, where=_unbroadcast))
 
 
@@ -81,7 +86,7 @@ _minus, _tanh = partial(op, SUBTRACT, where=_unbroadcast), partial(activated, "t
 
 
 def _gate(name: str, sign: float = 1.0) -> Pattern:
-    """Matches a sigmoid.
+    """Matches a sigmoid, or 1 minus a sigmoid.
 
     The name stands for its input and a sign, since 1 - sigmoid(x) is sigmoid(-x).
     """
@@ -161,10 +166,10 @@ def _readings(output: Value, constants: Container[Node]) -> Iterator[Step]:
 
 @rewrite("find cells")
 def find_steps(graph: Graph) -> list[Step]:
-    """Lists each step after those that it depends on."""
+    """Finds the cells' steps in the graph, and lists each after those that it depends on."""
     constants, steps = constant_nodes(graph), []
     inside: set[Node] = set()
-    # From the end, so that a gate of a gated cell is not taken for a vanilla cell.
+    # The search runs from the end, so that a gated cell's gate is not taken for a vanilla cell.
     for node in reversed(graph.nodes()):
         output = node.out()
         if node in inside or len(output.shape) != 2 or not output.has_shape:

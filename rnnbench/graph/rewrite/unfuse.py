@@ -54,12 +54,14 @@ def _unrolled(operator: Node) -> list[Value]:
 
 
 def _per_cell(state: Value, count: int) -> list[Value]:
+    """Splits a stacked initial state into one for each layer and direction."""
     if state.op == "_zeros":
         return [apply("_zeros", shape=state.shape[1:], dtype=state.node.dtype)] * count
     return split_steps(state, count)
 
 
 def _weights(flat: Value, layer: layout.Layer) -> dict[str, Value]:
+    """Returns the weights and biases in the flat parameter, by name."""
     # Where the graph joins the vector from separate weights, as Gluon does, use those directly.
     joined: dict[tuple[int, Shape], Value] = {}
     start = 0
@@ -93,6 +95,7 @@ def _activate(kind: str, value: Value) -> Value:
 
 
 def _gates(value: Value, count: int) -> list[Value]:
+    """Splits the value's columns into `count` gates."""
     return list(map(apply("SliceChannel", value, num_outputs=count).node.out, range(count)))
 
 

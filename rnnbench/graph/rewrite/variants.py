@@ -12,7 +12,7 @@ from .fuse import fuse
 from .unfuse import unfuse
 
 Rewrite = Callable[[Program, bool], Program]
-"""Makes a variant's graph from an annotated original, and whether it will be trained."""
+"""Makes a variant's program, given an annotated original and whether it will be trained."""
 
 
 def original(program: Program, training: bool) -> Program:

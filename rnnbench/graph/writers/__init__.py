@@ -24,7 +24,7 @@ class Interface(NamedTuple):
     losses: tuple[str, ...] = ()
     """The operators of the original's loss, which the files do not have."""
     untrainable: str = ""
-    """Why a module must refuse to be trained."""
+    """Why the written PyTorch module must refuse to be trained; empty if it may be."""
 
 
 class Writer(Protocol):
@@ -42,14 +42,14 @@ class Writer(Protocol):
     def lines(self, folder: str, names: list[str]) -> list[str]:
         """Returns lines of Python that load the files.
 
-        It is shown to the user, and run for the check.
+        They are shown to the user, and run for the check.
         """
 
     def call(self, made: dict[str, Any], inputs: dict[str, Array]) -> Sequence[Array]:
         """Runs the model, given the variables that `lines` made."""
 
     def in_memory(self, program: Program) -> Runner:
-        """Runs another graph in this format, without files."""
+        """Returns a function that runs `program` in this format, without saving it."""
 
 
 class TrainingWriter(Writer, Protocol):
@@ -93,6 +93,6 @@ PREDICTOR_FOLDER, PREDICTOR_FILES = "predictor", ("predictor.py", "predictor.jso
 
 
 def literal(value: Any) -> str:
-    """Writes a text, or a list of texts, as Python reads it."""
+    """Returns a string, or a list of strings, as a Python literal."""
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else ascii(value)

@@ -24,17 +24,23 @@ _WITHIN_THE_FIRST_INPUT = (
 
 
 class Bound(NamedTuple):
+    """An upper limit on a value's magnitude."""
+
     size: float = math.inf
     states: frozenset[str] = frozenset()
     """The inputs that must lie within ±1 for the bound to hold."""
 
     @property
     def holds(self) -> bool:
+        """Says whether the bound is low enough for the value to be quantized."""
         return self.size <= _LARGEST
 
 
 def given_states(graph: Graph) -> set[str]:
-    """Returns the inputs that are a layer's first state, as the last call's final state is."""
+    """Returns the names of the inputs that give an RNN operator its initial hidden state.
+
+    A caller usually passes the last call's final state there.
+    """
     nodes = graph.nodes()
     first = {node.inputs[2].node for node in nodes if node.op == "RNN"}
     for node in reversed(nodes):
@@ -44,7 +50,10 @@ def given_states(graph: Graph) -> set[str]:
 
 
 def bounds(graph: Graph, weights: Mapping[str, Array], states: set[str]) -> dict[Value, Bound]:
-    """Bounds each value's magnitude. The inputs in `states` are taken to lie within ±1."""
+    """Returns the bound of each value whose magnitude stays low enough to be quantized.
+
+    The inputs in `states` are taken to lie within ±1.
+    """
     found: dict[Value, Bound] = {}
     for node in graph.nodes():
         if node.op == VARIABLE:

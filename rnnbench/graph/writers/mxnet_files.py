@@ -58,6 +58,7 @@ class MxnetFiles:
 
 
 def graph_and_weights(program: Program) -> tuple[bytes, bytes]:
+    """Returns the contents of the symbol's JSON file and of the `.params` file."""
     symbol, variables = symbol_of(for_gluon(program.graph)), program.graph.variables()
     auxiliary = set(symbol.list_auxiliary_states())
     arrays = {
@@ -69,9 +70,9 @@ def graph_and_weights(program: Program) -> tuple[bytes, bytes]:
 
 
 def _params_file(arrays: Mapping[str, Array]) -> bytes:
-    """Returns what `mx.nd.save` writes.
+    """Returns the bytes that `mx.nd.save` would write.
 
-    That would not say why a write failed, as on a full disk.
+    `mx.nd.save` itself would not say why a write failed, as on a full disk.
     """
     count = struct.pack("<Q", len(arrays))
     records = [gluon_array(x, mx.cpu()).__getstate__()["handle"] for x in arrays.values()]

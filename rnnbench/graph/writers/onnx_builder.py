@@ -30,6 +30,7 @@ Types = Mapping[str, "tuple[Any, Sequence[Any] | None]"]
 
 
 def check_size(weight_bytes: int) -> None:
+    """Raises Unsupported if the weights do not fit inside one ONNX file."""
     if weight_bytes > LARGEST_INSIDE:
         raise Unsupported("the weights are past an ONNX model's limit of 2 GB")
 
@@ -78,7 +79,7 @@ class Builder:
     def constant(self, array: Array) -> str:
         """Adds a constant and returns its name.
 
-        Equal ones are stored once, as a decoder's weights.
+        Equal arrays are stored once, such as the weights that a decoder uses at every step.
         """
         key = fingerprint(array)
         if key not in self._stored:
@@ -98,7 +99,7 @@ class Builder:
         return self.Cast(name, to=type_code(dtype))
 
     def whole(self, name: str) -> str:
-        """Cuts the value to an integer, as MXNet reads an index that is held as a float."""
+        """Casts the value to int64, as MXNet reads an index that is held as a float."""
         return self.cast(name, "int64")
 
     def at_least(self, name: str, least: float, dtype: str) -> str:
@@ -107,7 +108,7 @@ class Builder:
         return self.Where(self.Greater(name, bound), name, bound)
 
     def size(self, name: str, axis: int) -> str:
-        """Gives the size as a list of one integer."""
+        """Returns the value's size along `axis`, as a tensor of one integer."""
         return self.Shape(name, start=axis, **({} if axis == -1 else {"end": axis + 1}))
 
     def joined(self, sizes: Iterable[int | str]) -> str:
@@ -121,6 +122,7 @@ class Builder:
         return self.Reshape(name, self.joined(sizes))
 
     def filled(self, shape: str, value: float, dtype: str) -> str:
+        """Returns a tensor of this shape that holds `value` everywhere."""
         return self.ConstantOfShape(shape, value=numpy_helper.from_array(np.full(1, value, dtype)))
 
     def reduced(self, op: str, name: str, axes: Sequence[int], keepdims: bool = True) -> str:
@@ -129,10 +131,10 @@ class Builder:
         return self.one(op, name, axes=list(axes), keepdims=int(keepdims))
 
     def guarded(self, name: str, rank: int, size: str, allowed: str, title: str = "") -> str:
-        """Returns the value behind a check that two sizes are equal. It fails naming `title`.
+        """Returns the value behind a check that `size` equals `allowed`, whose error names `title`.
 
-        No operator asserts, but every runtime refuses a Reshape to another number of elements. It
-        must be of real data: OpenVINO does not check one of a constant or of a size.
+        ONNX has no assertion, but every runtime refuses a Reshape to another number of elements.
+        The Reshape must be of real data: OpenVINO does not check one of a constant or of a size.
         """
         excess = self.Mul(self.Abs(self.Sub(allowed, size)), self.integers(1, *[0] * (rank - 1)))
         [result], shape = self.new_names(1), self.Add(self.Shape(name), excess)
@@ -145,7 +147,7 @@ class Builder:
         return self.guarded(name, rank, count, self.integers(0), f"{title}_{next(self._names)}")
 
     def counting(self, size: str) -> str:
-        """Counts 0, 1, 2 and so on, up to before `size`."""
+        """Returns a tensor of the integers from 0 to `size` - 1."""
         return self.Range(self.scalar(0, "int64"), self.Squeeze(size), self.scalar(1, "int64"))
 
     def sliced(
@@ -165,12 +167,14 @@ class Builder:
             self.nodes = outer
 
     def several(self, op: str, inputs: list[str], count: int, **attributes: Any) -> list[str]:
+        """Adds a node with `count` outputs, and returns their names."""
         outputs = self.new_names(count)
         self._domains.add(attributes.get("domain", ""))
         self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
         return outputs
 
     def one(self, op: str, *inputs: str, **attributes: Any) -> str:
+        """Adds a node with one output, and returns that output's name."""
         return self.several(op, list(inputs), 1, **attributes)[0]
 
     def recurrent(
@@ -197,6 +201,7 @@ class Builder:
         return [self.reshaped(self.Transpose(output, perm=[0, 2, 1, 3]), 0, 0, -1), *finals]
 
     def graph(self, nodes: list[Any], inputs: Types, outputs: Types) -> Any:
+        """Returns an ONNX graph of these nodes, without the constants."""
         described = (
             [
                 helper.make_tensor_value_info(k, type_code(x), sizes)
@@ -237,6 +242,7 @@ class Builder:
 
 
 def _read_by(nodes: Iterable[Any]) -> set[str]:
+    """Returns the names that these nodes read, also within their loops' bodies."""
     found: set[str] = set()
     for node in nodes:
         found.update(node.input, *(_read_by(each.g.node) for each in node.attribute))

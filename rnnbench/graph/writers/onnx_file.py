@@ -93,9 +93,10 @@ def _tuned(program: Program, sizes: Sizes) -> Program:
 
 
 def _guarded(b: Translator) -> dict[str, str]:
-    """Returns the inputs again, behind checks that refuse the sizes that the original refuses.
+    """Returns new names for the inputs that need checks, which refuse the sizes not allowed.
 
-    ONNX would cut a slice short or broadcast a 1, and ONNX Runtime may crash on an empty window.
+    Those are the sizes that the original refuses, and any too long for int8. ONNX would cut a slice
+    short or broadcast a 1, and ONNX Runtime may crash on an empty window.
     """
     found: dict[str, str] = {}
 
@@ -124,8 +125,9 @@ def _guarded(b: Translator) -> dict[str, str]:
 
 
 def open_files(files: Mapping[str, bytes], options: Any = None) -> Any:
+    """Returns an ONNX Runtime session for the contents of a model's files."""
     options = options or onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # a refusal is raised too
+    options.log_severity_level = 4  # errors are raised, so they need no log
     try:
         model, *data = files
         if not data:

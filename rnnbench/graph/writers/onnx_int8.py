@@ -1,6 +1,6 @@
 """Products with int8 weights, whose inputs are quantized as the model runs.
 
-Each sample is scaled alone at each step, so neither padding nor an outlier costs another anything.
+Each sample is scaled alone at each step, so padding and outliers do no harm to the others.
 ONNX Runtime's own int8 LSTM is faster, but has one scale for all samples and steps.
 """
 
@@ -37,11 +37,12 @@ def why_in_float(layer: Layout) -> str:
 
 
 def dense_gains(weight: Array) -> bool:
+    """Says whether a dense layer's weight is float32, and large enough to gain from int8."""
     return bool(weight.dtype == np.float32 and weight.size >= _LEAST_DENSE)
 
 
 def _inputs_apart(weight: Array) -> Array:
-    """Marks the inputs whose weights show that they cannot share a scale with the others.
+    """Returns a mask of the inputs whose weights show that they cannot share the others' scale.
 
     One huge weight would round the rest of its row to 0. Weights that are all tiny may belong to an
     input that is larger than the others, and would round those to 0.
@@ -49,17 +50,18 @@ def _inputs_apart(weight: Array) -> Array:
     sizes = np.abs(weight)
     ordered, zeros = np.sort(sizes, axis=1), (sizes == 0).sum(axis=1, keepdims=True)
     middle = np.minimum((zeros + sizes.shape[1]) // 2, sizes.shape[1] - 1)
-    medians = np.take_along_axis(ordered, middle, axis=1)  # of those that pruning has left
+    medians = np.take_along_axis(ordered, middle, axis=1)  # of the weights that are not 0
     is_huge = ~np.isfinite(sizes) | (sizes > _APART * medians)
     return is_huge.any(axis=0) | (_APART * sizes <= medians).all(axis=0)
 
 
 def suits(weight: Array) -> bool:
+    """Says whether few enough of the weight's inputs must stay in float32 for int8 to pay."""
     return bool(_inputs_apart(weight).mean() <= _MOST_APART)
 
 
 def _quantized(b: Builder, weight: Array) -> list[str]:
-    """Returns the weight transposed, with a scale and a zero point for each output."""
+    """Adds three constants: the transposed int8 weight, and each output's scale and zero point."""
     scales = np.abs(weight).max(axis=-1) / _LARGEST
     scales[scales == 0] = 1
     whole = np.rint(weight / scales[..., None]).astype("int8").swapaxes(-1, -2)
@@ -67,6 +69,7 @@ def _quantized(b: Builder, weight: Array) -> list[str]:
 
 
 def _in_int8(b: Builder, x: str, weight: Array) -> str:
+    """Writes `x @ weight.T` in int8, with a scale of its own for each row of `x`."""
     sizes = b.Abs(x)
     # The mean is never the largest. It passes on a NaN, which ReduceMax and rounding would lose.
     reduced = (b.reduced(op, sizes, [-1]) for op in ("ReduceMean", "ReduceMax"))
@@ -79,7 +82,10 @@ def _in_int8(b: Builder, x: str, weight: Array) -> str:
 
 
 def product(b: Builder, x: str, weight: Array, bias: Array) -> str:
-    """Multiplies a bounded `x`. The inputs that stand apart stay in float32."""
+    """Writes `x @ weight.T + bias` for a bounded `x`, in int8 where the weight suits that.
+
+    The inputs that stand apart stay in float32, and so do all if too many stand apart.
+    """
     is_apart = _inputs_apart(weight)
     if is_apart.mean() > _MOST_APART:
         return float_product(b, x, weight, bias)

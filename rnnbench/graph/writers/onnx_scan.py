@@ -1,4 +1,4 @@
-"""A recurrent layer as an ONNX loop, for what ONNX Runtime has no one kernel for."""
+"""A recurrent layer as an ONNX loop, for the layers that no ONNX Runtime kernel suits."""
 
 from __future__ import annotations
 

@@ -28,12 +28,16 @@ def _encoded(document: Any) -> bytes:
 
 
 def _nesting(predictor: Predictor, graph: Graph) -> Any:
+    """Returns how the original network nests its outputs, in the form of Gluon's `out_format`."""
     flat = [0] * len(graph.heads) if len(graph.heads) > 1 else 0
     return predictor.documents.get(NESTING, {}).get("out_format", flat)
 
 
 def for_mxnet(predictor: Predictor, program: Program, inputs: Sequence[str]) -> dict[str, bytes]:
-    """Returns a folder for `Predictor.deserialize`, which takes the inputs by their numbers."""
+    """Returns the files of a folder that `Predictor.deserialize` loads, by their paths.
+
+    The inputs are renamed, since GluonTS takes them by their numbers.
+    """
     graph, numbered = program.graph.copy(), dict(zip(inputs, input_names(len(inputs))))
     for name, node in graph.variables().items():
         node.name = numbered.get(name, name)
@@ -51,6 +55,7 @@ def for_mxnet(predictor: Predictor, program: Program, inputs: Sequence[str]) -> 
 
 
 def check_leaves_mxnet(predictor: Predictor) -> None:
+    """Raises Unsupported if the predictor needs MXNet outside its network."""
     parts = predictor.documents[TRANSFORMATION], predictor.parameters.get("forecast_generator")
     if found := _NEEDS_MXNET.search(json.dumps(parts)):
         raise Unsupported(
@@ -61,6 +66,7 @@ def check_leaves_mxnet(predictor: Predictor) -> None:
 def without_mxnet(
     predictor: Predictor, graph: Graph, inputs: Sequence[str], formats: Sequence[str]
 ) -> dict[str, bytes]:
+    """Returns the files of a predictor that runs the converted network without MXNet."""
     described = {
         "formats": [name for name in _PREFERRED if name in formats],
         "input_names": [predictor.fields[name] for name in inputs],

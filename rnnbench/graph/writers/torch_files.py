@@ -1,4 +1,4 @@
-"""The `torch` format. `torch_source` writes the code, and this tries and stores it."""
+"""The `torch` format: stores and runs the code that `torch_source` writes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ SOURCE, WEIGHTS = FORMATS["torch"].files
 
 
 def network_of(program: Program, training: bool, device: Any = "cpu") -> TorchNetwork:
-    """Translates a graph that is not handed over, and so need not refuse any size."""
+    """Returns the graph as a PyTorch network in memory, without checks of its inputs' sizes."""
     annotate(program.graph)
     interface = Interface(program.graph.input_names(), [], Sizes(program.graph))
     return TorchNetwork(generate(program, interface), program, interface.inputs, training, device)

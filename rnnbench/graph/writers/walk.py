@@ -20,11 +20,12 @@ STABLE_UP_TO = 15
 
 
 def drops_nan(node: Node) -> bool:
-    """Says whether the node is oneDNN's relu, which makes 0 of a NaN, as `relu` does not."""
+    """Says whether the node is oneDNN's relu, which turns NaN into 0, as `relu` does not."""
     return (node.op, node.attrs.get("act_type"), node.dtype) == ("Activation", "relu", "float32")
 
 
 def pools_what_may_be_nan(node: Node) -> bool:
+    """Says whether a pooling node's input may hold a NaN."""
     return node.dtype.startswith("float") and not drops_nan(node.inputs[0].node)
 
 
@@ -54,6 +55,7 @@ class GraphWalk(ABC):
         """Turns what a node's translation gave into the names by which later nodes read it."""
 
     def name(self, value: Value) -> str:
+        """Returns the name of a translated value, or "" if it has none."""
         return self._value_names.get(value, "")
 
     def _name_of_variable(self, node: Node) -> str:
@@ -76,6 +78,7 @@ class GraphWalk(ABC):
         return list(map(self.name, graph.heads))
 
     def _translated(self, node: Node) -> list[str]:
+        """Calls the node's translation and returns its outputs, or raises Unsupported."""
         if node.op not in self._translations:
             raise Unsupported("")
         if not all(each.has_shape for each in node.inputs):
@@ -91,7 +94,8 @@ class GraphWalk(ABC):
     def tied_ranks(self, node: Node) -> tuple[int, int | None] | None:
         """Returns the span of ranks in which a tie would change what is computed from a ranking.
 
-        Of one best, MXNet takes the first, as other runtimes do.
+        Returns None if no tie would. Where only the best is taken, MXNet takes the first of those
+        that tie, as other runtimes do.
         """
         kind, count = ranking_kind(node), node.integer("k")
         if kind == "value" or count == 1 or node.out(int(kind == "both")) not in self.computed_from:

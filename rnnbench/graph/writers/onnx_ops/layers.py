@@ -33,6 +33,7 @@ def _dense(b: Translator, node: Node, x: str, weight: str, bias: str = "") -> st
 
 
 def _swapped(b: Translator, x: str, rank: int, is_wanted: bool) -> str:
+    """Swaps the last two axes of `x` if `is_wanted`."""
     return b.Transpose(x, perm=[*range(rank - 2), rank - 1, rank - 2]) if is_wanted else x
 
 

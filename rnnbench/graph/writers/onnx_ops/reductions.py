@@ -25,7 +25,7 @@ def _reduce(b: Translator, node: Node, x: str) -> str:
         result = b.CastLike(b.Div(b.reduced("ReduceSum", b.whole(x), axes, keepdims), count), x)
     else:
         result = b.reduced(op, x, axes, keepdims)
-    if node.op in ("max", "min") and node.dtype.startswith("float"):  # ONNX Runtime's skip a NaN
+    if node.op in ("max", "min") and node.dtype.startswith("float"):  # ONNX Runtime skips a NaN
         nan_or_zero = b.Where(b.Equal(x, x), b.scalar(0, node.dtype), x)
         result = b.Add(result, b.reduced("ReduceSum", nan_or_zero, axes, keepdims))
     if node.dtype != node.inputs[0].dtype:
@@ -39,7 +39,7 @@ def _extreme_place(b: Translator, node: Node, x: str) -> str:
     op = "ArgMin" if node.op == "argmin" else "ArgMax"
 
     def place(x: str, **options: int) -> str:
-        """Writes the place of the extreme, where as in MXNet the first NaN wins."""
+        """Writes the index of the extreme, or of the first NaN if there is one, as MXNet does."""
         found = b.one(op, x, **options)
         if node.inputs[0].dtype.startswith("float"):
             is_nan = b.cast(b.Not(b.Equal(x, x)), "float32")

@@ -50,6 +50,7 @@ class _Draws:
         return self._b.Sub(self._number(1), self.standard("Uniform", like, tries))
 
     def _first_accepted(self, is_accepted: str, values: str, tries: int, otherwise: str) -> str:
+        """Returns, for each element, the value of the last accepted try, or else `otherwise`."""
         b = self._b
         for n in range(tries):
             flag, value = (b.sliced(x, 0, n, n + 1) for x in (is_accepted, values))

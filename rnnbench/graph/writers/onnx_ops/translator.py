@@ -72,6 +72,10 @@ class Translator(Builder, GraphWalk):
         self._shapes: dict[Node, list[int | Place]] = {}
 
     def translate_with(self, graph: Graph, twin: Graph, variables: Mapping[Node, str]) -> list[str]:
+        """Translates the graph, and returns the names of its outputs.
+
+        `twin` is the same graph at other sizes, which shows which sizes are fixed.
+        """
         if self.int8 is not None:
             # A loop's body comes later, and its variables cannot be checked as the inputs can.
             states = set() if self.twins else given_states(graph)
@@ -95,7 +99,10 @@ class Translator(Builder, GraphWalk):
         return {node.out(slot): name for slot, name in enumerate(outputs)}
 
     def takes_int8(self, title: str, weight: Array, x: Value) -> bool:
-        """Says whether the product of a large weight and `x` is quantized."""
+        """Says whether the product of a large weight and `x` is quantized.
+
+        It also records the title of each product that could be.
+        """
         if self.int8 is None or x not in self._bounds or not onnx_int8.suits(weight):
             return False
         self.int8.titles.setdefault(key := fingerprint(weight), title)
@@ -107,6 +114,7 @@ class Translator(Builder, GraphWalk):
         return x in self._bounds
 
     def twin(self, value: Value) -> Value:
+        """Returns the same value in the copy of the graph that has other sizes."""
         return self.twins[value.node].out(value.slot)
 
     def is_fixed(self, value: Value, axis: int) -> bool:

@@ -1,6 +1,6 @@
 """Finds out whether a PyTorch module can hold an RNN operator's weights as its own parameters.
 
-It can if they are the original's elements in another order, each exactly once. Only then does
+It can if they are the original's elements in another order, each at most once. Only then does
 training it do what training the original does.
 """
 
@@ -24,6 +24,7 @@ _JOINING = ("Concat", "_rnn_param_concat")
 
 
 def layer_of(node: Node) -> layout.Layer:
+    """Returns the layer that the node computes, with its layout, dropout and projection."""
     layer = layout.layer_of(node, node.inputs[0].shape[2])
     order = "NTC" if node.flag("batch_first") else "TNC"
     dropout = node.number("p") if layer.layers > 1 else 0.0
@@ -31,7 +32,10 @@ def layer_of(node: Node) -> layout.Layer:
 
 
 def pieces(flat: Value, layer: layout.Layer) -> dict[str, Value]:
-    """Returns the flat parameter's weights and biases by name, unjoined if possible."""
+    """Returns the flat parameter's weights and biases by name.
+
+    Where the graph joins it from pieces, those are taken directly, and not sliced out again.
+    """
     whole, start = {}, 0
     for piece in flat.inputs if flat.op in _JOINING else []:
         whole[start, (start := start + piece.shape[0])] = piece
@@ -50,9 +54,9 @@ def pieces(flat: Value, layer: layout.Layer) -> dict[str, Value]:
 def as_parameters(
     values: Mapping[str, Value], weights: Mapping[str, Array]
 ) -> dict[str, Parameter] | None:
-    """Returns the values as a module's parameters.
+    """Returns the values as a module's parameters, or None if a module cannot hold them.
 
-    None unless each element of the original's weights is used at most once, as it is.
+    Each element of the original's weights may be used at most once, as it is or negated.
     """
     try:
         found = {name: _parameter(value, weights) for name, value in values.items()}
@@ -74,6 +78,7 @@ class _NotRearranged(Exception):
 
 
 def _parameter(value: Value, weights: Mapping[str, Array]) -> Parameter:
+    """Returns a value that only rearranges weights as a `Parameter`, or raises _NotRearranged."""
     variables = [node for node in upstream([value]) if node.op == VARIABLE]
     if not all(node.is_weight and node.name in weights for node in variables):
         raise _NotRearranged
@@ -96,6 +101,10 @@ def _parameter(value: Value, weights: Mapping[str, Array]) -> Parameter:
 
 
 def _evaluated(value: Value, weight: Callable[[str], Array], as_places: bool) -> Array:
+    """Computes a rearrangement of weights in NumPy, or raises _NotRearranged.
+
+    With `as_places`, the arrays hold the elements' numbers, and constants count as 0.
+    """
     node, op = value.node, value.op
     inputs = [_evaluated(each, weight, as_places) for each in node.inputs]
     if op == VARIABLE:

@@ -40,6 +40,7 @@ def describe(
     axes: Mapping[Axis, str],
     has_logits: bool,
 ) -> str:
+    """Returns the generated class's docstring, with its quotes."""
     alike: dict[str, list[str]] = {}
     valid = valid_ranges(graph)
     for name, argument in arguments.items():
@@ -68,11 +69,13 @@ def _size(name: str | None, size: int) -> str:
 
 
 def _filled(text: str, indent: str = "") -> str:
+    """Wraps a paragraph to the width of the class's docstring."""
     width = WIDTH - len(INDENT)
     return textwrap.fill(text, width, initial_indent=indent, subsequent_indent=2 * indent)
 
 
 def _training(losses: tuple[str, ...], has_logits: bool) -> Iterator[str]:
+    """Yields a paragraph for each of the original's losses, on what to use in PyTorch."""
     known = [name for name in losses if name in _LOSSES]
     for name in known:
         if "scores" not in _LOSSES[name]:

@@ -1,4 +1,4 @@
-"""Functions that a generated file holds if it calls them, for what PyTorch has no one call for."""
+"""Functions that a generated file includes if it calls them, where PyTorch has no equal."""
 
 from __future__ import annotations
 

@@ -35,7 +35,10 @@ class Layer:
 
 
 class Layers:
-    """Layers are named only at the end, so until then a token such as `¶3¶` stands for each."""
+    """Collects the module's layers and parameters.
+
+    They are named only at the end, so until then a token such as `¶3¶` stands for each.
+    """
 
     def __init__(
         self, weights: Mapping[str, Array], variables: Mapping[str, Node], in_modules: set[str]
@@ -50,12 +53,14 @@ class Layers:
         self._like = ""
         self._extra: list[str] = []
         self.methods: list[str] = []
-        """What the user's names must not hide."""
+        """The names of the generated methods, which no layer's name may hide."""
 
     def reference(self, name: str) -> str:
+        """Returns the token that stands for one of the original's weights."""
         return f"¶w{list(self.weights).index(name)}¶"
 
     def add(self, key: Any, layer: Layer) -> str:
+        """Adds the layer unless `key` has one already, and returns that key's token."""
         if key not in self._by_key:
             token = self._by_key[key] = f"¶{len(self._layers)}¶"
             self._layers.append(layer)
@@ -65,9 +70,9 @@ class Layers:
         return self._by_key[key]
 
     def holding(self, constructor: str, given: Mapping[str, Value | Array]) -> str:
-        """Returns the layer with these weights.
+        """Returns the token of a layer that holds these weights, and adds the layer if it is new.
 
-        Empty if one is computed, or another layer holds it.
+        Returns "" if one of the weights is computed, or another layer holds it.
         """
         values = {k: x for k, x in given.items() if isinstance(x, Value)}
         if not all(x.op == VARIABLE and x.node.is_weight for x in values.values()):
@@ -98,6 +103,7 @@ class Layers:
             self._extra = [f'self.register_buffer("_like", {empty}, persistent=False)']
 
     def resolved(self, text: str) -> str:
+        """Returns the text with each layer's and weight's token replaced by its attribute."""
         ordered = list(self.weights)
 
         def spelled(match: Any) -> str:
@@ -118,6 +124,7 @@ class Layers:
         }
 
     def dropping_as_cells(self) -> list[str]:
+        """Returns the names of the recurrent layers whose dropout was a node of the original."""
         return [name for name, x in zip(self._names, self._layers) if x.drops_as_cells]
 
     def is_frozen(self, sources: Sequence[str]) -> bool:
@@ -150,6 +157,7 @@ class Layers:
         return lines
 
     def _bare(self, name: str, parameter: Parameter, buffers: set[str]) -> str:
+        """Returns the line of `__init__` that makes a parameter or a buffer outside any layer."""
         array = parameter.values
         options = "" if array.dtype == np.float32 else f", dtype=torch.{array.dtype.name}"
         zeros = f"torch.zeros({', '.join(map(str, array.shape))}{options})"
@@ -164,6 +172,7 @@ def _is_parameter(attribute: str) -> bool:
 
 
 def _freezing(target: str, frozen: list[str], learnt: Mapping[str, Parameter]) -> list[str]:
+    """Returns the lines that turn off the gradients of a layer's frozen parameters."""
     if len(frozen) == len(learnt):
         return [f"{target}.requires_grad_(False)"]
     lines = [f"{target}.{name}.requires_grad_(False)" for name in frozen]

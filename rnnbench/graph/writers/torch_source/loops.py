@@ -12,7 +12,10 @@ _LEAST_FOR_ONE_NODE = 8
 
 
 class _Inner(NamedTuple):
-    """An output of a series. With an initial value, it is the one of the step before."""
+    """An output of a series.
+
+    With an initial value, it is the output of the step before, and so a state of the loop.
+    """
 
     series: int
     slot: int
@@ -73,9 +76,10 @@ class _Plan:
         """The number of nodes that the loop replaces."""
 
     def _is_whole(self, nodes: dict[int, Node]) -> bool:
-        """Says whether a series has a node for every step.
+        """Says whether a series has a node for every step, or for all but the last.
 
-        The last step's node may be missing, since nothing read it. It is computed anyway.
+        The last step's node may be missing, since nothing read it. The loop computes it anyway,
+        which rules out a batch norm.
         """
         missing = [n for n in self._steps if n not in nodes]
         if missing == [self._steps[-1]]:
@@ -83,7 +87,7 @@ class _Plan:
         return not missing
 
     def _settled(self) -> bool:
-        """Leaves out the series that do not fit the others. Tells whether all did."""
+        """Drops the series that do not fit the others, and returns True if none was dropped."""
         self._places = {x: (k, n) for k, each in self._series.items() for n, x in each.items()}
         self._inside = inherited(self._graph.nodes(), dict.fromkeys(self._places, 1))
         before = len(self._series)
@@ -96,7 +100,7 @@ class _Plan:
         return len(self._series) == before
 
     def _serves_others(self, nodes: dict[int, Node]) -> bool:
-        """Says whether it only prepares each step's input, and does so for other nodes too."""
+        """Says whether a series depends on no anchor, and is also read outside the loop."""
         if any(self._after[node] for node in nodes.values()):
             return False
         values = [node.out(slot) for node in nodes.values() for slot in node.shapes]
@@ -104,6 +108,7 @@ class _Plan:
         return not self._heads.isdisjoint(values) or any(x not in self._places for x in readers)
 
     def _source(self, nodes: dict[int, Node], position: int) -> _Source | None:
+        """Returns where a series' input at `position` comes from, or None if that fits no loop."""
         values = {step: node.inputs[position] for step, node in nodes.items()}
         first, *later = values.values()
         inner = set()
@@ -122,7 +127,7 @@ class _Plan:
         return _Inner(series, slot, first) if lag == 1 and not self._inside[first.node] else None
 
     def replacements(self) -> dict[Value, Value]:
-        """Gives the replacement for each value that is read outside the loop."""
+        """Builds the loop, and returns the replacement for each value that is read outside it."""
         copies = {number: _representative(nodes) for number, nodes in self._series.items()}
         variables: dict[_Source, Node] = {}
         for number, copy in copies.items():
@@ -173,6 +178,7 @@ def _common_shape(values: list[Value]) -> tuple[int, ...]:
 
 
 def _representative(nodes: dict[int, Node]) -> Node:
+    """Returns a node without inputs that stands for a whole series in the loop's body."""
     copy = next(iter(nodes.values())).copy([])
     for slot in {slot for node in nodes.values() for slot in node.shapes}:
         copy.shapes[slot] = _common_shape([node.out(slot) for node in nodes.values()])
@@ -180,6 +186,7 @@ def _representative(nodes: dict[int, Node]) -> Node:
 
 
 def _variable(values: list[Value]) -> Node:
+    """Returns a variable of the loop's body that takes these values, one at each step."""
     node = Node(VARIABLE, "", {}, [])
     node.shapes[0], node.dtype = _common_shape(values), values[0].dtype
     return node

@@ -34,10 +34,12 @@ def merge_modules(graph: Graph) -> None:
 
 
 def _is_layer(node: Node) -> bool:
+    """Says whether the node is a recurrent module over a sequence, and not over a single step."""
     return node.op == RECURRENT and not node.flag(ONE_STEP)
 
 
 def _kind(node: Node) -> Any:
+    """Returns the settings that two modules must share to be merged."""
     sizes = map(node.integer, ("state_size", "projection_size"))
     return (node.attrs["mode"], *sizes, time_axis(node), node.flag("bidirectional"), node.dtype)
 
@@ -45,7 +47,8 @@ def _kind(node: Node) -> Any:
 def _can_merge(members: list[Node], outside: list[Value]) -> bool:
     """Says whether these modules can be one.
 
-    One call needs all its inputs at once, and one module holds each cell once.
+    One call needs all its inputs at once, so no state, length or value in `outside` may depend on a
+    member. One module also holds each cell only once.
     """
     numbers = [n for node in members for n in node.integers(MODULE_WEIGHTS)]
     needed = [*outside, *(x for node in members for x in node.inputs[1:])]
@@ -71,7 +74,10 @@ def _merged(members: list[Node], top: Node, **attrs: Any) -> tuple[Node, dict[Va
 
 
 def _above(node: Node, readers: Readers) -> tuple[Node, float] | None:
-    """Returns the next layer and the dropout before it, if only that reads this one's outputs."""
+    """Returns the like module that alone reads this one's outputs, and the dropout rate between.
+
+    Returns None if there is no such module.
+    """
     value, rate = node.out(), 0.0
     [reader] = readers[value] if len(readers.get(value, ())) == 1 else [None]
     if reader and reader.op == "Dropout" and len(readers[reader.out()]) == 1:
@@ -84,11 +90,12 @@ def _above(node: Node, readers: Readers) -> tuple[Node, float] | None:
 
 
 def _is_single(node: Node) -> bool:
+    """Says whether the module has one layer and one direction."""
     return len(node.integers(MODULE_WEIGHTS)) == 1
 
 
 def _is_reversal(value: Value, module: Node) -> bool:
-    """Says whether it turns a sequence around as this module's backward direction would."""
+    """Says whether the value is a sequence reversed as the module's backward direction would."""
     node = value.node
     if node.op not in ("reverse", "SequenceReverse") or len(node.integers("axis")) > 1:
         return False
@@ -96,6 +103,7 @@ def _is_reversal(value: Value, module: Node) -> bool:
 
 
 def _both_directions(modules: list[Node], readers: Readers) -> Iterator[dict[Value, Value]]:
+    """Yields the replacements that merge a forward and a backward module, for each such pair."""
     for backward in (x for x in modules if _is_single(x) and _is_reversal(x.inputs[0], x)):
         reversal, source = backward.inputs[0].node, backward.inputs[0].inputs[0]
         for forward in (x for x in modules if _is_single(x) and x.inputs[0] == source):
@@ -117,7 +125,10 @@ def _both_directions(modules: list[Node], readers: Readers) -> Iterator[dict[Val
 
 
 def _stacked_pairs(forward: Node, backward: Node, readers: Readers) -> tuple[list[Node], float]:
-    """Adds the layers above them, where each direction is a stack of its own."""
+    """Returns the two modules with the pairs stacked on them, and the dropout rate between.
+
+    Each direction must be a stack of its own.
+    """
     members = [forward, backward]
     rates: set[float] = set()
     while all(pair := [_above(each, readers) for each in members[-2:]]):
@@ -130,6 +141,7 @@ def _stacked_pairs(forward: Node, backward: Node, readers: Readers) -> tuple[lis
 
 
 def _stacks(modules: list[Node], readers: Readers) -> Iterator[dict[Value, Value]]:
+    """Yields the replacements that merge a module with the one above it, for each such pair."""
     for lower in modules:
         if not (above := _above(lower, readers)):
             continue
@@ -158,7 +170,10 @@ def _span(value: Value) -> tuple[Value, int, int, int] | None:
 
 
 def _simpler(node: Node) -> dict[Value, Value]:
-    """Removes what merging leaves: a slice of a slice, two reversals, a mask of masked values."""
+    """Returns a simpler replacement for a node that merging has left, if there is one.
+
+    Examples are a slice of a slice, two reversals, and a mask of masked values.
+    """
     if not node.inputs or not all(each.has_shape for each in node.inputs):
         return {}
     first, found = node.inputs[0], None
@@ -176,10 +191,12 @@ def _simpler(node: Node) -> dict[Value, Value]:
 
 
 def _spares(reversal: Node, axis: int) -> bool:
+    """Says whether the reversal leaves `axis` as it is."""
     return axis not in (n % len(reversal.out().shape) for n in reversal.integers("axis"))
 
 
 def _simpler_concat(node: Node) -> Value | None:
+    """Returns a simpler form of a `Concat` of slices, reversals or stacks, or None."""
     axis, inputs, shape = axis_of(node), node.inputs, node.out().shape
     spans = list(filter(None, map(_span, inputs)))
     of_one = len(spans) == len(inputs) and {x[:2] for x in spans} == {(spans[0][0], axis)}

@@ -54,8 +54,8 @@ MULTIPLIERS
 def generate(program: Program, interface: Interface, is_handed_over: bool = False) -> Generated:
     """Writes a graph as a PyTorch module.
 
-    One that is handed over refuses the sizes that the original does, and training that failed its
-    check.
+    A module that is handed over to the user refuses the sizes that the original refuses. It also
+    refuses to be trained if `interface.untrainable` gives a reason.
     """
     graph, cells = _with_modules(program, interface.sizes)
     take_weights_apart(graph)
@@ -129,7 +129,10 @@ def _with_modules(program: Program, sizes: Sizes) -> tuple[Graph, Cells]:
 
 
 def _return(b: Translator, graph: Graph, given: Mapping[Node, str], had_loss: bool) -> bool:
-    """Translates the graph. Tells whether `logits=True` gives the scores that a loss takes."""
+    """Translates the graph, writes its `return`, and says whether `forward` needs `logits`.
+
+    With `logits=True`, the module returns the scores that a loss takes.
+    """
     scores = [_scores(head) if had_loss else head for head in graph.heads]
     names = b.translate(Graph([*graph.heads, *scores]), given)
     results, logits = listed(names[: len(scores)]), listed(names[len(scores) :])
@@ -140,6 +143,7 @@ def _return(b: Translator, graph: Graph, given: Mapping[Node, str], had_loss: bo
 
 
 def _scores(head: Value) -> Value:
+    """Returns the value before an output's final softmax or sigmoid, or else the output itself."""
     if head.op == "reshape_like" and head.inputs[0].op == "softmax":
         return head.inputs[1]
     is_last = head.op in ("softmax", "SoftmaxActivation", "sigmoid") and not head.inputs[1:]
@@ -147,7 +151,7 @@ def _scores(head: Value) -> Value:
 
 
 def _size_table(sizes: Sizes, arguments: Mapping[str, str]) -> list[str]:
-    """Returns the lines that check the inputs.
+    """Returns the lines that check the inputs' ranks and sizes.
 
     PyTorch's layers take other ranks and sizes too, and broadcast them into something else.
     """
@@ -163,6 +167,7 @@ def _size_table(sizes: Sizes, arguments: Mapping[str, str]) -> list[str]:
 
 
 def _file(about: str, init: list[str], methods: list[list[str]]) -> str:
+    """Returns the source of the class `Model`, with its imports and the helpers that it calls."""
     made = [x for line in ("super().__init__()", *init) for x in wrapped(2 * INDENT + line)]
     parts = [
         textwrap.indent(about, INDENT),
@@ -176,7 +181,7 @@ def _file(about: str, init: list[str], methods: list[list[str]]) -> str:
 
 
 def as_file(source: str) -> str:
-    """Adds `load`, which reads the weights beside the file."""
+    """Returns the source with a title and a function `load`, which reads the weights beside it."""
     own, other = "from torch import nn", "from safetensors.torch import load_file"
     source = source.replace(own, f"{other}\n{own}", 1)
     title = '"""Converted from MXNet by rnnbench. `load()` gives the model with its weights."""'

@@ -57,6 +57,7 @@ _COMPARISON = re.compile(r"equal|greater|lesser|logical")
 
 
 def numbered(name: str) -> Iterator[str]:
+    """Yields `name`, `name_2`, `name_3` and so on."""
     return itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
 
 
@@ -74,7 +75,10 @@ def _common_start(lists: list[list[str]]) -> list[str]:
 
 
 def attribute_names(given: Iterable[str]) -> list[str]:
-    """Shortens names, by the words that all begin with and the first words of a long one."""
+    """Returns a short, unique attribute name for each of the layers' names.
+
+    It drops the words that all names begin with, and the first words of a long name.
+    """
     words = [re.split(r"[\W_]+", each.strip("_")) for each in given]
     shared = len(_common_start([each[:-1] for each in words])) if len(words) > 1 else 0
     found: list[str] = []
@@ -90,16 +94,16 @@ def attribute_names(given: Iterable[str]) -> list[str]:
 
 
 def layer_name(weights: Iterable[str], otherwise: str) -> str:
-    """Returns what the names of a layer's weights have in common."""
+    """Returns the start that the names of a layer's weights share, or else `otherwise`."""
     stems = [re.sub(r"[_.]?(weight|bias|gamma|beta|parameters)$", "", name) for name in weights]
     common = _common_start([re.split(r"(?<=[_.])", f"{x}_") for x in stems])
     return "".join(common).strip("_.") or otherwise
 
 
 def value_roles(graph: Graph) -> dict[Value, str]:
-    """Returns names for the values whose meaning shows.
+    """Returns a variable name for each value whose meaning the graph shows.
 
-    Any other is named after its first input.
+    The translator names any other value after one of its inputs.
     """
     roles: dict[Value, str] = {}
     readers, heads = graph.readers(), set(graph.heads)
@@ -124,6 +128,7 @@ def value_roles(graph: Graph) -> dict[Value, str]:
 
 
 def _dense_role(value: Value, readers: Mapping[Value, list[Node]], heads: Container[Value]) -> str:
+    """Names a dense layer's output "gates", "scores" or "hidden", by what reads it."""
     while value not in heads and len(readers.get(value, ())) == 1:
         reader = readers[value][0]
         if reader.op == "SliceChannel":

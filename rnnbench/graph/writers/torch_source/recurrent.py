@@ -30,6 +30,7 @@ def states_of(node: Node) -> list[Value]:
 
 
 def packed_by(node: Node) -> Value | None:
+    """Returns the lengths by which the module packs its sequences, or None if it does not."""
     return node.inputs[-1] if node.flag("packed") else None
 
 
@@ -98,7 +99,10 @@ def _common_lengths(
 
 
 def _marks_padding(node: Node, lengths: Value | None) -> bool:
-    """Says whether fusing gave it one more input, to keep the cell state at each sequence's end."""
+    """Says whether fusing gave the operator one more input, which marks the padded steps.
+
+    That input keeps the cell state as it is at each sequence's end.
+    """
     sequence, weight = node.inputs[0], pieces(node.inputs[1], layer_of(node))["l0_i2h_weight"]
     if not lengths or (sequence.op, weight.op) != ("Concat", "Concat"):
         return False
@@ -116,6 +120,7 @@ def _as_module(
     readers: Mapping[Value, list[Node]],
     heads: list[Value],
 ) -> dict[Value, Value]:
+    """Returns the replacements that turn an RNN operator into a module of the cells `numbers`."""
     # Packing changes the final states to those at each sequence's end, as the marker does.
     if not is_marked and (node.out(2) in readers or node.out(2) in heads):
         lengths = None

@@ -29,9 +29,9 @@ class Repeats:
         self._kinds = {node: self._kind(node) for node in graph.nodes()}
 
     def _kind(self, node: Node) -> Any:
-        """Returns a value that is equal for two nodes that could be the same node of a body.
+        """Returns a key that is equal for two nodes that could be one node of a loop's body.
 
-        Sizes may grow by step.
+        It holds ranks and not sizes, since a size may grow from step to step.
         """
         if node.op in (VARIABLE, ITEMS, LOOP, SIZE) or node in self._constants or not node.inputs:
             return node
@@ -57,13 +57,13 @@ class Repeats:
                     yield from (nodes, nodes[::-1])
 
     def after(self, anchors: Sequence[Node]) -> dict[Node, int]:
-        """Gives each node a bit for each anchor that it depends on."""
+        """Returns, for each node, a bit mask of the anchors that it is or depends on."""
         return inherited(self.graph.nodes(), {x: 1 << n for n, x in enumerate(anchors)})
 
     def _chains(self, nodes: list[Node]) -> Iterator[list[Node]]:
         """Yields runs of nodes that each depend on the one before.
 
-        Each comes whole, and cut where steps differ.
+        Each run is yielded whole, and then in pieces, cut where the work between its nodes changes.
         """
         after = self.after(nodes)
         ending_in: dict[int, list[int]] = {}
@@ -81,6 +81,7 @@ class Repeats:
                     yield [nodes[cut[0][0]], *(nodes[end] for _, end in cut)]
 
     def _between(self, start: int, end: int, nodes: list[Node], after: dict[Node, int]) -> Any:
+        """Counts, by kind, the nodes on the paths from `nodes[start]` to `nodes[end]`."""
         found: set[Node] = set()
         pending = [nodes[end]]
         while pending:
@@ -99,8 +100,8 @@ class Repeats:
             nodes = [first]
             while nodes[-1] in following:
                 nodes.append(following[nodes[-1]])
-            # With one node for each step, it is in step with the anchors. Otherwise a node goes
-            # into the first step that can compute it or, if any could, into its reader's.
+            # A series with a node for each step lines up with the anchors. Otherwise a node goes
+            # into the first step that can compute it or, if every step can, into its reader's.
             shifts = itertools.chain(
                 (after[x].bit_length() - 1 - n for n, x in enumerate(nodes) if after[x]),
                 (
@@ -137,6 +138,7 @@ class Repeats:
         return following
 
     def _sole_readers(self, value: Value) -> dict[Any, Node]:
+        """Returns the value's readers by kind and input position, where those are unique."""
         found: dict[Any, list[Node]] = {}
         for node in dict.fromkeys(self.readers.get(value, ())):
             found.setdefault((self._kinds[node], node.inputs.index(value)), []).append(node)

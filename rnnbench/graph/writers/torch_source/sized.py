@@ -41,6 +41,7 @@ def made(op: str, inputs: Sequence[Value], shape: Iterable[int], /, **attrs: Any
 
 
 def resized(value: Value, axis: int, size: int) -> tuple[int, ...]:
+    """Returns the value's shape with `size` on `axis`."""
     return (*value.shape[:axis], size, *value.shape[axis + 1 :])
 
 
@@ -82,6 +83,7 @@ class Body:
     """The number of steps, or 0 if each sequence is one input, to be taken along its first axis."""
 
     def outer(self, loop: Node) -> tuple[list[list[Value]], list[Value], list[Value]]:
+        """Splits the loop node's inputs into its sequences, initial states and shared values."""
         width = self.steps or 1
         start = width * len(self.sequences)
         middle = start + len(self.states)
@@ -89,6 +91,7 @@ class Body:
         return sequences, loop.inputs[start:middle], loop.inputs[middle:]
 
     def called_on(self, inputs: list[Value], name: str) -> Node:
+        """Returns a loop node that runs this body on `inputs`."""
         node = Node(LOOP, name, {}, inputs)
         node.subgraphs = [self]
         for slot, head in enumerate(self.graph.heads * 2):
@@ -127,6 +130,7 @@ def merge_equal(graph: Graph) -> None:
 
 
 def sized_copy(graph: Graph, sizes: Sizes, names: Mapping[Axis, str]) -> Graph:
+    """Returns a simplified copy of the graph without guards, whose free sizes are `Free`."""
     graph = without_guards(graph)
     annotate(graph)
     twin, variables = set_shapes(graph.copy(), sizes.distinct), graph.variables()
@@ -143,6 +147,7 @@ def sized_copy(graph: Graph, sizes: Sizes, names: Mapping[Axis, str]) -> Graph:
 
 
 def _prepare(graph: Graph, twin: Graph, known: dict[Any, Value]) -> None:
+    """Marks the sizes that differ in `twin` as `Free`, and simplifies the graph, in place."""
     twins, loops, equal = dict(zip(graph.nodes(), twin.nodes())), {}, EqualSizes(graph, twin)
     for node, other in twins.items():
         if node.op == "_foreach" and all(each.has_shape for each in node.inputs):
@@ -178,7 +183,7 @@ def _prepare(graph: Graph, twin: Graph, known: dict[Any, Value]) -> None:
 
 
 def _last_step(node: Node, splits: dict[Value, Node]) -> Value | None:
-    """Returns a layer's final state as its last output, where those are taken one by one."""
+    """Returns the last step of a layer's split output, if the node is that layer's final state."""
     if node.op != "squeeze" or (node.inputs[0].op, node.inputs[0].slot) != ("RNN", 1):
         return None
     operator = node.inputs[0].node
@@ -191,6 +196,7 @@ def _last_step(node: Node, splits: dict[Value, Node]) -> Value | None:
 
 
 def _name_the_axis(node: Node) -> None:
+    """Turns a `slice` that cuts only one axis into a `slice_axis`, in place."""
     bounds = list(zip(*map(node.optionals, ("begin", "end"))))
     cut = [axis for axis, (begin, end) in enumerate(bounds) if begin or end is not None]
     if len(cut) == 1 and set(node.integers("step")) <= {1}:
@@ -215,6 +221,7 @@ def _spell_out_shape(node: Node, shape: Sequence[int | Place], known: dict[Any, 
 
 
 def _as_loop(node: Node, loop: Loop, twin: Loop) -> dict[Value, Value]:
+    """Returns the replacements that turn a `_foreach` node into a `LOOP` node."""
     _prepare(loop.body, twin.body, {})
     count = len(loop.states)
     heads = loop.body.heads[loop.outputs :] + loop.body.heads[: loop.outputs]
@@ -228,7 +235,7 @@ def _as_loop(node: Node, loop: Loop, twin: Loop) -> dict[Value, Value]:
 
 
 def split_into_items(graph: Graph, least: int) -> None:
-    """Turns slices that each take one position of an axis into the items of one list."""
+    """Turns `least` or more one-position slices of an axis into the items of one list, in place."""
     by_source: dict[tuple[Value, int], dict[int, Node]] = {}
     for node in graph.nodes():
         if node.op == "slice_axis" and node.integers("end") == [node.integer("begin") + 1]:

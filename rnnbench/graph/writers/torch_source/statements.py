@@ -33,28 +33,34 @@ class Statement:
 
 
 class Function:
+    """The statements of one generated function."""
+
     def __init__(self, roles: dict[str, str]) -> None:
         self._roles = roles
         """What each variable holds, as a name. All functions share this."""
         self.statements: list[Statement] = []
 
     def variable(self, role: str) -> str:
+        """Returns the token of a new variable, which will be named after `role`."""
         token = f"§{len(self._roles)}§"
         self._roles[token] = role
         return token
 
     def assign(self, text: str, *roles: str) -> list[str]:
+        """Assigns `text` to a new variable for each role, and returns their tokens."""
         self.statements.append(Statement(list(map(self.variable, roles)), text))
         return self.statements[-1].targets
 
     def unpack(self, left: str, text: str) -> None:
+        """Adds the statement `left = text`, where `left` holds the tokens that it sets."""
         self.statements.append(Statement(TOKEN.findall(left), text, left=left))
 
     def block(self, lines: Sequence[str], targets: Sequence[str] = ()) -> None:
+        """Adds whole lines as one statement, which sets the variables in `targets`."""
         self.statements.append(Statement(list(targets), "\n".join(lines), is_block=True))
 
     def lines(self, header: str, parameters: Sequence[str]) -> list[str]:
-        """Returns the function's text.
+        """Returns the function's final lines, with its statements folded, named and wrapped.
 
         `header` holds the parameters' tokens, which are named first.
         """
@@ -98,7 +104,7 @@ class Function:
         pending: dict[str, Statement] = {}
         gone = set()
         for each in self.statements:
-            # Of a block, only the lines that run once.
+            # In a block, a value may go only into the lines that run once.
             once = (x for x in each.text.splitlines() if not x.startswith(INDENT))
             for token in [x for line in once for x in TOKEN.findall(line) if x in pending]:
                 if text := self._with(each, token, pending[token].text):
@@ -109,10 +115,7 @@ class Function:
         return [each for each in self.statements if id(each) not in gone]
 
     def _with(self, statement: Statement, token: str, value: str) -> str:
-        """Returns the statement's text with `value` for the token.
-
-        Empty if that would be hard to read.
-        """
+        """Returns the statement's text with `value` for the token, or "" if hard to read."""
         before, _, after = statement.text.partition(token)
         text = before + (f"({value})" if _needs_brackets(before, value, after) else value) + after
         line = text.splitlines()[before.count("\n")]
@@ -130,6 +133,7 @@ class Function:
         return text if fits and (is_alias or (is_plain and not is_named)) else ""
 
     def _length(self, text: str) -> int:
+        """Estimates the text's length once its variables have names."""
         return len(TOKEN.sub(lambda x: self._roles[x[0]] + "_2", text))
 
 
@@ -145,7 +149,7 @@ def _outermost(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _rank(expression: str) -> int:
-    """Says how tightly the expression's loosest operator binds."""
+    """Returns how tightly the expression's loosest operator binds, as a number."""
     words = "".join(character for _, character in _outermost(expression)).split(" ")
     ranks = [_RANKS.get(word, 0) for word in words[1::2]]
     return min(ranks, default=3 if expression.startswith("-") else _ATOM)
@@ -186,6 +190,7 @@ def wrapped(line: str) -> list[str]:
 
 
 def _with_targets_wrapped(head: str, indent: str) -> list[str]:
+    """Puts each target of an assignment on its own line, if its first line is too long."""
     targets, _, rest = head.strip().partition(" = ")
     if len(head) <= WIDTH or "," not in targets or not rest:
         return [head]

@@ -46,8 +46,8 @@ def index(x: str, by_axis: Mapping[int, str]) -> str:
 
 
 def is_list(node: Node) -> bool:
-    """Says whether its outputs are the items of one Python list, and not variables of their own."""
-    most = 2 if node.flag("squeeze_axis") else _MOST_UNPACKED  # those are steps, and not gates
+    """Says whether the node's outputs are items of one Python list, and not separate variables."""
+    most = 2 if node.flag("squeeze_axis") else _MOST_UNPACKED  # squeezed ones are steps, not gates
     return node.op == ITEMS or node.integer("num_outputs") > most
 
 
@@ -87,17 +87,22 @@ class Translator(GraphWalk):
         return "hidden" if is_changed and re.fullmatch(r"[hc]|.*gates?|candidate", role) else role
 
     def role_of_variable(self, value: Value) -> str:
+        """Returns the role of the variable that already holds the value, or "x"."""
         return self.roles.get(self.name(value), "x")
 
     def suggest(self, roles: Mapping[Value, str]) -> None:
+        """Records the roles after which these values' variables will be named."""
         self._suggested.update(roles)
 
     def let(self, text: str, role: str) -> str:
-        """Assigns the expression to a variable, which may then be used anywhere."""
+        """Returns a variable that holds the expression, and assigns a new one unless it is one."""
         return text if _VARIABLE.fullmatch(text) else self.function.assign(text, role)[0]
 
     def type_of(self, dtype: str) -> str:
-        """Writes a type. The model's own follows its weights, so that `.double()` works."""
+        """Writes a dtype.
+
+        The model's main dtype is read from its weights, so that `.double()` works.
+        """
         return f"{LIKE}.dtype" if dtype == self.dtype else f"torch.{dtype}"
 
     def cast(self, x: str, dtype: str) -> str:
@@ -105,7 +110,7 @@ class Translator(GraphWalk):
         return f"{x}.{short[dtype]}()" if dtype in short else f"{x}.to({self.type_of(dtype)})"
 
     def new(self, kind: str, arguments: str, dtype: str) -> str:
-        """Makes a new tensor, such as zeros, on the module's device."""
+        """Writes an expression for a new tensor, such as zeros, on the module's device."""
         option = "" if dtype == self.dtype else f", dtype=torch.{dtype}"
         return f"{LIKE}.new_{kind}({arguments}{option})"
 
@@ -126,6 +131,7 @@ class Translator(GraphWalk):
         return f"[{listed('*' * bool(run[1:]) + text for run, text in zip(runs, texts))}]"
 
     def _run(self, run: list[Value]) -> str:
+        """Writes neighbouring items of one list as a slice of it, reversed if they run backward."""
         node, name = run[0].node, self.name(run[0]).rpartition("[")[0]
         low, high = sorted((run[0].slot, run[-1].slot))
         is_open = high + 1 == (node.integer("count") or node.integer("num_outputs"))

@@ -29,6 +29,8 @@ def transposed(value: Value, order: Sequence[int]) -> Value:
 
 
 def sink_transposes(graph: Graph, through_rnn: bool) -> None:
+    """Moves transposes towards the outputs, in place, and past RNN operators if `through_rnn`."""
+
     def sunk(node: Node) -> dict[Value, Value]:
         if not node.inputs or node.inputs[0].op != "transpose" or not node.inputs[0].has_shape:
             return {}
@@ -41,6 +43,7 @@ def sink_transposes(graph: Graph, through_rnn: bool) -> None:
 
 
 def _moved_past(node: Node) -> dict[Value, Value]:
+    """Returns the replacements that put the node before its input's transpose, if possible."""
     order = permutation(node.inputs[0].node)
     changes = _changed_attributes(node, order)
     count = len(node.inputs) if node.op in (*BINARY, "Concat") else 1
@@ -58,7 +61,7 @@ def _moved_past(node: Node) -> dict[Value, Value]:
 
 
 def _changed_attributes(node: Node, order: list[int]) -> dict[str, object] | None:
-    """Returns what makes the node do the same before the transpose. None if nothing does."""
+    """Returns the attributes that the node needs before the transpose, or None if none do."""
     if node.op in _ELEMENTWISE:
         return None if node.integers("axes") else {}
     if node.op in _WITH_AXIS:

@@ -17,7 +17,7 @@ _UNARY = {
     "softrelu": "F.softplus({0})",
     "negative": "-{0}",
     "logical_not": "({0} == 0).to({0}.dtype)",
-    # PyTorch rounds halves to the even neighbour. These go away from zero, and down.
+    # PyTorch rounds halves to even. MXNet's `round` takes them away from zero, and `rint` down.
     "round": "{0}.trunc() + (2 * {0}.frac()).trunc().nan_to_num()",
     "rint": "{0}.floor() + ({0} - {0}.floor() > 0.5)",
 }

@@ -22,11 +22,15 @@ from .shapes import flattened
 
 
 def _weights(node: Node, *names: str) -> dict[str, Any]:
+    """Returns the node's inputs after the first by these names, or as `weight` and `bias`."""
     return dict(zip(names or ("weight", "bias"), node.inputs[1:]))
 
 
 def _options(given: Mapping[str, tuple[Any, Any]]) -> list[str]:
-    """Makes keyword arguments from each one's value and default. Equal sizes are written once."""
+    """Writes a keyword argument for each value that is not its default.
+
+    A list of equal sizes is written as one number.
+    """
     found = []
     for name, (value, default) in given.items():
         value = value[0] if isinstance(value, list) and len(set(value)) == 1 else value
@@ -36,6 +40,7 @@ def _options(given: Mapping[str, tuple[Any, Any]]) -> list[str]:
 
 
 def _sizes(values: list[int]) -> str:
+    """Writes sizes as a tuple, or as one number if they are all equal."""
     return axes_text(values if len(set(values)) > 1 else values[:1])
 
 
@@ -114,7 +119,7 @@ def _pooling(b: Translator, node: Node, x: str) -> str:
 
 
 def _on_axis(b: Translator, node: Node, x: str, axis: int, wanted: int, call: str) -> str:
-    """Writes `call`, with `{}` for its input, on the axis where PyTorch wants it."""
+    """Writes `call`, with `{}` for its input, and moves `axis` to `wanted` and back around it."""
     if axis == wanted % len(node.inputs[0].shape):
         return call.format(x)
     role = b.role(node.out())
@@ -123,6 +128,7 @@ def _on_axis(b: Translator, node: Node, x: str, axis: int, wanted: int, call: st
 
 
 def _epsilon(node: Node) -> list[str]:
+    """Writes the argument `eps`, unless it has PyTorch's default."""
     # MXNet keeps it in float32, and prints it with that type's error.
     return _options({"eps": (float(f"{node.number('eps'):.7g}"), 1e-5)})
 

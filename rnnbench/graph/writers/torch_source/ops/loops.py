@@ -75,6 +75,7 @@ def _loop(b: Translator, node: Node, *_: str) -> list[str]:
 
 
 def _plural(role: str) -> str:
+    """Returns a name for the list of a value's results at all steps."""
     return "outputs" if role in ("h", "y") else f"all_{role}"
 
 

@@ -47,6 +47,7 @@ def _module(b: Translator, node: Node, x: str, *_: str) -> list[str]:
 
 
 def _refusing_nan(layer: Layer, results: list[str]) -> list[str]:
+    """Wraps a relu layer's results in a check that fails on a NaN, and leaves any other's."""
     return [f"without_nan({x})" for x in results] if layer.activation == "relu" else results
 
 
@@ -72,6 +73,7 @@ def _title(parameters: dict[str, Parameter], otherwise: str) -> str:
 
 
 def _layer(b: Translator, node: Node, layer: Layer) -> layers.Layer:
+    """Describes the `nn.LSTM`, `nn.GRU` or `nn.RNN` for a module's node, with its parameters."""
     parameters: dict[str, Parameter] = {}
     for (cell, _), index in zip(layer.cells(), node.integers(MODULE_WEIGHTS)):
         is_backward = cell[0] == "r"
@@ -100,7 +102,7 @@ def _layer(b: Translator, node: Node, layer: Layer) -> layers.Layer:
 
 
 def _widened(weight: Parameter, is_backward: bool) -> Parameter:
-    """Adds zeros for the outputs of the other direction."""
+    """Returns the weight with columns of zeros for the outputs of the other direction."""
     shape = weight.values.shape
     places = (
         1 + np.arange(weight.values.size).reshape(shape) if weight.places is None else weight.places
@@ -110,7 +112,10 @@ def _widened(weight: Parameter, is_backward: bool) -> Parameter:
 
 
 def take_weights_apart(graph: Graph) -> None:
-    """Gives each RNN operator its weights one by one, after its states. It works in place."""
+    """Gives each RNN operator its weights one by one, after its states, in place.
+
+    It also drops a recurrent module's initial states if they are all zeros.
+    """
     for node in graph.nodes():
         if node.op == "RNN" and all(each.has_shape for each in node.inputs):
             layer = layer_of(node)
