@@ -77,13 +77,14 @@ def wanted_variants(workload: Workload, names: Sequence[str]) -> dict[str, Varia
 
 
 def takes_all(names: Sequence[str]) -> bool:
+    """Says whether any of the variant names is `all`, as in `all` or `lstm/all`."""
     return any(name.rpartition("/")[2] == "all" for name in names)
 
 
 def _available(
     workload: Workload, names: Sequence[str], environment: Environment, installed: Installed
 ) -> tuple[list[tuple[str, Variant, str]], list[str]]:
-    """Lists each wanted variant in each interpreter that has it, with its name."""
+    """Returns (row name, variant, interpreter) for each that is installed, and notes on others."""
     variants = wanted_variants(workload, names)
     available, notes = [], []
     for name, frameworks in installed.items():
@@ -108,6 +109,7 @@ def _available(
 
 
 def baseline_label(name: str, contenders: list[Contender]) -> str:
+    """Returns the label of the contender that `--baseline` names."""
     # Of several interpreters, a bare variant name means the first that has it.
     labels = {each.variant: each.label for each in reversed(contenders)}
     labels |= {each.label: each.label for each in contenders}

@@ -33,6 +33,7 @@ class Engine:
         self._stages = [stage(tracker, self._scheduler) for stage in stages]
 
     def measure(self) -> None:
+        """Measures the pending cases, those outside the budget first, and runs the stages."""
         tracker = self._tracker
         tracker.save()
         self._admit()
@@ -83,6 +84,7 @@ class Engine:
         return all(stage.is_ready(result) for stage in self._stages)
 
     def _take_pass(self, result: CaseResult, end: float) -> None:
+        """Takes one pass of the case, records it, and tells the cost model and the stages."""
         tracker, harness, run = self._tracker, self._harness, self._tracker.run
         is_first_pass = not result.begun
         number = f"{result.passes_done + 1}/{result.planned_passes}"
@@ -125,7 +127,7 @@ class Engine:
         tracker.finished = sum(not result.pending for result in tracker.cases)
 
     def _calibrate(self, seconds: float) -> None:
-        """Times a few small cases, to correct the first predictions of cost."""
+        """Times a few small cases, if they fit in `seconds`, to correct the predicted costs."""
         tracker, harness = self._tracker, self._harness
         if any(each.passes_done for each in tracker.cases):
             return

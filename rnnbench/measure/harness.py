@@ -51,6 +51,7 @@ class Harness:
     def workers_for(
         self, pool: WorkerPool, case: Case, contenders: Iterable[Contender]
     ) -> CaseWorkers:
+        """Returns the contenders' workers with timeouts for the case, starting any missing ones."""
         return start_workers(pool, self.config, {x: self._timeout(case, x) for x in contenders})
 
     def _timeout(self, case: Case, contender: Contender) -> float:
@@ -63,6 +64,7 @@ class Harness:
         )
 
     def judge(self, case: Case) -> Judge | None:
+        """Returns the reference that the case's variants are checked against, if there is one."""
         variant = self.config.reference_variant
         usual = Judge(variant, self.workload.measuring.reference_name) if variant else None
         return self.workload.checks(case).judge or usual
@@ -81,6 +83,7 @@ class Harness:
         return snapshots.get(contender) or workers.faults[contender]
 
     def record_faults(self, case: Case, into: Measurements, faults: dict[Contender, Fault]) -> None:
+        """Writes each fault into its measurement, and saves its log unless it is `unsupported`."""
         private = self.config.private
         for contender, fault in faults.items():
             reason = privacy.without_folders(fault.reason, private)
@@ -94,6 +97,7 @@ class Harness:
 
 
 def record_checks(into: Measurements, checks: dict[Contender, CheckResult]) -> None:
+    """Writes each check's error and mismatch into its measurement; an earlier problem stays."""
     for contender, (error, mismatch) in checks.items():
         measurement = into[contender]
         if error is not None:
@@ -105,5 +109,6 @@ def record_checks(into: Measurements, checks: dict[Contender, CheckResult]) -> N
 def in_trouble(
     faults: dict[Contender, Fault], checks: dict[Contender, CheckResult]
 ) -> set[Contender]:
+    """Returns the contenders with wrong results, or with a fault other than `unsupported`."""
     broken = {each for each, fault in faults.items() if fault.status != "unsupported"}
     return broken | {each for each, check in checks.items() if check.mismatch}

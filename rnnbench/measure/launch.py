@@ -128,7 +128,7 @@ def new_run(
 
 
 def _check_mixed(measuring: MeasuringOptions) -> None:
-    """Refuses the stages that time one shape in workers of their own."""
+    """Raises UsageError for `tune` or `--latency-limit`, which cannot time mixed shapes."""
     if measuring.tune:
         raise UsageError(
             "tune does not take --mixed; compare settings with run, as in --mixed --threads 1,2"
@@ -153,9 +153,9 @@ def _default_aim(run: model.Run, measuring: MeasuringOptions) -> float | None:
 
 
 def _tuning(measuring: MeasuringOptions) -> tuple[model.Tuning, MeasuringOptions]:
-    """Divides the options into the candidates to try, and the default setting.
+    """Returns the candidates for `tune` to try, and the options cut down to the default setting.
 
-    The first of each list is the default setting, and the others are candidates.
+    The first threads, hybridize mode and instances are the default, which has no `--env`.
     """
     refused = {
         "a second --python": len(measuring.interpreters) > 1,
@@ -179,6 +179,7 @@ def _unmeasured(case: model.Case, contenders: list[model.Contender]) -> model.Ca
 
 
 def _second_attempt(result: model.CaseResult) -> model.CaseResult:
+    """Returns an unmeasured copy of the case's result, which keeps what tuning chose."""
     measurements = [model.Measurement(skipped=each.skipped) for each in result.measurements]
     return model.CaseResult(result.case, measurements, chosen=result.chosen)
 
@@ -227,7 +228,7 @@ def resumed_run(stored: model.Run, limits: LimitOptions) -> model.Run:
 
 
 def _weight(workload: Workload, case: model.Case) -> float:
-    """Guesses whole milliseconds by a fixed formula, so that every machine cuts the same shards."""
+    """Guesses a case's cost in milliseconds, by a fixed formula so all machines shard alike."""
     variants = [each for each in workload.variants if each.name in workload.default_variants]
     costs = [workload.guess(case, variant) for variant in variants]
     return round(
@@ -239,7 +240,10 @@ def _weight(workload: Workload, case: model.Case) -> float:
 def engine_for(
     run: model.Run, folder: RunFolder, began: float, on_progress: ProgressCallback
 ) -> Iterator[Engine]:
-    """Loads the frameworks first, so that a wrong environment stops the run before it is stored."""
+    """Yields the engine that measures the run, and stops its workers afterwards.
+
+    It loads the frameworks first, so that a wrong environment stops the run before it is stored.
+    """
     workload, stored = WORKLOADS[run.procedure.workload], run.environment
     resumed = any(each.frameworks for each in stored.interpreters.values())
     here, clock = probe.describe_again(stored, run.private) if resumed else stored, Clock()

@@ -65,6 +65,7 @@ def _label(value: object, flag: str) -> str:
 
 
 def _names(value: values.Words, flag: str) -> list[str]:
+    """Reads a list of names, and turns an empty list into one empty name, to be refused."""
     return values.words(value) or [""]
 
 
@@ -74,6 +75,7 @@ def _environments(value: Any, flag: str) -> list[str]:
 
 
 def _environment(value: Any, flag: str) -> str:
+    """Reads one `--env`, and returns its variables as shell words."""
     try:
         is_map = isinstance(value, Mapping)
         words = [f"{k}={v}" for k, v in value.items()] if is_map else shlex.split(str(value))
@@ -121,6 +123,7 @@ def _executable(text: str) -> str:
 
 
 def _name_for(path: str, taken: Mapping[str, object]) -> str:
+    """Names an interpreter after its environment's folder, with a number if that is taken."""
     environment = Path(path).parent.parent
     # The home folder is named after its user, and labels go into charts.
     folder = "" if environment == Path.home() else environment.name

@@ -37,6 +37,7 @@ class Scheduler:
         )
 
     def measure(self, wanted: Wanted, end: float) -> None:
+        """Measures the wanted cases wave by wave, until all are done or none fits before `end`."""
         with self._tracker.until(end + self._tracker.overrun_s):
             # Every case gets a first result before the time goes to refining any.
             for due in (both(wanted, lacks_result), both(wanted, has_result)):
@@ -46,6 +47,7 @@ class Scheduler:
                     plan = self._next_plan(due, end)
 
     def plan(self, wanted: Wanted, seconds: float) -> Plan:
+        """Plans the wanted cases within `seconds`, and stores the prediction of each not begun."""
         costs = self._harness.costs
         plan = make_plan(self._tracker.cases, wanted, costs, self._thorough, seconds, self._wave_s)
         for result, predicted in plan.chosen + plan.left_out:
@@ -54,6 +56,7 @@ class Scheduler:
         return plan
 
     def _next_plan(self, wanted: Wanted, end: float) -> Plan:
+        """Plans the time until `end`. If no case fits, it may still choose the cheapest."""
         seconds = self._tracker.seconds_left(end)
         if seconds <= 0:
             return Plan(self._thorough, [], [], 0.0)
@@ -69,6 +72,7 @@ class Scheduler:
         return plan
 
     def run_wave(self, plan: Plan, end: float) -> None:
+        """Checks the cases of the plan's first wave, and takes their passes while time allows."""
         harness, wave = self._harness, plan.first_wave(self._wave_s)
         later_s = sum(each.seconds for each in plan.chosen[len(wave) :])
         self._tracker.expected_end = harness.clock() + plan.seconds
@@ -101,9 +105,9 @@ class Scheduler:
     def _giving_way(
         self, wave: list[CaseResult], planned: list[CaseResult], end: float
     ) -> list[CaseResult]:
-        """Returns the cases of the wave that go on.
+        """Returns the wave's cases that go on: all, or if time is short, those without a result.
 
-        Where time is short, the wave's cases take no more than a first result needs.
+        It may also shorten their sampling, to leave time for the cases that wait.
         """
         waiting = [each for each in planned if each.pending and lacks_result(each)]
         seconds, costs = self._tracker.seconds_left(end), self._harness.costs
@@ -128,12 +132,14 @@ class Scheduler:
     def _still_fitting(
         self, wave: list[CaseResult], effort: Effort, end: float, later_s: float
     ) -> list[CaseResult]:
+        """Returns the wave's cases that can still finish, and updates the run's expected end."""
         seconds = self._tracker.seconds_left(end) + self._tracker.overrun_s / 2
         fitting, needed_s = replan_wave(wave, self._harness.costs, effort, seconds)
         self._tracker.expected_end = min(self._harness.clock() + needed_s + later_s, end)
         return fitting
 
     def _begin(self, result: CaseResult, effort: Effort) -> None:
+        """Sets the case's passes and sampling time, and checks it at a small shape."""
         self._tracker.report(f"checking {result.case.title}")
         result.planned_passes, result.sampling_s = effort
         result.measurements = self._tracker.precheck.run(result)

@@ -49,7 +49,7 @@ class RunTracker:
         self.began, self._elapsed_before, self._next_save = began, run.elapsed_s, 0.0
 
     def is_exempt(self, result: CaseResult) -> bool:
-        """Says whether the budget spares the case, as the default does a spelled-out one."""
+        """Says whether the case is outside the budget: the user typed it, and gave no budget."""
         return result.case.named and self.run.budget_s is None
 
     def is_budgeted(self, result: CaseResult) -> bool:
@@ -60,12 +60,13 @@ class RunTracker:
 
     @contextlib.contextmanager
     def until(self, deadline: float) -> Iterator[None]:
-        """Leaves the block if a worker is still busy at the deadline."""
+        """Sets the workers' deadline, and leaves the block quietly if one is busy past it."""
         self.harness.timing_pool.deadline = self.harness.tracing_pool.deadline = deadline
         with contextlib.suppress(BudgetSpent):
             yield
 
     def report(self, activity: str) -> None:
+        """Sends the progress, with the current activity, to the progress callback."""
         left = max(self.seconds_left(self.expected_end), 0) + self.kept_s
         self._on_progress(Progress(self.finished, len(self.cases), left, activity))
 

@@ -72,14 +72,14 @@ class Comparison:
     missing: int = 0
     """Rows that the old side measured and the new side lacks."""
     wrong: Sequence[Row] = ()
-    """Rows that mismatch and are the new side of no change, such as those of a new case."""
+    """Rows with wrong results that no entry of `changes` covers, such as those of a new case."""
 
     def count(self, outcome: Outcome) -> int:
         return sum(change.outcome == outcome for change in self.changes)
 
     @property
     def passed(self) -> bool:
-        """Says whether the data shows every row to be within the margin."""
+        """Says whether every applicable row is within the margin, and none is missing or wrong."""
         within = self.count("within")
         if self.missing or self.wrong:
             return False
@@ -109,7 +109,7 @@ class _Pair(NamedTuple):
     shift: Shift | None
     figures: tuple[float | None, float | None]
     whole: str
-    """The name of all the rows that it is tested with as one run."""
+    """The name of the set of rows that are also tested all together, such as `all rows`."""
 
 
 def compare(
@@ -138,7 +138,7 @@ def compare(
     matched = [(before[key], after[key]) for key in before if key in after]
     # What neither run got to was never part of the benchmark.
     matched = [pair for pair in matched if any(map(_was_tried, pair))]
-    # With a gate this is a failure, which the exit status must tell from wrong usage.
+    # With a gate, having nothing in common fails the gate, and is not wrong usage.
     if not matched and not limit:
         raise UsageError("the runs have no measured case and variant in common")
     runs = {(id(old.run), id(new.run)): (old.run, new.run) for old, new in matched}.values()
@@ -164,9 +164,9 @@ def compare(
 
 
 def compare_settings(run: Run) -> Comparison:
-    """Compares every later setting with the first.
+    """Compares every later setting of a run with the first.
 
-    They shared their rounds, so there is no drift.
+    The settings shared their rounds, so no drift is allowed for.
     """
     pairs = []
     cases = [rows for rows in rows_by_case(run) if not rows[0].case.alias_of]
@@ -184,6 +184,7 @@ def compare_settings(run: Run) -> Comparison:
 
 
 def _other_mismatches(rows: Iterable[Row], pairs: Sequence[_Pair]) -> list[Row]:
+    """Returns the rows with wrong results that are not the new side of any pair."""
     judged = {id(pair.new) for pair in pairs}
     return [row for row in rows if row.status == "mismatch" and id(row) not in judged]
 
@@ -193,6 +194,7 @@ def _was_tried(row: Row) -> bool:
 
 
 def _keyed(runs: Sequence[Run], axes: Sequence[str]) -> dict[tuple[Any, ...], Row]:
+    """Returns the runs' rows by workload, case, label, setting and the number of the repeat."""
     keyed, seen = {}, Counter[tuple[str, ...]]()
     for run in runs:
         for rows in rows_by_case(run):
@@ -207,6 +209,7 @@ def _keyed(runs: Sequence[Run], axes: Sequence[str]) -> dict[tuple[Any, ...], Ro
 
 
 def _only(these: dict[Any, Row], others: dict[Any, Row], which: str) -> list[str]:
+    """Returns a line for each case with tried rows that are in `these` but not in `others`."""
     labels: dict[str, dict[str, None]] = {}
     for key, row in these.items():
         if key not in others and _was_tried(row):
@@ -215,7 +218,7 @@ def _only(these: dict[Any, Row], others: dict[Any, Row], which: str) -> list[str
 
 
 def _usable(row: Row, index: int | None = None) -> list[Pass]:
-    """Returns all verified passes, finished or not, of one contender on the row's case."""
+    """Returns the passes of the row, or of contender `index` on its case; none after a problem."""
     measurement = row.result.measurements[row.index if index is None else index]
     return [] if measurement.problem else measurement.passes
 
@@ -231,6 +234,7 @@ def _logs(row: Row, on: str) -> list[float]:
 
 
 def _judge(pairs: list[_Pair], on: str, limit: Gate | None, drift: float) -> Comparison:
+    """Tests the pairs for slowdowns, singly, in groups and all together, and returns the result."""
     margin = limit.margin if limit else gate.DEFAULT_MARGIN
     shifts = {index: pair.shift for index, pair in enumerate(pairs) if pair.shift}
     slow = set(gate.slower(shifts, margin, drift, gate.chance_for_rows(len(shifts))))
@@ -266,6 +270,7 @@ def _judge(pairs: list[_Pair], on: str, limit: Gate | None, drift: float) -> Com
 
 
 def _change(pair: _Pair, slow: bool, margin: float, drift: float) -> Change:
+    """Returns one pair's verdict and outcome. `slow` says whether a test found it slower."""
     old, new, shift, figures, _ = pair
     if shift:
         slowdown = shift.interval(drift)

@@ -13,10 +13,14 @@ from rnnbench.results.variables import is_credential
 _ALWAYS_RECORDED = re.compile(
     r"(MXNET|OMP|GOMP|KMP|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|MALLOC)_|LD_PRELOAD"
 )
-"""The variables that even a run with no version in its environment holds."""
+"""The names of the environment variables that every version of rnnbench records.
+
+Only these are compared if either run is too old to have stored `Environment.rnnbench`.
+"""
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """Returns a line `name: old -> new` for each entry that differs."""
     return [
         f"{name}: {old.get(name, 'none')} -> {new.get(name, 'none')}"
         for name in {**old, **new}
@@ -25,6 +29,7 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 
 def _facts(environment: Environment) -> dict[str, Any]:
+    """Returns the facts of the machine and its frameworks that every run records, by name."""
     host = environment.host
     facts: dict[str, Any] = {
         "CPU": host.cpu,
@@ -80,6 +85,7 @@ def environment_differences(old: Environment, new: Environment) -> list[str]:
 
 
 def _settings(run: Run) -> dict[str, Any]:
+    """Returns the run's procedure, variants and settings by name, for comparing with another's."""
     axes = {
         axis: ",".join(dict.fromkeys(str(getattr(each, axis)) or "none" for each in run.contenders))
         for axis in AXES
@@ -90,7 +96,10 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def named_cells(run: Run) -> Iterator[tuple[str, Case]]:
-    """Gives each case's cells. The one it is timed against may be another of the same name."""
+    """Yields (cell name, case) for each case that has a cell, and for its `--against` case.
+
+    The latter is named `--against NAME`, since it may be another cell of the same name.
+    """
     for case in (result.case for result in run.cases if "cell" in result.case.spec):
         yield case.spec["cell"], case
         if case.against:
@@ -98,9 +107,10 @@ def named_cells(run: Run) -> Iterator[tuple[str, Case]]:
 
 
 def code_of(run: Run) -> dict[str, dict[str, str]]:
-    """Gives, for each cell, the digest of its own code under "", and of each module by name.
+    """Returns, by cell name, the digests of the cell's code and of the modules that it imports.
 
-    Without a digest, only the placeholder of its source shows that two cells are the same.
+    The cell's own is under the key "", and each module's under its name. A cell that has no digest
+    gets the placeholder of its source instead, or "" if it has no source.
     """
     own = {cell: x.code or x.spec.get("source", "") for cell, x in named_cells(run)}
     return {

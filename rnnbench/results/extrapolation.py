@@ -39,7 +39,7 @@ class Accuracy(NamedTuple):
     """Measurements that lay in their estimate's interval, before any widening."""
     median_error: float
     widening: float
-    """The factor by which every interval's reach is multiplied."""
+    """The factor by which every interval's half-width is multiplied, on the log scale."""
     is_within_noise: bool = False
     """Whether most measurements lay in the inner two thirds of their intervals.
 
@@ -128,6 +128,7 @@ class Extrapolation:
         return Estimated(math.exp(time.log), speedup)
 
     def _members(self, name: str) -> list[_Point]:
+        """Returns the run's cases that the family lists, each with its length."""
         known, lengths = self._by_id, self._run.families[name].lengths
         return [_Point(length, known[x]) for x, length in lengths.items() if x in known]
 
@@ -136,6 +137,7 @@ class Extrapolation:
         return [_Point(family.lengths[each.case.id], each) for each in family.probes]
 
     def _is_shared(self, point: _Point) -> bool:
+        """Says whether several families list the point, as they do a network's short probe."""
         return len(self._listed_by[point.result.case.id]) > 1
 
     @cached_property
@@ -152,11 +154,12 @@ class Extrapolation:
         return found
 
     def _points(self, name: str, batch: int, who: list[int], upto: float) -> list[_Point]:
-        """Returns the timings that an estimate is fitted to.
+        """Returns the timed cases and probes that an estimate for the contenders `who` rests on.
 
-        Leaves out what is longer than `upto`, unless it only tells of the cost of a call.
+        Points longer than `upto` are left out. Those of other batch sizes stay if this batch size
+        has a short enough point of its own, since they then only inform the fixed cost of a call.
 
-        It gives no points for a contender that is wrong, or crashes, at any size.
+        There are none if one of the contenders is wrong, or crashes, at any size.
         """
         points = self._network_points[name]
         problems = {x.result.measurements[index].problem for x in points for index in who}
@@ -179,7 +182,10 @@ class Extrapolation:
     def _predict(
         self, name: str, target: _Point, index: int, baseline: int | None, upto: float = math.inf
     ) -> _Prediction | None:
-        """Returns the speedup over `baseline`; without one, the time."""
+        """Predicts the log of the speedup over `baseline`, or of the time, with its half-width.
+
+        It returns None if the points are too few.
+        """
         who = [index] if baseline is None else [index, baseline]
         points = self._points(name, target.batch, who, upto)
         # The shared probe is too short to say what a step costs.
@@ -212,7 +218,7 @@ class Extrapolation:
     def _noise(
         self, readings: list[lines.Reading], index: int, baseline: int | None
     ) -> list[float]:
-        """Gives the variance that one pass of each point would pass on."""
+        """Returns the variance that each point would add to the prediction, if it had one pass."""
         mine = self._variance(index)
         if baseline is None:
             return [share**2 * mine for share in readings[0].shares]
@@ -236,7 +242,7 @@ class Extrapolation:
         return self._variances[index, baseline]
 
     def _errors(self) -> Iterator[tuple[float, float]]:
-        """Gives the error of each measured case's estimate, and that estimate's reach.
+        """Yields the log error of each measured case's estimate, and its interval's half-width.
 
         A step's cost rests on cases at most half as long, and on the probes alone where they are
         enough.
@@ -255,10 +261,7 @@ class Extrapolation:
 
 
 def can_be_estimated(result: CaseResult) -> bool:
-    """Says whether the case may get an estimate.
-
-    A case that was refused for its size gets no estimate, since it could not be run.
-    """
+    """Says whether the case is still pending, and no variant of it was too large to run."""
     too_large = ("not-run", "out-of-memory")
     return result.pending and not any(each.problem in too_large for each in result.measurements)
 
@@ -268,6 +271,7 @@ def _has_times(result: CaseResult, who: list[int]) -> bool:
 
 
 def _logs(result: CaseResult, index: int, baseline: int | None) -> list[float]:
+    """Returns the log of the time, or of the speedup over `baseline`, in each pass."""
     if not _has_times(result, [index] if baseline is None else [index, baseline]):
         return []
     passes = result.measurements[index].passes
@@ -277,6 +281,7 @@ def _logs(result: CaseResult, index: int, baseline: int | None) -> list[float]:
 
 
 def _judged(errors: list[tuple[float, float]]) -> Accuracy:
+    """Summarizes the estimates' (error, half-width) pairs as an `Accuracy`."""
     needed = sorted(abs(error) / reach for error, reach in errors)
     least = 1.0 if len(errors) >= FEWEST_CHECKS else _UNCHECKED_WIDENING
     if not errors:

@@ -25,7 +25,7 @@ def work_of(full: Profile, tiny: Profile, fixed_ms: float, has_avx512: bool) -> 
 
     `tiny` is of the same graph at a tiny size, whose call takes `fixed_ms` without a profiler.
 
-    The profiler adds the same to an operator at any size, so the difference is free of that.
+    The profiler's overhead is the same at any size, so subtracting `tiny` removes it.
     """
     causes = {k: max(ms - tiny.by_cause.get(k, 0), 0) for k, ms in full.by_cause.items()}
     other_ms = max(full.whole_ms - tiny.whole_ms - sum(causes.values()), 0)
@@ -33,7 +33,10 @@ def work_of(full: Profile, tiny: Profile, fixed_ms: float, has_avx512: bool) -> 
 
 
 def parts_of(work: Work, timed_ms: float) -> dict[str, float]:
-    """Returns the causes of a call that took `timed_ms`. They need not add up to it."""
+    """Returns each cause's milliseconds, scaled towards a call that took `timed_ms`.
+
+    The scaling is limited, so they need not add up to `timed_ms`.
+    """
     profiled_ms = sum(work.causes.values()) + work.other_ms
     drift = min(max(timed_ms / (profiled_ms or timed_ms), 1 / _MOST_DRIFT), _MOST_DRIFT)
     return {cause: ms * drift for cause, ms in work.causes.items()}
@@ -51,10 +54,11 @@ class Pair(NamedTuple):
 
     @property
     def has_evidence(self) -> bool:
+        """Says whether both rows have their time divided by cause."""
         return all(each.measurement.work for each in self)
 
     def sides(self) -> list[dict[str, float]]:
-        """Returns the parts of the row's call, and of the baseline's."""
+        """Returns the milliseconds by cause of the row's call, and of the baseline's."""
         return [
             parts_of(each.measurement.work, each.time.value)
             for each in self
@@ -62,9 +66,9 @@ class Pair(NamedTuple):
         ]
 
     def causes(self) -> dict[str, float]:
-        """Returns what each adds to the gap, the largest first.
+        """Returns the milliseconds that each cause adds to the gap, the largest first.
 
-        One that narrows the gap is negative.
+        A cause that narrows the gap is negative.
         """
         own, other = self.sides()
         sign = 1 if self.saved_ms > 0 else -1
@@ -77,12 +81,12 @@ class Pair(NamedTuple):
 
     @property
     def is_told_apart(self) -> bool:
-        """Says whether the leading cause stays one, wherever the unexplained time belongs."""
+        """Says whether the largest cause of the gap is larger than the unexplained time."""
         return max(self.causes().values()) > abs(self.unexplained_ms)
 
 
 def clear_pairs(cases: Iterable[list[Row]]) -> list[Pair]:
-    """Returns the rows that clearly differ from their baseline, from the largest win down.
+    """Pairs each row that clearly differs from its baseline with it, the largest win first.
 
     Mixed cases are left out, since a profile is of one shape.
     """

@@ -37,6 +37,7 @@ class Shift:
 
     @classmethod
     def paired(cls, logs: Sequence[float]) -> "Shift | None":
+        """Returns the shift from each pass's log ratio, or None with fewer than two passes."""
         if len(logs) < 2:
             return None
         return cls(statistics.fmean(logs), stats.variance(logs) / len(logs), len(logs) - 1)
@@ -62,6 +63,7 @@ class Shift:
         return _combined(statistics.fmean(each.mean for each in shifts), parts)
 
     def with_drift(self, drift: float) -> "Shift":
+        """Returns the shift with the variance of the drift between runs added."""
         parts = [(self.variance, self.freedom), (_drift_sd(drift) ** 2, math.inf)]
         return _combined(self.mean, parts)
 
@@ -69,6 +71,7 @@ class Shift:
         return self.mean + stats.t_quantile(self.freedom, probability) * math.sqrt(self.variance)
 
     def interval(self, drift: float) -> Estimate:
+        """Returns the slowdown as a ratio, with a 95% interval that allows for drift."""
         tail, widened = (1 - stats.CONFIDENCE) / 2, self.with_drift(drift)
         logs = self.mean, widened.quantile(tail), widened.quantile(1 - tail)
         return Estimate(*(math.exp(min(each, 700)) for each in logs))
@@ -89,15 +92,16 @@ def _drift_sd(drift: float) -> float:
 def chance_for_rows(count: int) -> float:
     """Returns the chance of a false alarm that this many rows share.
 
-    Less for many rows. Their tests lie far out in the tail, where Welch's t is too ready.
+    Many rows get less, since their tests lie far out in the tail, where Welch's test gives too many
+    false alarms.
     """
     return _FEW_ROWS if count <= _FEW else _MANY_ROWS
 
 
 def slower(shifts: Mapping[K, Shift], margin: float, drift: float, chance: float) -> list[K]:
-    """Picks the rows that measured past the margin and are shown to be slower.
+    """Returns the keys of the shifts that are past the margin and significantly slower.
 
-    They share `chance`.
+    `chance` is the chance of a false alarm, which is divided among all the shifts.
     """
     return [
         key

@@ -7,9 +7,9 @@ from rnnbench.results.model import Case
 from rnnbench.results.rows import Row
 
 CONFIRMED_SHARE = 0.85
-"""The share of the highest rate found that is confirmed. That rate passed partly by luck."""
+"""The share of the highest rate found at which confirming starts, as it passed partly by luck."""
 _BUSIEST = 0.85
-"""The share of its throughput past which no queue is confirmed."""
+"""The largest share of its throughput that a row is expected to serve under load."""
 
 
 def throughput(row: Row) -> float:
@@ -18,7 +18,7 @@ def throughput(row: Row) -> float:
 
 
 def by_network(rows: Iterable[Row], network: Callable[[Case], str]) -> dict[str, list[Row]]:
-    """Returns the verified rows that could stand in for each other, the highest throughput first.
+    """Groups the `ok` rows by network, each group with the highest throughput first.
 
     Training is left out of a run that also measures inference.
     """
@@ -33,12 +33,13 @@ def by_network(rows: Iterable[Row], network: Callable[[Case], str]) -> dict[str,
 def calls_allowed_over(planned: int) -> int:
     """Returns how many of `planned` calls may be past the limit.
 
-    With more of `planned` calls past the limit, the p99's upper bound is past it too.
+    With any more, the p99's upper bound is past the limit too.
     """
     return planned - stats.percentile_ranks(planned, 99)[1]
 
 
 def meets(row: Row, limit_s: float) -> bool:
+    """Says whether the row's p99 was shown to be within the latency limit."""
     if row.run.under_load:
         return row.requests_per_s is not None
     complete = len(row.measurement.tail) >= row.measurement.tail_planned
@@ -46,7 +47,10 @@ def meets(row: Row, limit_s: float) -> bool:
 
 
 def is_open(row: Row, limit_s: float) -> bool:
-    """Says whether only more calls could tell. A typical call past the limit settles it."""
+    """Says whether the row is yet to be tested against the latency limit, and might meet it.
+
+    A row whose typical call is past the limit cannot.
+    """
     is_tried = row.measurement.tail or row.measurement.search
     return bool(not is_tried and row.time and row.time.value <= 1000 * limit_s)
 
@@ -57,7 +61,7 @@ def served(row: Row, requests_per_s: float | None) -> float:
 
 
 def prospect(row: Row, limit_s: float) -> float:
-    """Returns the most that the row may yet be shown to serve under load."""
+    """Returns the most samples per second that the row may yet be shown to serve under load."""
     measurement = row.measurement
     if measurement.confirmation:
         return served(row, row.requests_per_s)
@@ -67,5 +71,6 @@ def prospect(row: Row, limit_s: float) -> float:
 
 
 def recommended(ranked: Sequence[Row], limit_s: float) -> Row | None:
+    """Returns the row that serves the most among those that meet the limit, or None."""
     within = [row for row in ranked if meets(row, limit_s)]
     return max(within, key=lambda row: served(row, row.requests_per_s), default=None)

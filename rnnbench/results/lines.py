@@ -24,9 +24,9 @@ class Reading(NamedTuple):
 
 
 def blend(batch: int, known: Collection[int]) -> dict[int, float]:
-    """Weighs the known batch sizes whose b stands for this one's: itself, or its two neighbours.
+    """Returns weights on the known batch sizes whose cost per step (b) stands for this one's.
 
-    The answer is empty where there are none that may.
+    That is the batch size itself, or its two neighbours. It is empty if neither will do.
     """
     if batch in known:
         return {batch: 1.0}
@@ -77,6 +77,7 @@ def read(timings: Sequence[Timing], weights: Mapping[int, float], length: int) -
 def _longest_scaled(
     timings: Sequence[Timing], weights: Mapping[int, float], length: int
 ) -> list[float]:
+    """Returns each timing's part of the time, by scaling each batch's longest one to `length`."""
     parts = [0.0] * len(timings)
     for batch, weight in weights.items():
         longest = max((x for x in timings if x.batch == batch), key=lambda x: x.length)

@@ -27,6 +27,7 @@ def meets_limit(test: LoadTest, limit_s: float) -> bool:
 
 
 def is_confirmed(test: LoadTest, limit_s: float) -> bool:
+    """Says whether the test was complete, and even its p99's upper bound is within the limit."""
     return meets_limit(test, limit_s) and (p99(test).high or math.inf) <= 1e3 * limit_s
 
 

@@ -50,7 +50,7 @@ class Case(Struct, frozen=True):
         return self.against if self.against and contender.is_against else self
 
     def networks(self, contenders: Iterable["Contender"]) -> list[tuple["Case", list["Contender"]]]:
-        """Lists each network that some of these compute, with those that do."""
+        """Returns this case and its `against`, each with the given contenders that compute it."""
         everyone = list(contenders)
         both = [self, self.against] if self.against else [self]
         found = [(case, [x for x in everyone if self.of(x) is case]) for case in both]
@@ -67,7 +67,7 @@ class Case(Struct, frozen=True):
 
     @property
     def is_mixed(self) -> bool:
-        """Whether each call draws its own shape. Its time is then the mean call."""
+        """Says whether each call draws its own shape. The case's time is then the mean call."""
         return bool(self.spec.get("mixed"))
 
 
@@ -88,10 +88,11 @@ class Contender(Struct, frozen=True):
     instances: Positive = 1
     """How many workers run it at once."""
     approximate: bool = False
-    """Whether it is held to the settings' `max_error`, and not to the workload's tolerance."""
+    """Whether it is held to the procedure's `max_error`, and not to the workload's tolerance."""
 
     @property
     def is_against(self) -> bool:
+        """Says whether it computes the `--against` network, as `lstm/fused` does."""
         return "/" in self.variant
 
     @property
@@ -157,6 +158,7 @@ class Measurement(Struct):
 
     @property
     def is_timed(self) -> bool:
+        """Says whether the contender is to be timed: not skipped, and at worst a mismatch."""
         return self.problem in (None, "mismatch") and not self.skipped
 
 
@@ -174,12 +176,12 @@ class CaseResult(Struct):
     chosen: list[Count] = []
     """The contenders that tuning chose, one for each variant.
 
-    The run's first ones are their defaults.
+    The run's first contenders are the variants' defaults, in the same order.
     """
     retry: "CaseResult | None" = None
     """A second attempt under raised limits.
 
-    It replaces this one only once it has finished.
+    It replaces this one once it has finished, unless it measured fewer contenders.
     """
     pilot_passes: Count = 0
     """The number of first passes whose scatter decided how many followed."""
@@ -190,6 +192,7 @@ class CaseResult(Struct):
 
     @property
     def is_piloted(self) -> bool:
+        """Says whether its first passes have already decided how many it takes in all."""
         return bool(self.pilot_passes)
 
     @property
@@ -203,11 +206,13 @@ class CaseResult(Struct):
 
     @property
     def pending(self) -> bool:
+        """Says whether the case still has passes to take."""
         unfinished = not self.planned_passes or self.passes_done < self.planned_passes
         return unfinished and not self.case.alias_of and any(m.is_timed for m in self.measurements)
 
     @property
     def latest(self) -> "CaseResult":
+        """Returns the retry if there is one, or else this result."""
         return self.retry or self
 
 
@@ -274,8 +279,6 @@ class Host(Struct):
     """The processor's design, since virtual machines give one name to processors years apart.
 
     It is empty where it is not known.
-
-    This is empty where it is not known.
     """
 
 

@@ -52,10 +52,13 @@ def _fingerprint(digest: bytes, attempt: int) -> str:
 
 
 class _Hider:
+    """Replaces private text with placeholders, and records the real values in `private`."""
+
     def __init__(self, private: dict[str, str]) -> None:
         self._private = private
 
     def value(self, real: str) -> str:
+        """Returns the placeholder for a value, and records the value under it."""
         if _PLACEHOLDER.fullmatch(real):
             return real
         digest = hashlib.sha256(real.encode(errors="replace")).digest()
@@ -63,7 +66,7 @@ class _Hider:
         return next(x for x in candidates if self._private.setdefault(x, real) == real)
 
     def path(self, text: str) -> str:
-        """Keeps the last name of an absolute path. Any other text stays as it is."""
+        """Hides all but the last name of an absolute path, and leaves other text as it is."""
         if not text.startswith("/") or "/" not in text[1:]:
             return text
         folder, name = os.path.split(text)
@@ -72,11 +75,16 @@ class _Hider:
         return f"{self.value(folder)}/{name}"
 
     def variable(self, name: str, real: str) -> str:
+        """Hides a variable's value, or only its folders if the variable affects speed.
+
+        A plain switch, such as `1` or `off`, is not hidden.
+        """
         if variables.affects_speed(name):
             return re.sub(r"(?<![^\s:=,])/[^\s:]*", lambda found: self.path(found[0]), real)
         return real if _SWITCH.fullmatch(real) else self.value(real)
 
     def setting(self, words: str) -> str:
+        """Hides the private values in the shell words of one `--env`."""
         given = variables.environment_variables(words)
         hidden = {name: self.variable(name, real) for name, real in given.items()}
         return words if hidden == given else variables.shell_words(hidden)
@@ -91,6 +99,7 @@ class _Hider:
         return f"{name}={_PATH.sub(lambda found: self.path(found[0]), real)}"
 
     def command_word(self, word: str) -> str:
+        """Hides the private parts of one word of the command line."""
         if word.startswith("--env="):
             setting = word.removeprefix("--env=")
             # The API of 0.3.0 wrote a dict here as Python does, which cannot be taken apart.
@@ -102,6 +111,7 @@ class _Hider:
         return re.sub(r"(?<![^=])/.*", lambda found: self.path(found[0]), word, count=1)
 
     def case(self, case: Case) -> Case:
+        """Returns the case with the paths, arrays and source in its spec hidden."""
         spec = _mapped(self.path, case.spec)
         # These are the user's own values, or the paths of files that hold them.
         if isinstance(case.spec.get("arrays"), dict):
@@ -152,13 +162,13 @@ def _mapped(function: Callable[[str], str], value: Any) -> Any:
 def inherited_value(name: str, real: str) -> str:
     """Returns what is recorded of a variable that rnnbench was started with.
 
-    No resumed run needs it.
+    What it hides is not kept, since no resumed run needs it.
     """
     return HIDDEN if variables.is_credential(name) else _Hider({}).variable(name, real)
 
 
 def hidden_path(path: str, private: dict[str, str]) -> str:
-    """Puts a placeholder in the place of its folder, and adds that to `private`."""
+    """Returns the path with a placeholder for its folder, which it adds to `private`."""
     return _Hider(private).path(path)
 
 
@@ -200,13 +210,16 @@ def concealed(text: str, private: Private) -> str:
 
 
 def without_folders(text: str, private: Private) -> str:
-    """Conceals an error or a log. A user's code wrote it, so it may name any folder."""
+    """Takes the private values and all absolute paths' folders out of an error or a log.
+
+    A user's code may have written the text, so it may name any folder.
+    """
     text = concealed(text, private)
     return _PATH.sub(lambda x: _last_name(x[0], private), text) if "/" in text else text
 
 
 def _last_name(found: str, private: Private) -> str:
-    """Keeps the name of a file, and any punctuation that follows the path."""
+    """Hides a path's folder, or all of it unless it names a file, and keeps end punctuation."""
     path = found.rstrip(".,:;)]")
     folder, _, name = path.rpartition("/")
     if not path.strip("/"):

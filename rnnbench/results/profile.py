@@ -11,7 +11,7 @@ OUTSIDE = "outside operators"
 
 
 def whole_ms(explanation: Explanation) -> float:
-    """Returns the time of which the profile's shares are taken.
+    """Returns the profiled call's time, or the sum of its operators' times if that is larger.
 
     Operators can overlap, so their sum may pass the call's own time.
     """
@@ -43,6 +43,7 @@ class Roofline(NamedTuple):
 
     @property
     def bound(self) -> str:
+        """Names what limits the case's speed: `arithmetic` or `bandwidth`."""
         return "arithmetic" if self.limit_gflops == self.peak_gflops else "bandwidth"
 
 
@@ -56,7 +57,7 @@ class Traffic(NamedTuple):
 
 
 def bandwidth_at(peaks: MachinePeaks, size: float) -> float:
-    """Returns the best rate from the measured size just below `size` upwards.
+    """Returns the best GB/s measured at the nearest size up to `size`, or at any larger one.
 
     Small matrices are slowed by the cost of the call, and can be read no slower than large ones.
     """

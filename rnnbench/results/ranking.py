@@ -9,7 +9,7 @@ from rnnbench.results.stats import Estimate
 
 
 def versus(row: Row, other: Row) -> Estimate:
-    """Says how many times as fast `row` is as `other`. Both must be `ok`."""
+    """Returns how many times as fast `row` is as `other`. Both must be `ok`."""
     passes = other.measurement.passes, row.measurement.passes
     if row.run is other.run:
         return stats.estimate(
@@ -25,9 +25,10 @@ def versus(row: Row, other: Row) -> Estimate:
 
 
 def fastest(rows: Sequence[Row]) -> list[Row]:
-    """Returns the quickest verified row, then all that it does not clearly beat.
+    """Returns the quickest `ok` row, then all that it does not clearly beat.
 
-    int8 that quantized nothing is no further variant.
+    It returns nothing with fewer than two rows to rank. An int8 row that quantized nothing is left
+    out.
     """
     sound = [row for row in rows if row.status == "ok" and not row.stays_float32]
     sound.sort(key=lambda row: -(row.calls_per_s or 0))

@@ -9,7 +9,7 @@ _POINTWISE_FUSION_LIMIT = 1e-5
 
 
 def gpu_limit(case: Case, measurement: Measurement) -> float:
-    """Gives the least limit on this row's error, or 0 where it takes no shortcut."""
+    """Returns the error that a GPU's shortcuts may cause in this row, or 0 if it takes none."""
     if measurement.tf32 and case.spec.get("dtype", "float32") == "float32":
         return _TF32_LIMIT
     return _POINTWISE_FUSION_LIMIT if measurement.pointwise_fusion else 0.0

@@ -103,14 +103,14 @@ class Row:
 
     @property
     def calls_per_s(self) -> float | None:
-        """Counts the calls of all instances together."""
+        """Returns the calls per second of all instances together."""
         return 1000 * self.contender.instances / self.time.value if self.time else None
 
     @property
     def error_text(self) -> str:
-        """Returns what an approximate row loses, to stand beside its speed.
+        """Returns an approximate row's error as text, to show beside its speed.
 
-        Empty for an exact one.
+        It is empty for an exact row.
         """
         error = self.measurement.max_error
         return "" if not self.contender.approximate or error is None else error_text(error)
@@ -149,7 +149,7 @@ class Row:
 
     @property
     def requests_per_s(self) -> float | None:
-        """Returns the rate at which a fresh test met the latency limit."""
+        """Returns the request rate that was confirmed to meet the latency limit, or None."""
         limit_s, test = self.run.latency_limit_s or 0, self.measurement.confirmation
         return next((x.rate for x in test if load.is_confirmed(x, limit_s)), None)
 
@@ -192,7 +192,7 @@ def _status(result: CaseResult, measurement: Measurement, pending: bool) -> tupl
 def _ratios(
     result: CaseResult, against: Sequence[int | None], sound: set[int]
 ) -> dict[int, tuple[Estimate, list[float]]]:
-    """Returns each contender's speedup over the one named for it, and its log in each pass."""
+    """Returns each `sound` contender's speedup over `against[index]`, and its log in each pass."""
     found: dict[int, tuple[Estimate, list[float]]] = {}
     for index in sound:
         other = against[index]

@@ -30,6 +30,7 @@ def setting_of(contender: Contender) -> Setting:
 
 
 def varying(contenders: Sequence[Contender]) -> list[str]:
+    """Returns the axes, such as `threads`, on which the contenders differ."""
     return [axis for axis in AXES if len({getattr(each, axis) for each in contenders}) > 1]
 
 
@@ -38,7 +39,7 @@ def setting_text(contender: Contender, axes: Sequence[str]) -> str:
 
 
 def is_oversubscribed(contender: Contender, run: Run) -> bool:
-    """Says whether its instances together have more threads than there are cores."""
+    """Says whether it has several instances, with more threads in all than there are cores."""
     threads = contender.instances * contender.threads
     return contender.instances > 1 and threads > run.environment.host.usable_cores
 
@@ -86,7 +87,7 @@ def tuned_roles(run: Run) -> list[Role]:
 
 
 def _baseline(run: Run, contender: Contender) -> int | None:
-    """Returns the baseline at the same setting, along those axes that apply to the baseline."""
+    """Returns the index of the baseline at the contender's setting, on the axes it varies in."""
     baselines = [each for each in run.contenders if each.label == run.procedure.baseline]
     axes = varying(baselines)
     for each in baselines:

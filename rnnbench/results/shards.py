@@ -15,9 +15,9 @@ from rnnbench.results.model import Case, CaseResult, Family, Module, Run, Shard
 def take_share(
     cases: Sequence[Case], index: int, count: int, weight: Callable[[Case], float]
 ) -> tuple[list[Case], Shard]:
-    """Returns one shard's cases. They are dealt heaviest first, each to the lightest shard.
+    """Returns the cases of shard `index` of `count`, and the record of that shard.
 
-    Aliases follow their case.
+    Cases are dealt heaviest first, each to the lightest shard. Aliases follow their case.
     """
     loads = [0.0] * count
     mine = set()
@@ -33,7 +33,7 @@ def take_share(
 
 
 def _worth(result: CaseResult) -> tuple[int, int, int]:
-    """Ranks a case's result by how much it holds.
+    """Returns a sort key that is higher for a result that holds more.
 
     Finished measurements count first, then any samples, then a fault over a refusal.
     """
@@ -44,6 +44,7 @@ def _worth(result: CaseResult) -> tuple[int, int, int]:
 
 
 def _facts(run: Run) -> bytes:
+    """Encodes what must agree between merged runs, so that like runs are checked only once."""
     return msgspec.json.encode([run.procedure, run.environment, run.contenders, code_of(run)])
 
 

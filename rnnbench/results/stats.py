@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
     @property
     def margin(self) -> float | None:
-        """Gives the interval's reach above the value, as a fraction of it."""
+        """Returns how far the interval's top is above the value, as a fraction of the value."""
         return None if self.high is None else self.high / self.value - 1
 
 
@@ -46,6 +46,7 @@ def variance(values: Sequence[float]) -> float:
 
 
 def half_width(sd: float, passes: int) -> float:
+    """Returns half the width of the 95% interval for a mean of that many passes."""
     return t_quantile(passes - 1, (1 + CONFIDENCE) / 2) * sd / math.sqrt(passes)
 
 
@@ -138,7 +139,10 @@ def passes_for(precision: float, sd: float, pilot: int, most: int) -> int:
 
 
 def noise(passes: Sequence[Pass]) -> str:
-    """Returns `drift`, `scatter` or nothing. Flagged samples stay in the estimate."""
+    """Returns `drift` or `scatter` if the passes are noisy in that way, or else "".
+
+    Flagged samples stay in the estimate.
+    """
     logs = time_logs(passes)
     if len(logs) < MIN_PASSES:
         return ""

@@ -70,9 +70,9 @@ def parse(content: bytes, source: str) -> Run:
 
 
 def load_private(folder: Path) -> dict[str, str]:
-    """Returns what the run there needs in order to go on.
+    """Returns the private values that the run in this folder needs in order to resume.
 
-    Empty if it is gone, as in a shared copy.
+    It is empty if their file is missing, as in a shared copy.
     """
     try:
         return msgspec.json.decode((folder / PRIVATE).read_bytes(), type=dict[str, str])
@@ -82,7 +82,7 @@ def load_private(folder: Path) -> dict[str, str]:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turns a failed write under `path` into a message."""
+    """Turns an OSError in the block into a UsageError that says `path` cannot be written."""
     try:
         yield
     except OSError as error:
@@ -105,6 +105,7 @@ def write_file(path: Path, content: bytes, permissions: int = 0o666) -> None:
 
 
 def dated_folder() -> Path:
+    """Creates and returns a new folder for results, named after the date and time."""
     stamp = datetime.now().strftime("%Y-%m-%d-%H%M%S")
     with writing(DEFAULT_PARENT):
         DEFAULT_PARENT.mkdir(exist_ok=True)
@@ -130,6 +131,7 @@ class RunFolder:
         write_file(self.path / RESULTS, msgspec.json.encode(shared, enc_hook=block.to_json))
 
     def forget_private(self) -> None:
+        """Deletes the file that holds the run's private values."""
         with writing(self.path / PRIVATE):
             (self.path / PRIVATE).unlink(missing_ok=True)
 

@@ -27,7 +27,7 @@ _FIXES = {
 
 
 def how_to_install(frameworks: Sequence[str], numpy: str = "") -> str:
-    """Returns the command that installs these frameworks.
+    """Returns advice with the pip command that installs these frameworks.
 
     `numpy` is the version that is there. pip must not replace one that MXNet works with.
     """
@@ -39,7 +39,7 @@ def how_to_install(frameworks: Sequence[str], numpy: str = "") -> str:
 
 
 def load_failure(framework: str, message: str) -> str:
-    """Words the failure, with its fix."""
+    """Returns the message for a framework that does not load, with a likely fix."""
     # A missing system library has one fix, whoever needs it; the rest is MXNet's own trouble.
     signs = [sign for sign in _FIXES if framework == "mxnet" or sign.startswith("lib")]
     fixes = (_FIXES[sign] for sign in signs if re.search(sign, message))

@@ -28,6 +28,7 @@ class Check(NamedTuple):
 
 
 def examine(options: MachineOptions) -> Iterator[Check]:
+    """Yields the checks of each interpreter, of the C compiler and of the machine."""
     environment, installed = probe.describe(options.interpreters, ["mxnet"])
     busy = psutil.cpu_percent(interval=0.5) / 100 * environment.host.logical_cores
     for name, interpreter in environment.interpreters.items():
@@ -52,7 +53,7 @@ def examine(options: MachineOptions) -> Iterator[Check]:
 
 
 def compiler_check() -> Check:
-    """Compiles and loads a few lines, since a compiler may be there and lack OpenMP."""
+    """Checks the C compiler by building and loading a few lines that need OpenMP."""
     try:
         build.load("#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n")
     except build.NoCompiler as error:

@@ -59,7 +59,7 @@ def cpu_quota(groups: tuple[Path, ...]) -> float:
 
 
 def throttled_periods(groups: tuple[Path, ...]) -> int:
-    """Says how often a CPU quota has stopped these groups so far."""
+    """Returns how often a CPU quota has stopped these cgroups so far."""
     counts = (re.search(r"nr_throttled (\d+)", _read(group / "cpu.stat")) for group in groups)
     return sum(int(count[1]) for count in counts if count)
 
@@ -92,7 +92,7 @@ def usable_cores() -> float:
 
 
 def mxnet_calibrates() -> bool:
-    """Says whether importing MXNet measures this machine.
+    """Says whether MXNet, as it is imported here, times the machine to tune its operators.
 
     From four CPUs up, importing MXNet times OpenMP teams, to tune its elementwise operators.
     """
@@ -139,6 +139,7 @@ def describe_host() -> Host:
 
 
 def steering_variables() -> dict[str, str]:
+    """Returns the environment variables that may affect a framework, with secrets hidden."""
     return {
         name: privacy.inherited_value(name, value.encode(errors="replace").decode())
         for name, value in sorted(os.environ.items())

@@ -37,7 +37,7 @@ def python() -> str:
 
 
 def is_ready() -> bool:
-    """Says whether its files are as they were when it was marked as ready."""
+    """Says whether the environment was completed, and its files are unchanged since."""
     try:
         return (folder() / _READY).read_bytes() == _state()
     except OSError:
@@ -45,7 +45,7 @@ def is_ready() -> bool:
 
 
 def _state() -> bytes:
-    """Digests the names, sizes and dates of its files, and of the Python that it links to."""
+    """Returns a digest of the paths, sizes and dates of the environment's files and Python."""
     found = []
     for parent, folders, files in os.walk(folder()):
         folders[:] = [name for name in folders if name != "__pycache__"]
@@ -103,6 +103,7 @@ def _install(lock: IO[str]) -> None:
 
 
 def _create(lock: IO[str]) -> None:
+    """Creates the empty virtual environment, with the first suitable Python that can."""
     candidates = [shutil.which(f"python{version}") for version in _SUITABLE_PYTHONS]
     if "{}.{}".format(*sys.version_info) in _SUITABLE_PYTHONS:
         candidates.insert(0, sys.executable)
@@ -118,6 +119,7 @@ def _create(lock: IO[str]) -> None:
 
 
 def _run(command: list[str], lock: IO[str]) -> None:
+    """Runs pip or venv, and raises CannotMake with its message if it fails."""
     # The child holds the lock too. If rnnbench is killed, the next run waits until pip has ended.
     done = subprocess.run(
         command,

@@ -72,6 +72,7 @@ def _own_mxnet_loads() -> bool:
 
 
 def _described(interpreters: dict[str, Interpreter]) -> tuple[Environment, Installed]:
+    """Returns the environment and each interpreter's frameworks, and fills in Python versions."""
     if os.name != "posix":
         raise UsageError("rnnbench measures on Linux and macOS; on Windows, run it under WSL 2")
     environment = Environment(
@@ -101,7 +102,7 @@ def package_versions(environment: Environment, name: str) -> dict[str, str]:
 
 
 def not_installed(environment: Environment, name: str, frameworks: Sequence[str]) -> str:
-    """Says which frameworks an interpreter lacks, with the pip line that brings them."""
+    """Returns the message that an interpreter lacks these frameworks, with the pip command."""
     interpreter, packages = environment.interpreters[name], package_versions(environment, name)
     lacks = f"{' and '.join(frameworks)} {'are' if len(frameworks) > 1 else 'is'} not installed"
     if interpreter.is_own:
@@ -124,7 +125,7 @@ def _query_worker(
 
 
 def ask(environment: Environment, interpreter: str, method: str, arguments: dict[str, Any]) -> Any:
-    """Sends one request to a worker that has loaded nothing. The answer may be a Fault."""
+    """Sends one request to a new worker with nothing loaded, and returns its answer or Fault."""
     with _query_worker(environment, interpreter) as (pool, worker):
         return (pool.start([worker], load=False) or pool.request(method, {worker: arguments}))[
             worker
@@ -143,7 +144,9 @@ def ask_mxnet(
     calls: list[dict[str, Any]],
     users_timeout_s: float = math.inf,
 ) -> list[list[Any]]:
-    """Returns each interpreter's answers to `calls`. A fault is answered as `{"problem": why}`.
+    """Calls a function beside each interpreter's MXNet, and returns the answers to `calls`.
+
+    A fault is answered as `{"problem": why}`.
 
     A call that is given the `source` of a user's cell runs that code, and so has the timeout.
     """
@@ -161,7 +164,7 @@ def ask_mxnet(
 
 
 def work(environment: Environment, framework: str, asked: dict[str, Any]) -> Any:
-    """Answers a `question` with no timeout, beside `framework` in the first interpreter."""
+    """Has the first interpreter load `framework` and answer a `question`, with no timeout."""
     variant, name = replace(_QUERY, framework=framework), next(iter(environment.interpreters))
     with _query_worker(environment, name, variant, host.default_threads()) as (pool, worker):
         raise_if_any(pool.start([worker]))
@@ -180,6 +183,7 @@ def load_frameworks(pool: WorkerPool, config: WorkerConfig) -> None:
 
 
 def check_gpu(config: WorkerConfig) -> None:
+    """Raises UsageError if `--ctx` names a GPU that none of the frameworks sees."""
     frameworks = {
         config.variant(each).framework: config.framework(each) for each in config.contenders
     }

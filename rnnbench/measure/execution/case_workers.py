@@ -39,16 +39,16 @@ class CaseWorkers:
         arguments: Callable[[Contender], dict[str, Any]] = lambda _: {},
         only: Iterable[Contender] | None = None,
     ) -> dict[Contender, Any]:
-        """Sends a request to all workers at once, and returns their answers.
+        """Sends a request to the workers at once, and returns the answers of those with no fault.
 
-        It is not for timing.
+        Faults go into `faults`. The workers run side by side, so use `request` for timing.
         """
         asked = self.contenders if only is None else only
         requests = {each: arguments(each) for each in asked if each not in self.faults}
         answers = self.pool.request(method, requests)
         for each, got in answers.items():
             if isinstance(got, Fault):
-                # Here, since a fault's words go on into reasons and notes of many kinds.
+                # Folders are hidden here, once, since the reason is copied into many notes.
                 reason = privacy.without_folders(got.reason, self.config.private)
                 self.faults[each] = replace(got, reason=reason)
         return {each: got for each, got in answers.items() if each not in self.faults}
@@ -65,7 +65,7 @@ class CaseWorkers:
         self.request_all("build", lambda each: self.config.job(each, case.of(each).spec))
 
     def compute(self, spec: Spec, only: Sequence[Contender] | None = None) -> None:
-        """Builds the spec and makes one call, for the sake of its results."""
+        """Builds the spec and makes one call, so that the workers hold its results."""
         self.build(spec, only=only)
         self.request_all("time", lambda _: {"calls": 1}, only)
 
@@ -85,6 +85,7 @@ def start_workers(
 
 
 def raise_if_any(faults: Mapping[Contender, Fault]) -> None:
+    """Raises UsageError with the first fault's reason, if there is a fault."""
     if faults:
         first, *_ = faults.values()
         raise UsageError(first.reason)

@@ -21,7 +21,7 @@ class Clock:
             now = _readings()
             steady, wall, computing = (a - b for a, b in zip(now, self._last, strict=True))
             self._last = now
-            # The steady clock runs on in a stopped process; only the wall clock does in a suspend.
+            # A stopped process shows on the steady clock, but a suspend only on the wall clock.
             if self._watched and max(steady, wall) - computing > _SHORTEST_PAUSE_S:
                 self._pauses += 1
                 self._paused_s += max(steady - computing - _TICK_S, 0)
@@ -29,12 +29,13 @@ class Clock:
 
     @property
     def pauses(self) -> int:
+        """Returns how many pauses there have been up to now."""
         self()
         return self._pauses
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Reads the clock on a thread, so that a long gap between readings can only be a pause."""
+        """Detects pauses during the block, as long gaps between a thread's frequent readings."""
         done = threading.Event()
 
         def tick() -> None:

@@ -33,9 +33,9 @@ class WorkerConfig:
     """The folder for compiled code, which lasts as long as the run."""
 
     def as_reference(self, variant: Variant) -> Contender:
-        """Returns the contender that computes a reference.
+        """Returns the contender that computes a reference with this variant.
 
-        It runs at the first setting, and so holds all other settings to that.
+        It has the first setting's interpreter and threads, and all settings are checked against it.
         """
         first = self.contenders[0]
         return Contender(variant.name, variant.name, first.interpreter, first.threads)
@@ -54,7 +54,7 @@ class WorkerConfig:
     def has_unseen_pointwise_fusion(self, contender: Contender) -> bool:
         """Says whether MXNet joins pointwise operators where no profile shows it.
 
-        It does so from 1.6 on, whose profiler misses most operators of a hybridized graph.
+        That holds for 1.6, whose profiler misses most operators of a hybridized graph.
         """
         variant = self.variant(contender)
         if not (self.on_gpu and variant.framework == "mxnet" and variant.hybridizes):
@@ -80,6 +80,7 @@ class WorkerConfig:
         return privacy.revealed(interpreter.path, self.private) or sys.executable
 
     def variables(self, contender: Contender) -> dict[str, str]:
+        """Returns the environment variables that are set for the contender's worker."""
         # TF32 keeps 10 bits of a float32, which is another computation.
         exact = {_TF32: "0"} if self.on_gpu and _TF32 not in os.environ else {}
         added: dict[str, str] = privacy.revealed(environment_variables(contender.env), self.private)
@@ -91,7 +92,7 @@ class WorkerConfig:
         )
 
     def all_variables(self, contender: Contender) -> dict[str, str]:
-        """Gives what the worker sees: the variables that it inherits, and its own over them."""
+        """Returns the worker's environment: the inherited variables, and its own over them."""
         return os.environ | self.variables(contender)
 
     @cached_property
@@ -108,6 +109,7 @@ class WorkerConfig:
         return Target(self.framework(contender).features, self.on_gpu, is_stopped)
 
     def job(self, contender: Contender, spec: Spec, module: str = "") -> dict[str, Any]:
+        """Returns the arguments of the `build` request with which the contender builds `spec`."""
         procedure, variant = self.procedure, self.variant(contender)
         module = module or (spec.get("source") and variant.own_cell_module) or variant.module
         hybridize = (contender.hybridize or procedure.hybridize) if variant.hybridizes else "off"

@@ -1,4 +1,4 @@
-"""Reads which modules the workers imported for a user's cell, and holds each to one content."""
+"""Records the modules that workers import for a user's cell, and refuses one that changes."""
 
 import json
 from pathlib import Path
@@ -30,7 +30,7 @@ class ImportLog:
                 self._cells.setdefault(key, []).append(cell)
 
     def variables(self, contender: Contender) -> dict[str, str]:
-        """Tells a worker where to write, if the run has a user's cell."""
+        """Returns the variable that names a worker's log file; none if no cell is a user's."""
         if not self._cells:
             return {}
         several = len(self._run.environment.interpreters) > 1
@@ -42,7 +42,7 @@ class ImportLog:
         return {IMPORT_LOG: str(self._files[setting])}
 
     def read(self) -> None:
-        """Adds new modules to the run. Raises UsageError for one that the run knows otherwise."""
+        """Adds newly logged modules to the run, and raises UsageError if a known one changed."""
         for setting, file in self._files.items():
             with file.open("rb") as log:
                 log.seek(self._bytes_read[setting])

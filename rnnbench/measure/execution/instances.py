@@ -41,12 +41,15 @@ class WorkerTeam:
             member.send(method, arguments | own)
 
     def read(self) -> dict[str, Any] | None:
-        """Returns all replies as one, or the first error. Raises EOFError if a member has died."""
+        """Returns the members' replies merged, or the first error, or None while some are due.
+
+        Raises EOFError if a member has died.
+        """
         for key, _ in self._waiting.select(0):
             self._blamed = key.data
             if (reply := self._blamed.read()) is not None:
                 self._replies[self._blamed] = reply
-                # The others may wait for it for ever. The pool stops them all after an error.
+                # Returns at once, since the others may wait for ever for the member that failed.
                 if "error" in reply and "is_reusable" not in reply:
                     return dict(reply)
         if len(self._replies) < len(self._members):
@@ -74,6 +77,7 @@ class WorkerTeam:
 
 
 def _merged(method: str, values: list[Any]) -> Any:
+    """Combines the instances' answers to one request into a single answer."""
     if method in ("time", "serve", "snapshot"):
         return [item for each in values for item in each]
     if method == "footprint":
@@ -83,7 +87,7 @@ def _merged(method: str, values: list[Any]) -> Any:
 
 
 def per_call_overall(durations: list[int], instances: int) -> list[int]:
-    """Turns each instance's calls into the time per call that they completed together.
+    """Returns the calls' times, or for several instances one time: that per call among them all.
 
     It rests on means: a median would miss the few long calls of a worker that lost its core.
     """

@@ -56,10 +56,8 @@ def mixed_turn(call_s: float, draws: int) -> Turn:
 def needs_second_warm_up(call_s: float, training: bool, shortened: bool = False) -> bool:
     """Says whether a second call is spent on warming up.
 
-    A first call says little of a short call's length.
-
-    And the second call still grows the heap, which costs some milliseconds in inference and tens of
-    them in training.
+    A first call says little of a short call's length. And the second call still grows the heap,
+    which costs some milliseconds in inference and tens of them in training.
     """
     if training:
         return call_s < _LONG_CALL_S
@@ -69,8 +67,8 @@ def needs_second_warm_up(call_s: float, training: bool, shortened: bool = False)
 def times_second_call(calls_s: Sequence[float], training: bool, is_thorough: bool) -> bool:
     """Says whether the second calls are timed as a third round, rather than spent on warming up.
 
-    Their page faults are a few percent of such calls, and the median of three sets that aside.
-    Inference would take such a warm-up only in a thorough pass.
+    Page faults add a few percent to calls of this length, which the median of three rounds ignores.
+    In inference it applies only to a thorough pass, since no other has that warm-up.
     """
     shortest = min(calls_s, default=0)
     if training:
@@ -96,7 +94,7 @@ def rehearsal_calls(call_s: float) -> int:
 
 
 def rotated(members: Sequence[T], seed: str, number: int) -> list[T]:
-    """Returns a seeded order, in which who goes first rotates by `number`."""
+    """Returns the members shuffled by `seed`, and then rotated by `number` places."""
     order = random.Random(seed).sample(list(members), len(members))
     shift = number % max(len(order), 1)
     return order[shift:] + order[:shift]
@@ -109,6 +107,7 @@ def pair_of_rounds(members: Sequence[T], seed: str, number: int) -> list[list[T]
 
 
 def passes_for_round(planned: int, round_s: float) -> int:
+    """Returns the planned number of passes, cut to the fewest if a round is slow."""
     return min(planned, FEWEST_PASSES) if round_s > SLOW_ROUND_S else planned
 
 

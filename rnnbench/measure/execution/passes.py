@@ -143,7 +143,10 @@ def _try_pass(
 def _read_footprints(
     harness: Harness, workers: CaseWorkers, case: Case, measurements: Measurements
 ) -> dict[Contender, float]:
-    """Records each one's memory and devices, and returns the error that each reports of itself."""
+    """Records each worker's peak memory, devices and note, and returns its self-measured error.
+
+    A worker with arrays on an unexpected device gets a fault.
+    """
     ctx = harness.config.procedure.ctx
     expected = set(harness.workload.checks(case).devices or [ctx])
     own_errors = {}
@@ -175,7 +178,7 @@ def _too_few_draws(
 
 
 def _raise_peaks(workers: CaseWorkers, measurements: Measurements) -> None:
-    """Keeps the highest peak of any pass, since each draws other shapes."""
+    """Updates each contender's peak memory to the highest so far, as passes draw other shapes."""
     for contender, footprint in workers.request_all("footprint").items():
         peaks = filter(None, (measurements[contender].peak_mb, footprint["peak_mb"]))
         measurements[contender].peak_mb = max(peaks, default=None)

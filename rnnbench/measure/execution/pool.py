@@ -40,11 +40,11 @@ class Fault:
 
 
 class BudgetSpent(Exception):
-    """The run's time ran out in the middle of a call."""
+    """The pool's deadline passed during a request."""
 
 
 def memory_floor(available: float) -> float:
-    """Says how much memory is always left to the rest of the machine."""
+    """Returns the bytes of memory that are always left to the rest of the machine."""
     return min(2**30, 0.1 * available)
 
 
@@ -127,7 +127,7 @@ class WorkerPool:
         return replies
 
     def allow(self, timeouts: Mapping[Contender, float]) -> None:
-        """Gives each worker this many seconds for all its requests from now on."""
+        """Resets each worker's timeout: the seconds that its further requests may take in all."""
         self._timeouts.update(timeouts)
         self._spent.update(dict.fromkeys(timeouts, 0.0))
 
@@ -146,7 +146,7 @@ class WorkerPool:
                 pending = [each for each in requests if each not in answers]
                 if self._clock.pauses != pauses_seen:
                     pauses_seen = self._clock.pauses
-                    # Whoever stopped the workers with the driver may have continued only that.
+                    # The pause may have stopped the workers too, and resumed only the driver.
                     for contender in pending:
                         self._workers[contender].resume()
                 running_s = self._clock() - began
@@ -175,6 +175,7 @@ class WorkerPool:
         return Fault(answer.status, answer.reason, log)
 
     def _collect(self, ready: list[Contender], running: float) -> dict[Contender, Any]:
+        """Reads from the ready workers, and returns the answers and faults that are complete."""
         answers: dict[Contender, Any] = {}
         for contender in ready:
             try:
@@ -196,12 +197,17 @@ class WorkerPool:
         return answers
 
     def _overdue(self, contender: Contender, running: float) -> Fault | None:
+        """Returns a timeout fault if the worker has used more than its time, or else None."""
         limit = self._timeouts[contender]
         if self._spent[contender] + running <= limit:
             return None
         return Fault("timeout", f"took over {duration_text(limit)} in one pass; raise --timeout")
 
     def _enforce_limits(self, pending: list[Contender], running: float) -> dict[Contender, Fault]:
+        """Returns faults for workers past their timeout, or for the largest if memory is short.
+
+        Raises BudgetSpent if the deadline has passed.
+        """
         if self._clock() > self.deadline:
             raise BudgetSpent
         faults = {each: fault for each in pending if (fault := self._overdue(each, running))}
@@ -222,6 +228,7 @@ class WorkerPool:
         return {largest: Fault("out-of-memory", f"stopped at {size_text(sizes[largest])}: {why}")}
 
     def stop(self, contenders: Iterable[Contender] | None = None) -> None:
+        """Kills the contenders' workers, or all workers if none is named."""
         leaving = [each for each in contenders or self._workers if each in self._workers]
         for contender in leaving:
             self._workers[contender].kill()

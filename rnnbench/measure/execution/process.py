@@ -17,7 +17,7 @@ from rnnbench.worker.protocol import decode, encode
 
 _ENTRY = Path(worker.__file__).with_name("main.py")
 _LOG_BYTES = 2**20
-# A group of its own keeps Ctrl-C from a worker, and lets us stop it behind a wrapper script.
+# Its own process group shields a worker from Ctrl-C, and lets signals pass a wrapper script.
 _OWN_GROUP: dict[str, Any] = (
     {"process_group": 0} if sys.version_info >= (3, 11) else {"preexec_fn": lambda: os.setpgrp()}
 )
@@ -74,7 +74,10 @@ class WorkerProcess:
                 message = message[os.write(self._requests, message) :]
 
     def read(self) -> dict[str, Any] | None:
-        """Returns the reply once it is whole. Raises EOFError if the worker has died."""
+        """Returns the reply and suspends the worker, or returns None if the reply is not whole.
+
+        Raises EOFError if the worker has died.
+        """
         chunk = os.read(self._replies, 2**16)
         if not chunk:
             raise EOFError
@@ -102,6 +105,7 @@ class WorkerProcess:
         return self._process.returncode
 
     def log(self) -> bytes:
+        """Returns the last megabyte of the worker's stdout and stderr."""
         size = os.fstat(self._log.fileno()).st_size
         return os.pread(self._log.fileno(), _LOG_BYTES, max(0, size - _LOG_BYTES))
 

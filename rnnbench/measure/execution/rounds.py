@@ -28,7 +28,7 @@ class Lengthening(NamedTuple):
     seconds: float
     """The most seconds by which the pass may grow."""
     is_noisy: Callable[[Mapping[Contender, Pass]], bool]
-    """Judges by the rounds' scatter alone. To look at their values would bias the result."""
+    """Whether the rounds so far scatter too much. To judge by their values would add bias."""
 
 
 def time_rounds(
@@ -115,6 +115,7 @@ def _time_pair(
     draws: _Draws | None,
     orders: list[Order],
 ) -> _Pair:
+    """Times one round for each of `orders`, usually an order and its reverse."""
     began, pauses_before = clock(), clock.pauses
     turns = []
     for half, order in enumerate(orders):

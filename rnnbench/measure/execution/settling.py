@@ -43,9 +43,10 @@ class Settled(NamedTuple):
 
 
 def trend(calls: Sequence[Call]) -> Trend:
-    """Compares the last two thirds of the calls, each call relative to its size.
+    """Returns how the time per unit of size changed from the calls' middle third to the last.
 
-    How the time grows with the batch differs by variant, so the size that fits best is taken.
+    How the time grows with the batch differs by variant, so the best-fitting measure of size is
+    used.
     """
     third = len(calls) // 3
     fits = []

@@ -31,6 +31,7 @@ class WarmUp:
 def warm_up(
     harness: Harness, workers: CaseWorkers, result: CaseResult, procedure: Procedure
 ) -> WarmUp:
+    """Builds the case in each worker, makes the untimed calls, and returns what they showed."""
     clock, case = harness.clock, result.case
     warmed = WarmUp({each: harness.costs.of(case, each).call_s for each in workers.members})
 

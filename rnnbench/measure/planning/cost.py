@@ -26,6 +26,8 @@ class Effort(NamedTuple):
 
 
 class _Miss(NamedTuple):
+    """How far the guess was off for one measured case."""
+
     position: Sequence[float]
     log_factors: Sequence[float]
     """The logs of the measured call and setup over the guessed ones."""
@@ -57,13 +59,14 @@ class _Correction:
 
 
 class _Gpu:
-    """Carries a guess, which is made for a CPU, over to one contender on this GPU."""
+    """Converts a cost that was guessed for a CPU into one for a contender on this GPU."""
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[Cost, Cost]] = {}
         self._kernel_share, self._fixed_s = _USUAL_KERNEL_SHARE, 0.0
 
     def learn(self, case_id: str, guess: Cost, actual: Cost) -> None:
+        """Updates the GPU's kernel speed and fixed setup time from one measured case."""
         self._seen[case_id] = guess, actual
         seen = self._seen.values()
         # Small cases mostly wait for the host, so only the best rate so far tells of the GPU.
@@ -74,6 +77,7 @@ class _Gpu:
         self._fixed_s = max(excess_s, 0.0)
 
     def _at_its_rate(self, guess: Cost) -> Cost:
+        """Returns the guess with its kernels' time scaled to this GPU's speed."""
         saved_s = guess.kernels * (1 - self._kernel_share)
         return Cost(guess.call_s - saved_s, guess.setup_s - CALLS_IN_SETUP * saved_s)
 
@@ -96,6 +100,7 @@ class CostModel:
         self._positions: dict[str, Sequence[float]] = {}
 
     def learn(self, result: CaseResult) -> None:
+        """Records the case's measured costs, and corrects later predictions by them."""
         case = result.case
         self._predicted.clear()
         for contender, measurement in zip(
@@ -143,7 +148,7 @@ class CostModel:
         return self._gpus[contender].cost(guess) if self._config.on_gpu else guess
 
     def predict(self, cases: Sequence[Case], only: Contender | None = None) -> None:
-        """Predicts many cases at once, which is far quicker than each on its first use."""
+        """Predicts and caches many cases' costs, which is far quicker than one at a time."""
         positions = list(map(self._position, cases))
         for contender in [only] if only else self._config.contenders:
             factors = self._corrections[contender].factors(positions)
@@ -154,6 +159,7 @@ class CostModel:
                 )
 
     def of(self, case: Case, contender: Contender) -> Cost:
+        """Returns the contender's cost on the case: as measured if it was, or else predicted."""
         key = case.id, contender
         if key not in self._known and key not in self._predicted:
             self.predict([case], contender)
@@ -164,12 +170,14 @@ class CostModel:
         return [self.of(result.case, each) for each, measurement in pairs if measurement.is_timed]
 
     def round_seconds(self, result: CaseResult) -> float:
+        """Predicts the seconds for one call of each timed contender."""
         return sum(cost.call_s for cost in self._costs(result))
 
     def pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
         return self._pass_seconds(self._costs(result), result, sampling_s)
 
     def fresh_pass_seconds(self, result: CaseResult, sampling_s: float) -> float:
+        """Predicts the seconds of one pass, with the start of new workers."""
         return self.pass_seconds(result, sampling_s) + self.startup_s
 
     def _pass_seconds(self, costs: list[Cost], result: CaseResult, sampling_s: float) -> float:
@@ -184,7 +192,7 @@ class CostModel:
     def remaining_seconds(self, result: CaseResult, effort: Effort, fresh: bool = True) -> float:
         """Predicts the time to finish the case: with `effort` if it has not begun, else as planned.
 
-        Without `fresh`, its first pass takes whatever workers there are.
+        Without `fresh`, no time is counted for starting new workers for its first pass.
         """
         if result.begun:
             left = max(result.planned_passes - result.passes_done, 0)

@@ -66,6 +66,7 @@ def admit(
 def _needs(
     case: Case, contender: Contender, workload: Workload, config: WorkerConfig
 ) -> dict[str, float]:
+    """Returns the bytes of host and GPU memory that all the contender's instances need."""
     variant = config.variant(contender)
     gpu_bytes = workload.gpu_memory(case, variant) if config.on_gpu else 0.0
     host_bytes = 0.0 if gpu_bytes else workload.memory(case, variant)

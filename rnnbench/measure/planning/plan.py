@@ -40,9 +40,9 @@ def wave_seconds(budget_s: float) -> float:
 
 
 def affordable(queue: Sequence[Planned], seconds: float, in_order: bool = False) -> list[Planned]:
-    """Picks the cases that fit.
+    """Returns the queue's cases that together fit in `seconds`, taken from the front.
 
-    It passes over one that does not, or with `in_order` stops at it.
+    It skips a case that does not fit, or with `in_order` stops there.
     """
     fitting = []
     for each in queue:
@@ -66,11 +66,12 @@ def in_priority(queue: Sequence[Planned], covered: set[str]) -> list[Planned]:
 
 
 def shortened(thorough: Effort) -> Effort:
+    """Returns the effort for when time is short: the fewest passes, and less sampling."""
     return Effort(pass_rules.FEWEST_PASSES, thorough.sampling_s * _SHORTENED_SAMPLING)
 
 
 def has_result(result: CaseResult) -> bool:
-    """Says whether it would have an interval if the run ended now.
+    """Says whether the case has enough passes for an interval.
 
     Further passes only refine that.
     """
@@ -122,7 +123,7 @@ def make_plan(
     seconds: float,
     wave_s: float,
 ) -> Plan:
-    """Plans thorough passes if every pending case then fits, and else the fewest passes."""
+    """Plans the wanted pending cases: thoroughly if all fit, else as many as fit when shortened."""
     pending = [result for result in results if result.pending and wanted(result)]
     covered = {each.case.group for each in results if each.passes_done and not each.pending}
     costs.predict([each.case for each in pending])
@@ -145,7 +146,7 @@ def make_plan(
 def replan_wave(
     wave: Sequence[CaseResult], costs: CostModel, effort: Effort, seconds: float
 ) -> tuple[list[CaseResult], float]:
-    """Returns the cases that can still finish, and the seconds that they need."""
+    """Returns the cases that can still finish, or else the cheapest, and the seconds needed."""
     queue = [Planned(each, costs.remaining_seconds(each, effort)) for each in wave if each.pending]
     queue.sort(key=lambda each: each.seconds)
     chosen = affordable([each for each in queue if each.result.begun], seconds)

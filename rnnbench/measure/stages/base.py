@@ -40,7 +40,7 @@ class Stage:
         return True
 
     def lengthening(self, result: CaseResult, end: float) -> Lengthening | None:
-        """Says how the case's next pass may go on past its usual rounds."""
+        """Returns how the case's next pass may go on past its usual rounds, or None."""
         return None
 
     def after_pass(self, result: CaseResult, end: float) -> None:

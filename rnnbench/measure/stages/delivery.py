@@ -35,6 +35,7 @@ class Delivery(Stage):
         self.tracker.save()
 
     def _ask_as(self, row: Row, module: str, function: str, arguments: dict[str, Any]) -> Any:
+        """Calls a function in a new worker at the row's setting, and returns its answer."""
         pool = self.harness.timing_pool
         pool.stop()
         workers = start_workers(pool, self.harness.config, {row.contender: math.inf})

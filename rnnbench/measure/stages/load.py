@@ -12,7 +12,7 @@ from rnnbench.results.model import LoadTest
 from rnnbench.results.rows import Row, rows_by_case
 
 SendLoad = Callable[[float, int], LoadTest]
-"""Sends that many requests at that rate."""
+"""A function that takes a rate and a count, and sends that many requests at that rate."""
 
 _HALVINGS = 4
 _SEARCH_S, _CONFIRMING_S = 2.5, 12.0
@@ -28,11 +28,12 @@ _WARM_UP_CALLS = 10
 
 
 def _count(rate: float, seconds: float, fewest: int) -> int:
+    """Returns how many requests fill `seconds` at this rate, within the fewest and the most."""
     return min(max(round(rate * seconds), fewest), _MOST_REQUESTS)
 
 
 def arrivals(draw: random.Random, rate: float, count: int) -> list[int]:
-    """Draws random times in nanoseconds, stretched so that exactly this rate is sent."""
+    """Draws the requests' arrival times in nanoseconds, stretched to give exactly this rate."""
     times = list(itertools.accumulate(draw.expovariate(rate) for _ in range(count)))
     stretch = count / rate / times[-1]
     return [round(1e9 * stretch * each) for each in times]
@@ -59,9 +60,9 @@ def search(send: SendLoad, capacity: float, limit_s: float, lowest: float = 0.0)
 
 
 def confirm(send: SendLoad, found: float, limit_s: float) -> list[LoadTest]:
-    """Repeats a found rate in longer tests, at falling rates until one is confirmed.
+    """Runs longer tests from a little below the found rate downwards, and returns them.
 
-    These tests play no part in the search.
+    It stops at the first rate that is confirmed. The tests are independent of the search.
     """
     tried: list[LoadTest] = []
     for attempt in range(_ATTEMPTS):
@@ -87,7 +88,7 @@ class Load(Stage):
         limit_s = self.run.latency_limit_s or 0
         bests = []
         for ranked in latency.by_network(rows, self.harness.workload.network).values():
-            # Always the most promising row, until that is one whose rate is confirmed.
+            # Tests the most promising row next, until that row has had its confirming tests.
             while ranked := [row for row in ranked if not row.measurement.problem]:
                 best = max(ranked, key=lambda row: latency.prospect(row, limit_s))
                 if best.measurement.confirmation or not latency.prospect(best, limit_s):
@@ -150,7 +151,7 @@ def _load_sender(harness: Harness, row: Row, limit_s: float) -> SendLoad:
             served = workers.request(contender, "serve", due_ns=due_ns, **limits)
             if workers.faults:
                 raise _Dropped(workers.faults[contender])
-            # A machine that slept is no stall of the model's.
+            # A test during which the run was paused is repeated: the delay is not the model's.
             if harness.clock.pauses == pauses:
                 return LoadTest(rate, [max(ns // 1000, 1) for _, ns in sorted(served)], count)
 

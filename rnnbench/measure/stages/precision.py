@@ -47,7 +47,7 @@ class Precision(Stage):
 
     @property
     def _pairs(self) -> list[tuple[int, int]]:
-        """Lists the contenders between which a speedup is reported."""
+        """Lists the index pairs (baseline, contender) whose speedups should reach the aim."""
         pairs = (
             (x, n) for n, role in enumerate(roles(self.run)) for x in (role.baseline, role.first)
         )
@@ -60,9 +60,9 @@ class Precision(Stage):
         )
 
     def _series(self, passes: Mapping[int, Sequence[Pass]], mixed: bool) -> list[list[list[float]]]:
-        """Gives the log of each speedup in each round of each pass.
+        """Returns the log of each speedup in each round of each pass.
 
-        Times stand in if there is none.
+        Where there is no speedup, it returns the logs of the times.
         """
         found = [
             list(map(partial(stats.round_speedup_logs, mixed=mixed), passes[a], passes[b]))
@@ -72,13 +72,13 @@ class Precision(Stage):
         return found or [[stats.round_logs(x, mixed) for x in each] for each in passes.values()]
 
     def _spare_seconds(self, end: float) -> float:
-        """Says how much time is left beyond what the planned passes will take."""
+        """Returns the seconds that are left beyond what the planned passes will take."""
         if not self.run.procedure.precision:
             end = min(end, self.tracker.began + AIM_S - _FOR_REASONS_S * self.run.seeks_reasons)
         return max(end - max(self.tracker.expected_end, self.harness.clock()), 0)
 
     def preview(self, planner: Planner, wanted: Wanted, seconds: float) -> Plan:
-        """Adds the passes that would follow each pilot on a machine of typical noise."""
+        """Returns the plan, with the time for the extra passes that typical noise would need."""
         plan, pass_seconds = planner(wanted, seconds), self.harness.costs.fresh_pass_seconds
         passes = stats.passes_for(self._aim, TYPICAL_SD, pass_rules.PASSES, MOST_PASSES)
         more, share = passes - pass_rules.PASSES, max(seconds - plan.seconds, 0)
@@ -117,9 +117,9 @@ class Precision(Stage):
         return Lengthening(seconds, is_noisy)
 
     def _share(self, result: CaseResult) -> float:
-        """Gives one pass's share of the spare time.
+        """Returns the fraction of the spare time that the case's next pass may use.
 
-        Noisy cases get more rounds, costly ones fewer.
+        Noisy cases get more rounds from it, and costly ones fewer.
         """
 
         def weight(each: CaseResult) -> float:
@@ -168,7 +168,7 @@ class Precision(Stage):
 
 
 def _round_sd(passes: Sequence[Sequence[float]]) -> float:
-    """Estimates, cautiously, the sd between a pass's rounds, without looking at its value.
+    """Estimates, on the high side, the standard deviation between the rounds of a pass.
 
     It comes from the gaps between neighbouring rounds, which one stall does not inflate much.
     """

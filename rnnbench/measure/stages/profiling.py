@@ -1,4 +1,4 @@
-"""Where a call's time goes, and what this machine could do at best. Apart from the timing."""
+"""Profiles where a call's time goes, and measures the machine's peaks, apart from the timing."""
 
 import math
 
@@ -26,6 +26,7 @@ class Profiling(Stage):
             self.after_pass(result, end)
 
     def after_pass(self, result: CaseResult, end: float) -> None:
+        """Profiles each contender once the case is finished, and measures any missing peaks."""
         harness, run, case = self.harness, self.run, result.case
         if result.pending or not result.passes_done or not isinstance(harness.workload, Profilable):
             return
@@ -53,13 +54,17 @@ class Profiling(Stage):
 
 
 def _calls(call_s: float) -> int:
+    """Returns how many calls of this length to profile."""
     return min(math.ceil(_PROFILE_S / call_s), _MOST_CALLS)
 
 
 def profile(
     harness: Harness, workload: Profilable, case: Case, contender: Contender, calls: int = 0
 ) -> Explanation | str:
-    """Returns the profile, or why there is none. Given a number of `calls`, it has no timeline."""
+    """Profiles the contender on the case, and returns the profile or why there is none.
+
+    If `calls` is given, no timeline is saved.
+    """
     workers = harness.workers_for(harness.tracing_pool, case, [contender])
     workers.compute(case.of(contender).spec)
     timeline = bool(workload.profile_categories) and not calls
@@ -84,6 +89,7 @@ def profile(
 
 
 def _sample(workers: CaseWorkers, contender: Contender) -> list[int]:
+    """Times a few calls of what the worker has built, and returns their nanoseconds."""
     trial = workers.request(contender, "time", calls=1)
     if not trial:
         return []
@@ -91,6 +97,7 @@ def _sample(workers: CaseWorkers, contender: Contender) -> list[int]:
 
 
 def measure_peaks(harness: Harness, case: Case, threads: int, dtype: str) -> MachinePeaks | None:
+    """Measures the machine's peak GFLOP/s and bandwidth with matrix products; None on failure."""
     config = harness.config
     peers = [each for each in config.contenders if each.threads == threads]
     in_mxnet = [each for each in peers if config.variant(each).framework == "mxnet"]

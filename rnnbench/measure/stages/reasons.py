@@ -44,18 +44,20 @@ class Reasons(Stage):
                     break
 
     def _seconds(self, pair: gap.Pair) -> float:
+        """Predicts how long it takes to profile both rows of the pair."""
         costs = self.harness.costs
         each = [costs.of(row.case, row.contender) for row in pair]
         return costs.startup_s + sum(1.5 * cost.setup_s + cost.call_s for cost in each)
 
     def _gather(self, rows: list[Row]) -> None:
+        """Profiles the rows at full and at tiny size, and stores each one's time by cause."""
         if not rows:
             return
         harness, case = self.harness, rows[0].case
         self.tracker.report(f"profiling {case.title}")
         contenders, tiny = [row.contender for row in rows], self._workload.tiny(case)
         fixed = self._fixed_ms(tiny, contenders)
-        harness.tracing_pool.start(contenders)  # side by side
+        harness.tracing_pool.start(contenders)  # starting them together is quicker
         for row in rows:
             contender, measurement = row.contender, row.measurement
             if contender not in fixed:
@@ -93,6 +95,7 @@ class Reasons(Stage):
 
 
 def _calls(call_s: float) -> int:
+    """Returns how many calls of this length to profile."""
     return min(math.ceil(_PROFILE_S / call_s), 5)
 
 

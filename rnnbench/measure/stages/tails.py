@@ -49,14 +49,14 @@ class Tails(Stage):
 
 class Tail(NamedTuple):
     calls: list[int]
-    """Each call's time."""
+    """Each call's nanoseconds."""
     planned: int
 
 
 def sample_tail(
     harness: Harness, case: Case, contender: Contender, limit_s: float, seconds: float
 ) -> Tail | Fault:
-    """Times many calls of one contender, and returns them all.
+    """Times many calls of one contender, and returns them all, or the worker's fault.
 
     Plans for half of `seconds`, and stops early when the limit can no longer be met.
     """
@@ -80,9 +80,13 @@ def sample_tail(
 def _extend(
     tail: Tail, count: int, harness: Harness, case: Case, contender: Contender, limit_s: float
 ) -> Fault | None:
-    """Adds up to `count` calls to the tail, in a new worker."""
+    """Times calls in a new worker until the tail holds `count` in all, and returns any fault.
+
+    It stops early once too many calls are past the latency limit.
+    """
 
     def is_lost() -> bool:
+        """Says whether so many calls are past the limit that the p99 cannot meet it."""
         return sum(call > limit_s * 1e9 for call in tail.calls) > latency.calls_allowed_over(
             tail.planned
         )
@@ -102,7 +106,7 @@ def _extend(
         )
         if workers.faults:
             return workers.faults[contender]
-        # A machine that slept is no stall of the model's.
+        # Calls during which the run was paused are dropped: the delay is not the model's.
         if harness.clock.pauses == pauses:
             tail.calls.extend(block)
     return None

@@ -97,6 +97,7 @@ class _Verifier:
 
     @cached_property
     def _truth(self) -> Snapshot | None:
+        """Computes the reference's tensors once; None if there is no reference or it fails."""
         harness = self._harness
         if harness.workload.measuring.fresh_first_pass:
             harness.timing_pool.stop()  # frees their memory; the next case gets new ones anyway
@@ -133,9 +134,9 @@ class _Verifier:
             )
 
     def _ask_again(self, opinion: SecondOpinion) -> None:
-        """Judges again, by a spec that rounds less, where finite results differ.
+        """Rechecks the mismatched contenders against the reference, on a spec that rounds less.
 
-        A first verdict stands unless this one clears it.
+        Only finite differences are rechecked. A first verdict stands unless the second clears it.
         """
         harness, first = self._harness, self._found.checks
         doubted = {each: x.error for each, x in first.items() if x.mismatch and x.error}

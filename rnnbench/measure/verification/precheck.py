@@ -33,7 +33,7 @@ class Precheck:
         self._reports: dict[str, _Report] = {}
 
     def run(self, result: CaseResult) -> list[Measurement]:
-        """Returns the case's measurements, with what the check found."""
+        """Checks the case at a small shape, and returns its measurements with what was found."""
         measurements = self._harness.copy_measurements(result)
         timed = [each for each, measurement in measurements.items() if measurement.is_timed]
         for network, contenders in result.case.networks(timed):
@@ -41,6 +41,7 @@ class Precheck:
         return list(measurements.values())
 
     def _check(self, case: Case, contenders: list[Contender], measurements: Measurements) -> None:
+        """Examines one network, or reuses an earlier report, and records that in `measurements`."""
         config, workload = self._harness.config, self._harness.workload
         checks = workload.checks(case)
         key = json.dumps([checks.small or case.spec, checks.effects, list(map(repr, contenders))])
@@ -82,6 +83,7 @@ class Precheck:
                 measurement.operators_per_step = int(sum(count // steps for count in counts))
 
     def _launches(self, workers: CaseWorkers) -> dict[Contender, dict[str, float]]:
+        """Returns how often each MXNet worker runs each operator in a call; nothing on a CPU."""
         config = self._harness.config
         if not config.on_gpu:
             return {}
@@ -91,6 +93,7 @@ class Precheck:
     def _examine(
         self, case: Case, checks: Checks, contenders: list[Contender], measurements: Measurements
     ) -> _Report:
+        """Runs the small shape in tracing workers, and reports kernels, checks and faults."""
         harness, scratch = self._harness, self._harness.folder.scratch
         workers = harness.workers_for(harness.tracing_pool, case, contenders)
         workers.build(checks.small or case.spec)
@@ -123,6 +126,7 @@ class Precheck:
         return report
 
     def _name_known_faults(self, workers: CaseWorkers, report: _Report) -> None:
+        """Adds to each mismatch its cause, where the worker knows of one."""
         wrong = [each for each, check in report.checks.items() if check.mismatch]
         for contender, cause in (
             workers.request_all("known_fault", only=wrong).items() if wrong else ()
@@ -152,6 +156,7 @@ class Precheck:
     def _test_effect(
         self, workers: CaseWorkers, effect: Effect, tolerance: float, report: _Report
     ) -> None:
+        """Records a mismatch for each contender whose output an option leaves unchanged."""
         snapshots = []
         for spec in (effect.without, effect.with_it):
             workers.compute(spec)

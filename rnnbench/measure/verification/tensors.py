@@ -57,6 +57,7 @@ def with_gpu_limits(
     case: Case,
     measurements: Mapping[Contender, Measurement],
 ) -> dict[Contender, Snapshot]:
+    """Returns the snapshots, each with the error limit that its GPU's shortcuts need."""
     return {
         contender: snapshot._replace(least_limit=gpu_limit(case, measurements[contender]))
         for contender, snapshot in snapshots.items()
@@ -71,10 +72,10 @@ def discard_snapshots(scratch: Path) -> None:
 def largest_difference(
     got: Snapshot, wanted: Snapshot, partial: bool = False, outputs_only: bool = False
 ) -> Difference:
-    """Finds the worst tensor, by its largest difference relative to its largest element.
+    """Returns the worst tensor's name and its largest difference relative to its largest element.
 
-    With `partial`, those that only `got` has do not count. With `outputs_only`, as for an
-    approximation, those that only `wanted` has do not.
+    With `partial`, tensors that only `got` has do not count. With `outputs_only`, as for an
+    approximation, tensors that only `wanted` has do not.
     """
     sides = (wanted,) if partial else (got,) if outputs_only else (got, wanted)
     names = sorted({file.name for each in sides for file in each.folder.iterdir()})

@@ -20,6 +20,7 @@ def _not_finite(contender: Contender, snapshot: Snapshot) -> CheckResult:
 
 
 def _judged(difference: Difference, tolerance: float, blame: str, other: str) -> CheckResult:
+    """Turns a difference into a check's result, with a message if it is past the tolerance."""
     error, tensor, least_limit = difference
     tolerance = max(tolerance, least_limit)
     if error <= tolerance:
@@ -81,7 +82,10 @@ def approximations(
 def against_partial_reference(
     snapshots: Mapping[Contender, Snapshot], reference: Snapshot, tolerance: float, name: str
 ) -> dict[Contender, CheckResult]:
-    """Compares with the reference on its tensors, and those who pass with each other on all."""
+    """Checks variants on the tensors that the reference has, then against each other on all.
+
+    Only those that pass the first check take part in the second.
+    """
     results = against_reference(snapshots, reference, tolerance, name, partial=True)
     passed = {each: got for each, got in snapshots.items() if not results[each].mismatch}
     for each, (error, mismatch) in among_variants(passed, tolerance, lambda: None).items():
@@ -95,7 +99,10 @@ def among_variants(
     reference: Callable[[], Snapshot | None],
     name: str = "the reference",
 ) -> dict[Contender, CheckResult]:
-    """Compares each with the first. The slow reference runs if they differ, or for one alone."""
+    """Compares each variant with the first, or with the reference if they differ or are alone.
+
+    The reference is slow, so it is computed only then.
+    """
     results = {each: _not_finite(each, got) for each, got in snapshots.items() if got.not_finite}
     finite = {each: got for each, got in snapshots.items() if each not in results}
     if not finite:

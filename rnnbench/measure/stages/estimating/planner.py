@@ -53,7 +53,7 @@ class Allowance(NamedTuple):
 
 class ProbePlan(NamedTuple):
     needed: list[Probing]
-    """The checks, and what leaves only a few cases without a figure."""
+    """The checks, and the probes that it takes to leave only a few cases without a figure."""
     further: list[Probing]
     lacking: int
     """The number of cases that probes could serve, and that have no figure after the needed ones.
@@ -74,7 +74,8 @@ class ProbePlanner:
     def plan(self, left_out: Sequence[Planned], allowance: Allowance) -> ProbePlan:
         """Plans the probes for the cases that are left out.
 
-        Takes more than the usual time, and halves dear probes, only to complete the list.
+        It takes more than the usual time, or halves costly probes, only where that gives most cases
+        a figure.
         """
         families = list(self._wanted(left_out).items())
         wanted = dict(families[:_MOST_FAMILIES])
@@ -104,7 +105,7 @@ class ProbePlanner:
         better_figures: list[Probing],
         allowance: Allowance,
     ) -> ProbePlan:
-        """Plans probes by worth: a network of each group, the checks, then the cheapest cases."""
+        """Plans probes in order: one network of each group, the checks, then the cheapest."""
         queue = sorted(filter(None, first_figures), key=_seconds_per_case)
         lacking = sum(len(each.estimated) for series in queue for each in series)
 
@@ -135,6 +136,7 @@ class ProbePlanner:
         return ProbePlan(needed, further, lacking, allowance.most_s)
 
     def _wanted(self, left_out: Sequence[Planned]) -> Wanted:
+        """Returns, by family, the left-out cases that are long and costly enough to estimate."""
         found: Wanted = {}
         for each in left_out:
             family = self._probes.family_of.get(each.result.case.id)
@@ -188,7 +190,10 @@ class ProbePlanner:
     def _sources(
         self, families: dict[int, Cases], targets: dict[Cases, CaseResult], most_s: float
     ) -> tuple[dict[int, int], dict[Cases, list[int]]]:
-        """Returns each new probe's length by batch size, and the batch sizes behind each family."""
+        """Chooses the batch sizes to probe, and those from which each family is estimated.
+
+        It returns the new probes' lengths by batch size, and the batch sizes by family.
+        """
         probes = self._probes
         timed = {batch: probes.longest_timed(x) for batch, x in families.items()}
         # A neighbour must have been timed at a length that would do for all these cases.
@@ -207,7 +212,7 @@ class ProbePlanner:
         return lengths, {x: list(lines.blend(x.batch, known)) for x in targets}
 
     def _improvements(self, wanted: Wanted) -> tuple[list[Series], list[Probing]]:
-        """Returns the probes that may resolve noisy estimates, and those that narrow others."""
+        """Returns the probes for estimates too wide to show, and those that narrow the others."""
         probes = self._probes
         stored = {x: members for x, members in wanted.items() if probes.is_stored(x)}
         if not stored:
@@ -252,7 +257,10 @@ class ProbePlanner:
         return [probes.probing([(family, each)], [family], _results(members)) for each in options]
 
     def _checks(self, wanted: Wanted, seconds: float) -> list[Probing]:
-        """Picks the most expensive fully measured family from each group, to check estimates on."""
+        """Plans probes of families that were measured in full, to check the estimates against.
+
+        The groups take turns, each with its most expensive family first.
+        """
         probes = self._probes
         others = [x for each in probes.networks.values() for x in each if x not in wanted]
         room = _CHECKED_FAMILIES - sum(bool(probes.long_ones(x)) for x in others)
@@ -295,11 +303,13 @@ def _results(members: Sequence[Planned]) -> list[CaseResult]:
 
 
 def _is_unresolved(log_width: float) -> bool:
+    """Says whether an interval of this log width is too wide to show."""
     low = math.exp(-log_width)
     return not is_resolved((low, low, 1.0))
 
 
 def _if_cheap(probing: Probing, members: Sequence[Planned]) -> list[Probing]:
+    """Returns the probing in a list if it costs far less than measuring the cases, else []."""
     measuring_s = sum(each.seconds for each in members)
     return [probing] if probing.seconds < _CHEAP_SHARE * measuring_s else []
 
@@ -309,6 +319,7 @@ def _seconds_per_case(series: Series) -> float:
 
 
 def _fitting(series: Series, seconds: float) -> Series:
+    """Returns the longest start of the series that fits in `seconds`."""
     fitting: Series = []
     for each in series:
         seconds -= each.seconds

@@ -48,6 +48,7 @@ def total_seconds(plan: Iterable[Probing]) -> float:
 
 
 def is_short(probe: CaseResult) -> bool:
+    """Says whether it is the short probe that all batch sizes of a network share."""
     return probe.case.id.endswith(_SHARED)
 
 
@@ -78,16 +79,19 @@ class Probes:
         return family.name in self._run.families
 
     def taken(self, family: Cases) -> list[CaseResult]:
+        """Returns the family's probes that the run has stored."""
         return self._run.families[family.name].probes if self.is_stored(family) else []
 
     def long_ones(self, family: Cases) -> list[CaseResult]:
         return [each for each in self.taken(family) if not is_short(each)]
 
     def short_one(self, network: str) -> tuple[Cases, CaseResult] | None:
+        """Returns the network's stored short probe with the family that holds it, or None."""
         found = ((x, each) for x in self.networks[network] for each in self.taken(x))
         return next((each for each in found if is_short(each[1])), None)
 
     def longest_timed(self, family: Cases) -> int:
+        """Returns the most steps among the family's finished cases and long probes, or 0."""
         measured = [each for each in family.results if each.passes_done and not each.pending]
         return max(map(self.length, measured + self.long_ones(family)), default=0)
 
@@ -105,6 +109,7 @@ class Probes:
         return self._usual[case.id]
 
     def _steps_outweigh(self, case: Case, length: int) -> bool:
+        """Says whether each variant is guessed to take at least twice as long as for one step."""
         workload, config = self._workload, self._harness.config
         variants = {each.variant: config.variant(each) for each in config.contenders}.values()
         short, long = (workload.at_length(case, size) for size in (1, length))
@@ -129,13 +134,14 @@ class Probes:
         return CaseResult(case, measurements, EFFORT.passes, EFFORT.sampling_s, target.paired)
 
     def short(self, family: Cases, long: int) -> CaseResult:
-        """Makes the probe that fixes the cost of a call, which is the same at every batch size."""
+        """Makes the short probe, which measures the fixed cost of a call for all batch sizes."""
         runnable = min(family.results, key=lambda x: sum(bool(y.problem) for y in x.measurements))
         probe = self.long(runnable, max(long // 8, 2))
         probe.case = replace(probe.case, id=probe.case.id + _SHARED)
         return probe
 
     def seconds(self, probe: CaseResult) -> float:
+        """Predicts the seconds of the probe's next pass."""
         costs = self._harness.costs
         if probe.begun:
             return costs.pass_seconds(probe, EFFORT.sampling_s)
@@ -147,6 +153,7 @@ class Probes:
         families: Sequence[Cases],
         estimated: list[CaseResult],
     ) -> Probing:
+        """Returns a `Probing` of these probes, with its predicted seconds."""
         seconds = sum(self.seconds(probe) for _, probe in probes)
         return Probing(probes, list(families), estimated, seconds)
 

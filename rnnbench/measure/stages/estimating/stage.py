@@ -40,7 +40,10 @@ class Estimating(Stage):
         return plan._replace(seconds=plan.seconds + kept_s, estimated=estimated)
 
     def before_passes(self, wanted: Wanted, end: float) -> None:
-        """Measures until only the probes' time is left. They come last, to know what is missing."""
+        """Measures cases until only the probes' time is left, and then takes the probes.
+
+        The probes come last, since only then is it known which cases are left out.
+        """
         tracker = self.tracker
         with tracker.until(end + tracker.overrun_s):
             while kept_s := self._kept_for_probes(wanted, tracker.seconds_left(end)):
@@ -82,7 +85,7 @@ class Estimating(Stage):
             while due := self._planner.plan(left_out, allowance.less(harness.clock() - began)).all:
                 for _, probe in due[0].probes:
                     if probe.case.id in in_these_workers:
-                        harness.timing_pool.stop()  # passes are independent only in new ones
+                        harness.timing_pool.stop()  # passes are independent only in new workers
                         in_these_workers.clear()
                     in_these_workers.add(probe.case.id)
                     self._time(probe)
@@ -92,6 +95,7 @@ class Estimating(Stage):
             pool.stop()  # they may be in the middle of a call
 
     def _time(self, probe: CaseResult) -> None:
+        """Takes one pass of the probe, after checking it if it is new."""
         harness, procedure = self.harness, self.run.procedure
         self.tracker.report(f"estimating from {probe.case.title}")
         if not probe.begun:

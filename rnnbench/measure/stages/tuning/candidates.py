@@ -14,7 +14,7 @@ from rnnbench.results.variables import environment_variables, shell_words
 from rnnbench.worker.frameworks import FRAMEWORKS
 
 Change = tuple[str, Any]
-"""An axis of settings, and a value for it. That for `instances` comes with its threads."""
+"""An axis of settings, and a value for it. The value for `instances` is (instances, threads)."""
 
 
 def candidates(
@@ -40,6 +40,7 @@ def candidates(
 
 
 def _variables(config: WorkerConfig, default: Contender) -> list[str]:
+    """Lists the `--env` settings that may help this contender here, and are not yet set."""
     needs, features = (
         FRAMEWORKS[config.variant(default).framework],
         config.framework(default).features,

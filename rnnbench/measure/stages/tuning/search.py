@@ -50,7 +50,7 @@ class _Trial:
         return self._result.measurements
 
     def gains(self) -> dict[int, list[float]]:
-        """Takes a pass, and gives the log speedup in each so far of those that are still in."""
+        """Takes one more pass, and returns each remaining contender's log speedups, by pass."""
         self._harness.timing_pool.stop()
         procedure = replace(self._harness.config.procedure, precision=None)
         run_pass(self._harness, self._result, procedure).add_to(self._result)
@@ -69,7 +69,10 @@ def search(
     changes: Sequence[Change],
     limit_s: float | None = None,
 ) -> Found:
-    """Screens the changes one by one, and keeps each that wins again in new passes."""
+    """Returns the best setting found, by screening the changes and retesting the best few.
+
+    Each finalist is kept, on top of the earlier ones, if it wins again in new passes.
+    """
     best = default
     notes: list[str] = []
     try:
@@ -88,7 +91,7 @@ def search(
 
 
 def _misses(harness: Harness, case: Case, contender: Contender, limit_s: float) -> bool:
-    """Says whether the contender's typical call is past the latency limit.
+    """Says whether the contender's p99 is past the latency limit, or its worker fails.
 
     More instances serve more, but each call takes longer.
     """
@@ -99,6 +102,7 @@ def _misses(harness: Harness, case: Case, contender: Contender, limit_s: float) 
 def _screen(
     harness: Harness, case: Case, default: Contender, changes: Sequence[Change]
 ) -> tuple[list[Change], list[str]]:
+    """Times the changes beside the default, and returns the best few, and notes on failures."""
     by_contender = {changed(default, change): change for change in changes}
     contenders = [default, *by_contender]
     trial, means = _Trial(harness, case, contenders), dict.fromkeys(range(1, len(contenders)), 0.0)

@@ -59,6 +59,7 @@ class Tuning(Stage):
         self.tracker.save()
 
     def _index_of(self, contender: Contender) -> int:
+        """Returns the contender's index in the run, and adds it to the run if it is new."""
         if contender not in self.run.contenders:
             self.run.contenders.append(contender)  # the workers' configuration shares this list
             for result in self.run.cases:
