@@ -159,9 +159,15 @@ class Service:
 
     def profile(self, calls: int, timeline: bool) -> dict[str, Any]:
         """Profiles some calls. Returns the mean times of operators, primitives and the call."""
-        durations: list[int] = []
-        with onednn.trace() as primitives:
-            operators = self.task.profile(lambda: durations.extend(self.task.time(calls)))
+        series: list[tuple[list[int], list[OperatorTime]]] = []
+
+        def make_calls() -> None:
+            with onednn.trace() as primitives:
+                series.append((self.task.time(calls), primitives))
+
+        operators = self.task.profile(make_calls)
+        # A model goes on to profile its recurrent parts alone, which are no part of its call.
+        durations, primitives = series[0]
         return {
             "operators": _per_call(operators, calls),
             "primitives": _per_call(primitives, calls),

@@ -1,7 +1,10 @@
 """Sorting a profile's operators into kinds of work."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from rnnbench.worker.service import Service
 from rnnbench.worker.task import OperatorTime
 from rnnbench.workloads.rnn.profile import (
     ELEMENTWISE,
@@ -51,3 +54,15 @@ KINDS = {
 def test_each_operator_has_its_kind_and_an_unknown_one_is_not_gate_arithmetic(kind):
     names = KINDS[kind].split()
     assert dict(zip(names, kinds(*names), strict=True)) == dict.fromkeys(names, kind)
+
+
+def test_a_second_series_of_profiled_calls_does_not_count_towards_the_call():
+    def profile(make_calls):
+        make_calls()
+        make_calls()
+        return []
+
+    series = iter([[4_000_000, 6_000_000], [3_000_000, 3_000_000]])
+    service = Service()
+    service._task = SimpleNamespace(profile=profile, time=lambda calls: next(series))
+    assert service.profile(calls=2, timeline=False)["call_ms"] == 5

@@ -43,6 +43,8 @@ def panels(
     keys: dict[str, dict[str, Any]],
 ) -> ChartFrame:
     """Draws a panel for each of the first few networks. `keys` are further legend entries."""
+    if len(networks) > _MOST_PANELS:
+        note += f" The first {_MOST_PANELS} of {len(networks)} networks are shown."
     networks = networks[:_MOST_PANELS]
     styles = RowStyles(row for _, rows, _ in networks for row in rows)
     legend, columns = styles.legend(), min(len(networks), 2)
