@@ -30,6 +30,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    # Files with slow tests go first, so that no core is left alone with one at the end.
+    slow_files = {x.path for x in items if x.get_closest_marker("slow")}
+    items.sort(key=lambda x: x.path not in slow_files)
     if not config.getoption("leave_out_slow", False) or config.option.keyword:
         return
     named = {(config.invocation_params.dir / x.partition("::")[0]).resolve() for x in config.args}

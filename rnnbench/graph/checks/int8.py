@@ -31,7 +31,7 @@ class Accuracy(NamedTuple):
     errors: dict[str, float]
     """By output: the largest difference over the largest element, in the worst call."""
     changes: dict[str, tuple[int, int]]
-    """For each output of scores, how often the top class changed, and out of how many."""
+    """How often the top class changed, and out of how many, for each output of scores."""
 
     @property
     def worst(self) -> float:

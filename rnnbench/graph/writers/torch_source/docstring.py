@@ -30,7 +30,7 @@ _TO_SCORES = {
     **dict.fromkeys(("SoftmaxOutput", "Softmax", "WarpCTC"), "log()"),
     "LogisticRegressionOutput": "logit()",
 }
-"""For each loss that was replaced by a softmax or a sigmoid, the method that undoes that."""
+"""The method that undoes the softmax or the sigmoid by which each loss was replaced."""
 
 
 def describe(
