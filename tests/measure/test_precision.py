@@ -33,6 +33,13 @@ def test_a_quiet_machine_needs_no_more_than_five_passes():
     assert len(precise(0.001)[0].measurement.passes) == 5
 
 
+@pytest.mark.parametrize(("precision", "is_advised"), [("none", True), ("5%", False)])
+def test_a_noisy_run_advises_a_precision_only_if_it_had_none(precision, is_advised):
+    run = finished_run(noise=0.5, preset="quick", precision=precision)
+    [line] = [x for x in summary.warnings(View({"": run})) if "was noisy" in x]
+    assert ("--precision" in line) == is_advised
+
+
 def test_precision_says_when_the_budget_cannot_reach_it():
     row, world = precise(0.1, budget=120)
     assert row.status == "ok"

@@ -36,17 +36,17 @@ def warnings(view: View) -> list[str]:
         if not run.procedure.verify:
             found.append("Not verified (--no-verify): the variants may compute different things.")
         # Where a run aims at a precision, noise matters only if that was missed.
-        found += _missed_aim(rows, run) if run.aim else _noise_warnings(rows)
+        found += _missed_aim(rows, run) if run.aim else _noise_warnings(rows, run)
         if precision := run.procedure.precision:
             found += _precision_warnings(rows, precision)
         sentences += [named(source, sentence) for sentence in found]
     return sentences
 
 
-def _noise_warnings(rows: list[Row]) -> list[str]:
+def _noise_warnings(rows: list[Row], run: Run) -> list[str]:
+    narrowing = "" if run.procedure.precision else ", or narrow the intervals with --precision 5%"
     remedies = {
-        "scatter": "The machine was noisy: times scattered in {}. Stop other work, or narrow the "
-        "intervals with --precision 5%.",
+        "scatter": f"The machine was noisy: times scattered in {{}}. Stop other work{narrowing}.",
         "drift": "Times drifted from pass to pass in {}. Check for thermal throttling or a "
         "changing load, and run again.",
     }

@@ -54,8 +54,12 @@ class Fused(GluonRnn):
             raise
 
 
+class _Native(Fused):
+    on_mixed_shapes = "the stock layer without oneDNN's kernel, {how}"
+
+
 def native(job: Job) -> Fused:
     """Builds the stock layer, in a worker that was started without oneDNN's RNN kernel."""
     if job.on_gpu:
         raise Unsupported("it turns off oneDNN, which only the CPU uses")
-    return Fused(job)
+    return _Native(job)
