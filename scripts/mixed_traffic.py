@@ -1,7 +1,7 @@
 """Measures `--mixed` against a plain loop, and what we hand over against what it replaces.
 
-    .venv/bin/python scripts/mixed_traffic.py speed    # --mixed against the loop, in 40 minutes
-    .venv/bin/python scripts/mixed_traffic.py gains    # pack, layerwise and hoist, in 20 minutes
+    .venv/bin/python scripts/mixed_traffic.py speed    # --mixed against the loop, in an hour
+    .venv/bin/python scripts/mixed_traffic.py gains    # pack, layerwise and hoist, in 45 minutes
     .venv/bin/python scripts/mixed_traffic.py memory   # resident memory over 2,000 calls
 
 Run nothing else beside the first two. It exits with 1 if a figure misses its target.
@@ -30,8 +30,8 @@ from harness import environment, ours
 LOOP = [sys.executable, str(Path(__file__).with_name("changing_loop.py"))]
 REPLACES = {"packed": "fused", "layerwise": "fused", "hoisted": "unfused"}
 AGREEMENT, LEAST_GAIN, PACKED_GAIN = 0.15, 0.95, 1.5
-LOOPS_IN_A_REPEAT, LOOP_S = 5, 3.0
-"""How many fresh plain loops take turns with each `--mixed` run, and how long each runs."""
+LOOPS_IN_A_REPEAT = 5
+"""How many fresh plain loops take turns with each `--mixed` run."""
 SHORTEST_TURN_S = 0.03
 """A turn's first call finds cold caches, so quick calls come in turns of at least this long."""
 MOST_GROWTH = 1.1
@@ -86,7 +86,9 @@ def plain_loop(variant: str, traffic: Traffic, mode: str) -> Iterator[Ask]:
             loop.kill()
 
 
-def loop_seconds(traffic: Traffic, mode: str, variants: list[str], seed: int) -> dict[str, float]:
+def loop_seconds(
+    traffic: Traffic, mode: str, variants: list[str], seed: int, seconds: float
+) -> dict[str, float]:
     """Runs a fresh loop of each variant in turns, on the same draws. Returns each one's total.
 
     The first third of the turns is left out, as a warm-up.
@@ -97,7 +99,7 @@ def loop_seconds(traffic: Traffic, mode: str, variants: list[str], seed: int) ->
         first = draw.choices(shapes, k=1)
         for ask in loops.values():
             ask(first)
-        end, calls = time.monotonic() + LOOP_S, 4
+        end, calls = time.monotonic() + seconds, 4
         while time.monotonic() < end or len(turns) < 3:
             drawn = draw.choices(shapes, k=calls)
             turns.append({x: loops[x](drawn)[0] for x in draw.sample(variants, len(variants))})
@@ -140,7 +142,9 @@ def speed(name: str, mode: str, options: argparse.Namespace) -> list[bool]:
     traffic, loops, speedups = TRAFFIC[name], [], []
     for repeat in range(options.repeats):
         for _ in range(LOOPS_IN_A_REPEAT):
-            loops.append(loop_seconds(traffic, mode, ["fused", "unfused"], seed=len(loops)))
+            loops.append(
+                loop_seconds(traffic, mode, ["fused", "unfused"], len(loops), options.seconds)
+            )
         speedups.append(mixed_speedup(traffic, mode, seed=repeat))
     plain, found = gain(loops, "fused", "unfused"), statistics.geometric_mean(speedups)
     target, figure = f"{plain:.2f}x ±{AGREEMENT:.0%}", f"{found:.2f}x ({found / plain - 1:+.0%})"
@@ -152,7 +156,10 @@ def gains(name: str, mode: str, options: argparse.Namespace) -> list[bool]:
     met, seeds = [], range(options.repeats * 3)
     for replaced in dict.fromkeys(REPLACES[x] for x in options.variants):
         variants = [x for x in options.variants if REPLACES[x] == replaced]
-        loops = [loop_seconds(TRAFFIC[name], mode, [replaced, *variants], x) for x in seeds]
+        loops = [
+            loop_seconds(TRAFFIC[name], mode, [replaced, *variants], x, options.seconds)
+            for x in seeds
+        ]
         for variant in variants:
             is_best_case = (name, mode, variant) == ("single", "inference", "packed")
             target = PACKED_GAIN if is_best_case else LEAST_GAIN
@@ -191,6 +198,7 @@ def main() -> int:
     add("--mode", type=listed, default="inference,training")
     add("--variants", type=listed, default=",".join(REPLACES), help="for gains and memory")
     add("--repeats", type=int, default=3, help="multiplies the processes behind each speed")
+    add("--seconds", type=float, default=10.0, help="how long each plain loop runs")
     add("--calls", type=int, default=2000, help="for memory")
     options = parser.parse_args()
     choices = {"traffic": TRAFFIC, "mode": ("inference", "training"), "variants": REPLACES}

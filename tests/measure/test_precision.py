@@ -5,6 +5,7 @@ import random
 
 import pytest
 from made_up import World, finished_run, measured, steady, stored, unverified_run
+from msgspec.structs import replace
 
 import rnnbench
 from rnnbench.measure.stages.precision import AIM_S
@@ -33,9 +34,10 @@ def test_a_quiet_machine_needs_no_more_than_five_passes():
     assert len(precise(0.001)[0].measurement.passes) == 5
 
 
-@pytest.mark.parametrize(("precision", "is_advised"), [("none", True), ("5%", False)])
+@pytest.mark.parametrize(("precision", "is_advised"), [(None, True), (0.05, False)])
 def test_a_noisy_run_advises_a_precision_only_if_it_had_none(precision, is_advised):
-    run = finished_run(noise=0.5, preset="quick", precision=precision)
+    run = finished_run(noise=0.5, preset="quick")
+    run.procedure = replace(run.procedure, precision=precision)
     [line] = [x for x in summary.warnings(View({"": run})) if "was noisy" in x]
     assert ("--precision" in line) == is_advised
 
