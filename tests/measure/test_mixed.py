@@ -117,6 +117,13 @@ def test_warming_goes_on_until_the_mean_has_settled():
     assert fused.time.value == pytest.approx(0.05 * 18.15, rel=0.05) and not fused.notes
 
 
+def test_a_worker_that_trains_on_mixed_shapes_has_run_no_other_network():
+    fixed, mixed = World(by_size), World(by_size)
+    measured(unverified_run(shape="16,110,256", mode="training"), fixed)
+    measured(unverified_run(**TRAFFIC | {"mode": "training"}), mixed)
+    assert fixed.primed and mixed.drawn and not mixed.primed
+
+
 def test_a_mean_that_is_still_falling_at_the_time_limit_is_noted():
     [[fused, unfused]] = measured(unverified_run(**TRAFFIC), Warming(9, 20, 0.3))
     assert "had not settled after the warm-up in 5 of 5 passes" in fused.notes[0]

@@ -36,7 +36,7 @@ def warm_up(
     warmed = WarmUp({each: harness.costs.of(case, each).call_s for each in workers.members})
 
     began = clock()
-    if procedure.warmup is None:
+    if procedure.warmup is None and not case.is_mixed:
         _prime_new_workers(harness, workers, case, warmed.call_s)
     workers.build_case(case)
     share_of_building_s = (clock() - began) / max(len(workers.members), 1)
@@ -121,6 +121,9 @@ def _prime_new_workers(
 
     glibc keeps a thread's first seven small free blocks of each size apart, where they stop
     large blocks from merging. Until then, every call grows the heap and has page faults.
+
+    It is only for fixed shapes. On mixed ones, a primed heap gives more of its memory back to the
+    system after each call, and cells had twice the page faults that they have in a user's loop.
     """
     new = [each for each in workers.members if each not in workers.reused]
     longest_s = max((call_s[each] for each in new), default=0)
