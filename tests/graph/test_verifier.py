@@ -10,9 +10,11 @@ from blocks import Net, assert_close, drawn, mx, nn, rnn
 from graphs import Cell, S, steps_of
 
 from rnnbench.gluon import fuse, fusing, layerwise, sequence_block
+from rnnbench.graph.ir.nodes import Program
 from rnnbench.graph.readers import live
 from rnnbench.graph.rewrite import fuse as rewrite
 from rnnbench.graph.rewrite import sequences
+from rnnbench.graph.runtime.network import Network
 
 
 def test_a_reshape_that_holds_only_at_batch_1_is_caught(monkeypatch):
@@ -199,3 +201,43 @@ def test_lengths_that_the_block_computes_are_never_made_unsafe():
     fused = fuse(net, ids)
     assert "Not checked: zeros (MXNet would read outside its arrays)" in fused.checked
     assert_close(fused(ids), net(ids))
+
+
+def dense(x, units=4, **options):
+    return S.FullyConnected(x, bias=S.var("first_bias"), num_hidden=units, **options)
+
+
+def convolved(x):
+    return S.Convolution(x, bias=S.var("first_bias"), kernel=(2,), num_filter=4)
+
+
+def twice(layer, join):
+    return join(S.BatchNorm(layer), layer)
+
+
+BEFORE_A_NORM = {
+    "dense": (True, lambda x: S.BatchNorm(dense(x))),
+    "convolution": (True, lambda x: S.BatchNorm(convolved(x))),
+    "instance norm": (True, lambda x: S.InstanceNorm(convolved(x))),
+    "each step": (True, lambda x: S.BatchNorm(dense(x, flatten=False), axis=2)),
+    "last axis": (True, lambda x: S.BatchNorm(dense(x, flatten=False), axis=-1)),
+    "one unit": (True, lambda x: S.BatchNorm(dense(x, 1, flatten=False))),
+    "norm by step": (False, lambda x: S.BatchNorm(dense(x, flatten=False))),
+    "norm by position": (False, lambda x: S.BatchNorm(convolved(x), axis=2)),
+    "instance norm over units": (False, lambda x: S.InstanceNorm(dense(x, flatten=False))),
+    "saved statistics": (False, lambda x: S.BatchNorm(dense(x), use_global_stats=True)),
+    "also added": (False, lambda x: twice(dense(x), S.elemwise_add)),
+    "also an output": (False, lambda x: twice(dense(x), lambda *both: S.Group(both))),
+    "shared bias": (False, lambda x: S.BatchNorm(dense(x)) + dense(x)),
+}
+
+
+@pytest.mark.parametrize("name", BEFORE_A_NORM)
+def test_a_bias_is_left_out_of_the_check_only_where_its_gradient_is_zero(name):
+    is_cancelled, build = BEFORE_A_NORM[name]
+    model = graphs.model_of(build(S.var("data")), data=(6, 3, 5))
+    network = Network(Program(model.graph, model.weights), mx.cpu(), training=True)
+    network.run({"data": drawn(6, 3, 5).asnumpy()})
+    gradient = network.block.params["first_bias"].grad().asnumpy()
+    assert (np.abs(gradient).max() < 1e-3) == is_cancelled
+    assert ("first_bias" not in network.gradients()) == is_cancelled

@@ -10,11 +10,12 @@ from rnnbench.base import seeded
 from rnnbench.base.arrays import Array
 from rnnbench.base.mxnet_api import gluon_array, mx
 
-from ..ir.nodes import Graph, Program, apply, upstream
+from ..ir.nodes import Graph, Node, Program, Value, apply, upstream
 from ..ir.operators import allows_static_shape, lengths_of, multipliers
 from ..ir.shapes import symbol_of
 
 _NORMS = ("BatchNorm", "InstanceNorm")
+_BIASED = ("Convolution", "Deconvolution", "FullyConnected")
 _WITHOUT_GRADIENT = ("argmax_channel", "batch_take")
 
 
@@ -197,13 +198,30 @@ def _with_sound_gradients(given: Graph) -> Graph:
 
 
 def cancelled_biases(graph: Graph) -> set[str]:
-    """Names the biases of the layers whose result goes only to batch or instance norms.
+    """Names the biases that a batch or instance norm takes away wherever they are used.
 
-    A norm takes away the bias before it, whose gradient is then nothing but rounding.
+    The gradient of such a bias is nothing but rounding, so it cannot be compared.
     """
+    readers = graph.readers()
+
+    def is_cancelled_in(layer: Node, bias: Value) -> bool:
+        if layer.op not in _BIASED or layer.inputs[2:] != [bias] or layer.out() in graph.heads:
+            return False
+        return all(_removes_bias(each, layer) for each in readers[layer.out()])
+
     return {
-        layer.inputs[2].node.name
-        for layer, readers in graph.readers().items()
-        if layer.op in ("Convolution", "Deconvolution", "FullyConnected") and layer.inputs[2:]
-        if all(x.op in _NORMS and not x.flag("use_global_stats") for x in readers)
+        bias.node.name
+        for bias, layers in readers.items()
+        if all(is_cancelled_in(layer, bias) for layer in layers)
     }
+
+
+def _removes_bias(reader: Node, layer: Node) -> bool:
+    """Says whether the reader is a norm that subtracts a mean for each of the layer's units."""
+    if reader.op not in _NORMS or reader.flag("use_global_stats"):
+        return False
+    if layer.inputs[2].shape == (1,):  # any mean holds a bias that all elements share
+        return True
+    is_last = layer.op == "FullyConnected" or layer.attrs.get("layout", "").endswith("C")
+    rank, axis = len(layer.out().shape), reader.integer("axis", 1)
+    return axis in ((-1, rank - 1) if is_last else (1, 1 - rank))
