@@ -133,7 +133,10 @@ class OperatorLoop:
 
 
 class ForeachLoop(OperatorLoop):
-    """Runs a cell in MXNet's `foreach`, as `hoist`'s layer does inside a hybridized block."""
+    """Runs a cell in MXNet's `foreach`, as `hoist`'s layer does inside a hybridized block.
+
+    It is for the check. It cannot run in chunks, so give any second shape to `as_a_whole`.
+    """
 
     def __init__(self, cell: Any, flags: dict[str, Any]) -> None:
         super().__init__(cell, cell_graphs.looped, flags)

@@ -100,7 +100,7 @@ class Service:
         return self._team.time(self.task, calls, lead_in)
 
     def serve(self, due_ns: list[int], limit_ns: int, most_late: int) -> list[list[int]]:
-        """Answers timed requests with the team, and returns each one's number and latency."""
+        """Answers requests as they fall due, and returns each one's number and latency."""
         return self._team.serve(self.task, due_ns, limit_ns, most_late)
 
     def first_call(self) -> int:

@@ -251,6 +251,7 @@ def test_its_error_stands_wherever_its_speed_does():
     assert (done.returncode, row["status"]) == (0, "ok") and 1e-3 < float(row["max_error"]) < 0.05
     assert done.stdout.count(error) == 3 and "(limit 1e-04)" in done.stdout
     assert "stays in float32" in by_variant(hidden=8)["onnxruntime-int8"]["notes"]
+    assert [x.case.spec["hidden"] for x in api.overlay("out").rows if x.stays_float32] == [8]
     [speedups] = (x for name, x in charts.frames(api.overlay("out")) if name == "speedup")
     texts = [each.get_text() for each in speedups.figure.findobj(Text)]
     assert sum(error in each for each in texts) == 3  # the title, the value and the caption

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+from drawn import assert_legible, words_of
 from made_up import FakePool, World, unverified_run
 
 import rnnbench
@@ -13,7 +14,9 @@ from rnnbench.base.units import parse_latency
 from rnnbench.measure.environment import host
 from rnnbench.measure.stages.tuning.candidates import candidates
 from rnnbench.outcome import Results
+from rnnbench.report.charts import latency
 from rnnbench.report.content import opening, summary
+from rnnbench.report.content.view import View
 from rnnbench.results import stats, store
 from rnnbench.results.model import Tuning
 
@@ -145,6 +148,15 @@ def test_the_most_samples_whose_p99_is_within_the_limit_are_recommended(monkeypa
     assert results.record(batch=8, mode="inference")["p99_ms"] == 54
     tails = {x.case.samples: len(x.measurement.tail) for x in results._view.rows if x.p99}
     assert tails == {8: 500, 4: 3000}
+
+
+def test_the_latency_chart_says_which_networks_it_leaves_out():
+    run = unverified_run(shape=[f"1..2,{x},8" for x in range(1, 9)], mode="inference")
+    run.latency_limit_s = 0.02
+    World(lambda spec, _: 2 + 2 * spec["batch"]).engine(run).measure()
+    figure = latency.draw(View({"": run})).figure
+    assert len(figure.axes) == 6 and "The first 6 of 8 networks" in words_of(figure)
+    assert_legible(figure)
 
 
 def test_where_nothing_is_within_the_limit_the_nearest_is_named(monkeypatch):

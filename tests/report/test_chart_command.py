@@ -11,7 +11,7 @@ from pathlib import Path
 
 import needs
 import pytest
-from drawn import assert_legible, figures_in
+from drawn import assert_legible, figures_in, words_of
 from made_up import finished_run, stored
 from matplotlib.figure import Figure
 from msgspec.structs import replace
@@ -234,10 +234,6 @@ def test_a_notebook_shows_charts_and_help_lists_the_options():
     assert rnnbench.chart(run)._repr_png_().startswith(b"\x89PNG")
     listed = re.findall(r"^  (\w+)=(\S+):", inspect.getdoc(rnnbench.run), re.M)
     assert {("verify", "False"), ("budget", "TIME"), ("cell", "LIST")} <= set(listed)
-
-
-def words_of(figure):
-    return " ".join(text.get_text().replace("\n", " ") for text in figure.texts)
 
 
 @pytest.mark.slow

@@ -17,6 +17,10 @@ class Figures(NamedTuple):
     intervals: list
 
 
+def words_of(figure):
+    return " ".join(text.get_text().replace("\n", " ") for text in figure.texts)
+
+
 def tick_labels(axis):
     return [label.get_text() for label in axis.get_ticklabels()]
 
