@@ -29,17 +29,34 @@ def cell_vectors(ops: Any, spec: Layout, flat: Any, padded: bool) -> list[Any]:
     marked = padded and spec.cell == "lstm"
     if spec.layers == 1 and not spec.bidirectional and not marked:
         return [flat]
-    shapes, starts = spec.weight_shapes(), [start for start, _ in spec.weight_spans().values()]
-    pieces = dict(zip(shapes, ops.cut(flat, starts[1:])))
-    for cell, _ in spec.cells() if marked else ():
-        name, zeros = f"{cell}_i2h_weight", ops.zeros_like(pieces[f"{cell}_i2h_bias"])
-        gates = zip(ops.split(zeros, 4), PADDING_WEIGHTS)
-        column = ops.join([gate + weight for gate, weight in gates], 0).reshape((-1, 1))
-        pieces[name] = ops.join([pieces[name].reshape(shapes[name]), column], 1).reshape((-1,))
-    return [
-        ops.join([x for name, x in pieces.items() if name.startswith(f"{cell}_")], 0)
-        for cell, _ in spec.cells()
-    ]
+    # Every weight's size is a multiple of the hidden size. MXNet cuts and joins the rows of a
+    # matrix several times faster than parts of a vector, and training does both in every call.
+    cells, spans, width = list(spec.cells()), spec.weight_spans(), spec.hidden
+    rows = flat.reshape((-1, width))
+    # Each cell's weights lie together, and all biases follow. The slices are kept few, since the
+    # gradient of each is as large as the whole parameter.
+    firsts = [*(f"{cell}_i2h_weight" for cell, _ in cells), f"{cells[0][0]}_i2h_bias"]
+    edges = [*(spans[name][0] // width for name in firsts), spec.parameters // width]
+    *weights, all_biases = (ops.slice_axis(rows, 0, *ends) for ends in zip(edges, edges[1:]))
+    biases = ops.split(all_biases, len(cells)) if len(cells) > 1 else [all_biases]
+    vectors = []
+    for (_, inputs), own, bias in zip(cells, weights, biases):
+        parts = _with_padding_column(ops, own, bias, inputs, width) if marked else [own]
+        vectors.append(ops.join([*parts, bias], 0).reshape((-1,)))
+    return vectors
+
+
+def _with_padding_column(ops: Any, weights: Any, bias: Any, inputs: int, hidden: int) -> list[Any]:
+    """Returns an LSTM cell's input weights with the column for the padding, and its other weights.
+
+    The arrays that it takes and returns have rows of `hidden` elements.
+    """
+    gates = len(PADDING_WEIGHTS)
+    zeros = ops.split(ops.zeros_like(ops.slice_axis(bias, 0, 0, gates)), gates)
+    column = ops.join([zero + weight for zero, weight in zip(zeros, PADDING_WEIGHTS)], 0)
+    of_input = ops.slice_axis(weights, 0, 0, gates * inputs).reshape((-1, inputs))
+    wider = ops.join([of_input, column.reshape((-1, 1))], 1)
+    return [wider.reshape((-1, hidden)), ops.slice_axis(weights, 0, gates * inputs, None)]
 
 
 def run_layers(

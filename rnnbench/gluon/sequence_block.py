@@ -24,7 +24,6 @@ def _classic_operators(F: Any) -> SimpleNamespace:
         slice_axis=F.slice_axis,
         join=lambda arrays, axis: F.concat(*arrays, dim=axis),
         split=lambda array, count: list(F.split(array, count, axis=0)),
-        cut=lambda vector, places: list(F.split_v2(vector, tuple(places))),
         mask=_by_length(F.SequenceMask),
         reverse=_by_length(F.SequenceReverse),
         last=_by_length(F.SequenceLast),
@@ -38,7 +37,7 @@ def _classic_operators(F: Any) -> SimpleNamespace:
 
 
 def _numpy_operators() -> SimpleNamespace:
-    def slice_axis(array: Any, axis: int, begin: int, end: int) -> Any:
+    def slice_axis(array: Any, axis: int, begin: int, end: int | None) -> Any:
         return mx.npx.slice(array, (*[None] * axis, begin), (*[None] * axis, end))
 
     return SimpleNamespace(
@@ -51,7 +50,6 @@ def _numpy_operators() -> SimpleNamespace:
         slice_axis=slice_axis,
         join=mx.np.concatenate,
         split=mx.np.split,
-        cut=lambda vector, places: list(mx.np.split(vector, list(places))),
         mask=_by_length(mx.npx.sequence_mask),
         reverse=_by_length(mx.npx.sequence_reverse),
         last=_by_length(mx.npx.sequence_last),

@@ -31,9 +31,7 @@ def test_three_releases_are_compared_in_one_run(command):
     assert interpreters["a"]["python"].startswith("3.8.")
 
 
-@pytest.mark.parametrize(
-    ("release", "lacking"), [("1.4.1", ["layerwise", "hoisted"]), ("1.5.1", [])]
-)
+@pytest.mark.parametrize(("release", "lacking"), [("1.4.1", ["hoisted"]), ("1.5.1", [])])
 def test_each_variant_is_right_or_names_what_the_release_lacks(release, lacking):
     options = {"shape": "3,5,7,8", "layers": 2, "bidirectional": True}
     with bench("rnn", GLUON, needs.old_mxnet(release)) as workers:
@@ -41,7 +39,7 @@ def test_each_variant_is_right_or_names_what_the_release_lacks(release, lacking)
             session, snapshots = workers.compute(case.spec)
             faults = {each.variant: fault.reason for each, fault in session.faults.items()}
             is_unsound = release == "1.4.1" and case.id.startswith(("gru-train", "rnn-tanh-train"))
-            assert list(faults) == ["fused", "packed"] * is_unsound + lacking, faults
+            assert list(faults) == ["fused", "packed", "layerwise"] * is_unsound + lacking, faults
             assert all("needs MXNet 1.5" in reason for reason in faults.values())
             found = against_reference(snapshots, workers.reference(case.spec), 1e-4, case.id)
             assert not [check.mismatch for check in found.values() if check.mismatch]
@@ -68,6 +66,15 @@ def test_lengths_and_projections_are_right_or_name_the_release(release):
             assert {fault.status for fault in session.faults.values()} == {"unsupported"}
             found = against_reference(snapshots, workers.reference(case.spec), 1e-4, case.id)
             assert {who.variant: x.mismatch for who, x in found.items()} == {"unfused": ""}
+
+
+@pytest.mark.parametrize("release", ["1.4.1", "1.5.1"])
+def test_layerwise_applies_lengths_under_an_old_release(release):
+    with bench("rnn", ["layerwise"], needs.old_mxnet(release)) as workers:
+        for case in cases_for(cell="lstm,gru", shape="3,5,7,8", layers=2, min_steps=2):
+            _, snapshots = workers.compute(case.spec)
+            found = against_reference(snapshots, workers.reference(case.spec), 1e-4, case.id)
+            assert [check.mismatch for check in found.values()] == [""], case.id
 
 
 @pytest.mark.slow

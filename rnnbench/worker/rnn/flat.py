@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
-from rnnbench.base.mxnet_api import require_release
 from rnnbench.gluon.layerwise_block import LayerwiseRNN
 from rnnbench.gluon.packed import PackedRNN
 from rnnbench.gluon.user_blocks import LayerwiseLayer, PackedLayer
@@ -42,7 +41,3 @@ class Layerwise(Packed):
     make = LayerwiseRNN
     make_for_users = LayerwiseLayer
     on_mixed_shapes = "the block that rnnbench.gluon.layerwise gives"
-
-    def network(self) -> tuple[Any, dict[str, Any]]:
-        require_release((1, 5), "its operator split_v2")
-        return super().network()
