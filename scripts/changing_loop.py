@@ -1,6 +1,6 @@
 """A plain loop over changing shapes, as a user would write it, for scripts/mixed_traffic.py.
 
-    changing_loop.py VARIANT CELL HIDDEN MODE
+    changing_loop.py VARIANT CELL HIDDEN LAYERS MODE
 
 Each line of standard input is a JSON list of [batch, steps]. It makes a call at each, and answers
 with their total seconds and its resident megabytes. It shares no code with rnnbench's engine, and
@@ -23,22 +23,37 @@ from mxnet import autograd, gluon, init, nd  # noqa: E402
 import rnnbench.gluon  # noqa: E402
 
 FROM_LAYER = {"packed": "pack", "layerwise": "layerwise"}
-FROM_CELL = {"hoisted": "hoist"}
 
 
-def network(variant: str, kind: str, hidden: int) -> Callable:
-    is_layer = variant == "fused" or variant in FROM_LAYER
-    block = getattr(gluon.rnn, kind.upper() + ("" if is_layer else "Cell"))(
-        hidden, input_size=hidden
-    )
+def network(variant: str, kind: str, hidden: int, layers: int) -> Callable:
+    if variant == "fused" or variant in FROM_LAYER:
+        layer = getattr(gluon.rnn, kind.upper())(hidden, layers, input_size=hidden)
+        layer.initialize(init.Uniform(hidden**-0.5))
+        if variant != "fused":
+            return getattr(rnnbench.gluon, FROM_LAYER[variant])(layer)
+        layer.hybridize(static_alloc=True)
+        return layer
+    make = getattr(gluon.rnn, kind.upper() + "Cell")
+    cells = [make(hidden, input_size=hidden) for _ in range(layers)]
+    stack = gluon.rnn.HybridSequentialRNNCell()
+    for cell in cells:
+        stack.add(cell)
+    block = stack if layers > 1 else cells[0]
     block.initialize(init.Uniform(hidden**-0.5))
-    if variant == "fused":
-        block.hybridize(static_alloc=True)
-        return block
-    if variant == "unfused":
-        block.hybridize()
-        return lambda x, states: block.unroll(len(x), x, states, layout="TNC", merge_outputs=True)
-    return getattr(rnnbench.gluon, (FROM_LAYER | FROM_CELL)[variant])(block)
+    if variant == "hoisted":
+        return rnnbench.gluon.hoist(block)
+    for cell in cells:
+        cell.hybridize()
+    return lambda x, states: block.unroll(len(x), x, states, layout="TNC", merge_outputs=True)
+
+
+def first_states(variant: str, kind: str, batch: int, hidden: int, layers: int) -> list:
+    """Returns zero states. Cells take them for each layer, and a layer takes them stacked."""
+    count = 2 if kind == "lstm" else 1
+    if variant == "fused" or variant in FROM_LAYER:
+        return [nd.zeros((layers, batch, hidden)) for _ in range(count)]
+    shape = (batch, hidden) if variant == "unfused" else (1, batch, hidden)
+    return [nd.zeros(shape) for _ in range(count * layers)]
 
 
 def call_seconds(net: Callable, shape: tuple[int, int, int], states: list, trains: bool) -> float:
@@ -58,13 +73,12 @@ def call_seconds(net: Callable, shape: tuple[int, int, int], states: list, train
     return time.perf_counter() - start
 
 
-def main(variant: str, kind: str, hidden: str, mode: str) -> None:
-    net = network(variant, kind, int(hidden))
+def main(variant: str, kind: str, hidden: str, layers: str, mode: str) -> None:
+    net = network(variant, kind, int(hidden), int(layers))
     for line in sys.stdin:
         seconds = 0.0
         for batch, steps in json.loads(line):
-            state = (batch, int(hidden)) if variant == "unfused" else (1, batch, int(hidden))
-            states = [nd.zeros(state) for _ in range(2 if kind == "lstm" else 1)]
+            states = first_states(variant, kind, batch, int(hidden), int(layers))
             seconds += call_seconds(net, (steps, batch, int(hidden)), states, mode == "training")
         print(json.dumps([seconds, psutil.Process().memory_info().rss / 2**20]), flush=True)
 

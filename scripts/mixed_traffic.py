@@ -1,7 +1,7 @@
 """Measures `--mixed` against a plain loop, and what we hand over against what it replaces.
 
     .venv/bin/python scripts/mixed_traffic.py speed    # --mixed against the loop, in an hour
-    .venv/bin/python scripts/mixed_traffic.py gains    # pack, layerwise and hoist, in 45 minutes
+    .venv/bin/python scripts/mixed_traffic.py gains    # pack, layerwise and hoist, in an hour
     .venv/bin/python scripts/mixed_traffic.py memory   # resident memory over 2,000 calls
 
 Run nothing else beside the first two. It exits with 1 if a figure misses its target.
@@ -45,6 +45,7 @@ class Traffic(NamedTuple):
     hidden: int
     ranges: str
     """Batch and steps as `--shape` takes them, or nothing for the skewed log."""
+    layers: int = 1
 
     def shapes(self) -> Shapes:
         """Returns all that is drawn from. The log has mostly short, single requests."""
@@ -58,6 +59,7 @@ class Traffic(NamedTuple):
 
 TRAFFIC = {
     "server": Traffic("gru", 256, "1..32,20..200"),
+    "deep": Traffic("gru", 256, "1..32,20..200", layers=2),
     "lengths": Traffic("lstm", 128, "8,20..200"),
     "single": Traffic("lstm", 512, "1,5..60"),
     "batches": Traffic("lstm", 256, "1..64,25"),
@@ -69,7 +71,7 @@ TRAFFIC = {
 @contextlib.contextmanager
 def plain_loop(variant: str, traffic: Traffic, mode: str) -> Iterator[Ask]:
     """Starts a loop, which is stopped between its turns, since idle thread pools spin."""
-    command = [*LOOP, variant, traffic.cell, str(traffic.hidden), mode]
+    command = [*LOOP, variant, traffic.cell, str(traffic.hidden), str(traffic.layers), mode]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment()) as loop:
 
@@ -115,6 +117,7 @@ def gain(loops: list[dict[str, float]], variant: str, over: str) -> float:
 def mixed_speedup(traffic: Traffic, mode: str, seed: int) -> float:
     """Returns the speedup of `fused` over `unfused` from one `--mixed` run of five passes."""
     options = {"cell": traffic.cell, "mode": mode, "mixed": True, "precision": "none", "seed": seed}
+    options["layers"] = traffic.layers
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as log:
         if traffic.ranges:
             options["shape"] = f"{traffic.ranges},{traffic.hidden}"
@@ -134,7 +137,8 @@ def report(where: str, what: str, target: str, figure: str, is_met: bool) -> boo
 
 def title(name: str, mode: str) -> str:
     traffic = TRAFFIC[name]
-    return f"{traffic.cell} {mode} {traffic.ranges or 'skewed log'},{traffic.hidden}"
+    depth = f" {traffic.layers}layers" if traffic.layers > 1 else ""
+    return f"{traffic.cell} {mode} {traffic.ranges or 'skewed log'},{traffic.hidden}{depth}"
 
 
 def speed(name: str, mode: str, options: argparse.Namespace) -> list[bool]:
