@@ -135,14 +135,14 @@ def test_a_log_quotes_neither_a_secret_nor_the_home_folder(monkeypatch):
         ("-I/srv/ada file:///srv/x.py\\n/a/b", "-Ihidden file://hidden"),
         ("at //srv/données/x.py", "at hidden/x.py"),
         ("/home/ada/acme/x.py /home/ada/y.py", "hidden/x.py hidden/y.py"),
-        ("/work/cell/x.py /work/cell/acme/y.py", "hidden:0001/x.py hidden/y.py"),
-        ("/work/cell-acme/x.py /old/work/cell/y.py", "hidden/x.py hidden/y.py"),
+        ("/data/cell/x.py /data/cell/acme/y.py", "hidden:0001/x.py hidden/y.py"),
+        ("/data/cell-acme/x.py /old/data/cell/y.py", "hidden/x.py hidden/y.py"),
         ("1/2 of a / b, (a)/b, ms/call, ./x/y.py, logs/x.log, https://mxnet.io/a/b", None),
     ],
 )
 def test_an_error_keeps_the_names_of_files_and_of_no_folder(monkeypatch, text, shared):
     monkeypatch.setenv("HOME", "/home/ada")
-    private = {"hidden:0001": "/work/cell"}
+    private = {"hidden:0001": "/data/cell"}
     once = privacy.without_folders(text, private)
     assert once == (shared or text) == privacy.without_folders(once, private)
 
